@@ -1,0 +1,3 @@
+subdir('weft')
+subdir('perf')
+subdir('examples')

@@ -1,0 +1,3 @@
+subdir('ethdev')
+subdir('impair')
+subdir('ring')

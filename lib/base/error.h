@@ -1,0 +1,10 @@
+/* The text behind weft_last_error(). Set-up code only: the data path returns errno alone. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+/* Records the cause for this thread and returns `code`. Arguments may include error_text(). */
+int error_set(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+const char *error_text(void);
+
+#endif

@@ -1,0 +1,57 @@
+/* Checking a set-up, starting DPDK's EAL for it, and running code on its lcores. */
+#ifndef WEFT_EAL_H
+#define WEFT_EAL_H
+
+#include <weft.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * These need no EAL and touch no device. After -EINVAL weft_last_error() says what was expected,
+ * and `member`, unless NULL, is set to the name of the option at fault.
+ */
+int weft_link_check(const struct weft_link_options *options, const char **member);
+/* Whether a link with these options could reach "address:port". */
+int weft_peer_check(const struct weft_link_options *options, const char *peer);
+
+struct weft_eal_options {
+	size_t size;
+	/* The user's EAL arguments, without a program name. They win over what Weft derives. */
+	const char *const *arguments;
+	unsigned argument_count;
+	/* Every link that will be opened: devices, hugepages and memory follow from them. */
+	unsigned link_count;
+	const struct weft_link_options *const *links;
+	/*
+	 * The lcore ids that must exist; default one, lcore 0. Unless the arguments choose lcores,
+	 * these are spread over the CPUs that the process may use.
+	 */
+	const unsigned *lcores;
+	unsigned lcore_count;
+};
+
+/*
+ * Once in a process; -EALREADY if an EAL runs, whoever started it. -EINVAL if the EAL rejects the
+ * arguments. The calling thread keeps its CPU affinity.
+ */
+int weft_eal_start(const struct weft_eal_options *options);
+
+/* Stops an EAL that Weft started, after every link is closed. It cannot start again. */
+void weft_eal_stop(void);
+
+/* Fills at most `capacity` lcore ids, in rising order, and returns how many the EAL has. */
+unsigned weft_eal_lcores(unsigned *lcores, unsigned capacity);
+
+/* The NUMA node of an lcore, or -1. */
+int weft_eal_lcore_node(unsigned lcore);
+
+/* Calls `function` on every lcore at once, the main one too, and waits for them all. */
+int weft_eal_run(void (*function)(unsigned lcore, void *argument), void *argument);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

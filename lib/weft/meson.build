@@ -1,0 +1,15 @@
+libweft_sources += files('options.c')
+
+libweft_dependencies = [dpdk, isal, libcrypto, libm, numa, threads]
+
+# Tests link this, to reach what the shared library hides.
+libweft_internal = static_library('weft-internal', libweft_sources,
+	include_directories: internal_includes, dependencies: libweft_dependencies, pic: true)
+weft_internal = declare_dependency(link_with: libweft_internal,
+	include_directories: internal_includes, dependencies: libweft_dependencies)
+
+# The EAL cannot start twice, so the library must never be unloaded.
+libweft = shared_library('weft', link_whole: libweft_internal, version: meson.project_version(),
+	dependencies: libweft_dependencies, link_depends: 'weft.map',
+	link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / 'weft.map'])
+weft = declare_dependency(link_with: libweft, include_directories: public_includes)

@@ -1,0 +1,13 @@
+/* Structs that cross the public interface start with their size, so that they can grow. */
+#ifndef WEFT_OPTIONS_H
+#define WEFT_OPTIONS_H
+
+#include <stddef.h>
+
+/*
+ * Copies the caller's struct, or nothing if it is NULL, and zeroes the members that it lacks.
+ * -EINVAL, with the last error set, if its size is unset or it uses members from a later release.
+ */
+int options_read(void *ours, size_t our_size, const void *theirs);
+
+#endif

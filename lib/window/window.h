@@ -1,0 +1,74 @@
+/*
+ * The receive window of one flow: which sequence numbers have arrived, and the early ones' data.
+ * Owning worker only. Sequence numbers wrap at 2^32.
+ */
+#ifndef WINDOW_WINDOW_H
+#define WINDOW_WINDOW_H
+
+#include <stdint.h>
+
+#include "base/allocator.h"
+
+/* How far past the next expected number the window reaches. */
+#define WINDOW_SPAN 32768u
+
+enum window_verdict {
+	WINDOW_NEXT,
+	WINDOW_EARLY,
+	WINDOW_DUPLICATE, /* held, or up to 2^31 behind */
+	WINDOW_OUTSIDE,
+};
+
+struct window {
+	void **slots; /* NULL until something is held */
+	uint32_t capacity; /* 0 or a power of two */
+	uint32_t next;
+	uint32_t held;
+	uint32_t end; /* one past the highest held number, while any is held */
+};
+
+/* Held numbers from next + start up to, but without, next + end. */
+struct window_range {
+	uint16_t start;
+	uint16_t end;
+};
+
+void window_init(struct window *window, uint32_t first);
+
+static inline enum window_verdict
+window_classify(const struct window *window, uint32_t sequence)
+{
+	uint32_t ahead = sequence - window->next;
+
+	if (ahead == 0)
+		return WINDOW_NEXT;
+	if (ahead >= WINDOW_SPAN)
+		return (int32_t)ahead < 0 ? WINDOW_DUPLICATE : WINDOW_OUTSIDE;
+	if (ahead < window->capacity && window->slots[sequence & (window->capacity - 1)])
+		return WINDOW_DUPLICATE;
+	return WINDOW_EARLY;
+}
+
+/* Passes the next number without storing it. Then call window_pop() until it gives NULL. */
+static inline void
+window_advance(struct window *window)
+{
+	window->next++;
+}
+
+/* Holds an item, not NULL, for an early number. -ENOMEM changes nothing. */
+int window_hold(struct window *window, uint32_t sequence, void *item, struct allocator *allocator);
+
+/* If the next number is held, passes it and returns its item. */
+void *window_pop(struct window *window);
+
+/* Fills at most `capacity` ranges, lowest first, and returns how many. */
+unsigned window_ranges(const struct window *window, struct window_range *ranges, unsigned capacity);
+
+/* Removes and returns the highest held item, or NULL: for taking the window down. */
+void *window_evict(struct window *window);
+
+/* Gives the ring back if nothing is held. */
+void window_trim(struct window *window, struct allocator *allocator);
+
+#endif

@@ -1,0 +1,29 @@
+project('weft', 'c',
+	version: '0.1.0',
+	meson_version: '>= 1.0',
+	default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release', 'debug=true'])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
+	cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes',
+		'-Wformat=2', '-Wvla', '-Wno-missing-field-initializers',
+		'-fno-semantic-interposition'),
+	language: 'c')
+
+dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+isal = dependency('libisal')
+jansson = dependency('jansson')
+libcrypto = dependency('libcrypto', version: '>= 3.0')
+numa = dependency('numa')
+threads = dependency('threads')
+libm = cc.find_library('m')
+
+public_includes = include_directories('lib/weft/include')
+internal_includes = [public_includes, include_directories('lib', '.')]
+
+# Each folder adds its files; lib/weft links them.
+libweft_sources = []
+subdir('drivers')
+subdir('lib')
+subdir('app')
+subdir('test')

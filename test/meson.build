@@ -1,0 +1,4 @@
+cmocka = dependency('cmocka', required: false, disabler: true)
+
+subdir('unit')
+subdir('sim')

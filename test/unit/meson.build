@@ -1,0 +1,5 @@
+subdir('mechanisms')
+subdir('links')
+subdir('core')
+subdir('pipeline')
+subdir('perf')
