@@ -1,1 +1,1 @@
-libweft_sources += files('error.c')
+libweft_sources += files('error.c', 'pool.c')

@@ -1,0 +1,29 @@
+#include "base/pool.h"
+
+/* Spare blocks beyond this are given up when the sizes in demand change. */
+#define SPARE_LIMIT_BYTES (64 * MIB)
+
+void
+pool_init(struct pool *pool, struct allocator *upstream)
+{
+	*pool = (struct pool){ .upstream = upstream };
+}
+
+void
+pool_drain(struct pool *pool)
+{
+	for (unsigned size_class = 0; size_class < POOL_CLASSES; size_class++) {
+		size_t bytes = pool_class_bytes(size_class);
+
+		while (pool->spare[size_class])
+			pool->upstream->release(pool->upstream, pool_allocate(pool, bytes), bytes);
+	}
+}
+
+void *
+pool_grow(struct pool *pool, unsigned size_class)
+{
+	if (pool->spare_bytes > SPARE_LIMIT_BYTES)
+		pool_drain(pool);
+	return pool->upstream->allocate(pool->upstream, pool_class_bytes(size_class));
+}

@@ -1,0 +1,28 @@
+/* All that a worker takes from the outside world, besides its links. */
+#ifndef ENGINE_ENVIRONMENT_H
+#define ENGINE_ENVIRONMENT_H
+
+#include <stdint.h>
+
+#include <weft.h>
+
+#include "base/allocator.h"
+
+/* Embed it in the state that it needs. It outlives its workers. */
+struct environment {
+	uint64_t (*now_ns)(struct environment *environment);
+	void (*fill_random)(struct environment *environment, void *bytes, size_t length);
+	struct allocator *allocator;
+};
+
+/* weft_worker_create(), with full-sized options. */
+int worker_create(struct environment *environment, const struct weft_worker_options *options,
+		  struct weft_worker **worker);
+
+/* When the worker next needs a poll if no packet arrives: 0 for now, UINT64_MAX for never. */
+uint64_t worker_deadline_ns(const struct weft_worker *worker);
+
+/* Frees everything at once and tells no peer, as if the process had died. */
+void worker_destroy(struct weft_worker *worker);
+
+#endif
