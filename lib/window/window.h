@@ -5,6 +5,7 @@
 #ifndef WINDOW_WINDOW_H
 #define WINDOW_WINDOW_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/allocator.h"
@@ -20,7 +21,8 @@ enum window_verdict {
 };
 
 struct window {
-	void **slots; /* NULL until something is held */
+	/* A bit for each slot of the ring, then the slots. NULL until something is held. */
+	uint64_t *occupied;
 	uint32_t capacity; /* 0 or a power of two */
 	uint32_t next;
 	uint32_t held;
@@ -35,18 +37,25 @@ struct window_range {
 
 void window_init(struct window *window, uint32_t first);
 
+static inline bool
+window_holds(const struct window *window, uint32_t sequence)
+{
+	uint32_t slot = sequence & (window->capacity - 1);
+
+	return sequence - window->next < window->capacity &&
+	       window->occupied[slot / 64] >> (slot % 64) & 1;
+}
+
 static inline enum window_verdict
 window_classify(const struct window *window, uint32_t sequence)
 {
 	uint32_t ahead = sequence - window->next;
 
-	if (ahead == 0)
-		return WINDOW_NEXT;
 	if (ahead >= WINDOW_SPAN)
 		return (int32_t)ahead < 0 ? WINDOW_DUPLICATE : WINDOW_OUTSIDE;
-	if (ahead < window->capacity && window->slots[sequence & (window->capacity - 1)])
+	if (window->held && window_holds(window, sequence))
 		return WINDOW_DUPLICATE;
-	return WINDOW_EARLY;
+	return ahead == 0 ? WINDOW_NEXT : WINDOW_EARLY;
 }
 
 /* Passes the next number without storing it. Then call window_pop() until it gives NULL. */

@@ -1,0 +1,172 @@
+#include "window/window.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define WORD_BITS 64u
+#define CAPACITY_MIN WORD_BITS
+
+static size_t
+bitmap_bytes(uint32_t capacity)
+{
+	return capacity / 8;
+}
+
+static size_t
+ring_bytes(uint32_t capacity)
+{
+	return bitmap_bytes(capacity) + capacity * sizeof(void *);
+}
+
+/* Meaningful only while its bit is set. */
+static void **
+slot_of(const struct window *window, uint32_t sequence)
+{
+	void **slots = (void **)(window->occupied + window->capacity / WORD_BITS);
+
+	return &slots[sequence & (window->capacity - 1)];
+}
+
+static uint64_t *
+word_of(const struct window *window, uint32_t sequence)
+{
+	return &window->occupied[(sequence & (window->capacity - 1)) / WORD_BITS];
+}
+
+static void
+store(struct window *window, uint32_t sequence, void *item)
+{
+	*slot_of(window, sequence) = item;
+	*word_of(window, sequence) |= UINT64_C(1) << sequence % WORD_BITS;
+}
+
+static void *
+take(struct window *window, uint32_t sequence)
+{
+	*word_of(window, sequence) &= ~(UINT64_C(1) << sequence % WORD_BITS);
+	window->held--;
+	return *slot_of(window, sequence);
+}
+
+/* How far past the next number the held ones reach. */
+static uint32_t
+reach(const struct window *window)
+{
+	return window->held ? window->end - window->next : 0;
+}
+
+/* The first distance from `ahead` on at which a number is held, or is not; at most the reach. */
+static uint32_t
+seek(const struct window *window, uint32_t ahead, bool held)
+{
+	uint32_t limit = reach(window);
+
+	while (ahead < limit) {
+		uint32_t sequence = window->next + ahead;
+		uint64_t word = *word_of(window, sequence);
+		uint64_t matches = (held ? word : ~word) >> sequence % WORD_BITS;
+
+		if (matches) {
+			ahead += __builtin_ctzll(matches);
+			break;
+		}
+		ahead += WORD_BITS - sequence % WORD_BITS;
+	}
+	return ahead < limit ? ahead : limit;
+}
+
+static int
+grow(struct window *window, uint32_t ahead, struct allocator *allocator)
+{
+	struct window grown = *window;
+
+	grown.capacity = CAPACITY_MIN;
+	while (grown.capacity <= ahead)
+		grown.capacity *= 2;
+	grown.occupied = allocator->allocate(allocator, ring_bytes(grown.capacity));
+	if (!grown.occupied)
+		return -ENOMEM;
+	memset(grown.occupied, 0, bitmap_bytes(grown.capacity));
+	for (uint32_t i = seek(window, 0, true); i < reach(window); i = seek(window, i + 1, true))
+		store(&grown, window->next + i, *slot_of(window, window->next + i));
+	if (window->occupied)
+		allocator->release(allocator, window->occupied, ring_bytes(window->capacity));
+	*window = grown;
+	return 0;
+}
+
+void
+window_init(struct window *window, uint32_t first)
+{
+	*window = (struct window){ .next = first };
+}
+
+int
+window_hold(struct window *window, uint32_t sequence, void *item, struct allocator *allocator)
+{
+	uint32_t ahead = sequence - window->next;
+
+	if (ahead >= window->capacity) {
+		int error = grow(window, ahead, allocator);
+
+		if (error)
+			return error;
+	}
+	if (ahead >= reach(window))
+		window->end = sequence + 1;
+	store(window, sequence, item);
+	window->held++;
+	return 0;
+}
+
+void *
+window_pop(struct window *window)
+{
+	if (!window->held || !window_holds(window, window->next))
+		return NULL;
+	return take(window, window->next++);
+}
+
+unsigned
+window_ranges(const struct window *window, struct window_range *ranges, unsigned capacity)
+{
+	unsigned count = 0;
+
+	for (uint32_t end = 0; count < capacity && end < reach(window); count++) {
+		uint32_t start = seek(window, end, true);
+
+		end = seek(window, start, false);
+		ranges[count] = (struct window_range){ start, end };
+	}
+	return count;
+}
+
+void *
+window_evict(struct window *window)
+{
+	if (!window->held)
+		return NULL;
+
+	void *item = take(window, --window->end);
+
+	while (window->held) {
+		uint32_t last = window->end - 1;
+		uint64_t up_to_last = *word_of(window, last) << (WORD_BITS - 1 - last % WORD_BITS);
+
+		if (up_to_last) {
+			window->end -= __builtin_clzll(up_to_last);
+			break;
+		}
+		window->end -= last % WORD_BITS + 1;
+	}
+	return item;
+}
+
+void
+window_trim(struct window *window, struct allocator *allocator)
+{
+	if (window->held || !window->occupied)
+		return;
+	allocator->release(allocator, window->occupied, ring_bytes(window->capacity));
+	window_init(window, window->next);
+}
