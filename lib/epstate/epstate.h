@@ -20,16 +20,24 @@ struct epstate {
 	uint32_t capacity;
 	uint32_t limit;
 	uint32_t count;
+	uint32_t touched; /* slots from here on have never been used; below, count plus holes */
 	uint32_t oldest_hole;
 	uint32_t newest_hole;
 };
 
 /* Indexes run from `base`, wrapping at 2^32. Allocates nothing. */
-void epstate_init(struct epstate *table, uint32_t base, uint32_t limit, struct allocator *allocator);
+void epstate_init(struct epstate *table, uint32_t base, uint32_t limit,
+		  struct allocator *allocator);
 void epstate_destroy(struct epstate *table);
 
-/* Takes the slot that has been free longest. -ENOSPC at the limit, or -ENOMEM, changes nothing. */
+/*
+ * Takes the slot that has been free longest, so the table grows to its limit before it reuses a
+ * hole, unless memory is short. `entry` is not NULL. -ENOSPC at the limit, or -ENOMEM, changes
+ * nothing.
+ */
 int epstate_add(struct epstate *table, void *entry, uint32_t *index);
+
+/* An index without an entry is ignored. */
 void epstate_remove(struct epstate *table, uint32_t index);
 
 /* Any index is safe. The entry is only a candidate: the caller checks its token and address. */
@@ -38,7 +46,7 @@ epstate_find(const struct epstate *table, uint32_t index)
 {
 	uint32_t slot = index - table->base;
 
-	return slot < table->capacity ? table->slots[slot].entry : NULL;
+	return slot < table->touched ? table->slots[slot].entry : NULL;
 }
 
 #endif
