@@ -1,0 +1,1 @@
+libweft_sources += files('crc32c.c')
