@@ -69,7 +69,7 @@ weft_fifo_region_bytes(const struct weft_fifo_options *options)
 }
 
 int
-weft_fifo_create(const struct weft_fifo_options *options, struct weft_fifo **result)
+weft_fifo_create(const struct weft_fifo_options *options, struct weft_fifo **fifo)
 {
 	struct fifo_plan plan;
 	struct fifo_region region;
@@ -80,7 +80,7 @@ weft_fifo_create(const struct weft_fifo_options *options, struct weft_fifo **res
 	if (error)
 		return error;
 
-	struct weft_fifo *fifo = (void *)region.start;
+	struct weft_fifo *handle = (void *)region.start;
 	struct rte_ring *ring = (void *)(region.start + plan.ring_offset);
 	uint64_t capacity_bytes = (uint64_t)plan.options.segment_count * plan.options.segment_bytes;
 
@@ -92,7 +92,7 @@ weft_fifo_create(const struct weft_fifo_options *options, struct weft_fifo **res
 		fifo_region_close(region);
 		return error_set(error, "DPDK refused the FIFO's ring: %s", strerror(-error));
 	}
-	*fifo = (struct weft_fifo){
+	*handle = (struct weft_fifo){
 		.ring = ring,
 		.elements = (void *)(ring + 1),
 		.metadata = (void *)(region.start + plan.metadata_offset),
@@ -103,7 +103,7 @@ weft_fifo_create(const struct weft_fifo_options *options, struct weft_fifo **res
 		.many_producers = plan.options.many_producers,
 		.region = region,
 	};
-	*result = fifo;
+	*fifo = handle;
 	return 0;
 }
 

@@ -22,7 +22,7 @@ struct fifo_region {
 };
 
 /* Failures set the last error. */
-int fifo_plan(const struct weft_fifo_options *options, size_t handle_bytes, struct fifo_plan *plan);
+int fifo_plan(const struct weft_fifo_options *given, size_t handle_bytes, struct fifo_plan *plan);
 int fifo_region_open(const struct fifo_plan *plan, struct fifo_region *region);
 
 /* By value, as the original lies in the region. */
