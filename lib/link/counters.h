@@ -1,10 +1,28 @@
 #ifndef LINK_COUNTERS_H
 #define LINK_COUNTERS_H
 
-/* X(identifier, public name) */
+/* X(identifier, public name). doc/links.md says what each counts. */
 #define LINK_COUNTERS(X) \
 	X(LINK_PACKETS_RECEIVED, "packets_received") \
 	X(LINK_PACKETS_SENT, "packets_sent") \
+	X(LINK_DEVICE_FULL, "device_full") \
+	X(LINK_DISCONNECTS, "disconnects") \
+	X(LINK_BUFFER_SHORTAGES, "buffer_shortages") \
+	X(LINK_ARP_REQUESTS_SENT, "arp_requests_sent") \
+	X(LINK_ARP_REPLIES_SENT, "arp_replies_sent") \
+	X(LINK_ADDRESS_CONFLICTS, "address_conflicts") \
+	X(LINK_DROP_TRUNCATED, "drop_truncated") \
+	X(LINK_DROP_OTHER_HOST, "drop_other_host") \
+	X(LINK_DROP_OTHER_PROTOCOL, "drop_other_protocol") \
+	X(LINK_DROP_MALFORMED, "drop_malformed") \
+	X(LINK_DROP_IP_CHECKSUM, "drop_ip_checksum") \
+	X(LINK_DROP_UDP_CHECKSUM, "drop_udp_checksum") \
+	X(LINK_DROP_FRAGMENT, "drop_fragment") \
+	X(LINK_DROP_OVERSIZE, "drop_oversize") \
+	X(LINK_DROP_CLOSED_PORT, "drop_closed_port") \
+	X(LINK_DROP_NO_ROUTE, "drop_no_route") \
+	X(LINK_DROP_UNRESOLVED, "drop_unresolved") \
+	X(LINK_DROP_UNSENT, "drop_unsent") \
 	X(LINK_IMPAIR_LOST, "impair_lost") \
 	X(LINK_IMPAIR_REORDERED, "impair_reordered") \
 	X(LINK_IMPAIR_DUPLICATED, "impair_duplicated") \

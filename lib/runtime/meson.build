@@ -1,0 +1,1 @@
+libweft_sources += files('clock.c', 'entropy.c', 'memory.c')
