@@ -1,0 +1,53 @@
+/*
+ * How the two ends talk outside the link under test: notes in each direction, and the first
+ * failure. It lives in memory that both share; all zeros is its initial state.
+ */
+#ifndef PERF_CONTROL_H
+#define PERF_CONTROL_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum role {
+	ROLE_CLIENT, /* sends the requests or the stream, and leads */
+	ROLE_SERVER,
+	ROLES,
+};
+
+extern const char *const role_names[ROLES];
+
+/* Each step of a run uses the members that it needs. */
+struct note {
+	uint32_t slice_kind;
+	bool warm_up;
+	uint64_t messages;
+	uint64_t duration_ns;
+};
+
+/* In each step both ends post one note and take one, so neither gets further ahead than this. */
+#define CONTROL_NOTES 2
+
+struct control {
+	struct {
+		alignas(128) atomic_uint posted;
+		unsigned taken; /* of the other side's */
+		struct note notes[CONTROL_NOTES];
+	} sides[ROLES];
+	atomic_int status; /* the exit status of the first failure, or 0 */
+	char reason[512]; /* for when both ends have stopped */
+};
+
+void control_post(struct control *control, enum role role, const struct note *note);
+
+/* The other end's next note, if it has posted one. */
+bool control_take(struct control *control, enum role role, struct note *note);
+
+/* Ends the run on both sides. Only the first failure is kept. Returns false. */
+bool control_fail(struct control *control, int status, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+bool control_failed(struct control *control);
+
+#endif

@@ -1,0 +1,340 @@
+#include "end.h"
+
+#include <math.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define SLICE_S 0.1
+
+/* The clock and the other end's notes are looked at once in this many turns. */
+#define TURNS_PER_LOOK 128
+
+/* Beyond the endpoints' timeout, which has the better explanation where it applies. */
+#define PATIENCE_NS (15 * NS_PER_S)
+
+#define NO_MORE_SLICES SLICE_KINDS
+
+struct end {
+	const struct station *station;
+	struct end_record *record;
+	struct carrier *weft;
+	struct carrier *raw;
+	struct carrier *carrier; /* the one that is turned while waiting, or NULL */
+	struct note heard; /* the other end's last note */
+	struct tally before; /* as the slice began */
+	uint64_t deadline_ns;
+	uint64_t awaited_messages;
+	struct traffic traffic;
+};
+
+/* Waiting. Each function returns false if the run has failed. */
+
+typedef bool condition(struct end *end);
+
+static bool
+wait_until(struct end *end, condition *met, const char *what)
+{
+	const struct station *station = end->station;
+	const struct tally *tally = &end->traffic.tally;
+	uint64_t patience_ns = settings_timeout_ns(station->settings) + PATIENCE_NS;
+	uint64_t progress = tally->sent + tally->received;
+	uint64_t progress_ns = weft_now_ns();
+
+	while (!control_failed(station->control)) {
+		if (met(end))
+			return true;
+		if (end->carrier)
+			for (unsigned i = 0; i < TURNS_PER_LOOK; i++)
+				end->carrier->ops->turn(end->carrier);
+		else
+			sched_yield();
+
+		uint64_t now_ns = weft_now_ns();
+
+		if (progress != tally->sent + tally->received) {
+			progress = tally->sent + tally->received;
+			progress_ns = now_ns;
+		} else if (now_ns - progress_ns > patience_ns) {
+			control_fail(station->control, STATUS_FAILED,
+				     "the %s gave up waiting for %s after %.0f s",
+				     role_names[station->role], what,
+				     (double)patience_ns / NS_PER_S);
+		}
+	}
+	return false;
+}
+
+static bool
+note_came(struct end *end)
+{
+	return control_take(end->station->control, end->station->role, &end->heard);
+}
+
+static bool
+time_is_up(struct end *end)
+{
+	return end->traffic.tally.sent > end->before.sent && weft_now_ns() >= end->deadline_ns;
+}
+
+static bool
+all_arrived(struct end *end)
+{
+	return end->traffic.tally.received - end->before.received >= end->awaited_messages;
+}
+
+static bool
+settled(struct end *end)
+{
+	return end->carrier->ops->settled(end->carrier);
+}
+
+static bool
+connected(struct end *end)
+{
+	return weft_carrier_connected(end->weft);
+}
+
+static bool
+closed(struct end *end)
+{
+	return weft_carrier_closed(end->weft);
+}
+
+static void
+tell(struct end *end, struct note note)
+{
+	control_post(end->station->control, end->station->role, &note);
+}
+
+static bool
+hear(struct end *end)
+{
+	return wait_until(end, note_came, "the other end");
+}
+
+static bool
+meet(struct end *end)
+{
+	tell(end, (struct note){ 0 });
+	return hear(end);
+}
+
+/* Turns a carrier until a condition holds at both ends, since each may need the other's answers. */
+static bool
+finish_together(struct end *end, struct carrier *carrier, condition *met, const char *what)
+{
+	end->carrier = carrier;
+
+	bool finished = wait_until(end, met, what) && meet(end);
+
+	end->carrier = NULL;
+	return finished;
+}
+
+/* One slice. Its time runs from the start until the receiver has the last message. */
+
+static bool
+lead_traffic(struct end *end, uint64_t duration_ns, struct slice *slice)
+{
+	uint64_t start_ns = weft_now_ns();
+
+	end->deadline_ns = start_ns + duration_ns;
+	end->traffic.sending = true;
+	end->carrier->ops->start(end->carrier, start_ns);
+	if (!wait_until(end, time_is_up, "room to send"))
+		return false;
+	end->traffic.sending = false;
+	end->awaited_messages = end->traffic.tally.sent - end->before.sent;
+	tell(end, (struct note){ .messages = end->awaited_messages });
+
+	if (end->station->settings->mode == MODE_STREAM) {
+		if (!hear(end))
+			return false;
+		slice->messages = end->heard.messages;
+		slice->elapsed_ns = end->heard.duration_ns;
+		return true;
+	}
+	if (!wait_until(end, all_arrived, "replies"))
+		return false;
+	slice->messages = end->awaited_messages;
+	slice->elapsed_ns = weft_now_ns() - start_ns;
+	return hear(end);
+}
+
+static bool
+follow_traffic(struct end *end)
+{
+	uint64_t start_ns = weft_now_ns();
+
+	if (!hear(end))
+		return false;
+	end->awaited_messages = end->heard.messages;
+	if (!wait_until(end, all_arrived, "messages"))
+		return false;
+	tell(end, (struct note){
+			  .messages = end->traffic.tally.received - end->before.received,
+			  .duration_ns = weft_now_ns() - start_ns,
+		  });
+	return true;
+}
+
+static void
+record_tally(struct end *end, enum slice_kind kind)
+{
+	struct tally *sum = &end->record->tallies[kind];
+
+	sum->sent += end->traffic.tally.sent - end->before.sent;
+	sum->received += end->traffic.tally.received - end->before.received;
+	sum->wrong += end->traffic.tally.wrong - end->before.wrong;
+}
+
+/*
+ * Both ends know the kind and have stopped polling, so whatever the last slice left on the link is
+ * there to be cleared. The server's `duration_ns` and `slice` are unused.
+ */
+static bool
+run_slice(struct end *end, enum slice_kind kind, uint64_t duration_ns, struct slice *slice)
+{
+	const struct settings *settings = end->station->settings;
+	struct carrier *carrier = kind == SLICE_RAW ? end->raw : end->weft;
+
+	end->before = end->traffic.tally;
+	memset(&end->traffic.round_trips_ns, 0, sizeof(end->traffic.round_trips_ns));
+	if (settings->lossy)
+		weft_carrier_set_loss(end->weft, kind == SLICE_HEADLINE ? settings->loss : 0);
+	carrier->ops->prepare(carrier);
+	if (!meet(end))
+		return false;
+
+	end->carrier = carrier;
+
+	bool finished = end->station->role == ROLE_CLIENT ? lead_traffic(end, duration_ns, slice)
+							  : follow_traffic(end);
+
+	/* Only after this meeting does the server know that it has no more replies to send. */
+	finished =
+		finished && meet(end) && finish_together(end, carrier, settled, "acknowledgements");
+	record_tally(end, kind);
+	return finished;
+}
+
+/* The run */
+
+static bool
+run_counted_slice(struct end *end, const struct note *plan, struct slice *slice)
+{
+	uint64_t before = weft_carrier_retransmissions(end->weft);
+	bool finished = run_slice(end, plan->slice_kind, plan->duration_ns, slice);
+
+	if (plan->slice_kind == SLICE_HEADLINE && !plan->warm_up)
+		end->record->retransmissions += weft_carrier_retransmissions(end->weft) - before;
+	return finished;
+}
+
+/* One slice of each kind that is wanted. With no `results` it is the warm-up. */
+static bool
+lead_round(struct end *end, uint64_t slice_ns, struct results *results)
+{
+	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++) {
+		struct note plan = { .slice_kind = kind,
+				     .warm_up = !results,
+				     .duration_ns = slice_ns };
+		struct slice slice = { .round_trips_ns = &end->traffic.round_trips_ns };
+
+		if (!slice_kind_wanted(end->station->settings, kind))
+			continue;
+		tell(end, plan);
+		if (!hear(end) || !run_counted_slice(end, &plan, &slice))
+			return false;
+		if (results)
+			results_add(results, kind, &slice);
+	}
+	return true;
+}
+
+static bool
+lead(struct end *end)
+{
+	const struct settings *settings = end->station->settings;
+	unsigned kinds = 1 + settings->raw + settings->lossy;
+	unsigned rounds = MAX(1, lround(settings->time_s / (kinds * SLICE_S)));
+	uint64_t time_ns = (uint64_t)(settings->time_s * NS_PER_S);
+	uint64_t slice_ns = time_ns / rounds / kinds;
+	struct results *results = results_create(settings, rounds);
+
+	if (!results)
+		return control_fail(end->station->control, STATUS_FAILED, "out of memory");
+
+	bool sound = lead_round(end, slice_ns, NULL);
+	uint64_t start_ns = weft_now_ns();
+
+	/* Slices of very long messages overrun, and then there are fewer rounds. */
+	for (unsigned i = 0; sound && i < rounds; i++)
+		if (i == 0 || weft_now_ns() - start_ns < time_ns)
+			sound = lead_round(end, slice_ns, results);
+	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++)
+		results_summarize(results, kind, &end->record->figures[kind]);
+	free(results);
+	if (!sound)
+		return false;
+	tell(end, (struct note){ .slice_kind = NO_MORE_SLICES });
+	return hear(end);
+}
+
+static bool
+follow(struct end *end)
+{
+	while (meet(end)) {
+		struct note plan = end->heard;
+
+		if (plan.slice_kind == NO_MORE_SLICES)
+			return true;
+		if (!run_counted_slice(end, &plan, NULL))
+			break;
+	}
+	return false;
+}
+
+static bool
+open_end(struct end *end)
+{
+	const struct station *station = end->station;
+
+	if (!traffic_init(&end->traffic, station->settings, station->role))
+		return control_fail(station->control, STATUS_FAILED,
+				    "out of memory for the messages' buffers");
+	/* Filling the buffers can take seconds, which must not count against the connects. */
+	if (!meet(end))
+		return false;
+	end->weft = weft_carrier_create(station, &end->traffic);
+	if (station->settings->raw)
+		end->raw = raw_carrier_create(station, &end->traffic);
+	return meet(end) && finish_together(end, end->weft, connected, "its connections");
+}
+
+static void
+close_connections(struct end *end)
+{
+	if (end->station->settings->lossy)
+		weft_carrier_set_loss(end->weft, 0);
+	weft_carrier_close(end->weft);
+	finish_together(end, end->weft, closed, "its connections to close");
+}
+
+void
+end_run(const struct station *station, struct end_record *record)
+{
+	struct end end = { .station = station, .record = record };
+
+	if (open_end(&end)) {
+		if (station->role == ROLE_CLIENT ? lead(&end) : follow(&end))
+			close_connections(&end);
+		record->measured = true;
+	}
+	if (end.raw)
+		end.raw->ops->destroy(end.raw);
+	if (end.weft)
+		end.weft->ops->destroy(end.weft);
+	traffic_free(&end.traffic);
+}

@@ -1,0 +1,267 @@
+#include "launch.h"
+
+#include <err.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <weft_eal.h>
+
+/* From the block that is set aside for benchmarks. They never leave the link. */
+#define CLIENT_ADDRESS "198.18.0.1"
+#define SERVER_ADDRESS "198.18.0.2"
+#define PREFIX "/24"
+
+#define MEMIF_NAME "net_memif0"
+
+#define START_LIMIT_NS (60 * NS_PER_S)
+#define STOP_LIMIT_NS (3 * NS_PER_S)
+
+/* Shared by every process of the run. */
+struct shared {
+	struct outcome outcome;
+	atomic_uint links_open;
+	atomic_uint ends_stopped;
+};
+
+struct run {
+	const struct settings *settings;
+	struct shared *shared;
+	struct control *control;
+	struct weft_link_options link_options[ROLES];
+	struct station stations[ROLES]; /* with a link only if the end runs in this process */
+	unsigned lcores[ROLES];
+	char devices[ROLES][128];
+};
+
+/* Every process gets both lcores and uses its ends' own, so "-l 0,1" means the same on any link. */
+static bool
+start_eal(struct run *run, enum role first, unsigned count)
+{
+	static const unsigned default_lcores[ROLES] = { 0, 1 };
+	const struct weft_link_options *links[ROLES] = { &run->link_options[ROLE_CLIENT],
+							 &run->link_options[ROLE_SERVER] };
+	struct weft_eal_options options = {
+		.size = sizeof(options),
+		.arguments = run->settings->eal_arguments,
+		.argument_count = run->settings->eal_argument_count,
+		.links = links + first,
+		.link_count = count,
+		.lcores = default_lcores,
+		.lcore_count = ROLES,
+	};
+	int error = weft_eal_start(&options);
+
+	if (error < 0)
+		return control_fail(run->control, error == -EINVAL ? STATUS_USAGE : STATUS_FAILED,
+				    "%s", weft_last_error());
+	if (weft_eal_lcores(run->lcores, ROLES) < ROLES)
+		return control_fail(run->control, STATUS_USAGE,
+				    "the EAL options must give two lcores, one for each end");
+	return true;
+}
+
+static bool
+open_link(struct run *run, enum role role)
+{
+	if (weft_link_open(&run->link_options[role], &run->stations[role].link) < 0)
+		return control_fail(run->control, STATUS_FAILED, "the %s cannot open its link: %s",
+				    role_names[role], weft_last_error());
+	run->shared->links_open++;
+	return true;
+}
+
+static void
+run_lcore(unsigned lcore, void *argument)
+{
+	struct run *run = argument;
+
+	for (enum role role = 0; role < ROLES; role++)
+		if (run->stations[role].link && run->lcores[role] == lcore)
+			end_run(&run->stations[role], &run->shared->outcome.records[role]);
+}
+
+/* Runs `count` ends in this process, from role `first` on. */
+static void
+run_ends(struct run *run, enum role first, unsigned count)
+{
+	bool ready = start_eal(run, first, count);
+
+	for (enum role role = first; ready && role < first + count; role++)
+		ready = open_link(run, role);
+
+	int error = ready ? weft_eal_run(run_lcore, run) : 0;
+
+	if (error < 0)
+		control_fail(run->control, STATUS_FAILED, "cannot run the lcores: %s",
+			     strerror(-error));
+
+	/* A memif port that closes takes the rings away from under the other end's last polls. */
+	uint64_t deadline_ns = weft_now_ns() + STOP_LIMIT_NS;
+
+	run->shared->ends_stopped += count;
+	while (run->shared->ends_stopped < ROLES && weft_now_ns() < deadline_ns)
+		usleep(1000);
+	for (enum role role = 0; role < ROLES; role++)
+		if (run->stations[role].link)
+			weft_link_close(run->stations[role].link);
+	weft_eal_stop();
+}
+
+/* Two processes */
+
+/* The server goes first, so that what is wrong for both ends is said once. */
+static bool
+await_server(struct run *run)
+{
+	uint64_t deadline_ns = weft_now_ns() + START_LIMIT_NS;
+
+	while (run->shared->links_open == 0 && !control_failed(run->control)) {
+		if (weft_now_ns() > deadline_ns)
+			control_fail(run->control, STATUS_FAILED, "the server did not start");
+		usleep(1000);
+	}
+	return !control_failed(run->control);
+}
+
+static pid_t
+fork_end(struct run *run, enum role role)
+{
+	pid_t parent = getpid();
+	pid_t child = fork();
+
+	if (child < 0)
+		err(STATUS_FAILED, "cannot start the %s", role_names[role]);
+	if (child > 0)
+		return child;
+
+	/* The parent may have died before the request was made. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != parent)
+		exit(STATUS_FAILED);
+	if (role == ROLE_SERVER || await_server(run))
+		run_ends(run, role, 1);
+	else
+		run->shared->ends_stopped++;
+	exit(control_failed(run->control) ? STATUS_FAILED : EXIT_SUCCESS);
+}
+
+static void
+blame(struct run *run, enum role role, int status)
+{
+	if (WIFSIGNALED(status))
+		control_fail(run->control, STATUS_FAILED, "the %s was ended by signal %d (%s)",
+			     role_names[role], WTERMSIG(status), strsignal(WTERMSIG(status)));
+	else
+		control_fail(run->control, STATUS_FAILED, "the %s exited with status %d",
+			     role_names[role], WEXITSTATUS(status));
+}
+
+/*
+ * The parent only waits. An end cannot be trusted to report the other's death, because DPDK then
+ * unmaps the rings that it is polling.
+ */
+static void
+run_two_processes(struct run *run)
+{
+	pid_t ends[ROLES];
+
+	signal(SIGCHLD, SIG_DFL);
+	ends[ROLE_SERVER] = fork_end(run, ROLE_SERVER);
+	ends[ROLE_CLIENT] = fork_end(run, ROLE_CLIENT);
+	while (ends[ROLE_CLIENT] || ends[ROLE_SERVER]) {
+		int status;
+		pid_t child = wait(&status);
+
+		if (child < 0)
+			err(STATUS_FAILED, "cannot wait for the ends");
+		for (enum role role = 0; role < ROLES; role++) {
+			if (ends[role] != child)
+				continue;
+			ends[role] = 0;
+			if (status != 0)
+				blame(run, role, status);
+			if (status != 0 && ends[!role])
+				kill(ends[!role], SIGKILL);
+		}
+	}
+}
+
+/* Links */
+
+static void
+launch_ring(struct run *run)
+{
+	for (enum role role = 0; role < ROLES; role++) {
+		run->link_options[role].driver = "ring";
+		run->link_options[role].name = role_names[role];
+		run->link_options[role].peer = role_names[!role];
+		snprintf(run->devices[role], sizeof(run->devices[role]), "net_ring_%s",
+			 role_names[role]);
+		run->stations[role].device_name = run->devices[role];
+	}
+	run_ends(run, ROLE_CLIENT, ROLES);
+}
+
+static void
+launch_memif(struct run *run)
+{
+	/* An abstract socket leaves no file. Process ids alone repeat between containers. */
+	uint64_t now_ns = weft_now_ns();
+
+	for (enum role role = 0; role < ROLES; role++) {
+		snprintf(run->devices[role], sizeof(run->devices[role]),
+			 MEMIF_NAME ",role=%s,socket-abstract=yes,socket=weft-perf-%d-%" PRIx64,
+			 role_names[role], getpid(), now_ns);
+		run->link_options[role].driver = "ethdev";
+		run->link_options[role].device = run->devices[role];
+		run->stations[role].device_name = MEMIF_NAME;
+	}
+	run_two_processes(run);
+}
+
+static void (*const launchers[])(struct run *run) = {
+	[LINK_RING] = launch_ring,
+	[LINK_MEMIF] = launch_memif,
+};
+
+const struct outcome *
+launch(const struct settings *settings)
+{
+	static const char *const addresses[ROLES] = { CLIENT_ADDRESS PREFIX,
+						      SERVER_ADDRESS PREFIX };
+	static const struct weft_impairment no_faults_yet = { .size = sizeof(no_faults_yet) };
+	struct shared *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (shared == MAP_FAILED)
+		err(STATUS_FAILED, "cannot map shared memory");
+
+	struct run run = {
+		.settings = settings,
+		.shared = shared,
+		.control = &shared->outcome.control,
+	};
+
+	for (enum role role = 0; role < ROLES; role++) {
+		run.link_options[role] = (struct weft_link_options){
+			.size = sizeof(struct weft_link_options),
+			.address = addresses[role],
+			.impairment = settings->lossy ? &no_faults_yet : NULL,
+		};
+		run.stations[role] = (struct station){
+			.settings = settings,
+			.role = role,
+			.control = run.control,
+			.server_address = SERVER_ADDRESS,
+		};
+	}
+	launchers[settings->link](&run);
+	return &shared->outcome;
+}

@@ -1,0 +1,59 @@
+/*
+ * What messages hold, and the check of it.
+ *
+ * A message is a stretch of one read-only pattern in which no 8-byte word occurs twice, and each
+ * message of a sequence starts one word further on than the last. So every word of a message tells
+ * both which message it belongs to and where, and sending costs the application no writes.
+ */
+#ifndef PERF_PAYLOAD_H
+#define PERF_PAYLOAD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Prime, so that a buffer left from any number of laps of a power-of-two ring is found stale. */
+#define PAYLOAD_POSITIONS 65521u
+
+/* Messages up to this size are compared whole. */
+#define PAYLOAD_WHOLE_BYTES 2048u
+
+/* Longer ones are compared at both ends, and for one word in each stride. */
+#define PAYLOAD_STRIDE_BYTES 512u
+
+struct payload {
+	uint64_t *pattern;
+	uint32_t size_bytes;
+};
+
+/* False if there is no memory. */
+bool payload_init(struct payload *payload, uint32_t size_bytes);
+void payload_free(struct payload *payload);
+
+bool payload_samples_match(const struct payload *payload, uint32_t position, const uint8_t *data);
+
+/* The message at a position, which is below PAYLOAD_POSITIONS. It never changes. */
+static inline void *
+payload_at(const struct payload *payload, uint32_t position)
+{
+	return payload->pattern + position;
+}
+
+/* `count` must not go further than the wrap. */
+static inline uint32_t
+payload_advance(uint32_t position, uint32_t count)
+{
+	return position + count == PAYLOAD_POSITIONS ? 0 : position + count;
+}
+
+static inline bool
+payload_matches(const struct payload *payload, uint32_t position, const void *data, uint32_t length)
+{
+	if (length != payload->size_bytes)
+		return false;
+	if (length > PAYLOAD_WHOLE_BYTES)
+		return payload_samples_match(payload, position, data);
+	return memcmp(data, payload_at(payload, position), length) == 0;
+}
+
+#endif

@@ -1,0 +1,107 @@
+#include "results.h"
+
+#include <stdlib.h>
+
+struct total {
+	unsigned slices;
+	uint64_t messages;
+	uint64_t elapsed_ns;
+	struct histogram round_trips_ns;
+};
+
+struct results {
+	const struct settings *settings;
+	unsigned round_limit;
+	struct total totals[SLICE_KINDS];
+	/* A row for each kind, of the figure that ratios compare; then a row to sort ratios in. */
+	double scores[];
+};
+
+bool
+slice_kind_wanted(const struct settings *settings, enum slice_kind kind)
+{
+	return kind == SLICE_HEADLINE || (kind == SLICE_RAW && settings->raw) ||
+	       (kind == SLICE_LOSS_FREE && settings->lossy);
+}
+
+struct results *
+results_create(const struct settings *settings, unsigned round_limit)
+{
+	struct results *results =
+		calloc(1, sizeof(*results) + sizeof(double) * round_limit * (SLICE_KINDS + 1));
+
+	if (results) {
+		results->settings = settings;
+		results->round_limit = round_limit;
+	}
+	return results;
+}
+
+static double *
+row(struct results *results, unsigned index)
+{
+	return results->scores + (size_t)index * results->round_limit;
+}
+
+static double
+per_second(uint64_t count, uint64_t elapsed_ns)
+{
+	return elapsed_ns ? (double)count * NS_PER_S / (double)elapsed_ns : 0;
+}
+
+void
+results_add(struct results *results, enum slice_kind kind, const struct slice *slice)
+{
+	struct total *total = &results->totals[kind];
+
+	/* Messages stand for payload, as all are of one size; that also serves a size of 0. */
+	row(results, kind)[total->slices++] =
+		results->settings->mode == MODE_PINGPONG
+			? (double)histogram_percentile(slice->round_trips_ns, 0.5)
+			: per_second(slice->messages, slice->elapsed_ns);
+	total->messages += slice->messages;
+	total->elapsed_ns += slice->elapsed_ns;
+	histogram_add(&total->round_trips_ns, slice->round_trips_ns);
+}
+
+static int
+compare_doubles(const void *left, const void *right)
+{
+	double a = *(const double *)left;
+	double b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+static double
+median_ratio(struct results *results, enum slice_kind kind)
+{
+	const double *headline = row(results, SLICE_HEADLINE);
+	const double *other = row(results, kind);
+	double *ratios = row(results, SLICE_KINDS);
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < results->totals[SLICE_HEADLINE].slices; i++)
+		if (other[i] > 0)
+			ratios[count++] = headline[i] / other[i];
+	if (count == 0)
+		return 0;
+	qsort(ratios, count, sizeof(*ratios), compare_doubles);
+	return (ratios[(count - 1) / 2] + ratios[count / 2]) / 2;
+}
+
+void
+results_summarize(struct results *results, enum slice_kind kind, struct figures *figures)
+{
+	const struct total *total = &results->totals[kind];
+	double msgs_per_s = per_second(total->messages, total->elapsed_ns);
+
+	*figures = (struct figures){
+		.rtt_p50_ns = histogram_percentile(&total->round_trips_ns, 0.5),
+		.rtt_p99_ns = histogram_percentile(&total->round_trips_ns, 0.99),
+		.rtt_p999_ns = histogram_percentile(&total->round_trips_ns, 0.999),
+		.msgs_per_s = msgs_per_s,
+		.gbit_per_s = msgs_per_s * results->settings->size_bytes * 8 / 1e9,
+		.headline_ratio = median_ratio(results, kind),
+	};
+}

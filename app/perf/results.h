@@ -1,0 +1,44 @@
+/* Slices, and the figures that are made from them. */
+#ifndef PERF_RESULTS_H
+#define PERF_RESULTS_H
+
+#include "histogram.h"
+#include "settings.h"
+
+/* In the order of a round, which puts the headline next to both slices that it is compared with. */
+enum slice_kind {
+	SLICE_LOSS_FREE, /* Weft without the loss that was asked for */
+	SLICE_HEADLINE, /* Weft as asked for */
+	SLICE_RAW,
+	SLICE_KINDS,
+};
+
+struct slice {
+	uint64_t messages; /* round trips, or what a stream's receiver counted */
+	uint64_t elapsed_ns;
+	const struct histogram *round_trips_ns;
+};
+
+struct figures {
+	uint64_t rtt_p50_ns;
+	uint64_t rtt_p99_ns;
+	uint64_t rtt_p999_ns;
+	double msgs_per_s;
+	double gbit_per_s;
+	double headline_ratio; /* the headline over this kind: the median of the rounds' ratios */
+};
+
+struct results;
+
+bool slice_kind_wanted(const struct settings *settings, enum slice_kind kind);
+
+/* NULL if there is no memory. Release it with free(). */
+struct results *results_create(const struct settings *settings, unsigned round_limit);
+
+/* A kind's nth slice belongs to the nth round. */
+void results_add(struct results *results, enum slice_kind kind, const struct slice *slice);
+
+/* All zeros for a kind that has no slice. */
+void results_summarize(struct results *results, enum slice_kind kind, struct figures *figures);
+
+#endif

@@ -1,0 +1,113 @@
+/*
+ * The application at one end: its buffers, what it does with a message, and when it sends the next.
+ * Weft and the bare link both go through this, so they are charged the same work per payload.
+ */
+#ifndef PERF_TRAFFIC_H
+#define PERF_TRAFFIC_H
+
+#include <weft.h>
+
+#include "control.h"
+#include "histogram.h"
+#include "payload.h"
+#include "settings.h"
+
+#define LANE_UNLIMITED UINT64_MAX
+
+/* What a message that arrives leads to. */
+enum reaction {
+	REACT_NOTHING,
+	REACT_REPLY,
+	REACT_REQUEST, /* it was a reply: time it, and ask again */
+};
+
+struct tally {
+	uint64_t sent;
+	uint64_t received;
+	uint64_t wrong;
+};
+
+/* One ordered sequence of messages in each direction. */
+struct lane {
+	uint64_t due; /* messages that may be sent now */
+	uint64_t *asked_ns; /* a ring: when each request in flight fell due */
+	uint32_t window;
+	uint32_t oldest; /* in that ring */
+	uint32_t send_position;
+	uint32_t receive_position;
+};
+
+struct traffic {
+	struct payload payload;
+	struct tally tally; /* of the whole run */
+	enum reaction reaction;
+	bool sending; /* the client clears it to end a slice */
+	uint64_t burst_ns; /* when this burst's replies came; 0 until one needs it */
+	uint8_t *inboxes;
+	size_t inbox_stride_bytes; /* 0 if messages fit a packet, as one inbox then serves all */
+	uint64_t *asked_ns;
+	struct histogram round_trips_ns; /* of this slice */
+};
+
+/* False if there is no memory. Free it either way. */
+bool traffic_init(struct traffic *traffic, const struct settings *settings, enum role role);
+void traffic_free(struct traffic *traffic);
+
+/* Lanes start at different positions, so that a message on the wrong one is caught. */
+void lane_init(struct lane *lane, struct traffic *traffic, uint32_t index, uint32_t window);
+
+/* The client begins a slice: a whole window falls due. */
+void lane_start(struct lane *lane, uint64_t now_ns);
+
+/* Where an endpoint's messages must end up. */
+static inline uint8_t *
+traffic_inbox(const struct traffic *traffic, uint32_t endpoint_index)
+{
+	return traffic->inboxes + endpoint_index * traffic->inbox_stride_bytes;
+}
+
+/* The replies in one burst share one reading of the clock. */
+static inline void
+traffic_begin_burst(struct traffic *traffic)
+{
+	traffic->burst_ns = 0;
+}
+
+/* `count` messages, from send_position up to the wrap at most, are on their way. */
+static inline void
+lane_sent(struct lane *lane, struct traffic *traffic, uint32_t count)
+{
+	lane->send_position = payload_advance(lane->send_position, count);
+	lane->due -= count;
+	traffic->tally.sent += count;
+}
+
+static inline void
+lane_time_reply(struct lane *lane, struct traffic *traffic)
+{
+	if (!traffic->burst_ns)
+		traffic->burst_ns = weft_now_ns();
+	histogram_record(&traffic->round_trips_ns,
+			 traffic->burst_ns - lane->asked_ns[lane->oldest]);
+	lane->asked_ns[lane->oldest] = traffic->burst_ns;
+	if (++lane->oldest == lane->window)
+		lane->oldest = 0;
+}
+
+/* A message is in its inbox. `sound` is false if its carrier has already found fault with it. */
+static inline void
+lane_received(struct lane *lane, struct traffic *traffic, const uint8_t *inbox, uint32_t length,
+	      bool sound)
+{
+	if (!sound || !payload_matches(&traffic->payload, lane->receive_position, inbox, length))
+		traffic->tally.wrong++;
+	traffic->tally.received++;
+	lane->receive_position = payload_advance(lane->receive_position, 1);
+	if (traffic->reaction == REACT_NOTHING)
+		return;
+	if (traffic->reaction == REACT_REQUEST)
+		lane_time_reply(lane, traffic);
+	lane->due++;
+}
+
+#endif
