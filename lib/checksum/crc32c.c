@@ -4,8 +4,16 @@
 #include <limits.h>
 #include <string.h>
 
-uint32_t
-crc32c(uint32_t crc, const void *data, size_t length)
+#include "checksum/kernel.h"
+
+static bool
+portable_prepare(void)
+{
+	return true;
+}
+
+static uint32_t
+portable_sum(uint32_t crc, const void *data, size_t length)
 {
 	unsigned char *bytes = (unsigned char *)data;
 
@@ -15,11 +23,39 @@ crc32c(uint32_t crc, const void *data, size_t length)
 	return crc32_iscsi(bytes, (int)length, crc);
 }
 
-uint32_t
-crc32c_copy(uint32_t crc, void *destination, const void *source, size_t length)
+static uint32_t
+portable_copy(uint32_t crc, void *destination, const void *source, size_t length)
 {
 	if (length == 0)
 		return crc;
 	memcpy(destination, source, length);
-	return crc32c(crc, destination, length);
+	return portable_sum(crc, destination, length);
+}
+
+const struct crc32c_kernel crc32c_portable = { portable_prepare, portable_sum, portable_copy };
+
+static struct crc32c_kernel chosen = { portable_prepare, portable_sum, portable_copy };
+
+#ifdef __x86_64__
+/* At load time, before any thread can be using the choice. */
+__attribute__((constructor)) static void
+choose_kernel(void)
+{
+	if (crc32c_avx512.prepare())
+		chosen = crc32c_avx512;
+	else if (crc32c_avx2.prepare())
+		chosen = crc32c_avx2;
+}
+#endif
+
+uint32_t
+crc32c(uint32_t crc, const void *data, size_t length)
+{
+	return chosen.sum(crc, data, length);
+}
+
+uint32_t
+crc32c_copy(uint32_t crc, void *destination, const void *source, size_t length)
+{
+	return chosen.copy(crc, destination, source, length);
 }
