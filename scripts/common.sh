@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# What the scripts share: installing packages and building. All of it talks on standard error.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+
+# Debian's modules belong to this one, whatever comes first on PATH.
+python=/usr/bin/python3
+
+say() {
+	echo "${0##*/}: $*" >&2
+}
+
+die() {
+	say "$@"
+	exit 1
+}
+
+has_program() {
+	command -v "$1"
+}
+
+has_header() {
+	cc -E -include "$1" -x c /dev/null
+}
+
+has_library() {
+	pkg-config --exists "$1"
+}
+
+has_dpdk_driver() {
+	local libraries
+	libraries=$(pkg-config --variable=libdir libdpdk) &&
+		compgen -G "$libraries/dpdk/pmds-*/librte_$1.so*"
+}
+
+has_python_module() {
+	"$python" -c "import $1"
+}
+
+missing=()
+
+# need PACKAGE CHECK...: the Debian 12 package is missing unless the check succeeds.
+need() {
+	"${@:2}" >/dev/null 2>&1 || missing+=("$1")
+}
+
+need_build_packages() {
+	need gcc has_program cc
+	need libc6-dev has_header stdio.h
+	need meson has_program meson
+	need ninja-build has_program ninja
+	need pkgconf has_program pkg-config
+	need libdpdk-dev has_library libdpdk
+	need librte-mempool-ring23 has_dpdk_driver mempool_ring
+	need librte-net-memif23 has_dpdk_driver net_memif
+	need librte-net-ring23 has_dpdk_driver net_ring
+	need libisal-dev has_library libisal
+	need libjansson-dev has_library jansson
+	need libnuma-dev has_library numa
+	need libssl-dev has_library libcrypto
+}
+
+is_debian_12() {
+	grep -sqx 'ID=debian' /etc/os-release && grep -sqx 'VERSION_ID="12"' /etc/os-release
+}
+
+install_missing() {
+	((${#missing[@]})) || return 0
+	is_debian_12 || die "please install this system's equivalent of Debian 12's ${missing[*]}"
+
+	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+	if ((EUID != 0)); then
+		has_program sudo >/dev/null || die "please run as root: apt-get install ${missing[*]}"
+		apt=(sudo "${apt[@]}")
+	fi
+	say "installing ${missing[*]}"
+	# One unreachable source must not stop an installation that the others can serve.
+	"${apt[@]}" update </dev/null >&2 || say "could not update every package list"
+	"${apt[@]}" install -y --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+		die "could not install ${missing[*]}"
+	missing=()
+}
+
+# configure DIRECTORY MESON_OPTION...: afresh if the options or the checkout's place have changed.
+configure() {
+	local directory=$root/$1
+	local stamp=$directory/configured-with
+	local wanted="$root ${*:2}"
+	local wipe=()
+
+	if [[ -f $directory/build.ninja ]]; then
+		[[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
+		wipe=(--wipe)
+	fi
+	meson setup "${wipe[@]}" "${@:2}" "$directory" "$root" >&2 && echo "$wanted" >"$stamp"
+}
+
+# compile DIRECTORY [TARGET]...: silent when there is nothing to do.
+compile() {
+	local ninja=(ninja -C "$root/$1" "${@:2}")
+
+	[[ $("${ninja[@]}" -n 2>&1) == *'no work to do'* ]] || "${ninja[@]}" >&2
+}
