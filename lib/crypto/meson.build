@@ -1,0 +1,1 @@
+libweft_sources += files('keyed_hash.c')

@@ -19,6 +19,7 @@
 #define WIRE_LENGTH_BYTES 2 /* before each message of a WHOLE segment */
 #define WIRE_TOTAL_BYTES 4 /* before a long message */
 #define WIRE_STRIDE_MIN 1024
+#define WIRE_MESSAGES_MAX 512 /* in a segment, so that the least credit covers any */
 
 /* What a message, or a fragment of one, costs in credit beyond its bytes. */
 #define WIRE_CHARGE_BYTES 64
@@ -118,6 +119,19 @@ static inline bool
 wire_is_segment(unsigned type)
 {
 	return type >= WIRE_WHOLE && type <= WIRE_MORE;
+}
+
+static inline bool
+wire_is_well_formed(const struct wire_header *header)
+{
+	if (header->type >= WIRE_CONNECT)
+		return header->type <= WIRE_UNKNOWN && !header->flags;
+	if (header->flags & ~WIRE_FLAGS_KNOWN)
+		return false;
+	if (wire_is_segment(header->type))
+		return header->type != WIRE_WHOLE ||
+		       (header->detail && header->detail <= WIRE_MESSAGES_MAX);
+	return header->type == WIRE_STATUS || header->type == WIRE_RESET;
 }
 
 /* The credit that a segment takes. `messages` counts only for a WHOLE one. */

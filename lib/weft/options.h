@@ -10,4 +10,7 @@
  */
 int options_read(void *ours, size_t our_size, const void *theirs);
 
+/* Fills as much of the caller's struct as it has, and keeps its size. -EINVAL as above. */
+int options_write(void *theirs, const void *ours, size_t our_size);
+
 #endif

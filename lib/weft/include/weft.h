@@ -107,7 +107,8 @@ struct weft_endpoint_options {
 	void *context; /* comes back in events */
 	uint64_t timeout_ns; /* silence that fails the endpoint: 10 ms to 1 h, default 5 s */
 	uint64_t arena_share_bytes; /* the most that it may hold of the arena; default all */
-	uint32_t window_bytes; /* the most that a flow has under way: 64 KiB to 1 GiB, default 32 MiB */
+	uint32_t window_bytes; /* the most that a flow has under way: 64 KiB to 1 GiB, default 32
+				  MiB */
 	uint32_t queue_bytes; /* unsent data at which a flow says -EAGAIN; default 256 KiB */
 	/* The rest is for weft_endpoint_create() only. */
 	uint32_t channel; /* connects that cross become one connection if this is equal and not 0 */
@@ -154,7 +155,8 @@ struct weft_endpoint_info {
 	char peer[WEFT_ADDRESS_TEXT_BYTES];
 	uint32_t channel;
 	uint32_t message_limit_bytes; /* this side's own until it has connected */
-	/* Of messages from this side, by priority. After a failure the rest may have arrived too. */
+	/* Of messages from this side, by priority. After a failure the rest may have arrived too.
+	 */
 	uint64_t accepted[2];
 	uint64_t received[2];
 	uint64_t consumed[2];
@@ -222,32 +224,37 @@ enum weft_event_type {
 	/* A whole message. It counts as consumed at the next poll, unless it is retained. */
 	WEFT_EVENT_MESSAGE,
 	/*
-	 * A message of `total` bytes, longer than a packet, is next in its flow; `data` shows how it
-	 * starts. Call weft_receive_into() or weft_receive_pieces(), or do nothing and have it
+	 * A message of `total` bytes, longer than a packet, is next in its flow; `data` shows how
+	 * it starts. Call weft_receive_into() or weft_receive_pieces(), or do nothing and have it
 	 * delivered whole from the worker's memory.
 	 */
 	WEFT_EVENT_INCOMING,
-	/* The bytes at `offset` of such a message. Pieces come in order, from offset 0 to `total`. */
+	/* The bytes at `offset` of such a message. Pieces come in order, from offset 0 to `total`.
+	 */
 	WEFT_EVENT_PIECE,
 	/* The peer has the message, or `status` says why it may not. In order within a flow. */
 	WEFT_EVENT_SENT,
 	/* A flow that said -EAGAIN has room again. */
 	WEFT_EVENT_WRITABLE,
-	/* A new endpoint from a listener, with the listener's context. The application frees it. */
+	/*
+	 * A new endpoint from a listener, with the listener's context. Its other events come in
+	 * later polls, so they carry a context that is set now. The application frees it.
+	 */
 	WEFT_EVENT_ACCEPTED,
 	/* An endpoint from weft_endpoint_create() has connected. */
 	WEFT_EVENT_CONNECTED,
-	/* The peer has closed and all its messages are delivered. Confirm, or refuse with a reset. */
+	/* The peer has closed and all its messages are delivered. Confirm, or refuse with a reset.
+	 */
 	WEFT_EVENT_END,
 	/* The peer's application has consumed every message and confirmed this side's close. */
 	WEFT_EVENT_CONFIRMED,
 	/* Both directions are closed and confirmed. The endpoint's last event. */
 	WEFT_EVENT_CLOSED,
 	/*
-	 * The endpoint's last event, after every WEFT_EVENT_SENT and after what had arrived in flows
-	 * that are not paused. All buffers are the caller's again. `data` is the reason as a string,
-	 * and `status` is -ETIMEDOUT (silence), -ECONNREFUSED, -ECONNRESET (the peer reset or
-	 * restarted), -ECONNABORTED (weft_reset), -EMSGSIZE, -EPROTO or -ENOMEM.
+	 * The endpoint's last event, after every WEFT_EVENT_SENT and after what had arrived in
+	 * flows that are not paused. All buffers are the caller's again. `data` is the reason as a
+	 * string, and `status` is -ETIMEDOUT (silence), -ECONNREFUSED, -ECONNRESET (the peer reset
+	 * or restarted), -ECONNABORTED (weft_reset), -EMSGSIZE, -EPROTO or -ENOMEM.
 	 */
 	WEFT_EVENT_FAILED,
 };

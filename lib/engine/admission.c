@@ -1,0 +1,269 @@
+#include "engine/admission.h"
+
+#include <errno.h>
+
+#include "base/error.h"
+#include "engine/scheduler.h"
+#include "transport/handshake.h"
+
+#define COOKIE_LIFETIME_NS (16 * SECOND_NS)
+
+/* The part of a CONNECT's body that every version keeps: the sender's index and token. */
+#define CONNECT_INVARIANT_BYTES 8
+
+int
+admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t number,
+		 const struct weft_endpoint_options *options)
+{
+	struct attachment *attachment;
+	struct port *port;
+	int error = attachment_get(worker, link, &attachment);
+
+	if (error || (error = port_get(worker, attachment, number, &port)))
+		return error;
+	if (port->listening) {
+		port_put(worker, attachment, port);
+		return error_set(-EADDRINUSE, "port %u already has a listener", number);
+	}
+	port->listening = true;
+	port->options = *options;
+	return port->number;
+}
+
+/* A listener made it, and the application has not seen it. */
+static bool
+is_unannounced(const struct connection *connection)
+{
+	return connection->passive &&
+	       (connection->state == CONNECTION_CONNECT_ACK || (connection->owed & OWED_OPENED));
+}
+
+int
+admission_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t number)
+{
+	struct attachment *attachment = attachment_find(worker, link);
+	struct port *port = attachment ? port_find(attachment, number) : NULL;
+
+	if (!port || !port->listening)
+		return error_set(-ENOENT, "port %u has no listener", number);
+	ENDPOINT_FOREACH(endpoint, worker) {
+		struct connection *connection = &endpoint->connection;
+
+		if (endpoint->attachment == attachment && connection->local_port == number &&
+		    is_unannounced(connection)) {
+			connection_reset(connection, WIRE_REASON_NO_LISTENER, NULL);
+			endpoint_abandon(endpoint);
+		}
+	}
+	port->listening = false;
+	port_put(worker, attachment, port);
+	return 0;
+}
+
+static int
+open_on(struct weft_worker *worker, const struct path *path,
+	const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
+{
+	struct weft_endpoint *twin = NULL;
+
+	while (options->channel &&
+	       (twin = endpoint_find(worker, BY_CHANNEL, path, options->channel, twin))) {
+		struct connection *connection = &twin->connection;
+
+		if (connection_has_ended(connection))
+			continue;
+		if (!is_unannounced(connection))
+			return error_set(-EEXIST, "channel %u to that peer is already open",
+					 options->channel);
+		/* The peer's connect came first. */
+		transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
+		connection->passive = false;
+		connection_configure(connection, options);
+		*endpoint = twin;
+		return 0;
+	}
+
+	int error = endpoint_create(worker, path, options, endpoint);
+
+	if (error == -ENOSPC)
+		return error_set(error, "the worker is at its limit of %u endpoints",
+				 worker->table.limit);
+	if (error)
+		return error_set(error, "out of memory");
+	if (options->connect_now)
+		handshake_connect(&(*endpoint)->connection);
+	return 0;
+}
+
+int
+admission_open(struct weft_worker *worker, struct weft_link *link, const struct link_address *peer,
+	       const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
+{
+	struct attachment *attachment;
+	struct port *port;
+	int error = attachment_get(worker, link, &attachment);
+
+	if (!error && !options->local_port && !attachment->default_port)
+		error = port_get(worker, attachment, 0, &attachment->default_port);
+	if (error)
+		return error;
+
+	const struct path path = {
+		.attachment = attachment,
+		.peer = *peer,
+		.local_port = options->local_port ? options->local_port
+						  : attachment->default_port->number,
+	};
+
+	error = port_get(worker, attachment, path.local_port, &port);
+	if (error)
+		return error;
+	error = open_on(worker, &path, options, endpoint);
+	port_put(worker, attachment, port);
+	if (!error)
+		endpoint_touch(*endpoint);
+	return error;
+}
+
+/* `connect` is the CONNECT's body. The time is masked, so as not to tell the host's uptime. */
+static void
+make_cookie(struct weft_worker *worker, const struct path *path, const uint8_t *connect,
+	    uint64_t masked_ns, uint8_t *cookie)
+{
+	uint8_t text[sizeof(path->peer) + sizeof(uint16_t) + sizeof(uint64_t) +
+		     CONNECT_INVARIANT_BYTES];
+	uint8_t *at = mempcpy(text, &path->peer, sizeof(path->peer));
+
+	at = mempcpy(at, &path->local_port, sizeof(path->local_port));
+	at = mempcpy(at, &masked_ns, sizeof(masked_ns));
+	memcpy(at, connect, CONNECT_INVARIANT_BYTES);
+	store64(cookie, masked_ns);
+	store64(cookie + sizeof(masked_ns), keyed_hash(&worker->cookie_hash, text, sizeof(text)));
+}
+
+static void
+answer(struct weft_worker *worker, const struct path *path, const uint8_t *connect,
+       enum wire_type type, enum wire_reason reason, const uint8_t *cookie)
+{
+	const struct wire_header header = {
+		.type = type,
+		.detail = WIRE_VERSION,
+		.index = load32(connect),
+		.token = load32(connect + sizeof(uint32_t)),
+		.sequence = reason,
+	};
+
+	scheduler_reply(worker, path, &header, cookie, cookie ? WIRE_COOKIE_BYTES : 0);
+}
+
+static void
+refuse(struct weft_worker *worker, const struct path *path, const uint8_t *connect,
+       enum wire_reason reason)
+{
+	transport_count(&worker->transport, COUNT_CONNECTS_REFUSED);
+	answer(worker, path, connect, WIRE_REFUSE, reason, NULL);
+}
+
+/* Whether the sender has shown that it receives at its address. If not, it is sent a cookie. */
+static bool
+prove_address(struct weft_worker *worker, const struct path *path, const uint8_t *connect)
+{
+	const uint8_t *theirs = connect + WIRE_HELLO_BYTES;
+	uint64_t now_ns = worker->transport.now_ns + worker->cookie_time_mask;
+	uint8_t cookie[WIRE_COOKIE_BYTES];
+
+	if (now_ns - load64(theirs) < COOKIE_LIFETIME_NS) {
+		make_cookie(worker, path, connect, load64(theirs), cookie);
+		if (load64(cookie + sizeof(now_ns)) == load64(theirs + sizeof(now_ns)))
+			return true;
+	}
+	make_cookie(worker, path, connect, now_ns, cookie);
+	answer(worker, path, connect, WIRE_COOKIE, 0, cookie);
+	return false;
+}
+
+static void
+accept_peer(struct weft_endpoint *endpoint, const struct wire_hello *hello)
+{
+	handshake_accept(&endpoint->connection, hello);
+	endpoint_note_peer(endpoint);
+	endpoint_touch(endpoint);
+}
+
+/* True if the connect is for a connection that already has an endpoint here. */
+static bool
+join_existing(struct weft_worker *worker, const struct path *path, const struct wire_hello *hello)
+{
+	struct weft_endpoint *endpoint =
+		endpoint_find(worker, BY_PEER_TOKEN, path, hello->token, NULL);
+
+	if (endpoint) {
+		/* It is repeated because the peer has not had the ACCEPT, or the RESET after it. */
+		if (endpoint->connection.state != CONNECTION_CONNECTED)
+			endpoint->connection.due |= DUE_CONTROL;
+		transport_count(&worker->transport, DROP_DUPLICATE);
+		endpoint_touch(endpoint);
+		return true;
+	}
+	while (hello->channel &&
+	       (endpoint = endpoint_find(worker, BY_CHANNEL, path, hello->channel, endpoint))) {
+		if (endpoint->connection.state > CONNECTION_CONNECTING)
+			continue;
+		if (handshake_yields(&endpoint->connection, hello)) {
+			transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
+			accept_peer(endpoint, hello);
+		} else {
+			transport_count(&worker->transport, DROP_UNEXPECTED);
+		}
+		return true;
+	}
+	return false;
+}
+
+static enum wire_reason
+admit(struct weft_worker *worker, const struct path *path, const struct wire_hello *hello)
+{
+	const struct port *port = port_find(path->attachment, path->local_port);
+	struct weft_endpoint *endpoint;
+
+	if (!port || !port->listening)
+		return WIRE_REASON_NO_LISTENER;
+
+	struct weft_endpoint_options options = port->options;
+
+	options.channel = hello->channel;
+
+	int error = endpoint_create(worker, path, &options, &endpoint);
+
+	if (error)
+		return error == -ENOSPC ? WIRE_REASON_ENDPOINT_LIMIT : WIRE_REASON_MEMORY;
+	endpoint->connection.passive = true;
+	accept_peer(endpoint, hello);
+	return 0;
+}
+
+void
+admission_on_connect(struct weft_worker *worker, const struct path *path,
+		     const struct wire_packet *packet)
+{
+	bool our_version = packet->header.detail == WIRE_VERSION;
+
+	if (packet->body_bytes <
+	    (our_version ? WIRE_HELLO_BYTES + WIRE_COOKIE_BYTES : CONNECT_INVARIANT_BYTES)) {
+		transport_count(&worker->transport, DROP_TRUNCATED);
+		return;
+	}
+	if (!our_version) {
+		refuse(worker, path, packet->body, WIRE_REASON_VERSION);
+		return;
+	}
+
+	struct wire_hello hello = wire_read_hello(packet->body);
+	enum wire_reason refusal = handshake_check(packet->header.detail, &hello);
+
+	if (!refusal && prove_address(worker, path, packet->body) &&
+	    !join_existing(worker, path, &hello))
+		refusal = admit(worker, path, &hello);
+	if (refusal)
+		refuse(worker, path, packet->body, refusal);
+}

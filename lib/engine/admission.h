@@ -1,0 +1,19 @@
+/* Who gets a connection: listeners, cookies, and connects that cross. */
+#ifndef ENGINE_ADMISSION_H
+#define ENGINE_ADMISSION_H
+
+#include "engine/endpoint.h"
+
+/* As the public calls, with complete options. They set the last error when they fail. */
+int admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t number,
+		     const struct weft_endpoint_options *options);
+int admission_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t number);
+int admission_open(struct weft_worker *worker, struct weft_link *link,
+		   const struct link_address *peer, const struct weft_endpoint_options *options,
+		   struct weft_endpoint **endpoint);
+
+/* A verified CONNECT. */
+void admission_on_connect(struct weft_worker *worker, const struct path *path,
+			  const struct wire_packet *packet);
+
+#endif

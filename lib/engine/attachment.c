@@ -1,0 +1,101 @@
+#include "engine/attachment.h"
+
+#include <errno.h>
+
+#include "base/error.h"
+#include "engine/worker.h"
+
+struct attachment *
+attachment_find(const struct weft_worker *worker, const struct weft_link *link)
+{
+	struct attachment *attachment = worker->attachments;
+
+	while (attachment && attachment->link != link)
+		attachment = attachment->next;
+	return attachment;
+}
+
+int
+attachment_get(struct weft_worker *worker, struct weft_link *link, struct attachment **attachment)
+{
+	*attachment = attachment_find(worker, link);
+	if (*attachment)
+		return 0;
+
+	struct attachment *fresh = pool_allocate(&worker->transport.pool, sizeof(*fresh));
+
+	if (!fresh)
+		return error_set(-ENOMEM, "out of memory");
+	*fresh = (struct attachment){ .next = worker->attachments, .link = link };
+	for (unsigned line = 0; line < LINES; line++)
+		TAILQ_INIT(&fresh->lines[line]);
+
+	int error = link->ops->claim(link, &fresh->queue);
+
+	if (error) {
+		pool_release(&worker->transport.pool, fresh, sizeof(*fresh));
+		return error;
+	}
+	worker->attachments = fresh;
+	*attachment = fresh;
+	return 0;
+}
+
+void
+attachment_destroy(struct weft_worker *worker, struct attachment *attachment)
+{
+	for (struct port *port; (port = LIST_FIRST(&attachment->ports));) {
+		port->users = 1;
+		port_put(worker, attachment, port);
+	}
+	attachment->link->ops->release(attachment->link, attachment->queue);
+	pool_release(&worker->transport.pool, attachment, sizeof(*attachment));
+}
+
+struct port *
+port_find(const struct attachment *attachment, uint16_t number)
+{
+	struct port *port;
+
+	LIST_FOREACH(port, &attachment->ports, link)
+		if (port->number == number)
+			break;
+	return port;
+}
+
+int
+port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t number,
+	 struct port **port)
+{
+	*port = port_find(attachment, number);
+	if (*port) {
+		(*port)->users++;
+		return 0;
+	}
+
+	struct port *fresh = pool_allocate(&worker->transport.pool, sizeof(*fresh));
+
+	if (!fresh)
+		return error_set(-ENOMEM, "out of memory");
+
+	int bound = attachment->queue->ops->bind(attachment->queue, number);
+
+	if (bound < 0) {
+		pool_release(&worker->transport.pool, fresh, sizeof(*fresh));
+		return error_set(bound, "cannot bind port %u: %s", number, strerror(-bound));
+	}
+	*fresh = (struct port){ .users = 1, .number = bound };
+	LIST_INSERT_HEAD(&attachment->ports, fresh, link);
+	*port = fresh;
+	return 0;
+}
+
+void
+port_put(struct weft_worker *worker, struct attachment *attachment, struct port *port)
+{
+	if (--port->users)
+		return;
+	attachment->queue->ops->unbind(attachment->queue, port->number);
+	LIST_REMOVE(port, link);
+	pool_release(&worker->transport.pool, port, sizeof(*port));
+}

@@ -1,0 +1,87 @@
+/* A link as one worker uses it: its queue, its ports, and who waits to transmit on it. */
+#ifndef ENGINE_ATTACHMENT_H
+#define ENGINE_ATTACHMENT_H
+
+#include <sys/queue.h>
+
+#include <weft.h>
+
+#include "link/link.h"
+
+/* An endpoint can wait in each of these lines. The first two are the priorities. */
+enum line {
+	LINE_LOW = WEFT_LOW,
+	LINE_HIGH = WEFT_HIGH,
+	LINE_CONTROL,
+	LINES,
+};
+
+TAILQ_HEAD(endpoint_list, weft_endpoint);
+
+struct port {
+	LIST_ENTRY(port) link;
+	uint32_t users; /* endpoints and the listener */
+	uint16_t number;
+	bool listening;
+	struct weft_endpoint_options options; /* the listener's */
+};
+
+struct attachment {
+	struct attachment *next;
+	struct weft_link *link;
+	struct link_queue *queue;
+	unsigned filled_slots;
+	unsigned high_run; /* packets of high flows sent while a low one waited */
+	bool control_overdue;
+	struct endpoint_list lines[LINES];
+	LIST_HEAD(, port) ports;
+	struct port *default_port; /* for endpoints that name none */
+	/* The burst that the application's events may point into. */
+	uint64_t burst_ns;
+	unsigned burst_next;
+	unsigned burst_count;
+	struct link_datagram burst[LINK_BURST];
+};
+
+/* These set the last error when they fail. */
+
+/* Finds the worker's attachment to a link, or makes it. */
+int attachment_get(struct weft_worker *worker, struct weft_link *link,
+		   struct attachment **attachment);
+
+/* Binds the port if need be, and counts one more user. 0 picks a free one. */
+int port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t number,
+	     struct port **port);
+
+struct attachment *attachment_find(const struct weft_worker *worker, const struct weft_link *link);
+void attachment_destroy(struct weft_worker *worker, struct attachment *attachment);
+
+struct port *port_find(const struct attachment *attachment, uint16_t number);
+void port_put(struct weft_worker *worker, struct attachment *attachment, struct port *port);
+
+static inline bool
+attachment_has_input(const struct attachment *attachment)
+{
+	return attachment->burst_next != attachment->burst_count;
+}
+
+static inline unsigned
+attachment_free_slots(const struct attachment *attachment)
+{
+	return attachment->queue->slot_count - attachment->filled_slots;
+}
+
+static inline struct link_datagram *
+attachment_next_slot(const struct attachment *attachment)
+{
+	return &attachment->queue->slots[attachment->filled_slots];
+}
+
+static inline void
+attachment_flush(struct attachment *attachment, uint64_t now_ns)
+{
+	attachment->queue->ops->transmit(attachment->queue, attachment->filled_slots, now_ns);
+	attachment->filled_slots = 0;
+}
+
+#endif

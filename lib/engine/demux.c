@@ -1,0 +1,131 @@
+#include "engine/demux.h"
+
+#include "engine/admission.h"
+#include "engine/scheduler.h"
+#include "transport/handshake.h"
+#include "transport/input.h"
+
+static struct path
+path_of(struct attachment *attachment, const struct link_datagram *datagram)
+{
+	return (struct path){ attachment, datagram->peer, datagram->local_port };
+}
+
+static void
+answer_unknown(struct weft_worker *worker, const struct path *path, const struct wire_header *cause)
+{
+	const struct wire_header header = {
+		.type = WIRE_UNKNOWN,
+		.index = cause->index,
+		.token = cause->token,
+	};
+
+	scheduler_reply(worker, path, &header, NULL, 0);
+}
+
+static void
+on_unknown(struct weft_worker *worker, const struct path *path, const struct wire_header *header)
+{
+	struct weft_endpoint *endpoint =
+		endpoint_find(worker, BY_PEER_TOKEN, path, header->token, NULL);
+
+	if (!endpoint || endpoint->connection.peer_index != header->index) {
+		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
+		return;
+	}
+	if (endpoint->connection.state == CONNECTION_CONNECT_ACK)
+		handshake_on_unknown(&endpoint->connection);
+	else
+		connection_forgotten(&endpoint->connection);
+	endpoint_touch(endpoint);
+}
+
+static void
+on_stray(struct weft_worker *worker, const struct path *path, const struct wire_packet *packet)
+{
+	const struct wire_header *header = &packet->header;
+
+	if (!wire_verify(packet)) {
+		transport_count(&worker->transport, DROP_CORRUPT);
+	} else if (!wire_is_well_formed(header)) {
+		transport_count(&worker->transport, DROP_MALFORMED);
+	} else if (header->type == WIRE_CONNECT) {
+		admission_on_connect(worker, path, packet);
+	} else if (header->type == WIRE_UNKNOWN) {
+		on_unknown(worker, path, header);
+	} else {
+		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
+		if (header->type < WIRE_CONNECT || header->type == WIRE_ACCEPT)
+			answer_unknown(worker, path, header);
+	}
+}
+
+static struct weft_endpoint *
+addressee(const struct weft_worker *worker, const struct attachment *attachment,
+	  const struct link_datagram *datagram, const struct wire_header *header)
+{
+	struct weft_endpoint *endpoint = epstate_find(&worker->table, header->index);
+
+	/* In these two, the index and token are not this side's. */
+	if (unlikely(!endpoint || header->type == WIRE_CONNECT || header->type == WIRE_UNKNOWN))
+		return NULL;
+	if (unlikely(endpoint->connection.token != header->token ||
+		     !endpoint_is_on(endpoint, attachment, &datagram->peer, datagram->local_port) ||
+		     connection_is_gone(&endpoint->connection)))
+		return NULL;
+	return endpoint;
+}
+
+/* False if it is left for the next poll. */
+static bool
+demux(struct weft_worker *worker, struct attachment *attachment,
+      const struct link_datagram *datagram, uint64_t arrived_ns, struct event_sink *sink)
+{
+	struct wire_packet packet;
+
+	if (unlikely(!wire_parse(&packet, datagram->data, datagram->length))) {
+		transport_count(&worker->transport, DROP_TRUNCATED);
+		return true;
+	}
+	if (unlikely(datagram->length > LINK_DATAGRAM_MAX)) {
+		transport_count(&worker->transport, DROP_MALFORMED);
+		return true;
+	}
+
+	struct weft_endpoint *endpoint = addressee(worker, attachment, datagram, &packet.header);
+
+	if (unlikely(!endpoint)) {
+		const struct path path = path_of(attachment, datagram);
+
+		on_stray(worker, &path, &packet);
+		return true;
+	}
+
+	enum input_result result =
+		input_packet(&endpoint->connection, &packet, datagram->marks & LINK_MARK_CONGESTED,
+			     arrived_ns, sink);
+
+	if (unlikely(result == INPUT_ANSWER_UNKNOWN)) {
+		const struct path path = path_of(attachment, datagram);
+
+		answer_unknown(worker, &path, &packet.header);
+	}
+	if (unlikely(packet.header.type == WIRE_ACCEPT))
+		endpoint_note_peer(endpoint);
+	endpoint_touch(endpoint);
+	return result != INPUT_LATER;
+}
+
+unsigned
+demux_burst(struct weft_worker *worker, struct attachment *attachment,
+	    const struct link_datagram *datagrams, unsigned count, uint64_t arrived_ns,
+	    struct event_sink *sink)
+{
+	unsigned taken = 0;
+
+	while (taken < count && demux(worker, attachment, &datagrams[taken], arrived_ns, sink))
+		taken++;
+	if (unlikely(attachment->filled_slots))
+		attachment_flush(attachment, worker->transport.now_ns);
+	return taken;
+}

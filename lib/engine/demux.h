@@ -1,0 +1,13 @@
+/* From a received datagram to the endpoint that it is for. */
+#ifndef ENGINE_DEMUX_H
+#define ENGINE_DEMUX_H
+
+#include "engine/endpoint.h"
+#include "transport/events.h"
+
+/* Returns how many it took. Only a patient sink leaves any, and they are to be offered again. */
+unsigned demux_burst(struct weft_worker *worker, struct attachment *attachment,
+		     const struct link_datagram *datagrams, unsigned count, uint64_t arrived_ns,
+		     struct event_sink *sink);
+
+#endif

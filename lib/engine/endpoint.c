@@ -1,0 +1,120 @@
+#include "engine/endpoint.h"
+
+#include <errno.h>
+
+#include <rte_jhash.h>
+
+static uint32_t
+hash_of(const struct weft_worker *worker, const struct link_address *peer, uint32_t key)
+{
+	uint32_t words[6] = { key, peer->port };
+
+	memcpy(&words[2], peer->ip, sizeof(peer->ip));
+	return rte_jhash_32b(words, RTE_DIM(words), worker->directory_seed);
+}
+
+static uint32_t
+key_of(const struct connection *connection, enum lookup lookup)
+{
+	return lookup == BY_CHANNEL ? connection->channel : connection->peer_token;
+}
+
+static void
+list(struct weft_endpoint *endpoint, enum lookup lookup)
+{
+	struct weft_worker *worker = endpoint_worker(endpoint);
+	const struct connection *connection = &endpoint->connection;
+
+	directory_remove(&worker->directories[lookup], &endpoint->entries[lookup]);
+	directory_add(&worker->directories[lookup], &endpoint->entries[lookup],
+		      hash_of(worker, &connection->peer, key_of(connection, lookup)));
+}
+
+int
+endpoint_create(struct weft_worker *worker, const struct path *path,
+		const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
+{
+	struct weft_endpoint *fresh = pool_allocate(&worker->transport.pool, sizeof(*fresh));
+	uint32_t index;
+
+	if (!fresh)
+		return -ENOMEM;
+
+	int error = epstate_add(&worker->table, fresh, &index);
+
+	if (error) {
+		pool_release(&worker->transport.pool, fresh, sizeof(*fresh));
+		return error;
+	}
+	*fresh = (struct weft_endpoint){ .attachment = path->attachment,
+					 .timer.deadline_ns = NEVER };
+
+	struct connection *connection = &fresh->connection;
+
+	connection_init(connection, &worker->transport, options,
+			path->attachment->queue->datagram_bytes);
+	connection->peer = path->peer;
+	connection->local_port = path->local_port;
+	connection->index = index;
+	connection->token = worker_random(worker);
+	port_find(path->attachment, path->local_port)->users++;
+	if (connection->channel)
+		list(fresh, BY_CHANNEL);
+	*endpoint = fresh;
+	return 0;
+}
+
+void
+endpoint_abandon(struct weft_endpoint *endpoint)
+{
+	connection_abandon(&endpoint->connection);
+	endpoint_touch(endpoint);
+}
+
+void
+endpoint_destroy(struct weft_endpoint *endpoint)
+{
+	struct weft_worker *worker = endpoint_worker(endpoint);
+	struct attachment *attachment = endpoint->attachment;
+
+	for (unsigned line = 0; line < LINES; line++)
+		if (endpoint->in_line[line])
+			TAILQ_REMOVE(&attachment->lines[line], endpoint, lines[line]);
+	if (endpoint->eventful)
+		TAILQ_REMOVE(&worker->eventful, endpoint, eventful_link);
+	for (unsigned lookup = 0; lookup < LOOKUPS; lookup++)
+		directory_remove(&worker->directories[lookup], &endpoint->entries[lookup]);
+	wheel_cancel(&endpoint->timer);
+	epstate_remove(&worker->table, endpoint->connection.index);
+	port_put(worker, attachment, port_find(attachment, endpoint->connection.local_port));
+	connection_destroy(&endpoint->connection);
+	pool_release(&worker->transport.pool, endpoint, sizeof(*endpoint));
+}
+
+void
+endpoint_note_peer(struct weft_endpoint *endpoint)
+{
+	list(endpoint, BY_PEER_TOKEN);
+}
+
+struct weft_endpoint *
+endpoint_find(const struct weft_worker *worker, enum lookup lookup, const struct path *path,
+	      uint32_t key, const struct weft_endpoint *after)
+{
+	struct directory_entry *entry =
+		after ? (struct directory_entry *)&after->entries[lookup] : NULL;
+	uint32_t hash = hash_of(worker, &path->peer, key);
+
+	while ((entry = directory_next(&worker->directories[lookup], entry, hash))) {
+		struct weft_endpoint *endpoint =
+			container_of(entry - lookup, struct weft_endpoint, entries[0]);
+		const struct connection *connection = &endpoint->connection;
+		bool has_key = lookup == BY_CHANNEL || connection->state >= CONNECTION_CONNECT_ACK;
+
+		if (has_key && key_of(connection, lookup) == key &&
+		    !connection_is_gone(connection) &&
+		    endpoint_is_on(endpoint, path->attachment, &path->peer, path->local_port))
+			return endpoint;
+	}
+	return NULL;
+}

@@ -1,0 +1,85 @@
+/* A connection, with its places in the worker's tables and lists. */
+#ifndef ENGINE_ENDPOINT_H
+#define ENGINE_ENDPOINT_H
+
+#include "engine/worker.h"
+#include "transport/connection.h"
+
+struct weft_endpoint {
+	struct connection connection;
+	struct attachment *attachment;
+	struct weft_endpoint *next_touched;
+	TAILQ_ENTRY(weft_endpoint) lines[LINES];
+	TAILQ_ENTRY(weft_endpoint) eventful_link;
+	struct timer timer;
+	struct directory_entry entries[LOOKUPS];
+	bool touched;
+	bool eventful;
+	bool in_line[LINES];
+};
+
+_Static_assert(offsetof(struct weft_endpoint, connection) == 0, "events name it by its connection");
+
+/* Where a connection's packets come from and go to. */
+struct path {
+	struct attachment *attachment;
+	struct link_address peer;
+	uint16_t local_port;
+};
+
+/* The body may destroy the endpoint. */
+#define ENDPOINT_FOREACH(name, worker) \
+	for (uint32_t slot_ = 0; slot_ < (worker)->table.capacity; slot_++) \
+		for (struct weft_endpoint * (name) = (worker)->table.slots[slot_].entry; (name); \
+		     (name) = NULL)
+
+/*
+ * An idle endpoint. The options are complete, and the path's port is bound.
+ * -ENOSPC at the endpoint limit, or -ENOMEM.
+ */
+int endpoint_create(struct weft_worker *worker, const struct path *path,
+		    const struct weft_endpoint_options *options, struct weft_endpoint **endpoint);
+
+/* Nobody holds it any more. A later poll destroys it, once it is gone for the peer too. */
+void endpoint_abandon(struct weft_endpoint *endpoint);
+
+/* For an abandoned one that is not on the touched list. */
+void endpoint_destroy(struct weft_endpoint *endpoint);
+
+/* Lists it under its peer's token, once the handshake has told that. */
+void endpoint_note_peer(struct weft_endpoint *endpoint);
+
+/* The next endpoint after `after`, or the first, that is not gone and has this path and key. */
+struct weft_endpoint *endpoint_find(const struct weft_worker *worker, enum lookup lookup,
+				    const struct path *path, uint32_t key,
+				    const struct weft_endpoint *after);
+
+static inline struct weft_worker *
+endpoint_worker(const struct weft_endpoint *endpoint)
+{
+	return worker_of(endpoint->connection.transport);
+}
+
+static inline bool
+endpoint_is_on(const struct weft_endpoint *endpoint, const struct attachment *attachment,
+	       const struct link_address *peer, uint16_t local_port)
+{
+	return endpoint->attachment == attachment &&
+	       endpoint->connection.local_port == local_port &&
+	       link_address_equal(&endpoint->connection.peer, peer);
+}
+
+/* Call it after anything that may give the connection output, events or an earlier deadline. */
+static inline void
+endpoint_touch(struct weft_endpoint *endpoint)
+{
+	struct weft_worker *worker = endpoint_worker(endpoint);
+
+	if (endpoint->touched)
+		return;
+	endpoint->touched = true;
+	endpoint->next_touched = worker->touched;
+	worker->touched = endpoint;
+}
+
+#endif

@@ -1,0 +1,227 @@
+/* One turn of a worker's loop. */
+#include "engine/demux.h"
+#include "engine/scheduler.h"
+#include "transport/delivery.h"
+#include "transport/long_message.h"
+#include "transport/timers.h"
+
+/*
+ * How long the rest of a burst may wait for room among the events, so that it can be handed over in
+ * place. After that it is copied, lest a slow application delay its acknowledgements.
+ */
+#define PATIENCE_NS (50 * US_NS)
+
+/* Timers wait while input keeps coming, since their answer may be in it, but only so many polls. */
+#define TIMER_DEFERRALS_MAX 32
+
+static void
+transmit(struct weft_worker *worker)
+{
+	for (struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		scheduler_run(attachment, worker->transport.now_ns);
+}
+
+static void
+admit_long_messages(struct weft_worker *worker)
+{
+	struct connection *connection;
+
+	while (unlikely(!TAILQ_EMPTY(&worker->transport.room_queue)) &&
+	       (connection = long_message_admit(&worker->transport)))
+		endpoint_touch(container_of(connection, struct weft_endpoint, connection));
+}
+
+/* A timer that would fire too early is left alone, and finds that out when it does. */
+static void
+arm_timer(struct weft_worker *worker, struct weft_endpoint *endpoint)
+{
+	uint64_t deadline_ns = timers_deadline_ns(&endpoint->connection);
+
+	if (deadline_ns < endpoint->timer.deadline_ns)
+		wheel_arm(&worker->wheel, &endpoint->timer, deadline_ns);
+}
+
+static void
+note_events(struct weft_worker *worker, struct weft_endpoint *endpoint)
+{
+	if (endpoint->eventful || !events_are_due(&endpoint->connection))
+		return;
+	endpoint->eventful = true;
+	TAILQ_INSERT_TAIL(&worker->eventful, endpoint, eventful_link);
+}
+
+/* True if it was destroyed. */
+static bool
+review_ended(struct weft_endpoint *endpoint)
+{
+	struct connection *connection = &endpoint->connection;
+
+	/* A last word has no timer behind it, and is not worth waiting for a stuck link. */
+	if (!connection->lingering && !endpoint->attachment->queue->slot_count)
+		connection->due = 0;
+	if (connection->abandoned && connection_is_gone(connection)) {
+		endpoint_destroy(endpoint);
+		return true;
+	}
+	scheduler_enlist(endpoint);
+	return false;
+}
+
+/* Empties the touched list, once its endpoints have been settled and their output has had a turn.
+ */
+static void
+review_touched(struct weft_worker *worker)
+{
+	for (struct weft_endpoint *endpoint; (endpoint = worker->touched);) {
+		worker->touched = endpoint->next_touched;
+		endpoint->touched = false;
+		if (unlikely(connection_has_ended(&endpoint->connection)) && review_ended(endpoint))
+			continue;
+		arm_timer(worker, endpoint);
+		note_events(worker, endpoint);
+	}
+}
+
+/* One that does not finish is touched, and so comes back at the end of the line. */
+static void
+emit_events(struct weft_worker *worker, struct event_sink *sink)
+{
+	for (struct weft_endpoint *endpoint;
+	     (endpoint = TAILQ_FIRST(&worker->eventful)) && event_room(sink);) {
+		TAILQ_REMOVE(&worker->eventful, endpoint, eventful_link);
+		endpoint->eventful = false;
+		events_emit(&endpoint->connection, sink);
+		endpoint_touch(endpoint);
+	}
+}
+
+static void
+take_rest_of_burst(struct weft_worker *worker, struct attachment *attachment,
+		   struct event_sink *sink)
+{
+	attachment->burst_next += demux_burst(
+		worker, attachment, &attachment->burst[attachment->burst_next],
+		attachment->burst_count - attachment->burst_next, attachment->burst_ns, sink);
+}
+
+/* True if nothing more is known to be waiting. */
+static bool
+receive(struct weft_worker *worker, struct attachment *attachment, struct event_sink *sink)
+{
+	struct link_queue *queue = attachment->queue;
+	uint64_t now_ns = worker->transport.now_ns;
+
+	if (attachment_has_input(attachment)) {
+		sink->patient = now_ns - attachment->burst_ns < PATIENCE_NS;
+		take_rest_of_burst(worker, attachment, sink);
+		return false;
+	}
+	attachment->burst_ns = now_ns;
+	attachment->burst_next = 0;
+	attachment->burst_count =
+		queue->ops->receive(queue, LINK_BANK_POLL, attachment->burst, now_ns);
+	if (!attachment->burst_count)
+		return true;
+	sink->patient = sink->capacity;
+	take_rest_of_burst(worker, attachment, sink);
+	return attachment->burst_count < LINK_BURST && !attachment_has_input(attachment);
+}
+
+static void
+run_timers(struct weft_worker *worker, bool input_drained)
+{
+	uint64_t now_ns = worker->transport.now_ns;
+
+	if (likely(now_ns < worker->wheel.next_ns) ||
+	    (!input_drained && ++worker->timer_deferrals < TIMER_DEFERRALS_MAX))
+		return;
+	worker->timer_deferrals = 0;
+	for (struct timer *timer; (timer = wheel_expire(&worker->wheel, now_ns));) {
+		struct weft_endpoint *endpoint = container_of(timer, struct weft_endpoint, timer);
+
+		timers_run(&endpoint->connection);
+		endpoint_touch(endpoint);
+	}
+}
+
+/*
+ * Output comes first: the application has just answered the last poll's messages, and the answers
+ * can carry their acknowledgements.
+ */
+unsigned
+worker_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity)
+{
+	struct event_sink sink = { events, capacity ? events + capacity : events, capacity };
+	bool input_drained = true;
+
+	worker_read_clock(worker);
+	admit_long_messages(worker);
+	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
+	     endpoint = endpoint->next_touched) {
+		delivery_settle(&endpoint->connection);
+		scheduler_enlist(endpoint);
+	}
+	transmit(worker);
+	review_touched(worker);
+	emit_events(worker, &sink);
+
+	for (struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		input_drained &= receive(worker, attachment, &sink);
+	run_timers(worker, input_drained);
+
+	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
+	     endpoint = endpoint->next_touched)
+		note_events(worker, endpoint);
+	emit_events(worker, &sink);
+	return sink.next - events;
+}
+
+/* Endpoints stay on the touched list, since only a poll may settle them. */
+void
+worker_progress(struct weft_worker *worker)
+{
+	struct event_sink no_room = { 0 };
+	uint64_t now_ns = worker_read_clock(worker);
+	bool input_drained = true;
+
+	admit_long_messages(worker);
+	for (struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next) {
+		struct link_queue *queue = attachment->queue;
+		struct link_datagram burst[LINK_BURST];
+
+		take_rest_of_burst(worker, attachment, &no_room);
+
+		unsigned count = queue->ops->receive(queue, LINK_BANK_PROGRESS, burst, now_ns);
+
+		demux_burst(worker, attachment, burst, count, now_ns, &no_room);
+		input_drained &= count < LINK_BURST;
+	}
+	run_timers(worker, input_drained);
+
+	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
+	     endpoint = endpoint->next_touched)
+		scheduler_enlist(endpoint);
+	transmit(worker);
+	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
+	     endpoint = endpoint->next_touched)
+		arm_timer(worker, endpoint);
+}
+
+uint64_t
+worker_deadline_ns(const struct weft_worker *worker)
+{
+	const struct transport *transport = &worker->transport;
+	const struct receive_flow *waiting = TAILQ_FIRST(&transport->room_queue);
+
+	if (worker->touched || !TAILQ_EMPTY(&worker->eventful) ||
+	    (waiting && budget_admits_long(&transport->budget, waiting->incoming.total_bytes)))
+		return 0;
+	for (const struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (attachment_has_input(attachment) || !scheduler_is_idle(attachment))
+			return 0;
+	return worker->wheel.next_ns;
+}

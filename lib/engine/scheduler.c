@@ -1,0 +1,135 @@
+#include "engine/scheduler.h"
+
+#include "transport/output.h"
+
+/* Packets in a flow's turn, when others wait behind it. */
+#define TURN_PACKETS 4
+
+/* After this many high packets a waiting low flow gets one turn: an eighth of a full link. */
+#define HIGH_RUN_PACKETS (7 * TURN_PACKETS)
+
+static void
+join(struct weft_endpoint *endpoint, enum line line)
+{
+	if (endpoint->in_line[line])
+		return;
+	endpoint->in_line[line] = true;
+	TAILQ_INSERT_TAIL(&endpoint->attachment->lines[line], endpoint, lines[line]);
+}
+
+static struct weft_endpoint *
+call_next(struct attachment *attachment, enum line line)
+{
+	struct weft_endpoint *endpoint = TAILQ_FIRST(&attachment->lines[line]);
+
+	TAILQ_REMOVE(&attachment->lines[line], endpoint, lines[line]);
+	endpoint->in_line[line] = false;
+	endpoint_touch(endpoint);
+	return endpoint;
+}
+
+void
+scheduler_enlist(struct weft_endpoint *endpoint)
+{
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (output_has_segments(&endpoint->connection, priority))
+			join(endpoint, priority);
+	if (output_has_control(&endpoint->connection))
+		join(endpoint, LINE_CONTROL);
+}
+
+static void
+send_segments(struct attachment *attachment)
+{
+	struct endpoint_list *lines = attachment->lines;
+	unsigned room;
+
+	while ((room = attachment_free_slots(attachment))) {
+		bool low_waits = !TAILQ_EMPTY(&lines[LINE_LOW]);
+		bool high_waits = !TAILQ_EMPTY(&lines[LINE_HIGH]);
+
+		if (!low_waits && !high_waits)
+			return;
+
+		bool high = high_waits && (!low_waits || attachment->high_run < HIGH_RUN_PACKETS);
+		enum weft_priority priority = high ? WEFT_HIGH : WEFT_LOW;
+		struct weft_endpoint *endpoint = call_next(attachment, (enum line)priority);
+
+		if (!TAILQ_EMPTY(&lines[LINE_LOW]) || !TAILQ_EMPTY(&lines[LINE_HIGH]))
+			room = MIN(room, TURN_PACKETS);
+
+		unsigned sent = output_segments(&endpoint->connection, priority,
+						attachment_next_slot(attachment), room);
+
+		attachment->filled_slots += sent;
+		attachment->high_run = high && low_waits ? attachment->high_run + sent : 0;
+		if (sent == room && output_has_segments(&endpoint->connection, priority))
+			join(endpoint, (enum line)priority);
+	}
+}
+
+/* False if the link filled up first. */
+static bool
+send_control(struct attachment *attachment, uint64_t now_ns)
+{
+	for (unsigned sent = 0; !TAILQ_EMPTY(&attachment->lines[LINE_CONTROL]);) {
+		if (attachment->filled_slots && !attachment_free_slots(attachment))
+			attachment_flush(attachment, now_ns);
+		if (!attachment_free_slots(attachment) || sent == 2 * LINK_BURST)
+			return false;
+
+		struct connection *connection = &call_next(attachment, LINE_CONTROL)->connection;
+
+		if (output_has_control(connection)) {
+			output_control(connection, attachment_next_slot(attachment));
+			attachment->filled_slots++;
+			sent++;
+		}
+	}
+	return true;
+}
+
+void
+scheduler_run(struct attachment *attachment, uint64_t now_ns)
+{
+	if (unlikely(attachment->queue->slot_count < LINK_BURST))
+		attachment_flush(attachment, now_ns);
+	if (scheduler_is_idle(attachment))
+		return;
+
+	/* Segments go first so that acknowledgements can ride on them, but not twice in a row. */
+	if (unlikely(attachment->control_overdue)) {
+		send_control(attachment, now_ns);
+		if (attachment->filled_slots)
+			attachment_flush(attachment, now_ns);
+	}
+	send_segments(attachment);
+	/* One acknowledgement at the end of a received burst does for all of it. */
+	attachment->control_overdue =
+		!attachment_has_input(attachment) && !send_control(attachment, now_ns);
+	if (attachment->filled_slots)
+		attachment_flush(attachment, now_ns);
+}
+
+void
+scheduler_reply(struct weft_worker *worker, const struct path *path,
+		const struct wire_header *header, const void *body, size_t body_bytes)
+{
+	struct attachment *attachment = path->attachment;
+
+	if (!attachment_free_slots(attachment)) {
+		transport_count(&worker->transport, DROP_REPLY);
+		return;
+	}
+
+	struct link_datagram *slot = attachment_next_slot(attachment);
+	uint8_t *at = wire_write_header(slot->data, header);
+
+	if (body_bytes)
+		at = mempcpy(at, body, body_bytes);
+	slot->peer = path->peer;
+	slot->local_port = path->local_port;
+	slot->length = wire_seal(slot->data, at);
+	slot->marks = LINK_MARK_HIGH_PRIORITY;
+	attachment->filled_slots++;
+}

@@ -1,0 +1,25 @@
+/* Whose packets go next on a link. */
+#ifndef ENGINE_SCHEDULER_H
+#define ENGINE_SCHEDULER_H
+
+#include "engine/endpoint.h"
+
+/* Puts the endpoint in the lines for which it has output. */
+void scheduler_enlist(struct weft_endpoint *endpoint);
+
+/* Transmits a burst of segments and the control packets that are due, as far as the link allows. */
+void scheduler_run(struct attachment *attachment, uint64_t now_ns);
+
+/* Answers a packet that has no endpoint to answer it. The caller flushes the attachment. */
+void scheduler_reply(struct weft_worker *worker, const struct path *path,
+		     const struct wire_header *header, const void *body, size_t body_bytes);
+
+static inline bool
+scheduler_is_idle(const struct attachment *attachment)
+{
+	return TAILQ_EMPTY(&attachment->lines[LINE_LOW]) &&
+	       TAILQ_EMPTY(&attachment->lines[LINE_HIGH]) &&
+	       TAILQ_EMPTY(&attachment->lines[LINE_CONTROL]);
+}
+
+#endif

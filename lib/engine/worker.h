@@ -1,0 +1,63 @@
+#ifndef ENGINE_WORKER_H
+#define ENGINE_WORKER_H
+
+#include "crypto/keyed_hash.h"
+#include "engine/attachment.h"
+#include "engine/directory.h"
+#include "engine/environment.h"
+#include "engine/wheel.h"
+#include "epstate/epstate.h"
+#include "transport/transport.h"
+
+/* The ways to find an endpoint by its addresses and one more number. */
+enum lookup {
+	BY_PEER_TOKEN,
+	BY_CHANNEL,
+	LOOKUPS,
+};
+
+struct weft_worker {
+	struct environment *environment;
+	struct attachment *attachments;
+	struct weft_endpoint *touched; /* changed since the last poll looked at them */
+	struct endpoint_list eventful; /* with events that have not found room yet */
+	unsigned timer_deferrals;
+	struct epstate table;
+	struct transport transport;
+	struct directory directories[LOOKUPS];
+	uint32_t directory_seed;
+	struct keyed_hash cookie_hash;
+	uint64_t cookie_time_mask;
+	struct wheel wheel;
+};
+
+static inline struct weft_worker *
+worker_of(struct transport *transport)
+{
+	return container_of(transport, struct weft_worker, transport);
+}
+
+static inline uint64_t
+worker_read_clock(struct weft_worker *worker)
+{
+	worker->transport.now_ns = worker->environment->now_ns(worker->environment);
+	return worker->transport.now_ns;
+}
+
+static inline uint32_t
+worker_random(struct weft_worker *worker)
+{
+	uint32_t value;
+
+	worker->environment->fill_random(worker->environment, &value, sizeof(value));
+	return value;
+}
+
+/* Frees every endpoint for the application, and polls until the last has stopped lingering. */
+void worker_wind_down(struct weft_worker *worker);
+
+/* weft_poll() and weft_progress(). */
+unsigned worker_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity);
+void worker_progress(struct weft_worker *worker);
+
+#endif

@@ -1,0 +1,218 @@
+#include "transport/acknowledge.h"
+
+/* What the segments that one acknowledgement settles add up to. */
+struct tally {
+	uint32_t echo;
+	uint32_t acked_bytes;
+	uint64_t echo_sent_ns; /* NEVER if the echoed transmission is not among them */
+};
+
+static uint32_t
+newly_consumed(const struct send_flow *flow, const struct wire_ack *ack)
+{
+	return ack->consumed - WIRE_ORIGIN - (uint32_t)flow->consumed;
+}
+
+/* The number of messages that lie wholly before a segment. */
+static uint64_t
+messages_before(const struct send_flow *flow, uint32_t sequence)
+{
+	return sequence == flow->flight.end ? flow->queue.unsent
+					    : flight_at(&flow->flight, sequence)->message;
+}
+
+bool
+acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ack)
+{
+	const struct flight *flight = &flow->flight;
+	uint32_t reach = 0;
+
+	if (ack->next - flight->oldest > flight_span(flight) || ack->range_count > WIRE_RANGES_MAX)
+		return false;
+	for (unsigned i = 0; i < ack->range_count; i++) {
+		struct window_range range = wire_read_range(ack, i);
+
+		if (range.start <= reach || range.end <= range.start)
+			return false;
+		reach = range.end;
+	}
+	if (reach > flight->end - ack->next ||
+	    ack->credit_limit - flow->credit_spent > WIRE_CREDIT_MAX)
+		return false;
+
+	/* CONFIRM counts everything as consumed, and so may run ahead of the peer's own count. */
+	uint32_t consumed = newly_consumed(flow, ack);
+
+	return (int32_t)consumed < 0 ||
+	       flow->consumed + consumed <= messages_before(flow, ack->next);
+}
+
+static void
+settle(struct flight *flight, uint32_t sequence, struct tally *tally)
+{
+	const struct segment *segment = flight_at(flight, sequence);
+
+	if (segment->state == SEGMENT_ACKED)
+		return;
+	/* The first transmission counts too, or a round trip beyond the probe time would never
+	 * show. */
+	if (segment->number == tally->echo)
+		tally->echo_sent_ns = segment->sent_ns;
+	else if (segment->first_number == tally->echo)
+		tally->echo_sent_ns = segment->first_sent_ns;
+	tally->acked_bytes += segment_weight(segment);
+	flight_move(flight, sequence, SEGMENT_ACKED);
+}
+
+static bool
+ranges_cover(const struct wire_ack *ack, uint32_t offset)
+{
+	unsigned low = 0;
+	unsigned high = ack->range_count;
+
+	while (low < high) {
+		unsigned middle = (low + high) / 2;
+		struct window_range range = wire_read_range(ack, middle);
+
+		if (offset < range.start)
+			high = middle;
+		else if (offset >= range.end)
+			low = middle + 1;
+		else
+			return true;
+	}
+	return false;
+}
+
+/* Walks the segments, not the ranges, which repeat all that earlier acknowledgements said. */
+static void
+settle_ranges(struct flight *flight, enum segment_state state, const struct wire_ack *ack,
+	      struct tally *tally)
+{
+	for (uint16_t name = flight->lists[state].first; name != FLIGHT_NONE;) {
+		const struct segment *segment = flight_at(flight, name);
+		uint32_t sequence = flight_sequence(flight, name);
+
+		if (state == SEGMENT_IN_FLIGHT && wrapped_before(ack->echo, segment->number))
+			break;
+		name = segment->next;
+		if (ranges_cover(ack, sequence - ack->next))
+			settle(flight, sequence, tally);
+	}
+}
+
+/* Judges overtaken segments among the first `known` from the oldest. */
+static void
+detect_loss(struct send_flow *flow, uint32_t known, uint64_t now_ns)
+{
+	struct flight *flight = &flow->flight;
+
+	flow->loss_deadline_ns = NEVER;
+	for (uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first; name != FLIGHT_NONE;) {
+		const struct segment *segment = flight_at(flight, name);
+		uint32_t sequence = flight_sequence(flight, name);
+
+		if (!wrapped_before(segment->number, flow->echo))
+			return;
+		name = segment->next;
+		if (sequence - flight->oldest >= known)
+			continue;
+
+		uint64_t deadline_ns = segment->sent_ns + loss_threshold_ns(&flow->loss);
+
+		if (deadline_ns > now_ns) {
+			/* The timer would judge the unknown ones too, so then the next
+			 * acknowledgement must. */
+			if (known == WINDOW_SPAN)
+				flow->loss_deadline_ns = deadline_ns;
+			return;
+		}
+		congestion_on_loss(&flow->congestion, segment_weight(segment));
+		flight_move(flight, sequence, SEGMENT_LOST);
+	}
+}
+
+void
+acknowledge_on_loss_deadline(struct send_flow *flow, uint64_t now_ns)
+{
+	detect_loss(flow, WINDOW_SPAN, now_ns);
+}
+
+static void
+take_counts(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack)
+{
+	uint32_t consumed = newly_consumed(flow, ack);
+
+	if ((int32_t)consumed > 0)
+		flow->consumed += consumed;
+	if (wrapped_before(flow->credit_limit, ack->credit_limit)) {
+		flow->credit_limit = ack->credit_limit;
+		connection->asks = 0;
+	}
+	if (unlikely(ack->duplicates != flow->loss.duplicates))
+		loss_on_duplicates(&flow->loss, ack->duplicates);
+}
+
+static void
+take_timing(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
+	    const struct tally *tally, uint64_t arrived_ns)
+{
+	struct congestion_signal signal = {
+		.echo = ack->echo,
+		.next_number = connection->next_number,
+		.round_trip_ns = UINT32_MAX,
+		.acked_bytes = tally->acked_bytes,
+		.packet_bytes = connection->packet_bytes,
+		.window_limit_bytes = connection->window_bytes,
+		.marks = ack->congested,
+	};
+
+	if (tally->echo_sent_ns <= arrived_ns) {
+		uint64_t round_trip_ns = arrived_ns - tally->echo_sent_ns;
+
+		loss_on_sample(&flow->loss, round_trip_ns);
+		if (ack->delay_ns < round_trip_ns)
+			signal.round_trip_ns = saturate32(round_trip_ns - ack->delay_ns);
+	}
+	congestion_on_ack(&flow->congestion, &signal);
+	flow->loss.probes = 0;
+	flow->probe_due = false;
+	flow->probe_from_ns = MAX(flow->probe_from_ns, arrived_ns);
+}
+
+void
+acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
+	    uint64_t arrived_ns)
+{
+	struct flight *flight = &flow->flight;
+	struct tally tally = { .echo = ack->echo, .echo_sent_ns = NEVER };
+
+	take_counts(connection, flow, ack);
+	if (!flight_span(flight))
+		return;
+	for (; flight->oldest != ack->next; flight->oldest++) {
+		settle(flight, flight->oldest, &tally);
+		flow->credit_acked += segment_charge(flight_at(flight, flight->oldest));
+	}
+	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack->next));
+	if (unlikely(ack->range_count)) {
+		settle_ranges(flight, SEGMENT_IN_FLIGHT, ack, &tally);
+		settle_ranges(flight, SEGMENT_LOST, ack, &tally);
+	}
+	if (tally.acked_bytes)
+		take_timing(connection, flow, ack, &tally, arrived_ns);
+
+	/* A peer never takes back an acknowledgement; if one does, the probes must not stop. */
+	if (unlikely(flight_span(flight) &&
+		     flight_at(flight, flight->oldest)->state == SEGMENT_ACKED))
+		flight_move(flight, flight->oldest, SEGMENT_LOST);
+	/* An echo from the future is one that an idle flow kept for half the number space. */
+	if (wrapped_before(ack->echo, connection->next_number)) {
+		bool truncated = ack->range_count == WIRE_RANGES_MAX;
+
+		flow->echo = ack->echo;
+		detect_loss(flow,
+			    truncated ? wire_read_range(ack, WIRE_RANGES_MAX - 1).end : WINDOW_SPAN,
+			    arrived_ns);
+	}
+}

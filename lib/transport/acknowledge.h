@@ -1,0 +1,17 @@
+/* What a sender does with an acknowledgement. */
+#ifndef TRANSPORT_ACKNOWLEDGE_H
+#define TRANSPORT_ACKNOWLEDGE_H
+
+#include "transport/connection.h"
+
+/* False if it speaks of data that was never sent, or breaks the format. */
+bool acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ack);
+
+/* For a plausible one, newer than the last. */
+void acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
+		 uint64_t arrived_ns);
+
+/* Runs when flow->loss_deadline_ns has come. */
+void acknowledge_on_loss_deadline(struct send_flow *flow, uint64_t now_ns);
+
+#endif

@@ -1,0 +1,207 @@
+/*
+ * One connection's state, and its life from first to last. Each step of the protocol has a file of
+ * its own. None of them calls the engine: after any call, the engine asks what the connection has
+ * to send (output.h), what it has to tell (events.h) and when it next needs the time (timers.h).
+ */
+#ifndef TRANSPORT_CONNECTION_H
+#define TRANSPORT_CONNECTION_H
+
+#include "link/address.h"
+#include "transport/congestion.h"
+#include "transport/credit.h"
+#include "transport/flight.h"
+#include "transport/held.h"
+#include "transport/loss.h"
+#include "transport/send_queue.h"
+
+#define PRIORITIES 2
+
+struct send_flow {
+	struct send_queue queue;
+	struct flight flight;
+	struct loss loss;
+	struct congestion congestion;
+	uint64_t consumed; /* by the peer's application */
+	uint64_t ack_number; /* of the packet whose acknowledgement was last used */
+	uint64_t probe_from_ns;
+	uint64_t loss_deadline_ns;
+	uint32_t echo;
+	uint32_t credit_limit;
+	uint32_t credit_spent;
+	uint32_t credit_acked;
+	uint32_t cut_bytes; /* of the first unsent message, already in segments */
+	uint16_t stride; /* of that message */
+	bool probe_due;
+	bool wants_writable;
+};
+
+enum long_state {
+	LONG_NONE,
+	LONG_ANNOUNCED, /* the application may still say where it goes */
+	LONG_WAITING, /* for room in the budget */
+	LONG_PLACING, /* fragments go straight into the buffer, and the backlog is empty */
+	LONG_PIECES,
+	LONG_COMPLETE,
+};
+
+/* The long message at the head of a flow. */
+struct long_message {
+	uint8_t *buffer;
+	uint32_t total_bytes;
+	uint32_t passed_bytes; /* in order */
+	uint32_t first_sequence;
+	uint16_t stride;
+	uint8_t state;
+	bool in_pieces : 1;
+	bool own_buffer : 1; /* the data of a struct held */
+};
+
+struct receive_flow {
+	struct window window;
+	struct credit credit;
+	struct held_list backlog; /* in order, and not yet delivered */
+	struct held_list retained; /* by message number */
+	struct held *lent; /* delivered by the last poll; chained through link.tqe_next */
+	const uint8_t *long_delivered; /* likewise, if a long message was */
+	struct long_message incoming;
+	TAILQ_ENTRY(receive_flow) room_link;
+	uint64_t delivered; /* messages */
+	uint64_t echo_ns;
+	uint32_t settled; /* the low half of `delivered` when the last poll began */
+	uint32_t echo;
+	uint16_t congested;
+	uint8_t duplicates;
+	uint8_t priority;
+	bool paused;
+	bool long_delivered_is_own;
+};
+
+enum connection_state {
+	CONNECTION_IDLE,
+	CONNECTION_CONNECTING,
+	CONNECTION_CONNECT_ACK,
+	CONNECTION_CONNECTED,
+	CONNECTION_CLOSED,
+	CONNECTION_FAILED,
+};
+
+/* Control output that is due. The first three are the wire's flags for it. */
+#define DUE_ACK(priority) WIRE_FLAG_ACK(priority)
+#define DUE_ACKS (DUE_ACK(WEFT_LOW) | DUE_ACK(WEFT_HIGH))
+#define DUE_ASK WIRE_FLAG_ASK
+#define DUE_CONTROL 0x80 /* whichever packet the state calls for */
+
+/* Events that are owed. */
+#define OWED_OPENED 0x01
+#define OWED_END 0x02
+#define OWED_CONFIRMED 0x04
+#define OWED_LAST 0x08
+/* No event: after ACCEPTED the application has until the next poll to set the context. */
+#define OWED_RESPITE 0x10
+#define OWED_FIRST (OWED_OPENED | OWED_RESPITE)
+
+struct connection {
+	struct transport *transport;
+	void *context;
+	struct link_address peer;
+	uint16_t local_port;
+	uint16_t packet_bytes;
+	uint8_t state;
+	uint8_t due;
+	uint32_t index;
+	uint32_t token;
+	uint32_t peer_index;
+	uint32_t peer_token;
+	uint64_t next_number;
+	uint64_t highest_number; /* of the peer's */
+	uint64_t heard_ns; /* or when connecting or lingering began */
+	uint64_t asked_ns;
+	uint64_t active_ns; /* when a segment last came or went */
+	uint64_t arena_share_bytes;
+	uint32_t timeout_ms;
+	uint32_t message_limit_bytes;
+	uint32_t window_bytes;
+	uint32_t queue_bytes;
+	uint32_t channel;
+	uint8_t asks; /* without the answer that was wanted */
+	uint8_t owed;
+	uint8_t closing_said;
+	uint8_t closing_heard;
+	bool passive : 1; /* a listener made it */
+	bool closed : 1; /* by the application */
+	bool abandoned : 1; /* nobody holds it */
+	bool lingering : 1;
+	bool owns_reason : 1;
+	uint8_t wire_reason;
+	int16_t error;
+	union {
+		uint8_t cookie[WIRE_COOKIE_BYTES]; /* while connecting */
+		const char *reason; /* once failed */
+	};
+	struct send_flow send[PRIORITIES];
+	struct receive_flow receive[PRIORITIES];
+};
+
+/* The options are complete. The engine sets the addresses, index and token. */
+void connection_init(struct connection *connection, struct transport *transport,
+		     const struct weft_endpoint_options *options, uint16_t packet_bytes);
+void connection_configure(struct connection *connection,
+			  const struct weft_endpoint_options *options);
+
+/* The application lets go: resets it if it is open, and drops every event and borrowed buffer. */
+void connection_abandon(struct connection *connection);
+
+/* After connection_abandon(). */
+void connection_destroy(struct connection *connection);
+
+/* Fails for a cause on this side, and tells the peer. `text` is the application's, or NULL. */
+void connection_reset(struct connection *connection, enum wire_reason reason, const char *text);
+
+/* Fails because the peer said so, in a RESET or REFUSE. */
+void connection_fail_by_peer(struct connection *connection, const struct wire_packet *packet);
+
+/* The peer answered UNKNOWN. */
+void connection_forgotten(struct connection *connection);
+
+/* Gives back the rings of flows that are empty. */
+void connection_trim(struct connection *connection);
+
+void connection_describe(const struct connection *connection, struct weft_endpoint_info *info);
+
+static inline uint64_t
+connection_timeout_ns(const struct connection *connection)
+{
+	return connection->timeout_ms * MS_NS;
+}
+
+static inline bool
+connection_has_ended(const struct connection *connection)
+{
+	return connection->state >= CONNECTION_CLOSED;
+}
+
+/* Ended, and with nothing more to say: to the peer it no longer exists. */
+static inline bool
+connection_is_gone(const struct connection *connection)
+{
+	return connection_has_ended(connection) && !connection->lingering && !connection->due;
+}
+
+/* Sends the state's control packet now, and repeats it from the shortest wait. */
+static inline void
+connection_start_asking(struct connection *connection)
+{
+	connection->due |= DUE_CONTROL | DUE_ASK;
+	connection->asked_ns = connection->transport->now_ns;
+	connection->asks = 0;
+}
+
+static inline void
+connection_start_lingering(struct connection *connection)
+{
+	connection->lingering = true;
+	connection->heard_ns = connection->transport->now_ns;
+	connection_start_asking(connection);
+}
+
+#endif

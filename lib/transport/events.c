@@ -1,0 +1,144 @@
+#include "transport/events.h"
+
+#include "transport/delivery.h"
+#include "transport/send.h"
+
+/* Where the messages end whose fate is known. */
+static uint64_t
+decided(const struct connection *connection, const struct send_queue *queue)
+{
+	return connection->state == CONNECTION_FAILED ? queue->accepted : queue->received;
+}
+
+static bool
+flow_has_events(const struct connection *connection, unsigned priority)
+{
+	const struct send_flow *send = &connection->send[priority];
+
+	return (send->queue.notifications &&
+		send->queue.reported != decided(connection, &send->queue)) ||
+	       send_owes_writable(connection, send) ||
+	       delivery_is_due(&connection->receive[priority]);
+}
+
+/* The owed event that may go next, once the flows have none: its bit, or 0. */
+static uint8_t
+next_owed(const struct connection *connection)
+{
+	const struct receive_flow *low = &connection->receive[WEFT_LOW];
+	const struct receive_flow *high = &connection->receive[WEFT_HIGH];
+
+	if (connection->owed & OWED_CONFIRMED)
+		return OWED_CONFIRMED;
+	if (connection->owed & OWED_END)
+		return delivery_is_empty(low) && delivery_is_empty(high) ? OWED_END : 0;
+	if (delivery_resumes_next_poll(low) || delivery_resumes_next_poll(high))
+		return 0;
+	return connection->owed & OWED_LAST;
+}
+
+bool
+events_are_due(const struct connection *connection)
+{
+	if (unlikely(connection->owed & OWED_FIRST))
+		return connection->owed & OWED_OPENED;
+	return flow_has_events(connection, WEFT_LOW) || flow_has_events(connection, WEFT_HIGH) ||
+	       (unlikely(connection->owed) && next_owed(connection));
+}
+
+static void
+emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink)
+{
+	struct send_queue *queue = &connection->send[priority].queue;
+	const struct weft_event sent = event_about(connection, WEFT_EVENT_SENT, priority);
+	uint64_t end = decided(connection, queue);
+	uint64_t number = queue->reported;
+	struct weft_event *event = sink->next;
+
+	for (; number != end && event != sink->end; number++) {
+		const struct queued_message *message = send_queue_at(queue, number);
+
+		if (!(message->flags & WEFT_NOTIFY))
+			continue;
+		*event = sent;
+		event->context = message->context;
+		event->number = number;
+		event->total = message->length;
+		if (unlikely(number >= queue->received))
+			event->status = connection->error;
+		event++;
+	}
+	queue->notifications -= event - sink->next;
+	queue->reported = queue->notifications ? number : end;
+	sink->next = event;
+}
+
+static void
+emit_flow(struct connection *connection, unsigned priority, struct event_sink *sink)
+{
+	struct send_flow *send = &connection->send[priority];
+
+	if (send->queue.notifications)
+		emit_sent(connection, priority, sink);
+	if (send_owes_writable(connection, send) && event_room(sink)) {
+		send->wants_writable = false;
+		*sink->next++ = event_about(connection, WEFT_EVENT_WRITABLE, priority);
+	}
+	if (delivery_is_due(&connection->receive[priority]))
+		delivery_run(connection, &connection->receive[priority], sink);
+}
+
+static struct weft_event
+last_event(struct connection *connection)
+{
+	if (connection->state == CONNECTION_CLOSED)
+		return event_about(connection, WEFT_EVENT_CLOSED, WEFT_LOW);
+
+	struct weft_event event = event_about(connection, WEFT_EVENT_FAILED, WEFT_LOW);
+
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		delivery_stop(connection, &connection->receive[priority]);
+	event.status = connection->error;
+	event.data = connection->reason;
+	event.length = strlen(connection->reason);
+	return event;
+}
+
+static void
+emit_owed(struct connection *connection, struct event_sink *sink)
+{
+	uint8_t bit;
+
+	/* Delivery can itself fail the connection, and so decide more sends. */
+	while (event_room(sink) && !flow_has_events(connection, WEFT_LOW) &&
+	       !flow_has_events(connection, WEFT_HIGH) && (bit = next_owed(connection))) {
+		connection->owed &= ~bit;
+		if (bit == OWED_LAST)
+			*sink->next++ = last_event(connection);
+		else
+			*sink->next++ = event_about(
+				connection, bit == OWED_END ? WEFT_EVENT_END : WEFT_EVENT_CONFIRMED,
+				WEFT_LOW);
+	}
+}
+
+void
+events_emit(struct connection *connection, struct event_sink *sink)
+{
+	if (unlikely(connection->owed & OWED_OPENED)) {
+		if (!event_room(sink))
+			return;
+		connection->owed &= ~OWED_OPENED;
+		*sink->next++ = event_about(
+			connection,
+			connection->passive ? WEFT_EVENT_ACCEPTED : WEFT_EVENT_CONNECTED, WEFT_LOW);
+		if (connection->passive)
+			connection->owed |= OWED_RESPITE;
+	}
+	if (unlikely(connection->owed & OWED_RESPITE))
+		return;
+	emit_flow(connection, WEFT_HIGH, sink);
+	emit_flow(connection, WEFT_LOW, sink);
+	if (unlikely(connection->owed))
+		emit_owed(connection, sink);
+}

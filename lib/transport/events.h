@@ -1,0 +1,38 @@
+/* Telling the application. Events are made when there is room for them, so none is ever queued. */
+#ifndef TRANSPORT_EVENTS_H
+#define TRANSPORT_EVENTS_H
+
+#include "transport/connection.h"
+
+/* The caller's array. A progress-only call has an empty one. */
+struct event_sink {
+	struct weft_event *next;
+	struct weft_event *end;
+	uint32_t capacity;
+	bool patient; /* a packet that this poll cannot deliver may wait for the next */
+};
+
+static inline uint32_t
+event_room(const struct event_sink *sink)
+{
+	return sink->end - sink->next;
+}
+
+/* The engine's endpoint starts with its connection. */
+static inline struct weft_event
+event_about(struct connection *connection, enum weft_event_type type, unsigned priority)
+{
+	return (struct weft_event){
+		.endpoint = (struct weft_endpoint *)connection,
+		.context = connection->context,
+		.type = type,
+		.priority = priority,
+	};
+}
+
+bool events_are_due(const struct connection *connection);
+
+/* Emits what is due, as far as there is room. */
+void events_emit(struct connection *connection, struct event_sink *sink);
+
+#endif

@@ -1,0 +1,137 @@
+/* How a connection fails, and the words for why. */
+#include <errno.h>
+
+#include "transport/connection.h"
+
+/* `ours` is for a cause found on this side, and `theirs` for one that the peer reports. */
+static const struct {
+	int error;
+	const char *ours;
+	const char *theirs;
+} reasons[] = {
+	[0] = { 0, NULL, "the peer gave a reason that this release does not know" },
+	[WIRE_REASON_APPLICATION] = { -ECONNABORTED, "reset by the application",
+				      "the peer reset the connection" },
+	[WIRE_REASON_ABANDONED] = { -ECONNABORTED, "the endpoint was freed",
+				    "the peer freed its endpoint without closing it" },
+	[WIRE_REASON_SILENCE] = { -ETIMEDOUT, "timed out: the peer has stopped answering",
+				  "the peer timed out waiting to hear from this side" },
+	[WIRE_REASON_PROTOCOL] = { -EPROTO, "the peer broke the protocol",
+				   "the peer says that this side broke the protocol" },
+	[WIRE_REASON_MEMORY] = { -ENOMEM, "out of memory", "the peer is out of memory" },
+	[WIRE_REASON_MESSAGE_LIMIT] = { -EMSGSIZE,
+					"a queued message is longer than the peer's message limit",
+					"the peer had a message longer than this side's limit" },
+	[WIRE_REASON_NO_LISTENER] = { -ECONNREFUSED, "the listener has stopped",
+				      "refused: nothing listens on the peer's port" },
+	[WIRE_REASON_ENDPOINT_LIMIT] = { 0, NULL, "refused: the peer is at its endpoint limit" },
+	[WIRE_REASON_VERSION] = { -ECONNREFUSED, "the peer speaks another protocol version",
+				  "refused: the peer speaks another protocol version" },
+	[WIRE_REASON_FEATURES] = { -ECONNREFUSED,
+				   "the peer requires a feature that this side lacks",
+				   "refused: the peer lacks a required feature" },
+	[WIRE_REASON_PARAMETERS] = { -ECONNREFUSED, "the peer's parameters are out of range",
+				     "refused: the peer finds a parameter out of range" },
+};
+
+static void
+fail(struct connection *connection, int error, const char *reason)
+{
+	struct transport *transport = connection->transport;
+
+	if (connection->passive && connection->state == CONNECTION_CONNECT_ACK) {
+		connection->abandoned = true;
+	} else {
+		transport_count(transport, COUNT_ENDPOINTS_FAILED);
+		connection->owed = (connection->owed & ~OWED_END) | OWED_LAST;
+	}
+	connection->state = CONNECTION_FAILED;
+	connection->error = (int16_t)error;
+	connection->reason = reason;
+	connection->due = 0;
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		struct send_flow *send = &connection->send[priority];
+
+		send_queue_abandon(&send->queue, transport);
+		flight_release(&send->flight, &transport->pool);
+		send->wants_writable = false;
+	}
+}
+
+/* Replaces the reason with `prefix` and `text`. Without the memory, the general words stay. */
+static void
+explain(struct connection *connection, const char *prefix, const char *text, size_t length)
+{
+	if (length > WEFT_REASON_MAX) {
+		length = WEFT_REASON_MAX;
+		/* Cut between UTF-8 characters. */
+		while (length && (text[length] & 0xc0) == 0x80)
+			length--;
+	}
+	if (!length)
+		return;
+
+	char *reason = pool_allocate(&connection->transport->pool, strlen(prefix) + length + 1);
+
+	if (!reason)
+		return;
+
+	char *at = stpcpy(reason, prefix);
+
+	/* It ends up in logs and on terminals, so it must stay one line of text. */
+	for (size_t i = 0; i < length; i++)
+		*at++ = (char)((uint8_t)text[i] < ' ' || text[i] == 0x7f ? ' ' : text[i]);
+	*at = '\0';
+	connection->reason = reason;
+	connection->owns_reason = true;
+}
+
+void
+connection_reset(struct connection *connection, enum wire_reason reason, const char *text)
+{
+	enum connection_state state = connection->state;
+
+	if (connection_has_ended(connection))
+		return;
+	fail(connection, reasons[reason].error, reasons[reason].ours);
+	connection->wire_reason = reason;
+	if (text)
+		explain(connection, "", text, strnlen(text, WEFT_REASON_MAX + 1));
+
+	if (reason != WIRE_REASON_SILENCE) {
+		if (state >= CONNECTION_CONNECT_ACK)
+			connection_start_lingering(connection);
+	} else if (state == CONNECTION_CONNECTED) {
+		connection->due = DUE_CONTROL;
+	} else {
+		connection->reason = "timed out: the peer did not answer the connect";
+	}
+}
+
+void
+connection_fail_by_peer(struct connection *connection, const struct wire_packet *packet)
+{
+	uint32_t reason = packet->header.sequence < RTE_DIM(reasons) ? packet->header.sequence : 0;
+
+	connection->lingering = false;
+	connection->due = 0;
+	if (connection_has_ended(connection))
+		return;
+	if (packet->header.type == WIRE_REFUSE || reason == WIRE_REASON_NO_LISTENER) {
+		fail(connection, -ECONNREFUSED, reasons[reason].theirs);
+		return;
+	}
+	fail(connection, -ECONNRESET, reasons[reason].theirs);
+	explain(connection, "the peer reset the connection: ", (const char *)packet->body,
+		packet->body_bytes);
+}
+
+void
+connection_forgotten(struct connection *connection)
+{
+	connection->lingering = false;
+	connection->due = 0;
+	if (!connection_has_ended(connection))
+		fail(connection, -ECONNRESET,
+		     "the peer no longer knows this connection: it has restarted or given up");
+}

@@ -1,0 +1,137 @@
+#include "transport/input.h"
+
+#include "transport/acknowledge.h"
+#include "transport/closing.h"
+#include "transport/handshake.h"
+#include "transport/receive.h"
+
+static enum input_result
+drop(struct connection *connection, enum worker_counter reason)
+{
+	transport_count(connection->transport, reason);
+	return INPUT_DONE;
+}
+
+static uint64_t
+full_number(const struct connection *connection, uint32_t number)
+{
+	return connection->highest_number +
+	       (int32_t)(number - (uint32_t)connection->highest_number);
+}
+
+/*
+ * The steps that every packet of an open connection shares. False, changing nothing, if one of its
+ * acknowledgements cannot be true.
+ */
+static bool
+hear(struct connection *connection, const struct wire_packet *packet, uint64_t arrived_ns)
+{
+	uint64_t number = full_number(connection, packet->header.number);
+	struct wire_ack acks[PRIORITIES];
+	bool fresh[PRIORITIES];
+
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		const struct send_flow *flow = &connection->send[priority];
+
+		fresh[priority] = packet->acks[priority] && number > flow->ack_number;
+		if (!fresh[priority])
+			continue;
+		acks[priority] = wire_read_ack(packet->acks[priority]);
+		if (unlikely(!acknowledge_is_plausible(flow, &acks[priority])))
+			return false;
+	}
+	if (unlikely(connection->state == CONNECTION_CONNECT_ACK)) {
+		handshake_complete(connection);
+		if (connection_has_ended(connection))
+			return true;
+	}
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		if (!fresh[priority])
+			continue;
+		connection->send[priority].ack_number = number;
+		acknowledge(connection, &connection->send[priority], &acks[priority], arrived_ns);
+	}
+	connection->highest_number = MAX(connection->highest_number, number);
+	connection->heard_ns = connection->transport->now_ns;
+	if (unlikely(packet->header.flags & WIRE_FLAG_ASK))
+		connection->due |= DUE_CONTROL | DUE_ACKS;
+	if (unlikely(connection->closed))
+		closing_advance(connection);
+	return true;
+}
+
+static enum input_result
+input_segment(struct connection *connection, const struct wire_packet *packet, bool congested,
+	      uint64_t arrived_ns, struct event_sink *sink)
+{
+	struct receive_plan plan;
+
+	receive_plan(connection, packet, sink, &plan);
+	if (plan.route == RECEIVE_LATER)
+		return INPUT_LATER;
+
+	bool intact =
+		plan.destination ? wire_verify_into(packet, plan.destination) : wire_verify(packet);
+
+	if (unlikely(!intact || !hear(connection, packet, arrived_ns) ||
+		     connection_has_ended(connection))) {
+		receive_cancel(connection, &plan);
+		if (!intact)
+			return drop(connection, DROP_CORRUPT);
+		return drop(connection,
+			    connection_has_ended(connection) ? DROP_UNEXPECTED : DROP_BAD_ACK);
+	}
+	plan.flow->congested += congested;
+	receive_commit(connection, packet, &plan, sink, arrived_ns);
+	return INPUT_DONE;
+}
+
+static enum input_result
+input_status(struct connection *connection, const struct wire_packet *packet, uint64_t arrived_ns)
+{
+	if (!closing_bits_are_plausible(connection, packet->header.detail) ||
+	    !hear(connection, packet, arrived_ns))
+		return drop(connection, DROP_BAD_ACK);
+	if (packet->header.detail && connection->state != CONNECTION_FAILED)
+		closing_on_bits(connection, packet->header.detail);
+	return INPUT_DONE;
+}
+
+static enum input_result
+input_reset(struct connection *connection, const struct wire_packet *packet, uint64_t arrived_ns)
+{
+	/* Its counts and closing bits are the peer's last word. */
+	if (connection->state == CONNECTION_CONNECTED)
+		input_status(connection, packet, arrived_ns);
+	connection_fail_by_peer(connection, packet);
+	return INPUT_ANSWER_UNKNOWN;
+}
+
+enum input_result
+input_packet(struct connection *connection, const struct wire_packet *packet, bool congested,
+	     uint64_t arrived_ns, struct event_sink *sink)
+{
+	uint8_t type = packet->header.type;
+	bool well_formed = wire_is_well_formed(&packet->header);
+	bool open = connection->state == CONNECTION_CONNECTED ||
+		    connection->state == CONNECTION_CONNECT_ACK;
+
+	if (likely(wire_is_segment(type) && well_formed && open))
+		return input_segment(connection, packet, congested, arrived_ns, sink);
+	if (!wire_verify(packet))
+		return drop(connection, DROP_CORRUPT);
+	if (!well_formed)
+		return drop(connection, DROP_MALFORMED);
+	if (type >= WIRE_CONNECT) {
+		handshake_on_answer(connection, packet);
+		return INPUT_DONE;
+	}
+	if (type == WIRE_RESET && connection->state != CONNECTION_IDLE)
+		return input_reset(connection, packet, arrived_ns);
+	if (type == WIRE_STATUS && (open || connection->state == CONNECTION_CLOSED))
+		return input_status(connection, packet, arrived_ns);
+	/* The peer has not heard the reset. */
+	if (connection->state == CONNECTION_FAILED)
+		connection->due |= DUE_CONTROL;
+	return drop(connection, DROP_UNEXPECTED);
+}

@@ -1,0 +1,17 @@
+/* A packet whose index, token and addresses name this connection, not yet verified. */
+#ifndef TRANSPORT_INPUT_H
+#define TRANSPORT_INPUT_H
+
+#include "transport/events.h"
+
+enum input_result {
+	INPUT_DONE,
+	INPUT_LATER, /* untouched: offer it again in the next poll */
+	INPUT_ANSWER_UNKNOWN,
+};
+
+/* `congested` is its ECN mark. */
+enum input_result input_packet(struct connection *connection, const struct wire_packet *packet,
+			       bool congested, uint64_t arrived_ns, struct event_sink *sink);
+
+#endif

@@ -1,0 +1,145 @@
+#include "transport/long_message.h"
+
+#include <errno.h>
+
+#include "transport/delivery.h"
+
+struct held long_message_placed;
+
+bool
+long_message_begin(const struct connection *connection, struct receive_flow *flow,
+		   const struct held *segment)
+{
+	if (segment->type != WIRE_FIRST || segment->bytes < WIRE_STRIDE_MIN)
+		return false;
+
+	uint32_t total_bytes = load32(segment->data);
+
+	if (total_bytes <= segment->bytes - WIRE_TOTAL_BYTES ||
+	    total_bytes > connection->message_limit_bytes)
+		return false;
+	flow->incoming = (struct long_message){
+		.total_bytes = total_bytes,
+		.first_sequence = segment->number,
+		.stride = segment->bytes,
+		.state = LONG_ANNOUNCED,
+	};
+	return true;
+}
+
+int
+long_message_answer(struct receive_flow *flow, void *buffer)
+{
+	if (flow->incoming.state != LONG_ANNOUNCED)
+		return -EINVAL;
+	flow->incoming.buffer = buffer;
+	flow->incoming.in_pieces = !buffer;
+	return 0;
+}
+
+const uint8_t *
+long_message_fragment(const struct long_message *incoming, const struct held *segment)
+{
+	if (!incoming->passed_bytes)
+		return segment->data + WIRE_TOTAL_BYTES;
+	if (segment->type != WIRE_MORE ||
+	    segment->bytes != long_message_bytes_at(incoming, incoming->passed_bytes))
+		return NULL;
+	return segment->data;
+}
+
+void
+long_message_place_backlog(struct connection *connection, struct receive_flow *flow)
+{
+	struct long_message *incoming = &flow->incoming;
+	struct held *segment;
+
+	while (incoming->state == LONG_PLACING && (segment = TAILQ_FIRST(&flow->backlog))) {
+		const uint8_t *data = long_message_fragment(incoming, segment);
+
+		if (!data) {
+			delivery_reject(connection);
+			return;
+		}
+
+		uint32_t bytes = segment->data + segment->bytes - data;
+
+		memcpy(incoming->buffer + incoming->passed_bytes, data, bytes);
+		incoming->passed_bytes += bytes;
+		if (incoming->passed_bytes == incoming->total_bytes)
+			incoming->state = LONG_COMPLETE;
+		flow->credit.drained += segment->charge;
+		TAILQ_REMOVE(&flow->backlog, segment, link);
+		held_destroy(connection->transport, segment);
+	}
+}
+
+static void
+start_placing(struct connection *connection, struct receive_flow *flow)
+{
+	flow->incoming.state = LONG_PLACING;
+	long_message_place_backlog(connection, flow);
+}
+
+static void
+start_in_own_buffer(struct connection *connection, struct receive_flow *flow)
+{
+	struct long_message *incoming = &flow->incoming;
+	struct held *held = held_create(connection->transport, incoming->total_bytes,
+					incoming->total_bytes, true);
+
+	if (!held) {
+		connection_reset(connection, WIRE_REASON_MEMORY, NULL);
+		incoming->state = LONG_NONE;
+		delivery_stop(connection, flow);
+		return;
+	}
+	incoming->buffer = held->data;
+	incoming->own_buffer = true;
+	start_placing(connection, flow);
+}
+
+void
+long_message_proceed(struct connection *connection, struct receive_flow *flow)
+{
+	struct transport *transport = connection->transport;
+	struct long_message *incoming = &flow->incoming;
+
+	if (incoming->in_pieces) {
+		incoming->state = LONG_PIECES;
+	} else if (incoming->buffer) {
+		start_placing(connection, flow);
+	} else if (TAILQ_EMPTY(&transport->room_queue) &&
+		   budget_admits_long(&transport->budget, incoming->total_bytes)) {
+		start_in_own_buffer(connection, flow);
+	} else {
+		incoming->state = LONG_WAITING;
+		TAILQ_INSERT_TAIL(&transport->room_queue, flow, room_link);
+	}
+}
+
+struct connection *
+long_message_admit(struct transport *transport)
+{
+	struct receive_flow *flow = TAILQ_FIRST(&transport->room_queue);
+
+	if (!flow || !budget_admits_long(&transport->budget, flow->incoming.total_bytes))
+		return NULL;
+
+	struct connection *connection =
+		container_of(flow - flow->priority, struct connection, receive[0]);
+
+	TAILQ_REMOVE(&transport->room_queue, flow, room_link);
+	start_in_own_buffer(connection, flow);
+	return connection;
+}
+
+void
+long_message_cancel(struct connection *connection, struct receive_flow *flow)
+{
+	if (flow->incoming.state == LONG_WAITING)
+		TAILQ_REMOVE(&connection->transport->room_queue, flow, room_link);
+	if (flow->incoming.own_buffer)
+		held_destroy(connection->transport, held_of(flow->incoming.buffer));
+	flow->incoming = (struct long_message){ .state = LONG_NONE };
+}

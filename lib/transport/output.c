@@ -1,0 +1,255 @@
+#include "transport/output.h"
+
+#include "checksum/crc32c.h"
+#include "transport/delivery.h"
+#include "transport/handshake.h"
+
+/* Shorter messages are copied plainly, and then summed together in one run. */
+#define FUSED_COPY_MIN_BYTES 256
+
+static void
+address(const struct connection *connection, struct link_datagram *slot, uint16_t length,
+	enum weft_priority priority)
+{
+	slot->peer = connection->peer;
+	slot->local_port = connection->local_port;
+	slot->length = length;
+	slot->marks = priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0;
+}
+
+static uint8_t *
+write_header(struct connection *connection, uint8_t *at, struct wire_header header)
+{
+	header.index = connection->peer_index;
+	header.token = connection->peer_token;
+	header.number = connection->next_number++;
+	return wire_write_header(at, &header);
+}
+
+static uint8_t *
+write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
+{
+	struct transport *transport = connection->transport;
+	struct window_range ranges[WIRE_RANGES_MAX];
+	unsigned range_count = 0;
+
+	if (unlikely(flow->window.held) && connection->state == CONNECTION_CONNECTED)
+		range_count = window_ranges(&flow->window, ranges, WIRE_RANGES_MAX);
+	if (credit_is_low(&flow->credit))
+		credit_top_up(&flow->credit, &transport->budget);
+
+	const struct wire_ack ack = {
+		.next = flow->window.next,
+		.credit_limit = flow->credit.limit,
+		.consumed = WIRE_ORIGIN + delivery_consumed(flow),
+		.echo = flow->echo,
+		.delay_ns = saturate32(transport->now_ns - flow->echo_ns),
+		.congested = flow->congested,
+		.duplicates = flow->duplicates,
+		.range_count = range_count,
+	};
+
+	at = wire_write_ack(at, &ack);
+	for (unsigned i = 0; i < range_count; i++)
+		at = wire_write_range(at, ranges[i]);
+	return at;
+}
+
+static uint8_t *
+write_acks(struct connection *connection, uint8_t flags, uint8_t *at)
+{
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (flags & WIRE_FLAG_ACK(priority))
+			at = write_ack(connection, &connection->receive[priority], at);
+	connection->due &= ~(flags & DUE_ACKS);
+	return at;
+}
+
+/* The flags of the due acknowledgements that are sure to fit in so many bytes. */
+static uint8_t
+acks_that_fit(const struct connection *connection, uint32_t room_bytes)
+{
+	uint8_t flags = 0;
+
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		uint32_t ranges = MIN(connection->receive[priority].window.held, WIRE_RANGES_MAX);
+		uint32_t bytes = WIRE_ACK_BYTES + ranges * WIRE_RANGE_BYTES;
+
+		if ((connection->due & DUE_ACK(priority)) && bytes <= room_bytes) {
+			flags |= WIRE_FLAG_ACK(priority);
+			room_bytes -= bytes;
+		}
+	}
+	return flags;
+}
+
+/* Each writes the body at `at`, and returns the running CRC of the packet that starts at `start`.
+ */
+
+static uint32_t
+write_whole(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
+	    uint8_t *at)
+{
+	uint64_t end = segment->message + segment->messages;
+	uint32_t crc = CRC32C_INITIAL;
+	uint8_t *unsummed = start;
+
+	for (uint64_t number = segment->message; number != end; number++) {
+		const struct queued_message *message = send_queue_at(queue, number);
+		uint32_t length = message->length;
+
+		store16(at, length);
+		at += WIRE_LENGTH_BYTES;
+		if (length >= FUSED_COPY_MIN_BYTES || unlikely(message->part_count)) {
+			crc = send_queue_copy(message, 0, length, at,
+					      crc32c(crc, unsummed, at - unsummed));
+			unsummed = at + length;
+		} else if (length) {
+			memcpy(at, message->data, length);
+		}
+		at += length;
+	}
+	return at == unsummed ? crc : crc32c(crc, unsummed, at - unsummed);
+}
+
+static uint32_t
+write_fragment(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
+	       uint8_t *at)
+{
+	const struct queued_message *message = send_queue_at(queue, segment->message);
+	uint32_t bytes = segment->body_bytes;
+
+	if (segment->type == WIRE_FIRST) {
+		store32(at, message->length);
+		at += WIRE_TOTAL_BYTES;
+		bytes -= WIRE_TOTAL_BYTES;
+	}
+	return send_queue_copy(message, segment->offset, bytes, at,
+			       crc32c(CRC32C_INITIAL, start, at - start));
+}
+
+static uint16_t
+write_segment(struct connection *connection, const struct send_flow *flow, uint32_t sequence,
+	      uint8_t flags, uint8_t *start)
+{
+	const struct segment *segment = flight_at(&flow->flight, sequence);
+
+	if (connection->due & DUE_ACKS)
+		flags |= acks_that_fit(connection,
+				       send_body_limit(connection) - segment->body_bytes);
+
+	uint8_t *at = write_header(connection, start,
+				   (struct wire_header){ .type = segment->type,
+							 .flags = flags,
+							 .detail = segment->messages,
+							 .sequence = sequence });
+
+	if (flags & DUE_ACKS)
+		at = write_acks(connection, flags, at);
+
+	uint32_t crc = segment->type == WIRE_WHOLE
+			       ? write_whole(&flow->queue, segment, start, at)
+			       : write_fragment(&flow->queue, segment, start, at);
+
+	at += segment->body_bytes;
+	store32(at, ~crc);
+	return at + WIRE_TRAILER_BYTES - start;
+}
+
+/* Chooses what the flow sends next: a probe, then repairs, then new data. False on failure. */
+static bool
+choose_segment(struct connection *connection, struct send_flow *flow, uint32_t *sequence,
+	       uint8_t *flags)
+{
+	struct transport *transport = connection->transport;
+	struct flight *flight = &flow->flight;
+
+	if (unlikely(flow->probe_due)) {
+		/* The oldest is the one that a receiver short of memory can always take. */
+		*sequence = flight->oldest;
+		flow->probe_due = false;
+		transport_count(transport, COUNT_RETRANSMISSIONS);
+		transport_count(transport, COUNT_TAIL_PROBES);
+	} else if (unlikely(flight_has(flight, SEGMENT_LOST))) {
+		*sequence = flight_sequence(flight, flight->lists[SEGMENT_LOST].first);
+		loss_on_repair(&flow->loss);
+		transport_count(transport, COUNT_RETRANSMISSIONS);
+	} else {
+		if (unlikely(send_cut(connection, flow)))
+			return false;
+		*sequence = flight->end - 1;
+
+		struct segment *segment = flight_at(flight, *sequence);
+
+		segment->first_number = connection->next_number;
+		segment->first_sent_ns = transport->now_ns;
+		if (send_is_starved(connection, flow))
+			*flags |= WIRE_FLAG_STARVED;
+	}
+	return true;
+}
+
+unsigned
+output_segments(struct connection *connection, enum weft_priority priority,
+		struct link_datagram *slots, unsigned count)
+{
+	struct send_flow *flow = &connection->send[priority];
+	uint64_t now_ns = connection->transport->now_ns;
+	unsigned filled = 0;
+
+	while (filled < count && output_has_segments(connection, priority)) {
+		uint8_t flags = priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0;
+		struct link_datagram *slot = &slots[filled];
+		uint32_t sequence;
+
+		if (unlikely(!choose_segment(connection, flow, &sequence, &flags))) {
+			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
+			break;
+		}
+
+		struct segment *segment = flight_at(&flow->flight, sequence);
+
+		segment->number = connection->next_number;
+		segment->sent_ns = now_ns;
+		flight_move(&flow->flight, sequence, SEGMENT_IN_FLIGHT);
+		congestion_on_send(&flow->congestion, segment_weight(segment), flow->flight.bytes,
+				   now_ns);
+		address(connection, slot,
+			write_segment(connection, flow, sequence, flags, slot->data), priority);
+		filled++;
+	}
+	if (filled) {
+		flow->probe_from_ns = now_ns;
+		connection->active_ns = now_ns;
+		connection->transport->counters[COUNT_SEGMENTS_SENT] += filled;
+	}
+	return filled;
+}
+
+static uint16_t
+write_status(struct connection *connection, uint8_t *start)
+{
+	bool reset = connection->state == CONNECTION_FAILED;
+	const struct wire_header header = {
+		.type = reset ? WIRE_RESET : WIRE_STATUS,
+		.flags = reset ? DUE_ACKS : connection->due & (DUE_ACKS | DUE_ASK),
+		.detail = connection->closing_said,
+		.sequence = reset ? connection->wire_reason : 0,
+	};
+	uint8_t *at = write_acks(connection, header.flags, write_header(connection, start, header));
+
+	if (connection->owns_reason)
+		at = mempcpy(at, connection->reason, strlen(connection->reason));
+	return wire_seal(start, at);
+}
+
+void
+output_control(struct connection *connection, struct link_datagram *slot)
+{
+	uint16_t length = connection->state < CONNECTION_CONNECTED
+				  ? handshake_write(connection, slot->data)
+				  : write_status(connection, slot->data);
+
+	address(connection, slot, length, WEFT_HIGH);
+	connection->due = 0;
+}

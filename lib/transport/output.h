@@ -1,0 +1,33 @@
+/* Building a connection's packets, in the buffers that they are transmitted from. */
+#ifndef TRANSPORT_OUTPUT_H
+#define TRANSPORT_OUTPUT_H
+
+#include "link/link.h"
+#include "transport/send.h"
+
+static inline bool
+output_has_segments(const struct connection *connection, enum weft_priority priority)
+{
+	const struct send_flow *flow = &connection->send[priority];
+
+	if (connection->state != CONNECTION_CONNECTED)
+		return false;
+	return flow->probe_due || (send_has_work(connection, flow) &&
+				   congestion_allows(&flow->congestion, flow->flight.bytes,
+						     connection->transport->now_ns));
+}
+
+static inline bool
+output_has_control(const struct connection *connection)
+{
+	return connection->due;
+}
+
+/* Fills at most `count` slots and returns how many. Acknowledgements ride along where they fit. */
+unsigned output_segments(struct connection *connection, enum weft_priority priority,
+			 struct link_datagram *slots, unsigned count);
+
+/* Only if output_has_control(), which it satisfies. */
+void output_control(struct connection *connection, struct link_datagram *slot);
+
+#endif

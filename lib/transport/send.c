@@ -1,0 +1,137 @@
+#include "transport/send.h"
+
+#include <errno.h>
+
+#include "transport/handshake.h"
+
+#define MODES (WEFT_BUFFERED | WEFT_DIRECT)
+
+static bool
+fits_arena_share(const struct connection *connection, uint64_t length)
+{
+	uint64_t held_bytes = connection->send[WEFT_LOW].queue.arena_bytes +
+			      connection->send[WEFT_HIGH].queue.arena_bytes;
+
+	return !length ||
+	       held_bytes + length + WEFT_ARENA_OVERHEAD <= connection->arena_share_bytes;
+}
+
+static int
+accept_one(struct connection *connection, const struct weft_message *message)
+{
+	struct send_flow *flow = &connection->send[message->flags & WEFT_HIGH];
+	uint64_t length = 0;
+
+	if (unlikely(message->flags & ~(WEFT_HIGH | MODES | WEFT_NOTIFY) ||
+		     (message->flags & MODES) == MODES || message->part_count > WEFT_PARTS_MAX))
+		return -EINVAL;
+	for (uint32_t i = 0; i < message->part_count; i++)
+		length += MIN(message->parts[i].iov_len, UINT32_MAX);
+	if (unlikely(length > connection->message_limit_bytes))
+		return -EMSGSIZE;
+
+	if (message->flags & WEFT_BUFFERED) {
+		if (!fits_arena_share(connection, length))
+			return -ENOBUFS;
+	} else if (flow->queue.unsent_charge >= connection->queue_bytes) {
+		flow->wants_writable = true;
+		return -EAGAIN;
+	}
+	return send_queue_push(&flow->queue, connection->transport, message, length);
+}
+
+int
+send_accept(struct connection *connection, const struct weft_message *messages, unsigned count)
+{
+	int accepted = 0;
+	int error = 0;
+
+	if (unlikely(connection->state == CONNECTION_FAILED))
+		return -ENOTCONN;
+	if (unlikely(connection->closed))
+		return -EPIPE;
+	while ((unsigned)accepted < count && !(error = accept_one(connection, &messages[accepted])))
+		accepted++;
+	if (!accepted)
+		return error;
+	if (unlikely(connection->state == CONNECTION_IDLE))
+		handshake_connect(connection);
+	return accepted;
+}
+
+static void
+cut_whole(struct send_flow *flow, struct segment *segment, uint32_t body_limit)
+{
+	struct send_queue *queue = &flow->queue;
+	uint32_t credit = flow->credit_limit - flow->credit_spent;
+	uint64_t number = queue->unsent;
+	uint64_t end = MIN(queue->accepted, number + WIRE_MESSAGES_MAX);
+	uint32_t body_bytes = 0;
+	uint32_t charge = 0;
+
+	for (; number != end; number++) {
+		uint32_t length = send_queue_at(queue, number)->length;
+
+		if (body_bytes + WIRE_LENGTH_BYTES + length > body_limit ||
+		    charge + WIRE_CHARGE_BYTES + length > credit)
+			break;
+		body_bytes += WIRE_LENGTH_BYTES + length;
+		charge += WIRE_CHARGE_BYTES + length;
+	}
+	segment->type = WIRE_WHOLE;
+	segment->body_bytes = body_bytes;
+	segment->messages = number - queue->unsent;
+	queue->unsent = number;
+	queue->unsent_charge -= charge;
+}
+
+static void
+cut_fragment(struct send_flow *flow, struct segment *segment, uint32_t body_limit)
+{
+	struct send_queue *queue = &flow->queue;
+	uint32_t length = send_queue_at(queue, queue->unsent)->length;
+	uint32_t bytes;
+
+	if (flow->cut_bytes) {
+		bytes = MIN(flow->stride, length - flow->cut_bytes);
+		segment->type = WIRE_MORE;
+		segment->body_bytes = bytes;
+	} else {
+		flow->stride = body_limit;
+		bytes = body_limit - WIRE_TOTAL_BYTES;
+		segment->type = WIRE_FIRST;
+		segment->body_bytes = body_limit;
+	}
+	segment->offset = flow->cut_bytes;
+	segment->messages = 0;
+	flow->cut_bytes += bytes;
+	queue->unsent_charge -= bytes;
+	if (flow->cut_bytes == length) {
+		flow->cut_bytes = 0;
+		queue->unsent++;
+		queue->unsent_charge -= WIRE_CHARGE_BYTES;
+	}
+}
+
+int
+send_cut(struct connection *connection, struct send_flow *flow)
+{
+	struct flight *flight = &flow->flight;
+
+	if (unlikely(flight_span(flight) == flight->capacity) &&
+	    flight_grow(flight, &connection->transport->pool))
+		return -ENOMEM;
+
+	struct segment *segment = flight_at(flight, flight->end++);
+	uint32_t body_limit = send_body_limit(connection);
+	uint32_t length = send_queue_at(&flow->queue, flow->queue.unsent)->length;
+
+	segment->message = flow->queue.unsent;
+	segment->state = SEGMENT_ACKED;
+	if (flow->cut_bytes || WIRE_LENGTH_BYTES + length > body_limit)
+		cut_fragment(flow, segment, body_limit);
+	else
+		cut_whole(flow, segment, body_limit);
+	flow->credit_spent += segment_charge(segment);
+	return 0;
+}

@@ -1,0 +1,158 @@
+#include "transport/timers.h"
+
+#include "transport/acknowledge.h"
+#include "transport/closing.h"
+#include "transport/send.h"
+
+#define HANDSHAKE_RETRY_NS MS_NS
+
+/* Fractions of the timeout. */
+#define KEEPALIVE_AFTER 5
+#define KEEPALIVE_EVERY 50
+#define LINGER_FOR 10
+#define TRIM_AFTER 10
+
+#define LINGER_MIN_PROBES 8
+
+static uint64_t
+answer_wait_ns(const struct connection *connection)
+{
+	if (connection->state < CONNECTION_CONNECTED)
+		return HANDSHAKE_RETRY_NS;
+
+	/* A flow that carries nothing still has the handshake's guess. */
+	const struct loss *low = &connection->send[WEFT_LOW].loss;
+	const struct loss *high = &connection->send[WEFT_HIGH].loss;
+
+	return loss_probe_ns(high->least_ns < low->least_ns ? high : low);
+}
+
+/* No acknowledgement is on its way that would bring it credit. */
+static bool
+awaits_credit(const struct connection *connection, const struct send_flow *flow)
+{
+	return send_has_unsent(flow) && !flight_span(&flow->flight) &&
+	       send_is_starved(connection, flow);
+}
+
+/* Why the connection would ask the peer for an answer. */
+static enum worker_counter
+question(const struct connection *connection)
+{
+	if (connection->state < CONNECTION_CONNECTED)
+		return COUNT_HANDSHAKE_RETRIES;
+	if (connection->lingering || closing_awaits_answer(connection))
+		return COUNT_CLOSE_RETRIES;
+	if (awaits_credit(connection, &connection->send[WEFT_LOW]) ||
+	    awaits_credit(connection, &connection->send[WEFT_HIGH]))
+		return COUNT_CREDIT_PROBES;
+	return COUNT_KEEPALIVES;
+}
+
+static uint64_t
+ask_deadline_ns(const struct connection *connection)
+{
+	uint64_t timeout_ns = connection_timeout_ns(connection);
+
+	if (likely(question(connection) == COUNT_KEEPALIVES))
+		return MAX(connection->heard_ns + timeout_ns / KEEPALIVE_AFTER,
+			   connection->asked_ns + timeout_ns / KEEPALIVE_EVERY);
+	return connection->asked_ns +
+	       loss_back_off_ns(answer_wait_ns(connection), connection->asks, timeout_ns);
+}
+
+static uint64_t
+give_up_deadline_ns(const struct connection *connection)
+{
+	uint64_t timeout_ns = connection_timeout_ns(connection);
+
+	if (likely(!connection->lingering))
+		return connection->heard_ns + timeout_ns;
+
+	uint64_t probes_ns = MIN(LINGER_MIN_PROBES * answer_wait_ns(connection), timeout_ns);
+
+	return connection->heard_ns + MAX(timeout_ns / LINGER_FOR, probes_ns);
+}
+
+static uint64_t
+probe_deadline_ns(const struct connection *connection, const struct send_flow *flow)
+{
+	if (!flight_has(&flow->flight, SEGMENT_IN_FLIGHT) || flow->probe_due)
+		return NEVER;
+	return flow->probe_from_ns + loss_back_off_ns(loss_probe_ns(&flow->loss), flow->loss.probes,
+						      connection_timeout_ns(connection));
+}
+
+static uint64_t
+flow_deadline_ns(const struct connection *connection, const struct send_flow *flow)
+{
+	uint64_t probe_ns = probe_deadline_ns(connection, flow);
+	uint64_t deadline_ns = MIN(probe_ns, flow->loss_deadline_ns);
+
+	if (unlikely(flow->congestion.paced_until_ns > connection->transport->now_ns) &&
+	    send_has_work(connection, flow))
+		return MIN(deadline_ns, flow->congestion.paced_until_ns);
+	return deadline_ns;
+}
+
+static bool
+has_timers(const struct connection *connection)
+{
+	return connection->state != CONNECTION_IDLE &&
+	       (!connection_has_ended(connection) || connection->lingering);
+}
+
+uint64_t
+timers_deadline_ns(const struct connection *connection)
+{
+	if (!has_timers(connection))
+		return NEVER;
+
+	uint64_t deadline_ns =
+		RTE_MIN(ask_deadline_ns(connection), give_up_deadline_ns(connection));
+
+	if (connection->state == CONNECTION_CONNECTED)
+		for (unsigned priority = 0; priority < PRIORITIES; priority++)
+			deadline_ns =
+				RTE_MIN(deadline_ns,
+					flow_deadline_ns(connection, &connection->send[priority]));
+	return deadline_ns;
+}
+
+static void
+run_flow(const struct connection *connection, struct send_flow *flow, uint64_t now_ns)
+{
+	if (now_ns >= flow->loss_deadline_ns)
+		acknowledge_on_loss_deadline(flow, now_ns);
+	if (now_ns >= probe_deadline_ns(connection, flow)) {
+		flow->probe_due = true;
+		loss_on_probe(&flow->loss);
+	}
+}
+
+void
+timers_run(struct connection *connection)
+{
+	uint64_t now_ns = connection->transport->now_ns;
+
+	if (!has_timers(connection))
+		return;
+	if (now_ns >= give_up_deadline_ns(connection)) {
+		connection->lingering = false;
+		connection->due = 0;
+		connection_reset(connection, WIRE_REASON_SILENCE, NULL);
+		return;
+	}
+	if (now_ns >= ask_deadline_ns(connection)) {
+		transport_count(connection->transport, question(connection));
+		connection->due |= DUE_CONTROL | DUE_ASK;
+		connection->asked_ns = now_ns;
+		connection->asks += connection->asks < UINT8_MAX;
+	}
+	if (connection->state != CONNECTION_CONNECTED)
+		return;
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		run_flow(connection, &connection->send[priority], now_ns);
+	if (now_ns - connection->active_ns > connection_timeout_ns(connection) / TRIM_AFTER)
+		connection_trim(connection);
+}

@@ -1,0 +1,13 @@
+/* All that a connection does because time has passed. */
+#ifndef TRANSPORT_TIMERS_H
+#define TRANSPORT_TIMERS_H
+
+#include "transport/connection.h"
+
+/* When timers_run() next has work, or NEVER. Ask after the connection's output has been taken. */
+uint64_t timers_deadline_ns(const struct connection *connection);
+
+/* Does what is due. Early calls do no harm. */
+void timers_run(struct connection *connection);
+
+#endif

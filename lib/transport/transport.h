@@ -1,0 +1,34 @@
+/* What the connections of one worker share. */
+#ifndef TRANSPORT_TRANSPORT_H
+#define TRANSPORT_TRANSPORT_H
+
+#include <sys/queue.h>
+
+#include "arena/arena.h"
+#include "base/pool.h"
+#include "transport/budget.h"
+#include "transport/counters.h"
+
+struct receive_flow;
+
+struct transport {
+	uint64_t now_ns; /* read once a poll */
+	uint32_t message_limit_bytes;
+	struct budget budget;
+	TAILQ_HEAD(, receive_flow) room_queue; /* long messages that wait for the budget, in turn */
+	uint64_t counters[WORKER_COUNTER_COUNT];
+	struct allocator window_allocator; /* the pool, charged to the budget */
+	struct pool pool;
+	struct arena arena;
+};
+
+void transport_init(struct transport *transport, struct allocator *allocator, uint64_t budget_bytes,
+		    uint32_t message_limit_bytes);
+
+static inline void
+transport_count(struct transport *transport, enum worker_counter counter)
+{
+	transport->counters[counter]++;
+}
+
+#endif

@@ -1,0 +1,114 @@
+/* The public calls that make, describe and end endpoints. */
+#include <errno.h>
+
+#include "base/error.h"
+#include "engine/admission.h"
+#include "transport/closing.h"
+#include "weft/options.h"
+
+#define TIMEOUT_DEFAULT_NS (5 * SECOND_NS)
+#define WINDOW_DEFAULT_BYTES (32 * MIB)
+#define QUEUE_DEFAULT_BYTES (256 * KIB)
+
+static int
+read_options(struct weft_endpoint_options *ours, const struct weft_endpoint_options *theirs)
+{
+	int error = options_read(ours, sizeof(*ours), theirs);
+
+	if (error)
+		return error;
+	if (!ours->timeout_ns)
+		ours->timeout_ns = TIMEOUT_DEFAULT_NS;
+	if (!ours->arena_share_bytes)
+		ours->arena_share_bytes = UINT64_MAX;
+	if (!ours->window_bytes)
+		ours->window_bytes = WINDOW_DEFAULT_BYTES;
+	if (!ours->queue_bytes)
+		ours->queue_bytes = QUEUE_DEFAULT_BYTES;
+	if (ours->timeout_ns < WIRE_TIMEOUT_MIN_MS * MS_NS ||
+	    ours->timeout_ns > WIRE_TIMEOUT_MAX_MS * MS_NS)
+		return error_set(-EINVAL, "timeout_ns must be from 10 ms to 1 h");
+	if (ours->window_bytes < WIRE_CREDIT_MIN || ours->window_bytes > WIRE_CREDIT_MAX)
+		return error_set(-EINVAL, "window_bytes must be from 64 KiB to 1 GiB");
+	return 0;
+}
+
+int
+weft_listen(struct weft_worker *worker, struct weft_link *link, uint16_t port,
+	    const struct weft_endpoint_options *options)
+{
+	struct weft_endpoint_options ours;
+	int error = read_options(&ours, options);
+
+	return error ? error : admission_listen(worker, link, port, &ours);
+}
+
+int
+weft_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t port)
+{
+	worker_read_clock(worker);
+	return admission_unlisten(worker, link, port);
+}
+
+int
+weft_endpoint_create(struct weft_worker *worker, struct weft_link *link, const char *peer,
+		     const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
+{
+	struct weft_endpoint_options ours;
+	struct link_address address;
+	int error = read_options(&ours, options);
+
+	if (error || (error = link->ops->resolve(link, peer, &address)))
+		return error;
+	worker_read_clock(worker);
+	return admission_open(worker, link, &address, &ours, endpoint);
+}
+
+void
+weft_endpoint_set_context(struct weft_endpoint *endpoint, void *context)
+{
+	endpoint->connection.context = context;
+}
+
+int
+weft_endpoint_info(const struct weft_endpoint *endpoint, struct weft_endpoint_info *info)
+{
+	struct weft_endpoint_info ours;
+
+	connection_describe(&endpoint->connection, &ours);
+	return options_write(info, &ours, sizeof(ours));
+}
+
+/* For calls that start a timer: the last poll may be long past. */
+static struct connection *
+wake(struct weft_endpoint *endpoint)
+{
+	worker_read_clock(endpoint_worker(endpoint));
+	endpoint_touch(endpoint);
+	return &endpoint->connection;
+}
+
+int
+weft_close(struct weft_endpoint *endpoint)
+{
+	return closing_close(wake(endpoint));
+}
+
+int
+weft_confirm(struct weft_endpoint *endpoint)
+{
+	return closing_confirm(wake(endpoint));
+}
+
+void
+weft_reset(struct weft_endpoint *endpoint, const char *reason)
+{
+	connection_reset(wake(endpoint), WIRE_REASON_APPLICATION, reason);
+}
+
+void
+weft_endpoint_free(struct weft_endpoint *endpoint)
+{
+	if (endpoint)
+		connection_abandon(wake(endpoint));
+}

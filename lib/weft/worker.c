@@ -1,0 +1,89 @@
+/* The public calls on a worker. */
+#include <errno.h>
+
+#include <weft_counters.h>
+
+#include "engine/worker.h"
+#include "runtime/clock.h"
+#include "runtime/entropy.h"
+#include "runtime/memory.h"
+#include "weft/options.h"
+
+static uint64_t
+real_now_ns(struct environment *environment __rte_unused)
+{
+	return clock_now_ns();
+}
+
+static void
+real_fill_random(struct environment *environment __rte_unused, void *bytes, size_t length)
+{
+	entropy_fill(bytes, length);
+}
+
+static struct environment real_world = { real_now_ns, real_fill_random, &memory_heap };
+
+int
+weft_worker_create(const struct weft_worker_options *options, struct weft_worker **worker)
+{
+	struct weft_worker_options ours;
+	int error = options_read(&ours, sizeof(ours), options);
+
+	return error ? error : worker_create(&real_world, &ours, worker);
+}
+
+void
+weft_worker_destroy(struct weft_worker *worker)
+{
+	if (!worker)
+		return;
+	worker_wind_down(worker);
+	worker_destroy(worker);
+}
+
+int
+weft_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity)
+{
+	return (int)worker_poll(worker, events, capacity);
+}
+
+void
+weft_progress(struct weft_worker *worker)
+{
+	worker_progress(worker);
+}
+
+int
+weft_arena_attach(struct weft_worker *worker, void *region, size_t bytes)
+{
+	return arena_attach(&worker->transport.arena, region, bytes);
+}
+
+int
+weft_arena_detach(struct weft_worker *worker, uint64_t timeout_ns, void **region, size_t *bytes)
+{
+	uint64_t start_ns = worker_read_clock(worker);
+	int error;
+
+	while ((error = arena_detach(&worker->transport.arena, region, bytes)) == -EBUSY) {
+		if (worker->transport.now_ns - start_ns >= timeout_ns)
+			return -ETIMEDOUT;
+		worker_progress(worker);
+	}
+	return error;
+}
+
+unsigned
+weft_worker_counters(const struct weft_worker *worker, struct weft_counter *counters,
+		     unsigned capacity)
+{
+	static const char *const names[] = {
+#define X(identifier, name) name,
+		WORKER_COUNTERS(X)
+#undef X
+	};
+
+	for (unsigned i = 0; i < MIN(capacity, WORKER_COUNTER_COUNT); i++)
+		counters[i] = (struct weft_counter){ names[i], worker->transport.counters[i] };
+	return WORKER_COUNTER_COUNT;
+}
