@@ -5,6 +5,9 @@
  * A FIFO is a ring of equal segments. A payload starts on a segment and takes as many as it needs,
  * at least one, all or none. Where it wraps around the ring's end it is two spans. Payloads come
  * out in the order in which they took their segments.
+ *
+ * Several producers take turns for the few instructions that take segments, and spin meanwhile, so
+ * under real-time scheduling they must not share a CPU. They copy and fill at the same time.
  */
 #ifndef WEFT_FIFO_H
 #define WEFT_FIFO_H
