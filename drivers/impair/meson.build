@@ -1,0 +1,1 @@
+libweft_sources += files('impair.c', 'impair_link.c')

@@ -1,1 +1,3 @@
-libweft_sources += files('clock.c', 'entropy.c', 'memory.c')
+libweft_sources += files('clock.c', 'drivers.c', 'eal.c', 'eal_arguments.c', 'eal_log.c',
+	'eal_options.c', 'entropy.c', 'lcores.c', 'memory.c')
+libweft_sources += files('../weft/eal.c', '../weft/link.c')

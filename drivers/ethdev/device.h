@@ -1,0 +1,28 @@
+/* Device strings, such as "0000:3b:00.0" or "net_af_packet0,iface=va", and their ports. */
+#ifndef DRIVERS_ETHDEV_DEVICE_H
+#define DRIVERS_ETHDEV_DEVICE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "drivers/driver.h"
+
+struct device {
+	char name[DRIVER_DEVICE_NAME_BYTES]; /* a PCI address is spelt in full */
+	const char *arguments; /* within the string, or "" */
+	bool pci;
+};
+
+/* Needs no EAL. False if the name is empty or too long. */
+bool device_parse(const char *text, struct device *device);
+
+/* Whether the EAL has a port of this name, of this number, or on this PCI device. */
+bool device_find_port(const struct device *device, uint16_t *port_id);
+
+/* Sets the last error if it fails. */
+int device_attach(const struct device *device, uint16_t *port_id);
+
+/* Closes a stopped port and removes its device. */
+void device_detach(uint16_t port_id);
+
+#endif

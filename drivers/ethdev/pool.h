@@ -1,0 +1,56 @@
+/* A port's mbufs, and the caches through which threads reach them. */
+#ifndef DRIVERS_ETHDEV_POOL_H
+#define DRIVERS_ETHDEV_POOL_H
+
+#include <rte_mbuf.h>
+
+/* Asked of the device, in each direction. */
+#define POOL_DESCRIPTORS 1024
+
+/* Where a frame for transmission starts in its buffer: Weft's data then starts a cache line. */
+#define POOL_FRAME_OFFSET (RTE_PKTMBUF_HEADROOM + 2)
+
+/*
+ * Mbufs in the cache of an lcore that the worker has left are out of reach, and no other thread may
+ * flush it. So a queue lets only this many lcores keep any.
+ */
+#define POOL_CACHING_LCORES 4
+
+/* The threads that have used a queue. */
+struct pool_users {
+	unsigned lcore; /* the last */
+	bool must_flush; /* it is not one of `caching` */
+	bool may_register;
+	unsigned caching_count;
+	unsigned caching[POOL_CACHING_LCORES];
+};
+
+/* What a pool takes of the EAL's memory. */
+uint64_t pool_memory_bytes(uint32_t mtu);
+
+/* Finds or makes the pool "weft_<port id>". Sets the last error if it fails. */
+int pool_get(uint16_t port_id, uint32_t mtu, struct rte_mempool **pool);
+
+/* Frees the port's pool, if it has one. Nothing may refer to its mbufs any more. */
+void pool_free(uint16_t port_id);
+
+void pool_users_init(struct pool_users *users, bool may_register);
+void pool_users_change(struct pool_users *users);
+
+/* Call before taking or returning mbufs. */
+static inline void
+pool_enter(struct pool_users *users)
+{
+	if (unlikely(users->lcore != rte_lcore_id()))
+		pool_users_change(users);
+}
+
+/* Call afterwards, for each pool that was involved. */
+static inline void
+pool_leave(const struct pool_users *users, struct rte_mempool *pool)
+{
+	if (unlikely(users->must_flush))
+		rte_mempool_cache_flush(NULL, pool);
+}
+
+#endif

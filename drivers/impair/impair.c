@@ -1,0 +1,241 @@
+#include "drivers/impair/impair.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+#define CERTAIN 0x1p32
+
+/* SplitMix64, of which the upper half is used. */
+static inline uint32_t
+draw(struct impair *impair)
+{
+	uint64_t bits = impair->random += UINT64_C(0x9e3779b97f4a7c15);
+
+	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+	return bits >> 32;
+}
+
+static inline bool
+happens(struct impair *impair, uint64_t probability)
+{
+	return probability != 0 && draw(impair) < probability;
+}
+
+static inline void
+mirror_slots(struct impair *impair)
+{
+	impair->queue.slots = impair->inner->slots;
+	impair->queue.slot_count = impair->inner->slot_count;
+}
+
+static void
+copy_datagram(struct link_datagram *to, const struct link_datagram *from)
+{
+	uint8_t *data = memcpy(to->data, from->data, from->length);
+
+	*to = *from;
+	to->data = data;
+}
+
+static bool
+hold(struct impair *impair, const struct link_datagram *slot, unsigned later_packets,
+     uint64_t now_ns)
+{
+	if (impair->held_count == IMPAIR_HELD_MAX)
+		return false;
+
+	struct impair_held *held = &impair->held[impair->held_count++];
+
+	copy_datagram(&held->datagram, slot);
+	held->due_packet = impair->packet_count + later_packets;
+	held->due_ns = now_ns + IMPAIR_REORDER_NS;
+	return true;
+}
+
+/* Sends one burst of the held packets that are due, oldest first. False if there was none. */
+static bool
+release_burst(struct impair *impair, uint64_t now_ns, bool everything)
+{
+	struct link_queue *inner = impair->inner;
+	unsigned released = 0;
+	unsigned kept = 0;
+
+	for (unsigned i = 0; i < impair->held_count; i++) {
+		struct impair_held held = impair->held[i];
+
+		if (released < inner->slot_count &&
+		    (everything || impair->packet_count >= held.due_packet ||
+		     now_ns >= held.due_ns)) {
+			copy_datagram(&inner->slots[released++], &held.datagram);
+		} else {
+			/* Swapped, so that every entry still has a buffer of its own. */
+			impair->held[i] = impair->held[kept];
+			impair->held[kept++] = held;
+		}
+	}
+	impair->held_count = kept;
+	if (released > 0)
+		inner->ops->transmit(inner, released, now_ns);
+	return released > 0;
+}
+
+static inline void
+release_due(struct impair *impair, uint64_t now_ns)
+{
+	while (impair->held_count > 0 && release_burst(impair, now_ns, false))
+		continue;
+	mirror_slots(impair);
+}
+
+/* The draws do not depend on what is held, so a seed picks the same packets whatever the timing. */
+static void
+disturb(struct impair *impair, struct link_datagram *slot, uint64_t now_ns)
+{
+	uint64_t *counters = impair->queue.counters;
+
+	if (happens(impair, impair->duplicate) && hold(impair, slot, 0, now_ns))
+		counters[LINK_IMPAIR_DUPLICATED]++;
+	if (happens(impair, impair->corrupt)) {
+		unsigned bit = draw(impair) % (slot->length * 8u);
+
+		slot->data[bit / 8] ^= 1u << bit % 8;
+		counters[LINK_IMPAIR_CORRUPTED]++;
+	}
+	if (happens(impair, impair->reorder) &&
+	    hold(impair, slot, 1 + draw(impair) % IMPAIR_REORDER_PACKETS, now_ns)) {
+		slot->length = 0;
+		counters[LINK_IMPAIR_REORDERED]++;
+	}
+}
+
+static void
+impair_slots(struct impair *impair, unsigned count, uint64_t now_ns)
+{
+	for (unsigned i = 0; i < count; i++) {
+		struct link_datagram *slot = &impair->queue.slots[i];
+
+		if (slot->length == 0)
+			continue;
+		impair->packet_count++;
+		if (happens(impair, impair->loss)) {
+			slot->length = 0;
+			impair->queue.counters[LINK_IMPAIR_LOST]++;
+		} else if (!impair->only_loss) {
+			disturb(impair, slot, now_ns);
+		}
+	}
+}
+
+static void
+transmit(struct link_queue *queue, unsigned count, uint64_t now_ns)
+{
+	struct impair *impair = (struct impair *)queue;
+
+	if (impair->loss != 0 || !impair->only_loss)
+		impair_slots(impair, count, now_ns);
+	impair->inner->ops->transmit(impair->inner, count, now_ns);
+	release_due(impair, now_ns);
+}
+
+static unsigned
+receive(struct link_queue *queue, enum link_bank bank, struct link_datagram *datagrams,
+	uint64_t now_ns)
+{
+	struct impair *impair = (struct impair *)queue;
+	unsigned count = impair->inner->ops->receive(impair->inner, bank, datagrams, now_ns);
+
+	release_due(impair, now_ns);
+	return count;
+}
+
+static int
+bind_port(struct link_queue *queue, uint16_t port)
+{
+	struct link_queue *inner = ((struct impair *)queue)->inner;
+
+	return inner->ops->bind(inner, port);
+}
+
+static void
+unbind_port(struct link_queue *queue, uint16_t port)
+{
+	struct link_queue *inner = ((struct impair *)queue)->inner;
+
+	inner->ops->unbind(inner, port);
+}
+
+static const struct link_queue_ops queue_ops = {
+	.receive = receive,
+	.transmit = transmit,
+	.bind = bind_port,
+	.unbind = unbind_port,
+};
+
+int
+impair_check(const struct weft_impairment *impairment, const char **member)
+{
+	const struct {
+		const char *name;
+		double value;
+	} probabilities[] = {
+		{ "loss", impairment->loss },
+		{ "reorder", impairment->reorder },
+		{ "duplicate", impairment->duplicate },
+		{ "corrupt", impairment->corrupt },
+	};
+
+	for (size_t i = 0; i < sizeof(probabilities) / sizeof(*probabilities); i++) {
+		*member = probabilities[i].name;
+		if (!(probabilities[i].value >= 0 && probabilities[i].value <= 1))
+			return error_set(-EINVAL, "expected a %s probability from 0 to 1, not %g",
+					 *member, probabilities[i].value);
+	}
+	return 0;
+}
+
+void
+impair_init(struct impair *impair)
+{
+	*impair = (struct impair){ .only_loss = true };
+}
+
+void
+impair_set(struct impair *impair, const struct weft_impairment *impairment)
+{
+	impair->loss = (uint64_t)(impairment->loss * CERTAIN);
+	impair->reorder = (uint64_t)(impairment->reorder * CERTAIN);
+	impair->duplicate = (uint64_t)(impairment->duplicate * CERTAIN);
+	impair->corrupt = (uint64_t)(impairment->corrupt * CERTAIN);
+	impair->only_loss = (impair->reorder | impair->duplicate | impair->corrupt) == 0;
+	if (impairment->seed != impair->seed)
+		impair->random = impair->seed = impairment->seed;
+}
+
+int
+impair_attach(struct impair *impair, struct link_queue *inner)
+{
+	impair->copies = malloc((size_t)IMPAIR_HELD_MAX * inner->datagram_bytes);
+	if (!impair->copies)
+		return error_set(-ENOMEM, "out of memory");
+	for (size_t i = 0; i < IMPAIR_HELD_MAX; i++)
+		impair->held[i].datagram.data = impair->copies + i * inner->datagram_bytes;
+	impair->inner = inner;
+	impair->queue = *inner;
+	impair->queue.ops = &queue_ops;
+	return 0;
+}
+
+void
+impair_detach(struct impair *impair)
+{
+	while (impair->held_count > 0 && release_burst(impair, impair->held[0].due_ns, true))
+		continue;
+	impair->queue.counters[LINK_DROP_UNSENT] += impair->held_count;
+	impair->held_count = 0;
+	free(impair->copies);
+	impair->copies = NULL;
+	impair->inner = NULL;
+}

@@ -1,0 +1,87 @@
+#include "drivers/impair/impair_link.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+struct impair_link {
+	struct driver_link base;
+	struct driver_link *inner;
+	struct impair impair;
+};
+
+static int
+claim(struct weft_link *base, struct link_queue **queue)
+{
+	struct impair_link *link = (struct impair_link *)base;
+	struct weft_link *inner = &link->inner->link;
+	struct link_queue *inner_queue;
+	int status = inner->ops->claim(inner, &inner_queue);
+
+	if (status < 0)
+		return status;
+	status = impair_attach(&link->impair, inner_queue);
+	if (status < 0)
+		inner->ops->release(inner, inner_queue);
+	else
+		*queue = &link->impair.queue;
+	return status;
+}
+
+static void
+release(struct weft_link *base, struct link_queue *queue)
+{
+	struct weft_link *inner = &((struct impair_link *)base)->inner->link;
+	struct impair *impair = (struct impair *)queue;
+	struct link_queue *inner_queue = impair->inner;
+
+	impair_detach(impair);
+	inner->ops->release(inner, inner_queue);
+}
+
+static int
+resolve(struct weft_link *base, const char *text, struct link_address *peer)
+{
+	struct weft_link *inner = &((struct impair_link *)base)->inner->link;
+
+	return inner->ops->resolve(inner, text, peer);
+}
+
+static const struct link_ops link_ops = { .claim = claim, .release = release, .resolve = resolve };
+
+static int
+close_link(struct driver_link *base)
+{
+	struct impair_link *link = (struct impair_link *)base;
+	int status = link->inner->close(link->inner);
+
+	if (status == 0)
+		free(link);
+	return status;
+}
+
+int
+impair_link_wrap(struct driver_link **link, const struct weft_impairment *impairment)
+{
+	struct impair_link *wrapper = malloc(sizeof(*wrapper));
+
+	if (!wrapper)
+		return error_set(-ENOMEM, "out of memory");
+	wrapper->base = (struct driver_link){
+		.link.ops = &link_ops,
+		.close = close_link,
+		.counters = (*link)->counters,
+	};
+	wrapper->inner = *link;
+	impair_init(&wrapper->impair);
+	impair_set(&wrapper->impair, impairment);
+	*link = &wrapper->base;
+	return 0;
+}
+
+struct impair *
+impair_link_faults(struct weft_link *link)
+{
+	return link->ops == &link_ops ? &((struct impair_link *)link)->impair : NULL;
+}

@@ -1,0 +1,195 @@
+#include "runtime/eal.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_cycles.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_lcore.h>
+
+#include "base/error.h"
+#include "drivers/ethdev/device.h"
+#include "runtime/eal_log.h"
+#include "runtime/entropy.h"
+
+static enum {
+	UNTOUCHED, /* by Weft: the application may have started it */
+	STARTED,
+	SPENT, /* stopped, or failed to start; DPDK keeps state from either */
+} state;
+
+static struct eal_arguments arguments; /* the EAL may keep pointers into them */
+static unsigned open_link_count;
+
+bool
+eal_is_running(void)
+{
+	/* DPDK has no call for this, but measures the clock late in its start. */
+	return state == STARTED || (state == UNTOUCHED && rte_get_tsc_hz() != 0);
+}
+
+/* The EAL's threads inherit the mask, and must leave the application's signals alone. */
+static void
+block_signals(sigset_t *before)
+{
+	static const int faults[] = { SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, SIGPROF };
+	sigset_t blocked;
+
+	sigfillset(&blocked);
+	for (size_t i = 0; i < RTE_DIM(faults); i++)
+		sigdelset(&blocked, faults[i]);
+	pthread_sigmask(SIG_BLOCK, &blocked, before);
+}
+
+/* Returns 0 or DPDK's errno. The calling thread becomes the main lcore, but is not left pinned. */
+static int
+run_eal_init(const cpu_set_t *cpus)
+{
+	/* The EAL reorders and overwrites the pointers. */
+	size_t bytes = (arguments.command.count + 1) * sizeof(char *);
+	char **words = malloc(bytes);
+	int their_opterr = opterr;
+	sigset_t signals;
+	int cause = 0;
+
+	if (!words)
+		return ENOMEM;
+	memcpy(words, arguments.command.words, bytes);
+	block_signals(&signals);
+	eal_log_divert_standard_streams();
+	opterr = 1;
+	if (rte_eal_init((int)arguments.command.count, words) < 0)
+		cause = rte_errno > 0 && rte_errno < RTE_MIN_ERRNO ? rte_errno : EIO;
+	opterr = their_opterr;
+	eal_log_restore_standard_streams();
+	pthread_sigmask(SIG_SETMASK, &signals, NULL);
+	pthread_setaffinity_np(pthread_self(), sizeof(*cpus), cpus);
+	/* The EAL makes it even when it has nothing to put there. */
+	if (arguments.own_runtime_directory)
+		rmdir(rte_eal_get_runtime_dir());
+	free(words);
+	return cause;
+}
+
+static int
+explain(int cause)
+{
+	if (cause == EINVAL || ((cause == ENODEV || cause == ENOTSUP) && arguments.lists_devices))
+		return error_set(-EINVAL, "the EAL rejects its arguments");
+	if (arguments.hugepages && (cause == EACCES || cause == ENOMEM))
+		return error_set(-cause, "the EAL cannot get the hugepages that its devices or "
+					 "arguments call for; reserve some, or pass --no-huge");
+	return error_set(-cause, "the EAL cannot start");
+}
+
+static int
+check_lcores(const struct eal_plan *plan)
+{
+	for (unsigned i = 0; i < plan->lcore_count; i++)
+		if (!rte_lcore_is_enabled(plan->lcores[i]))
+			return error_set(-EINVAL,
+					 "lcore %u is needed, but the EAL arguments leave it out",
+					 plan->lcores[i]);
+	return 0;
+}
+
+int
+eal_start(const struct eal_plan *plan)
+{
+	cpu_set_t cpus;
+
+	if (eal_is_running())
+		return error_set(-EALREADY, "an EAL is already running");
+	if (state == SPENT)
+		return error_set(-EALREADY, "the EAL has stopped or failed, and DPDK cannot start "
+					    "it twice in one process");
+	if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+		return error_set(-errno, "cannot read the CPU affinity: %s", strerror(errno));
+
+	int status = eal_arguments_derive(plan, &cpus, &arguments);
+
+	if (status == 0)
+		status = eal_log_take_over(arguments.wants_logs);
+	if (status < 0) {
+		eal_arguments_free(&arguments);
+		return status;
+	}
+	eal_log_begin();
+
+	int cause = run_eal_init(&cpus);
+
+	state = cause == 0 ? STARTED : SPENT;
+	status = eal_log_end(cause == 0 ? 0 : explain(cause));
+	if (status == 0)
+		status = check_lcores(plan);
+	if (status < 0)
+		eal_stop();
+	return status;
+}
+
+void
+eal_stop(void)
+{
+	if (state != STARTED || open_link_count > 0)
+		return;
+	rte_eal_cleanup();
+	state = SPENT;
+}
+
+/* A link may name a device alone, and leave its arguments to the user's --vdev. */
+static const char *
+complete_device(const char *text)
+{
+	struct device named, withheld;
+
+	if (!text || !device_parse(text, &named) || *named.arguments)
+		return text;
+	for (unsigned i = 0; i < arguments.withheld_devices.count; i++) {
+		const char *candidate = arguments.withheld_devices.words[i];
+
+		if (device_parse(candidate, &withheld) && strcmp(withheld.name, named.name) == 0)
+			return candidate;
+	}
+	return text;
+}
+
+static int
+start_for(const struct driver *driver, const struct driver_config *config)
+{
+	struct driver_needs needs = { 0 };
+	struct eal_plan plan = { .links = &needs, .link_count = 1, .more_links_may_follow = true };
+
+	driver->plan(config, &needs);
+	return eal_start(&plan);
+}
+
+int
+eal_open_link(const struct driver *driver, const struct driver_config *config,
+	      struct driver_link **link)
+{
+	struct driver_config complete = *config;
+	int status = eal_is_running() ? 0 : start_for(driver, config);
+
+	if (status < 0)
+		return status;
+	complete.options.device = complete_device(config->options.device);
+	complete.may_register_threads = state == STARTED && !arguments.shared;
+	entropy_fill(&complete.port_seed, sizeof(complete.port_seed));
+	eal_log_begin();
+	status = eal_log_end(driver->open(&complete, link));
+	open_link_count += status == 0;
+	return status;
+}
+
+int
+eal_close_link(struct driver_link *link)
+{
+	int status = link->close(link);
+
+	open_link_count -= status == 0;
+	return status;
+}

@@ -1,0 +1,18 @@
+/* The life of DPDK's EAL, whether Weft or the application starts it. One thread at a time. */
+#ifndef RUNTIME_EAL_H
+#define RUNTIME_EAL_H
+
+#include "runtime/eal_arguments.h"
+
+/* As weft_eal_start() and weft_eal_stop(). */
+int eal_start(const struct eal_plan *plan);
+void eal_stop(void);
+
+bool eal_is_running(void);
+
+/* Opens a link, after starting the EAL for it if none runs. Sets the last error if it fails. */
+int eal_open_link(const struct driver *driver, const struct driver_config *config,
+		  struct driver_link **link);
+int eal_close_link(struct driver_link *link);
+
+#endif

@@ -1,0 +1,44 @@
+/* The EAL's command line: the user's arguments, and what Weft derives where they say nothing. */
+#ifndef RUNTIME_EAL_ARGUMENTS_H
+#define RUNTIME_EAL_ARGUMENTS_H
+
+#include <sched.h>
+
+#include "drivers/driver.h"
+
+struct eal_plan {
+	const char *const *arguments;
+	unsigned argument_count;
+	const struct driver_needs *links;
+	unsigned link_count;
+	const unsigned *lcores;
+	unsigned lcore_count;
+	bool more_links_may_follow;
+};
+
+struct eal_words {
+	char **words; /* ends with NULL once there is one */
+	unsigned count;
+};
+
+struct eal_arguments {
+	struct eal_words command; /* starts with the program's name */
+	struct eal_words
+		withheld_devices; /* the user's --vdev for devices that a driver attaches */
+	bool hugepages;
+	bool shared; /* with other processes, by the user's --proc-type */
+	bool own_runtime_directory;
+	bool wants_logs;
+	bool lists_devices;
+};
+
+/*
+ * Spreads lcores over `cpus`. Touches nothing but getopt's state. Sets the last error if it fails.
+ * Free the result in either case.
+ */
+int eal_arguments_derive(const struct eal_plan *plan, const cpu_set_t *cpus,
+			 struct eal_arguments *arguments);
+
+void eal_arguments_free(struct eal_arguments *arguments);
+
+#endif

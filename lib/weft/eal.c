@@ -1,0 +1,81 @@
+/* The public calls on the EAL. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include <weft_eal.h>
+
+#include "base/error.h"
+#include "runtime/eal.h"
+#include "runtime/lcores.h"
+#include "weft/link_options.h"
+#include "weft/options.h"
+
+static int
+gather_needs(const struct weft_eal_options *options, struct driver_needs *needs)
+{
+	for (unsigned i = 0; i < options->link_count; i++) {
+		struct link_options link;
+		int status = link_options_read(&link, options->links[i], NULL);
+
+		if (status < 0)
+			return error_set(status, "link %u: %s", i, error_text());
+		link.driver->plan(&link.config, &needs[i]);
+	}
+	return 0;
+}
+
+int
+weft_eal_start(const struct weft_eal_options *theirs)
+{
+	struct weft_eal_options options;
+	int status = options_read(&options, sizeof(options), theirs);
+
+	if (status < 0)
+		return status;
+	if ((options.argument_count > 0 && !options.arguments) ||
+	    (options.link_count > 0 && !options.links) ||
+	    (options.lcore_count > 0 && !options.lcores))
+		return error_set(-EINVAL, "the EAL options count an array that is NULL");
+
+	struct driver_needs *needs = calloc((size_t)options.link_count + 1, sizeof(*needs));
+	struct eal_plan plan = {
+		.arguments = options.arguments,
+		.argument_count = options.argument_count,
+		.links = needs,
+		.link_count = options.link_count,
+		.lcores = options.lcores,
+		.lcore_count = options.lcore_count,
+	};
+
+	if (!needs)
+		return error_set(-ENOMEM, "out of memory");
+	status = gather_needs(&options, needs);
+	if (status == 0)
+		status = eal_start(&plan);
+	free(needs);
+	return status;
+}
+
+void
+weft_eal_stop(void)
+{
+	eal_stop();
+}
+
+unsigned
+weft_eal_lcores(unsigned *lcores, unsigned capacity)
+{
+	return lcores_list(lcores, capacity);
+}
+
+int
+weft_eal_lcore_node(unsigned lcore)
+{
+	return lcores_node(lcore);
+}
+
+int
+weft_eal_run(void (*function)(unsigned lcore, void *argument), void *argument)
+{
+	return lcores_run(function, argument);
+}

@@ -1,0 +1,129 @@
+/* The public calls on links. */
+#include <errno.h>
+
+#include <weft_counters.h>
+#include <weft_eal.h>
+
+#include "base/error.h"
+#include "drivers/impair/impair_link.h"
+#include "runtime/clock.h"
+#include "runtime/drivers.h"
+#include "runtime/eal.h"
+#include "weft/link_options.h"
+#include "weft/options.h"
+
+const char *
+weft_last_error(void)
+{
+	return error_text();
+}
+
+uint64_t
+weft_now_ns(void)
+{
+	return clock_now_ns();
+}
+
+static int
+read_impairment(struct weft_impairment *ours, const struct weft_impairment *theirs,
+		const char **member)
+{
+	int status = options_read(ours, sizeof(*ours), theirs);
+
+	*member = "impairment";
+	return status < 0 ? status : impair_check(ours, member);
+}
+
+int
+link_options_read(struct link_options *ours, const struct weft_link_options *theirs,
+		  const char **member)
+{
+	struct weft_link_options options;
+	const char *culprit = "size";
+	int status = options_read(&options, sizeof(options), theirs);
+
+	if (status == 0)
+		status = drivers_configure(&options, &ours->driver, &ours->config, &culprit);
+	if (status == 0)
+		status = read_impairment(&ours->impairment, options.impairment, &culprit);
+	if (status != 0 && member)
+		*member = culprit;
+	return status;
+}
+
+int
+weft_link_check(const struct weft_link_options *options, const char **member)
+{
+	struct link_options checked;
+
+	return link_options_read(&checked, options, member);
+}
+
+int
+weft_peer_check(const struct weft_link_options *options, const char *peer)
+{
+	struct link_options checked;
+	struct link_address address;
+	int status = link_options_read(&checked, options, NULL);
+
+	return status != 0 ? status
+			   : subnet_resolve(&checked.config.subnet, peer ? peer : "", &address);
+}
+
+int
+weft_link_open(const struct weft_link_options *options, struct weft_link **link)
+{
+	struct link_options checked;
+	struct driver_link *opened;
+	int status = link_options_read(&checked, options, NULL);
+
+	if (status == 0)
+		status = eal_open_link(checked.driver, &checked.config, &opened);
+	if (status != 0)
+		return status;
+	if (checked.config.options.impairment)
+		status = impair_link_wrap(&opened, &checked.impairment);
+	if (status < 0)
+		eal_close_link(opened);
+	else
+		*link = &opened->link;
+	return status;
+}
+
+int
+weft_link_impair(struct weft_link *link, const struct weft_impairment *impairment)
+{
+	struct impair *impair = impair_link_faults(link);
+	struct weft_impairment checked;
+	const char *member;
+
+	if (!impair)
+		return error_set(-EINVAL, "the link was opened without an impairment");
+
+	int status = read_impairment(&checked, impairment, &member);
+
+	if (status == 0)
+		impair_set(impair, &checked);
+	return status;
+}
+
+int
+weft_link_close(struct weft_link *link)
+{
+	return link ? eal_close_link((struct driver_link *)link) : 0;
+}
+
+unsigned
+weft_link_counters(const struct weft_link *link, struct weft_counter *counters, unsigned capacity)
+{
+	static const char *const names[] = {
+#define X(identifier, name) [identifier] = name,
+		LINK_COUNTERS(X)
+#undef X
+	};
+	const uint64_t *values = ((const struct driver_link *)link)->counters;
+
+	for (unsigned i = 0; i < LINK_COUNTER_COUNT && i < capacity; i++)
+		counters[i] = (struct weft_counter){ names[i], values[i] };
+	return LINK_COUNTER_COUNT;
+}
