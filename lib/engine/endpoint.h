@@ -29,7 +29,7 @@ struct path {
 
 /* The body may destroy the endpoint. */
 #define ENDPOINT_FOREACH(name, worker) \
-	for (uint32_t slot_ = 0; slot_ < (worker)->table.capacity; slot_++) \
+	for (uint32_t slot_ = 0; slot_ < (worker)->table.touched; slot_++) \
 		for (struct weft_endpoint * (name) = (worker)->table.slots[slot_].entry; (name); \
 		     (name) = NULL)
 
