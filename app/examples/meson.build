@@ -1,0 +1,2 @@
+executable('echo-client', 'echo_client.c', dependencies: weft)
+executable('echo-server', 'echo_server.c', dependencies: weft)
