@@ -1,17 +1,16 @@
 #include "end.h"
 
-#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define SLICE_S 0.1
+#define SLICE_NS (100 * MILLISECOND_NS)
 
 /* The clock and the other end's notes are looked at once in this many turns. */
 #define TURNS_PER_LOOK 128
 
 /* Beyond the endpoints' timeout, which has the better explanation where it applies. */
-#define PATIENCE_NS (15 * NS_PER_S)
+#define PATIENCE_NS (15 * SECOND_NS)
 
 #define NO_MORE_SLICES SLICE_KINDS
 
@@ -59,7 +58,7 @@ wait_until(struct end *end, condition *met, const char *what)
 			control_fail(station->control, STATUS_FAILED,
 				     "the %s gave up waiting for %s after %.0f s",
 				     role_names[station->role], what,
-				     (double)patience_ns / NS_PER_S);
+				     (double)patience_ns / SECOND_NS);
 		}
 	}
 	return false;
@@ -258,9 +257,8 @@ lead(struct end *end)
 {
 	const struct settings *settings = end->station->settings;
 	unsigned kinds = 1 + settings->raw + settings->lossy;
-	unsigned rounds = MAX(1, lround(settings->time_s / (kinds * SLICE_S)));
-	uint64_t time_ns = (uint64_t)(settings->time_s * NS_PER_S);
-	uint64_t slice_ns = time_ns / rounds / kinds;
+	unsigned rounds = MAX(1, (settings->time_ns / kinds + SLICE_NS / 2) / SLICE_NS);
+	uint64_t slice_ns = settings->time_ns / rounds / kinds;
 	struct results *results = results_create(settings, rounds);
 
 	if (!results)
@@ -271,7 +269,7 @@ lead(struct end *end)
 
 	/* Slices of very long messages overrun, and then there are fewer rounds. */
 	for (unsigned i = 0; sound && i < rounds; i++)
-		if (i == 0 || weft_now_ns() - start_ns < time_ns)
+		if (i == 0 || weft_now_ns() - start_ns < settings->time_ns)
 			sound = lead_round(end, slice_ns, results);
 	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++)
 		results_summarize(results, kind, &end->record->figures[kind]);
@@ -287,10 +285,11 @@ follow(struct end *end)
 {
 	while (meet(end)) {
 		struct note plan = end->heard;
+		struct slice unused;
 
 		if (plan.slice_kind == NO_MORE_SLICES)
 			return true;
-		if (!run_counted_slice(end, &plan, NULL))
+		if (!run_counted_slice(end, &plan, &unused))
 			break;
 	}
 	return false;

@@ -20,8 +20,8 @@
 
 #define MEMIF_NAME "net_memif0"
 
-#define START_LIMIT_NS (60 * NS_PER_S)
-#define STOP_LIMIT_NS (3 * NS_PER_S)
+#define START_LIMIT_NS (60 * SECOND_NS)
+#define STOP_LIMIT_NS (3 * SECOND_NS)
 
 /* Shared by every process of the run. */
 struct shared {
@@ -102,7 +102,7 @@ run_ends(struct run *run, enum role first, unsigned count)
 		control_fail(run->control, STATUS_FAILED, "cannot run the lcores: %s",
 			     strerror(-error));
 
-	/* A memif port that closes takes the rings away from under the other end's last polls. */
+	/* The other end needs the link until it has wound down, and is killed if this one fails. */
 	uint64_t deadline_ns = weft_now_ns() + STOP_LIMIT_NS;
 
 	run->shared->ends_stopped += count;
@@ -163,10 +163,7 @@ blame(struct run *run, enum role role, int status)
 			     role_names[role], WEXITSTATUS(status));
 }
 
-/*
- * The parent only waits. An end cannot be trusted to report the other's death, because DPDK then
- * unmaps the rings that it is polling.
- */
+/* The parent only waits, so that it can name the end that died, whichever it is, and at once. */
 static void
 run_two_processes(struct run *run)
 {

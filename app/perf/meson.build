@@ -1,5 +1,13 @@
-# The parts that need no link, which the unit tests use too.
+# Of lib/ it takes only the parser of units, so that they mean the same as in pipeline files.
+perf_includes = [public_includes, include_directories('../../lib')]
 perf_dependencies = [jansson, libm]
+
+# The parts that need no link, which the unit tests use too.
 perf_core = static_library('perf-core',
 	'histogram.c', 'payload.c', 'report.c', 'results.c', 'settings.c', 'traffic.c',
-	include_directories: public_includes, dependencies: perf_dependencies)
+	'../../lib/pipeline/quantity.c',
+	include_directories: perf_includes, dependencies: perf_dependencies)
+
+executable('weft-perf', 'control.c', 'end.c', 'launch.c', 'main.c', 'raw_carrier.c', 'weft_carrier.c',
+	include_directories: perf_includes, link_with: perf_core,
+	dependencies: [weft, dpdk, perf_dependencies])

@@ -67,7 +67,7 @@ settings_json(const struct settings *settings)
 			 mode_names[settings->mode], "size", (int)settings->size_bytes, "window",
 			 settings->window ? json_integer(settings->window) : json_null(),
 			 "endpoints", (int)settings->endpoints, "send", send_names[settings->send],
-			 "loss", settings->loss, "time", settings->time_s);
+			 "loss", settings->loss, "time", (double)settings->time_ns / SECOND_NS);
 }
 
 static bool

@@ -46,7 +46,7 @@ row(struct results *results, unsigned index)
 static double
 per_second(uint64_t count, uint64_t elapsed_ns)
 {
-	return elapsed_ns ? (double)count * NS_PER_S / (double)elapsed_ns : 0;
+	return elapsed_ns ? (double)count * SECOND_NS / (double)elapsed_ns : 0;
 }
 
 void

@@ -10,11 +10,8 @@
 #include <weft.h>
 
 #define RPC_WINDOW_DEFAULT 32
-#define ENDPOINTS_MAX 131072
 #define IN_FLIGHT_MAX (1u << 22)
-#define BUFFER_BYTES_MAX (UINT64_C(2) << 30)
-#define TIME_MIN_S 0.001
-#define TIME_MAX_S 86400
+#define BUFFER_BYTES_MAX (2 * GIB)
 
 const char *const link_names[] = { "ring", "memif", NULL };
 const char *const mode_names[] = { "pingpong", "rpc", "stream", NULL };
@@ -72,90 +69,65 @@ static const struct option options[] = {
 	{ 0 },
 };
 
-struct unit {
-	const char *suffix;
-	double scale;
-};
-
-/* A number, and the words that tell the user what it may be. */
-struct quantity {
+/* What an option's number may be, and the words that say so. */
+struct range {
 	const char *option;
-	const char *expected;
+	enum quantity quantity;
 	double min;
 	double max;
-	bool whole;
-	const struct unit *units;
+	const char *expected;
 };
 
-static const struct unit no_units[] = { { "", 1 }, { 0 } };
-static const struct unit fraction_units[] = { { "", 1 }, { "%", 0.01 }, { 0 } };
-static const struct unit time_units[] = { { "", 1 }, { "s", 1 }, { "ms", 1e-3 }, { 0 } };
-static const struct unit size_units[] = {
-	{ "", 1 },	    { "B", 1 },		{ "KiB", 1 << 10 },
-	{ "MiB", 1 << 20 }, { "GiB", 1 << 30 }, { "kB", 1e3 },
-	{ "MB", 1e6 },	    { "GB", 1e9 },	{ 0 },
-};
-
-static const struct quantity size_quantity = {
+static const struct range size_range = {
 	.option = "--size",
-	.expected = "whole bytes from 0 to 1GiB, such as 64, 64KiB or 1MiB",
+	.quantity = QUANTITY_SIZE,
 	.max = WEFT_MESSAGE_LIMIT_MAX,
-	.whole = true,
-	.units = size_units,
+	.expected = "whole bytes from 0 to 1GiB, such as 64, 64KiB or 1MiB",
 };
 
-static const struct quantity window_quantity = {
+static const struct range window_range = {
 	.option = "--window",
-	.expected = "a whole number from 1 to 4194304",
+	.quantity = QUANTITY_COUNT,
 	.min = 1,
 	.max = IN_FLIGHT_MAX,
-	.whole = true,
-	.units = no_units,
+	.expected = "a whole number from 1 to 4194304",
 };
 
-static const struct quantity endpoints_quantity = {
+static const struct range endpoints_range = {
 	.option = "--endpoints",
-	.expected = "a whole number from 1 to 131072",
+	.quantity = QUANTITY_COUNT,
 	.min = 1,
-	.max = ENDPOINTS_MAX,
-	.whole = true,
-	.units = no_units,
+	.max = 131072,
+	.expected = "a whole number from 1 to 131072",
 };
 
-static const struct quantity loss_quantity = {
+static const struct range loss_range = {
 	.option = "--loss",
-	.expected = "a fraction from 0 to 0.99, such as 0.01 or 1%",
+	.quantity = QUANTITY_FRACTION,
 	.max = 0.99,
-	.units = fraction_units,
+	.expected = "a fraction from 0 to 0.99, such as 0.01 or 1%",
 };
 
-static const struct quantity time_quantity = {
+static const struct range time_range = {
 	.option = "--time",
+	.quantity = QUANTITY_DURATION,
+	.min = MILLISECOND_NS,
+	.max = 86400 * SECOND_NS,
 	.expected = "seconds from 0.001 to 86400",
-	.min = TIME_MIN_S,
-	.max = TIME_MAX_S,
-	.units = time_units,
 };
 
 static double
-parse_quantity(const struct quantity *quantity, const char *text)
+parse_number(const struct range *range, const char *text)
 {
-	char *suffix;
-	double number = strtod(text, &suffix);
-	double value = NAN;
+	bool whole = range->quantity == QUANTITY_COUNT || range->quantity == QUANTITY_SIZE;
+	long double precise = 0;
+	bool parsed = quantity_parse(range->quantity, text, &precise);
+	/* Rounding to a double makes 1.1kB exactly 1100. */
+	double value = (double)precise;
 
-	if (suffix != text) {
-		suffix += strspn(suffix, " ");
-		for (const struct unit *unit = quantity->units; unit->suffix; unit++)
-			if (strcasecmp(suffix, unit->suffix) == 0)
-				value = number * unit->scale;
-	}
-	/* Decimal fractions are inexact: 1.1kB comes to a little over 1100. */
-	if (quantity->whole)
-		value = fabs(value - round(value)) < 1e-6 ? round(value) : NAN;
-	if (isnan(value) || value < quantity->min || value > quantity->max)
-		errx(STATUS_USAGE, "%s: expected %s, not '%s'", quantity->option,
-		     quantity->expected, text);
+	if (!parsed || value < range->min || value > range->max || (whole && value != floor(value)))
+		errx(STATUS_USAGE, "%s: expected %s, not '%s'", range->option, range->expected,
+		     text);
 	return value;
 }
 
@@ -213,26 +185,26 @@ parse_options(struct settings *settings, int argc, char **argv)
 			mode = optarg;
 			break;
 		case OPTION_SIZE:
-			settings->size_bytes = (uint32_t)parse_quantity(&size_quantity, optarg);
+			settings->size_bytes = (uint32_t)parse_number(&size_range, optarg);
 			break;
 		case OPTION_WINDOW:
-			settings->window = (uint32_t)parse_quantity(&window_quantity, optarg);
+			settings->window = (uint32_t)parse_number(&window_range, optarg);
 			break;
 		case OPTION_ENDPOINTS:
-			settings->endpoints = (uint32_t)parse_quantity(&endpoints_quantity, optarg);
+			settings->endpoints = (uint32_t)parse_number(&endpoints_range, optarg);
 			break;
 		case OPTION_SEND:
 			settings->send = parse_choice("--send", send_names, optarg);
 			break;
 		case OPTION_LOSS:
-			settings->loss = parse_quantity(&loss_quantity, optarg);
+			settings->loss = parse_number(&loss_range, optarg);
 			settings->lossy = true;
 			break;
 		case OPTION_RAW:
 			settings->raw = true;
 			break;
 		case OPTION_TIME:
-			settings->time_s = parse_quantity(&time_quantity, optarg);
+			settings->time_ns = (uint64_t)parse_number(&time_range, optarg);
 			break;
 		case OPTION_JSON:
 			settings->json = true;
@@ -264,7 +236,7 @@ settings_parse(struct settings *settings, int argc, char **argv)
 		.send = SEND_DIRECT,
 		.size_bytes = 64,
 		.endpoints = 1,
-		.time_s = 3,
+		.time_ns = 3 * SECOND_NS,
 	};
 
 	int skipped = split_eal_arguments(settings, argc, argv);
@@ -287,6 +259,6 @@ settings_timeout_ns(const struct settings *settings)
 	/* No worker is polled in a raw slice, which lasts until its last messages are through. */
 	const uint64_t allowance_ns_per_byte = 20;
 
-	return 5 * NS_PER_S +
+	return 5 * SECOND_NS +
 	       allowance_ns_per_byte * settings->size_bytes * (uint64_t)settings->endpoints;
 }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define NS_PER_S UINT64_C(1000000000)
+#include "pipeline/quantity.h"
 
 #define STATUS_FAILED 1
 #define STATUS_USAGE 2
@@ -42,7 +42,7 @@ struct settings {
 	uint32_t window; /* in flight per endpoint; 0 leaves a stream to Weft's own back-pressure */
 	uint32_t endpoints;
 	double loss;
-	double time_s;
+	uint64_t time_ns;
 	bool lossy; /* --loss was given, even as 0 */
 	bool raw;
 	bool json;

@@ -16,16 +16,16 @@
 #define EVENTS_PER_POLL (2 * SENDS_PER_TURN)
 
 #define BURST_MESSAGES 128u
-#define BURST_BYTES (64u << 10)
+#define BURST_BYTES (64 * KIB)
 
 /* Shared out among a stream's endpoints, so that it drains quickly however many there are. */
-#define STREAM_QUEUE_BYTES (256u << 10)
-#define STREAM_QUEUE_MIN_BYTES 2048u
+#define STREAM_QUEUE_BYTES (256 * KIB)
+#define STREAM_QUEUE_MIN_BYTES (2 * KIB)
 
 /* Nothing else would hold back a stream of empty buffered sends, as they take no room. */
 #define EMPTY_STREAM_WINDOW 16384u
 
-#define ARENA_MIN_BYTES ((size_t)4 << 20)
+#define ARENA_MIN_BYTES (4 * MIB)
 
 #define COUNTERS_MAX 256
 

@@ -126,7 +126,7 @@ add_slice(struct results *results, enum slice_kind kind, uint64_t messages, uint
 	struct histogram histogram = { 0 };
 
 	histogram_record(&histogram, round_trip_ns);
-	results_add(results, kind, &(struct slice){ messages, NS_PER_S, &histogram });
+	results_add(results, kind, &(struct slice){ messages, SECOND_NS, &histogram });
 }
 
 /* The pairs' ratios are 2, 0.5 and 3 by rate, and 1.5, 4 and 1.25 by round trip. */
