@@ -1,0 +1,1 @@
+executable('weft', 'main.c', dependencies: pipeline)

@@ -1,0 +1,335 @@
+#include "pipeline/connection.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* The longest wait for something that is only a courtesy to the peer. */
+#define COURTESY_MAX_NS SECOND_NS
+
+static bool
+has_failed(const struct connection *connection)
+{
+	return connection->failure.text[0] != '\0';
+}
+
+static void
+attend(struct connection *connection)
+{
+	if (connection->is_waiting)
+		return;
+	connection->is_waiting = true;
+	LIST_INSERT_HEAD(&connection->set->waiting, connection, waiting_entry);
+}
+
+/* The streams hear of it after the endpoint's last event, when no buffer of theirs is in use. */
+static void
+reset(struct connection *connection, const char *reason)
+{
+	if (has_failed(connection))
+		return;
+	problem_set(&connection->failure, "%s", reason);
+	weft_reset(connection->endpoint, reason);
+	attend(connection);
+}
+
+static void
+fail(struct connection *connection, const char *cause)
+{
+	if (!has_failed(connection))
+		reset(connection,
+		      stage_error(connection->set->stage, "%s: %s", connection->peer, cause));
+}
+
+static void
+on_failed(struct connection *connection, const char *reason)
+{
+	/* A sender that has every reply, and its confirmation, needs nothing more of the peer. */
+	bool inbound_harmed =
+		connection->inbound.stream && (connection->accepted || !connection->peer_ended);
+	bool outbound_harmed = connection->outbound.stream && !connection->peer_confirmed;
+
+	connection->gone = true;
+	if (inbound_harmed || outbound_harmed)
+		fail(connection, reason);
+}
+
+static unsigned
+handle(struct event_handler *handler, struct weft_event *events, unsigned count)
+{
+	struct connection *connection = (struct connection *)handler;
+	bool lost = false;
+
+	switch (events->type) {
+	case WEFT_EVENT_MESSAGE:
+	case WEFT_EVENT_PIECE:
+		/* Nothing may follow a gap. */
+		if (connection->lost_data)
+			return 1;
+		count = inbound_on_data(&connection->inbound, events, count, &lost);
+		connection->lost_data = lost;
+		if (lost)
+			fail(connection, "out of memory");
+		if (inbound_is_behind(&connection->inbound))
+			attend(connection);
+		return count;
+	case WEFT_EVENT_INCOMING:
+		inbound_on_incoming(&connection->inbound, events);
+		return 1;
+	case WEFT_EVENT_SENT:
+		outbound_on_sent(&connection->outbound);
+		return 1;
+	case WEFT_EVENT_WRITABLE:
+		connection->outbound.full = false;
+		return 1;
+	case WEFT_EVENT_END:
+		connection->peer_ended = true;
+		break;
+	case WEFT_EVENT_CONFIRMED:
+		connection->peer_confirmed = true;
+		break;
+	case WEFT_EVENT_CLOSED:
+		connection->gone = true;
+		break;
+	case WEFT_EVENT_FAILED:
+		on_failed(connection, events->data);
+		break;
+	default:
+		return 1;
+	}
+	attend(connection);
+	return 1;
+}
+
+static struct weft_endpoint_info
+info_of(const struct connection *connection)
+{
+	struct weft_endpoint_info info = { .size = sizeof(info) };
+
+	weft_endpoint_info(connection->endpoint, &info);
+	return info;
+}
+
+struct connection *
+connection_create(struct connection_set *set, struct weft_endpoint *endpoint, bool accepted)
+{
+	struct connection *connection = calloc(1, sizeof(*connection));
+	struct stage *stage = set->stage;
+
+	if (!connection) {
+		weft_endpoint_free(endpoint);
+		stage_break(stage, stage_error(stage, "out of memory"));
+		return NULL;
+	}
+	connection->handler.handle = handle;
+	connection->set = set;
+	connection->endpoint = endpoint;
+	connection->accepted = accepted;
+	connection->inbound.takes_pieces = !stage_next_wants_whole(stage);
+	weft_endpoint_set_context(endpoint, connection);
+	LIST_INSERT_HEAD(&set->all, connection, all_entry);
+	stage_hold(stage);
+
+	struct weft_endpoint_info info = info_of(connection);
+	struct origin origin = { .connection = accepted ? connection : NULL };
+
+	memcpy(connection->peer, info.peer, sizeof(connection->peer));
+	memcpy(origin.sender, info.peer, sizeof(origin.sender));
+	if (stage->next) {
+		connection->inbound.stream = stream_open(stage, &origin, connection);
+		if (!connection->inbound.stream)
+			reset(connection, "out of memory");
+	}
+	return connection;
+}
+
+unsigned
+connection_push(struct connection *connection, const struct message *messages, unsigned count)
+{
+	struct problem problem;
+
+	if (has_failed(connection))
+		return 0;
+
+	int taken = outbound_send(&connection->outbound, connection->endpoint, connection, messages,
+				  count, &problem);
+
+	if (taken < 0)
+		fail(connection, problem.text);
+	return taken < 0 ? 0 : (unsigned)taken;
+}
+
+static void
+close_ours(struct connection *connection)
+{
+	if (!connection->closed_ours)
+		weft_close(connection->endpoint);
+	connection->closed_ours = true;
+}
+
+void
+connection_end(struct connection *connection)
+{
+	if (!connection->outbound.stream->failed)
+		close_ours(connection);
+	attend(connection);
+}
+
+bool
+connection_wants_whole(const struct stage *stage)
+{
+	(void)stage;
+	return true;
+}
+
+void
+connection_answered(struct stage *stage, struct stream *stream)
+{
+	struct connection *connection = stream->from_state;
+
+	(void)stage;
+	connection->inbound.stream = NULL;
+	if (stream->failed)
+		reset(connection, stream->failure.text);
+	attend(connection);
+}
+
+/* Starts a short wait on its first call, and then tells whether that is over. */
+static bool
+courtesy_is_over(struct connection *connection)
+{
+	uint64_t now_ns = stage_now_ns(connection->set->stage);
+
+	if (!connection->deadline_ns)
+		connection->deadline_ns =
+			now_ns + MIN(connection->set->timeout_ns / 4, COURTESY_MAX_NS);
+	return now_ns >= connection->deadline_ns;
+}
+
+static bool
+peer_has_consumed_all(const struct connection *connection)
+{
+	struct weft_endpoint_info info = info_of(connection);
+
+	return info.state != WEFT_STATE_CONNECTING && info.state != WEFT_STATE_CONNECT_ACK &&
+	       memcmp(info.accepted, info.consumed, sizeof(info.accepted)) == 0;
+}
+
+static void
+advance_inbound(struct connection *connection)
+{
+	struct stream *stream = connection->inbound.stream;
+
+	if (inbound_is_behind(&connection->inbound))
+		return;
+	if (has_failed(connection)) {
+		if (stream && connection->gone)
+			stream_end(stream, connection->failure.text);
+	} else if (connection->peer_ended && stream) {
+		stream_end(stream, NULL);
+	} else if (connection->peer_ended && !connection->confirmed) {
+		connection->confirmed = true;
+		weft_confirm(connection->endpoint);
+		if (connection->accepted)
+			close_ours(connection);
+	}
+}
+
+/* Returns whether it must be looked at again without an event. */
+static bool
+advance_outbound(struct connection *connection)
+{
+	struct stream *stream = connection->outbound.stream;
+
+	if (!stream)
+		return false;
+	if (stream->failed && !has_failed(connection)) {
+		/* What came before the failure is still wanted, as a partial file for one. */
+		if (!peer_has_consumed_all(connection) && !courtesy_is_over(connection))
+			return true;
+		reset(connection, stream->failure.text);
+	}
+
+	/* The replies to what this side sent are downstream of it too. */
+	bool delivered =
+		connection->peer_confirmed && (connection->accepted || !connection->inbound.stream);
+
+	if (has_failed(connection) ? connection->gone : delivered) {
+		stream_answer(stream, has_failed(connection) ? connection->failure.text : NULL);
+		connection->outbound.stream = NULL;
+	}
+	return false;
+}
+
+static void
+destroy(struct connection *connection)
+{
+	struct connection_set *set = connection->set;
+
+	set->unread_messages += connection->inbound.unread_messages;
+	set->direct_messages += connection->outbound.direct_messages;
+	LIST_REMOVE(connection, all_entry);
+	if (connection->is_waiting)
+		LIST_REMOVE(connection, waiting_entry);
+	weft_endpoint_free(connection->endpoint);
+	inbound_free(&connection->inbound);
+	outbound_free(&connection->outbound);
+	stage_release(set->stage);
+	free(connection);
+}
+
+static bool
+advance(struct connection *connection)
+{
+	bool busy = inbound_drain(&connection->inbound, connection->endpoint);
+
+	advance_inbound(connection);
+
+	bool again = advance_outbound(connection) || inbound_is_behind(&connection->inbound);
+
+	if (!connection->inbound.stream && !connection->outbound.stream) {
+		/* The work is done, but the peer is given a moment to close in good order. */
+		if (connection->gone || courtesy_is_over(connection)) {
+			destroy(connection);
+			return true;
+		}
+	} else if (!again) {
+		connection->is_waiting = false;
+		LIST_REMOVE(connection, waiting_entry);
+	}
+	return busy;
+}
+
+bool
+connection_set_poll(struct connection_set *set)
+{
+	bool busy = false;
+
+	for (struct connection *connection = LIST_FIRST(&set->waiting), *next; connection;
+	     connection = next) {
+		next = LIST_NEXT(connection, waiting_entry);
+		busy |= advance(connection);
+	}
+	return busy;
+}
+
+void
+connection_set_cut(struct connection_set *set, const char *reason)
+{
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &set->all, all_entry)
+		if (!connection->peer_ended)
+			fail(connection, reason);
+}
+
+void
+connection_set_close(struct connection_set *set)
+{
+	for (struct connection *connection = LIST_FIRST(&set->all), *next; connection;
+	     connection = next) {
+		next = LIST_NEXT(connection, all_entry);
+		weft_reset(connection->endpoint, "stopped by a signal");
+		destroy(connection);
+	}
+}

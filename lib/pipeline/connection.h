@@ -1,0 +1,79 @@
+/*
+ * An endpoint with a stream on each direction that is in use. It turns the end of the outbound
+ * stream into a close, the inbound stream's answer into a confirmation, and a failure of either
+ * into a reset that carries the reason.
+ */
+#ifndef PIPELINE_CONNECTION_H
+#define PIPELINE_CONNECTION_H
+
+#include "pipeline/inbound.h"
+#include "pipeline/outbound.h"
+
+/* The key that send and recv share. */
+#define TIMEOUT_OPTION(type) \
+	{ \
+		"timeout", OPTION_DURATION, offsetof(type, timeout_ns), \
+			.fallback = "5s", .min = 10 * MILLISECOND_NS, .max = 3600 * SECOND_NS, \
+			.help = "the silence after which a peer counts as dead" \
+	}
+
+LIST_HEAD(connection_list, connection);
+
+/* A stage's connections. Each holds the pipeline until it has ended. */
+struct connection_set {
+	struct stage *stage;
+	uint64_t timeout_ns;
+	struct connection_list all;
+	struct connection_list waiting; /* those that have more to do than wait for an event */
+	/* Of those that have ended. */
+	uint64_t unread_messages;
+	uint64_t direct_messages;
+};
+
+struct connection {
+	struct event_handler handler;
+	struct connection_set *set;
+	struct weft_endpoint *endpoint;
+	char peer[WEFT_ADDRESS_TEXT_BYTES];
+	struct inbound inbound;
+	struct outbound outbound;
+	bool accepted; /* the peer began it */
+	bool is_waiting;
+	bool closed_ours;
+	bool peer_confirmed;
+	bool peer_ended;
+	bool confirmed;
+	bool lost_data;
+	bool gone; /* the endpoint has had its last event */
+	uint64_t deadline_ns; /* of a delayed reset, or of the linger at the end; 0 for none */
+	struct problem failure; /* empty until it fails */
+	LIST_ENTRY(connection) all_entry;
+	LIST_ENTRY(connection) waiting_entry;
+};
+
+/*
+ * Takes over the endpoint and, if the stage has a next, opens a stream to it. Without memory it
+ * frees the endpoint, breaks the pipeline and returns NULL.
+ */
+struct connection *connection_create(struct connection_set *set, struct weft_endpoint *endpoint,
+				     bool accepted);
+
+/* For the outbound stream, which the caller has put in `outbound`: a stage's `push` and `end`. */
+unsigned connection_push(struct connection *connection, const struct message *messages,
+			 unsigned count);
+void connection_end(struct connection *connection);
+
+/* A stage's `wants_whole`: a message is sent whole, so pieces would have to be put together. */
+bool connection_wants_whole(const struct stage *stage);
+
+/* For the inbound stream: a stage's `answered`. */
+void connection_answered(struct stage *stage, struct stream *stream);
+
+bool connection_set_poll(struct connection_set *set);
+
+/* Fails every connection whose peer has not finished sending. */
+void connection_set_cut(struct connection_set *set, const char *reason);
+
+void connection_set_close(struct connection_set *set);
+
+#endif

@@ -1,0 +1,34 @@
+/* From an endpoint's message events to a stream, pausing the peer when the stream is full. */
+#ifndef PIPELINE_INBOUND_H
+#define PIPELINE_INBOUND_H
+
+#include "pipeline/stage.h"
+
+struct inbound {
+	struct stream *stream; /* without one, messages are only counted */
+	bool takes_pieces;
+	bool in_pieces; /* a message on `piece_flow` has begun and not ended */
+	uint8_t piece_flow;
+	uint64_t unread_messages;
+	struct backlog *backlog; /* made when first needed */
+};
+
+void inbound_on_incoming(struct inbound *inbound, const struct weft_event *event);
+
+/*
+ * Takes the run of data events from one endpoint that `events` starts with, and returns its
+ * length. Sets `*lost` if there was no memory to keep what the stream refused.
+ */
+unsigned inbound_on_data(struct inbound *inbound, struct weft_event *events, unsigned count,
+			 bool *lost);
+
+/* Whether it holds messages for inbound_drain() to offer. */
+bool inbound_is_behind(const struct inbound *inbound);
+
+/* Returns whether the stream took any. */
+bool inbound_drain(struct inbound *inbound, struct weft_endpoint *endpoint);
+
+/* What is still retained goes with the endpoint. */
+void inbound_free(struct inbound *inbound);
+
+#endif

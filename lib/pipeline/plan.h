@@ -1,0 +1,109 @@
+/* A pipeline file, parsed and checked. Making a plan touches no device and no output. */
+#ifndef PIPELINE_PLAN_H
+#define PIPELINE_PLAN_H
+
+#include "pipeline/stage.h"
+
+#define PLAN_LINKS_MAX 64u
+#define PLAN_PIPELINES_MAX 256u /* counting each copy */
+#define PLAN_STAGES_MAX 32u /* in one pipeline */
+#define PLAN_LCORES_MAX 128u
+
+struct plan_link {
+	const char *name;
+	struct json_path path;
+	struct weft_link_options options;
+	struct weft_impairment impairment;
+};
+
+struct plan_fifo {
+	const char *name;
+	uint64_t bytes;
+	const struct plan_stage *reader;
+	unsigned writer_count;
+	unsigned unchecked_writers;
+	struct traffic traffic;
+};
+
+struct plan_stage {
+	const struct stage_type *type;
+	void *options;
+	struct json_path path;
+	struct plan_pipeline *pipeline;
+
+	/* From the options' types. */
+	const struct plan_link *link;
+	struct plan_fifo *input_fifo;
+	struct plan_fifo *output_fifo;
+
+	/* From the stage's check. */
+	uint16_t listen_port;
+	const char *destination; /* "address:port" */
+	uint64_t arena_bytes;
+	bool appends; /* to its output, which it then need not be able to replace */
+};
+
+/* A list of lcores makes one of these for each. */
+struct plan_pipeline {
+	char name[WEFT_ADDRESS_TEXT_BYTES];
+	struct json_path path;
+	bool pinned; /* the file chose its lcore */
+	bool copied;
+	unsigned lcore;
+	unsigned group; /* the first of the pipelines that must share its lcore */
+	unsigned stage_count;
+	struct plan_stage *stages;
+};
+
+struct plan {
+	json_t *document; /* holds every string */
+	unsigned link_count;
+	unsigned fifo_count;
+	unsigned pipeline_count;
+	struct plan_link links[PLAN_LINKS_MAX];
+	struct plan_fifo fifos[PLAN_PIPELINES_MAX];
+	struct plan_pipeline pipelines[PLAN_PIPELINES_MAX];
+};
+
+/* Each setting is "NAME=VALUE". Pipelines are placed as if there were an lcore for each CPU. */
+struct plan *plan_load(const char *path, const char *const *settings, unsigned setting_count,
+		       struct problem *problem);
+void plan_free(struct plan *plan);
+
+/* Places the pipelines again, on these lcores. */
+int plan_place(struct plan *plan, const unsigned *lcores, unsigned lcore_count,
+	       struct problem *problem);
+
+/* Fills up to PLAN_LCORES_MAX lcores that have a pipeline, in rising order. Returns how many. */
+unsigned plan_lcores(const struct plan *plan, unsigned *lcores);
+
+/* Refuses a file with two uses that would harm each other. `report_path` may be NULL. */
+int plan_check_overlap(const struct plan *plan, const char *pipeline_path, const char *report_path,
+		       struct problem *problem);
+
+/* Refuses an input that cannot be read and an output that cannot be written, opening neither. */
+int plan_check_access(const struct plan *plan, struct problem *problem);
+
+/* Whether what `sender` sends would reach `listener`, or at least could reach nobody else. */
+bool plan_feeds(const struct plan *plan, const struct plan_stage *sender,
+		const struct plan_stage *listener);
+
+void plan_print(const struct plan *plan, FILE *out);
+
+/* Every key that a file may have. */
+void plan_print_help(FILE *out);
+
+/* The steps of plan_load(), in order. */
+int plan_parse_links(struct plan *plan, json_t *links, struct problem *problem);
+int plan_check_flow(struct plan *plan, struct problem *problem);
+int plan_group(struct plan *plan, struct problem *problem);
+int plan_place_on_cpus(struct plan *plan, struct problem *problem);
+
+const struct plan_link *plan_find_link(const struct plan *plan, const char *name);
+void plan_print_links(const struct plan *plan, FILE *out);
+void plan_print_links_help(FILE *out);
+
+/* Visits every stage of every pipeline: for (stage = NULL; (stage = plan_next_stage(...));) */
+const struct plan_stage *plan_next_stage(const struct plan *plan, const struct plan_stage *stage);
+
+#endif

@@ -1,0 +1,177 @@
+/* What a run did, for people and as JSON. */
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "pipeline/run.h"
+
+/* A source's figures are those of the stage that it feeds. */
+static const struct stage *
+measured(const struct stage *stage)
+{
+	return stage == stage->pipeline->stages ? stage->next : stage;
+}
+
+static double
+active_seconds(const struct stage *stage)
+{
+	if (!stage->first_ns || stage->last_ns < stage->first_ns)
+		return 0;
+	return (double)(stage->last_ns - stage->first_ns) / SECOND_NS;
+}
+
+static const char *
+plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void
+log_stage(const struct run *run, const struct stage *stage)
+{
+	const struct stage *figures = measured(stage);
+	double seconds = active_seconds(figures);
+	struct problem line;
+
+	problem_set(&line, "%s: %s: %" PRIu64 " message%s, %" PRIu64 " byte%s",
+		    stage->pipeline->plan->name, stage->type->name, figures->messages,
+		    plural(figures->messages), figures->bytes, plural(figures->bytes));
+	if (seconds > 0) {
+		double megabits = (double)figures->bytes * 8 / seconds / 1e6;
+
+		problem_append(&line, " in %.3f s, %.2f %s, %.0f messages/s", seconds,
+			       megabits < 1e3 ? megabits : megabits / 1e3,
+			       megabits < 1e3 ? "Mbit/s" : "Gbit/s",
+			       (double)figures->messages / seconds);
+	}
+	run->options.log(line.text);
+}
+
+static void
+log_worker(const struct run *run, const struct loop *loop)
+{
+	uint64_t count = counter_value(&loop->final_counters, "retransmissions");
+	struct problem line;
+
+	problem_set(&line, "lcore %u: %" PRIu64 " retransmission%s", loop->lcore, count,
+		    plural(count));
+	run->options.log(line.text);
+}
+
+static void
+log_impairment(const struct run *run, const char *name, const struct counter_set *set)
+{
+	struct problem line;
+
+	problem_set(&line,
+		    "link %s: impairment lost %" PRIu64 ", reordered %" PRIu64
+		    ", duplicated %" PRIu64 " and corrupted %" PRIu64 " packets",
+		    name, counter_value(set, "impair_lost"), counter_value(set, "impair_reordered"),
+		    counter_value(set, "impair_duplicated"),
+		    counter_value(set, "impair_corrupted"));
+	run->options.log(line.text);
+}
+
+void
+run_log_summary(const struct run *run)
+{
+	for (unsigned i = 0; i < run->plan->pipeline_count; i++) {
+		bool shown = false;
+
+		for (const struct stage *stage = run->pipelines[i].stages; stage;
+		     stage = stage->next)
+			if (stage->link || (!stage->next && !shown)) {
+				log_stage(run, stage);
+				shown = true;
+			}
+	}
+	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++)
+		if (run->loops[lcore] && run->loops[lcore]->link_count)
+			log_worker(run, run->loops[lcore]);
+	for (unsigned i = 0; i < run->plan->link_count; i++)
+		if (run->plan->links[i].options.impairment)
+			log_impairment(run, run->plan->links[i].name, &run->final_link_counters[i]);
+}
+
+/* Null if it is empty. Paths and peers' reasons need not be UTF-8, but JSON must. */
+static json_t *
+text_json(const char *text)
+{
+	struct problem ascii;
+
+	if (!text[0])
+		return json_null();
+
+	json_t *json = json_string(text);
+
+	if (json)
+		return json;
+	problem_set(&ascii, "%s", text);
+	for (char *next = ascii.text; *next; next++)
+		if (*next & 0x80)
+			*next = '?';
+	return json_string(ascii.text);
+}
+
+static json_t *
+add_counters(json_t *object, const struct weft_counter *counters, unsigned count)
+{
+	for (unsigned i = 0; i < MIN(count, COUNTERS_MAX); i++)
+		json_object_set_new(object, counters[i].name,
+				    json_integer((json_int_t)counters[i].value));
+	return object;
+}
+
+static json_t *
+stage_json(const struct stage *stage)
+{
+	const struct stage *figures = measured(stage);
+	struct weft_counter counters[STAGE_COUNTERS_MAX];
+	json_t *json = json_pack("{ss sI sI sf}", "type", stage->type->name, "messages",
+				 (json_int_t)figures->messages, "bytes", (json_int_t)figures->bytes,
+				 "seconds", active_seconds(figures));
+
+	return add_counters(json, counters,
+			    stage->type->counters ? stage->type->counters(stage, counters) : 0);
+}
+
+static json_t *
+pipeline_json(const struct plan_pipeline *plan, const struct pipeline *pipeline)
+{
+	json_t *stages = json_array();
+
+	if (pipeline->started_stages == plan->stage_count)
+		for (const struct stage *stage = pipeline->stages; stage; stage = stage->next)
+			json_array_append_new(stages, stage_json(stage));
+	return json_pack("{so si so so}", "name", text_json(plan->name), "lcore", (int)plan->lcore,
+			 "error", text_json(pipeline->first_error.text), "stages", stages);
+}
+
+json_t *
+run_report(const struct run *run, enum run_status status, const struct problem *problem)
+{
+	json_t *pipelines = json_array();
+	json_t *workers = json_array();
+	json_t *links = json_object();
+
+	for (unsigned i = 0; i < run->plan->pipeline_count; i++)
+		json_array_append_new(pipelines,
+				      pipeline_json(&run->plan->pipelines[i], &run->pipelines[i]));
+	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++) {
+		const struct loop *loop = run->loops[lcore];
+
+		if (loop && loop->link_count)
+			json_array_append_new(workers,
+					      add_counters(json_pack("{si}", "lcore", (int)lcore),
+							   loop->final_counters.counters,
+							   loop->final_counters.count));
+	}
+	for (unsigned i = 0; i < run->plan->link_count; i++) {
+		const struct counter_set *set = &run->final_link_counters[i];
+
+		json_object_set_new(links, run->plan->links[i].name,
+				    add_counters(json_object(), set->counters, set->count));
+	}
+	return json_pack("{si so sf so so so}", "status", (int)status, "error",
+			 text_json(problem->text), "seconds", (double)run->elapsed_ns / SECOND_NS,
+			 "pipelines", pipelines, "workers", workers, "links", links);
+}

@@ -1,0 +1,122 @@
+/* Running a plan: a poll loop on each lcore, which drives a worker and its pipelines. */
+#ifndef PIPELINE_RUN_H
+#define PIPELINE_RUN_H
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <weft_counters.h>
+
+#include "pipeline/channel.h"
+#include "pipeline/plan.h"
+
+enum run_status {
+	RUN_DELIVERED,
+	RUN_FAILED,
+	RUN_MISCONFIGURED,
+};
+
+struct run_options {
+	const char *const *eal_arguments;
+	unsigned eal_argument_count;
+	/* At 1 the sources end and the rest drains. At 2 everything stops at once. */
+	const atomic_uint *interrupts;
+	/* Gets each line for the user, on any lcore. */
+	void (*log)(const char *line);
+};
+
+enum pipeline_state {
+	PIPELINE_RUNNING,
+	PIPELINE_DELIVERED,
+	PIPELINE_FAILED,
+};
+
+TAILQ_HEAD(stream_list, stream);
+
+struct pipeline {
+	const struct plan_pipeline *plan;
+	struct run *run;
+	struct loop *loop;
+	struct stage *stages;
+	unsigned started_stages;
+	unsigned holds;
+	struct stream_list open_streams;
+	struct stream_list answered_streams;
+	_Atomic enum pipeline_state state; /* the only member that other lcores read */
+	bool stopped[STOP_FAILURE + 1]; /* by cause */
+	/* Each is empty until it happens. */
+	struct problem first_error;
+	struct problem last_error;
+	struct problem breakage;
+};
+
+#define COUNTERS_MAX 128
+
+struct counter_set {
+	unsigned count;
+	struct weft_counter counters[COUNTERS_MAX];
+};
+
+struct loop {
+	struct run *run;
+	unsigned lcore;
+	uint64_t now_ns;
+	struct weft_worker *worker; /* NULL if it has no link */
+	void *arena;
+	unsigned pipeline_count;
+	unsigned link_count;
+	struct pipeline *pipelines[PLAN_PIPELINES_MAX];
+	struct weft_link *links[PLAN_LINKS_MAX];
+	struct counter_set final_counters;
+};
+
+struct run {
+	struct plan *plan;
+	struct run_options options;
+	cpu_set_t cpus; /* for I/O threads: all that the process may use */
+	bool eal_started;
+	uint64_t elapsed_ns;
+	atomic_uint running_pipelines;
+	struct loop *loops[PLAN_LCORES_MAX]; /* by lcore */
+	/* In the plan's order. */
+	struct weft_link *links[PLAN_LINKS_MAX];
+	struct counter_set *final_link_counters;
+	struct channel *channels;
+	struct pipeline *pipelines;
+};
+
+/* The plan must outlive the run. NULL if there is no memory. */
+struct run *run_create(struct plan *plan, const struct run_options *options);
+
+/*
+ * Starts the EAL, so it works once in a process, and returns when every pipeline has ended.
+ * `problem` says why it could not start, or is empty: later failures go to the log.
+ */
+enum run_status run_execute(struct run *run, struct problem *problem);
+
+void run_free(struct run *run);
+
+/* After run_execute(): a few lines for people, and every counter as a new JSON object. */
+void run_log_summary(const struct run *run);
+json_t *run_report(const struct run *run, enum run_status status, const struct problem *problem);
+
+/* The rest is for lib/pipeline itself. */
+
+/* Polls until every pipeline of the run has finished, or the second interrupt. */
+void loop_run(struct loop *loop);
+
+/* Gives their answers to the stages that opened the streams. Returns whether there were any. */
+bool pipeline_deliver_answers(struct pipeline *pipeline);
+
+void pipeline_free_streams(struct pipeline *pipeline);
+
+uint64_t counter_value(const struct counter_set *set, const char *name);
+
+static inline struct channel *
+stage_channel(const struct stage *stage, const struct plan_fifo *fifo)
+{
+	const struct run *run = stage->pipeline->run;
+
+	return &run->channels[fifo - run->plan->fifos];
+}
+
+#endif

@@ -1,0 +1,221 @@
+/*
+ * What a stage is, and what it may call.
+ *
+ * Stages are joined by streams. A stream is one sender's messages on their way from one stage to
+ * the next. The earlier stage opens it, pushes batches and ends it. The later stage answers it,
+ * once: with success when everything downstream has finished with it, or at any time with a
+ * failure. So ends travel forward, and back-pressure and outcomes travel back.
+ *
+ * Everything here runs on the pipeline's lcore and must not block, except where it says otherwise.
+ */
+#ifndef PIPELINE_STAGE_H
+#define PIPELINE_STAGE_H
+
+#include <sys/queue.h>
+#include <weft_counters.h>
+
+#include "pipeline/option.h"
+
+#define BATCH_MAX 256u
+
+/* A whole message, or a piece of one. In a stream nothing comes between a message's pieces. */
+struct message {
+	const void *data;
+	uint32_t length; /* of `data` */
+	uint32_t offset; /* of `data` in the message */
+	uint32_t total; /* the message's length */
+	uint8_t priority;
+};
+
+static inline bool
+message_is_whole(const struct message *message)
+{
+	return message->length == message->total;
+}
+
+static inline bool
+message_ends(const struct message *message)
+{
+	return message->offset + message->length == message->total;
+}
+
+/* How long the data of a pushed message stays as it is. */
+enum data_life {
+	DATA_TRANSIENT, /* until the push returns */
+	DATA_LENT, /* while the stream's `borrowed` covers it */
+	DATA_CONSTANT, /* until the stream is answered */
+};
+
+struct origin {
+	char sender[WEFT_ADDRESS_TEXT_BYTES]; /* an address, or the name of a pipeline */
+	enum data_life life;
+	struct connection *connection; /* the way back to the sender, or NULL */
+};
+
+struct stream {
+	struct origin origin;
+	struct stage *from;
+	struct stage *to;
+	void *from_state; /* the earlier stage's own */
+	void *to_state; /* the later stage's own: `stream_state_bytes`, zeroed */
+	unsigned borrowed; /* how many of the last messages that it took the later stage still reads
+			    */
+	bool ended;
+	bool answered;
+	bool failed;
+	struct problem failure;
+	TAILQ_ENTRY(stream) entry;
+};
+
+/* The places that a stage may take in a pipeline. */
+enum stage_role {
+	STAGE_SOURCE = 1 << 0,
+	STAGE_MIDDLE = 1 << 1,
+	STAGE_SINK = 1 << 2,
+};
+
+enum stop_cause {
+	STOP_SIGNAL,
+	STOP_FAILURE,
+};
+
+/* What the plan can tell of the messages that pass between two stages. */
+struct traffic {
+	uint64_t senders_min;
+	uint32_t message_bytes_max; /* of those made in this process */
+	bool may_be_longer; /* some come from the network */
+};
+
+struct plan_stage;
+
+/* Every function may be NULL, except `push` for a stage that is not only a source. */
+struct stage_type {
+	const char *name;
+	const char *help;
+	unsigned roles;
+	const struct option_spec *options;
+	size_t options_bytes;
+	size_t state_bytes;
+	size_t stream_state_bytes;
+
+	/*
+	 * While planning, upstream stages first. Refuses what cannot work, says in `stage` what it
+	 * will need, and changes `traffic` from what comes in to what goes out. Touches nothing.
+	 */
+	int (*check)(struct plan_stage *stage, struct traffic *traffic, struct problem *problem);
+
+	/*
+	 * Every stage starts before any is polled, and closes after the last poll of all, sinks
+	 * first. These two run on the main thread and may block. `close` also follows a `start`
+	 * that failed, and must let go of streams that were never answered.
+	 */
+	int (*start)(struct stage *stage, struct problem *problem);
+	void (*close)(struct stage *stage);
+
+	/* Once in each turn of the loop. Returns whether it got anything done. */
+	bool (*poll)(struct stage *stage);
+	/*
+	 * A source should end soon; at most once for each cause. Stopped or not, it calls
+	 * stage_release() when it will open no more streams.
+	 */
+	void (*stop)(struct stage *stage, enum stop_cause cause);
+	/* The pipeline has finished, and the stage is not polled again. */
+	void (*finish)(struct stage *stage);
+
+	/* As the later stage of a stream. None is called once it has answered. */
+	void (*open)(struct stage *stage, struct stream *stream);
+	/* Returns how many it took. The rest are offered again, unchanged and first. */
+	unsigned (*push)(struct stage *stage, struct stream *stream, const struct message *messages,
+			 unsigned count);
+	/* If NULL, the stream is answered at once. */
+	void (*end)(struct stage *stage, struct stream *stream);
+	/* If not NULL: whether pieces cost it a copy that whole messages do not. */
+	bool (*wants_whole)(const struct stage *stage);
+
+	/* As the earlier stage, never from inside a call of its own. The stream is freed on return.
+	 */
+	void (*answered)(struct stage *stage, struct stream *stream);
+
+	/* Adds to the report. Returns how many it filled, at most STAGE_COUNTERS_MAX. */
+	unsigned (*counters)(const struct stage *stage, struct weft_counter *counters);
+};
+
+#define STAGE_COUNTERS_MAX 8
+
+struct stage {
+	const struct stage_type *type;
+	const struct plan_stage *plan;
+	const void *options;
+	void *state; /* `state_bytes`, zeroed */
+	struct pipeline *pipeline;
+	struct stage *next; /* NULL for the last */
+	struct weft_worker *worker; /* with `link`, if the stage names one */
+	struct weft_link *link;
+	/* What it has taken from the stage before. */
+	uint64_t messages;
+	uint64_t bytes;
+	uint64_t first_ns;
+	uint64_t last_ns;
+};
+
+/* Every type of stage, then NULL. */
+extern const struct stage_type *const stage_types[];
+
+/* Opens a stream to the next stage. NULL once it has failed the pipeline for lack of memory. */
+struct stream *stream_open(struct stage *from, const struct origin *origin, void *from_state);
+
+/* Up to BATCH_MAX. Returns how many were taken. A stream that has failed swallows them all. */
+unsigned stream_push(struct stream *stream, const struct message *messages, unsigned count);
+
+/* `failure` is NULL if the stream is complete. Does nothing a second time, or once answered. */
+void stream_end(struct stream *stream, const char *failure);
+
+/*
+ * `failure` may be NULL only after the end, and a stream that ended in failure stays failed. The
+ * later stage must not use the stream again once it has returned to the loop.
+ */
+void stream_answer(struct stream *stream, const char *failure);
+
+/* Why it failed, or NULL. */
+static inline const char *
+stream_failure(const struct stream *stream)
+{
+	return stream->failed ? stream->failure.text : NULL;
+}
+
+/* Tells the user something. */
+void stage_note(const struct stage *stage, const char *format, ...) PRINTF_LIKE(2);
+
+/*
+ * Tells the user of a failure where it first shows, and makes the exit status 1. Returns the text,
+ * to be passed on to streams; it is valid until the pipeline's next error.
+ */
+const char *stage_error(struct stage *stage, const char *format, ...) PRINTF_LIKE(2);
+
+/* The pipeline can do no more: its source is stopped, and new streams fail with this reason. */
+void stage_break(struct stage *stage, const char *reason);
+
+/* A pipeline runs while it has a stream or a hold. Its source begins with one hold. */
+void stage_hold(struct stage *stage);
+void stage_release(struct stage *stage);
+
+/* The time at the start of this turn of the loop. */
+uint64_t stage_now_ns(const struct stage *stage);
+
+/* An origin that is named after the stage's pipeline. */
+struct origin stage_origin(const struct stage *stage, enum data_life life);
+
+/* Whether the stages after this one would rather not have pieces. */
+bool stage_next_wants_whole(const struct stage *stage);
+
+/*
+ * Every context given to the worker, an endpoint's or a message's, points to one of these.
+ * `handle` gets the rest of a poll's events, the first of which is its own, and returns how many
+ * it has dealt with.
+ */
+struct event_handler {
+	unsigned (*handle)(struct event_handler *handler, struct weft_event *events,
+			   unsigned count);
+};
+
+#endif

@@ -1,0 +1,232 @@
+#include "pipeline/connection.h"
+#include "pipeline/run.h"
+
+struct recv_options {
+	const char *link;
+	uint64_t port;
+	uint64_t peers;
+	uint64_t timeout_ns;
+};
+
+static const struct option_spec recv_options[] = {
+	{ "link", OPTION_LINK, offsetof(struct recv_options, link),
+	  .help = "the link to listen on (required if there are several)" },
+	{ "port", OPTION_COUNT, offsetof(struct recv_options, port), .required = true, .min = 1,
+	  .max = UINT16_MAX, .help = "the UDP port to listen on" },
+	{ "peers", OPTION_COUNT, offsetof(struct recv_options, peers), .min = 1, .max = UINT32_MAX,
+	  .help = "end once this many senders have closed (default run until stopped)" },
+	TIMEOUT_OPTION(struct recv_options),
+	{ 0 },
+};
+
+struct recv {
+	struct event_handler listener;
+	struct connection_set connections;
+	bool listening;
+	bool signalled;
+	uint64_t cut_ns; /* when senders that are still open are cut off, or 0 */
+	uint64_t senders;
+	uint64_t failed_senders;
+	/* The pipelines of this process that send to it. */
+	unsigned feeder_count;
+	const struct pipeline *feeders[PLAN_PIPELINES_MAX];
+};
+
+static int
+recv_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+{
+	const struct recv_options *options = stage->options;
+
+	(void)problem;
+	stage->listen_port = (uint16_t)options->port;
+	traffic->senders_min = options->peers == OPTION_UNSET ? 1 : options->peers;
+	traffic->may_be_longer = true;
+	return 0;
+}
+
+static void
+stop_listening(struct stage *stage)
+{
+	struct recv *recv = stage->state;
+
+	if (!recv->listening)
+		return;
+	recv->listening = false;
+	weft_unlisten(stage->worker, stage->link, stage->plan->listen_port);
+	stage_release(stage);
+}
+
+/* Only WEFT_EVENT_ACCEPTED comes with the listener's context. */
+static unsigned
+handle_listener(struct event_handler *listener, struct weft_event *events, unsigned count)
+{
+	struct recv *recv = (struct recv *)listener;
+	struct stage *stage = recv->connections.stage;
+	const struct recv_options *options = stage->options;
+	struct weft_endpoint *endpoint = events->endpoint;
+
+	(void)count;
+	if (!recv->listening) {
+		weft_reset(endpoint, "the receiver takes no more senders");
+		weft_endpoint_free(endpoint);
+		return 1;
+	}
+	connection_create(&recv->connections, endpoint, true);
+	if (++recv->senders == options->peers)
+		stop_listening(stage);
+	return 1;
+}
+
+static void
+find_feeders(struct stage *stage)
+{
+	const struct run *run = stage->pipeline->run;
+	struct recv *recv = stage->state;
+
+	for (unsigned i = 0; i < run->plan->pipeline_count; i++) {
+		const struct plan_pipeline *plan = &run->plan->pipelines[i];
+		bool feeds = false;
+
+		for (unsigned j = 0; j < plan->stage_count; j++)
+			feeds |= plan_feeds(run->plan, &plan->stages[j], stage->plan);
+		if (feeds && &run->pipelines[i] != stage->pipeline)
+			recv->feeders[recv->feeder_count++] = &run->pipelines[i];
+	}
+}
+
+static int
+recv_start(struct stage *stage, struct problem *problem)
+{
+	const struct recv_options *options = stage->options;
+	struct recv *recv = stage->state;
+	struct weft_endpoint_options endpoint_options = {
+		.size = sizeof(endpoint_options),
+		.context = &recv->listener,
+		.timeout_ns = options->timeout_ns,
+	};
+
+	recv->listener.handle = handle_listener;
+	recv->connections.stage = stage;
+	recv->connections.timeout_ns = options->timeout_ns;
+	find_feeders(stage);
+	if (weft_listen(stage->worker, stage->link, stage->plan->listen_port, &endpoint_options) <
+	    0)
+		return problem_set(problem, "%s", weft_last_error());
+	recv->listening = true;
+	return 0;
+}
+
+/* Senders that are under way get one timeout to finish. */
+static void
+wind_down(struct stage *stage)
+{
+	struct recv *recv = stage->state;
+
+	stop_listening(stage);
+	if (!recv->cut_ns)
+		recv->cut_ns = stage_now_ns(stage) + recv->connections.timeout_ns;
+}
+
+static const struct pipeline *
+find_feeder(const struct recv *recv, enum pipeline_state state)
+{
+	for (unsigned i = 0; i < recv->feeder_count; i++)
+		if (atomic_load_explicit(&recv->feeders[i]->state, memory_order_relaxed) == state)
+			return recv->feeders[i];
+	return NULL;
+}
+
+/* While this process may still send to it, it neither ends on a signal nor gives up. */
+static void
+follow_feeders(struct stage *stage)
+{
+	const struct recv_options *options = stage->options;
+	struct recv *recv = stage->state;
+	bool awaits_peers = recv->listening && options->peers != OPTION_UNSET;
+
+	if (recv->cut_ns || !(recv->signalled || awaits_peers) ||
+	    find_feeder(recv, PIPELINE_RUNNING))
+		return;
+
+	const struct pipeline *failed = find_feeder(recv, PIPELINE_FAILED);
+
+	if (failed && awaits_peers)
+		stage_error(stage, "gave up waiting for senders, as \"%s\" has failed",
+			    failed->plan->name);
+	if (failed || recv->signalled)
+		wind_down(stage);
+}
+
+static bool
+recv_poll(struct stage *stage)
+{
+	struct recv *recv = stage->state;
+
+	follow_feeders(stage);
+	if (recv->cut_ns && stage_now_ns(stage) >= recv->cut_ns) {
+		recv->cut_ns = UINT64_MAX;
+		connection_set_cut(&recv->connections,
+				   "the receiver was stopped before the sender had finished");
+	}
+	return connection_set_poll(&recv->connections);
+}
+
+static void
+recv_stop(struct stage *stage, enum stop_cause cause)
+{
+	struct recv *recv = stage->state;
+
+	if (cause == STOP_SIGNAL)
+		recv->signalled = true;
+	else
+		wind_down(stage);
+}
+
+static void
+recv_answered(struct stage *stage, struct stream *stream)
+{
+	const struct recv_options *options = stage->options;
+	struct recv *recv = stage->state;
+
+	connection_answered(stage, stream);
+	if (!stream->failed)
+		return;
+	recv->failed_senders++;
+	if (options->peers != OPTION_UNSET)
+		wind_down(stage);
+}
+
+static unsigned
+recv_counters(const struct stage *stage, struct weft_counter *counters)
+{
+	const struct recv *recv = stage->state;
+
+	counters[0] = (struct weft_counter){ "senders", recv->senders };
+	counters[1] = (struct weft_counter){ "failed_senders", recv->failed_senders };
+	return 2;
+}
+
+static void
+recv_close(struct stage *stage)
+{
+	struct recv *recv = stage->state;
+
+	stop_listening(stage);
+	connection_set_close(&recv->connections);
+}
+
+const struct stage_type recv_stage = {
+	.name = "recv",
+	.help = "a source of what peers send to a port",
+	.roles = STAGE_SOURCE,
+	.options = recv_options,
+	.options_bytes = sizeof(struct recv_options),
+	.state_bytes = sizeof(struct recv),
+	.check = recv_check,
+	.start = recv_start,
+	.close = recv_close,
+	.poll = recv_poll,
+	.stop = recv_stop,
+	.answered = recv_answered,
+	.counters = recv_counters,
+};

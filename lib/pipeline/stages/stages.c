@@ -1,0 +1,21 @@
+#include "pipeline/stage.h"
+
+/* Each is defined as NAME_stage in NAME.c. */
+#define STAGES(X) \
+	X(read) \
+	X(write) \
+	X(generate) \
+	X(verify) \
+	X(send) \
+	X(recv) \
+	X(reply) \
+	X(enqueue) \
+	X(dequeue) \
+	X(discard)
+
+#define DECLARE(name) extern const struct stage_type name##_stage;
+#define LIST(name) &name##_stage,
+
+STAGES(DECLARE)
+
+const struct stage_type *const stage_types[] = { STAGES(LIST) NULL };
