@@ -62,7 +62,8 @@ struct link_queue_ops {
 /* One worker's queue pair of a link. */
 struct link_queue {
 	const struct link_queue_ops *ops;
-	/* The driver sets each slot's `data`; the worker writes there and sets the other members. */
+	/* The driver sets each slot's `data`; the worker writes there and sets the other members.
+	 */
 	struct link_datagram *slots;
 	unsigned slot_count; /* at most LINK_BURST */
 	uint16_t datagram_bytes; /* the largest that the link carries, and the room in a slot */

@@ -89,7 +89,10 @@ explain(int cause)
 static int
 check_lcores(const struct eal_plan *plan)
 {
-	for (unsigned i = 0; i < plan->lcore_count; i++)
+	if (!plan->lcores && rte_lcore_count() < plan->lcore_count)
+		return error_set(-EINVAL, "%u lcores are needed, but the EAL arguments give %u",
+				 plan->lcore_count, rte_lcore_count());
+	for (unsigned i = 0; plan->lcores && i < plan->lcore_count; i++)
 		if (!rte_lcore_is_enabled(plan->lcores[i]))
 			return error_set(-EINVAL,
 					 "lcore %u is needed, but the EAL arguments leave it out",

@@ -160,7 +160,7 @@ derive_lcores(struct derivation *derivation, const cpu_set_t *cpus)
 	if (user_gave(derivation, TOPIC(EAL_LCORES)))
 		return;
 	for (unsigned i = 0; i < plan->lcore_count; i++)
-		derivation->lcores[plan->lcores[i]] = true;
+		derivation->lcores[plan->lcores ? plan->lcores[i] : i] = true;
 	if (plan->lcore_count == 0)
 		derivation->lcores[0] = true;
 
@@ -252,7 +252,10 @@ check_plan(const struct eal_plan *plan)
 	for (unsigned i = 0; i < plan->argument_count; i++)
 		if (!plan->arguments[i])
 			return error_set(-EINVAL, "EAL argument %u is NULL", i);
-	for (unsigned i = 0; i < plan->lcore_count; i++)
+	if (!plan->lcores && plan->lcore_count > RTE_MAX_LCORE)
+		return error_set(-EINVAL, "expected at most %u lcores, not %u", RTE_MAX_LCORE,
+				 plan->lcore_count);
+	for (unsigned i = 0; plan->lcores && i < plan->lcore_count; i++)
 		if (plan->lcores[i] >= RTE_MAX_LCORE)
 			return error_set(-EINVAL, "expected an lcore from 0 to %u, not %u",
 					 RTE_MAX_LCORE - 1, plan->lcores[i]);

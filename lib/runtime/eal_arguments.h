@@ -11,7 +11,7 @@ struct eal_plan {
 	unsigned argument_count;
 	const struct driver_needs *links;
 	unsigned link_count;
-	const unsigned *lcores;
+	const unsigned *lcores; /* or NULL for `lcore_count` with any ids */
 	unsigned lcore_count;
 	bool more_links_may_follow;
 };

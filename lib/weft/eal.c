@@ -33,8 +33,7 @@ weft_eal_start(const struct weft_eal_options *theirs)
 	if (status < 0)
 		return status;
 	if ((options.argument_count > 0 && !options.arguments) ||
-	    (options.link_count > 0 && !options.links) ||
-	    (options.lcore_count > 0 && !options.lcores))
+	    (options.link_count > 0 && !options.links))
 		return error_set(-EINVAL, "the EAL options count an array that is NULL");
 
 	struct driver_needs *needs = calloc((size_t)options.link_count + 1, sizeof(*needs));
