@@ -192,7 +192,6 @@ static inline void
 connection_start_asking(struct connection *connection)
 {
 	connection->due |= DUE_CONTROL | DUE_ASK;
-	connection->asked_ns = connection->transport->now_ns;
 	connection->asks = 0;
 }
 

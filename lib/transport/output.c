@@ -251,5 +251,7 @@ output_control(struct connection *connection, struct link_datagram *slot)
 				  : write_status(connection, slot->data);
 
 	address(connection, slot, length, WEFT_HIGH);
+	if (connection->due & DUE_ASK)
+		connection->asked_ns = connection->transport->now_ns;
 	connection->due = 0;
 }

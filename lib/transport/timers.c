@@ -54,6 +54,9 @@ ask_deadline_ns(const struct connection *connection)
 {
 	uint64_t timeout_ns = connection_timeout_ns(connection);
 
+	/* The last question still waits for the link. */
+	if (unlikely(connection->due & DUE_ASK))
+		return NEVER;
 	if (likely(question(connection) == COUNT_KEEPALIVES))
 		return MAX(connection->heard_ns + timeout_ns / KEEPALIVE_AFTER,
 			   connection->asked_ns + timeout_ns / KEEPALIVE_EVERY);
@@ -146,7 +149,6 @@ timers_run(struct connection *connection)
 	if (now_ns >= ask_deadline_ns(connection)) {
 		transport_count(connection->transport, question(connection));
 		connection->due |= DUE_CONTROL | DUE_ASK;
-		connection->asked_ns = now_ns;
 		connection->asks += connection->asks < UINT8_MAX;
 	}
 	if (connection->state != CONNECTION_CONNECTED)

@@ -27,6 +27,7 @@ struct weft_eal_options {
 	/*
 	 * The lcore ids that must exist; default one, lcore 0. Unless the arguments choose lcores,
 	 * these are spread over the CPUs that the process may use.
+	 * NULL with a count asks for that many, with any ids.
 	 */
 	const unsigned *lcores;
 	unsigned lcore_count;
