@@ -44,7 +44,6 @@ struct run {
 static bool
 start_eal(struct run *run, enum role first, unsigned count)
 {
-	static const unsigned default_lcores[ROLES] = { 0, 1 };
 	const struct weft_link_options *links[ROLES] = { &run->link_options[ROLE_CLIENT],
 							 &run->link_options[ROLE_SERVER] };
 	struct weft_eal_options options = {
@@ -53,7 +52,6 @@ start_eal(struct run *run, enum role first, unsigned count)
 		.argument_count = run->settings->eal_argument_count,
 		.links = links + first,
 		.link_count = count,
-		.lcores = default_lcores,
 		.lcore_count = ROLES,
 	};
 	int error = weft_eal_start(&options);
@@ -61,9 +59,7 @@ start_eal(struct run *run, enum role first, unsigned count)
 	if (error < 0)
 		return control_fail(run->control, error == -EINVAL ? STATUS_USAGE : STATUS_FAILED,
 				    "%s", weft_last_error());
-	if (weft_eal_lcores(run->lcores, ROLES) < ROLES)
-		return control_fail(run->control, STATUS_USAGE,
-				    "the EAL options must give two lcores, one for each end");
+	weft_eal_lcores(run->lcores, ROLES);
 	return true;
 }
 

@@ -21,6 +21,9 @@
 /* Longer ones are compared at both ends, and for one word in each stride. */
 #define PAYLOAD_STRIDE_BYTES 512u
 
+/* Up to this size, calling memcpy() and memcmp() would cost more than their work. */
+#define PAYLOAD_INLINE_BYTES 256u
+
 struct payload {
 	uint64_t *pattern;
 	uint32_t size_bytes;
@@ -54,6 +57,39 @@ payload_matches(const struct payload *payload, uint32_t position, const void *da
 	if (length > PAYLOAD_WHOLE_BYTES)
 		return payload_samples_match(payload, position, data);
 	return memcmp(data, payload_at(payload, position), length) == 0;
+}
+
+typedef uint64_t payload_chunk __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* Copies a chunk, and returns the bits in which it is not as expected. */
+static inline payload_chunk
+payload_copy_chunk(uint8_t *to, const uint8_t *from, const uint8_t *expected, size_t offset)
+{
+	payload_chunk chunk = *(const payload_chunk *)(from + offset);
+
+	*(payload_chunk *)(to + offset) = chunk;
+	return chunk ^ *(const payload_chunk *)(expected + offset);
+}
+
+/* Copies a message to `inbox`, unless its length is wrong, and says whether it matches. */
+static inline bool
+payload_copy_matches(const struct payload *payload, uint32_t position, uint8_t *inbox,
+		     const uint8_t *data, uint32_t length)
+{
+	if (length != payload->size_bytes)
+		return false;
+	if (length == 0)
+		return true;
+	if (length < sizeof(payload_chunk) || length > PAYLOAD_INLINE_BYTES)
+		return payload_matches(payload, position, memcpy(inbox, data, length), length);
+
+	const uint8_t *expected = payload_at(payload, position);
+	size_t last = length - sizeof(payload_chunk);
+	payload_chunk difference = payload_copy_chunk(inbox, data, expected, last);
+
+	for (size_t offset = 0; offset < last; offset += sizeof(payload_chunk))
+		difference |= payload_copy_chunk(inbox, data, expected, offset);
+	return (difference[0] | difference[1]) == 0;
 }
 
 #endif

@@ -48,12 +48,9 @@ raw_of(struct carrier *carrier)
 static void
 receive_message(struct raw_carrier *raw, const struct rte_mbuf *frame)
 {
-	uint32_t length = raw->traffic->payload.size_bytes;
-	uint8_t *inbox = traffic_inbox(raw->traffic, 0);
-
-	memcpy(inbox, rte_pktmbuf_mtod(frame, const void *), length);
-	lane_received(&raw->lane, raw->traffic, inbox, length,
-		      frame->data_len == length + raw->padding_bytes);
+	lane_received(&raw->lane, raw->traffic, traffic_inbox(raw->traffic, 0),
+		      rte_pktmbuf_mtod(frame, const void *), frame->data_len - raw->padding_bytes,
+		      true);
 }
 
 static void
@@ -69,7 +66,7 @@ receive_fragment(struct raw_carrier *raw, const struct rte_mbuf *frame)
 	if (raw->arrived_bytes < size_bytes)
 		return;
 
-	lane_received(&raw->lane, raw->traffic, inbox, size_bytes, raw->arrived_sound);
+	lane_received(&raw->lane, raw->traffic, inbox, inbox, size_bytes, raw->arrived_sound);
 	raw->arrived_bytes = 0;
 	raw->arrived_sound = true;
 	if (++raw->inbox_index == raw->inbox_count)

@@ -94,15 +94,23 @@ lane_time_reply(struct lane *lane, struct traffic *traffic)
 		lane->oldest = 0;
 }
 
-/* A message is in its inbox. `sound` is false if its carrier has already found fault with it. */
-static inline void
-lane_received(struct lane *lane, struct traffic *traffic, const uint8_t *inbox, uint32_t length,
-	      bool sound)
+/*
+ * Copies a message to its inbox, unless it is there already, then checks it and reacts. `sound` is
+ * false if its carrier has found fault with it.
+ */
+static inline __attribute__((always_inline)) void
+lane_received(struct lane *lane, struct traffic *traffic, uint8_t *inbox, const void *data,
+	      uint32_t length, bool sound)
 {
-	if (!sound || !payload_matches(&traffic->payload, lane->receive_position, inbox, length))
+	const struct payload *payload = &traffic->payload;
+	uint32_t position = lane->receive_position;
+	bool matches = data == inbox ? payload_matches(payload, position, inbox, length)
+				     : payload_copy_matches(payload, position, inbox, data, length);
+
+	if (!sound || !matches)
 		traffic->tally.wrong++;
 	traffic->tally.received++;
-	lane->receive_position = payload_advance(lane->receive_position, 1);
+	lane->receive_position = payload_advance(position, 1);
 	if (traffic->reaction == REACT_NOTHING)
 		return;
 	if (traffic->reaction == REACT_REQUEST)

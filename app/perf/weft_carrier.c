@@ -143,14 +143,10 @@ static inline void
 on_message(struct weft_carrier *weft, const struct weft_event *event)
 {
 	struct connection *connection = event->context;
-	bool sound = event->number == connection->next_number++ &&
-		     event->length == weft->traffic->payload.size_bytes;
 
-	/* A message that fits a packet comes in place, but raw pays for a copy, so this does too.
-	 */
-	if (sound && event->data != connection->inbox && event->length > 0)
-		memcpy(connection->inbox, event->data, event->length);
-	lane_received(&connection->lane, weft->traffic, connection->inbox, event->length, sound);
+	/* A message that fits a packet comes in place. Raw pays for a copy, so this does too. */
+	lane_received(&connection->lane, weft->traffic, connection->inbox, event->data,
+		      event->length, event->number == connection->next_number++);
 	list_if_due(weft, connection);
 }
 

@@ -1,6 +1,10 @@
 """The echo server and client, joined by memif."""
 
+import json
+import os
+import random
 import re
+import select
 import subprocess
 import uuid
 from pathlib import Path
@@ -15,7 +19,7 @@ class Echo:
     """A running echo server."""
 
     def __init__(self, build_dir):
-        self.programs = Path(build_dir) / "app/examples"
+        self.programs = build_dir / "app/examples"
         self.device = f"net_memif0,socket=weft-echo-{uuid.uuid4().hex},role="
         self.server = subprocess.Popen(
             [self.programs / "echo-server", self.device + "server", "198.18.0.2/24", "7"],
@@ -53,6 +57,41 @@ def test_messages_come_back_in_order_and_both_sides_close_cleanly(echo, messages
     client = echo.client(*messages)
     assert (client.returncode, client.stderr) == (0, "")
     assert client.stdout.splitlines() == messages
+    assert echo.stop() == (0, "")
+
+
+def feed_until_it_stalls(pipe):
+    """Returns what was written. A stall that is only a pause makes the test weaker, not wrong."""
+    blocks = random.Random(1)
+    written = bytearray()
+    os.set_blocking(pipe.fileno(), False)
+    while select.select([], [pipe], [], 0.5)[1]:
+        block = blocks.randbytes(65536)
+        written += block[:os.write(pipe.fileno(), block)]
+        assert len(written) < 512 << 20, "the server takes more than it can send back"
+    return written
+
+
+def test_server_holds_back_a_client_that_does_not_read_and_loses_nothing(echo, build_dir, tmp_path):
+    pipeline = tmp_path / "client.json"
+    pipeline.write_text(json.dumps({
+        "links": {"a": {"driver": "ethdev", "device": echo.device + "client",
+                        "address": "198.18.0.1/24"}},
+        "pipelines": [{"name": "client", "stages": [
+            {"type": "read", "path": "-"},
+            {"type": "send", "link": "a", "to": "198.18.0.2:7"},
+            {"type": "write", "path": "-"}]}],
+    }))
+    with subprocess.Popen([build_dir / "app/weft/weft", pipeline],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        try:
+            os.write(client.stdin.fileno(), b"!")
+            assert os.read(client.stdout.fileno(), 1) == b"!"
+            written = feed_until_it_stalls(client.stdin)
+            intact = client.communicate(timeout=DEADLINE_S)[0] == written
+        finally:
+            client.kill()
+    assert client.returncode == 0 and intact
     assert echo.stop() == (0, "")
 
 

@@ -21,7 +21,7 @@ def start(build_dir):
 
     def start(arguments, **options):
         options.setdefault("stdout", subprocess.PIPE)
-        command = [Path(build_dir) / "app/perf/weft-perf", *arguments.split()]
+        command = [build_dir / "app/perf/weft-perf", *arguments.split()]
         processes.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options))
         return processes[-1]
 

@@ -54,8 +54,8 @@ percentiles_follow_rank(void **state)
 static void
 deliver(struct lane *lane, struct traffic *traffic, uint32_t position)
 {
-	lane_received(lane, traffic, payload_at(&traffic->payload, position),
-		      traffic->payload.size_bytes, true);
+	lane_received(lane, traffic, traffic_inbox(traffic, 0),
+		      payload_at(&traffic->payload, position), traffic->payload.size_bytes, true);
 }
 
 static void

@@ -14,7 +14,8 @@
 /* The shortest run of wrong bytes that must be found anywhere in any message. */
 #define FRAGMENT_BYTES (PAYLOAD_STRIDE_BYTES + 8)
 
-static const uint32_t sizes[] = { 1, 7, 8, 9, 64, 1400, 2048, 2049, 4099, 65536 };
+static const uint32_t sizes[] = { 1,   7,   8,	  15,	16,   17,   64,	  255,
+				  256, 257, 1400, 2048, 2049, 4099, 65536 };
 static const uint32_t positions[] = { 0, 1, 63, 1000, PAYLOAD_POSITIONS - 1 };
 
 /* One message, in a buffer of exactly its size, so that ASan sees a check that reads past it. */
@@ -34,7 +35,21 @@ restore(struct sample *sample)
 static bool
 passes(const struct sample *sample)
 {
-	return payload_matches(&sample->payload, sample->position, sample->data, sample->size);
+	const struct payload *payload = &sample->payload;
+	bool in_place = payload_matches(payload, sample->position, sample->data, sample->size);
+
+	/* Only short messages are checked in another way when they are copied. */
+	if (sample->size > PAYLOAD_WHOLE_BYTES)
+		return in_place;
+
+	uint8_t *inbox = calloc(1, sample->size);
+
+	assert_int_equal(
+		payload_copy_matches(payload, sample->position, inbox, sample->data, sample->size),
+		in_place);
+	assert_memory_equal(inbox, sample->data, sample->size);
+	free(inbox);
+	return in_place;
 }
 
 static void
@@ -83,6 +98,8 @@ try_wrong_lengths(struct sample *sample)
 	assert_false(payload_matches(&sample->payload, sample->position, right, 0));
 	assert_false(payload_matches(&sample->payload, sample->position, right, sample->size - 1));
 	assert_false(payload_matches(&sample->payload, sample->position, right, sample->size + 1));
+	assert_false(payload_copy_matches(&sample->payload, sample->position, sample->data, right,
+					  sample->size + 1));
 }
 
 static void
