@@ -32,7 +32,7 @@ struct memif_relay {
  * These three set the last error if they fail.
  */
 int memif_relay_create(const struct unix_address *peer_address, bool server,
-		       struct memif_relay **relay);
+		       struct memif_relay **created);
 /* A client's device is to connect to `device_address`. The caller may then remove the path. */
 int memif_relay_listen_for_device(struct memif_relay *relay, const char *path);
 /* A server's device listens on the path, which the caller may then remove. */

@@ -32,6 +32,6 @@ struct port {
 bool port_is_open(uint16_t port_id);
 
 /* Configures and starts the port. If that fails, sets the last error and calls `closed`. */
-int port_open(struct port *port, const struct driver_config *config, struct driver_link **link);
+int port_open(struct port *port, const struct driver_config *config, struct driver_link **opened);
 
 #endif

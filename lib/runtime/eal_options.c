@@ -126,7 +126,7 @@ eal_options_scan(const char *const *arguments, unsigned count,
 
 	/* Starting afresh on nothing has getopt forget these words and their ordering rule. */
 	optind = 0;
-	getopt(1, words, "");
+	(void)getopt(1, words, "");
 	optind = their_optind;
 	opterr = their_opterr;
 	optopt = their_optopt;

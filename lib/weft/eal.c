@@ -25,30 +25,29 @@ gather_needs(const struct weft_eal_options *options, struct driver_needs *needs)
 }
 
 int
-weft_eal_start(const struct weft_eal_options *theirs)
+weft_eal_start(const struct weft_eal_options *options)
 {
-	struct weft_eal_options options;
-	int status = options_read(&options, sizeof(options), theirs);
+	struct weft_eal_options ours;
+	int status = options_read(&ours, sizeof(ours), options);
 
 	if (status < 0)
 		return status;
-	if ((options.argument_count > 0 && !options.arguments) ||
-	    (options.link_count > 0 && !options.links))
+	if ((ours.argument_count > 0 && !ours.arguments) || (ours.link_count > 0 && !ours.links))
 		return error_set(-EINVAL, "the EAL options count an array that is NULL");
 
-	struct driver_needs *needs = calloc((size_t)options.link_count + 1, sizeof(*needs));
+	struct driver_needs *needs = calloc((size_t)ours.link_count + 1, sizeof(*needs));
 	struct eal_plan plan = {
-		.arguments = options.arguments,
-		.argument_count = options.argument_count,
+		.arguments = ours.arguments,
+		.argument_count = ours.argument_count,
 		.links = needs,
-		.link_count = options.link_count,
-		.lcores = options.lcores,
-		.lcore_count = options.lcore_count,
+		.link_count = ours.link_count,
+		.lcores = ours.lcores,
+		.lcore_count = ours.lcore_count,
 	};
 
 	if (!needs)
 		return error_set(-ENOMEM, "out of memory");
-	status = gather_needs(&options, needs);
+	status = gather_needs(&ours, needs);
 	if (status == 0)
 		status = eal_start(&plan);
 	free(needs);

@@ -117,7 +117,7 @@ frame_for(unsigned host, const void *data, unsigned length, uint64_t now_ns)
 		.length = length,
 	};
 
-	link_address_set_ipv4(&datagram.peer, htonl(RTE_IPV4(198, 18, 0, 0) + host));
+	link_address_set_ipv4(&datagram.peer, htonl(RTE_IPV4(198u, 18, 0, 0) + host));
 	if (net_frame(&net, &datagram, now_ns))
 		frame.length = NET_HEADER_BYTES + length;
 	return frame;
