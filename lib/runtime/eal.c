@@ -86,17 +86,13 @@ explain(int cause)
 	return error_set(-cause, "the EAL cannot start");
 }
 
+/* A caller that lists ids learns from weft_eal_lcores() whether the user chose others. */
 static int
-check_lcores(const struct eal_plan *plan)
+check_lcore_count(const struct eal_plan *plan)
 {
 	if (!plan->lcores && rte_lcore_count() < plan->lcore_count)
 		return error_set(-EINVAL, "%u lcores are needed, but the EAL arguments give %u",
 				 plan->lcore_count, rte_lcore_count());
-	for (unsigned i = 0; plan->lcores && i < plan->lcore_count; i++)
-		if (!rte_lcore_is_enabled(plan->lcores[i]))
-			return error_set(-EINVAL,
-					 "lcore %u is needed, but the EAL arguments leave it out",
-					 plan->lcores[i]);
 	return 0;
 }
 
@@ -128,7 +124,7 @@ eal_start(const struct eal_plan *plan)
 	state = cause == 0 ? STARTED : SPENT;
 	status = eal_log_end(cause == 0 ? 0 : explain(cause));
 	if (status == 0)
-		status = check_lcores(plan);
+		status = check_lcore_count(plan);
 	if (status < 0)
 		eal_stop();
 	return status;

@@ -201,9 +201,13 @@ start_needing(const unsigned *lcores, unsigned count)
 }
 
 static void
-an_lcore_that_the_user_left_out_is_named(void)
+the_users_lcores_replace_those_that_were_listed(void)
 {
-	assert_refused(start_needing((unsigned[]){ 7, 1 }, 2), -EINVAL, "lcore 1");
+	unsigned lcores[] = { 0, 1 };
+
+	assert_int_equal(start_needing(lcores, 2), 0);
+	assert_int_equal(weft_eal_lcores(lcores, 2), 1);
+	assert_int_equal(lcores[0], 7);
 }
 
 static void
@@ -329,7 +333,7 @@ main(void)
 		child_test(the_caller_is_pinned_only_while_it_runs_as_the_main_lcore, NULL),
 		child_test(an_unknown_option_is_named_and_no_usage_is_printed, NULL),
 		child_test(a_bad_value_is_explained_in_the_eals_words, NULL),
-		child_test(an_lcore_that_the_user_left_out_is_named, NULL),
+		child_test(the_users_lcores_replace_those_that_were_listed, NULL),
 		child_test(a_bare_count_of_lcores_takes_the_users_ids, NULL),
 		child_test(too_few_lcores_are_refused, NULL),
 		child_test(missing_hugepages_are_named, NULL),
