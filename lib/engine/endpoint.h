@@ -54,6 +54,12 @@ struct weft_endpoint *endpoint_find(const struct weft_worker *worker, enum looku
 				    const struct path *path, uint32_t key,
 				    const struct weft_endpoint *after);
 
+static inline struct weft_endpoint *
+endpoint_of(struct connection *connection)
+{
+	return container_of(connection, struct weft_endpoint, connection);
+}
+
 static inline struct weft_worker *
 endpoint_worker(const struct weft_endpoint *endpoint)
 {

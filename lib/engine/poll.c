@@ -1,6 +1,7 @@
 /* One turn of a worker's loop. */
 #include "engine/demux.h"
 #include "engine/scheduler.h"
+#include "transport/acknowledge.h"
 #include "transport/delivery.h"
 #include "transport/long_message.h"
 #include "transport/timers.h"
@@ -15,11 +16,24 @@
 #define TIMER_DEFERRALS_MAX 32
 
 static void
-transmit(struct weft_worker *worker)
+run_schedulers(struct weft_worker *worker)
 {
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
 		scheduler_run(attachment, worker->transport.now_ns);
+}
+
+static void
+transmit(struct weft_worker *worker)
+{
+	run_schedulers(worker);
+
+	struct connection *connection = acknowledge_deferred(&worker->transport);
+
+	if (connection) {
+		scheduler_enlist(endpoint_of(connection));
+		run_schedulers(worker);
+	}
 }
 
 static void
@@ -29,7 +43,7 @@ admit_long_messages(struct weft_worker *worker)
 
 	while (unlikely(!TAILQ_EMPTY(&worker->transport.room_queue)) &&
 	       (connection = long_message_admit(&worker->transport)))
-		endpoint_touch(container_of(connection, struct weft_endpoint, connection));
+		endpoint_touch(endpoint_of(connection));
 }
 
 /* A timer that would fire too early is left alone, and finds that out when it does. */
@@ -137,6 +151,7 @@ run_timers(struct weft_worker *worker, bool input_drained)
 	    (!input_drained && ++worker->timer_deferrals < TIMER_DEFERRALS_MAX))
 		return;
 	worker->timer_deferrals = 0;
+	acknowledge_deferred(&worker->transport);
 	for (struct timer *timer; (timer = wheel_expire(&worker->wheel, now_ns));) {
 		struct weft_endpoint *endpoint = container_of(timer, struct weft_endpoint, timer);
 

@@ -1,5 +1,7 @@
 #include "transport/acknowledge.h"
 
+#include "transport/closing.h"
+
 /* What the segments that one acknowledgement settles add up to. */
 struct tally {
 	uint32_t echo;
@@ -195,6 +197,8 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 		flow->credit_acked += segment_charge(flight_at(flight, flight->oldest));
 	}
 	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack->next));
+	if (unlikely(connection->closed))
+		closing_advance(connection);
 	if (unlikely(ack->range_count)) {
 		settle_ranges(flight, SEGMENT_IN_FLIGHT, ack, &tally);
 		settle_ranges(flight, SEGMENT_LOST, ack, &tally);

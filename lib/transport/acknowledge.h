@@ -11,6 +11,20 @@ bool acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ac
 void acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
 		 uint64_t arrived_ns);
 
+/* Acts on the deferred acknowledgement, if there is one, and returns its connection. */
+static inline struct connection *
+acknowledge_deferred(struct transport *transport)
+{
+	struct deferred_ack *deferred = &transport->deferred;
+	struct connection *connection = deferred->connection;
+
+	if (connection) {
+		deferred->connection = NULL;
+		acknowledge(connection, deferred->flow, &deferred->ack, deferred->arrived_ns);
+	}
+	return connection;
+}
+
 /* Runs when flow->loss_deadline_ns has come. */
 void acknowledge_on_loss_deadline(struct send_flow *flow, uint64_t now_ns);
 

@@ -197,8 +197,13 @@ void
 delivery_settle(struct connection *connection)
 {
 	connection->owed &= ~OWED_RESPITE;
-	for (unsigned priority = 0; priority < PRIORITIES; priority++)
-		settle_flow(connection, &connection->receive[priority]);
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		struct receive_flow *flow = &connection->receive[priority];
+
+		if (flow->settled != (uint32_t)flow->delivered || flow->lent ||
+		    flow->incoming.state != LONG_NONE)
+			settle_flow(connection, flow);
+	}
 }
 
 void

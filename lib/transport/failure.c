@@ -1,7 +1,7 @@
 /* How a connection fails, and the words for why. */
 #include <errno.h>
 
-#include "transport/connection.h"
+#include "transport/acknowledge.h"
 
 /* `ours` is for a cause found on this side, and `theirs` for one that the peer reports. */
 static const struct {
@@ -39,6 +39,8 @@ fail(struct connection *connection, int error, const char *reason)
 {
 	struct transport *transport = connection->transport;
 
+	if (transport->deferred.connection == connection)
+		acknowledge_deferred(transport);
 	if (connection->passive && connection->state == CONNECTION_CONNECT_ACK) {
 		connection->abandoned = true;
 	} else {

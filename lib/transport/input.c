@@ -19,17 +19,29 @@ full_number(const struct connection *connection, uint32_t number)
 	       (int32_t)(number - (uint32_t)connection->highest_number);
 }
 
-/*
- * The steps that every packet of an open connection shares. False, changing nothing, if one of its
- * acknowledgements cannot be true.
- */
-static bool
-hear(struct connection *connection, const struct wire_packet *packet, uint64_t arrived_ns)
+static void
+take_ack(struct connection *connection, struct send_flow *flow, const struct wire_packet *packet,
+	 const struct wire_ack *ack, uint64_t arrived_ns)
 {
-	uint64_t number = full_number(connection, packet->header.number);
+	struct deferred_ack *deferred = &connection->transport->deferred;
+
+	if (packet->header.type == WIRE_WHOLE && !ack->range_count && !deferred->connection &&
+	    likely(connection->state == CONNECTION_CONNECTED))
+		*deferred = (struct deferred_ack){ connection, flow, arrived_ns, *ack };
+	else
+		acknowledge(connection, flow, ack, arrived_ns);
+}
+
+/* False, changing nothing, if one of them cannot be true. */
+static bool
+take_acks(struct connection *connection, const struct wire_packet *packet, uint64_t number,
+	  uint64_t arrived_ns)
+{
 	struct wire_ack acks[PRIORITIES];
 	bool fresh[PRIORITIES];
 
+	if (connection->transport->deferred.connection == connection)
+		acknowledge_deferred(connection->transport);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		const struct send_flow *flow = &connection->send[priority];
 
@@ -40,23 +52,30 @@ hear(struct connection *connection, const struct wire_packet *packet, uint64_t a
 		if (unlikely(!acknowledge_is_plausible(flow, &acks[priority])))
 			return false;
 	}
-	if (unlikely(connection->state == CONNECTION_CONNECT_ACK)) {
-		handshake_complete(connection);
-		if (connection_has_ended(connection))
-			return true;
-	}
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		if (!fresh[priority])
 			continue;
 		connection->send[priority].ack_number = number;
-		acknowledge(connection, &connection->send[priority], &acks[priority], arrived_ns);
+		take_ack(connection, &connection->send[priority], packet, &acks[priority],
+			 arrived_ns);
 	}
+	return true;
+}
+
+/* The steps that every packet of an open connection shares. False if it is not to be believed. */
+static inline bool
+hear(struct connection *connection, const struct wire_packet *packet, uint64_t arrived_ns)
+{
+	uint64_t number = full_number(connection, packet->header.number);
+
+	if ((packet->header.flags & DUE_ACKS) && !take_acks(connection, packet, number, arrived_ns))
+		return false;
+	if (unlikely(connection->state == CONNECTION_CONNECT_ACK))
+		handshake_complete(connection);
 	connection->highest_number = MAX(connection->highest_number, number);
 	connection->heard_ns = connection->transport->now_ns;
 	if (unlikely(packet->header.flags & WIRE_FLAG_ASK))
 		connection->due |= DUE_CONTROL | DUE_ACKS;
-	if (unlikely(connection->closed))
-		closing_advance(connection);
 	return true;
 }
 

@@ -90,12 +90,14 @@ static uint32_t
 write_whole(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
 	    uint8_t *at)
 {
+	/* A copy, since any store to the packet could otherwise have changed it. */
+	const struct send_queue ring = { .ring = queue->ring, .capacity = queue->capacity };
 	uint64_t end = segment->message + segment->messages;
 	uint32_t crc = CRC32C_INITIAL;
 	uint8_t *unsummed = start;
 
 	for (uint64_t number = segment->message; number != end; number++) {
-		const struct queued_message *message = send_queue_at(queue, number);
+		const struct queued_message *message = send_queue_at(&ring, number);
 		uint32_t length = message->length;
 
 		store16(at, length);

@@ -6,57 +6,48 @@
 
 #define MODES (WEFT_BUFFERED | WEFT_DIRECT)
 
-static bool
-fits_arena_share(const struct connection *connection, uint64_t length)
+/* Takes messages that have the same flags. */
+static unsigned
+accept_run(struct connection *connection, const struct weft_message *messages, unsigned count,
+	   int *error)
 {
-	uint64_t held_bytes = connection->send[WEFT_LOW].queue.arena_bytes +
-			      connection->send[WEFT_HIGH].queue.arena_bytes;
+	uint32_t flags = messages[0].flags;
+	struct send_flow *flow = &connection->send[flags & WEFT_HIGH];
+	const struct send_flow *other = &connection->send[!(flags & WEFT_HIGH)];
+	const struct send_limits limits = {
+		.arena_bytes = connection->arena_share_bytes - other->queue.arena_bytes,
+		.message_bytes = connection->message_limit_bytes,
+		.unsent_charge = connection->queue_bytes,
+	};
 
-	return !length ||
-	       held_bytes + length + WEFT_ARENA_OVERHEAD <= connection->arena_share_bytes;
-}
-
-static int
-accept_one(struct connection *connection, const struct weft_message *message)
-{
-	struct send_flow *flow = &connection->send[message->flags & WEFT_HIGH];
-	uint64_t length = 0;
-
-	if (unlikely(message->flags & ~(WEFT_HIGH | MODES | WEFT_NOTIFY) ||
-		     (message->flags & MODES) == MODES || message->part_count > WEFT_PARTS_MAX))
-		return -EINVAL;
-	for (uint32_t i = 0; i < message->part_count; i++)
-		length += MIN(message->parts[i].iov_len, UINT32_MAX);
-	if (unlikely(length > connection->message_limit_bytes))
-		return -EMSGSIZE;
-
-	if (message->flags & WEFT_BUFFERED) {
-		if (!fits_arena_share(connection, length))
-			return -ENOBUFS;
-	} else if (flow->queue.unsent_charge >= connection->queue_bytes) {
-		flow->wants_writable = true;
-		return -EAGAIN;
+	if (unlikely(flags & ~(WEFT_HIGH | MODES | WEFT_NOTIFY) || (flags & MODES) == MODES)) {
+		*error = -EINVAL;
+		return 0;
 	}
-	return send_queue_push(&flow->queue, connection->transport, message, length);
+	count = send_queue_push(&flow->queue, connection->transport, &limits, messages, count,
+				error);
+	if (*error == -EAGAIN)
+		flow->wants_writable = true;
+	return count;
 }
 
 int
 send_accept(struct connection *connection, const struct weft_message *messages, unsigned count)
 {
-	int accepted = 0;
+	unsigned accepted = 0;
 	int error = 0;
 
 	if (unlikely(connection->state == CONNECTION_FAILED))
 		return -ENOTCONN;
 	if (unlikely(connection->closed))
 		return -EPIPE;
-	while ((unsigned)accepted < count && !(error = accept_one(connection, &messages[accepted])))
-		accepted++;
+	while (accepted < count && !error)
+		accepted += accept_run(connection, messages + accepted, count - accepted, &error);
 	if (!accepted)
 		return error;
 	if (unlikely(connection->state == CONNECTION_IDLE))
 		handshake_connect(connection);
-	return accepted;
+	return (int)accepted;
 }
 
 static void

@@ -29,15 +29,25 @@ grow(struct send_queue *queue, struct transport *transport)
 	return 0;
 }
 
-static int
-borrow(struct queued_message *queued, struct transport *transport,
-       const struct weft_message *message)
+/* Over the limit if the list is too long, or if a sum would overflow. */
+static inline uint64_t
+length_of(const struct weft_message *message)
 {
-	if (likely(message->part_count == 1)) {
-		queued->data = message->parts[0].iov_base;
-		return 0;
-	}
+	uint64_t length = 0;
 
+	if (likely(message->part_count == 1))
+		return message->parts[0].iov_len;
+	if (message->part_count > WEFT_PARTS_MAX)
+		return UINT64_MAX;
+	for (uint32_t i = 0; i < message->part_count; i++)
+		length += MIN(message->parts[i].iov_len, UINT32_MAX);
+	return length;
+}
+
+static int
+borrow_list(struct queued_message *queued, struct send_queue *queue, struct transport *transport,
+	    const struct weft_message *message)
+{
 	size_t list_bytes = message->part_count * sizeof(*message->parts);
 	struct iovec *parts = pool_allocate(&transport->pool, list_bytes);
 
@@ -45,73 +55,102 @@ borrow(struct queued_message *queued, struct transport *transport,
 		return -ENOMEM;
 	queued->data = memcpy(parts, message->parts, list_bytes);
 	queued->part_count = message->part_count;
+	queue->holders++;
 	return 0;
 }
 
-static int
+static inline int
 pack(struct queued_message *queued, struct send_queue *queue, struct transport *transport,
-     const struct weft_message *message)
+     const struct send_limits *limits, const struct weft_message *message)
 {
+	uint32_t length = queued->length;
 	uint8_t *at;
 
 	if (queued->flags & WEFT_BUFFERED) {
-		at = arena_allocate(&transport->arena, queued->length);
-		if (!at)
+		uint64_t arena_bytes = queue->arena_bytes + length + WEFT_ARENA_OVERHEAD;
+
+		if (arena_bytes > limits->arena_bytes ||
+		    !(at = arena_allocate(&transport->arena, length)))
 			return -ENOBUFS;
-		queue->arena_bytes += queued->length + WEFT_ARENA_OVERHEAD;
-	} else {
-		at = pool_allocate(&transport->pool, queued->length);
-		if (!at)
-			return -ENOMEM;
+		queue->arena_bytes = arena_bytes;
+	} else if (!(at = pool_allocate(&transport->pool, length))) {
+		return -ENOMEM;
 	}
 	queued->data = at;
+	queue->holders++;
 	for (uint32_t i = 0; i < message->part_count; i++)
 		if (message->parts[i].iov_len)
 			at = mempcpy(at, message->parts[i].iov_base, message->parts[i].iov_len);
 	return 0;
 }
 
-int
+unsigned
 send_queue_push(struct send_queue *queue, struct transport *transport,
-		const struct weft_message *message, uint32_t length)
+		const struct send_limits *limits, const struct weft_message *messages,
+		unsigned count, int *error)
 {
+	uint32_t flags = messages[0].flags;
+	uint8_t queued_flags = flags | (flags & WEFT_DIRECT ? WEFT_NOTIFY : 0);
+	uint64_t charge_limit = flags & WEFT_BUFFERED ? UINT64_MAX : limits->unsent_charge;
+	uint64_t charge = queue->unsent_charge;
+
 	if (unlikely(queue->accepted - queue->reported == queue->capacity) &&
-	    grow(queue, transport))
-		return -ENOMEM;
+	    (*error = grow(queue, transport)))
+		return 0;
 
-	struct queued_message *queued = send_queue_at(queue, queue->accepted);
-	bool direct = message->flags & WEFT_DIRECT;
+	/* Up to the ring's end, so that the loop only steps a pointer. */
+	struct queued_message *first = send_queue_at(queue, queue->accepted);
+	size_t room = MIN(queue->capacity - (queue->accepted - queue->reported),
+			  (size_t)(queue->ring + queue->capacity - first));
+	struct queued_message *end = first + MIN(count, room);
+	struct queued_message *queued = first;
+	int refusal = 0;
 
-	*queued = (struct queued_message){
-		.context = message->context,
-		.length = length,
-		.flags = message->flags | (direct ? WEFT_NOTIFY : 0),
-	};
-	if (length) {
-		int error = direct ? borrow(queued, transport, message)
-				   : pack(queued, queue, transport, message);
+	for (const struct weft_message *message = messages;
+	     queued != end && message->flags == flags; message++, queued++) {
+		uint64_t length = length_of(message);
 
-		if (unlikely(error))
-			return error;
+		if (unlikely(length > limits->message_bytes)) {
+			refusal = message->part_count > WEFT_PARTS_MAX ? -EINVAL : -EMSGSIZE;
+			break;
+		}
+		if (unlikely(charge >= charge_limit)) {
+			refusal = -EAGAIN;
+			break;
+		}
+		queued->context = message->context;
+		queued->length = length;
+		queued->flags = queued_flags;
+		queued->part_count = 0;
+		if ((flags & WEFT_DIRECT) && likely(message->part_count == 1))
+			queued->data = message->parts[0].iov_base;
+		else if (length &&
+			 (refusal = flags & WEFT_DIRECT
+					    ? borrow_list(queued, queue, transport, message)
+					    : pack(queued, queue, transport, limits, message)))
+			break;
+		charge += length + WIRE_CHARGE_BYTES;
 	}
-	queue->notifications += (queued->flags & WEFT_NOTIFY) != 0;
-	queue->unsent_charge += length + WIRE_CHARGE_BYTES;
-	queue->accepted++;
-	return 0;
+	count = queued - first;
+	queue->accepted += count;
+	queue->unsent_charge = charge;
+	if (queued_flags & WEFT_NOTIFY)
+		queue->notifications += count;
+	*error = refusal;
+	return count;
 }
 
 static void
 release_bytes(struct send_queue *queue, struct transport *transport, uint64_t first, uint64_t end)
 {
-	for (uint64_t number = first; number != end; number++) {
+	for (uint64_t number = first; number != end && queue->holders; number++) {
 		const struct queued_message *queued = send_queue_at(queue, number);
 		void *data = (void *)queued->data;
 
-		if (queued->flags & WEFT_DIRECT) {
-			if (unlikely(queued->part_count))
-				pool_release(&transport->pool, data,
-					     queued->part_count * sizeof(struct iovec));
-		} else if (!queued->length) {
+		if (queued->part_count) {
+			pool_release(&transport->pool, data,
+				     queued->part_count * sizeof(struct iovec));
+		} else if ((queued->flags & WEFT_DIRECT) || !queued->length) {
 			continue;
 		} else if (queued->flags & WEFT_BUFFERED) {
 			arena_free(&transport->arena, data);
@@ -119,6 +158,7 @@ release_bytes(struct send_queue *queue, struct transport *transport, uint64_t fi
 		} else {
 			pool_release(&transport->pool, data, queued->length);
 		}
+		queue->holders--;
 	}
 }
 

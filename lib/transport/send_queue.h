@@ -24,6 +24,7 @@ struct send_queue {
 	uint64_t unsent_charge;
 	uint64_t arena_bytes;
 	uint32_t capacity;
+	uint32_t holders; /* messages with memory of the pool or the arena */
 	uint32_t notifications; /* events owed, now or later */
 };
 
@@ -33,9 +34,19 @@ send_queue_at(const struct send_queue *queue, uint64_t number)
 	return &queue->ring[number & (queue->capacity - 1)];
 }
 
-/* -ENOMEM, or -ENOBUFS for a buffered message, changes nothing. */
-int send_queue_push(struct send_queue *queue, struct transport *transport,
-		    const struct weft_message *message, uint32_t length);
+struct send_limits {
+	uint64_t arena_bytes; /* the queue's own share */
+	uint32_t message_bytes;
+	uint32_t unsent_charge;
+};
+
+/*
+ * Takes messages for as long as they have the first one's flags, which are valid, and fit.
+ * Returns how many, and sets `error` if it refuses one.
+ */
+unsigned send_queue_push(struct send_queue *queue, struct transport *transport,
+			 const struct send_limits *limits, const struct weft_message *messages,
+			 unsigned count, int *error);
 
 /* The peer has every message before `number`: lets go of their bytes. */
 void send_queue_retire(struct send_queue *queue, struct transport *transport, uint64_t number);

@@ -8,13 +8,23 @@
 #include "base/pool.h"
 #include "transport/budget.h"
 #include "transport/counters.h"
+#include "transport/wire.h"
 
 struct receive_flow;
+
+/* An acknowledgement that came with a message, put aside until the answer to that has left. */
+struct deferred_ack {
+	struct connection *connection; /* or NULL */
+	struct send_flow *flow;
+	uint64_t arrived_ns;
+	struct wire_ack ack;
+};
 
 struct transport {
 	uint64_t now_ns; /* read once a poll */
 	uint32_t message_limit_bytes;
 	struct budget budget;
+	struct deferred_ack deferred;
 	TAILQ_HEAD(, receive_flow) room_queue; /* long messages that wait for the budget, in turn */
 	uint64_t counters[WORKER_COUNTER_COUNT];
 	struct allocator window_allocator; /* the pool, charged to the budget */

@@ -25,9 +25,9 @@ struct weft_eal_options {
 	unsigned link_count;
 	const struct weft_link_options *const *links;
 	/*
-	 * The lcore ids that must exist; default one, lcore 0. Unless the arguments choose lcores,
-	 * these are spread over the CPUs that the process may use.
-	 * NULL with a count asks for that many, with any ids.
+	 * The lcore ids to make, spread over the CPUs that the process may use; default lcore 0.
+	 * Lcores chosen by the arguments replace them. NULL with a count asks for at least that
+	 * many.
 	 */
 	const unsigned *lcores;
 	unsigned lcore_count;
