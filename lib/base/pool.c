@@ -1,12 +1,9 @@
 #include "base/pool.h"
 
-/* Spare blocks beyond this are given up when the sizes in demand change. */
-#define SPARE_LIMIT_BYTES (64 * MIB)
-
 void
-pool_init(struct pool *pool, struct allocator *upstream)
+pool_init(struct pool *pool, struct allocator *upstream, size_t spare_limit_bytes)
 {
-	*pool = (struct pool){ .upstream = upstream };
+	*pool = (struct pool){ .upstream = upstream, .spare_limit_bytes = spare_limit_bytes };
 }
 
 void
@@ -23,7 +20,7 @@ pool_drain(struct pool *pool)
 void *
 pool_grow(struct pool *pool, unsigned size_class)
 {
-	if (pool->spare_bytes > SPARE_LIMIT_BYTES)
+	if (pool->spare_bytes > pool->spare_limit_bytes)
 		pool_drain(pool);
 	return pool->upstream->allocate(pool->upstream, pool_class_bytes(size_class));
 }

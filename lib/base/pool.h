@@ -25,10 +25,11 @@ struct pool_block {
 struct pool {
 	struct allocator *upstream;
 	size_t spare_bytes;
+	size_t spare_limit_bytes; /* beyond it, they all go when another size is needed */
 	struct pool_block *spare[POOL_CLASSES];
 };
 
-void pool_init(struct pool *pool, struct allocator *upstream);
+void pool_init(struct pool *pool, struct allocator *upstream, size_t spare_limit_bytes);
 
 /* Gives every spare block back. Blocks in use stay valid. */
 void pool_drain(struct pool *pool);

@@ -213,7 +213,11 @@ join_existing(struct weft_worker *worker, const struct path *path, const struct 
 			transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
 			accept_peer(endpoint, hello);
 		} else {
+			/* The peer is there now, and may not wait as long as this side has backed
+			 * off. */
 			transport_count(&worker->transport, DROP_UNEXPECTED);
+			endpoint->connection.due |= DUE_CONTROL;
+			endpoint_touch(endpoint);
 		}
 		return true;
 	}

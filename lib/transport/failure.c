@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "transport/acknowledge.h"
+#include "transport/long_message.h"
 
 /* `ours` is for a cause found on this side, and `theirs` for one that the peer reports. */
 static const struct {
@@ -57,6 +58,7 @@ fail(struct connection *connection, int error, const char *reason)
 		send_queue_abandon(&send->queue, transport);
 		flight_release(&send->flight, &transport->pool);
 		send->wants_writable = false;
+		long_message_stop_waiting(connection, &connection->receive[priority]);
 	}
 }
 

@@ -89,14 +89,33 @@ start_in_own_buffer(struct connection *connection, struct receive_flow *flow)
 					incoming->total_bytes, true);
 
 	if (!held) {
-		connection_reset(connection, WIRE_REASON_MEMORY, NULL);
 		incoming->state = LONG_NONE;
+		connection_reset(connection, WIRE_REASON_MEMORY, NULL);
 		delivery_stop(connection, flow);
 		return;
 	}
 	incoming->buffer = held->data;
 	incoming->own_buffer = true;
 	start_placing(connection, flow);
+}
+
+/* No more will come, and the room may never: a message that is all here only changes its share. */
+static void
+salvage(struct connection *connection, struct receive_flow *flow)
+{
+	if (long_message_offset(&flow->incoming, flow->window.next) >= flow->incoming.total_bytes)
+		start_in_own_buffer(connection, flow);
+	else
+		delivery_stop(connection, flow);
+}
+
+void
+long_message_stop_waiting(struct connection *connection, struct receive_flow *flow)
+{
+	if (flow->incoming.state != LONG_WAITING)
+		return;
+	TAILQ_REMOVE(&connection->transport->room_queue, flow, room_link);
+	flow->incoming.state = LONG_ANNOUNCED;
 }
 
 void
@@ -109,6 +128,8 @@ long_message_proceed(struct connection *connection, struct receive_flow *flow)
 		incoming->state = LONG_PIECES;
 	} else if (incoming->buffer) {
 		start_placing(connection, flow);
+	} else if (connection->state == CONNECTION_FAILED) {
+		salvage(connection, flow);
 	} else if (TAILQ_EMPTY(&transport->room_queue) &&
 		   budget_admits_long(&transport->budget, incoming->total_bytes)) {
 		start_in_own_buffer(connection, flow);
@@ -137,8 +158,7 @@ long_message_admit(struct transport *transport)
 void
 long_message_cancel(struct connection *connection, struct receive_flow *flow)
 {
-	if (flow->incoming.state == LONG_WAITING)
-		TAILQ_REMOVE(&connection->transport->room_queue, flow, room_link);
+	long_message_stop_waiting(connection, flow);
 	if (flow->incoming.own_buffer)
 		held_destroy(connection->transport, held_of(flow->incoming.buffer));
 	flow->incoming = (struct long_message){ .state = LONG_NONE };

@@ -46,6 +46,9 @@ int long_message_answer(struct receive_flow *flow, void *buffer);
 /* The time for an answer is over. */
 void long_message_proceed(struct connection *connection, struct receive_flow *flow);
 
+/* Leaves the line for room. The next poll decides about the message anew. */
+void long_message_stop_waiting(struct connection *connection, struct receive_flow *flow);
+
 /* If there is room for the message that has waited longest, starts it and returns its owner. */
 struct connection *long_message_admit(struct transport *transport);
 

@@ -35,5 +35,5 @@ transport_init(struct transport *transport, struct allocator *allocator, uint64_
 		.window_allocator = { allocate_window, release_window },
 	};
 	TAILQ_INIT(&transport->room_queue);
-	pool_init(&transport->pool, allocator);
+	pool_init(&transport->pool, allocator, budget_bytes / 2);
 }

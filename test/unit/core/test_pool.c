@@ -19,7 +19,7 @@ repeated_sizes_stop_reaching_the_allocator(void **state __rte_unused)
 	struct counting_allocator memory = counting_allocator_make();
 	struct pool pool;
 
-	pool_init(&pool, &memory.allocator);
+	pool_init(&pool, &memory.allocator, 64 * MIB);
 	for (unsigned round = 0; round < 10; round++) {
 		void *small = pool_allocate(&pool, 100);
 		void *large = pool_allocate(&pool, 100000);
@@ -38,7 +38,7 @@ changing_sizes_do_not_pile_up_spare_blocks(void **state __rte_unused)
 	struct counting_allocator memory = counting_allocator_make();
 	struct pool pool;
 
-	pool_init(&pool, &memory.allocator);
+	pool_init(&pool, &memory.allocator, 64 * MIB);
 	for (size_t bytes = MIB; bytes <= 32 * MIB; bytes += MIB) {
 		pool_release(&pool, pool_allocate(&pool, bytes), bytes);
 		assert_true(memory.live_bytes <= 96 * MIB);
