@@ -1,0 +1,12 @@
+simulator = static_library('simulator', 'puppet.c', 'scenario.c',
+	'model/app.c', 'model/content.c', 'model/party.c', 'model/receiver.c', 'model/sender.c',
+	'world/device.c', 'world/host.c', 'world/network.c', 'world/packet.c', 'world/world.c',
+	dependencies: [weft_internal, cmocka])
+
+foreach name : ['bad_packets', 'calls', 'closing', 'credit', 'crossing', 'opening', 'random',
+		'repair', 'restart', 'sharing']
+	test('sim-' + name,
+		executable('sim-' + name, 'test_@0@.c'.format(name), link_with: simulator,
+			dependencies: [weft_internal, cmocka]),
+		suite: 'sim', timeout: 900)
+endforeach

@@ -1,0 +1,207 @@
+/* Two hosts that connect to each other at once, in every order. */
+#include "test/sim/scenario.h"
+
+/* A side creates its endpoint and sends. Then come CONNECT, COOKIE, CONNECT and ACCEPT. */
+#define STEPS 6
+
+struct side {
+	struct app *app;
+	struct party *party;
+	struct rule *packets; /* of the handshake that this side began */
+	uint32_t channel;
+	uint32_t token;
+	unsigned steps;
+};
+
+static struct side sides[2];
+
+static bool
+is_of_handshake(struct packet *packet, void *state)
+{
+	struct side *side = state;
+
+	if (packet->data[0] != WIRE_CONNECT)
+		return packet->to == side->app->host;
+	if (packet->from == side->app->host)
+		side->token = packet_hello(packet).token;
+	return packet->from == side->app->host;
+}
+
+static void
+create(struct side *side, struct host *to)
+{
+	int status;
+
+	side->party = party_try_connect(
+		side->app, to, ENDPOINT(.channel = side->channel, .local_port = PORT), &status);
+	if (side->party)
+		return;
+	/* The listener has already handed it that very connection. */
+	expect(status == -EEXIST && side->channel && sides[0].channel == sides[1].channel);
+	side->party = sides[side == sides].party->peer;
+}
+
+static void
+step(struct side *side)
+{
+	if (side->steps == 0) {
+		create(side, sides[side == sides].app->host);
+	} else if (side->steps == 1) {
+		expect_that(party_send(side->party, 100, WEFT_COPY), ==, 0);
+	} else if (!TAILQ_EMPTY(&side->packets->kept)) {
+		network_inject(packet_take(&side->packets->kept), 0);
+	}
+	side->steps++;
+	run_for(3 * ROUND_TRIP_NS / 2);
+}
+
+/* Each bit of `order` says which side takes the next step. Returns the hosts' merges. */
+static uint64_t
+cross(unsigned order, const uint32_t channels[2], bool swap_tokens)
+{
+	for (unsigned i = 0; i < 2; i++) {
+		sides[i] = (struct side){ .app = new_server(WORKER(), ENDPOINT()),
+					  .channel = channels[i] };
+		sides[i].app->host->random.state = 2 * world.seed + (i ^ swap_tokens);
+		sides[i].packets =
+			RULE(HOLD, .types = HANDSHAKE, .when = is_of_handshake, .state = &sides[i]);
+	}
+	trace("order %#x", order);
+	for (unsigned i = 0; i < 2 * STEPS; i++)
+		step(&sides[order >> i & 1]);
+	for (unsigned i = 0; i < 2; i++)
+		network_release(sides[i].packets);
+	run_until(party_delivered(sides[0].party) && party_delivered(sides[1].party), 10 * MS_NS);
+	close_cleanly(sides[0].party);
+	close_cleanly(sides[1].party);
+	return counter(sides[0].party, "connects_merged") +
+	       counter(sides[1].party, "connects_merged");
+}
+
+static void
+cross_in_every_order(uint32_t first_channel, uint32_t second_channel, bool merges)
+{
+	const uint32_t channels[] = { first_channel, second_channel };
+	unsigned led[2] = { 0 };
+	uint64_t merge_count = 0;
+
+	for (unsigned run = 0; run < 2u << (2 * STEPS); run++) {
+		if (__builtin_popcount(run / 2) != STEPS || (run % 2 && !merges))
+			continue;
+		merge_count += cross(run / 2, channels, run % 2);
+		expect_that(sides[0].party->peer == sides[1].party, ==, merges);
+		expect_that(model.party_count, ==, merges ? 2 : 4);
+		for (unsigned i = 0; i < 2; i++)
+			expect_that(counter(sides[i].party, "endpoints_connected"), ==,
+				    merges ? 1 : 2);
+		if (sides[0].token && sides[1].token)
+			led[sides[1].token < sides[0].token]++;
+		start_over();
+	}
+	expect_that(merge_count > 0, ==, merges);
+	expect(!merges || (led[0] && led[1]));
+}
+
+static void
+connects_on_one_channel_become_one_connection(void)
+{
+	cross_in_every_order(7, 7, true);
+}
+
+static void
+connects_on_different_channels_stay_apart(void)
+{
+	cross_in_every_order(7, 8, false);
+}
+
+static void
+connects_without_a_channel_stay_apart(void)
+{
+	cross_in_every_order(0, 0, false);
+}
+
+static void
+create_crossing_pair(struct party *parties[2], uint64_t second_timeout_ns)
+{
+	struct app *apps[] = { new_client(WORKER()), new_client(WORKER()) };
+
+	for (unsigned i = 0; i < 2; i++)
+		parties[i] = party_connect(apps[i], apps[!i]->host,
+					   ENDPOINT(.channel = 7, .local_port = PORT,
+						    .timeout_ns = i ? second_timeout_ns : 0));
+}
+
+static void
+give_one_token(struct host *host __rte_unused, uint8_t *bytes, size_t length)
+{
+	memset(bytes, 0x42, length);
+}
+
+static void
+equal_tokens_are_settled_by_the_index(void)
+{
+	struct app *apps[] = { new_client(WORKER()), new_client(WORKER()) };
+	struct rule *connects = RULE(RECORD, .types = TYPE(WIRE_CONNECT), .limit = 2);
+	struct party *party = NULL;
+
+	for (unsigned i = 0; i < 2; i++) {
+		apps[i]->host->steer_random = give_one_token;
+		party = party_connect(
+			apps[i], apps[!i]->host,
+			ENDPOINT(.channel = 7, .local_port = PORT, .connect_now = true));
+	}
+	close_cleanly(party);
+	expect_that(packet_hello(TAILQ_FIRST(&connects->kept)).token, ==,
+		    packet_hello(TAILQ_LAST(&connects->kept, packet_list)).token);
+}
+
+/* No listener runs, so a connect that failed to merge would be refused. */
+static void
+crossing_connects_merge_under_every_fault(void)
+{
+	struct party *parties[2];
+
+	create_crossing_pair(parties, 0);
+	for (unsigned i = 0; i < 2; i++) {
+		parties[i]->host->path = (struct path){ .delay_ns = DELAY_NS,
+							.loss = 0.3,
+							.reorder = 0.3,
+							.duplicate = 0.3,
+							.lateness_ns = 4 * MS_NS };
+		STREAM(parties[i], .count = 5, .length = 100);
+		run_for(scaled_between(0, 2 * MS_NS));
+	}
+	run_until(party_delivered(parties[0]) && party_delivered(parties[1]), TIMEOUT_NS);
+	expect_that(counter(parties[0], "connects_merged") + counter(parties[1], "connects_merged"),
+		    >, 0);
+}
+
+/* One side has backed off to 100 ms between tries, and the other will wait only 20 ms. */
+static void
+latecomer_with_a_short_timeout_does_not_wait_for_the_others_retry(void)
+{
+	struct party *parties[2];
+
+	create_crossing_pair(parties, 20 * MS_NS);
+	parties[1]->host->cut_off = true;
+	expect_that(party_send(parties[0], 1, WEFT_COPY), ==, 0);
+	run_for(SECOND_NS + between(0, 100 * MS_NS));
+	parties[1]->host->cut_off = false;
+	expect_that(party_send(parties[1], 1, WEFT_COPY), ==, 0);
+	run_until(party_delivered(parties[0]) && party_delivered(parties[1]), 10 * MS_NS);
+}
+
+int
+main(void)
+{
+	static const struct scenario scenarios[] = {
+		SCENARIO(connects_on_one_channel_become_one_connection, 1),
+		SCENARIO(connects_on_different_channels_stay_apart, 1),
+		SCENARIO(connects_without_a_channel_stay_apart, 1),
+		SCENARIO(equal_tokens_are_settled_by_the_index, 8),
+		SCENARIO(crossing_connects_merge_under_every_fault, 500),
+		SCENARIO(latecomer_with_a_short_timeout_does_not_wait_for_the_others_retry, 16),
+	};
+
+	return scenarios_run("crossing", scenarios, RTE_DIM(scenarios));
+}

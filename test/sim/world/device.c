@@ -1,0 +1,222 @@
+#include "test/sim/world/device.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "test/sim/world/host.h"
+
+#define RING_PACKETS 128
+#define FIRST_FREE_PORT 49152
+
+static struct device *
+device_of(struct link_queue *queue)
+{
+	return container_of(queue, struct device, queue);
+}
+
+static uint64_t
+full_packet_ns(const struct device *device)
+{
+	return MAX(1, line_time_ns(&device->line, device->queue.datagram_bytes));
+}
+
+uint64_t
+device_ready_ns(const struct device *device)
+{
+	uint64_t backlog_ns = (RING_PACKETS - 1) * full_packet_ns(device);
+
+	return device->line.free_at_ns - MIN(device->line.free_at_ns, backlog_ns);
+}
+
+static void
+offer_slots(struct device *device)
+{
+	uint64_t ready_ns = device_ready_ns(device);
+	uint64_t room = 0;
+
+	if (ready_ns == 0)
+		room = LINK_BURST;
+	else if (ready_ns <= world.now_ns)
+		room = 1 + (world.now_ns - ready_ns) / full_packet_ns(device);
+
+	uint64_t most = chance(device->stinginess) ? between(0, 3) : LINK_BURST;
+
+	device->queue.slot_count = MIN(room, most);
+}
+
+/* A new buffer each time, with nonsense in the members that the worker must set. */
+static void
+renew_slot(struct device *device, struct link_datagram *slot)
+{
+	free(slot->data);
+	memset(slot, 0xee, sizeof(*slot));
+	slot->data = malloc(device->queue.datagram_bytes);
+	require(slot->data, "out of memory");
+}
+
+static uint16_t *
+find_port(struct device *device, uint16_t port)
+{
+	for (unsigned i = 0; i < device->port_count; i++)
+		if (device->ports[i] == port)
+			return &device->ports[i];
+	return NULL;
+}
+
+static unsigned
+device_receive(struct link_queue *queue, enum link_bank bank, struct link_datagram *datagrams,
+	       uint64_t now_ns __rte_unused)
+{
+	struct device *device = device_of(queue);
+	unsigned most = chance(device->stinginess) ? between(1, 3) : LINK_BURST;
+	unsigned count = 0;
+
+	for (struct packet *packet; (packet = packet_take(&device->banks[bank]));) {
+		device->corrupted_reads += packet->corrupted;
+		packet_free(packet);
+	}
+	for (struct packet *packet; count < most && (packet = packet_take(&device->inbox));) {
+		bool oversize = packet->length > queue->datagram_bytes;
+
+		if (oversize || !find_port(device, packet->to_port)) {
+			device->counters[oversize ? LINK_DROP_OVERSIZE : LINK_DROP_CLOSED_PORT]++;
+			packet_free(packet);
+			continue;
+		}
+		TAILQ_INSERT_TAIL(&device->banks[bank], packet, in_list);
+		datagrams[count++] = (struct link_datagram){
+			.data = packet->data,
+			.peer = host_address(packet->from, packet->from_port),
+			.local_port = packet->to_port,
+			.length = packet->length,
+			.marks = packet->marks & LINK_MARK_CONGESTED,
+		};
+	}
+	device->counters[LINK_PACKETS_RECEIVED] += count;
+	offer_slots(device);
+	return count;
+}
+
+static void
+send_slot(struct device *device, const struct link_datagram *slot)
+{
+	struct packet model = {
+		.from = container_of(device, struct host, device),
+		.to = host_at(&slot->peer),
+		.from_port = slot->local_port,
+		.to_port = slot->peer.port,
+		.marks = slot->marks,
+	};
+
+	require(model.to, "a packet for an address that nobody named");
+	expect_that(slot->length, <=, device->queue.datagram_bytes);
+	expect_that(slot->length, <=, model.to->device.queue.datagram_bytes);
+	expect_that(slot->marks & ~LINK_MARK_HIGH_PRIORITY, ==, 0);
+
+	struct packet *packet = packet_new(&model, slot->data, slot->length);
+
+	packet_check(packet);
+	device->counters[LINK_PACKETS_SENT]++;
+	network_send(packet);
+}
+
+static void
+device_transmit(struct link_queue *queue, unsigned count, uint64_t now_ns __rte_unused)
+{
+	struct device *device = device_of(queue);
+
+	expect_that(count, <=, queue->slot_count);
+	for (struct link_datagram *slot = device->slots; slot < device->slots + count; slot++) {
+		if (slot->length)
+			send_slot(device, slot);
+		renew_slot(device, slot);
+	}
+	offer_slots(device);
+}
+
+static int
+device_bind(struct link_queue *queue, uint16_t port)
+{
+	struct device *device = device_of(queue);
+
+	if (port == 0)
+		for (port = FIRST_FREE_PORT; find_port(device, port);)
+			port++;
+	if (find_port(device, port))
+		return error_set(-EADDRINUSE, "port %u is in use", port);
+	expect_that(device->port_count, <, DEVICE_PORTS_MAX);
+	device->ports[device->port_count++] = port;
+	return port;
+}
+
+static void
+device_unbind(struct link_queue *queue, uint16_t port)
+{
+	struct device *device = device_of(queue);
+	uint16_t *bound = find_port(device, port);
+
+	require(bound, "port %u was not bound", port);
+	*bound = device->ports[--device->port_count];
+}
+
+static int
+device_claim(struct weft_link *link, struct link_queue **queue)
+{
+	struct device *device = container_of(link, struct device, link);
+
+	if (device->claimed)
+		return error_set(-EBUSY, "another worker uses the link");
+	device->claimed = true;
+	for (unsigned i = 0; i < LINK_BURST; i++)
+		renew_slot(device, &device->slots[i]);
+	offer_slots(device);
+	*queue = &device->queue;
+	return 0;
+}
+
+static void
+device_release(struct weft_link *link, struct link_queue *queue)
+{
+	struct device *device = container_of(link, struct device, link);
+
+	expect(device->claimed && queue == &device->queue);
+	for (unsigned bank = 0; bank < LINK_BANKS; bank++)
+		packet_list_free(&device->banks[bank]);
+	for (unsigned i = 0; i < LINK_BURST; i++) {
+		free(device->slots[i].data);
+		device->slots[i].data = NULL;
+	}
+	device->claimed = false;
+	device->port_count = 0;
+	device->corrupted_reads = 0;
+}
+
+static int
+device_resolve(struct weft_link *link __rte_unused, const char *text, struct link_address *peer)
+{
+	int status = link_address_parse(text, peer);
+
+	if (status == 0 && !host_at(peer))
+		return error_set(-ENETUNREACH, "no route to %s", text);
+	return status;
+}
+
+void
+device_init(struct device *device, uint16_t datagram_bytes)
+{
+	static const struct link_ops link_ops = { device_claim, device_release, device_resolve };
+	static const struct link_queue_ops queue_ops = { device_receive, device_transmit,
+							 device_bind, device_unbind };
+
+	*device = (struct device){
+		.link = { &link_ops },
+		.queue = { .ops = &queue_ops,
+			   .slots = device->slots,
+			   .datagram_bytes = datagram_bytes,
+			   .counters = device->counters },
+	};
+	TAILQ_INIT(&device->inbox);
+	for (unsigned bank = 0; bank < LINK_BANKS; bank++)
+		TAILQ_INIT(&device->banks[bank]);
+}

@@ -1,0 +1,72 @@
+/* A machine: its link, clock, randomness and memory, and at most one worker that runs on them. */
+#ifndef SIM_HOST_H
+#define SIM_HOST_H
+
+#include "engine/environment.h"
+#include "test/sim/world/device.h"
+#include "test/support/counting_allocator.h"
+
+#define DATAGRAM_BYTES 1472 /* at an MTU of 1500 */
+#define DELAY_NS (10 * US_NS)
+
+/* A test may change the public part at any time. */
+struct host {
+	struct path path;
+	struct line bottleneck; /* on the way in */
+	struct device device;
+	bool cut_off; /* by a partition */
+	uint64_t turn_ns; /* the least time from one turn to the next */
+	struct random random;
+	struct counting_allocator memory;
+	/* Sees, and may change, the random bytes that the worker is about to get. */
+	void (*steer_random)(struct host *host, uint8_t *bytes, size_t length);
+
+	/* Polls. True if it wants another turn, whatever the worker's deadline. */
+	bool (*take_turn)(struct host *host);
+	struct weft_worker *worker;
+	unsigned number; /* from 1 */
+
+	struct environment environment;
+	struct timer turn;
+	uint64_t clock_offset_ns;
+	uint64_t rested_ns; /* the earliest next turn */
+	uint64_t blocked_since_ns; /* NEVER, outside a call that waits */
+};
+
+/* Has no worker yet: what it is sent stays in its inbox. 100 Gb/s, DELAY_NS and no faults. */
+struct host *host_add(uint16_t datagram_bytes);
+void hosts_begin(void);
+void hosts_end(void);
+
+/* NULL if there is none. */
+struct host *host_numbered(unsigned number);
+struct host *host_at(const struct link_address *address);
+
+struct link_address host_address(const struct host *host, uint16_t port);
+
+/* Valid until the next call. */
+const char *host_address_text(const struct host *host, uint16_t port);
+
+void host_start(struct host *host, const struct weft_worker_options *options);
+
+/* Both check that the worker gave back the link and all its memory. */
+void host_crash(struct host *host);
+void host_shut_down(struct host *host);
+
+/* weft_arena_detach(), with the rest of the world running meanwhile. Not from within a turn. */
+int host_detach_arena(struct host *host, uint64_t timeout_ns, void **region, size_t *bytes);
+
+/* Call it after using the worker outside a turn: its deadline may have moved. */
+void host_schedule(struct host *host);
+
+/* The host takes no turn for this long. */
+void host_freeze(struct host *host, uint64_t duration_ns);
+
+void host_receive(struct host *host, struct packet *packet);
+
+uint64_t host_counter(const struct host *host, const char *name);
+
+/* The sum of the counters whose names start with "drop_". */
+uint64_t host_drops(const struct host *host);
+
+#endif

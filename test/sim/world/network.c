@@ -1,0 +1,184 @@
+#include "test/sim/world/network.h"
+
+#include "test/sim/world/host.h"
+
+/* Preamble, gap, Ethernet, IPv4 and UDP. */
+#define FRAMING_BYTES 66
+
+struct network_counts network_counts;
+
+static struct rule rules[8];
+static unsigned rule_count;
+
+void
+network_begin(void)
+{
+	network_counts = (struct network_counts){ 0 };
+	rule_count = 0;
+}
+
+uint64_t
+line_time_ns(const struct line *line, size_t datagram_bytes)
+{
+	if (!line->bits_per_second)
+		return 0;
+	return (datagram_bytes + FRAMING_BYTES) * 8 * SECOND_NS / line->bits_per_second;
+}
+
+/* Queues the packet, and returns when its last bit has left. */
+static uint64_t
+line_pass(struct line *line, const struct packet *packet)
+{
+	uint64_t start_ns = MAX(line->free_at_ns, world.now_ns);
+
+	line->longest_wait_ns = MAX(line->longest_wait_ns, start_ns - world.now_ns);
+	line->free_at_ns = start_ns + line_time_ns(line, packet->length);
+	return line->free_at_ns;
+}
+
+static void
+forward(struct packet *packet, void (*hop)(struct timer *), uint64_t at_ns)
+{
+	packet->hop.fire = hop;
+	timer_set(&packet->hop, at_ns);
+}
+
+static void
+reach_inbox(struct timer *hop)
+{
+	struct packet *packet = container_of(hop, struct packet, hop);
+
+	host_receive(packet->to, packet);
+}
+
+static void
+reach_bottleneck(struct timer *hop)
+{
+	struct packet *packet = container_of(hop, struct packet, hop);
+
+	if (packet->to->bottleneck.bits_per_second)
+		forward(packet, reach_inbox, line_pass(&packet->to->bottleneck, packet));
+	else
+		reach_inbox(hop);
+}
+
+void
+network_inject(struct packet *packet, uint64_t delay_ns)
+{
+	packet_trace(packet, "injected");
+	forward(packet, reach_inbox, world.now_ns + delay_ns);
+}
+
+struct rule *
+network_rule(struct rule rule)
+{
+	expect_that(rule_count, <, RTE_DIM(rules));
+
+	struct rule *added = &rules[rule_count++];
+
+	*added = rule;
+	TAILQ_INIT(&added->kept);
+	return added;
+}
+
+void
+network_release(struct rule *rule)
+{
+	rule->action = WATCH;
+	for (struct packet *packet; (packet = packet_take(&rule->kept));)
+		network_inject(packet, 0);
+}
+
+static bool
+rule_picks(struct rule *rule, struct packet *packet)
+{
+	if ((rule->from && rule->from != packet->from) || (rule->to && rule->to != packet->to) ||
+	    (rule->types && !(rule->types & TYPE(packet->data[0]))) ||
+	    (rule->limit && rule->count == rule->limit) ||
+	    (rule->when && !rule->when(packet, rule->state)))
+		return false;
+	if (rule->skip) {
+		rule->skip--;
+		return false;
+	}
+	rule->count++;
+	return true;
+}
+
+static void
+lose(struct packet *packet, const char *fate)
+{
+	network_counts.segments_lost += wire_is_segment(packet->data[0]);
+	packet_trace(packet, fate);
+	packet_free(packet);
+}
+
+/* False if a rule took the packet. */
+static bool
+pass_rules(struct packet *packet)
+{
+	for (struct rule *rule = rules; rule < rules + rule_count; rule++) {
+		if (!rule_picks(rule, packet) || rule->action == WATCH)
+			continue;
+		if (rule->action == DROP) {
+			lose(packet, "dropped");
+			return false;
+		}
+
+		struct packet *kept = rule->action == HOLD ? packet : packet_copy(packet);
+
+		TAILQ_INSERT_TAIL(&rule->kept, kept, in_list);
+		if (rule->action == HOLD) {
+			packet_trace(packet, "held");
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Flips a bit, as often in the header and acknowledgements as anywhere, or cuts the packet. */
+static struct packet *
+corrupt(struct packet *packet)
+{
+	struct packet *damaged =
+		packet_new(packet, packet->data,
+			   chance(0.1) ? between(0, packet->length - 1) : packet->length);
+
+	if (damaged->length == packet->length) {
+		size_t reach = chance(0.5) ? MIN(packet->length, 48) : packet->length;
+
+		damaged->data[between(0, reach - 1)] ^= 1 << between(0, 7);
+	}
+	damaged->corrupted = true;
+	lose(packet, "corrupted");
+	return damaged;
+}
+
+void
+network_send(struct packet *packet)
+{
+	const struct path *path = &packet->from->path;
+	uint64_t arrival_ns = line_pass(&packet->from->device.line, packet) + path->delay_ns;
+
+	if (!pass_rules(packet))
+		return;
+	if (packet->from->cut_off || packet->to->cut_off || chance(path->loss)) {
+		lose(packet, "lost");
+		return;
+	}
+	if (chance(path->corrupt)) {
+		forward(corrupt(packet), reach_bottleneck, arrival_ns);
+		return;
+	}
+	if (chance(path->duplicate)) {
+		network_counts.segments_duplicated += wire_is_segment(packet->data[0]);
+		packet_trace(packet, "doubled");
+		forward(packet_copy(packet), reach_bottleneck,
+			arrival_ns + scaled_between(0, path->lateness_ns));
+	}
+
+	bool late = chance(path->reorder);
+
+	packet_trace(packet, late ? "late" : "sent");
+	forward(packet, reach_bottleneck, arrival_ns + (late ? between(0, path->lateness_ns) : 0));
+}

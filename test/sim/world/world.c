@@ -1,0 +1,171 @@
+#include "test/sim/world/world.h"
+
+#include <stdio.h>
+
+#include "test/support/seeded.h"
+
+struct world world;
+
+/* A binary heap, from index 1. */
+static struct {
+	struct timer **timers;
+	size_t count;
+	uint64_t next_order;
+} agenda;
+
+void
+world_begin(uint64_t seed)
+{
+	world = (struct world){ .seed = seed, .random = { seed }, .tracing = getenv("WEFT_TRACE") };
+	agenda.count = 0;
+}
+
+void
+world_end(void)
+{
+	expect_that(agenda.count, ==, 0);
+	free(agenda.timers);
+	agenda.timers = NULL;
+}
+
+static bool
+earlier(const struct timer *a, const struct timer *b)
+{
+	return a->at_ns != b->at_ns ? a->at_ns < b->at_ns : a->order < b->order;
+}
+
+static void
+put(struct timer *timer, size_t place)
+{
+	agenda.timers[place] = timer;
+	timer->place = place;
+}
+
+/* Fills the hole at `place`, moving the timer up or down to where it belongs. */
+static void
+settle(struct timer *timer, size_t place)
+{
+	for (; place > 1 && earlier(timer, agenda.timers[place / 2]); place /= 2)
+		put(agenda.timers[place / 2], place);
+	for (size_t child; (child = 2 * place) <= agenda.count; place = child) {
+		if (child < agenda.count && earlier(agenda.timers[child + 1], agenda.timers[child]))
+			child++;
+		if (!earlier(agenda.timers[child], timer))
+			break;
+		put(agenda.timers[child], place);
+	}
+	put(timer, place);
+}
+
+static void
+cancel(struct timer *timer)
+{
+	if (!timer->place)
+		return;
+
+	struct timer *last = agenda.timers[agenda.count--];
+
+	if (last != timer)
+		settle(last, timer->place);
+	timer->place = 0;
+}
+
+void
+timer_set(struct timer *timer, uint64_t at_ns)
+{
+	if (at_ns == NEVER) {
+		cancel(timer);
+		return;
+	}
+	timer->at_ns = MAX(at_ns, world.now_ns);
+	timer->order = agenda.next_order++;
+	if (!timer->place) {
+		timer->place = ++agenda.count;
+		agenda.timers = array_extend(agenda.timers, agenda.count, sizeof(*agenda.timers));
+	}
+	settle(timer, timer->place);
+}
+
+void
+timer_hasten(struct timer *timer, uint64_t at_ns)
+{
+	if (!timer->place || at_ns < timer->at_ns)
+		timer_set(timer, at_ns);
+}
+
+bool
+world_step(uint64_t deadline_ns)
+{
+	if (agenda.count == 0 || agenda.timers[1]->at_ns > deadline_ns) {
+		world.now_ns = MAX(world.now_ns, deadline_ns);
+		return false;
+	}
+
+	struct timer *timer = agenda.timers[1];
+
+	cancel(timer);
+	world.now_ns = timer->at_ns;
+	timer->fire(timer);
+	return true;
+}
+
+void *
+new_zeroed(size_t bytes)
+{
+	void *memory = calloc(1, bytes);
+
+	require(memory, "out of memory");
+	return memory;
+}
+
+void *
+array_extend(void *array, size_t count, size_t element_bytes)
+{
+	const size_t least = 64;
+
+	if (array && (count < least || !rte_is_power_of_2(count)))
+		return array;
+
+	void *larger = realloc(array, MAX(least, 2 * count) * element_bytes);
+
+	require(larger, "out of memory");
+	return larger;
+}
+
+void
+scribble_and_free(void *memory, size_t bytes)
+{
+	if (memory)
+		explicit_bzero(memory, bytes);
+	free(memory);
+}
+
+static void
+print_line(const char *format, va_list arguments)
+{
+	fprintf(stderr, "%14.3f us  ", (double)world.now_ns / US_NS);
+	vfprintf(stderr, format, arguments);
+	fputc('\n', stderr);
+}
+
+void
+world_print(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	print_line(format, arguments);
+	va_end(arguments);
+}
+
+void
+world_fail(const char *file, int line, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	print_line(format, arguments);
+	va_end(arguments);
+	_fail(file, line);
+	abort();
+}
