@@ -1,12 +1,25 @@
 #include "transport/congestion.h"
 
+#include <math.h>
+
 #include "transport/wire.h"
 
 #define INITIAL_PACKETS 16
 #define WINDOW_MIN_BYTES 64
 
-/* The queueing that a low flow aims for. The high flow bears more, so the low one yields to it. */
+/* The queueing that every flow bears. */
 #define QUEUE_TARGET_NS (25 * US_NS)
+
+/* On slow or long paths it bears more, but not for so many rounds after a queue has overflowed. */
+#define ALLOWANCE_PACKETS 2
+#define ALLOWANCE_PATH_FRACTION 16
+#define SHALLOW_ROUNDS 64
+
+/* A cut empties the queue and a little more, so that a newcomer sees the path's own delay. */
+#define DRAIN_FACTOR 0.95
+
+/* Shares go by the square of this, so a high flow gets about seven times a low one's. */
+#define HIGH_GROWTH_FACTOR 2.6
 
 /* Loss under this fraction of a round is taken for noise, and no loss cuts below the floor. */
 #define TOLERATED_LOSS_FRACTION 8
@@ -25,59 +38,74 @@ congestion_init(struct congestion *congestion, uint32_t packet_bytes, bool high_
 	};
 }
 
-static uint64_t
-queue_target_ns(const struct congestion *congestion)
+static double
+queue_target_ns(const struct congestion *congestion, uint32_t packet_bytes)
 {
-	return MAX(QUEUE_TARGET_NS, congestion->base_ns / 4) << congestion->high_priority;
+	double packet_ns =
+		(double)congestion->round_least_ns * packet_bytes / congestion->window_bytes;
+
+	if (congestion->shallow_rounds)
+		return QUEUE_TARGET_NS;
+	return QUEUE_TARGET_NS + MAX(ALLOWANCE_PACKETS * packet_ns,
+				     (double)congestion->base_ns / ALLOWANCE_PATH_FRACTION);
 }
 
-/* The share of the window that the round's signals say to give up: from 0 to a half. */
+/* The share of the window that ECN and loss leave. */
 static double
-round_excess(const struct congestion *congestion, uint32_t packet_bytes)
+share_after_signals(const struct congestion *congestion, uint32_t packet_bytes)
 {
-	double sent_bytes = (double)congestion->round_acked_bytes + congestion->round_lost_bytes;
-	uint64_t target_ns = congestion->base_ns + queue_target_ns(congestion);
-	double excess = 0;
+	if (!congestion->round_marks && !congestion->round_lost_bytes)
+		return 1;
 
-	/* A queue delays a whole round. A host's hiccup spares some of it, and so is not seen. */
-	if (congestion->round_least_ns > target_ns)
-		excess = 0.8 * (1 - (double)target_ns / congestion->round_least_ns);
-	if (congestion->round_marks)
-		excess = MAX(excess,
-			     congestion->round_marks / (2 * (sent_bytes / packet_bytes + 1)));
+	double sent_bytes = (double)congestion->round_acked_bytes + congestion->round_lost_bytes;
+	double troubled = congestion->round_marks / ceil(sent_bytes / packet_bytes);
+
 	if (congestion->round_lost_bytes > sent_bytes / TOLERATED_LOSS_FRACTION &&
 	    congestion->window_bytes > LOSS_FLOOR_PACKETS * packet_bytes)
-		excess = MAX(excess, congestion->round_lost_bytes / sent_bytes / 2);
-	return MIN(excess, 0.5);
+		troubled = MAX(troubled, congestion->round_lost_bytes / sent_bytes);
+	return 1 - troubled / 2;
 }
 
-static uint64_t
-grown_window_bytes(const struct congestion *congestion, uint32_t packet_bytes)
+/* Growing by the square root favours small windows, which is what makes shares converge. */
+static double
+growth_bytes(const struct congestion *congestion, uint32_t packet_bytes, bool path_is_idle)
 {
-	uint64_t window_bytes = congestion->window_bytes;
-	bool idle_path =
-		congestion->round_least_ns - congestion->base_ns < queue_target_ns(congestion) / 2;
+	double window_bytes = congestion->window_bytes;
+	double step_bytes = sqrt(window_bytes * packet_bytes) / 8;
 
-	if (congestion->starting && idle_path)
-		return 2 * window_bytes;
-	return window_bytes + MIN(packet_bytes, window_bytes / 4) +
-	       (idle_path ? window_bytes / 8 : 0);
+	if (congestion->high_priority)
+		step_bytes *= HIGH_GROWTH_FACTOR;
+	if (!path_is_idle)
+		return step_bytes;
+	return congestion->starting ? window_bytes : step_bytes + window_bytes / 16;
 }
 
 static void
 end_round(struct congestion *congestion, const struct congestion_signal *signal)
 {
-	double excess = round_excess(congestion, signal->packet_bytes);
+	/* A queue delays a whole round. A host's hiccup spares some of it, and so is not seen. */
+	uint32_t queue_ns = congestion->round_least_ns - congestion->base_ns;
+	double share = share_after_signals(congestion, signal->packet_bytes);
+	double window_bytes = congestion->window_bytes;
 
-	if (excess > 0) {
-		uint32_t window_bytes = (uint32_t)(congestion->window_bytes * (1 - excess));
+	if (congestion->round_lost_bytes && queue_ns > QUEUE_TARGET_NS)
+		congestion->shallow_rounds = SHALLOW_ROUNDS;
+	else if (congestion->shallow_rounds)
+		congestion->shallow_rounds--;
+	if (queue_ns > QUEUE_TARGET_NS &&
+	    queue_ns > queue_target_ns(congestion, signal->packet_bytes))
+		share = MIN(share, DRAIN_FACTOR * congestion->base_ns / congestion->round_least_ns);
 
-		congestion->window_bytes = MAX(window_bytes, WINDOW_MIN_BYTES);
+	if (share < 1) {
+		congestion->window_bytes =
+			(uint32_t)MAX(window_bytes * MAX(share, 0.5), WINDOW_MIN_BYTES);
 		congestion->starting = false;
 	} else if (congestion->round_filled) {
-		uint64_t window_bytes = grown_window_bytes(congestion, signal->packet_bytes);
+		bool path_is_idle =
+			queue_ns < queue_target_ns(congestion, signal->packet_bytes) / 4;
 
-		congestion->window_bytes = MIN(window_bytes, signal->window_limit_bytes);
+		window_bytes += growth_bytes(congestion, signal->packet_bytes, path_is_idle);
+		congestion->window_bytes = (uint32_t)MIN(window_bytes, signal->window_limit_bytes);
 	}
 	congestion->round_number = signal->next_number;
 	congestion->round_least_ns = UINT32_MAX;

@@ -15,6 +15,7 @@ struct congestion {
 	uint32_t round_lost_bytes;
 	uint16_t round_marks;
 	uint16_t marks; /* the receiver's count, as last seen */
+	uint8_t shallow_rounds; /* left, of those that follow an overflow */
 	bool round_filled; /* the flow had use for its window */
 	bool starting;
 	bool high_priority;
@@ -42,13 +43,13 @@ congestion_on_loss(struct congestion *congestion, uint32_t bytes)
 
 static inline void
 congestion_on_send(struct congestion *congestion, uint32_t bytes, uint32_t flight_bytes,
-		   uint64_t now_ns)
+		   uint64_t round_trip_ns, uint64_t now_ns)
 {
 	congestion->round_filled |= flight_bytes >= congestion->window_bytes / 2;
 	/* A window smaller than the packet means one packet in several round trips. */
 	if (unlikely(congestion->window_bytes < bytes))
 		congestion->paced_until_ns =
-			now_ns + (uint64_t)congestion->base_ns * bytes / congestion->window_bytes;
+			now_ns + round_trip_ns * bytes / congestion->window_bytes;
 }
 
 static inline bool

@@ -124,6 +124,7 @@ struct connection {
 	uint32_t queue_bytes;
 	uint32_t channel;
 	uint8_t asks; /* without the answer that was wanted */
+	uint8_t transmissions; /* of the handshake's current packet, saturating */
 	uint8_t owed;
 	uint8_t closing_said;
 	uint8_t closing_heard;
@@ -193,6 +194,7 @@ connection_start_asking(struct connection *connection)
 {
 	connection->due |= DUE_CONTROL | DUE_ASK;
 	connection->asks = 0;
+	connection->transmissions = 0;
 }
 
 static inline void

@@ -93,13 +93,16 @@ void
 handshake_complete(struct connection *connection)
 {
 	uint64_t now_ns = connection->transport->now_ns;
+	bool measured = connection->transmissions == 1;
 
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		struct send_flow *flow = &connection->send[priority];
 
-		if (!connection->asks)
-			loss_init(&flow->loss, now_ns - connection->asked_ns);
 		congestion_init(&flow->congestion, connection->packet_bytes, priority == WEFT_HIGH);
+		if (measured) {
+			loss_init(&flow->loss, now_ns - connection->asked_ns);
+			flow->congestion.base_ns = saturate32(now_ns - connection->asked_ns);
+		}
 	}
 	transport_count(connection->transport, COUNT_ENDPOINTS_CONNECTED);
 	connection->state = CONNECTION_CONNECTED;
@@ -187,7 +190,7 @@ handshake_on_unknown(struct connection *connection)
 }
 
 uint16_t
-handshake_write(const struct connection *connection, uint8_t *packet)
+handshake_write(struct connection *connection, uint8_t *packet)
 {
 	bool connecting = connection->state == CONNECTION_CONNECTING;
 	const struct wire_header header = {
@@ -207,6 +210,7 @@ handshake_write(const struct connection *connection, uint8_t *packet)
 	};
 	uint8_t *at = wire_write_hello(wire_write_header(packet, &header), &hello);
 
+	connection->transmissions += connection->transmissions < UINT8_MAX;
 	if (connecting)
 		at = mempcpy(at, connection->cookie, WIRE_COOKIE_BYTES);
 	return wire_seal(packet, at);

@@ -25,6 +25,6 @@ void handshake_complete(struct connection *connection);
 void handshake_on_unknown(struct connection *connection);
 
 /* Writes the state's CONNECT or ACCEPT, and returns its length. */
-uint16_t handshake_write(const struct connection *connection, uint8_t *packet);
+uint16_t handshake_write(struct connection *connection, uint8_t *packet);
 
 #endif

@@ -215,7 +215,7 @@ output_segments(struct connection *connection, enum weft_priority priority,
 		segment->sent_ns = now_ns;
 		flight_move(&flow->flight, sequence, SEGMENT_IN_FLIGHT);
 		congestion_on_send(&flow->congestion, segment_weight(segment), flow->flight.bytes,
-				   now_ns);
+				   flow->loss.latest_ns, now_ns);
 		address(connection, slot,
 			write_segment(connection, flow, sequence, flags, slot->data), priority);
 		filled++;
