@@ -14,6 +14,7 @@
 struct channel {
 	struct weft_fifo *fifo;
 	atomic_uint unfinished_writers;
+	atomic_bool writer_failed;
 	atomic_uint news; /* rises whenever the reader sets a flag here or in a crossing */
 	atomic_bool broken; /* the reader's pipeline can do no more */
 	struct problem breakage;

@@ -211,7 +211,8 @@ peer_has_consumed_all(const struct connection *connection)
 {
 	struct weft_endpoint_info info = info_of(connection);
 
-	return info.state != WEFT_STATE_CONNECTING && info.state != WEFT_STATE_CONNECT_ACK &&
+	/* With nothing sent there is no proof yet that the peer's application knows of us. */
+	return info.accepted[WEFT_LOW] + info.accepted[WEFT_HIGH] > 0 &&
 	       memcmp(info.accepted, info.consumed, sizeof(info.accepted)) == 0;
 }
 

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #define COMPARED_BYTES 64
@@ -93,11 +94,13 @@ edit_distance(const char *from, const char *to)
 		size_t diagonal = row[0]++;
 
 		for (size_t j = 0; j < to_length; j++) {
-			size_t replaced = diagonal + (tolower((unsigned char)from[i]) !=
-						      tolower((unsigned char)to[j]));
+			size_t replaced = diagonal + (strncasecmp(&from[i], &to[j], 1) != 0);
 
 			diagonal = row[j + 1];
-			row[j + 1] = MIN(replaced, MIN(diagonal, row[j]) + 1);
+
+			size_t added_or_dropped = MIN(diagonal, row[j]) + 1;
+
+			row[j + 1] = MIN(replaced, added_or_dropped);
 		}
 	}
 	return row[to_length];
@@ -117,7 +120,7 @@ problem_suggest(struct problem *problem, const char *given, const char *const *n
 			nearest = names[i];
 		}
 	}
-	if (nearest && least <= (strlen(given) + 1) / 2 && least < strlen(given))
+	if (nearest && least <= MAX(strlen(given) / 3, 2) && least < strlen(given))
 		return problem_append(problem, "; did you mean \"%s\"?", nearest);
 	for (size_t i = 0; i < count; i++)
 		problem_append(problem, "%s\"%s\"",

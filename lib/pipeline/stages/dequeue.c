@@ -129,6 +129,19 @@ take_data(struct dequeue *dequeue, const struct weft_fifo_payload *payloads, uns
 	return done;
 }
 
+static void
+end(struct stage *stage)
+{
+	struct dequeue *dequeue = stage->state;
+
+	/* A writer may have failed with no stream open to carry the news. */
+	if (atomic_load(&dequeue->channel->writer_failed) && !stage->pipeline->first_error.text[0])
+		stage_error(stage, "a writer of the FIFO \"%s\" has failed",
+			    stage->plan->input_fifo->name);
+	dequeue->ended = true;
+	stage_release(stage);
+}
+
 static bool
 dequeue_poll(struct stage *stage)
 {
@@ -152,10 +165,8 @@ dequeue_poll(struct stage *stage)
 		weft_fifo_release(channel->fifo, done);
 
 	/* A writer finishes only after its last record has been read. */
-	if (count == 0 && !dequeue->ended && atomic_load(&channel->unfinished_writers) == 0) {
-		dequeue->ended = true;
-		stage_release(stage);
-	}
+	if (count == 0 && !dequeue->ended && atomic_load(&channel->unfinished_writers) == 0)
+		end(stage);
 	return done > 0;
 }
 

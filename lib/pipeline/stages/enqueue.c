@@ -217,6 +217,8 @@ enqueue_finish(struct stage *stage)
 {
 	struct enqueue *enqueue = stage->state;
 
+	if (stage->pipeline->first_error.text[0])
+		atomic_store(&enqueue->channel->writer_failed, true);
 	atomic_fetch_sub(&enqueue->channel->unfinished_writers, 1);
 }
 

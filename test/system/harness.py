@@ -1,0 +1,144 @@
+"""Writing pipeline files, and running weft on them."""
+
+import hashlib
+import json
+import random
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CONFIG = ROOT / "config"
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+# Nothing is expected to take this long, even sanitized on a loaded machine.
+DEADLINE_SECONDS = 120
+
+FAULTS = {"loss": 0.02, "reorder": 0.02, "duplicate": 0.01, "corrupt": 0.01}
+
+
+def stage(kind, **keys):
+    return {"type": kind, **keys}
+
+
+def send(**keys):
+    return stage("send", **{"link": "a", "to": "198.18.0.2:7400", **keys})
+
+
+def recv(**keys):
+    """One sender by default; peers=None runs until stopped."""
+    keys = {"link": "b", "port": 7400, "peers": 1, **keys}
+    return stage("recv", **{key: value for key, value in keys.items() if value is not None})
+
+
+def rings(near="a", far="b", subnet=0, **keys):
+    return {
+        near: {"driver": "ring", "peer": far, "address": f"198.18.{subnet}.1/24", **keys},
+        far: {"driver": "ring", "peer": near, "address": f"198.18.{subnet}.2/24", **keys},
+    }
+
+
+def plan(*pipelines, links=None):
+    """Each pipeline is a list of stages, or a whole object."""
+    pipelines = [each if isinstance(each, dict) else {"stages": each} for each in pipelines]
+    return {"links": links or {}, "pipelines": pipelines}
+
+
+def random_bytes(count, seed=1):
+    return random.Random(seed).randbytes(count)
+
+
+def digest(data):
+    """Compared in place of long data, which pytest would try to print."""
+    return len(data), hashlib.sha256(data).hexdigest()
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.005)
+
+
+def wait_for_size(path, size):
+    wait_until(lambda: path.exists() and path.stat().st_size >= size, f"{path} has {size} bytes")
+
+
+class Process:
+    """One run of weft. Its messages and its report go to files."""
+
+    def __init__(self, command, directory, name, **keys):
+        self._log = directory / f"{name}.log"
+        self._report = directory / f"{name}.report"
+        keys.setdefault("stdin", subprocess.DEVNULL)
+        with self._log.open("wb") as log:
+            self.popen = subprocess.Popen(
+                [*map(str, command), "--report", self._report], stderr=log, cwd=directory, **keys
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    @property
+    def report(self):
+        return json.loads(self._report.read_text())
+
+    def counters(self, pipeline, index):
+        return self.report["pipelines"][pipeline]["stages"][index]
+
+    def feed(self, data):
+        self.popen.stdin.write(data)
+        self.popen.stdin.flush()
+
+    def status_field(self, name):
+        lines = Path(f"/proc/{self.popen.pid}/status").read_text().splitlines()
+        return next(line.split()[1] for line in lines if line.startswith(name + ":"))
+
+    def peak_memory_bytes(self):
+        return int(self.status_field("VmHWM")) * KIB
+
+    def wait_until_running(self):
+        """Its signal handlers are in place before it starts the EAL's threads."""
+        wait_until(lambda: int(self.status_field("Threads")) > 1, "weft runs")
+
+    def expect(self, status, *phrases):
+        try:
+            actual = self.popen.wait(DEADLINE_SECONDS)
+        except subprocess.TimeoutExpired:
+            actual = "still running"
+        assert actual == status, self.log
+        # The sanitizers also exit with status 1.
+        assert "Sanitizer" not in self.log and "runtime error" not in self.log, self.log
+        for phrase in phrases:
+            assert phrase in self.log
+        return self
+
+
+class Weft:
+    """Starts weft in a scratch directory, and ends whatever a test leaves running."""
+
+    def __init__(self, program, directory):
+        self.program = program
+        self.directory = directory
+        self.processes = []
+
+    def start(self, pipelines, eal=(), prefix=(), settings=None, **keys):
+        name = f"weft{len(self.processes)}"
+        path = pipelines
+        if isinstance(pipelines, dict):
+            path = self.directory / f"{name}.json"
+            path.write_text(json.dumps(pipelines, default=str))
+        command = [*prefix, self.program, *([*eal, "--"] if eal else []), path]
+        for variable, value in (settings or {}).items():
+            command += ["--set", f"{variable}={value}"]
+        self.processes.append(Process(command, self.directory, name, **keys))
+        return self.processes[-1]
+
+    def run(self, pipelines, **keys):
+        return self.start(pipelines, **keys).expect(0)
+
+    def end_all(self):
+        for process in self.processes:
+            process.popen.kill()
+            process.popen.wait()
