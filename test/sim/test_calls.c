@@ -278,6 +278,16 @@ answer_to_incoming_is_good_only_until_a_poll_finds_the_flow_running(void)
 	close_cleanly(party);
 }
 
+/* Sends messages that share a packet, and polls the peer's worker past the model. */
+static void
+poll_by_hand(struct party *sender, struct weft_event *events, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		expect_that(party_send(sender, 300, WEFT_COPY), ==, 0);
+	run_until(!TAILQ_EMPTY(&sender->peer_host->device.inbox), ROUND_TRIP_NS);
+	expect_that(weft_poll(sender->peer_host->worker, events, count), ==, count);
+}
+
 static void
 retain_without_memory_changes_nothing(void)
 {
@@ -285,9 +295,7 @@ retain_without_memory_changes_nothing(void)
 	struct host *host = party->peer_host;
 	struct weft_event event;
 
-	expect_that(party_send(party, 1000, WEFT_COPY), ==, 0);
-	run_until(!TAILQ_EMPTY(&host->device.inbox), ROUND_TRIP_NS);
-	expect_that(weft_poll(host->worker, &event, 1), ==, 1);
+	poll_by_hand(party, &event, 1);
 
 	const void *data = event.data;
 
@@ -330,6 +338,51 @@ info_and_counters_fill_only_the_room_they_are_given(void)
 	expect(counters[0].name && !counters[1].name);
 }
 
+static void
+oldest_retained_message_holds_back_the_consumed_count(void)
+{
+	struct party *party = connected_pair(ENDPOINT());
+	struct weft_event events[4];
+
+	poll_by_hand(party, events, RTE_DIM(events));
+	party->peer->in[WEFT_LOW].finished = RTE_DIM(events);
+	expect_that(weft_retain(&events[3]), ==, 0);
+	expect_that(weft_retain(&events[1]), ==, 0);
+	run_for(ROUND_TRIP_NS);
+	expect_that(party_info(party).consumed[WEFT_LOW], <=, 1);
+	weft_release(party->peer->endpoint, events[1].data);
+	run_for(TIMEOUT_NS);
+	expect_that(party_info(party).consumed[WEFT_LOW], ==, 3);
+	weft_release(party->peer->endpoint, events[3].data);
+	run_for(ROUND_TRIP_NS);
+	expect_that(party_info(party).consumed[WEFT_LOW], ==, 4);
+}
+
+static void
+freed_endpoint_keeps_its_data_and_ignores_calls_until_the_next_poll(void)
+{
+	struct party *party = connected_pair(ENDPOINT());
+	struct weft_endpoint *endpoint = party->peer->endpoint;
+	struct weft_event events[2];
+	char copies[2][300];
+
+	poll_by_hand(party, events, RTE_DIM(events));
+	expect_that(weft_retain(&events[0]), ==, 0);
+	for (unsigned i = 0; i < 2; i++)
+		memcpy(copies[i], events[i].data, sizeof(copies[i]));
+	party_free(party->peer);
+	weft_progress(party->peer_host->worker);
+	weft_release(endpoint, events[0].data);
+	weft_pause(endpoint, WEFT_LOW);
+	weft_resume(endpoint, WEFT_LOW);
+	expect(weft_retain(&events[1]) < 0 && weft_receive_pieces(endpoint, WEFT_LOW) < 0);
+	expect(weft_close(endpoint) < 0 && weft_confirm(endpoint) < 0);
+	for (unsigned i = 0; i < 2; i++)
+		expect(memcmp(copies[i], events[i].data, sizeof(copies[i])) == 0);
+	run_until(party->error, ROUND_TRIP_NS);
+	expect_that(party_info(party).consumed[WEFT_LOW], ==, 0);
+}
+
 int
 main(void)
 {
@@ -349,6 +402,8 @@ main(void)
 		SCENARIO(retain_without_memory_changes_nothing, 1),
 		SCENARIO(long_message_without_memory_fails_both_sides_by_name, 1),
 		SCENARIO(info_and_counters_fill_only_the_room_they_are_given, 1),
+		SCENARIO(oldest_retained_message_holds_back_the_consumed_count, 1),
+		SCENARIO(freed_endpoint_keeps_its_data_and_ignores_calls_until_the_next_poll, 1),
 	};
 
 	return scenarios_run("calls", scenarios, RTE_DIM(scenarios));

@@ -293,6 +293,21 @@ host_that_was_frozen_reads_its_input_before_its_timers(void)
 	close_cleanly(party);
 }
 
+static void
+reason_stays_one_line_of_whole_characters(void)
+{
+	struct party *party = connected_pair(ENDPOINT());
+	char reason[WEFT_REASON_MAX + 2] = "a\nb\033c";
+
+	/* A character of two bytes lies across the limit. */
+	memset(reason + 5, '.', WEFT_REASON_MAX - 6);
+	memcpy(reason + WEFT_REASON_MAX - 1, "\xc3\xa9", 3);
+	party_reset(party, reason);
+	run_until(party->peer->error, ROUND_TRIP_NS);
+	expect(strstr(party->peer->reason, "a b c.") &&
+	       !strchr(party->peer->reason, reason[WEFT_REASON_MAX - 1]));
+}
+
 int
 main(void)
 {
@@ -312,6 +327,7 @@ main(void)
 		SCENARIO(silence_for_the_timeout_fails_both_sides_with_a_reason, 3),
 		SCENARIO(side_that_is_not_heard_learns_so_from_the_other, 1),
 		SCENARIO(host_that_was_frozen_reads_its_input_before_its_timers, 1),
+		SCENARIO(reason_stays_one_line_of_whole_characters, 1),
 	};
 
 	return scenarios_run("closing", scenarios, RTE_DIM(scenarios));

@@ -191,6 +191,25 @@ latecomer_with_a_short_timeout_does_not_wait_for_the_others_retry(void)
 	run_until(party_delivered(parties[0]) && party_delivered(parties[1]), 10 * MS_NS);
 }
 
+static void
+channel_can_be_used_again_while_its_last_connection_lingers(void)
+{
+	struct party *parties[2];
+
+	create_crossing_pair(parties, 0);
+	expect_that(party_send(parties[0], 1, WEFT_COPY), ==, 0);
+	run_until(party_delivered(parties[0]), MS_NS);
+	RULE(DROP, .types = TYPE(WIRE_RESET) | TYPE(WIRE_UNKNOWN), .limit = 6);
+	for (unsigned i = 0; i < 2; i++)
+		party_reset(parties[i], NULL);
+	for (unsigned i = 0; i < 2; i++) {
+		parties[i] = party_connect(parties[i]->app, parties[i]->peer_host,
+					   ENDPOINT(.channel = 7, .local_port = PORT));
+		STREAM(parties[i], .count = 5, .length = 100);
+	}
+	close_cleanly(parties[0]);
+}
+
 int
 main(void)
 {
@@ -201,6 +220,7 @@ main(void)
 		SCENARIO(equal_tokens_are_settled_by_the_index, 8),
 		SCENARIO(crossing_connects_merge_under_every_fault, 500),
 		SCENARIO(latecomer_with_a_short_timeout_does_not_wait_for_the_others_retry, 16),
+		SCENARIO(channel_can_be_used_again_while_its_last_connection_lingers, 8),
 	};
 
 	return scenarios_run("crossing", scenarios, RTE_DIM(scenarios));

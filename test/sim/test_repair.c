@@ -218,10 +218,13 @@ has_every_range(struct packet *packet, void *state __rte_unused)
 static void
 more_holes_than_an_acknowledgement_can_name_are_repaired(void)
 {
-	struct party *party = connected_pair(ENDPOINT());
+	struct app *client = new_client(WORKER());
+
+	client->host->path.delay_ns = 20 * DELAY_NS;
+
+	struct party *party = connected(client, new_server(WORKER(), ENDPOINT()), ENDPOINT());
 	struct rule *full = RULE(WATCH, .when = has_every_range);
 
-	party->host->path.delay_ns = 20 * DELAY_NS;
 	STREAM(party, .count = 200, .length = 100000, .flags = WEFT_DIRECT);
 	run_until(party->peer->in[WEFT_LOW].delivered == 100, SECOND_NS);
 	RULE(DROP, .types = SEGMENTS, .when = is_odd_segment, .limit = 400);

@@ -94,7 +94,7 @@ high_flow_gets_most_of_a_full_link_but_does_not_starve_the_low_one(void)
 
 /* A sender that kept its whole credit under way would queue for milliseconds. */
 static void
-senders_that_know_the_path_share_a_bottleneck_with_a_short_queue(void)
+share_a_bottleneck(bool staggered)
 {
 	struct app *server = new_server(WORKER(), ENDPOINT());
 	struct line *bottleneck = &server->host->bottleneck;
@@ -105,12 +105,12 @@ senders_that_know_the_path_share_a_bottleneck_with_a_short_queue(void)
 	bottleneck->bits_per_second = 10 * GBIT;
 	for (unsigned i = 0; i < count; i++) {
 		senders[i] = connected(new_client(WORKER()), server, ENDPOINT());
-		expect_that(party_send(senders[i], 1000, WEFT_COPY), ==, 0);
+		if (staggered)
+			STREAM(senders[i], ENDLESS);
 	}
-	run_for(2 * ROUND_TRIP_NS);
 	for (unsigned i = 0; i < count; i++)
 		STREAM(senders[i], ENDLESS);
-	run_for(5 * MS_NS);
+	run_for(20 * MS_NS);
 	bottleneck->longest_wait_ns = 0;
 	for (unsigned i = 0; i < count; i++)
 		earlier_bytes[i] = delivered_bytes(senders[i], WEFT_LOW);
@@ -126,6 +126,38 @@ senders_that_know_the_path_share_a_bottleneck_with_a_short_queue(void)
 	}
 	expect_that(total_bytes, >, most_bytes / 100 * 85);
 	expect_that(bottleneck->longest_wait_ns, <, 5 * ROUND_TRIP_NS);
+}
+
+static void
+senders_that_start_together_share_a_bottleneck_with_a_short_queue(void)
+{
+	share_a_bottleneck(false);
+}
+
+/* Each finds the others' queue, and could take it for the path's own delay. */
+static void
+latecomers_share_a_bottleneck_with_a_short_queue(void)
+{
+	share_a_bottleneck(true);
+}
+
+/* The longer round trip looks like a queue, but sending less does not shorten it. */
+static void
+rate_recovers_after_the_route_gets_longer(void)
+{
+	struct party *party = connected_pair(ENDPOINT());
+
+	party->peer_host->bottleneck.bits_per_second = GBIT;
+	STREAM(party, ENDLESS);
+	run_for(5 * MS_NS);
+	party->host->path.delay_ns = 20 * DELAY_NS;
+	run_for(500 * MS_NS);
+
+	uint64_t earlier_bytes = delivered_bytes(party, WEFT_LOW);
+
+	run_for(20 * MS_NS);
+	expect_that(delivered_bytes(party, WEFT_LOW) - earlier_bytes, >,
+		    capacity_bytes(GBIT, 20 * MS_NS) / 2);
 }
 
 static void
@@ -195,7 +227,9 @@ main(void)
 		SCENARIO(high_flow_never_waits_for_the_low_ones_credit, 1),
 		SCENARIO(high_flow_never_waits_for_the_low_ones_repairs, 1),
 		SCENARIO(high_flow_gets_most_of_a_full_link_but_does_not_starve_the_low_one, 2),
-		SCENARIO(senders_that_know_the_path_share_a_bottleneck_with_a_short_queue, 4),
+		SCENARIO(senders_that_start_together_share_a_bottleneck_with_a_short_queue, 4),
+		SCENARIO(latecomers_share_a_bottleneck_with_a_short_queue, 4),
+		SCENARIO(rate_recovers_after_the_route_gets_longer, 1),
 		SCENARIO(sender_backs_off_when_the_path_narrows_and_returns_when_it_widens, 1),
 		SCENARIO(random_loss_does_not_collapse_the_rate, 3),
 		SCENARIO(congestion_marks_slow_the_sender_to_less_than_a_packet_a_round_trip, 1),

@@ -140,7 +140,7 @@ scribble_and_free(void *memory, size_t bytes)
 	free(memory);
 }
 
-static void
+__attribute__((format(printf, 1, 0))) static void
 print_line(const char *format, va_list arguments)
 {
 	fprintf(stderr, "%14.3f us  ", (double)world.now_ns / US_NS);
