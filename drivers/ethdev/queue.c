@@ -154,8 +154,6 @@ transmit(struct link_queue *base, unsigned count, uint64_t now_ns)
 	struct rte_mbuf *frames[LINK_BURST];
 	unsigned frame_count = 0;
 	unsigned unused = 0;
-
-	pool_enter(&queue->users);
 	for (unsigned i = 0; i < count; i++) {
 		const struct link_datagram *slot = &queue->slots[i];
 		struct rte_mbuf *mbuf = queue->spares[i];
@@ -167,6 +165,7 @@ transmit(struct link_queue *base, unsigned count, uint64_t now_ns)
 			queue->spares[unused++] = mbuf;
 	}
 	send_frames(queue, frames, frame_count);
+	pool_enter(&queue->users);
 	replace_spares(queue, unused, count);
 	offer_slots(queue);
 	pool_leave(&queue->users, queue->pool);
@@ -178,6 +177,7 @@ send_copy(void *context, const void *frame, unsigned frame_bytes)
 	struct queue *queue = context;
 	struct rte_mbuf *mbuf;
 
+	pool_enter(&queue->users);
 	if (!take_mbufs(queue, &mbuf, 1)) {
 		queue->counters[LINK_DROP_UNSENT]++;
 		return;
@@ -185,6 +185,7 @@ send_copy(void *context, const void *frame, unsigned frame_bytes)
 	memcpy(frame_of(seal(mbuf, frame_bytes)), frame, frame_bytes);
 	send_frames(queue, &mbuf, 1);
 	offer_slots(queue);
+	pool_leave(&queue->users, queue->pool);
 }
 
 static __rte_noinline void
@@ -232,7 +233,6 @@ unframe_bank(struct queue *queue, const struct queue_bank *bank, struct link_dat
 {
 	unsigned count = 0;
 
-	pool_enter(&queue->users);
 	for (unsigned i = 0, frame_count = bank->count; i < frame_count; i++) {
 		struct rte_mbuf *mbuf = bank->mbufs[i];
 
@@ -240,7 +240,6 @@ unframe_bank(struct queue *queue, const struct queue_bank *bank, struct link_dat
 				     &datagrams[count]);
 	}
 	queue->counters[LINK_PACKETS_RECEIVED] += bank->count;
-	pool_leave(&queue->users, queue->pool);
 	return count;
 }
 

@@ -7,6 +7,7 @@
 #include <weft.h>
 
 #include "link/link.h"
+#include "transport/transport.h"
 
 /* An endpoint can wait in each of these lines. The first two are the priorities. */
 enum line {
@@ -36,8 +37,9 @@ struct attachment {
 	struct endpoint_list lines[LINES];
 	LIST_HEAD(, port) ports;
 	struct port *default_port; /* for endpoints that name none */
+	struct arrival arrival; /* of the latest burst */
+	bool backlogged; /* that burst was a full one */
 	/* The burst that the application's events may point into. */
-	uint64_t burst_ns;
 	unsigned burst_next;
 	unsigned burst_count;
 	struct link_datagram burst[LINK_BURST];

@@ -79,7 +79,7 @@ addressee(const struct weft_worker *worker, const struct attachment *attachment,
 /* False if it is left for the next poll. */
 static bool
 demux(struct weft_worker *worker, struct attachment *attachment,
-      const struct link_datagram *datagram, uint64_t arrived_ns, struct event_sink *sink)
+      const struct link_datagram *datagram, struct arrival arrival, struct event_sink *sink)
 {
 	struct wire_packet packet;
 
@@ -103,7 +103,7 @@ demux(struct weft_worker *worker, struct attachment *attachment,
 
 	enum input_result result =
 		input_packet(&endpoint->connection, &packet, datagram->marks & LINK_MARK_CONGESTED,
-			     arrived_ns, sink);
+			     arrival, sink);
 
 	if (unlikely(result == INPUT_ANSWER_UNKNOWN)) {
 		const struct path path = path_of(attachment, datagram);
@@ -118,12 +118,12 @@ demux(struct weft_worker *worker, struct attachment *attachment,
 
 unsigned
 demux_burst(struct weft_worker *worker, struct attachment *attachment,
-	    const struct link_datagram *datagrams, unsigned count, uint64_t arrived_ns,
+	    const struct link_datagram *datagrams, unsigned count, struct arrival arrival,
 	    struct event_sink *sink)
 {
 	unsigned taken = 0;
 
-	while (taken < count && demux(worker, attachment, &datagrams[taken], arrived_ns, sink))
+	while (taken < count && demux(worker, attachment, &datagrams[taken], arrival, sink))
 		taken++;
 	if (unlikely(attachment->filled_slots))
 		attachment_flush(attachment, worker->transport.now_ns);

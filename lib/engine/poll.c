@@ -12,27 +12,27 @@
  */
 #define PATIENCE_NS (50 * US_NS)
 
+/*
+ * Time that packets spend waiting for this worker is not congestion, and senders are told so.
+ * Beyond this, a backlog that never drains does slow them, before the device's ring overflows.
+ */
+#define BACKLOG_EXCUSED_NS (100 * US_NS)
+
 /* Timers wait while input keeps coming, since their answer may be in it, but only so many polls. */
 #define TIMER_DEFERRALS_MAX 32
 
-static void
-run_schedulers(struct weft_worker *worker)
+static __rte_always_inline void
+transmit(struct weft_worker *worker)
 {
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
 		scheduler_run(attachment, worker->transport.now_ns);
-}
-
-static void
-transmit(struct weft_worker *worker)
-{
-	run_schedulers(worker);
 
 	struct connection *connection = acknowledge_deferred(&worker->transport);
 
 	if (connection) {
 		scheduler_enlist(endpoint_of(connection));
-		run_schedulers(worker);
+		scheduler_run(endpoint_of(connection)->attachment, worker->transport.now_ns);
 	}
 }
 
@@ -41,8 +41,7 @@ admit_long_messages(struct weft_worker *worker)
 {
 	struct connection *connection;
 
-	while (unlikely(!TAILQ_EMPTY(&worker->transport.room_queue)) &&
-	       (connection = long_message_admit(&worker->transport)))
+	while ((connection = long_message_admit(&worker->transport)))
 		endpoint_touch(endpoint_of(connection));
 }
 
@@ -110,31 +109,48 @@ emit_events(struct weft_worker *worker, struct event_sink *sink)
 	}
 }
 
+static __rte_always_inline unsigned
+read_burst(struct attachment *attachment, enum link_bank bank, struct link_datagram *burst,
+	   uint64_t now_ns)
+{
+	struct arrival *arrival = &attachment->arrival;
+	uint64_t gap_ns = now_ns - arrival->at_ns;
+	uint64_t wait_ns = attachment->backlogged ? arrival->wait_ns : 0;
+	unsigned count = attachment->queue->ops->receive(attachment->queue, bank, burst, now_ns);
+
+	/* The backlog of a long pause is gone after about a ring's worth of bursts. */
+	if (wait_ns + gap_ns > BACKLOG_EXCUSED_NS)
+		wait_ns = MAX(MAX(wait_ns - wait_ns / 32, gap_ns), BACKLOG_EXCUSED_NS);
+	else
+		wait_ns += gap_ns;
+	*arrival = (struct arrival){ now_ns, wait_ns };
+	attachment->backlogged = count == LINK_BURST;
+	return count;
+}
+
 static void
 take_rest_of_burst(struct weft_worker *worker, struct attachment *attachment,
 		   struct event_sink *sink)
 {
 	attachment->burst_next += demux_burst(
 		worker, attachment, &attachment->burst[attachment->burst_next],
-		attachment->burst_count - attachment->burst_next, attachment->burst_ns, sink);
+		attachment->burst_count - attachment->burst_next, attachment->arrival, sink);
 }
 
 /* True if nothing more is known to be waiting. */
-static bool
+static __rte_always_inline bool
 receive(struct weft_worker *worker, struct attachment *attachment, struct event_sink *sink)
 {
-	struct link_queue *queue = attachment->queue;
 	uint64_t now_ns = worker->transport.now_ns;
 
 	if (attachment_has_input(attachment)) {
-		sink->patient = now_ns - attachment->burst_ns < PATIENCE_NS;
+		sink->patient = now_ns - attachment->arrival.at_ns < PATIENCE_NS;
 		take_rest_of_burst(worker, attachment, sink);
 		return false;
 	}
-	attachment->burst_ns = now_ns;
+
 	attachment->burst_next = 0;
-	attachment->burst_count =
-		queue->ops->receive(queue, LINK_BANK_POLL, attachment->burst, now_ns);
+	attachment->burst_count = read_burst(attachment, LINK_BANK_POLL, attachment->burst, now_ns);
 	if (!attachment->burst_count)
 		return true;
 	sink->patient = sink->capacity;
@@ -160,36 +176,66 @@ run_timers(struct weft_worker *worker, bool input_drained)
 	}
 }
 
+/* Work that the next poll has even if nothing touches an endpoint. */
+static bool
+has_leftovers(const struct weft_worker *worker)
+{
+	for (const struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (!scheduler_is_idle(attachment) || attachment->queue->slot_count < LINK_BURST)
+			return true;
+	return !TAILQ_EMPTY(&worker->eventful) || !TAILQ_EMPTY(&worker->transport.room_queue);
+}
+
 /*
  * Output comes first: the application has just answered the last poll's messages, and the answers
  * can carry their acknowledgements.
  */
+static __rte_noinline void
+before_input(struct weft_worker *worker, struct event_sink *sink)
+{
+	if (unlikely(!TAILQ_EMPTY(&worker->transport.room_queue)))
+		admit_long_messages(worker);
+	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
+	     endpoint = endpoint->next_touched) {
+		delivery_settle(&endpoint->connection);
+		scheduler_offer(endpoint);
+	}
+	transmit(worker);
+	review_touched(worker);
+	emit_events(worker, sink);
+}
+
+static __rte_noinline void
+after_input(struct weft_worker *worker, struct event_sink *sink)
+{
+	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
+	     endpoint = endpoint->next_touched)
+		note_events(worker, endpoint);
+	if (!TAILQ_EMPTY(&worker->eventful))
+		emit_events(worker, sink);
+}
+
+/* Half of an empty poll is in every round trip, so it is kept to the clock and the links. */
 unsigned
 worker_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity)
 {
 	struct event_sink sink = { events, capacity ? events + capacity : events, capacity };
+	uint64_t now_ns = worker_read_clock(worker);
 	bool input_drained = true;
 
-	worker_read_clock(worker);
-	admit_long_messages(worker);
-	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
-	     endpoint = endpoint->next_touched) {
-		delivery_settle(&endpoint->connection);
-		scheduler_enlist(endpoint);
+	if (worker->touched || worker->has_leftovers) {
+		before_input(worker, &sink);
+		worker->has_leftovers = has_leftovers(worker);
 	}
-	transmit(worker);
-	review_touched(worker);
-	emit_events(worker, &sink);
-
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
 		input_drained &= receive(worker, attachment, &sink);
-	run_timers(worker, input_drained);
-
-	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
-	     endpoint = endpoint->next_touched)
-		note_events(worker, endpoint);
-	emit_events(worker, &sink);
+	if (unlikely(now_ns >= worker->wheel.next_ns))
+		run_timers(worker, input_drained);
+	/* Messages do not wait for the search for other events; the next poll finds those. */
+	if (worker->touched && sink.next == events)
+		after_input(worker, &sink);
 	return sink.next - events;
 }
 
@@ -204,14 +250,13 @@ worker_progress(struct weft_worker *worker)
 	admit_long_messages(worker);
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next) {
-		struct link_queue *queue = attachment->queue;
 		struct link_datagram burst[LINK_BURST];
 
 		take_rest_of_burst(worker, attachment, &no_room);
 
-		unsigned count = queue->ops->receive(queue, LINK_BANK_PROGRESS, burst, now_ns);
+		unsigned count = read_burst(attachment, LINK_BANK_PROGRESS, burst, now_ns);
 
-		demux_burst(worker, attachment, burst, count, now_ns, &no_room);
+		demux_burst(worker, attachment, burst, count, attachment->arrival, &no_room);
 		input_drained &= count < LINK_BURST;
 	}
 	run_timers(worker, input_drained);
@@ -239,4 +284,13 @@ worker_deadline_ns(const struct weft_worker *worker)
 		if (attachment_has_input(attachment) || !scheduler_is_idle(attachment))
 			return 0;
 	return worker->wheel.next_ns;
+}
+
+void
+worker_note_sleep(struct weft_worker *worker, uint64_t until_ns)
+{
+	for (struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (!attachment_has_input(attachment))
+			attachment->arrival.at_ns = MAX(attachment->arrival.at_ns, until_ns);
 }

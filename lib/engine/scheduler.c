@@ -38,6 +38,31 @@ scheduler_enlist(struct weft_endpoint *endpoint)
 		join(endpoint, LINE_CONTROL);
 }
 
+void
+scheduler_offer(struct weft_endpoint *endpoint)
+{
+	struct attachment *attachment = endpoint->attachment;
+	struct connection *connection = &endpoint->connection;
+
+	for (unsigned priority = PRIORITIES; priority--;) {
+		if (!output_has_segments(connection, priority))
+			continue;
+
+		unsigned room = scheduler_is_idle(attachment)
+					? MIN(attachment_free_slots(attachment), TURN_PACKETS)
+					: 0;
+		unsigned sent = room ? output_segments(connection, priority,
+						       attachment_next_slot(attachment), room)
+				     : 0;
+
+		attachment->filled_slots += sent;
+		if (sent == room)
+			join(endpoint, priority);
+	}
+	if (output_has_control(connection))
+		join(endpoint, LINE_CONTROL);
+}
+
 static void
 send_segments(struct attachment *attachment)
 {
@@ -55,6 +80,8 @@ send_segments(struct attachment *attachment)
 		enum weft_priority priority = high ? WEFT_HIGH : WEFT_LOW;
 		struct weft_endpoint *endpoint = call_next(attachment, (enum line)priority);
 
+		if (!output_has_segments(&endpoint->connection, priority))
+			continue;
 		if (!TAILQ_EMPTY(&lines[LINE_LOW]) || !TAILQ_EMPTY(&lines[LINE_HIGH]))
 			room = MIN(room, TURN_PACKETS);
 
@@ -90,12 +117,8 @@ send_control(struct attachment *attachment, uint64_t now_ns)
 }
 
 void
-scheduler_run(struct attachment *attachment, uint64_t now_ns)
+scheduler_serve_lines(struct attachment *attachment, uint64_t now_ns)
 {
-	if (unlikely(attachment->queue->slot_count < LINK_BURST))
-		attachment_flush(attachment, now_ns);
-	if (scheduler_is_idle(attachment))
-		return;
 
 	/* Segments go first so that acknowledgements can ride on them, but not twice in a row. */
 	if (unlikely(attachment->control_overdue)) {
@@ -107,8 +130,6 @@ scheduler_run(struct attachment *attachment, uint64_t now_ns)
 	/* One acknowledgement at the end of a received burst does for all of it. */
 	attachment->control_overdue =
 		!attachment_has_input(attachment) && !send_control(attachment, now_ns);
-	if (attachment->filled_slots)
-		attachment_flush(attachment, now_ns);
 }
 
 void

@@ -7,8 +7,10 @@
 /* Puts the endpoint in the lines for which it has output. */
 void scheduler_enlist(struct weft_endpoint *endpoint);
 
-/* Transmits a burst of segments and the control packets that are due, as far as the link allows. */
-void scheduler_run(struct attachment *attachment, uint64_t now_ns);
+/* Likewise, but if nobody waits it takes its first turn at once. Call scheduler_run() next. */
+void scheduler_offer(struct weft_endpoint *endpoint);
+
+void scheduler_serve_lines(struct attachment *attachment, uint64_t now_ns);
 
 /* Answers a packet that has no endpoint to answer it. The caller flushes the attachment. */
 void scheduler_reply(struct weft_worker *worker, const struct path *path,
@@ -20,6 +22,18 @@ scheduler_is_idle(const struct attachment *attachment)
 	return TAILQ_EMPTY(&attachment->lines[LINE_LOW]) &&
 	       TAILQ_EMPTY(&attachment->lines[LINE_HIGH]) &&
 	       TAILQ_EMPTY(&attachment->lines[LINE_CONTROL]);
+}
+
+/* Transmits a burst of segments and the control packets that are due, as far as the link allows. */
+static inline void
+scheduler_run(struct attachment *attachment, uint64_t now_ns)
+{
+	if (unlikely(attachment->queue->slot_count < LINK_BURST))
+		attachment_flush(attachment, now_ns);
+	if (!scheduler_is_idle(attachment))
+		scheduler_serve_lines(attachment, now_ns);
+	if (attachment->filled_slots)
+		attachment_flush(attachment, now_ns);
 }
 
 #endif

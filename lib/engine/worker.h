@@ -21,6 +21,7 @@ struct weft_worker {
 	struct attachment *attachments;
 	struct weft_endpoint *touched; /* changed since the last poll looked at them */
 	struct endpoint_list eventful; /* with events that have not found room yet */
+	bool has_leftovers;
 	unsigned timer_deferrals;
 	struct epstate table;
 	struct transport transport;

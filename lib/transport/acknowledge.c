@@ -157,7 +157,7 @@ take_counts(struct connection *connection, struct send_flow *flow, const struct 
 
 static void
 take_timing(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
-	    const struct tally *tally, uint64_t arrived_ns)
+	    const struct tally *tally, struct arrival arrival)
 {
 	struct congestion_signal signal = {
 		.echo = ack->echo,
@@ -169,22 +169,24 @@ take_timing(struct connection *connection, struct send_flow *flow, const struct 
 		.marks = ack->congested,
 	};
 
-	if (tally->echo_sent_ns <= arrived_ns) {
-		uint64_t round_trip_ns = arrived_ns - tally->echo_sent_ns;
+	if (tally->echo_sent_ns <= arrival.at_ns) {
+		uint64_t round_trip_ns = arrival.at_ns - tally->echo_sent_ns;
 
 		loss_on_sample(&flow->loss, round_trip_ns);
-		if (ack->delay_ns < round_trip_ns)
-			signal.round_trip_ns = saturate32(round_trip_ns - ack->delay_ns);
+		if (ack->delay_us * US_NS < round_trip_ns) {
+			signal.round_trip_ns = saturate32(round_trip_ns - ack->delay_us * US_NS);
+			signal.host_wait_ns = saturate32(arrival.wait_ns + ack->wait_us * US_NS);
+		}
 	}
 	congestion_on_ack(&flow->congestion, &signal);
 	flow->loss.probes = 0;
 	flow->probe_due = false;
-	flow->probe_from_ns = MAX(flow->probe_from_ns, arrived_ns);
+	flow->probe_from_ns = MAX(flow->probe_from_ns, arrival.at_ns);
 }
 
 void
 acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
-	    uint64_t arrived_ns)
+	    struct arrival arrival)
 {
 	struct flight *flight = &flow->flight;
 	struct tally tally = { .echo = ack->echo, .echo_sent_ns = NEVER };
@@ -204,7 +206,7 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 		settle_ranges(flight, SEGMENT_LOST, ack, &tally);
 	}
 	if (tally.acked_bytes)
-		take_timing(connection, flow, ack, &tally, arrived_ns);
+		take_timing(connection, flow, ack, &tally, arrival);
 
 	/* A peer never takes back an acknowledgement; if one does, the probes must not stop. */
 	if (unlikely(flight_span(flight) &&
@@ -217,6 +219,6 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 		flow->echo = ack->echo;
 		detect_loss(flow,
 			    truncated ? wire_read_range(ack, WIRE_RANGES_MAX - 1).end : WINDOW_SPAN,
-			    arrived_ns);
+			    arrival.at_ns);
 	}
 }

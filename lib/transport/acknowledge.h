@@ -9,7 +9,7 @@ bool acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ac
 
 /* For a plausible one, newer than the last. */
 void acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
-		 uint64_t arrived_ns);
+		 struct arrival arrival);
 
 /* Acts on the deferred acknowledgement, if there is one, and returns its connection. */
 static inline struct connection *
@@ -20,7 +20,7 @@ acknowledge_deferred(struct transport *transport)
 
 	if (connection) {
 		deferred->connection = NULL;
-		acknowledge(connection, deferred->flow, &deferred->ack, deferred->arrived_ns);
+		acknowledge(connection, deferred->flow, &deferred->ack, deferred->arrival);
 	}
 	return connection;
 }

@@ -6,6 +6,7 @@
 
 #define INITIAL_PACKETS 16
 #define WINDOW_MIN_BYTES 64
+#define CRAWL_PACKETS 4
 
 /* The queueing that every flow bears. */
 #define QUEUE_TARGET_NS (25 * US_NS)
@@ -107,6 +108,12 @@ end_round(struct congestion *congestion, const struct congestion_signal *signal)
 		window_bytes += growth_bytes(congestion, signal->packet_bytes, path_is_idle);
 		congestion->window_bytes = (uint32_t)MIN(window_bytes, signal->window_limit_bytes);
 	}
+	/* A delay that outlasts 256 rounds of sending next to nothing is a longer route. */
+	if (congestion->window_bytes > CRAWL_PACKETS * signal->packet_bytes ||
+	    queue_ns <= QUEUE_TARGET_NS)
+		congestion->crawling_rounds = 0;
+	else if (++congestion->crawling_rounds == 0)
+		congestion->base_ns = congestion->round_least_ns;
 	congestion->round_number = signal->next_number;
 	congestion->round_least_ns = UINT32_MAX;
 	congestion->round_acked_bytes = 0;
@@ -124,7 +131,11 @@ congestion_on_ack(struct congestion *congestion, const struct congestion_signal 
 	if (signal->round_trip_ns == UINT32_MAX)
 		return;
 	congestion->base_ns = MIN(congestion->base_ns, signal->round_trip_ns);
-	congestion->round_least_ns = MIN(congestion->round_least_ns, signal->round_trip_ns);
+	uint32_t excused_ns =
+		MIN(signal->host_wait_ns, signal->round_trip_ns - congestion->base_ns);
+
+	congestion->round_least_ns =
+		MIN(congestion->round_least_ns, signal->round_trip_ns - excused_ns);
 	/* Compared by age, which stays right however long the flow has been idle. */
 	if (signal->next_number - signal->echo <= signal->next_number - congestion->round_number)
 		end_round(congestion, signal);

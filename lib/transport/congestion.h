@@ -10,11 +10,12 @@ struct congestion {
 	uint32_t base_ns; /* the round trip with empty queues */
 	/* A round ends when a packet sent after its start is echoed. */
 	uint32_t round_number;
-	uint32_t round_least_ns;
+	uint32_t round_least_ns; /* without the hosts' waits */
 	uint32_t round_acked_bytes;
 	uint32_t round_lost_bytes;
 	uint16_t round_marks;
 	uint16_t marks; /* the receiver's count, as last seen */
+	uint8_t crawling_rounds;
 	uint8_t shallow_rounds; /* left, of those that follow an overflow */
 	bool round_filled; /* the flow had use for its window */
 	bool starting;
@@ -26,6 +27,7 @@ struct congestion_signal {
 	uint32_t echo;
 	uint32_t next_number;
 	uint32_t round_trip_ns; /* without the receiver's delay; UINT32_MAX if there is none */
+	uint32_t host_wait_ns; /* the most of that which the two hosts may have caused */
 	uint32_t acked_bytes;
 	uint32_t packet_bytes;
 	uint32_t window_limit_bytes;

@@ -26,8 +26,9 @@ delivery_emit_messages(struct connection *connection, struct receive_flow *flow,
 		       struct event_sink *sink, const uint8_t *at, const uint8_t *end,
 		       uint32_t count)
 {
-	const struct weft_event message =
-		event_about(connection, WEFT_EVENT_MESSAGE, flow->priority);
+	struct weft_endpoint *endpoint = event_endpoint(connection);
+	void *context = connection->context;
+	uint8_t priority = flow->priority;
 	uint32_t limit_bytes = connection->message_limit_bytes;
 	struct weft_event *event = sink->next;
 	uint64_t number = flow->delivered;
@@ -41,11 +42,16 @@ delivery_emit_messages(struct connection *connection, struct receive_flow *flow,
 		at += WIRE_LENGTH_BYTES;
 		if (unlikely(length > end - at || length > limit_bytes))
 			return NULL;
-		*event = message;
-		event->data = at;
-		event->number = number++;
-		event->length = length;
-		event->total = length;
+		*event = (struct weft_event){
+			.endpoint = endpoint,
+			.context = context,
+			.data = at,
+			.number = number++,
+			.length = length,
+			.total = length,
+			.type = WEFT_EVENT_MESSAGE,
+			.priority = priority,
+		};
 		at += length;
 	}
 	flow->delivered = number;
@@ -169,41 +175,43 @@ report_progress(struct connection *connection, const struct receive_flow *flow, 
 		connection->due |= DUE_ACK(flow->priority);
 }
 
-static void
-settle_flow(struct connection *connection, struct receive_flow *flow)
+static __rte_noinline void
+take_back(struct connection *connection, struct receive_flow *flow)
 {
-	struct transport *transport = connection->transport;
-	bool consumed = flow->settled != (uint32_t)flow->delivered;
-
 	for (struct held *held; (held = flow->lent);) {
 		flow->lent = TAILQ_NEXT(held, link);
-		held_destroy(transport, held);
+		held_destroy(connection->transport, held);
 	}
-	if (flow->long_delivered) {
-		if (flow->long_delivered_is_own)
-			held_destroy(transport, held_of(flow->long_delivered));
-		flow->long_delivered = NULL;
-	}
+	if (flow->long_delivered && flow->long_delivered_is_own)
+		held_destroy(connection->transport, held_of(flow->long_delivered));
+	flow->long_delivered = NULL;
 	if (delivery_resumes_next_poll(flow))
 		long_message_proceed(connection, flow);
+}
+
+static inline void
+settle_flow(struct connection *connection, struct receive_flow *flow)
+{
+	bool consumed = flow->settled != (uint32_t)flow->delivered;
+
+	if (unlikely(flow->lent || flow->long_delivered || flow->incoming.state != LONG_NONE))
+		take_back(connection, flow);
+	else if (!consumed)
+		return;
 	/* What the application was looking at when it gave up is not consumed. */
 	if (unlikely(connection->state == CONNECTION_FAILED))
 		return;
 	flow->settled = flow->delivered;
-	report_progress(connection, flow, consumed);
+	if (!(connection->due & DUE_ACK(flow->priority)))
+		report_progress(connection, flow, consumed);
 }
 
 void
 delivery_settle(struct connection *connection)
 {
 	connection->owed &= ~OWED_RESPITE;
-	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		struct receive_flow *flow = &connection->receive[priority];
-
-		if (flow->settled != (uint32_t)flow->delivered || flow->lent ||
-		    flow->incoming.state != LONG_NONE)
-			settle_flow(connection, flow);
-	}
+	settle_flow(connection, &connection->receive[WEFT_LOW]);
+	settle_flow(connection, &connection->receive[WEFT_HIGH]);
 }
 
 void

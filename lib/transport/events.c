@@ -50,23 +50,26 @@ static void
 emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink)
 {
 	struct send_queue *queue = &connection->send[priority].queue;
-	const struct weft_event sent = event_about(connection, WEFT_EVENT_SENT, priority);
+	/* A copy, since any store to an event could otherwise have changed it. */
+	const struct send_queue before = *queue;
 	uint64_t end = decided(connection, queue);
 	uint64_t number = queue->reported;
 	struct weft_event *event = sink->next;
+	int16_t error = connection->error;
 
-	for (; number != end && event != sink->end; number++) {
-		const struct queued_message *message = send_queue_at(queue, number);
+	for (const struct weft_event *full = sink->end; number != end && event != full; number++) {
+		const struct queued_message *message = send_queue_at(&before, number);
 
-		if (!(message->flags & WEFT_NOTIFY))
-			continue;
-		*event = sent;
-		event->context = message->context;
-		event->number = number;
-		event->total = message->length;
-		if (unlikely(number >= queue->received))
-			event->status = connection->error;
-		event++;
+		if (message->flags & WEFT_NOTIFY)
+			*event++ = (struct weft_event){
+				.endpoint = event_endpoint(connection),
+				.context = message->context,
+				.number = number,
+				.total = message->length,
+				.type = WEFT_EVENT_SENT,
+				.priority = priority,
+				.status = number < before.received ? 0 : error,
+			};
 	}
 	queue->notifications -= event - sink->next;
 	queue->reported = queue->notifications ? number : end;

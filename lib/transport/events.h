@@ -19,11 +19,17 @@ event_room(const struct event_sink *sink)
 }
 
 /* The engine's endpoint starts with its connection. */
+static inline struct weft_endpoint *
+event_endpoint(struct connection *connection)
+{
+	return (struct weft_endpoint *)connection;
+}
+
 static inline struct weft_event
 event_about(struct connection *connection, enum weft_event_type type, unsigned priority)
 {
 	return (struct weft_event){
-		.endpoint = (struct weft_endpoint *)connection,
+		.endpoint = event_endpoint(connection),
 		.context = connection->context,
 		.type = type,
 		.priority = priority,

@@ -19,56 +19,70 @@ full_number(const struct connection *connection, uint32_t number)
 	       (int32_t)(number - (uint32_t)connection->highest_number);
 }
 
-static void
-take_ack(struct connection *connection, struct send_flow *flow, const struct wire_packet *packet,
-	 const struct wire_ack *ack, uint64_t arrived_ns)
+static inline bool
+is_fresh(const struct connection *connection, const struct wire_packet *packet, uint64_t number,
+	 unsigned priority)
 {
-	struct deferred_ack *deferred = &connection->transport->deferred;
-
-	if (packet->header.type == WIRE_WHOLE && !ack->range_count && !deferred->connection &&
-	    likely(connection->state == CONNECTION_CONNECTED))
-		*deferred = (struct deferred_ack){ connection, flow, arrived_ns, *ack };
-	else
-		acknowledge(connection, flow, ack, arrived_ns);
+	return packet->acks[priority] && number > connection->send[priority].ack_number;
 }
 
 /* False, changing nothing, if one of them cannot be true. */
-static bool
+static __rte_noinline bool
 take_acks(struct connection *connection, const struct wire_packet *packet, uint64_t number,
-	  uint64_t arrived_ns)
+	  struct arrival arrival)
 {
 	struct wire_ack acks[PRIORITIES];
-	bool fresh[PRIORITIES];
 
 	if (connection->transport->deferred.connection == connection)
 		acknowledge_deferred(connection->transport);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		const struct send_flow *flow = &connection->send[priority];
-
-		fresh[priority] = packet->acks[priority] && number > flow->ack_number;
-		if (!fresh[priority])
+		if (!is_fresh(connection, packet, number, priority))
 			continue;
 		acks[priority] = wire_read_ack(packet->acks[priority]);
-		if (unlikely(!acknowledge_is_plausible(flow, &acks[priority])))
+		if (unlikely(!acknowledge_is_plausible(&connection->send[priority],
+						       &acks[priority])))
 			return false;
 	}
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		if (!fresh[priority])
+		if (!is_fresh(connection, packet, number, priority))
 			continue;
 		connection->send[priority].ack_number = number;
-		take_ack(connection, &connection->send[priority], packet, &acks[priority],
-			 arrived_ns);
+		acknowledge(connection, &connection->send[priority], &acks[priority], arrival);
 	}
+	return true;
+}
+
+/* Puts aside the plain acknowledgement that a request or a reply carries. False for any other. */
+static inline bool
+defer_ack(struct connection *connection, const struct wire_packet *packet, uint64_t number,
+	  struct arrival arrival)
+{
+	struct deferred_ack *deferred = &connection->transport->deferred;
+	struct send_flow *flow = &connection->send[!packet->acks[WEFT_LOW]];
+	const uint8_t *ack = packet->start + WIRE_HEADER_BYTES;
+
+	if (packet->header.type != WIRE_WHOLE || packet->body != ack + WIRE_ACK_BYTES ||
+	    deferred->connection || number <= flow->ack_number ||
+	    connection->state != CONNECTION_CONNECTED)
+		return false;
+	deferred->ack = wire_read_ack(ack);
+	if (unlikely(!acknowledge_is_plausible(flow, &deferred->ack)))
+		return false;
+	deferred->connection = connection;
+	deferred->flow = flow;
+	deferred->arrival = arrival;
+	flow->ack_number = number;
 	return true;
 }
 
 /* The steps that every packet of an open connection shares. False if it is not to be believed. */
 static inline bool
-hear(struct connection *connection, const struct wire_packet *packet, uint64_t arrived_ns)
+hear(struct connection *connection, const struct wire_packet *packet, struct arrival arrival)
 {
 	uint64_t number = full_number(connection, packet->header.number);
 
-	if ((packet->header.flags & DUE_ACKS) && !take_acks(connection, packet, number, arrived_ns))
+	if ((packet->header.flags & DUE_ACKS) && !defer_ack(connection, packet, number, arrival) &&
+	    !take_acks(connection, packet, number, arrival))
 		return false;
 	if (unlikely(connection->state == CONNECTION_CONNECT_ACK))
 		handshake_complete(connection);
@@ -81,7 +95,7 @@ hear(struct connection *connection, const struct wire_packet *packet, uint64_t a
 
 static enum input_result
 input_segment(struct connection *connection, const struct wire_packet *packet, bool congested,
-	      uint64_t arrived_ns, struct event_sink *sink)
+	      struct arrival arrival, struct event_sink *sink)
 {
 	struct receive_plan plan;
 
@@ -92,7 +106,7 @@ input_segment(struct connection *connection, const struct wire_packet *packet, b
 	bool intact =
 		plan.destination ? wire_verify_into(packet, plan.destination) : wire_verify(packet);
 
-	if (unlikely(!intact || !hear(connection, packet, arrived_ns) ||
+	if (unlikely(!intact || !hear(connection, packet, arrival) ||
 		     connection_has_ended(connection))) {
 		receive_cancel(connection, &plan);
 		if (!intact)
@@ -101,15 +115,16 @@ input_segment(struct connection *connection, const struct wire_packet *packet, b
 			    connection_has_ended(connection) ? DROP_UNEXPECTED : DROP_BAD_ACK);
 	}
 	plan.flow->congested += congested;
-	receive_commit(connection, packet, &plan, sink, arrived_ns);
+	receive_commit(connection, packet, &plan, sink, arrival);
 	return INPUT_DONE;
 }
 
 static enum input_result
-input_status(struct connection *connection, const struct wire_packet *packet, uint64_t arrived_ns)
+input_status(struct connection *connection, const struct wire_packet *packet,
+	     struct arrival arrival)
 {
 	if (!closing_bits_are_plausible(connection, packet->header.detail) ||
-	    !hear(connection, packet, arrived_ns))
+	    !hear(connection, packet, arrival))
 		return drop(connection, DROP_BAD_ACK);
 	if (packet->header.detail && connection->state != CONNECTION_FAILED)
 		closing_on_bits(connection, packet->header.detail);
@@ -117,18 +132,18 @@ input_status(struct connection *connection, const struct wire_packet *packet, ui
 }
 
 static enum input_result
-input_reset(struct connection *connection, const struct wire_packet *packet, uint64_t arrived_ns)
+input_reset(struct connection *connection, const struct wire_packet *packet, struct arrival arrival)
 {
 	/* Its counts and closing bits are the peer's last word. */
 	if (connection->state == CONNECTION_CONNECTED)
-		input_status(connection, packet, arrived_ns);
+		input_status(connection, packet, arrival);
 	connection_fail_by_peer(connection, packet);
 	return INPUT_ANSWER_UNKNOWN;
 }
 
 enum input_result
 input_packet(struct connection *connection, const struct wire_packet *packet, bool congested,
-	     uint64_t arrived_ns, struct event_sink *sink)
+	     struct arrival arrival, struct event_sink *sink)
 {
 	uint8_t type = packet->header.type;
 	bool well_formed = wire_is_well_formed(&packet->header);
@@ -136,7 +151,7 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 		    connection->state == CONNECTION_CONNECT_ACK;
 
 	if (likely(wire_is_segment(type) && well_formed && open))
-		return input_segment(connection, packet, congested, arrived_ns, sink);
+		return input_segment(connection, packet, congested, arrival, sink);
 	if (!wire_verify(packet))
 		return drop(connection, DROP_CORRUPT);
 	if (!well_formed)
@@ -146,9 +161,9 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 		return INPUT_DONE;
 	}
 	if (type == WIRE_RESET && connection->state != CONNECTION_IDLE)
-		return input_reset(connection, packet, arrived_ns);
+		return input_reset(connection, packet, arrival);
 	if (type == WIRE_STATUS && (open || connection->state == CONNECTION_CLOSED))
-		return input_status(connection, packet, arrived_ns);
+		return input_status(connection, packet, arrival);
 	/* The peer has not heard the reset. */
 	if (connection->state == CONNECTION_FAILED)
 		connection->due |= DUE_CONTROL;

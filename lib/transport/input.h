@@ -12,6 +12,6 @@ enum input_result {
 
 /* `congested` is its ECN mark. */
 enum input_result input_packet(struct connection *connection, const struct wire_packet *packet,
-			       bool congested, uint64_t arrived_ns, struct event_sink *sink);
+			       bool congested, struct arrival arrival, struct event_sink *sink);
 
 #endif

@@ -26,15 +26,23 @@ write_header(struct connection *connection, uint8_t *at, struct wire_header head
 	return wire_write_header(at, &header);
 }
 
-static uint8_t *
+static __rte_noinline uint8_t *
+write_ranges(const struct window *window, uint8_t *at)
+{
+	struct window_range ranges[WIRE_RANGES_MAX];
+	unsigned count = window_ranges(window, ranges, WIRE_RANGES_MAX);
+
+	at[-1] = count; /* the last byte of the acknowledgement */
+	for (unsigned i = 0; i < count; i++)
+		at = wire_write_range(at, ranges[i]);
+	return at;
+}
+
+static inline uint8_t *
 write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 {
 	struct transport *transport = connection->transport;
-	struct window_range ranges[WIRE_RANGES_MAX];
-	unsigned range_count = 0;
 
-	if (unlikely(flow->window.held) && connection->state == CONNECTION_CONNECTED)
-		range_count = window_ranges(&flow->window, ranges, WIRE_RANGES_MAX);
 	if (credit_is_low(&flow->credit))
 		credit_top_up(&flow->credit, &transport->budget);
 
@@ -43,15 +51,16 @@ write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 		.credit_limit = flow->credit.limit,
 		.consumed = WIRE_ORIGIN + delivery_consumed(flow),
 		.echo = flow->echo,
-		.delay_ns = saturate32(transport->now_ns - flow->echo_ns),
+		.delay_us = wire_microseconds(transport->now_ns - flow->echo_ns),
+		.wait_us = flow->echo_wait_us,
 		.congested = flow->congested,
 		.duplicates = flow->duplicates,
-		.range_count = range_count,
+
 	};
 
 	at = wire_write_ack(at, &ack);
-	for (unsigned i = 0; i < range_count; i++)
-		at = wire_write_range(at, ranges[i]);
+	if (unlikely(flow->window.held) && connection->state == CONNECTION_CONNECTED)
+		return write_ranges(&flow->window, at);
 	return at;
 }
 
@@ -69,10 +78,14 @@ write_acks(struct connection *connection, uint8_t flags, uint8_t *at)
 static uint8_t
 acks_that_fit(const struct connection *connection, uint32_t room_bytes)
 {
+	const struct receive_flow *flows = connection->receive;
 	uint8_t flags = 0;
 
+	if (likely(room_bytes >= PRIORITIES * WIRE_ACK_BYTES &&
+		   !(flows[WEFT_LOW].window.held | flows[WEFT_HIGH].window.held)))
+		return connection->due & DUE_ACKS;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		uint32_t ranges = MIN(connection->receive[priority].window.held, WIRE_RANGES_MAX);
+		uint32_t ranges = MIN(flows[priority].window.held, WIRE_RANGES_MAX);
 		uint32_t bytes = WIRE_ACK_BYTES + ranges * WIRE_RANGE_BYTES;
 
 		if ((connection->due & DUE_ACK(priority)) && bytes <= room_bytes) {
@@ -199,7 +212,7 @@ output_segments(struct connection *connection, enum weft_priority priority,
 	uint64_t now_ns = connection->transport->now_ns;
 	unsigned filled = 0;
 
-	while (filled < count && output_has_segments(connection, priority)) {
+	do {
 		uint8_t flags = priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0;
 		struct link_datagram *slot = &slots[filled];
 		uint32_t sequence;
@@ -219,7 +232,7 @@ output_segments(struct connection *connection, enum weft_priority priority,
 		address(connection, slot,
 			write_segment(connection, flow, sequence, flags, slot->data), priority);
 		filled++;
-	}
+	} while (filled < count && output_has_segments(connection, priority));
 	if (filled) {
 		flow->probe_from_ns = now_ns;
 		connection->active_ns = now_ns;

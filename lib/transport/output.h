@@ -10,7 +10,8 @@ output_has_segments(const struct connection *connection, enum weft_priority prio
 {
 	const struct send_flow *flow = &connection->send[priority];
 
-	if (connection->state != CONNECTION_CONNECTED)
+	if ((!send_has_unsent(flow) && !flight_span(&flow->flight)) ||
+	    connection->state != CONNECTION_CONNECTED)
 		return false;
 	return flow->probe_due || (send_has_work(connection, flow) &&
 				   congestion_allows(&flow->congestion, flow->flight.bytes,
@@ -23,7 +24,10 @@ output_has_control(const struct connection *connection)
 	return connection->due;
 }
 
-/* Fills at most `count` slots and returns how many. Acknowledgements ride along where they fit. */
+/*
+ * Only if output_has_segments(). Fills up to `count` slots, not 0, and returns how many.
+ * Acknowledgements ride along where they fit.
+ */
 unsigned output_segments(struct connection *connection, enum weft_priority priority,
 			 struct link_datagram *slots, unsigned count);
 

@@ -178,20 +178,21 @@ take_early(struct connection *connection, const struct wire_packet *packet,
 
 static void
 echo(const struct connection *connection, struct receive_flow *flow, uint32_t number,
-     uint64_t arrived_ns)
+     struct arrival arrival)
 {
 	uint32_t highest = connection->highest_number;
 
 	/* Compared by age, which stays right however long the flow has been idle. */
 	if (highest - number < highest - flow->echo) {
 		flow->echo = number;
-		flow->echo_ns = arrived_ns;
+		flow->echo_ns = arrival.at_ns;
+		flow->echo_wait_us = wire_microseconds(arrival.wait_ns);
 	}
 }
 
 void
 receive_commit(struct connection *connection, const struct wire_packet *packet,
-	       const struct receive_plan *plan, struct event_sink *sink, uint64_t arrived_ns)
+	       const struct receive_plan *plan, struct event_sink *sink, struct arrival arrival)
 {
 	const struct wire_header *header = &packet->header;
 	struct receive_flow *flow = plan->flow;
@@ -201,7 +202,7 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 		transport_count(connection->transport, plan->drop);
 		if (plan->drop == DROP_DUPLICATE) {
 			flow->duplicates++;
-			echo(connection, flow, header->number, arrived_ns);
+			echo(connection, flow, header->number, arrival);
 		}
 		return;
 	}
@@ -219,7 +220,7 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 	else if (!take_early(connection, packet, plan))
 		return;
 	flow->credit.arrived += plan->charge;
-	echo(connection, flow, header->number, arrived_ns);
-	connection->active_ns = arrived_ns;
+	echo(connection, flow, header->number, arrival);
+	connection->active_ns = arrival.at_ns;
 	transport_count(connection->transport, COUNT_SEGMENTS_RECEIVED);
 }

@@ -37,6 +37,7 @@ receive_cancel(struct connection *connection, const struct receive_plan *plan)
 }
 
 void receive_commit(struct connection *connection, const struct wire_packet *packet,
-		    const struct receive_plan *plan, struct event_sink *sink, uint64_t arrived_ns);
+		    const struct receive_plan *plan, struct event_sink *sink,
+		    struct arrival arrival);
 
 #endif

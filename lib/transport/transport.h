@@ -12,11 +12,17 @@
 
 struct receive_flow;
 
+/* When a packet was read, and the longest that it may have waited in this host before. */
+struct arrival {
+	uint64_t at_ns;
+	uint64_t wait_ns;
+};
+
 /* An acknowledgement that came with a message, put aside until the answer to that has left. */
 struct deferred_ack {
 	struct connection *connection; /* or NULL */
 	struct send_flow *flow;
-	uint64_t arrived_ns;
+	struct arrival arrival;
 	struct wire_ack ack;
 };
 

@@ -87,7 +87,8 @@ struct wire_ack {
 	uint32_t credit_limit;
 	uint32_t consumed;
 	uint32_t echo; /* the highest packet number that brought this flow a segment */
-	uint32_t delay_ns; /* since that packet arrived */
+	uint16_t delay_us; /* since that packet was read */
+	uint16_t wait_us; /* the longest that it may have waited to be read */
 	uint16_t congested; /* packets marked by ECN */
 	uint8_t duplicates;
 	uint8_t range_count;
@@ -134,6 +135,14 @@ wire_is_well_formed(const struct wire_header *header)
 	return header->type == WIRE_STATUS || header->type == WIRE_RESET;
 }
 
+static inline uint16_t
+wire_microseconds(uint64_t duration_ns)
+{
+	if (duration_ns < 1000)
+		return 0;
+	return duration_ns < UINT16_MAX * UINT64_C(1000) ? duration_ns / 1000 : UINT16_MAX;
+}
+
 /* The credit that a segment takes. `messages` counts only for a WHOLE one. */
 static inline uint32_t
 wire_charge(unsigned type, uint32_t body_bytes, uint32_t messages)
@@ -146,12 +155,10 @@ wire_charge(unsigned type, uint32_t body_bytes, uint32_t messages)
 static inline uint8_t *
 wire_write_header(uint8_t *at, const struct wire_header *header)
 {
-	at[0] = header->type;
-	at[1] = header->flags;
-	store16(at + 2, header->detail);
-	store32(at + 4, header->index);
-	store32(at + 8, header->token);
-	store32(at + 12, header->number);
+	/* In whole words: the checksum reads them at once, and would stall on narrower stores. */
+	store64(at, header->type | header->flags << 8 | (uint32_t)header->detail << 16 |
+			    (uint64_t)header->index << 32);
+	store64(at + 8, header->token | (uint64_t)header->number << 32);
 	store32(at + 16, header->sequence);
 	return at + WIRE_HEADER_BYTES;
 }
@@ -200,7 +207,8 @@ wire_write_ack(uint8_t *at, const struct wire_ack *ack)
 	store32(at + 4, ack->credit_limit);
 	store32(at + 8, ack->consumed);
 	store32(at + 12, ack->echo);
-	store32(at + 16, ack->delay_ns);
+	store16(at + 16, ack->delay_us);
+	store16(at + 18, ack->wait_us);
 	store16(at + 20, ack->congested);
 	at[22] = ack->duplicates;
 	at[23] = ack->range_count;
@@ -215,7 +223,8 @@ wire_read_ack(const uint8_t *at)
 		.credit_limit = load32(at + 4),
 		.consumed = load32(at + 8),
 		.echo = load32(at + 12),
-		.delay_ns = load32(at + 16),
+		.delay_us = load16(at + 16),
+		.wait_us = load16(at + 18),
 		.congested = load16(at + 20),
 		.duplicates = at[22],
 		.range_count = at[23],

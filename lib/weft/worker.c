@@ -1,18 +1,26 @@
 /* The public calls on a worker. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include <weft_counters.h>
 
+#include "base/error.h"
 #include "engine/worker.h"
 #include "runtime/clock.h"
 #include "runtime/entropy.h"
 #include "runtime/memory.h"
 #include "weft/options.h"
 
+struct real_world {
+	_Alignas(RTE_CACHE_LINE_SIZE) struct environment environment;
+	struct quick_clock clock;
+};
+
 static uint64_t
-real_now_ns(struct environment *environment __rte_unused)
+real_now_ns(struct environment *environment)
 {
-	return clock_now_ns();
+	return quick_clock_now_ns(
+		&container_of(environment, struct real_world, environment)->clock);
 }
 
 static void
@@ -21,15 +29,26 @@ real_fill_random(struct environment *environment __rte_unused, void *bytes, size
 	entropy_fill(bytes, length);
 }
 
-static struct environment real_world = { real_now_ns, real_fill_random, &memory_heap };
-
 int
 weft_worker_create(const struct weft_worker_options *options, struct weft_worker **worker)
 {
 	struct weft_worker_options ours;
 	int error = options_read(&ours, sizeof(ours), options);
 
-	return error ? error : worker_create(&real_world, &ours, worker);
+	if (error)
+		return error;
+
+	/* Written in every poll, so it shares no cache line with another worker's. */
+	struct real_world *world = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*world));
+
+	if (!world)
+		return error_set(-ENOMEM, "out of memory");
+	*world = (struct real_world){ .environment = { real_now_ns, real_fill_random,
+						       &memory_heap } };
+	error = worker_create(&world->environment, &ours, worker);
+	if (error)
+		free(world);
+	return error;
 }
 
 void
@@ -37,8 +56,13 @@ weft_worker_destroy(struct weft_worker *worker)
 {
 	if (!worker)
 		return;
+
+	struct environment *environment = worker->environment;
+
 	worker_wind_down(worker);
 	worker_destroy(worker);
+	if (environment->now_ns == real_now_ns)
+		free(environment);
 }
 
 int

@@ -39,6 +39,9 @@ fire_turn(struct timer *turn)
 {
 	struct host *host = container_of(turn, struct host, turn);
 
+	uint64_t woken_ns = TAILQ_EMPTY(&host->device.inbox) ? world.now_ns : host->woken_ns;
+
+	worker_note_sleep(host->worker, woken_ns + host->clock_offset_ns);
 	host->rested_ns = world.now_ns + host->turn_ns;
 	schedule(host, host->take_turn(host));
 }
@@ -53,6 +56,8 @@ host_freeze(struct host *host, uint64_t duration_ns)
 void
 host_receive(struct host *host, struct packet *packet)
 {
+	if (TAILQ_EMPTY(&host->device.inbox))
+		host->woken_ns = world.now_ns;
 	TAILQ_INSERT_TAIL(&host->device.inbox, packet, in_list);
 	host_schedule(host);
 }

@@ -29,6 +29,7 @@ struct host {
 	struct environment environment;
 	struct timer turn;
 	uint64_t clock_offset_ns;
+	uint64_t woken_ns; /* by the first packet in an empty inbox */
 	uint64_t rested_ns; /* the earliest next turn */
 	uint64_t blocked_since_ns; /* NEVER, outside a call that waits */
 };
