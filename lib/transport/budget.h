@@ -37,6 +37,13 @@ budget_admits_long(const struct budget *budget, uint64_t bytes)
 	return budget->long_bytes + bytes <= budget->half_bytes;
 }
 
+/* A message of a few packets need not queue behind the longest ones: it can pass as a short one. */
+static inline bool
+budget_admits_modest(const struct budget *budget, uint64_t bytes)
+{
+	return bytes <= budget->half_bytes / 64 && budget_admits(budget, BUDGET_QUEUES, bytes);
+}
+
 static inline uint64_t
 budget_free_bytes(const struct budget *budget)
 {

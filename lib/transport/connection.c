@@ -2,9 +2,6 @@
 
 #include "transport/delivery.h"
 
-/* Enough to fill a rack's round trip. A flow that needs more shows it by starving. */
-#define INITIAL_CREDIT_BYTES (256 * KIB)
-
 void
 connection_init(struct connection *connection, struct transport *transport,
 		const struct weft_endpoint_options *options, uint16_t packet_bytes)
@@ -30,7 +27,7 @@ connection_init(struct connection *connection, struct transport *transport,
 		send->credit_acked = WIRE_CREDIT_ORIGIN;
 
 		window_init(&receive->window, WIRE_ORIGIN);
-		credit_init(&receive->credit, MIN(INITIAL_CREDIT_BYTES, options->window_bytes));
+		credit_init(&receive->credit, &transport->budget, options->window_bytes);
 		TAILQ_INIT(&receive->backlog);
 		TAILQ_INIT(&receive->retained);
 		receive->echo = WIRE_ORIGIN - 1;
@@ -113,6 +110,8 @@ connection_describe(const struct connection *connection, struct weft_endpoint_in
 		.state = public_state(connection),
 		.error = connection->error,
 		.reason = connection->error ? connection->reason : "",
+		.timeout_ns = connection_timeout_ns(connection),
+		.packet_bytes = connection->packet_bytes,
 		.channel = connection->channel,
 		.message_limit_bytes = connection->message_limit_bytes,
 	};

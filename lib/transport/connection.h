@@ -63,6 +63,7 @@ struct receive_flow {
 	struct held_list retained; /* by message number */
 	struct held *lent; /* delivered by the last poll; chained through link.tqe_next */
 	const uint8_t *long_delivered; /* likewise, if a long message was */
+	struct held *parts; /* the segment that is being joined */
 	struct long_message incoming;
 	TAILQ_ENTRY(receive_flow) room_link;
 	uint64_t delivered; /* messages */
@@ -75,6 +76,15 @@ struct receive_flow {
 	uint8_t priority;
 	bool paused;
 	bool long_delivered_is_own;
+};
+
+struct path_size {
+	uint64_t probe_until_ns;
+	uint16_t limit_bytes; /* agreed with the peer */
+	uint16_t ceiling_bytes; /* the largest that has not failed */
+	uint16_t probe_bytes;
+	uint16_t heard_bytes; /* of the peer's probe, until it is answered */
+	uint8_t tries;
 };
 
 enum connection_state {
@@ -119,6 +129,7 @@ struct connection {
 	uint64_t asked_ns;
 	uint64_t active_ns; /* when a segment last came or went */
 	uint64_t arena_share_bytes;
+	struct path_size path;
 	uint32_t timeout_ms;
 	uint32_t message_limit_bytes;
 	uint32_t window_bytes;

@@ -5,31 +5,41 @@
 /* One flow is offered at most this fraction of what is free, so several can stall harmlessly. */
 #define BUDGET_FRACTION 4
 
-void
-credit_init(struct credit *credit, uint32_t initial_bytes)
+/* Enough to fill a rack's round trip. A flow that needs more shows it by starving. */
+#define INITIAL_BYTES (256 * KIB)
+
+static uint64_t
+share_of(uint64_t bytes)
 {
+	return MAX(bytes / BUDGET_FRACTION, WIRE_CREDIT_MIN);
+}
+
+void
+credit_init(struct credit *credit, const struct budget *budget, uint32_t window_bytes)
+{
+	uint32_t most_bytes = MIN(window_bytes, share_of(budget->half_bytes));
+	uint32_t initial_bytes = MIN(INITIAL_BYTES, most_bytes);
+
 	*credit = (struct credit){
 		.limit = WIRE_CREDIT_ORIGIN + initial_bytes,
 		.arrived = WIRE_CREDIT_ORIGIN,
 		.drained = WIRE_CREDIT_ORIGIN,
 		.high_watermark_bytes = initial_bytes,
+		.most_bytes = most_bytes,
 	};
 }
 
 void
-credit_top_up(struct credit *credit, const struct budget *budget)
+credit_top_up(struct credit *credit, const struct budget *budget, bool placing)
 {
-	uint64_t share_bytes = MAX(budget_free_bytes(budget) / BUDGET_FRACTION, WIRE_CREDIT_MIN);
-
-	credit->high_watermark_bytes = MIN(credit->high_watermark_bytes, share_bytes);
-	if (credit_is_low(credit))
-		credit->limit = credit->drained + credit->high_watermark_bytes -
-				(uint32_t)credit->retained_bytes;
+	credit->high_watermark_bytes =
+		MIN(credit->high_watermark_bytes, share_of(budget_free_bytes(budget)));
+	if (credit_is_low(credit, placing))
+		credit->limit = credit->drained + credit_wanted_bytes(credit, placing);
 }
 
 void
-credit_widen(struct credit *credit, uint32_t most_bytes)
+credit_widen(struct credit *credit)
 {
-	if (credit->retained_bytes < credit->high_watermark_bytes / 2)
-		credit->high_watermark_bytes = MIN(2 * credit->high_watermark_bytes, most_bytes);
+	credit->high_watermark_bytes = MIN(2 * credit->high_watermark_bytes, credit->most_bytes);
 }

@@ -10,9 +10,10 @@ struct credit {
 	uint32_t arrived;
 	uint32_t drained; /* handed to the application, or put into a long message */
 	uint32_t high_watermark_bytes;
+	uint32_t most_bytes; /* of open credit and retained messages together */
 };
 
-void credit_init(struct credit *credit, uint32_t initial_bytes);
+void credit_init(struct credit *credit, const struct budget *budget, uint32_t window_bytes);
 
 static inline bool
 credit_covers(const struct credit *credit, uint32_t charge)
@@ -20,19 +21,34 @@ credit_covers(const struct credit *credit, uint32_t charge)
 	return charge <= credit->limit - credit->arrived;
 }
 
-/* Whether what is open has fallen to the low watermark, three quarters of the high one. */
 static inline bool
-credit_is_low(const struct credit *credit)
+credit_is_all_retained(const struct credit *credit)
 {
-	uint32_t low_watermark_bytes = credit->high_watermark_bytes / 4 * 3;
+	return credit->retained_bytes >= credit->most_bytes;
+}
 
-	return credit->limit - credit->drained + credit->retained_bytes <= low_watermark_bytes;
+/* `placing`: a long message has its room, and must not stop halfway because of retained ones. */
+static inline uint32_t
+credit_wanted_bytes(const struct credit *credit, bool placing)
+{
+	if (likely(!credit->retained_bytes) || placing)
+		return credit->high_watermark_bytes;
+	if (credit_is_all_retained(credit))
+		return 0;
+	return MIN(credit->high_watermark_bytes, credit->most_bytes - credit->retained_bytes);
+}
+
+/* Whether what is open has fallen under the low watermark, three quarters of the high one. */
+static inline bool
+credit_is_low(const struct credit *credit, bool placing)
+{
+	return credit->limit - credit->drained < credit_wanted_bytes(credit, placing) / 4 * 3;
 }
 
 /* Raises the limit to the high watermark, which first shrinks if the budget is running out. */
-void credit_top_up(struct credit *credit, const struct budget *budget);
+void credit_top_up(struct credit *credit, const struct budget *budget, bool placing);
 
 /* The sender ran dry although the application keeps up: the path holds more than was granted. */
-void credit_widen(struct credit *credit, uint32_t most_bytes);
+void credit_widen(struct credit *credit);
 
 #endif

@@ -170,7 +170,7 @@ report_progress(struct connection *connection, const struct receive_flow *flow, 
 {
 	bool caught_up = consumed && TAILQ_EMPTY(&flow->retained) && !delivery_is_due(flow);
 
-	if ((caught_up || credit_is_low(&flow->credit)) &&
+	if ((caught_up || credit_is_low(&flow->credit, delivery_is_placing(flow))) &&
 	    connection->state == CONNECTION_CONNECTED)
 		connection->due |= DUE_ACK(flow->priority);
 }
@@ -229,6 +229,9 @@ delivery_stop(struct connection *connection, struct receive_flow *flow)
 	for (struct held *held; (held = window_evict(&flow->window));)
 		if (held != LONG_MESSAGE_PLACED)
 			held_destroy(connection->transport, held);
+	if (flow->parts)
+		held_destroy(connection->transport, flow->parts);
+	flow->parts = NULL;
 	lend_all(flow, &flow->backlog);
 	long_message_cancel(connection, flow);
 }

@@ -15,10 +15,18 @@ delivery_is_due(const struct receive_flow *flow)
 	return state != LONG_ANNOUNCED && state != LONG_WAITING && !flow->paused;
 }
 
+/* A flow that retains all that it may is given no room for more. */
 static inline bool
 delivery_resumes_next_poll(const struct receive_flow *flow)
 {
-	return flow->incoming.state == LONG_ANNOUNCED && !flow->paused;
+	return flow->incoming.state == LONG_ANNOUNCED && !flow->paused &&
+	       !credit_is_all_retained(&flow->credit);
+}
+
+static inline bool
+delivery_is_placing(const struct receive_flow *flow)
+{
+	return flow->incoming.state == LONG_PLACING;
 }
 
 static inline bool

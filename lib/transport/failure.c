@@ -58,6 +58,8 @@ fail(struct connection *connection, int error, const char *reason)
 		send_queue_abandon(&send->queue, transport);
 		flight_release(&send->flight, &transport->pool);
 		send->wants_writable = false;
+		/* What has arrived is delivered, however much is retained. */
+		connection->receive[priority].credit.most_bytes = UINT32_MAX;
 		long_message_stop_waiting(connection, &connection->receive[priority]);
 	}
 }

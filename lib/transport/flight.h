@@ -32,6 +32,8 @@ struct segment {
 	uint16_t next;
 	uint8_t type;
 	uint8_t state;
+	uint8_t repeats; /* counted towards suspecting the path */
+	uint8_t next_part; /* 0 unless it is going out in parts */
 };
 
 struct flight {

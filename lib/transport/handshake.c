@@ -58,6 +58,7 @@ agree(struct connection *connection, const struct wire_hello *hello)
 	connection->peer_index = hello->index;
 	connection->peer_token = hello->token;
 	connection->packet_bytes = MIN(connection->packet_bytes, hello->packet_bytes);
+	connection->path.limit_bytes = connection->packet_bytes;
 	connection->timeout_ms = MIN(connection->timeout_ms, hello->timeout_ms);
 	connection->message_limit_bytes =
 		MIN(connection->message_limit_bytes, hello->message_limit_bytes);

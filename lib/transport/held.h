@@ -13,6 +13,7 @@ struct held {
 	uint32_t charge;
 	uint16_t messages; /* WHOLE: those not yet delivered */
 	uint16_t cursor; /* WHOLE: where they start */
+	uint16_t missing_parts; /* a bit for each, while it is being joined */
 	uint8_t type;
 	uint8_t priority; /* once retained */
 	bool is_long;

@@ -3,6 +3,8 @@
 #include "transport/acknowledge.h"
 #include "transport/closing.h"
 #include "transport/handshake.h"
+#include "transport/parts.h"
+#include "transport/path.h"
 #include "transport/receive.h"
 
 static enum input_result
@@ -126,8 +128,28 @@ input_status(struct connection *connection, const struct wire_packet *packet,
 	if (!closing_bits_are_plausible(connection, packet->header.detail) ||
 	    !hear(connection, packet, arrival))
 		return drop(connection, DROP_BAD_ACK);
+	if (unlikely(packet->header.type == WIRE_STATUS &&
+		     (packet->header.sequence || packet->body_bytes))) {
+		path_on_answer(connection, packet->header.sequence);
+		if (packet->body_bytes)
+			connection->path.heard_bytes = packet->body + packet->body_bytes +
+						       WIRE_TRAILER_BYTES - packet->start;
+	}
 	if (packet->header.detail && connection->state != CONNECTION_FAILED)
 		closing_on_bits(connection, packet->header.detail);
+	return INPUT_DONE;
+}
+
+static enum input_result
+input_part(struct connection *connection, const struct wire_packet *packet, bool congested,
+	   struct arrival arrival)
+{
+	if (!hear(connection, packet, arrival))
+		return drop(connection, DROP_BAD_ACK);
+	if (connection_has_ended(connection))
+		return drop(connection, DROP_UNEXPECTED);
+	connection->receive[packet->header.flags & WIRE_FLAG_HIGH].congested += congested;
+	parts_receive(connection, packet, arrival);
 	return INPUT_DONE;
 }
 
@@ -160,6 +182,8 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 		handshake_on_answer(connection, packet);
 		return INPUT_DONE;
 	}
+	if (type == WIRE_PART && open)
+		return input_part(connection, packet, congested, arrival);
 	if (type == WIRE_RESET && connection->state != CONNECTION_IDLE)
 		return input_reset(connection, packet, arrival);
 	if (type == WIRE_STATUS && (open || connection->state == CONNECTION_CLOSED))

@@ -82,11 +82,11 @@ start_placing(struct connection *connection, struct receive_flow *flow)
 }
 
 static void
-start_in_own_buffer(struct connection *connection, struct receive_flow *flow)
+start_in_own_buffer(struct connection *connection, struct receive_flow *flow, bool in_long_half)
 {
 	struct long_message *incoming = &flow->incoming;
 	struct held *held = held_create(connection->transport, incoming->total_bytes,
-					incoming->total_bytes, true);
+					incoming->total_bytes, in_long_half);
 
 	if (!held) {
 		incoming->state = LONG_NONE;
@@ -104,7 +104,7 @@ static void
 salvage(struct connection *connection, struct receive_flow *flow)
 {
 	if (long_message_offset(&flow->incoming, flow->window.next) >= flow->incoming.total_bytes)
-		start_in_own_buffer(connection, flow);
+		start_in_own_buffer(connection, flow, true);
 	else
 		delivery_stop(connection, flow);
 }
@@ -132,7 +132,9 @@ long_message_proceed(struct connection *connection, struct receive_flow *flow)
 		salvage(connection, flow);
 	} else if (TAILQ_EMPTY(&transport->room_queue) &&
 		   budget_admits_long(&transport->budget, incoming->total_bytes)) {
-		start_in_own_buffer(connection, flow);
+		start_in_own_buffer(connection, flow, true);
+	} else if (budget_admits_modest(&transport->budget, incoming->total_bytes)) {
+		start_in_own_buffer(connection, flow, false);
 	} else {
 		incoming->state = LONG_WAITING;
 		TAILQ_INSERT_TAIL(&transport->room_queue, flow, room_link);
@@ -151,7 +153,7 @@ long_message_admit(struct transport *transport)
 		container_of(flow - flow->priority, struct connection, receive[0]);
 
 	TAILQ_REMOVE(&transport->room_queue, flow, room_link);
-	start_in_own_buffer(connection, flow);
+	start_in_own_buffer(connection, flow, true);
 	return connection;
 }
 

@@ -1,11 +1,8 @@
 #include "transport/output.h"
 
-#include "checksum/crc32c.h"
-#include "transport/delivery.h"
+#include "transport/compose.h"
 #include "transport/handshake.h"
-
-/* Shorter messages are copied plainly, and then summed together in one run. */
-#define FUSED_COPY_MIN_BYTES 256
+#include "transport/path.h"
 
 static void
 address(const struct connection *connection, struct link_datagram *slot, uint16_t length,
@@ -17,245 +14,130 @@ address(const struct connection *connection, struct link_datagram *slot, uint16_
 	slot->marks = priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0;
 }
 
-static uint8_t *
-write_header(struct connection *connection, uint8_t *at, struct wire_header header)
-{
-	header.index = connection->peer_index;
-	header.token = connection->peer_token;
-	header.number = connection->next_number++;
-	return wire_write_header(at, &header);
-}
-
-static __rte_noinline uint8_t *
-write_ranges(const struct window *window, uint8_t *at)
-{
-	struct window_range ranges[WIRE_RANGES_MAX];
-	unsigned count = window_ranges(window, ranges, WIRE_RANGES_MAX);
-
-	at[-1] = count; /* the last byte of the acknowledgement */
-	for (unsigned i = 0; i < count; i++)
-		at = wire_write_range(at, ranges[i]);
-	return at;
-}
-
-static inline uint8_t *
-write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
-{
-	struct transport *transport = connection->transport;
-
-	if (credit_is_low(&flow->credit))
-		credit_top_up(&flow->credit, &transport->budget);
-
-	const struct wire_ack ack = {
-		.next = flow->window.next,
-		.credit_limit = flow->credit.limit,
-		.consumed = WIRE_ORIGIN + delivery_consumed(flow),
-		.echo = flow->echo,
-		.delay_us = wire_microseconds(transport->now_ns - flow->echo_ns),
-		.wait_us = flow->echo_wait_us,
-		.congested = flow->congested,
-		.duplicates = flow->duplicates,
-
-	};
-
-	at = wire_write_ack(at, &ack);
-	if (unlikely(flow->window.held) && connection->state == CONNECTION_CONNECTED)
-		return write_ranges(&flow->window, at);
-	return at;
-}
-
-static uint8_t *
-write_acks(struct connection *connection, uint8_t flags, uint8_t *at)
-{
-	for (unsigned priority = 0; priority < PRIORITIES; priority++)
-		if (flags & WIRE_FLAG_ACK(priority))
-			at = write_ack(connection, &connection->receive[priority], at);
-	connection->due &= ~(flags & DUE_ACKS);
-	return at;
-}
-
-/* The flags of the due acknowledgements that are sure to fit in so many bytes. */
-static uint8_t
-acks_that_fit(const struct connection *connection, uint32_t room_bytes)
-{
-	const struct receive_flow *flows = connection->receive;
-	uint8_t flags = 0;
-
-	if (likely(room_bytes >= PRIORITIES * WIRE_ACK_BYTES &&
-		   !(flows[WEFT_LOW].window.held | flows[WEFT_HIGH].window.held)))
-		return connection->due & DUE_ACKS;
-	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		uint32_t ranges = MIN(flows[priority].window.held, WIRE_RANGES_MAX);
-		uint32_t bytes = WIRE_ACK_BYTES + ranges * WIRE_RANGE_BYTES;
-
-		if ((connection->due & DUE_ACK(priority)) && bytes <= room_bytes) {
-			flags |= WIRE_FLAG_ACK(priority);
-			room_bytes -= bytes;
-		}
-	}
-	return flags;
-}
-
-/* Each writes the body at `at`, and returns the running CRC of the packet that starts at `start`.
- */
-
+/* A probe, or else the repair that has waited longest. */
 static uint32_t
-write_whole(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
-	    uint8_t *at)
+choose_repeat(struct connection *connection, struct send_flow *flow)
 {
-	/* A copy, since any store to the packet could otherwise have changed it. */
-	const struct send_queue ring = { .ring = queue->ring, .capacity = queue->capacity };
-	uint64_t end = segment->message + segment->messages;
-	uint32_t crc = CRC32C_INITIAL;
-	uint8_t *unsummed = start;
+	struct flight *flight = &flow->flight;
+	/* The oldest is the one that a receiver short of memory can always take. */
+	uint32_t sequence = flow->probe_due
+				    ? flight->oldest
+				    : flight_sequence(flight, flight->lists[SEGMENT_LOST].first);
+	struct segment *segment = flight_at(flight, sequence);
 
-	for (uint64_t number = segment->message; number != end; number++) {
-		const struct queued_message *message = send_queue_at(&ring, number);
-		uint32_t length = message->length;
-
-		store16(at, length);
-		at += WIRE_LENGTH_BYTES;
-		if (length >= FUSED_COPY_MIN_BYTES || unlikely(message->part_count)) {
-			crc = send_queue_copy(message, 0, length, at,
-					      crc32c(crc, unsummed, at - unsummed));
-			unsummed = at + length;
-		} else if (length) {
-			memcpy(at, message->data, length);
-		}
-		at += length;
-	}
-	return at == unsummed ? crc : crc32c(crc, unsummed, at - unsummed);
+	if (segment->next_part)
+		return sequence;
+	transport_count(connection->transport, COUNT_RETRANSMISSIONS);
+	if (flow->probe_due)
+		transport_count(connection->transport, COUNT_TAIL_PROBES);
+	else
+		loss_on_repair(&flow->loss);
+	path_on_repeat(connection, segment);
+	return sequence;
 }
 
-static uint32_t
-write_fragment(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
-	       uint8_t *at)
+/* Its packet, or its last part, has just been composed. */
+static inline void
+launch(struct connection *connection, struct send_flow *flow, uint32_t sequence, bool first)
 {
-	const struct queued_message *message = send_queue_at(queue, segment->message);
-	uint32_t bytes = segment->body_bytes;
+	struct segment *segment = flight_at(&flow->flight, sequence);
+	uint64_t now_ns = connection->transport->now_ns;
 
-	if (segment->type == WIRE_FIRST) {
-		store32(at, message->length);
-		at += WIRE_TOTAL_BYTES;
-		bytes -= WIRE_TOTAL_BYTES;
+	segment->number = connection->next_number - 1;
+	segment->sent_ns = now_ns;
+	if (first) {
+		segment->first_number = segment->number;
+		segment->first_sent_ns = now_ns;
 	}
-	return send_queue_copy(message, segment->offset, bytes, at,
-			       crc32c(CRC32C_INITIAL, start, at - start));
+	flow->probe_due = false;
+	flight_move(&flow->flight, sequence, SEGMENT_IN_FLIGHT);
+	congestion_on_send(&flow->congestion, segment_weight(segment), flow->flight.bytes,
+			   flow->loss.latest_ns, now_ns);
 }
 
+/* Until its last part has gone, the segment stays the one that choose_repeat() gives. */
 static uint16_t
-write_segment(struct connection *connection, const struct send_flow *flow, uint32_t sequence,
-	      uint8_t flags, uint8_t *start)
+send_part(struct connection *connection, struct send_flow *flow, uint32_t sequence, uint8_t flags,
+	  bool first, uint8_t *packet)
 {
+	struct segment *segment = flight_at(&flow->flight, sequence);
+	uint16_t length =
+		compose_part(connection, flow, sequence, flags, segment->next_part++, packet);
+
+	if (first) {
+		launch(connection, flow, sequence, true);
+		flight_move(&flow->flight, sequence, SEGMENT_LOST);
+	}
+	if (segment->next_part * WIRE_PART_BYTES >= segment->body_bytes) {
+		segment->next_part = 0;
+		launch(connection, flow, sequence, false);
+	}
+	return length;
+}
+
+/* Repeats go before new data. Returns the packet's length, or 0 for lack of memory. */
+static inline uint16_t
+send_next(struct connection *connection, enum weft_priority priority, uint8_t *packet)
+{
+	struct send_flow *flow = &connection->send[priority];
+	bool first = likely(!flow->probe_due && !flight_has(&flow->flight, SEGMENT_LOST));
+	uint8_t flags = priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0;
+
+	if (first && unlikely(send_cut(connection, flow)))
+		return 0;
+
+	uint32_t sequence = first ? flow->flight.end - 1 : choose_repeat(connection, flow);
 	const struct segment *segment = flight_at(&flow->flight, sequence);
 
-	if (connection->due & DUE_ACKS)
-		flags |= acks_that_fit(connection,
-				       send_body_limit(connection) - segment->body_bytes);
+	if (first && send_is_starved(connection, flow))
+		flags |= WIRE_FLAG_STARVED;
+	if (unlikely(segment_weight(segment) > connection->packet_bytes || segment->next_part))
+		return send_part(connection, flow, sequence, flags, first, packet);
 
-	uint8_t *at = write_header(connection, start,
-				   (struct wire_header){ .type = segment->type,
-							 .flags = flags,
-							 .detail = segment->messages,
-							 .sequence = sequence });
+	uint16_t length = compose_segment(connection, flow, sequence, flags, packet);
 
-	if (flags & DUE_ACKS)
-		at = write_acks(connection, flags, at);
-
-	uint32_t crc = segment->type == WIRE_WHOLE
-			       ? write_whole(&flow->queue, segment, start, at)
-			       : write_fragment(&flow->queue, segment, start, at);
-
-	at += segment->body_bytes;
-	store32(at, ~crc);
-	return at + WIRE_TRAILER_BYTES - start;
+	launch(connection, flow, sequence, first);
+	return length;
 }
 
-/* Chooses what the flow sends next: a probe, then repairs, then new data. False on failure. */
-static bool
-choose_segment(struct connection *connection, struct send_flow *flow, uint32_t *sequence,
-	       uint8_t *flags)
+static __rte_noinline unsigned
+send_size_probe(struct connection *connection, enum weft_priority priority,
+		struct link_datagram *slot)
 {
-	struct transport *transport = connection->transport;
-	struct flight *flight = &flow->flight;
+	uint16_t length =
+		path_next_probe(connection, loss_probe_ns(&connection->send[priority].loss));
 
-	if (unlikely(flow->probe_due)) {
-		/* The oldest is the one that a receiver short of memory can always take. */
-		*sequence = flight->oldest;
-		flow->probe_due = false;
-		transport_count(transport, COUNT_RETRANSMISSIONS);
-		transport_count(transport, COUNT_TAIL_PROBES);
-	} else if (unlikely(flight_has(flight, SEGMENT_LOST))) {
-		*sequence = flight_sequence(flight, flight->lists[SEGMENT_LOST].first);
-		loss_on_repair(&flow->loss);
-		transport_count(transport, COUNT_RETRANSMISSIONS);
-	} else {
-		if (unlikely(send_cut(connection, flow)))
-			return false;
-		*sequence = flight->end - 1;
-
-		struct segment *segment = flight_at(flight, *sequence);
-
-		segment->first_number = connection->next_number;
-		segment->first_sent_ns = transport->now_ns;
-		if (send_is_starved(connection, flow))
-			*flags |= WIRE_FLAG_STARVED;
-	}
-	return true;
+	if (!length)
+		return 0;
+	address(connection, slot, compose_size_probe(connection, length, slot->data), priority);
+	return 1;
 }
 
 unsigned
 output_segments(struct connection *connection, enum weft_priority priority,
 		struct link_datagram *slots, unsigned count)
 {
-	struct send_flow *flow = &connection->send[priority];
-	uint64_t now_ns = connection->transport->now_ns;
-	unsigned filled = 0;
+	struct transport *transport = connection->transport;
+	unsigned probes = unlikely(path_wants_probe(connection))
+				  ? send_size_probe(connection, priority, slots)
+				  : 0;
+	unsigned filled = probes;
 
+	if (unlikely(filled == count))
+		return filled;
 	do {
-		uint8_t flags = priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0;
-		struct link_datagram *slot = &slots[filled];
-		uint32_t sequence;
+		uint16_t length = send_next(connection, priority, slots[filled].data);
 
-		if (unlikely(!choose_segment(connection, flow, &sequence, &flags))) {
+		if (unlikely(!length)) {
 			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
 			break;
 		}
-
-		struct segment *segment = flight_at(&flow->flight, sequence);
-
-		segment->number = connection->next_number;
-		segment->sent_ns = now_ns;
-		flight_move(&flow->flight, sequence, SEGMENT_IN_FLIGHT);
-		congestion_on_send(&flow->congestion, segment_weight(segment), flow->flight.bytes,
-				   flow->loss.latest_ns, now_ns);
-		address(connection, slot,
-			write_segment(connection, flow, sequence, flags, slot->data), priority);
-		filled++;
+		address(connection, &slots[filled++], length, priority);
 	} while (filled < count && output_has_segments(connection, priority));
-	if (filled) {
-		flow->probe_from_ns = now_ns;
-		connection->active_ns = now_ns;
-		connection->transport->counters[COUNT_SEGMENTS_SENT] += filled;
-	}
+	connection->send[priority].probe_from_ns = transport->now_ns;
+	connection->active_ns = transport->now_ns;
+	transport->counters[COUNT_SEGMENTS_SENT] += filled - probes;
 	return filled;
-}
-
-static uint16_t
-write_status(struct connection *connection, uint8_t *start)
-{
-	bool reset = connection->state == CONNECTION_FAILED;
-	const struct wire_header header = {
-		.type = reset ? WIRE_RESET : WIRE_STATUS,
-		.flags = reset ? DUE_ACKS : connection->due & (DUE_ACKS | DUE_ASK),
-		.detail = connection->closing_said,
-		.sequence = reset ? connection->wire_reason : 0,
-	};
-	uint8_t *at = write_acks(connection, header.flags, write_header(connection, start, header));
-
-	if (connection->owns_reason)
-		at = mempcpy(at, connection->reason, strlen(connection->reason));
-	return wire_seal(start, at);
 }
 
 void
@@ -263,7 +145,7 @@ output_control(struct connection *connection, struct link_datagram *slot)
 {
 	uint16_t length = connection->state < CONNECTION_CONNECTED
 				  ? handshake_write(connection, slot->data)
-				  : write_status(connection, slot->data);
+				  : compose_status(connection, slot->data);
 
 	address(connection, slot, length, WEFT_HIGH);
 	if (connection->due & DUE_ASK)

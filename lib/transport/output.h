@@ -1,4 +1,4 @@
-/* Building a connection's packets, in the buffers that they are transmitted from. */
+/* What a connection sends next, built in the buffers that it is transmitted from. */
 #ifndef TRANSPORT_OUTPUT_H
 #define TRANSPORT_OUTPUT_H
 

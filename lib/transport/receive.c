@@ -65,8 +65,9 @@ route_next(struct connection *connection, const struct wire_packet *packet,
 	if (sink->patient && announced &&
 	    (delivery_resumes_next_poll(flow) || delivery_is_due(flow)))
 		return RECEIVE_LATER;
-	return hold(transport, packet,
-		    packet->header.type == WIRE_MORE ? BUDGET_WAITS : BUDGET_QUEUES, plan);
+	bool lacks_room = packet->header.type == WIRE_MORE && flow->incoming.state != LONG_PIECES;
+
+	return hold(transport, packet, lacks_room ? BUDGET_WAITS : BUDGET_QUEUES, plan);
 }
 
 static enum receive_route
@@ -213,7 +214,7 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 	}
 	if (unlikely(header->flags & WIRE_FLAG_STARVED) && TAILQ_EMPTY(&flow->backlog) &&
 	    !flow->paused)
-		credit_widen(&flow->credit, connection->window_bytes);
+		credit_widen(&flow->credit);
 
 	if (likely(header->sequence == flow->window.next))
 		take_next(connection, packet, plan, sink);

@@ -119,6 +119,8 @@ send_cut(struct connection *connection, struct send_flow *flow)
 
 	segment->message = flow->queue.unsent;
 	segment->state = SEGMENT_ACKED;
+	segment->repeats = 0;
+	segment->next_part = 0;
 	if (flow->cut_bytes || WIRE_LENGTH_BYTES + length > body_limit)
 		cut_fragment(flow, segment, body_limit);
 	else

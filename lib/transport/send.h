@@ -30,7 +30,7 @@ static inline bool
 send_is_starved(const struct connection *connection, const struct send_flow *flow)
 {
 	return flow->credit_limit - flow->credit_spent <
-	       (uint32_t)connection->packet_bytes + WIRE_CHARGE_BYTES;
+	       (uint32_t)connection->path.limit_bytes + WIRE_CHARGE_BYTES;
 }
 
 /* This side's own window bounds its memory, whatever credit the peer grants. */

@@ -3,6 +3,21 @@
 #include "checksum/crc32c.h"
 
 uint8_t *
+wire_write_part(uint8_t *at, struct wire_part part)
+{
+	store16(at, part.segment_bytes);
+	at[2] = part.type;
+	at[3] = part.index;
+	return at + WIRE_PART_PREFIX_BYTES;
+}
+
+struct wire_part
+wire_read_part(const uint8_t *at)
+{
+	return (struct wire_part){ load16(at), at[2], at[3] };
+}
+
+uint8_t *
 wire_write_hello(uint8_t *at, const struct wire_hello *hello)
 {
 	store32(at, hello->index);

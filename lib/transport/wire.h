@@ -19,6 +19,8 @@
 #define WIRE_LENGTH_BYTES 2 /* before each message of a WHOLE segment */
 #define WIRE_TOTAL_BYTES 4 /* before a long message */
 #define WIRE_STRIDE_MIN 1024
+#define WIRE_PART_PREFIX_BYTES 4
+#define WIRE_PART_BYTES 1152u
 #define WIRE_MESSAGES_MAX 512 /* in a segment, so that the least credit covers any */
 
 /* What a message, or a fragment of one, costs in credit beyond its bytes. */
@@ -36,6 +38,7 @@ enum wire_type {
 	WIRE_WHOLE = 1,
 	WIRE_FIRST,
 	WIRE_MORE,
+	WIRE_PART,
 	WIRE_STATUS = 8,
 	WIRE_RESET,
 	WIRE_CONNECT = 16,
@@ -95,6 +98,12 @@ struct wire_ack {
 	const uint8_t *ranges;
 };
 
+struct wire_part {
+	uint16_t segment_bytes;
+	uint8_t type; /* the segment's */
+	uint8_t index;
+};
+
 struct wire_hello {
 	uint32_t index; /* the sender's */
 	uint32_t token; /* the sender's */
@@ -132,7 +141,8 @@ wire_is_well_formed(const struct wire_header *header)
 	if (wire_is_segment(header->type))
 		return header->type != WIRE_WHOLE ||
 		       (header->detail && header->detail <= WIRE_MESSAGES_MAX);
-	return header->type == WIRE_STATUS || header->type == WIRE_RESET;
+	return header->type == WIRE_PART || header->type == WIRE_STATUS ||
+	       header->type == WIRE_RESET;
 }
 
 static inline uint16_t
@@ -247,6 +257,9 @@ wire_read_range(const struct wire_ack *ack, unsigned i)
 
 	return (struct window_range){ load16(at), load16(at + 2) };
 }
+
+uint8_t *wire_write_part(uint8_t *at, struct wire_part part);
+struct wire_part wire_read_part(const uint8_t *at);
 
 uint8_t *wire_write_hello(uint8_t *at, const struct wire_hello *hello);
 struct wire_hello wire_read_hello(const uint8_t *at);

@@ -3,7 +3,8 @@ simulator = static_library('simulator', 'puppet.c', 'scenario.c',
 	'world/device.c', 'world/host.c', 'world/network.c', 'world/packet.c', 'world/world.c',
 	dependencies: [weft_internal, cmocka])
 
-foreach name : ['bad_packets', 'calls', 'closing', 'credit', 'crossing', 'opening', 'random',
+foreach name : ['bad_packets', 'calls', 'closing', 'credit', 'crossing', 'opening', 'path',
+		'random',
 		'repair', 'restart', 'sharing']
 	test('sim-' + name,
 		executable('sim-' + name, 'test_@0@.c'.format(name), link_with: simulator,

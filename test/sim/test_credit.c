@@ -227,6 +227,36 @@ message_that_arrived_but_waits_for_room_is_delivered_before_a_failure(void)
 }
 
 static void
+retaining_a_largest_message_holds_up_nobody_else(void)
+{
+	struct party *crowd[CROWD];
+
+	gather_crowd(crowd);
+	crowd[0]->peer->habits = (struct habits){ .retain = 1, .dawdle_ns = NEVER };
+	STREAM(crowd[0], .count = 2, .length = BUDGET_BYTES / 2, .flags = WEFT_DIRECT);
+	run_for(5 * MS_NS);
+	expect_that(crowd[0]->peer->in[WEFT_LOW].delivered, ==, 1);
+	expect_that(party_send(crowd[0], 2000, WEFT_HIGH), ==, 0);
+	expect_that(party_send(crowd[1], 2000, WEFT_LOW), ==, 0);
+	run_until(party_delivered(crowd[1]) && crowd[0]->peer->in[WEFT_HIGH].delivered, MS_NS);
+	party_release(crowd[0]->peer, WEFT_LOW, 0);
+	run_until(party_delivered(crowd[0]), 5 * MS_NS);
+}
+
+static void
+flow_may_retain_its_whole_window_and_no_more(void)
+{
+	struct party *party = connected_pair(ENDPOINT(.window_bytes = 2 * MIB));
+	uint64_t fitting = 2 * MIB / (1000 + WIRE_CHARGE_BYTES);
+
+	party->peer->habits = (struct habits){ .retain = 1, .dawdle_ns = NEVER };
+	STREAM(party, .count = 2 * fitting, .length = 1000);
+	run_for(10 * MS_NS);
+	expect_that(party->peer->in[WEFT_LOW].delivered, >=, fitting - 3);
+	expect_that(party->peer->in[WEFT_LOW].delivered, <=, fitting + 32);
+}
+
+static void
 exchange(struct party *party)
 {
 	static const uint32_t lengths[] = { 64, 1400, 50000 };
@@ -284,6 +314,8 @@ main(void)
 		SCENARIO(budget_holds_when_every_flow_uses_its_credit_at_once, 1),
 		SCENARIO(largest_messages_take_turns_and_leave_room_for_short_ones, 1),
 		SCENARIO(message_that_arrived_but_waits_for_room_is_delivered_before_a_failure, 1),
+		SCENARIO(retaining_a_largest_message_holds_up_nobody_else, 1),
+		SCENARIO(flow_may_retain_its_whole_window_and_no_more, 1),
 		SCENARIO(steady_state_never_calls_the_allocator, 1),
 		SCENARIO(receiver_without_memory_leaves_segments_unacknowledged, 1),
 	};

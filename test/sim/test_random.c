@@ -166,6 +166,7 @@ add_host(void)
 		.reorder = sometimes_up_to(0.3),
 		.duplicate = sometimes_up_to(0.1),
 		.corrupt = sometimes_up_to(0.03),
+		.datagram_bytes = chance(0.1) ? between(LINK_DATAGRAM_MIN, 3000) : 0,
 		.lateness_ns = scaled_between(1, 8 * plan.round_trip_ns),
 	};
 	host->turn_ns = between(100, plan.round_trip_ns / 4);

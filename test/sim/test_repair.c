@@ -254,8 +254,8 @@ sender_stops_at_the_windows_span_behind_a_stubborn_hole(void)
 {
 	struct party *party = connected_pair(ENDPOINT(.window_bytes = 256 * MIB));
 	uint32_t hole = WIRE_ORIGIN + 100, highest = 0;
-	struct rule *loss =
-		RULE(DROP, .types = SEGMENTS, .when = is_segment_number, .state = &hole);
+	struct rule *loss = RULE(DROP, .types = SEGMENTS | TYPE(WIRE_PART),
+				 .when = is_segment_number, .state = &hole);
 
 	RULE(WATCH, .types = SEGMENTS, .when = note_highest_segment, .state = &highest);
 	STREAM(party, .count = 60, .length = MIB, .flags = WEFT_DIRECT);

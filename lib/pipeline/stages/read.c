@@ -232,10 +232,15 @@ stop_thread(struct read *state)
 static void
 read_stop(struct stage *stage, enum stop_cause cause)
 {
+	const struct stream *stream = ((struct read *)stage->state)->stream;
+
 	/* A failure reaches it as its stream's answer, and must not be taken for the input's end.
 	 */
-	if (cause == STOP_SIGNAL)
-		stop_thread(stage->state);
+	if (cause != STOP_SIGNAL)
+		return;
+	if (stream && !stream->ended)
+		stage_note(stage, "stopped by a signal; input that has not been read is not sent");
+	stop_thread(stage->state);
 }
 
 static void

@@ -105,10 +105,14 @@ enum weft_priority {
 struct weft_endpoint_options {
 	size_t size;
 	void *context; /* comes back in events */
-	uint64_t timeout_ns; /* silence that fails the endpoint: 10 ms to 1 h, default 5 s */
+	/* Silence that fails it: 10 ms to 1 h, default 5 s. The lower of the two sides' applies. */
+	uint64_t timeout_ns;
 	uint64_t arena_share_bytes; /* the most that it may hold of the arena; default all */
-	uint32_t window_bytes; /* the most that a flow has under way: 64 KiB to 1 GiB, default 32
-				  MiB */
+	/*
+	 * The most that a flow has under way, and that a receiving one holds or retains, where an
+	 * eighth of the budget limits it too. 64 KiB to 1 GiB, default 32 MiB.
+	 */
+	uint32_t window_bytes;
 	uint32_t queue_bytes; /* unsent data at which a flow says -EAGAIN; default 256 KiB */
 	/* The rest is for weft_endpoint_create() only. */
 	uint32_t channel; /* connects that cross become one connection if this is equal and not 0 */
@@ -154,7 +158,10 @@ struct weft_endpoint_info {
 	const char *reason; /* the error in words, or ""; lives as long as the endpoint */
 	char peer[WEFT_ADDRESS_TEXT_BYTES];
 	uint32_t channel;
-	uint32_t message_limit_bytes; /* this side's own until it has connected */
+	/* The lower of the two sides' values, once it has connected. */
+	uint32_t message_limit_bytes;
+	uint64_t timeout_ns;
+	uint32_t packet_bytes; /* the UDP payload that the path is known to carry */
 	/* Of messages from this side, by priority. After a failure the rest may have arrived too.
 	 */
 	uint64_t accepted[2];
@@ -270,6 +277,7 @@ struct weft_event {
 	uint8_t type; /* enum weft_event_type; ignore types that you do not know */
 	uint8_t priority;
 	int16_t status;
+	uint64_t reserved; /* 0 */
 };
 
 /*
@@ -296,8 +304,9 @@ int weft_receive_pieces(struct weft_endpoint *endpoint, enum weft_priority prior
 
 /*
  * Keeps a message or piece from the last poll, once, and updates event->data to where it now is.
- * Until it is released it is unconsumed and counts against its flow's credit, so holding much
- * stops that sender. -ENOMEM changes nothing. -EINVAL for a buffer that the caller supplied.
+ * Until it is released it is unconsumed, and counts with 64 bytes more against its flow's window:
+ * a flow that retains all of that stops. -ENOMEM changes nothing. -EINVAL for a buffer that the
+ * caller supplied; -ENOTCONN for an endpoint that has been freed.
  */
 int weft_retain(struct weft_event *event);
 void weft_release(struct weft_endpoint *endpoint, const void *data);

@@ -162,6 +162,10 @@ network_send(struct packet *packet)
 
 	if (!pass_rules(packet))
 		return;
+	if (path->datagram_bytes && packet->length > path->datagram_bytes) {
+		lose(packet, "too big");
+		return;
+	}
 	if (packet->from->cut_off || packet->to->cut_off || chance(path->loss)) {
 		lose(packet, "lost");
 		return;

@@ -18,6 +18,7 @@ struct path {
 	double reorder;
 	double duplicate;
 	double corrupt;
+	uint16_t datagram_bytes; /* longer ones vanish; 0 for no limit */
 	uint64_t lateness_ns; /* the most that a reordered packet or a duplicate is late by */
 };
 

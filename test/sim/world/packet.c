@@ -157,7 +157,12 @@ check_body(const struct wire_packet *parsed)
 	case WIRE_ACCEPT:
 		expect_that(parsed->body_bytes, ==, WIRE_HELLO_BYTES);
 		break;
+	case WIRE_PART:
+		expect_that(parsed->body_bytes - WIRE_PART_PREFIX_BYTES - 1, <, WIRE_PART_BYTES);
+		break;
 	case WIRE_STATUS:
+		expect(!parsed->body_bytes || parsed->header.flags == WIRE_FLAG_ASK);
+		break;
 	case WIRE_REFUSE:
 	case WIRE_UNKNOWN:
 		expect_that(parsed->body_bytes, ==, 0);
@@ -198,7 +203,7 @@ type_name(unsigned type)
 		[WIRE_WHOLE] = "WHOLE",	    [WIRE_FIRST] = "FIRST",   [WIRE_MORE] = "MORE",
 		[WIRE_STATUS] = "STATUS",   [WIRE_RESET] = "RESET",   [WIRE_CONNECT] = "CONNECT",
 		[WIRE_COOKIE] = "COOKIE",   [WIRE_ACCEPT] = "ACCEPT", [WIRE_REFUSE] = "REFUSE",
-		[WIRE_UNKNOWN] = "UNKNOWN",
+		[WIRE_UNKNOWN] = "UNKNOWN", [WIRE_PART] = "PART",
 	};
 
 	return type < RTE_DIM(names) && names[type] ? names[type] : "?";

@@ -1,0 +1,87 @@
+#include "transport/path.h"
+
+#include "link/link.h"
+
+/* Repeats of one segment after which the peer is asked whether it is there at all. */
+#define REPEATS_TO_ASK 2
+
+#define PROBE_TRIES 3
+#define SEARCH_AGAIN_NS (10 * SECOND_NS)
+
+void
+path_shrink(struct connection *connection)
+{
+	struct path_size *path = &connection->path;
+
+	if (connection->packet_bytes == LINK_DATAGRAM_MIN)
+		return;
+	transport_count(connection->transport, COUNT_PACKET_SIZE_DROPS);
+	/* Most often it was plain loss, and the first probe undoes this. */
+	path->probe_bytes = connection->packet_bytes;
+	path->ceiling_bytes = connection->packet_bytes;
+	path->probe_until_ns = 0;
+	path->tries = 0;
+	connection->packet_bytes = LINK_DATAGRAM_MIN;
+}
+
+void
+path_on_repeat(struct connection *connection, struct segment *segment)
+{
+	if (segment_weight(segment) <= LINK_DATAGRAM_MIN ||
+	    segment_weight(segment) > connection->packet_bytes)
+		return;
+	if (segment->repeats < REPEATS_TO_ASK) {
+		segment->repeats++;
+	} else if (segment->repeats == REPEATS_TO_ASK || connection->heard_ns <= segment->sent_ns) {
+		segment->repeats = REPEATS_TO_ASK + 1;
+		connection->due |= DUE_CONTROL | DUE_ASK;
+	} else {
+		segment->repeats = 0;
+		path_shrink(connection);
+	}
+}
+
+/* Halves what is still in doubt. */
+static void
+aim(struct connection *connection)
+{
+	struct path_size *path = &connection->path;
+
+	path->tries = 0;
+	if (path->ceiling_bytes > connection->packet_bytes) {
+		path->probe_bytes = (connection->packet_bytes + path->ceiling_bytes + 1) / 2;
+		path->probe_until_ns = 0;
+		return;
+	}
+	path->probe_bytes = path->limit_bytes;
+	path->ceiling_bytes = path->limit_bytes;
+	path->probe_until_ns = connection->transport->now_ns + SEARCH_AGAIN_NS;
+}
+
+uint16_t
+path_next_probe(struct connection *connection, uint64_t answer_wait_ns)
+{
+	struct path_size *path = &connection->path;
+
+	if (path->tries == PROBE_TRIES) {
+		path->ceiling_bytes = path->probe_bytes - 1;
+		aim(connection);
+		if (!path_wants_probe(connection))
+			return 0;
+	}
+	transport_count(connection->transport, COUNT_SIZE_PROBES);
+	path->tries++;
+	path->probe_until_ns = connection->transport->now_ns + answer_wait_ns;
+	return path->probe_bytes;
+}
+
+void
+path_on_answer(struct connection *connection, uint32_t packet_bytes)
+{
+	struct path_size *path = &connection->path;
+
+	if (packet_bytes <= connection->packet_bytes || packet_bytes > path->limit_bytes)
+		return;
+	connection->packet_bytes = packet_bytes;
+	aim(connection);
+}
