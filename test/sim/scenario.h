@@ -14,6 +14,8 @@
 #define RULE(...) network_rule((struct rule){ __VA_ARGS__ })
 #define STREAM(party, ...) party_stream(party, (struct stream){ __VA_ARGS__ })
 
+#define ENDLESS .count = UINT64_MAX, .length = 16000
+
 /* It runs once for each seed, each time in a new world. */
 struct scenario {
 	const char *name;

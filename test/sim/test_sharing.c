@@ -1,8 +1,6 @@
 /* Who gets the link: the two priorities, and congestion control at a bottleneck. */
 #include "test/sim/scenario.h"
 
-#define ENDLESS .count = UINT64_MAX, .length = 16000
-
 static uint64_t
 delivered_bytes(const struct party *sender, unsigned priority)
 {
