@@ -19,7 +19,7 @@ struct port_link {
 static bool open_ports[RTE_MAX_ETHPORTS];
 
 static int
-claim(struct weft_link *base, struct link_queue **queue)
+claim(struct weft_link *base, link_steer *steer __rte_unused, struct link_queue **queue)
 {
 	struct port_link *link = (struct port_link *)base;
 

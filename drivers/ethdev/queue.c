@@ -94,13 +94,13 @@ send_frames(struct queue *queue, struct rte_mbuf **frames, unsigned count)
 static inline void
 offer_slots(struct queue *queue)
 {
-	if (likely(queue->backlog_count == 0 && queue->spare_count == LINK_BURST)) {
-		queue->base.slot_count = LINK_BURST;
+	if (likely(queue->backlog_count == 0 && queue->spare_count == QUEUE_BURST)) {
+		queue->base.slot_count = QUEUE_BURST;
 		queue->upkeep_ns = queue->net.deadline_ns;
 		return;
 	}
 
-	unsigned room = LINK_BURST - RTE_MIN(queue->backlog_count, (unsigned)LINK_BURST);
+	unsigned room = QUEUE_BURST - RTE_MIN(queue->backlog_count, (unsigned)QUEUE_BURST);
 
 	queue->base.slot_count = RTE_MIN(room, queue->spare_count);
 	queue->upkeep_ns = 0;
@@ -125,11 +125,11 @@ take_mbufs(struct queue *queue, struct rte_mbuf **mbufs, unsigned count)
 static void
 top_up_spares(struct queue *queue)
 {
-	unsigned missing = LINK_BURST - queue->spare_count;
+	unsigned missing = QUEUE_BURST - queue->spare_count;
 
 	if (missing > 0 && take_mbufs(queue, queue->spares + queue->spare_count, missing)) {
-		queue->spare_count = LINK_BURST;
-		point_slots(queue, LINK_BURST);
+		queue->spare_count = QUEUE_BURST;
+		point_slots(queue, QUEUE_BURST);
 	}
 }
 
@@ -151,7 +151,7 @@ static void
 transmit(struct link_queue *base, unsigned count, uint64_t now_ns)
 {
 	struct queue *queue = (struct queue *)base;
-	struct rte_mbuf *frames[LINK_BURST];
+	struct rte_mbuf *frames[QUEUE_BURST];
 	unsigned frame_count = 0;
 	unsigned unused = 0;
 	for (unsigned i = 0; i < count; i++) {
@@ -258,7 +258,8 @@ receive(struct link_queue *base, enum link_bank bank_index, struct link_datagram
 		upkeep(queue, now_ns);
 	if (unlikely(state == PORT_DOWN))
 		return 0;
-	bank->count = rte_eth_rx_burst(queue->port_id, queue->queue_id, bank->mbufs, LINK_BURST);
+	bank->count = rte_eth_rx_burst(queue->port_id, queue->queue_id, bank->mbufs, QUEUE_BURST);
+	base->more_input = bank->count == QUEUE_BURST;
 	if (bank->count > 0)
 		return unframe_bank(queue, bank, datagrams);
 	if (unlikely(state == PORT_DRAINING))
@@ -303,6 +304,9 @@ queue_init(struct queue *queue, struct port *port, struct rte_mempool *pool,
 	queue->base = (struct link_queue){
 		.ops = &queue_ops,
 		.slots = queue->slots,
+		.slot_capacity = QUEUE_BURST,
+		.must_poll = true,
+		.descriptor = -1,
 		.datagram_bytes = net_config.datagram_bytes,
 		.counters = queue->counters,
 	};

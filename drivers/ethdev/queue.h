@@ -6,12 +6,14 @@
 #include "drivers/ethdev/port.h"
 #include "net/net.h"
 
+#define QUEUE_BURST 32
+
 /* A burst of the worker's, what waited for one neighbour, and some ARP. */
-#define QUEUE_BACKLOG_MAX (2 * LINK_BURST + NET_WAITING_PACKETS_EACH)
+#define QUEUE_BACKLOG_MAX (2 * QUEUE_BURST + NET_WAITING_PACKETS_EACH)
 
 struct queue_bank {
 	unsigned count;
-	struct rte_mbuf *mbufs[LINK_BURST];
+	struct rte_mbuf *mbufs[QUEUE_BURST];
 };
 
 struct queue {
@@ -25,8 +27,8 @@ struct queue {
 	struct rte_mempool *pool;
 	struct pool_users users;
 	struct queue_bank banks[LINK_BANKS];
-	struct rte_mbuf *spares[LINK_BURST]; /* behind the slots */
-	struct link_datagram slots[LINK_BURST];
+	struct rte_mbuf *spares[QUEUE_BURST]; /* behind the slots */
+	struct link_datagram slots[QUEUE_BURST];
 	struct rte_mbuf *backlog[QUEUE_BACKLOG_MAX]; /* frames that the device has yet to take */
 	uint64_t counters[LINK_COUNTER_COUNT];
 	struct net net;

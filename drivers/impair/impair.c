@@ -147,6 +147,7 @@ receive(struct link_queue *queue, enum link_bank bank, struct link_datagram *dat
 	struct impair *impair = (struct impair *)queue;
 	unsigned count = impair->inner->ops->receive(impair->inner, bank, datagrams, now_ns);
 
+	queue->more_input = impair->inner->more_input;
 	release_due(impair, now_ns);
 	return count;
 }

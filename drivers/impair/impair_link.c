@@ -12,12 +12,12 @@ struct impair_link {
 };
 
 static int
-claim(struct weft_link *base, struct link_queue **queue)
+claim(struct weft_link *base, link_steer *steer, struct link_queue **queue)
 {
 	struct impair_link *link = (struct impair_link *)base;
 	struct weft_link *inner = &link->inner->link;
 	struct link_queue *inner_queue;
-	int status = inner->ops->claim(inner, &inner_queue);
+	int status = inner->ops->claim(inner, steer, &inner_queue);
 
 	if (status < 0)
 		return status;

@@ -25,7 +25,7 @@ admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t nu
 		port_put(worker, attachment, port);
 		return error_set(-EADDRINUSE, "port %u already has a listener", number);
 	}
-	port->listening = true;
+	port_listen(attachment, port, true);
 	port->options = *options;
 	return port->number;
 }
@@ -55,7 +55,7 @@ admission_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t 
 			endpoint_abandon(endpoint);
 		}
 	}
-	port->listening = false;
+	port_listen(attachment, port, false);
 	port_put(worker, attachment, port);
 	return 0;
 }

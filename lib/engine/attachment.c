@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/error.h"
+#include "engine/steering.h"
 #include "engine/worker.h"
 
 struct attachment *
@@ -30,7 +31,7 @@ attachment_get(struct weft_worker *worker, struct weft_link *link, struct attach
 	for (unsigned line = 0; line < LINES; line++)
 		TAILQ_INIT(&fresh->lines[line]);
 
-	int error = link->ops->claim(link, &fresh->queue);
+	int error = link->ops->claim(link, steering_rule, &fresh->queue);
 
 	if (error) {
 		pool_release(&worker->transport.pool, fresh, sizeof(*fresh));
@@ -88,6 +89,14 @@ port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t num
 	LIST_INSERT_HEAD(&attachment->ports, fresh, link);
 	*port = fresh;
 	return 0;
+}
+
+void
+port_listen(struct attachment *attachment, struct port *port, bool listening)
+{
+	if (port->listening != listening && attachment->queue->ops->listen)
+		attachment->queue->ops->listen(attachment->queue, port->number, listening);
+	port->listening = listening;
 }
 
 void

@@ -38,7 +38,7 @@ struct attachment {
 	LIST_HEAD(, port) ports;
 	struct port *default_port; /* for endpoints that name none */
 	struct arrival arrival; /* of the latest burst */
-	bool backlogged; /* that burst was a full one */
+	bool backlogged; /* more was waiting behind it */
 	/* The burst that the application's events may point into. */
 	unsigned burst_next;
 	unsigned burst_count;
@@ -59,6 +59,7 @@ struct attachment *attachment_find(const struct weft_worker *worker, const struc
 void attachment_destroy(struct weft_worker *worker, struct attachment *attachment);
 
 struct port *port_find(const struct attachment *attachment, uint16_t number);
+void port_listen(struct attachment *attachment, struct port *port, bool listening);
 void port_put(struct weft_worker *worker, struct attachment *attachment, struct port *port);
 
 static inline bool

@@ -2,6 +2,7 @@
 
 #include "engine/admission.h"
 #include "engine/scheduler.h"
+#include "engine/steering.h"
 #include "transport/handshake.h"
 #include "transport/input.h"
 
@@ -64,12 +65,14 @@ static struct weft_endpoint *
 addressee(const struct weft_worker *worker, const struct attachment *attachment,
 	  const struct link_datagram *datagram, const struct wire_header *header)
 {
-	struct weft_endpoint *endpoint = epstate_find(&worker->table, header->index);
+	struct weft_endpoint *endpoint =
+		epstate_find(&worker->table, steering_table_index(header->index, &worker->table));
 
 	/* In these two, the index and token are not this side's. */
 	if (unlikely(!endpoint || header->type == WIRE_CONNECT || header->type == WIRE_UNKNOWN))
 		return NULL;
 	if (unlikely(endpoint->connection.token != header->token ||
+		     endpoint->connection.index != header->index ||
 		     !endpoint_is_on(endpoint, attachment, &datagram->peer, datagram->local_port) ||
 		     connection_is_gone(&endpoint->connection)))
 		return NULL;

@@ -4,6 +4,8 @@
 
 #include <rte_jhash.h>
 
+#include "engine/steering.h"
+
 static uint32_t
 hash_of(const struct weft_worker *worker, const struct link_address *peer, uint32_t key)
 {
@@ -55,7 +57,7 @@ endpoint_create(struct weft_worker *worker, const struct path *path,
 			path->attachment->queue->datagram_bytes);
 	connection->peer = path->peer;
 	connection->local_port = path->local_port;
-	connection->index = index;
+	connection->index = steering_wire_index(index, path->attachment->queue);
 	connection->token = worker_random(worker);
 	port_find(path->attachment, path->local_port)->users++;
 	if (connection->channel)
@@ -85,7 +87,8 @@ endpoint_destroy(struct weft_endpoint *endpoint)
 	for (unsigned lookup = 0; lookup < LOOKUPS; lookup++)
 		directory_remove(&worker->directories[lookup], &endpoint->entries[lookup]);
 	wheel_cancel(&endpoint->timer);
-	epstate_remove(&worker->table, endpoint->connection.index);
+	epstate_remove(&worker->table,
+		       steering_table_index(endpoint->connection.index, &worker->table));
 	port_put(worker, attachment, port_find(attachment, endpoint->connection.local_port));
 	connection_destroy(&endpoint->connection);
 	pool_release(&worker->transport.pool, endpoint, sizeof(*endpoint));

@@ -124,7 +124,7 @@ read_burst(struct attachment *attachment, enum link_bank bank, struct link_datag
 	else
 		wait_ns += gap_ns;
 	*arrival = (struct arrival){ now_ns, wait_ns };
-	attachment->backlogged = count == LINK_BURST;
+	attachment->backlogged = attachment->queue->more_input;
 	return count;
 }
 
@@ -152,10 +152,10 @@ receive(struct weft_worker *worker, struct attachment *attachment, struct event_
 	attachment->burst_next = 0;
 	attachment->burst_count = read_burst(attachment, LINK_BANK_POLL, attachment->burst, now_ns);
 	if (!attachment->burst_count)
-		return true;
+		return !attachment->backlogged;
 	sink->patient = sink->capacity;
 	take_rest_of_burst(worker, attachment, sink);
-	return attachment->burst_count < LINK_BURST && !attachment_has_input(attachment);
+	return !attachment->backlogged && !attachment_has_input(attachment);
 }
 
 static void
@@ -182,7 +182,8 @@ has_leftovers(const struct weft_worker *worker)
 {
 	for (const struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
-		if (!scheduler_is_idle(attachment) || attachment->queue->slot_count < LINK_BURST)
+		if (!scheduler_is_idle(attachment) ||
+		    attachment->queue->slot_count < attachment->queue->slot_capacity)
 			return true;
 	return !TAILQ_EMPTY(&worker->eventful) || !TAILQ_EMPTY(&worker->transport.room_queue);
 }
@@ -257,7 +258,7 @@ worker_progress(struct weft_worker *worker)
 		unsigned count = read_burst(attachment, LINK_BANK_PROGRESS, burst, now_ns);
 
 		demux_burst(worker, attachment, burst, count, attachment->arrival, &no_room);
-		input_drained &= count < LINK_BURST;
+		input_drained &= !attachment->backlogged;
 	}
 	run_timers(worker, input_drained);
 

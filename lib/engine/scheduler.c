@@ -102,7 +102,7 @@ send_control(struct attachment *attachment, uint64_t now_ns)
 	for (unsigned sent = 0; !TAILQ_EMPTY(&attachment->lines[LINE_CONTROL]);) {
 		if (attachment->filled_slots && !attachment_free_slots(attachment))
 			attachment_flush(attachment, now_ns);
-		if (!attachment_free_slots(attachment) || sent == 2 * LINK_BURST)
+		if (!attachment_free_slots(attachment) || sent == LINK_BURST)
 			return false;
 
 		struct connection *connection = &call_next(attachment, LINE_CONTROL)->connection;

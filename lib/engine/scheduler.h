@@ -28,7 +28,7 @@ scheduler_is_idle(const struct attachment *attachment)
 static inline void
 scheduler_run(struct attachment *attachment, uint64_t now_ns)
 {
-	if (unlikely(attachment->queue->slot_count < LINK_BURST))
+	if (unlikely(attachment->queue->slot_count < attachment->queue->slot_capacity))
 		attachment_flush(attachment, now_ns);
 	if (!scheduler_is_idle(attachment))
 		scheduler_serve_lines(attachment, now_ns);

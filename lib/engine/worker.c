@@ -86,7 +86,7 @@ worker_wind_down(struct weft_worker *worker)
 		struct port *port;
 
 		LIST_FOREACH(port, &attachment->ports, link)
-			port->listening = false;
+			port_listen(attachment, port, false);
 	}
 	ENDPOINT_FOREACH(endpoint, worker)
 		endpoint_abandon(endpoint);

@@ -13,7 +13,10 @@
 #include "link/address.h"
 #include "link/counters.h"
 
-#define LINK_BURST 32
+/* The most datagrams in a burst, either way. A driver may keep to fewer. */
+#define LINK_BURST 64
+
+#define LINK_QUEUES_MAX 128
 
 /* Every link carries datagrams of this size, and none needs more than the maximum. */
 #define LINK_DATAGRAM_MIN 1200
@@ -21,6 +24,15 @@
 
 #define LINK_MARK_HIGH_PRIORITY 0x01 /* transmit */
 #define LINK_MARK_CONGESTED 0x02 /* receive: ECN's congestion experienced */
+
+/*
+ * Receive: not a datagram but a report, from ICMP, on one that was sent to `peer` from
+ * `local_port`. `data` is as much of that one's start as the report quotes.
+ */
+#define LINK_MARK_PORT_CLOSED 0x04
+#define LINK_MARK_UNREACHABLE 0x08
+#define LINK_MARK_TOO_BIG 0x10
+#define LINK_MARK_REPORT (LINK_MARK_PORT_CLOSED | LINK_MARK_UNREACHABLE | LINK_MARK_TOO_BIG)
 
 struct link_datagram {
 	uint8_t *data;
@@ -57,6 +69,14 @@ struct link_queue_ops {
 	/* Starts receiving on a port; 0 picks a free one. Returns the port, or a negative errno. */
 	int (*bind)(struct link_queue *queue, uint16_t port);
 	void (*unbind)(struct link_queue *queue, uint16_t port);
+	/* Whether the queue takes its share of a bound port's new connections. May be NULL. */
+	void (*listen)(struct link_queue *queue, uint16_t port, bool listening);
+	/*
+	 * The worker is about to sleep. Returns the time at which it must poll again at the latest:
+	 * 0 if there is work already. Until the next receive(), input makes `descriptor` readable.
+	 * May be NULL.
+	 */
+	uint64_t (*prepare_sleep)(struct link_queue *queue, uint64_t now_ns);
 };
 
 /* One worker's queue pair of a link. */
@@ -65,14 +85,36 @@ struct link_queue {
 	/* The driver sets each slot's `data`; the worker writes there and sets the other members.
 	 */
 	struct link_datagram *slots;
-	unsigned slot_count; /* at most LINK_BURST */
+	unsigned slot_count;
+	unsigned slot_capacity; /* slot_count when nothing holds the driver back; at most LINK_BURST
+				 */
+	bool more_input; /* set by receive(): it did not find the end of what is waiting */
+	bool must_poll; /* some input does not show on `descriptor`, so the worker may only nap */
+	int descriptor; /* for epoll, and the same while the queue is claimed; or -1 */
+	uint8_t id; /* among the link's queues */
 	uint16_t datagram_bytes; /* the largest that the link carries, and the room in a slot */
 	uint64_t *counters; /* indexed by enum link_counter */
 };
 
+/* Which of the queues that share a port a datagram is for. */
+struct link_steering {
+	enum {
+		LINK_TO_QUEUE, /* the one whose id is `value`, or any if that one lacks the port */
+		LINK_TO_LISTENER, /* a listening one, always the same for a `value` and peer */
+		LINK_TO_ALL,
+	} to;
+	uint32_t value;
+};
+
+/* Any thread, and any datagram, however short or damaged. */
+typedef struct link_steering link_steer(const struct link_datagram *datagram);
+
 struct link_ops {
-	/* Gives a worker its queue. -EBUSY, with the last error set, if none is left. */
-	int (*claim)(struct weft_link *link, struct link_queue **queue);
+	/*
+	 * Gives a worker its queue. -EBUSY, with the last error set, if none is left. Workers may
+	 * claim and release, and bind and unbind, from their own threads at the same time.
+	 */
+	int (*claim)(struct weft_link *link, link_steer *steer, struct link_queue **queue);
 	/* Takes the queue back, with its bursts and its ports. */
 	void (*release)(struct weft_link *link, struct link_queue *queue);
 	/* Parses "address:port" and checks that it is reachable; sets the last error if not. */

@@ -18,7 +18,7 @@ path_that_narrows_in_mid_message_is_measured_without_icmp(void)
 {
 	struct party *party = pair_of(world.seed % 2 ? JUMBO_BYTES : DATAGRAM_BYTES);
 
-	STREAM(party, .count = 20, .length = MIB, .flags = WEFT_DIRECT);
+	STREAM(party, .count = 100, .length = MIB, .flags = WEFT_DIRECT);
 	STREAM(party, .count = 2000, .length = 300, .flags = WEFT_HIGH);
 	run_for(between(10, 200) * US_NS);
 	party->host->path.datagram_bytes = NARROW_BYTES;

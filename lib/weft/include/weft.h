@@ -1,5 +1,5 @@
 /*
- * Weft: reliable, ordered messages over UDP, on DPDK ports.
+ * Weft: reliable, ordered messages over UDP, on DPDK ports or kernel sockets.
  *
  * A link attaches to a network. A worker polls links and owns endpoints. An endpoint is this side
  * of one connection, with a low and a high priority flow in each direction.
@@ -50,25 +50,43 @@ struct weft_impairment {
 
 struct weft_link_options {
 	size_t size;
-	const char *driver; /* "ethdev" or "ring" */
-	const char *address; /* with its prefix length: "198.18.0.1/24" */
-	const char *device; /* ethdev: a port that the EAL knows, or a device string to attach */
+	const char *driver; /* "ethdev", "ring" or "socket" */
+	/* IPv4 or IPv6: "198.18.0.1/24". A socket needs no prefix length, and defaults to any
+	 * address. */
+	const char *address;
+
+	/* ethdev: a port that the EAL knows, a device string to attach, or an mlx5 interface's name
+	 */
+	const char *device;
 	const char *name; /* ring: this end */
 	const char *peer; /* ring: the other end */
+	const char *gateway; /* ethdev, ring: the router to other subnets */
+	const char *tuning; /* mlx5: "latency" or "throughput"; default the device's own settings */
 	const struct weft_impairment *impairment;
-	uint32_t mtu; /* default 1500 */
+	uint32_t mtu; /* default 1500; on mlx5, the interface's */
+	uint32_t workers; /* how many may use it at once: up to 128, default 1 */
+	uint16_t vlan; /* ethdev, ring: 1 to 4094 */
+	uint8_t dscp[2]; /* by priority: 1 to 63, or WEFT_DSCP_ZERO. Default 0 for low, 46 for high
+			  */
+	bool no_offloads; /* leave checksums, and on a socket segmentation, to software */
+	bool no_isolation; /* mlx5: take all of the interface's traffic from the kernel */
 };
 
+#define WEFT_DSCP_ZERO 64
+
 /*
- * Starts the EAL for this link if none runs yet; see weft_eal.h to start it with arguments.
+ * Starts the EAL if this link needs one and none runs; see weft_eal.h to start it with arguments.
  * The options are not used after the call. Open and close links from one thread at a time.
  */
 int weft_link_open(const struct weft_link_options *options, struct weft_link **link);
 
-/* Changes the faults of a link that was opened with an impairment. Its worker's thread only. */
+/* The NUMA node of the link's device, or -1 if it has none. */
+int weft_link_node(const struct weft_link *link);
+
+/* Changes the faults of a link that was opened with an impairment. Any one thread at a time. */
 int weft_link_impair(struct weft_link *link, const struct weft_impairment *impairment);
 
-/* -EBUSY until the worker that used the link has been destroyed. */
+/* -EBUSY until the workers that used the link have been destroyed. */
 int weft_link_close(struct weft_link *link);
 
 /* Workers */
@@ -122,7 +140,8 @@ struct weft_endpoint_options {
 
 /*
  * Accepts connections on a port, each announced by WEFT_EVENT_ACCEPTED and made with these
- * options. Port 0 picks a free one. Returns the port. A link serves one worker: -EBUSY for another.
+ * options. Port 0 picks a free one. Returns the port. -EBUSY if the link has all its workers.
+ * Workers that listen on one port of a link share its connections out among them.
  */
 int weft_listen(struct weft_worker *worker, struct weft_link *link, uint16_t port,
 		const struct weft_endpoint_options *options);
@@ -131,7 +150,8 @@ int weft_listen(struct weft_worker *worker, struct weft_link *link, uint16_t por
 int weft_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t port);
 
 /*
- * Makes an endpoint for the peer at "address:port". It connects on its first send or close.
+ * Makes an endpoint for the peer at "address:port", "[IPv6 address]:port" or "name:port"; looking
+ * up a name may block. It connects on its first send or close.
  * -EEXIST if the application already holds a live endpoint for that peer, local port and channel.
  */
 int weft_endpoint_create(struct weft_worker *worker, struct weft_link *link, const char *peer,
@@ -260,8 +280,8 @@ enum weft_event_type {
 	/*
 	 * The endpoint's last event, after every WEFT_EVENT_SENT and after what had arrived in
 	 * flows that are not paused. All buffers are the caller's again. `data` is the reason as a
-	 * string, and `status` is -ETIMEDOUT (silence), -ECONNREFUSED, -ECONNRESET (the peer reset
-	 * or restarted), -ECONNABORTED (weft_reset), -EMSGSIZE, -EPROTO or -ENOMEM.
+	 * string, and `status` is -ETIMEDOUT (silence), -ECONNREFUSED, -EHOSTUNREACH, -ECONNRESET
+	 * (the peer reset or restarted), -ECONNABORTED (weft_reset), -EMSGSIZE, -EPROTO or -ENOMEM.
 	 */
 	WEFT_EVENT_FAILED,
 };
@@ -291,6 +311,24 @@ int weft_poll(struct weft_worker *worker, struct weft_event *events, unsigned ca
  * stays valid and unconsumed, and what arrives is held for the next one.
  */
 void weft_progress(struct weft_worker *worker);
+
+/*
+ * Returns 0 once a poll may have work, or -ETIMEDOUT, or -EINTR for a signal. Soon after traffic it
+ * returns at once, so that the caller keeps polling; later it sleeps. On a link that cannot wake
+ * it, it naps, for longer the longer it has been idle. UINT64_MAX waits without limit.
+ */
+int weft_wait(struct weft_worker *worker, uint64_t timeout_ns);
+
+/* Ends the worker's current or next wait. Any thread, and signal handlers. */
+void weft_wake(struct weft_worker *worker);
+
+/*
+ * For the caller's own event loop: a descriptor, which stays the worker's. Each time before
+ * sleeping on it call weft_prepare_wait(), and poll again instead if that says -EAGAIN. It becomes
+ * readable when a poll may have work, timers included.
+ */
+int weft_wait_descriptor(const struct weft_worker *worker);
+int weft_prepare_wait(struct weft_worker *worker);
 
 /* Receiving */
 

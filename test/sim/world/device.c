@@ -36,11 +36,11 @@ offer_slots(struct device *device)
 	uint64_t room = 0;
 
 	if (ready_ns == 0)
-		room = LINK_BURST;
+		room = DEVICE_BURST;
 	else if (ready_ns <= world.now_ns)
 		room = 1 + (world.now_ns - ready_ns) / full_packet_ns(device);
 
-	uint64_t most = chance(device->stinginess) ? between(0, 3) : LINK_BURST;
+	uint64_t most = chance(device->stinginess) ? between(0, 3) : DEVICE_BURST;
 
 	device->queue.slot_count = MIN(room, most);
 }
@@ -69,7 +69,7 @@ device_receive(struct link_queue *queue, enum link_bank bank, struct link_datagr
 	       uint64_t now_ns __rte_unused)
 {
 	struct device *device = device_of(queue);
-	unsigned most = chance(device->stinginess) ? between(1, 3) : LINK_BURST;
+	unsigned most = chance(device->stinginess) ? between(1, 3) : DEVICE_BURST;
 	unsigned count = 0;
 
 	for (struct packet *packet; (packet = packet_take(&device->banks[bank]));) {
@@ -90,10 +90,11 @@ device_receive(struct link_queue *queue, enum link_bank bank, struct link_datagr
 			.peer = host_address(packet->from, packet->from_port),
 			.local_port = packet->to_port,
 			.length = packet->length,
-			.marks = packet->marks & LINK_MARK_CONGESTED,
+			.marks = packet->marks & (LINK_MARK_CONGESTED | LINK_MARK_REPORT),
 		};
 	}
 	device->counters[LINK_PACKETS_RECEIVED] += count;
+	queue->more_input = count == DEVICE_BURST;
 	offer_slots(device);
 	return count;
 }
@@ -161,14 +162,14 @@ device_unbind(struct link_queue *queue, uint16_t port)
 }
 
 static int
-device_claim(struct weft_link *link, struct link_queue **queue)
+device_claim(struct weft_link *link, link_steer *steer __rte_unused, struct link_queue **queue)
 {
 	struct device *device = container_of(link, struct device, link);
 
 	if (device->claimed)
 		return error_set(-EBUSY, "another worker uses the link");
 	device->claimed = true;
-	for (unsigned i = 0; i < LINK_BURST; i++)
+	for (unsigned i = 0; i < DEVICE_BURST; i++)
 		renew_slot(device, &device->slots[i]);
 	offer_slots(device);
 	*queue = &device->queue;
@@ -183,7 +184,7 @@ device_release(struct weft_link *link, struct link_queue *queue)
 	expect(device->claimed && queue == &device->queue);
 	for (unsigned bank = 0; bank < LINK_BANKS; bank++)
 		packet_list_free(&device->banks[bank]);
-	for (unsigned i = 0; i < LINK_BURST; i++) {
+	for (unsigned i = 0; i < DEVICE_BURST; i++) {
 		free(device->slots[i].data);
 		device->slots[i].data = NULL;
 	}
@@ -213,6 +214,8 @@ device_init(struct device *device, uint16_t datagram_bytes)
 		.link = { &link_ops },
 		.queue = { .ops = &queue_ops,
 			   .slots = device->slots,
+			   .slot_capacity = DEVICE_BURST,
+			   .descriptor = -1,
 			   .datagram_bytes = datagram_bytes,
 			   .counters = device->counters },
 	};

@@ -5,6 +5,7 @@
 #include "link/link.h"
 #include "test/sim/world/network.h"
 
+#define DEVICE_BURST 32
 #define DEVICE_PORTS_MAX 64
 
 struct device {
@@ -17,7 +18,7 @@ struct device {
 	unsigned port_count;
 	struct packet_list inbox;
 	struct packet_list banks[LINK_BANKS];
-	struct link_datagram slots[LINK_BURST];
+	struct link_datagram slots[DEVICE_BURST];
 	uint64_t counters[LINK_COUNTER_COUNT];
 	uint64_t corrupted_reads; /* in bursts that its present worker has given back */
 };

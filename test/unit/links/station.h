@@ -23,7 +23,7 @@ struct station {
 static inline void
 station_claim(struct station *station)
 {
-	assert_int_equal(station->link->ops->claim(station->link, &station->queue), 0);
+	assert_int_equal(station->link->ops->claim(station->link, NULL, &station->queue), 0);
 	assert_int_equal(station->queue->ops->bind(station->queue, STATION_PORT), STATION_PORT);
 }
 

@@ -57,8 +57,11 @@ start(struct weft_impairment impairment)
 	static const struct link_queue_ops ops = { wire_receive, wire_transmit };
 
 	memset(&wire, 0, sizeof(wire));
-	wire.queue =
-		(struct link_queue){ &ops, wire.slots, 0, sizeof(struct packet), wire.counters };
+	wire.queue = (struct link_queue){ .ops = &ops,
+					  .slots = wire.slots,
+					  .slot_capacity = LINK_BURST,
+					  .datagram_bytes = sizeof(struct packet),
+					  .counters = wire.counters };
 	wire.room = LINK_BURST;
 	wire_transmit(&wire.queue, 0, 0);
 	next_number = 0;

@@ -50,7 +50,7 @@ open_side(enum side side, const char *extra)
 static void
 stream(struct station *station)
 {
-	station_send(station, station->sent == 0 ? 1 : station->received > 0 ? LINK_BURST : 0);
+	station_send(station, station->sent == 0 ? 1 : station->received > 0 ? 32 : 0);
 	station_receive(station);
 }
 
@@ -87,7 +87,7 @@ a_client_waits_for_a_late_server_and_its_first_datagram_arrives(void **state)
 	(void)state;
 	for (unsigned i = 0; i < RTE_DIM(kinds); i++) {
 		struct station client = open_side(CLIENT, kinds[i]);
-		struct link_datagram datagrams[LINK_BURST];
+		struct link_datagram datagrams[32];
 
 		/* Minutes pass, and the datagram is not given up while the device takes nothing. */
 		station_send(&client, 1);
@@ -121,7 +121,7 @@ what_a_peer_wrote_before_it_left_is_read_and_the_next_peer_is_served(void **stat
 				  (station_receive(&leaver), station_receive(&stayer)));
 			station_receive(&stayer);
 			for (unsigned i = 0; i < 20; i++)
-				assert_int_equal(station_send(&leaver, LINK_BURST), LINK_BURST);
+				assert_int_equal(station_send(&leaver, 32), 32);
 			/* DPDK keeps one descriptor for each server that has been closed. */
 			if (round == 1)
 				descriptors = count_descriptors();

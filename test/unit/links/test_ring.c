@@ -31,7 +31,7 @@ open_pair(void)
 static void
 settle(void)
 {
-	for (unsigned i = 0; i < 2 * POOL_DESCRIPTORS / LINK_BURST; i++) {
+	for (unsigned i = 0; i < 2 * POOL_DESCRIPTORS / 32; i++) {
 		station_receive(&a);
 		station_receive(&b);
 	}
@@ -64,7 +64,7 @@ datagrams_cross_in_order_from_the_very_first(void **state)
 	(void)state;
 	open_pair();
 	for (unsigned round = 0; round < 1000; round++)
-		exchange(LINK_BURST - round % LINK_BURST);
+		exchange(32 - round % 32);
 	assert_int_equal((uintptr_t)(a.queue->slots[0].data + 20) % RTE_CACHE_LINE_SIZE, 0);
 	assert_int_equal(station_counter(&a, "packets_sent"),
 			 station_counter(&b, "packets_received"));
@@ -85,26 +85,25 @@ jumbo_datagrams_cross(void **state)
 	b = station_open(options[1], 1);
 	assert_int_equal(a.queue->datagram_bytes, LINK_DATAGRAM_MAX);
 	exchange(2);
-	exchange(LINK_BURST);
+	exchange(32);
 	close_pair_with_every_mbuf_returned();
 }
 
 static void
 a_bank_stays_valid_while_the_other_is_used(void **state)
 {
-	struct link_datagram kept[LINK_BURST], others[LINK_BURST];
+	struct link_datagram kept[32], others[32];
 
 	(void)state;
 	open_pair();
 	exchange(1);
-	station_send(&a, LINK_BURST);
-	assert_int_equal(b.queue->ops->receive(b.queue, LINK_BANK_POLL, kept, 0), LINK_BURST);
+	station_send(&a, 32);
+	assert_int_equal(b.queue->ops->receive(b.queue, LINK_BANK_POLL, kept, 0), 32);
 	for (unsigned i = 0; i < 500; i++) {
-		station_send(&a, LINK_BURST);
-		assert_int_equal(b.queue->ops->receive(b.queue, LINK_BANK_PROGRESS, others, 0),
-				 LINK_BURST);
+		station_send(&a, 32);
+		assert_int_equal(b.queue->ops->receive(b.queue, LINK_BANK_PROGRESS, others, 0), 32);
 	}
-	for (unsigned i = 0; i < LINK_BURST; i++)
+	for (unsigned i = 0; i < 32; i++)
 		station_check(&b, &kept[i], 1 + i);
 	close_pair_with_every_mbuf_returned();
 }
@@ -116,23 +115,23 @@ a_full_device_withholds_slots_and_loses_nothing(void **state)
 	open_pair();
 	exchange(1);
 	while (station_send(&a, 7) > 0)
-		assert_true(a.sent <= POOL_DESCRIPTORS + LINK_BURST);
+		assert_true(a.sent <= POOL_DESCRIPTORS + 32);
 	assert_true(station_counter(&a, "device_full") > 0);
 	station_receive(&a);
 	assert_int_equal(a.queue->slot_count, 0);
 	settle();
 	assert_int_equal(b.received, a.sent);
-	assert_int_equal(a.queue->slot_count, LINK_BURST);
+	assert_int_equal(a.queue->slot_count, 32);
 	assert_int_equal(station_counter(&a, "drop_unsent"), 0);
 
 	/* What is still waiting when the worker leaves is counted. */
-	while (station_send(&a, LINK_BURST) > 0)
+	while (station_send(&a, 32) > 0)
 		continue;
 	station_release(&a);
-	assert_int_equal(station_counter(&a, "drop_unsent"), LINK_BURST);
+	assert_int_equal(station_counter(&a, "drop_unsent"), 32);
 	station_claim(&a);
 	settle();
-	assert_int_equal(b.received, a.sent - LINK_BURST);
+	assert_int_equal(b.received, a.sent - 32);
 	close_pair_with_every_mbuf_returned();
 }
 
@@ -151,12 +150,12 @@ an_empty_pool_withholds_slots_until_mbufs_return(void **state)
 	while ((hoard[count] = rte_pktmbuf_alloc(pool)))
 		count++;
 	assert_int_equal(station_send(&a, 5), 5);
-	assert_int_equal(station_send(&a, LINK_BURST), LINK_BURST - 5);
+	assert_int_equal(station_send(&a, 32), 32 - 5);
 	assert_int_equal(a.queue->slot_count, 0);
 	assert_true(station_counter(&a, "buffer_shortages") > 0);
 	rte_pktmbuf_free_bulk(hoard, count);
 	settle();
-	exchange(LINK_BURST);
+	exchange(32);
 	close_pair_with_every_mbuf_returned();
 }
 
@@ -171,17 +170,17 @@ either_end_may_open_late_close_first_and_open_again(void **state)
 	assert_int_equal(b.received, 3);
 
 	/* The other end still holds, and then reads, mbufs from the closed end's pool. */
-	station_send(&a, LINK_BURST);
+	station_send(&a, 32);
 	station_receive(&b);
-	station_send(&a, LINK_BURST);
+	station_send(&a, 32);
 	station_close(&a);
 	station_receive(&b);
 	assert_int_equal(b.received, a.sent);
 
 	a = station_open(ring("a", "b"), 0);
 	b.received = 0;
-	exchange(LINK_BURST);
-	station_send(&b, LINK_BURST);
+	exchange(32);
+	station_send(&b, 32);
 	station_close(&b);
 	station_close(&a);
 }
@@ -202,8 +201,8 @@ names_may_be_long_or_odd_but_pairs_must_agree(void **state)
 	options = ring("c", odd);
 	assert_refused(weft_link_open(&options, &link), -EINVAL, "already paired");
 	b = station_open(ring(wordy, odd), 1);
-	exchange(LINK_BURST);
-	assert_refused(a.link->ops->claim(a.link, &queue), -EBUSY, "another worker");
+	exchange(32);
+	assert_refused(a.link->ops->claim(a.link, NULL, &queue), -EBUSY, "another worker");
 	assert_refused(weft_link_close(a.link), -EBUSY, "worker");
 	station_close(&a);
 	station_close(&b);
@@ -220,13 +219,13 @@ an_impairment_can_be_changed_and_lost_packets_cost_no_mbuf(void **state)
 	a = station_open(options, 0);
 	b = station_open(ring("b", "a"), 1);
 	for (unsigned i = 0; i < 200; i++)
-		station_send(&a, LINK_BURST);
+		station_send(&a, 32);
 	assert_int_equal(station_counter(&a, "impair_lost"), a.sent);
 	assert_int_equal(station_counter(&a, "packets_sent"), 0);
 	assert_refused(weft_link_impair(b.link, &faults), -EINVAL, "without an impairment");
 	assert_int_equal(weft_link_impair(a.link, NULL), 0);
 	b.received = a.sent;
-	exchange(LINK_BURST);
+	exchange(32);
 	assert_refused(weft_link_close(a.link), -EBUSY, "worker");
 	close_pair_with_every_mbuf_returned();
 }
@@ -237,7 +236,7 @@ static void *
 take_a_turn(void *lcore)
 {
 	for (unsigned i = 0; i < 20; i++) {
-		station_send(&a, LINK_BURST);
+		station_send(&a, 32);
 		station_receive(&b);
 	}
 	*(unsigned *)lcore = rte_lcore_id();
@@ -264,7 +263,7 @@ a_queue_that_passes_from_thread_to_thread_strands_no_mbufs(void **state)
 		sem_wait(&turn_taken);
 		assert_int_not_equal(lcore, LCORE_ID_ANY);
 	}
-	assert_int_equal(b.received, 1 + THREADS * 20 * LINK_BURST);
+	assert_int_equal(b.received, 1 + THREADS * 20 * 32);
 	assert_int_equal(station_counter(&a, "buffer_shortages"), 0);
 	for (unsigned i = 0; i < THREADS; i++)
 		sem_post(&may_end);
