@@ -8,9 +8,6 @@
 
 #define COOKIE_LIFETIME_NS (16 * SECOND_NS)
 
-/* The part of a CONNECT's body that every version keeps: the sender's index and token. */
-#define CONNECT_INVARIANT_BYTES 8
-
 int
 admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t number,
 		 const struct weft_endpoint_options *options)
@@ -130,13 +127,12 @@ static void
 make_cookie(struct weft_worker *worker, const struct path *path, const uint8_t *connect,
 	    uint64_t masked_ns, uint8_t *cookie)
 {
-	uint8_t text[sizeof(path->peer) + sizeof(uint16_t) + sizeof(uint64_t) +
-		     CONNECT_INVARIANT_BYTES];
+	uint8_t text[sizeof(path->peer) + sizeof(uint16_t) + sizeof(uint64_t) + WIRE_SENDER_BYTES];
 	uint8_t *at = mempcpy(text, &path->peer, sizeof(path->peer));
 
 	at = mempcpy(at, &path->local_port, sizeof(path->local_port));
 	at = mempcpy(at, &masked_ns, sizeof(masked_ns));
-	memcpy(at, connect, CONNECT_INVARIANT_BYTES);
+	memcpy(at, connect, WIRE_SENDER_BYTES);
 	store64(cookie, masked_ns);
 	store64(cookie + sizeof(masked_ns), keyed_hash(&worker->cookie_hash, text, sizeof(text)));
 }
@@ -253,7 +249,7 @@ admission_on_connect(struct weft_worker *worker, const struct path *path,
 	bool our_version = packet->header.detail == WIRE_VERSION;
 
 	if (packet->body_bytes <
-	    (our_version ? WIRE_HELLO_BYTES + WIRE_COOKIE_BYTES : CONNECT_INVARIANT_BYTES)) {
+	    (our_version ? WIRE_HELLO_BYTES + WIRE_COOKIE_BYTES : WIRE_SENDER_BYTES)) {
 		transport_count(&worker->transport, DROP_TRUNCATED);
 		return;
 	}

@@ -34,6 +34,9 @@ struct attachment {
 	unsigned filled_slots;
 	unsigned high_run; /* packets of high flows sent while a low one waited */
 	bool control_overdue;
+	bool watched; /* its descriptor wakes the worker */
+	bool naps; /* in the last sleep, its input might not have */
+	uint64_t packets; /* in and out */
 	struct endpoint_list lines[LINES];
 	LIST_HEAD(, port) ports;
 	struct port *default_port; /* for endpoints that name none */
@@ -84,6 +87,7 @@ static inline void
 attachment_flush(struct attachment *attachment, uint64_t now_ns)
 {
 	attachment->queue->ops->transmit(attachment->queue, attachment->filled_slots, now_ns);
+	attachment->packets += attachment->filled_slots;
 	attachment->filled_slots = 0;
 }
 

@@ -61,6 +61,51 @@ on_stray(struct weft_worker *worker, const struct path *path, const struct wire_
 	}
 }
 
+/* The endpoint that sent the packet whose start a report quotes. */
+static struct weft_endpoint *
+sender_of(const struct weft_worker *worker, const struct path *path,
+	  const struct wire_packet *quote)
+{
+	struct weft_endpoint *endpoint;
+
+	if (quote->header.type != WIRE_CONNECT) {
+		endpoint = endpoint_find(worker, BY_PEER_TOKEN, path, quote->header.token, NULL);
+		return endpoint && endpoint->connection.peer_index == quote->header.index ? endpoint
+											  : NULL;
+	}
+	if (quote->body_bytes < WIRE_SENDER_BYTES)
+		return NULL;
+	endpoint = epstate_find(&worker->table,
+				steering_table_index(load32(quote->body), &worker->table));
+	if (!endpoint || endpoint->connection.token != load32(quote->body + sizeof(uint32_t)) ||
+	    !endpoint_is_on(endpoint, path->attachment, &path->peer, path->local_port))
+		return NULL;
+	return endpoint;
+}
+
+static __rte_noinline void
+on_report(struct weft_worker *worker, struct attachment *attachment,
+	  const struct link_datagram *report)
+{
+	const struct path path = path_of(attachment, report);
+	struct weft_endpoint *endpoint = NULL;
+
+	if (report->length >= WIRE_HEADER_BYTES) {
+		const struct wire_packet quote = {
+			.header = wire_read_header(report->data),
+			.body = report->data + WIRE_HEADER_BYTES,
+			.body_bytes = report->length - WIRE_HEADER_BYTES,
+		};
+
+		endpoint = sender_of(worker, &path, &quote);
+		if (endpoint)
+			input_report(&endpoint->connection, report->marks, quote.header.type);
+	}
+	transport_count(&worker->transport, endpoint ? COUNT_ICMP_REPORTS : DROP_UNKNOWN_ENDPOINT);
+	if (endpoint)
+		endpoint_touch(endpoint);
+}
+
 static struct weft_endpoint *
 addressee(const struct weft_worker *worker, const struct attachment *attachment,
 	  const struct link_datagram *datagram, const struct wire_header *header)
@@ -86,6 +131,10 @@ demux(struct weft_worker *worker, struct attachment *attachment,
 {
 	struct wire_packet packet;
 
+	if (unlikely(datagram->marks & LINK_MARK_REPORT)) {
+		on_report(worker, attachment, datagram);
+		return true;
+	}
 	if (unlikely(!wire_parse(&packet, datagram->data, datagram->length))) {
 		transport_count(&worker->transport, DROP_TRUNCATED);
 		return true;
@@ -128,6 +177,7 @@ demux_burst(struct weft_worker *worker, struct attachment *attachment,
 
 	while (taken < count && demux(worker, attachment, &datagrams[taken], arrival, sink))
 		taken++;
+	attachment->packets += taken;
 	if (unlikely(attachment->filled_slots))
 		attachment_flush(attachment, worker->transport.now_ns);
 	return taken;

@@ -1,6 +1,7 @@
 /* One turn of a worker's loop. */
 #include "engine/demux.h"
 #include "engine/scheduler.h"
+#include "engine/sleep.h"
 #include "transport/acknowledge.h"
 #include "transport/delivery.h"
 #include "transport/long_message.h"
@@ -195,6 +196,8 @@ has_leftovers(const struct weft_worker *worker)
 static __rte_noinline void
 before_input(struct weft_worker *worker, struct event_sink *sink)
 {
+	if (unlikely(worker->slept))
+		worker_on_waking(worker);
 	if (unlikely(!TAILQ_EMPTY(&worker->transport.room_queue)))
 		admit_long_messages(worker);
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
@@ -269,29 +272,4 @@ worker_progress(struct weft_worker *worker)
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
 	     endpoint = endpoint->next_touched)
 		arm_timer(worker, endpoint);
-}
-
-uint64_t
-worker_deadline_ns(const struct weft_worker *worker)
-{
-	const struct transport *transport = &worker->transport;
-	const struct receive_flow *waiting = TAILQ_FIRST(&transport->room_queue);
-
-	if (worker->touched || !TAILQ_EMPTY(&worker->eventful) ||
-	    (waiting && budget_admits_long(&transport->budget, waiting->incoming.total_bytes)))
-		return 0;
-	for (const struct attachment *attachment = worker->attachments; attachment;
-	     attachment = attachment->next)
-		if (attachment_has_input(attachment) || !scheduler_is_idle(attachment))
-			return 0;
-	return worker->wheel.next_ns;
-}
-
-void
-worker_note_sleep(struct weft_worker *worker, uint64_t until_ns)
-{
-	for (struct attachment *attachment = worker->attachments; attachment;
-	     attachment = attachment->next)
-		if (!attachment_has_input(attachment))
-			attachment->arrival.at_ns = MAX(attachment->arrival.at_ns, until_ns);
 }

@@ -22,6 +22,7 @@ struct weft_worker {
 	struct weft_endpoint *touched; /* changed since the last poll looked at them */
 	struct endpoint_list eventful; /* with events that have not found room yet */
 	bool has_leftovers;
+	bool slept;
 	unsigned timer_deferrals;
 	struct epstate table;
 	struct transport transport;

@@ -145,6 +145,7 @@ struct connection {
 	bool abandoned : 1; /* nobody holds it */
 	bool lingering : 1;
 	bool owns_reason : 1;
+	uint8_t report; /* the marks of an ICMP report from the present silence, or 0 */
 	uint8_t wire_reason;
 	int16_t error;
 	union {

@@ -11,6 +11,7 @@
 	X(COUNT_CREDIT_PROBES, "credit_probes") \
 	X(COUNT_SIZE_PROBES, "size_probes") \
 	X(COUNT_PACKET_SIZE_DROPS, "packet_size_drops") \
+	X(COUNT_ICMP_REPORTS, "icmp_reports") \
 	X(COUNT_KEEPALIVES, "keepalives") \
 	X(COUNT_HANDSHAKE_RETRIES, "handshake_retries") \
 	X(COUNT_CLOSE_RETRIES, "close_retries") \

@@ -1,6 +1,7 @@
 /* How a connection fails, and the words for why. */
 #include <errno.h>
 
+#include "link/link.h"
 #include "transport/acknowledge.h"
 #include "transport/long_message.h"
 
@@ -92,6 +93,26 @@ explain(struct connection *connection, const char *prefix, const char *text, siz
 	connection->owns_reason = true;
 }
 
+static void
+explain_silence(struct connection *connection, bool was_connected)
+{
+	bool closed = connection->report & LINK_MARK_PORT_CLOSED;
+
+	if (was_connected) {
+		if (connection->report)
+			connection->reason = closed ? "timed out: the peer has stopped answering, "
+						      "and its port is closed"
+						    : "timed out: the peer has stopped answering, "
+						      "and is unreachable";
+	} else if (connection->report) {
+		connection->error = closed ? -ECONNREFUSED : -EHOSTUNREACH;
+		connection->reason = closed ? "refused: the peer's port is closed"
+					    : "timed out: the peer is unreachable";
+	} else {
+		connection->reason = "timed out: the peer did not answer the connect";
+	}
+}
+
 void
 connection_reset(struct connection *connection, enum wire_reason reason, const char *text)
 {
@@ -107,10 +128,9 @@ connection_reset(struct connection *connection, enum wire_reason reason, const c
 	if (reason != WIRE_REASON_SILENCE) {
 		if (state >= CONNECTION_CONNECT_ACK)
 			connection_start_lingering(connection);
-	} else if (state == CONNECTION_CONNECTED) {
-		connection->due = DUE_CONTROL;
 	} else {
-		connection->reason = "timed out: the peer did not answer the connect";
+		explain_silence(connection, state == CONNECTION_CONNECTED);
+		connection->due = state == CONNECTION_CONNECTED ? DUE_CONTROL : 0;
 	}
 }
 

@@ -124,6 +124,7 @@ on_cookie(struct connection *connection, const uint8_t *cookie)
 	bool first = !memcmp(connection->cookie, none, sizeof(none));
 
 	memcpy(connection->cookie, cookie, WIRE_COOKIE_BYTES);
+	connection->report = 0;
 	/* Later ones wait for the timer, or a peer that rejects every cookie would start a storm.
 	 */
 	if (first)

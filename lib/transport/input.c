@@ -1,5 +1,6 @@
 #include "transport/input.h"
 
+#include "link/link.h"
 #include "transport/acknowledge.h"
 #include "transport/closing.h"
 #include "transport/handshake.h"
@@ -192,4 +193,17 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 	if (connection->state == CONNECTION_FAILED)
 		connection->due |= DUE_CONTROL;
 	return drop(connection, DROP_UNEXPECTED);
+}
+
+void
+input_report(struct connection *connection, uint8_t marks, uint8_t type)
+{
+	if (marks & LINK_MARK_TOO_BIG) {
+		if (connection->state == CONNECTION_CONNECTED && type < WIRE_STATUS)
+			path_on_too_big(connection);
+	} else if (!connection_has_ended(connection)) {
+		connection->report = marks;
+	} else if (marks & LINK_MARK_PORT_CLOSED) {
+		connection_forgotten(connection);
+	}
 }

@@ -14,4 +14,10 @@ enum input_result {
 enum input_result input_packet(struct connection *connection, const struct wire_packet *packet,
 			       bool congested, struct arrival arrival, struct event_sink *sink);
 
+/*
+ * The network reports on a packet of this type that the connection sent. Anyone on the path can say
+ * that, so it may shrink packets or explain a failure, but never causes one.
+ */
+void input_report(struct connection *connection, uint8_t marks, uint8_t type);
+
 #endif

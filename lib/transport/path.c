@@ -8,8 +8,8 @@
 #define PROBE_TRIES 3
 #define SEARCH_AGAIN_NS (10 * SECOND_NS)
 
-void
-path_shrink(struct connection *connection)
+static void
+shrink(struct connection *connection)
 {
 	struct path_size *path = &connection->path;
 
@@ -25,6 +25,15 @@ path_shrink(struct connection *connection)
 }
 
 void
+path_on_too_big(struct connection *connection)
+{
+	/* During a search, such reports are of packets from before it. */
+	if (connection->packet_bytes == connection->path.limit_bytes ||
+	    connection->path.probe_bytes == connection->path.limit_bytes)
+		shrink(connection);
+}
+
+void
 path_on_repeat(struct connection *connection, struct segment *segment)
 {
 	if (segment_weight(segment) <= LINK_DATAGRAM_MIN ||
@@ -37,7 +46,7 @@ path_on_repeat(struct connection *connection, struct segment *segment)
 		connection->due |= DUE_CONTROL | DUE_ASK;
 	} else {
 		segment->repeats = 0;
-		path_shrink(connection);
+		shrink(connection);
 	}
 }
 

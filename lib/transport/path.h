@@ -7,8 +7,8 @@
 
 #include "transport/connection.h"
 
-/* Large packets may not be getting through. */
-void path_shrink(struct connection *connection);
+/* ICMP says so of a segment. */
+void path_on_too_big(struct connection *connection);
 
 /* A segment is about to be sent again. */
 void path_on_repeat(struct connection *connection, struct segment *segment);

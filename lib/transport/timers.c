@@ -153,6 +153,8 @@ timers_run(struct connection *connection)
 	}
 	if (connection->state != CONNECTION_CONNECTED)
 		return;
+	if (now_ns - connection->heard_ns < connection_timeout_ns(connection) / KEEPALIVE_EVERY)
+		connection->report = 0;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		run_flow(connection, &connection->send[priority], now_ns);
 	if (now_ns - connection->active_ns > connection_timeout_ns(connection) / TRIM_AFTER)

@@ -15,6 +15,7 @@
 #define WIRE_RANGE_BYTES 4
 #define WIRE_RANGES_MAX 128
 #define WIRE_HELLO_BYTES 36
+#define WIRE_SENDER_BYTES 8 /* the index and token that start a hello in every version */
 #define WIRE_COOKIE_BYTES 16
 #define WIRE_LENGTH_BYTES 2 /* before each message of a WHOLE segment */
 #define WIRE_TOTAL_BYTES 4 /* before a long message */
@@ -173,6 +174,20 @@ wire_write_header(uint8_t *at, const struct wire_header *header)
 	return at + WIRE_HEADER_BYTES;
 }
 
+static inline struct wire_header
+wire_read_header(const uint8_t *data)
+{
+	return (struct wire_header){
+		.type = data[0],
+		.flags = data[1],
+		.detail = load16(data + 2),
+		.index = load32(data + 4),
+		.token = load32(data + 8),
+		.number = load32(data + 12),
+		.sequence = load32(data + 16),
+	};
+}
+
 /* Finds the parts of a packet. False if it is too short to have them. */
 static inline bool
 wire_parse(struct wire_packet *packet, const uint8_t *data, uint32_t length)
@@ -183,15 +198,7 @@ wire_parse(struct wire_packet *packet, const uint8_t *data, uint32_t length)
 	uint32_t offset = WIRE_HEADER_BYTES;
 	uint32_t end = length - WIRE_TRAILER_BYTES;
 
-	packet->header = (struct wire_header){
-		.type = data[0],
-		.flags = data[1],
-		.detail = load16(data + 2),
-		.index = load32(data + 4),
-		.token = load32(data + 8),
-		.number = load32(data + 12),
-		.sequence = load32(data + 16),
-	};
+	packet->header = wire_read_header(data);
 	for (unsigned priority = 0; priority < 2; priority++) {
 		packet->acks[priority] = NULL;
 		if (!(packet->header.flags & WIRE_FLAG_ACK(priority)))

@@ -1,4 +1,4 @@
-libweft_sources += files('endpoint.c', 'message.c', 'options.c', 'worker.c')
+libweft_sources += files('endpoint.c', 'message.c', 'options.c', 'wait.c', 'worker.c')
 
 libweft_dependencies = [dpdk, isal, libcrypto, libm, numa, threads]
 

@@ -5,16 +5,10 @@
 #include <weft_counters.h>
 
 #include "base/error.h"
-#include "engine/worker.h"
-#include "runtime/clock.h"
 #include "runtime/entropy.h"
 #include "runtime/memory.h"
 #include "weft/options.h"
-
-struct real_world {
-	_Alignas(RTE_CACHE_LINE_SIZE) struct environment environment;
-	struct quick_clock clock;
-};
+#include "weft/world.h"
 
 static uint64_t
 real_now_ns(struct environment *environment)
@@ -38,14 +32,15 @@ weft_worker_create(const struct weft_worker_options *options, struct weft_worker
 	if (error)
 		return error;
 
-	/* Written in every poll, so it shares no cache line with another worker's. */
 	struct real_world *world = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*world));
 
 	if (!world)
 		return error_set(-ENOMEM, "out of memory");
 	*world = (struct real_world){ .environment = { real_now_ns, real_fill_random,
 						       &memory_heap } };
-	error = worker_create(&world->environment, &ours, worker);
+	error = sleeper_init(&world->sleeper);
+	if (!error && (error = worker_create(&world->environment, &ours, worker)))
+		sleeper_destroy(&world->sleeper);
 	if (error)
 		free(world);
 	return error;
@@ -57,12 +52,14 @@ weft_worker_destroy(struct weft_worker *worker)
 	if (!worker)
 		return;
 
-	struct environment *environment = worker->environment;
+	struct real_world *world =
+		worker->environment->now_ns == real_now_ns ? real_world_of(worker) : NULL;
 
 	worker_wind_down(worker);
 	worker_destroy(worker);
-	if (environment->now_ns == real_now_ns)
-		free(environment);
+	if (world)
+		sleeper_destroy(&world->sleeper);
+	free(world);
 }
 
 int

@@ -1,4 +1,4 @@
-/* Paths that carry less than the two links do. */
+/* Paths that carry less than the two links do, and what ICMP says about a path. */
 #include "test/sim/scenario.h"
 
 #define NARROW_BYTES 1252 /* at an MTU of 1280 */
@@ -64,6 +64,71 @@ silence_is_not_taken_for_a_narrow_path(void)
 	expect_that(counter(party, "packet_size_drops"), ==, 0);
 }
 
+/* What a router or the peer's kernel would send back about a packet. */
+static bool
+report_back(struct packet *packet, void *state)
+{
+	uint8_t marks = *(const uint8_t *)state;
+	struct packet report = {
+		.from = packet->to,
+		.to = packet->from,
+		.from_port = packet->to_port,
+		.to_port = packet->from_port,
+		.marks = marks,
+	};
+
+	if (marks == LINK_MARK_TOO_BIG && packet->length <= NARROW_BYTES)
+		return false;
+	network_inject(packet_new(&report, packet->data, MIN(packet->length, 64)), DELAY_NS);
+	return true;
+}
+
+static void
+too_big_report_shrinks_packets_at_once(void)
+{
+	struct party *party = pair_of(DATAGRAM_BYTES);
+	uint8_t marks = LINK_MARK_TOO_BIG;
+
+	RULE(DROP, .from = party->host, .when = report_back, .state = &marks);
+	STREAM(party, .count = 30, .length = MIB);
+	run_until(counter(party, "packet_size_drops"), ROUND_TRIP_NS);
+	run_until(party_delivered(party), 50 * MS_NS);
+	expect_that(party_info(party).packet_bytes, ==, NARROW_BYTES);
+}
+
+static void
+reports_explain_a_failed_connect(void)
+{
+	struct app *client = new_client(WORKER());
+	uint8_t marks = world.seed % 2 ? LINK_MARK_PORT_CLOSED : LINK_MARK_UNREACHABLE;
+	int error = world.seed % 2 ? -ECONNREFUSED : -EHOSTUNREACH;
+
+	RULE(DROP, .from = client->host, .when = report_back, .state = &marks);
+
+	struct party *party =
+		party_connect(client, host_add(DATAGRAM_BYTES), ENDPOINT(.connect_now = true));
+
+	party->allowed_error = error;
+	run_for(TIMEOUT_NS - MS_NS);
+	expect(!party->error);
+	run_until(party->error, 2 * MS_NS);
+	expect_that(party->error, ==, error);
+}
+
+static void
+reports_never_end_a_connection(void)
+{
+	struct party *party = pair_of(DATAGRAM_BYTES);
+	uint8_t marks = LINK_MARK_PORT_CLOSED;
+	struct rule *rule = RULE(WATCH, .from = party->host, .when = report_back, .state = &marks);
+
+	STREAM(party, .count = 10, .length = 5000);
+	run_for(2 * TIMEOUT_NS);
+	expect_that(counter(party, "icmp_reports"), >, 10);
+	rule->when = NULL;
+	close_cleanly(party);
+}
+
 int
 main(void)
 {
@@ -71,6 +136,9 @@ main(void)
 		SCENARIO(path_that_narrows_in_mid_message_is_measured_without_icmp, 10),
 		SCENARIO(lone_large_packet_gets_through_a_narrow_path_promptly, 2),
 		SCENARIO(path_that_widens_again_is_used_in_full, 1),
+		SCENARIO(too_big_report_shrinks_packets_at_once, 2),
+		SCENARIO(reports_explain_a_failed_connect, 2),
+		SCENARIO(reports_never_end_a_connection, 1),
 		SCENARIO(silence_is_not_taken_for_a_narrow_path, 4),
 	};
 

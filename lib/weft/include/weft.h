@@ -51,13 +51,8 @@ struct weft_impairment {
 struct weft_link_options {
 	size_t size;
 	const char *driver; /* "ethdev", "ring" or "socket" */
-	/* IPv4 or IPv6: "198.18.0.1/24". A socket needs no prefix length, and defaults to any
-	 * address. */
-	const char *address;
-
-	/* ethdev: a port that the EAL knows, a device string to attach, or an mlx5 interface's name
-	 */
-	const char *device;
+	const char *address; /* IPv4 or IPv6: "198.18.0.1/24". A socket's default is any */
+	const char *device; /* ethdev: a known port, a device string, or an mlx5 interface */
 	const char *name; /* ring: this end */
 	const char *peer; /* ring: the other end */
 	const char *gateway; /* ethdev, ring: the router to other subnets */
@@ -66,8 +61,7 @@ struct weft_link_options {
 	uint32_t mtu; /* default 1500; on mlx5, the interface's */
 	uint32_t workers; /* how many may use it at once: up to 128, default 1 */
 	uint16_t vlan; /* ethdev, ring: 1 to 4094 */
-	uint8_t dscp[2]; /* by priority: 1 to 63, or WEFT_DSCP_ZERO. Default 0 for low, 46 for high
-			  */
+	uint8_t dscp[2]; /* by priority: 1 to 63 or WEFT_DSCP_ZERO; default 0 and 46 */
 	bool no_offloads; /* leave checksums, and on a socket segmentation, to software */
 	bool no_isolation; /* mlx5: take all of the interface's traffic from the kernel */
 };

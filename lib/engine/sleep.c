@@ -1,0 +1,74 @@
+#include "engine/sleep.h"
+
+#include "engine/scheduler.h"
+#include "transport/connection.h"
+
+/* How long the kernel may take from a packet's arrival to running the thread that it wakes. */
+#define WAKING_NS (100 * US_NS)
+
+static bool
+has_work_in_hand(const struct weft_worker *worker)
+{
+	const struct transport *transport = &worker->transport;
+	const struct receive_flow *waiting = TAILQ_FIRST(&transport->room_queue);
+
+	return worker->touched || !TAILQ_EMPTY(&worker->eventful) ||
+	       (waiting && budget_admits_long(&transport->budget, waiting->incoming.total_bytes));
+}
+
+uint64_t
+worker_deadline_ns(const struct weft_worker *worker)
+{
+	if (has_work_in_hand(worker))
+		return 0;
+	for (const struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (attachment_has_input(attachment) || !scheduler_is_idle(attachment))
+			return 0;
+	return worker->wheel.next_ns;
+}
+
+uint64_t
+worker_prepare_sleep(struct weft_worker *worker, uint64_t nap_ns)
+{
+	uint64_t now_ns = worker->transport.now_ns;
+	uint64_t deadline_ns = worker->wheel.next_ns;
+
+	if (has_work_in_hand(worker))
+		return 0;
+	for (struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next) {
+		struct link_queue *queue = attachment->queue;
+
+		if (attachment_has_input(attachment) || attachment->backlogged ||
+		    (!scheduler_is_idle(attachment) && queue->slot_count))
+			return 0;
+		if (queue->ops->prepare_sleep)
+			deadline_ns =
+				RTE_MIN(deadline_ns, queue->ops->prepare_sleep(queue, now_ns));
+		/* Nothing tells when a full device has room again. */
+		attachment->naps = queue->must_poll || !attachment->watched ||
+				   queue->slot_count < queue->slot_capacity;
+		if (attachment->naps)
+			deadline_ns = MIN(deadline_ns, now_ns + nap_ns);
+	}
+	worker->slept = true;
+	worker->has_leftovers = true;
+	return deadline_ns;
+}
+
+void
+worker_note_sleep(struct weft_worker *worker, uint64_t until_ns)
+{
+	for (struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (!attachment_has_input(attachment) && !attachment->naps)
+			attachment->arrival.at_ns = MAX(attachment->arrival.at_ns, until_ns);
+}
+
+void
+worker_on_waking(struct weft_worker *worker)
+{
+	worker->slept = false;
+	worker_note_sleep(worker, worker->transport.now_ns - WAKING_NS);
+}

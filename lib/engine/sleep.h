@@ -1,0 +1,16 @@
+/* When a worker may be left alone. */
+#ifndef ENGINE_SLEEP_H
+#define ENGINE_SLEEP_H
+
+#include "engine/worker.h"
+
+/*
+ * Readies the links to wake the worker, and returns when it must poll anyway: within `nap_ns` if a
+ * link cannot wake it.
+ */
+uint64_t worker_prepare_sleep(struct weft_worker *worker, uint64_t nap_ns);
+
+/* Before the first poll after that. */
+void worker_on_waking(struct weft_worker *worker);
+
+#endif

@@ -1,0 +1,92 @@
+/* The public calls that let an idle worker sleep. */
+#include <errno.h>
+#include <sched.h>
+
+#include "engine/sleep.h"
+#include "weft/world.h"
+
+/* After traffic, more is likely: first keep polling, then let other threads run, and only then
+ * sleep. */
+#define SPIN_NS (20 * US_NS)
+#define YIELD_NS (300 * US_NS)
+
+/* A nap adds at most this fraction to the time that the link has been idle. */
+#define NAP_FRACTION 8
+#define NAP_MAX_NS (4 * MS_NS)
+
+static uint64_t
+idle_time_ns(struct weft_worker *worker, uint64_t now_ns)
+{
+	struct real_world *world = real_world_of(worker);
+	uint64_t packets = 0;
+
+	for (const struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		packets += attachment->packets;
+	if (packets != world->packets) {
+		world->packets = packets;
+		world->idle_since_ns = now_ns;
+	}
+	return now_ns - world->idle_since_ns;
+}
+
+/* Returns when to wake at the latest, or 0 if the caller should poll instead. */
+static uint64_t
+plan_sleep(struct weft_worker *worker, uint64_t now_ns)
+{
+	struct sleeper *sleeper = &real_world_of(worker)->sleeper;
+	uint64_t idle_ns = idle_time_ns(worker, now_ns);
+
+	if (sleeper_take_wake(sleeper) || idle_ns < SPIN_NS)
+		return 0;
+	if (idle_ns < YIELD_NS) {
+		sched_yield();
+		return 0;
+	}
+	for (struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (!attachment->watched && attachment->queue->descriptor >= 0)
+			attachment->watched =
+				!sleeper_watch(sleeper, attachment->queue->descriptor);
+
+	uint64_t deadline_ns =
+		worker_prepare_sleep(worker, MIN(idle_ns / NAP_FRACTION, NAP_MAX_NS));
+
+	return deadline_ns > now_ns ? deadline_ns : 0;
+}
+
+int
+weft_wait(struct weft_worker *worker, uint64_t timeout_ns)
+{
+	uint64_t now_ns = worker_read_clock(worker);
+	uint64_t deadline_ns = plan_sleep(worker, now_ns);
+
+	if (!deadline_ns)
+		return 0;
+
+	uint64_t own_ns = deadline_ns == NEVER ? NEVER : deadline_ns - now_ns;
+	int status = sleeper_sleep(&real_world_of(worker)->sleeper, MIN(own_ns, timeout_ns));
+
+	return status == -ETIMEDOUT && own_ns < timeout_ns ? 0 : status;
+}
+
+void
+weft_wake(struct weft_worker *worker)
+{
+	sleeper_wake(&real_world_of(worker)->sleeper);
+}
+
+int
+weft_wait_descriptor(const struct weft_worker *worker)
+{
+	return real_world_of(worker)->sleeper.descriptor;
+}
+
+int
+weft_prepare_wait(struct weft_worker *worker)
+{
+	uint64_t deadline_ns = plan_sleep(worker, worker_read_clock(worker));
+
+	return deadline_ns && sleeper_arm(&real_world_of(worker)->sleeper, deadline_ns) ? 0
+											: -EAGAIN;
+}
