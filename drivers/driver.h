@@ -7,18 +7,34 @@
 #include "link/link.h"
 #include "net/subnet.h"
 
-/* Every struct weft_link that a driver opens is the start of one of these. */
+/* One for each queue, and one for what belongs to none. */
+#define DRIVER_COUNTER_SETS (LINK_QUEUES_MAX + 1)
+
+/*
+ * Every struct weft_link that a driver opens is the start of one of these. It offers
+ * `options.workers` queues, with ids from 0. With more than one, drivers/steering wraps it: then
+ * `bind` is given a number that no other link-wide use conflicts with, several queues may bind
+ * the same one, and a datagram for a bound port may be received on any queue that is claimed.
+ */
 struct driver_link {
 	struct weft_link link;
-	/* -EBUSY, with the last error set, while a worker has its queue. */
+	/* -EBUSY, with the last error set, while a worker has a queue. */
 	int (*close)(struct driver_link *link);
-	const uint64_t *counters; /* indexed by enum link_counter */
+	bool holds_eal; /* the runtime sets it */
+	int node; /* the device's NUMA node, or -1 */
+	/*
+	 * The link's counters are the sums of these, up to the first NULL. Each is indexed by enum
+	 * link_counter, lives as long as the link, and is written with link_count() only.
+	 */
+	const uint64_t *counters[DRIVER_COUNTER_SETS];
 };
 
 /* A link's options, with what all drivers share parsed and defaulted. */
 struct driver_config {
 	struct weft_link_options options;
-	struct subnet subnet;
+	struct subnet subnet; /* not for a socket */
+	uint8_t dscp[2]; /* by priority, 0 to 63 */
+	bool mtu_is_default; /* so a device's own may replace it */
 	/* For opening only. */
 	uint16_t port_seed;
 	bool may_register_threads; /* which rules out secondary processes for good */
@@ -38,10 +54,16 @@ struct driver {
 	const char *name;
 	/* Touches no device. -EINVAL sets the last error and the name of the option at fault. */
 	int (*check)(const struct driver_config *config, const char **member);
-	/* The rest take a checked configuration. `needs` starts zeroed. */
+	/* The rest take a checked configuration. `needs` starts zeroed. NULL: it needs no EAL. */
 	void (*plan)(const struct driver_config *config, struct driver_needs *needs);
-	/* The EAL runs. Sets the last error if it fails. */
+	/* The EAL runs, if the driver needs it. Sets the last error if it fails. */
 	int (*open)(const struct driver_config *config, struct driver_link **link);
 };
+
+static inline bool
+driver_needs_eal(const struct driver *driver)
+{
+	return driver->plan != NULL;
+}
 
 #endif

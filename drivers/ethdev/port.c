@@ -149,7 +149,8 @@ port_open(struct port *port, const struct driver_config *config, struct driver_l
 	link->base = (struct driver_link){
 		.link.ops = &link_ops,
 		.close = close_link,
-		.counters = link->queue.counters,
+		.node = -1,
+		.counters = { link->queue.counters },
 	};
 	link->port = port;
 	atomic_init(&link->claimed, false);

@@ -68,11 +68,9 @@ impair_link_wrap(struct driver_link **link, const struct weft_impairment *impair
 
 	if (!wrapper)
 		return error_set(-ENOMEM, "out of memory");
-	wrapper->base = (struct driver_link){
-		.link.ops = &link_ops,
-		.close = close_link,
-		.counters = (*link)->counters,
-	};
+	wrapper->base = **link;
+	wrapper->base.link.ops = &link_ops;
+	wrapper->base.close = close_link;
 	wrapper->inner = *link;
 	impair_init(&wrapper->impair);
 	impair_set(&wrapper->impair, impairment);

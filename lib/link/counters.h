@@ -1,6 +1,8 @@
 #ifndef LINK_COUNTERS_H
 #define LINK_COUNTERS_H
 
+#include <stdint.h>
+
 /* X(identifier, public name). doc/links.md says what each counts. */
 #define LINK_COUNTERS(X) \
 	X(LINK_PACKETS_RECEIVED, "packets_received") \
@@ -23,6 +25,9 @@
 	X(LINK_DROP_NO_ROUTE, "drop_no_route") \
 	X(LINK_DROP_UNRESOLVED, "drop_unresolved") \
 	X(LINK_DROP_UNSENT, "drop_unsent") \
+	X(LINK_DROP_RECEIVE_OVERFLOW, "drop_receive_overflow") \
+	X(LINK_PACKETS_FORWARDED, "packets_forwarded") \
+	X(LINK_DROP_WORKER_BEHIND, "drop_worker_behind") \
 	X(LINK_IMPAIR_LOST, "impair_lost") \
 	X(LINK_IMPAIR_REORDERED, "impair_reordered") \
 	X(LINK_IMPAIR_DUPLICATED, "impair_duplicated") \
@@ -34,5 +39,12 @@ enum link_counter {
 #undef X
 	LINK_COUNTER_COUNT
 };
+
+/* One thread at a time writes a set of counters, while any may read it. As cheap as `+=`. */
+static inline void
+link_count(uint64_t *counters, enum link_counter counter, uint64_t amount)
+{
+	__atomic_store_n(&counters[counter], counters[counter] + amount, __ATOMIC_RELAXED);
+}
 
 #endif

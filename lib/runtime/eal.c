@@ -170,6 +170,9 @@ int
 eal_open_link(const struct driver *driver, const struct driver_config *config,
 	      struct driver_link **link)
 {
+	if (!driver_needs_eal(driver))
+		return driver->open(config, link);
+
 	struct driver_config complete = *config;
 	int status = eal_is_running() ? 0 : start_for(driver, config);
 
@@ -180,15 +183,19 @@ eal_open_link(const struct driver *driver, const struct driver_config *config,
 	entropy_fill(&complete.port_seed, sizeof(complete.port_seed));
 	eal_log_begin();
 	status = eal_log_end(driver->open(&complete, link));
-	open_link_count += status == 0;
-	return status;
+	if (status < 0)
+		return status;
+	(*link)->holds_eal = true;
+	open_link_count++;
+	return 0;
 }
 
 int
 eal_close_link(struct driver_link *link)
 {
+	bool holds_eal = link->holds_eal;
 	int status = link->close(link);
 
-	open_link_count -= status == 0;
+	open_link_count -= status == 0 && holds_eal;
 	return status;
 }

@@ -19,7 +19,8 @@ gather_needs(const struct weft_eal_options *options, struct driver_needs *needs)
 
 		if (status < 0)
 			return error_set(status, "link %u: %s", i, error_text());
-		link.driver->plan(&link.config, &needs[i]);
+		if (driver_needs_eal(link.driver))
+			link.driver->plan(&link.config, &needs[i]);
 	}
 	return 0;
 }

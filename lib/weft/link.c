@@ -113,6 +113,22 @@ weft_link_close(struct weft_link *link)
 	return link ? eal_close_link((struct driver_link *)link) : 0;
 }
 
+int
+weft_link_node(const struct weft_link *link)
+{
+	return ((const struct driver_link *)link)->node;
+}
+
+static uint64_t
+total(const struct driver_link *link, enum link_counter counter)
+{
+	uint64_t sum = 0;
+
+	for (unsigned i = 0; i < DRIVER_COUNTER_SETS && link->counters[i]; i++)
+		sum += __atomic_load_n(&link->counters[i][counter], __ATOMIC_RELAXED);
+	return sum;
+}
+
 unsigned
 weft_link_counters(const struct weft_link *link, struct weft_counter *counters, unsigned capacity)
 {
@@ -121,9 +137,9 @@ weft_link_counters(const struct weft_link *link, struct weft_counter *counters, 
 		LINK_COUNTERS(X)
 #undef X
 	};
-	const uint64_t *values = ((const struct driver_link *)link)->counters;
 
 	for (unsigned i = 0; i < LINK_COUNTER_COUNT && i < capacity; i++)
-		counters[i] = (struct weft_counter){ names[i], values[i] };
+		counters[i] = (struct weft_counter){ names[i],
+						     total((const struct driver_link *)link, i) };
 	return LINK_COUNTER_COUNT;
 }
