@@ -2,10 +2,34 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
+
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_."
+#define NAME_BYTES_MAX 254 /* with a final dot */
+
+bool
+link_address_is_any(const struct link_address *address)
+{
+	return link_address_is_ipv4(address)
+		       ? link_address_ipv4(address) == INADDR_ANY
+		       : memcmp(address->ip, &in6addr_any, sizeof(address->ip)) == 0;
+}
+
+bool
+link_address_is_unicast(const struct link_address *address)
+{
+	uint32_t ip = ntohl(link_address_ipv4(address));
+
+	if (link_address_is_any(address))
+		return false;
+	return link_address_is_ipv4(address) ? ip != INADDR_BROADCAST && !IN_MULTICAST(ip)
+					     : address->ip[0] != 0xff;
+}
 
 static bool
 parse_ip(int family, const char *text, size_t length, struct link_address *address)
@@ -29,7 +53,7 @@ parse_ip(int family, const char *text, size_t length, struct link_address *addre
 static unsigned
 parse_number(const char *text, unsigned most)
 {
-	if (text[strspn(text, "0123456789")] != '\0')
+	if (text[strspn(text, DIGITS)] != '\0')
 		return 0;
 
 	unsigned long number = strtoul(text, NULL, 10);
@@ -37,17 +61,36 @@ parse_number(const char *text, unsigned most)
 	return number <= most ? (unsigned)number : 0;
 }
 
-int
-link_address_parse(const char *text, struct link_address *address)
+/* A mistyped address is no name: the resolver would take "10.1" or "010.0.0.1" for another one. */
+static bool
+parse_name(const char *text, size_t length, char name[NAME_BYTES_MAX + 1])
+{
+	struct in_addr ignored;
+
+	if (length > NAME_BYTES_MAX || strspn(text, NAME_CHARACTERS) != length)
+		return false;
+	memcpy(name, text, length);
+	name[length] = '\0';
+	return strspn(name, DIGITS ".") < length && name[0] != '.' && !strstr(name, "..") &&
+	       !inet_aton(name, &ignored);
+}
+
+/* Leaves `name` empty if the host is numeric. */
+static int
+parse_peer(const char *text, struct link_address *address, char name[NAME_BYTES_MAX + 1])
 {
 	const char *colon = strrchr(text, ':');
 	size_t length = colon ? (size_t)(colon - text) : 0;
 	bool bracketed = length >= 2 && text[0] == '[' && text[length - 1] == ']';
 
+	*address = (struct link_address){ 0 };
+	name[0] = '\0';
 	if (!colon || !(bracketed ? parse_ip(AF_INET6, text + 1, length - 2, address)
-				  : parse_ip(AF_INET, text, length, address)))
+				  : parse_ip(AF_INET, text, length, address) ||
+					    parse_name(text, length, name)))
 		return error_set(-EINVAL,
-				 "expected an address and a port like 198.18.0.2:7400, not \"%s\"",
+				 "expected a host and a port like 198.18.0.2:7400, "
+				 "[2001:db8::2]:7400 or name:7400, not \"%s\"",
 				 text);
 	address->port = (uint16_t)parse_number(colon + 1, UINT16_MAX);
 	if (address->port == 0)
@@ -56,22 +99,84 @@ link_address_parse(const char *text, struct link_address *address)
 }
 
 int
-link_address_parse_prefixed(const char *text, struct link_address *address)
+link_address_check(const char *text, struct link_address *address)
 {
-	const char *slash = strchr(text, '/');
+	char name[NAME_BYTES_MAX + 1];
+	int status = parse_peer(text, address, name);
 
-	if (!slash || !parse_ip(AF_INET, text, (size_t)(slash - text), address))
-		return error_set(-EINVAL,
-				 "expected an IPv4 address with its prefix length, like "
-				 "198.18.0.1/24, not \"%s\"",
-				 text);
+	return status < 0 ? status : name[0] != '\0';
+}
+
+int
+link_address_parse(const char *text, struct link_address *address)
+{
+	int status = link_address_check(text, address);
+
+	return status > 0 ? error_set(-EINVAL, "expected a numeric address, not \"%s\"", text)
+			  : status;
+}
+
+int
+link_address_resolve(const char *text, int family, struct link_address *addresses,
+		     unsigned capacity)
+{
+	const struct addrinfo wanted = { .ai_family = family, .ai_socktype = SOCK_DGRAM };
+	const char *kind = family == AF_INET ? "IPv4 " : family == AF_INET6 ? "IPv6 " : "";
+	char name[NAME_BYTES_MAX + 1];
+	struct addrinfo *found;
+	int status = parse_peer(text, addresses, name);
+
+	if (status < 0 || name[0] == '\0')
+		return status < 0 ? status : 1;
+	status = getaddrinfo(name, NULL, &wanted, &found);
+	if (status != 0)
+		return error_set(-EHOSTUNREACH, "cannot find an %saddress for \"%s\": %s", kind,
+				 name,
+				 status == EAI_SYSTEM ? strerror(errno) : gai_strerror(status));
+
+	uint16_t port = addresses->port;
+	unsigned count = 0;
+
+	for (const struct addrinfo *at = found; at && count < capacity; at = at->ai_next) {
+		link_address_from_sockaddr(&addresses[count], at->ai_addr);
+		addresses[count++].port = port;
+	}
+	freeaddrinfo(found);
+	return (int)count;
+}
+
+int
+link_address_parse_local(const char *text, struct link_address *address)
+{
+	size_t length = strcspn(text, "/");
+
 	address->port = 0;
+	if (!parse_ip(AF_INET, text, length, address) && !parse_ip(AF_INET6, text, length, address))
+		return error_set(-EINVAL,
+				 "expected an IPv4 address or an IPv6 address, like 198.18.0.1/24 "
+				 "or 2001:db8::1/64, not \"%s\"",
+				 text);
+	if (text[length] == '\0')
+		return 0;
 
-	unsigned prefix_bits = parse_number(slash + 1, 32);
+	unsigned most = link_address_is_ipv4(address) ? 32 : 128;
+	unsigned prefix_bits = parse_number(text + length + 1, most);
 
 	if (prefix_bits == 0)
-		return error_set(-EINVAL, "expected a prefix length from 1 to 32 in \"%s\"", text);
+		return error_set(-EINVAL, "expected a prefix length from 1 to %u in \"%s\"", most,
+				 text);
 	return (int)prefix_bits;
+}
+
+const char *
+link_address_format_ip(const struct link_address *address, char *text, size_t capacity)
+{
+	unsigned offset = link_address_is_ipv4(address) ? LINK_IPV4_OFFSET : 0;
+	char ip[INET6_ADDRSTRLEN];
+
+	inet_ntop(link_address_family(address), address->ip + offset, ip, sizeof(ip));
+	snprintf(text, capacity, "%s", ip);
+	return text;
 }
 
 void
@@ -79,11 +184,40 @@ link_address_format(const struct link_address *address, char *text, size_t capac
 {
 	char ip[INET6_ADDRSTRLEN];
 
-	if (link_address_is_ipv4(address)) {
-		inet_ntop(AF_INET, address->ip + LINK_IPV4_OFFSET, ip, sizeof(ip));
-		snprintf(text, capacity, "%s:%u", ip, address->port);
+	snprintf(text, capacity, link_address_is_ipv4(address) ? "%s:%u" : "[%s]:%u",
+		 link_address_format_ip(address, ip, sizeof(ip)), address->port);
+}
+
+socklen_t
+link_address_to_sockaddr(const struct link_address *address, int family, void *sockaddr)
+{
+	struct sockaddr_in *ipv4 = sockaddr;
+	struct sockaddr_in6 *ipv6 = sockaddr;
+
+	if (family == AF_INET) {
+		*ipv4 = (struct sockaddr_in){
+			.sin_family = AF_INET,
+			.sin_port = htons(address->port),
+			.sin_addr.s_addr = link_address_ipv4(address),
+		};
+		return sizeof(*ipv4);
+	}
+	*ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_port = htons(address->port) };
+	memcpy(&ipv6->sin6_addr, address->ip, sizeof(address->ip));
+	return sizeof(*ipv6);
+}
+
+void
+link_address_from_sockaddr(struct link_address *address, const void *sockaddr)
+{
+	const struct sockaddr_in *ipv4 = sockaddr;
+	const struct sockaddr_in6 *ipv6 = sockaddr;
+
+	if (ipv4->sin_family == AF_INET) {
+		link_address_set_ipv4(address, ipv4->sin_addr.s_addr);
+		address->port = ntohs(ipv4->sin_port);
 	} else {
-		inet_ntop(AF_INET6, address->ip, ip, sizeof(ip));
-		snprintf(text, capacity, "[%s]:%u", ip, address->port);
+		memcpy(address->ip, &ipv6->sin6_addr, sizeof(address->ip));
+		address->port = ntohs(ipv6->sin6_port);
 	}
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/socket.h>
 
 /* IPv4 addresses are stored mapped, as ::ffff:a.b.c.d. */
 #define LINK_IPV4_PREFIX ((const uint8_t[]){ 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff })
@@ -24,9 +25,21 @@ link_address_equal(const struct link_address *a, const struct link_address *b)
 }
 
 static inline bool
+link_address_same_host(const struct link_address *a, const struct link_address *b)
+{
+	return memcmp(a->ip, b->ip, sizeof(a->ip)) == 0;
+}
+
+static inline bool
 link_address_is_ipv4(const struct link_address *address)
 {
 	return memcmp(address->ip, LINK_IPV4_PREFIX, LINK_IPV4_OFFSET) == 0;
+}
+
+static inline int
+link_address_family(const struct link_address *address)
+{
+	return link_address_is_ipv4(address) ? AF_INET : AF_INET6;
 }
 
 /* In network order. */
@@ -46,13 +59,41 @@ link_address_set_ipv4(struct link_address *address, uint32_t ip)
 	memcpy(address->ip + LINK_IPV4_OFFSET, &ip, sizeof(ip));
 }
 
-/* Reads what link_address_format() writes. -EINVAL, with the last error set, for anything else. */
+/* 0.0.0.0 or :: */
+bool link_address_is_any(const struct link_address *address);
+
+/* Not "any", multicast or 255.255.255.255. */
+bool link_address_is_unicast(const struct link_address *address);
+
+/* The functions that read text return -EINVAL, with the last error set, if it is malformed. */
+
+/* Reads what link_address_format() writes. */
 int link_address_parse(const char *text, struct link_address *address);
 
-/* Reads "198.18.0.1/24" and returns the prefix length, or -EINVAL with the last error set. */
-int link_address_parse_prefixed(const char *text, struct link_address *address);
+/* The same, but "name:7400" passes too, and is not looked up. Returns 1 then, with no address. */
+int link_address_check(const char *text, struct link_address *address);
+
+/*
+ * Reads "host:port" and returns how many addresses it has filled in, from 1 to `capacity`. A name
+ * is looked up for AF_INET, AF_INET6 or AF_UNSPEC, which may block, and is -EHOSTUNREACH if it has
+ * no such address. A numeric address comes back whatever its family.
+ */
+int link_address_resolve(const char *text, int family, struct link_address *addresses,
+			 unsigned capacity);
+
+/* Reads "198.18.0.1" or "2001:db8::1/64". Returns the prefix length, or 0 if there is none. */
+int link_address_parse_local(const char *text, struct link_address *address);
 
 /* Writes "198.18.0.1:7400" or "[2001:db8::1]:7400". */
 void link_address_format(const struct link_address *address, char *text, size_t capacity);
+
+/* Writes "198.18.0.1" or "2001:db8::1", and returns `text`. */
+const char *link_address_format_ip(const struct link_address *address, char *text, size_t capacity);
+
+/* For a socket of this family; AF_INET6 takes IPv4 addresses too, mapped. Returns the length. */
+socklen_t link_address_to_sockaddr(const struct link_address *address, int family, void *sockaddr);
+
+/* Takes a struct sockaddr_in or sockaddr_in6. */
+void link_address_from_sockaddr(struct link_address *address, const void *sockaddr);
 
 #endif

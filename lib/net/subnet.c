@@ -28,10 +28,12 @@ int
 subnet_parse(const char *text, struct subnet *subnet)
 {
 	struct link_address address;
-	int prefix_bits = link_address_parse_prefixed(text, &address);
+	int prefix_bits = link_address_parse_local(text, &address);
 
 	if (prefix_bits < 0)
 		return prefix_bits;
+	if (prefix_bits == 0 || !link_address_is_ipv4(&address))
+		return error_set(-EINVAL, "expected an IPv4 address with its prefix length");
 	subnet->ip = link_address_ipv4(&address);
 	subnet->mask = htonl(UINT32_MAX << (32 - prefix_bits));
 	if (!is_host(subnet->ip, subnet->mask))
