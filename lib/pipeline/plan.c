@@ -129,7 +129,7 @@ parse_stage(const struct plan *plan, struct plan_stage *stage, json_t *json,
 	for (const struct option_spec *spec = stage->type->options; spec->name; spec++) {
 		bool is_path = spec->type == OPTION_INPUT_PATH || spec->type == OPTION_OUTPUT_PATH;
 
-		if (pipeline->copied && (is_path || spec->type == OPTION_INPUT_FIFO))
+		if (pipeline->copies > 1 && (is_path || spec->type == OPTION_INPUT_FIFO))
 			return problem_at(problem, json_path_key(pipeline->path, "lcore"),
 					  "expected one lcore, as \"%s\" cannot run in copies",
 					  stage->type->name);
@@ -230,7 +230,8 @@ parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct pr
 		struct plan_pipeline *pipeline = &plan->pipelines[plan->pipeline_count++];
 
 		pipeline->path = path;
-		pipeline->copied = copies > 1;
+		pipeline->copies = (unsigned)copies;
+		pipeline->copy = (unsigned)copy;
 		if (name_pipeline(plan, pipeline, keys.name, problem) ||
 		    (keys.lcore && parse_lcore(plan, pipeline, keys.lcore, copy, problem)) ||
 		    parse_stages(plan, pipeline, keys.stages, problem))

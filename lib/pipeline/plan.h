@@ -9,9 +9,28 @@
 #define PLAN_STAGES_MAX 32u /* in one pipeline */
 #define PLAN_LCORES_MAX 128u
 
+/* As the file gives them. */
+struct link_keys {
+	const char *driver;
+	const char *address;
+	const char *device;
+	const char *peer;
+	const char *gateway;
+	const char *tuning;
+	uint64_t vlan;
+	uint64_t mtu;
+	bool offloads;
+	bool isolate;
+	json_t *dscp;
+	uint64_t dscp_low;
+	uint64_t dscp_high;
+	json_t *impair;
+};
+
 struct plan_link {
 	const char *name;
 	struct json_path path;
+	struct link_keys keys;
 	struct weft_link_options options;
 	struct weft_impairment impairment;
 };
@@ -38,9 +57,12 @@ struct plan_stage {
 
 	/* From the stage's check. */
 	uint16_t listen_port;
-	const char *destination; /* "address:port" */
+	const char *destination; /* "address:port" or "name:port" */
 	uint64_t arena_bytes;
 	bool appends; /* to its output, which it then need not be able to replace */
+
+	/* The destination as an address, once the run has looked it up. */
+	char resolved[WEFT_ADDRESS_TEXT_BYTES];
 };
 
 /* A list of lcores makes one of these for each. */
@@ -48,7 +70,8 @@ struct plan_pipeline {
 	char name[WEFT_ADDRESS_TEXT_BYTES];
 	struct json_path path;
 	bool pinned; /* the file chose its lcore */
-	bool copied;
+	unsigned copies;
+	unsigned copy; /* from 0; copies are next to each other in the plan */
 	unsigned lcore;
 	unsigned group; /* the first of the pipelines that must share its lcore */
 	unsigned stage_count;

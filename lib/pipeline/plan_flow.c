@@ -146,7 +146,7 @@ check_port_unique(const struct plan *plan, const struct plan_stage *stage, struc
 	for (const struct plan_stage *other = NULL;
 	     (other = plan_next_stage(plan, other)) != stage;)
 		if (other->link == stage->link && other->listen_port == stage->listen_port &&
-		    !stage->pipeline->copied)
+		    other->pipeline < stage->pipeline - stage->pipeline->copy)
 			return problem_at(problem, json_path_key(stage->path, "port"),
 					  "%s already listens on port %u; expected a free one",
 					  other->path.text, stage->listen_port);

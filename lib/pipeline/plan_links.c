@@ -1,31 +1,47 @@
 /* The "links" of a pipeline file. */
+#include <arpa/inet.h>
+#include <stdlib.h>
 #include <string.h>
 #include <weft_eal.h>
 
 #include "pipeline/plan.h"
 
-struct link_keys {
-	const char *driver;
-	const char *address;
-	const char *device;
-	const char *peer;
-	uint64_t mtu;
-	json_t *impair;
-};
+#define VLAN_MAX 4094
+#define DSCP_MAX 63
 
 static const struct option_spec link_options[] = {
 	{ "driver", OPTION_TEXT, offsetof(struct link_keys, driver), .required = true,
-	  .help = "ring or ethdev" },
-	{ "address", OPTION_TEXT, offsetof(struct link_keys, address), .required = true,
-	  .help = "its address and prefix length, as in 198.18.0.1/24" },
+	  .help = "socket, ethdev or ring" },
+	{ "address", OPTION_TEXT, offsetof(struct link_keys, address),
+	  .help = "IPv4 or IPv6, as in 198.18.0.1/24 (a socket's default is any)" },
 	{ "device", OPTION_TEXT, offsetof(struct link_keys, device),
-	  .help = "ethdev: a port that the EAL knows, or a device string to attach" },
+	  .help = "ethdev: a port that the EAL knows, a device string, or an mlx5 interface" },
 	{ "peer", OPTION_TEXT, offsetof(struct link_keys, peer),
 	  .help = "ring: the link at the other end" },
+	{ "gateway", OPTION_TEXT, offsetof(struct link_keys, gateway),
+	  .help = "ethdev, ring: the router to other subnets" },
+	{ "vlan", OPTION_COUNT, offsetof(struct link_keys, vlan), .min = 1, .max = VLAN_MAX,
+	  .help = "ethdev, ring: the VLAN to tag frames with" },
 	{ "mtu", OPTION_SIZE, offsetof(struct link_keys, mtu), .min = 1, .max = UINT16_MAX,
-	  .help = "the longest IP packet (default 1500)" },
+	  .help = "the longest IP packet (default 1500; on mlx5, the interface's)" },
+	{ "offloads", OPTION_FLAG, offsetof(struct link_keys, offloads), .fallback = "true",
+	  .help = "use the offloads that the device or the kernel has" },
+	{ "isolate", OPTION_FLAG, offsetof(struct link_keys, isolate), .fallback = "true",
+	  .help = "mlx5: leave all other traffic to the kernel" },
+	{ "tuning", OPTION_TEXT, offsetof(struct link_keys, tuning),
+	  .help = "mlx5: latency or throughput (default the device's own settings)" },
+	{ "dscp", OPTION_OBJECT, offsetof(struct link_keys, dscp),
+	  .help = "how each priority's packets are marked" },
 	{ "impair", OPTION_OBJECT, offsetof(struct link_keys, impair),
 	  .help = "faults to apply to what it sends" },
+	{ 0 },
+};
+
+static const struct option_spec dscp_options[] = {
+	{ "low", OPTION_COUNT, offsetof(struct link_keys, dscp_low), .fallback = "0",
+	  .max = DSCP_MAX, .help = "the low priority's code point" },
+	{ "high", OPTION_COUNT, offsetof(struct link_keys, dscp_high), .fallback = "46",
+	  .max = DSCP_MAX, .help = "the high priority's" },
 	{ 0 },
 };
 
@@ -50,37 +66,65 @@ is_ring(const struct plan_link *link)
 }
 
 static int
+parse_dscp(struct plan_link *link, struct problem *problem)
+{
+	struct link_keys *keys = &link->keys;
+
+	if (options_parse(dscp_options, keys->dscp, NULL, json_path_key(link->path, "dscp"), keys,
+			  problem))
+		return -1;
+	link->options.dscp[WEFT_LOW] = keys->dscp_low ? (uint8_t)keys->dscp_low : WEFT_DSCP_ZERO;
+	link->options.dscp[WEFT_HIGH] = keys->dscp_high ? (uint8_t)keys->dscp_high : WEFT_DSCP_ZERO;
+	return 0;
+}
+
+static int
+parse_impairment(struct plan_link *link, struct problem *problem)
+{
+	link->impairment.size = sizeof(link->impairment);
+	link->options.impairment = &link->impairment;
+	return options_parse(impair_options, link->keys.impair, NULL,
+			     json_path_key(link->path, "impair"), &link->impairment, problem);
+}
+
+/* The key for a member of the library's options. Its "name" is the link's own key. */
+static struct json_path
+path_of_member(const struct plan_link *link, const char *member)
+{
+	if (!member || strcmp(member, "name") == 0)
+		return link->path;
+	return json_path_key(link->path, strcmp(member, "no_isolation") == 0 ? "isolate" : member);
+}
+
+static int
 parse_link(struct plan_link *link, json_t *json, struct problem *problem)
 {
-	struct link_keys keys = { 0 };
+	const struct link_keys *keys = &link->keys;
 	const char *member = NULL;
 
-	if (options_parse(link_options, json, NULL, link->path, &keys, problem))
+	if (options_parse(link_options, json, NULL, link->path, &link->keys, problem))
 		return -1;
 	link->options = (struct weft_link_options){
 		.size = sizeof(link->options),
-		.driver = keys.driver,
-		.address = keys.address,
-		.device = keys.device,
-		.peer = keys.peer,
-		.mtu = keys.mtu == OPTION_UNSET ? 0 : (uint32_t)keys.mtu,
+		.driver = keys->driver,
+		.address = keys->address,
+		.device = keys->device,
+		.peer = keys->peer,
+		.gateway = keys->gateway,
+		.tuning = keys->tuning,
+		.mtu = keys->mtu == OPTION_UNSET ? 0 : (uint32_t)keys->mtu,
+		.vlan = keys->vlan == OPTION_UNSET ? 0 : (uint16_t)keys->vlan,
+		.no_offloads = !keys->offloads,
+		.no_isolation = !keys->isolate,
 	};
 	if (is_ring(link))
 		link->options.name = link->name;
-	if (keys.impair) {
-		link->impairment.size = sizeof(link->impairment);
-		link->options.impairment = &link->impairment;
-		if (options_parse(impair_options, keys.impair, NULL,
-				  json_path_key(link->path, "impair"), &link->impairment, problem))
-			return -1;
-	}
-	if (weft_link_check(&link->options, &member) == 0)
-		return 0;
-	/* The library's "name" is no key of the link's, but the link's own key. */
-	return problem_at(problem,
-			  member && strcmp(member, "name") != 0 ? json_path_key(link->path, member)
-								: link->path,
-			  "%s", weft_last_error());
+	if ((keys->dscp && parse_dscp(link, problem)) ||
+	    (keys->impair && parse_impairment(link, problem)))
+		return -1;
+	if (weft_link_check(&link->options, &member))
+		return problem_at(problem, path_of_member(link, member), "%s", weft_last_error());
+	return 0;
 }
 
 static int
@@ -151,19 +195,50 @@ plan_find_link(const struct plan *plan, const char *name)
 	return NULL;
 }
 
+/* Reads the IP address that `text` starts with, in brackets or not. IPv4 comes back mapped. */
+static bool
+parse_host(const char *text, size_t length, struct in6_addr *host)
+{
+	char copy[WEFT_ADDRESS_TEXT_BYTES];
+
+	if (text[0] == '[')
+		snprintf(copy, sizeof(copy), "%.*s", (int)length - 2, text + 1);
+	else
+		snprintf(copy, sizeof(copy), "%s%.*s",
+			 memchr(text, ':', length) ? "" : "::ffff:", (int)length, text);
+	return inet_pton(AF_INET6, copy, host) == 1;
+}
+
+static bool
+is_any(const struct in6_addr *host)
+{
+	return IN6_IS_ADDR_UNSPECIFIED(host) ||
+	       (IN6_IS_ADDR_V4MAPPED(host) && host->s6_addr32[3] == htonl(INADDR_ANY));
+}
+
+static bool
+is_loopback(const struct in6_addr *host)
+{
+	return IN6_IS_ADDR_LOOPBACK(host) ||
+	       (IN6_IS_ADDR_V4MAPPED(host) && host->s6_addr[12] == IN_LOOPBACKNET);
+}
+
 static bool
 is_addressed_to(const struct plan_stage *sender, const struct plan_stage *listener)
 {
-	char address[WEFT_ADDRESS_TEXT_BYTES];
+	const char *colon = strrchr(sender->resolved, ':');
+	struct in6_addr theirs = IN6ADDR_ANY_INIT;
+	struct in6_addr wanted;
 
-	if (!listener->listen_port)
+	if (!colon || strtoul(colon + 1, NULL, 10) != listener->listen_port ||
+	    !parse_host(sender->resolved, (size_t)(colon - sender->resolved), &wanted))
 		return false;
 
-	const char *prefix = listener->link->options.address;
+	const char *address = listener->link->options.address;
 
-	snprintf(address, sizeof(address), "%.*s:%u", (int)strcspn(prefix, "/"), prefix,
-		 listener->listen_port);
-	return strcmp(sender->destination, address) == 0;
+	if (address && !parse_host(address, strcspn(address, "/"), &theirs))
+		return false;
+	return is_any(&theirs) ? is_loopback(&wanted) : IN6_ARE_ADDR_EQUAL(&theirs, &wanted);
 }
 
 bool
@@ -187,16 +262,13 @@ plan_print_links(const struct plan *plan, FILE *out)
 {
 	for (unsigned i = 0; i < plan->link_count; i++) {
 		const struct plan_link *link = &plan->links[i];
-		struct link_keys keys = {
-			.driver = link->options.driver,
-			.address = link->options.address,
-			.device = link->options.device,
-			.peer = link->options.peer,
-			.mtu = link->options.mtu ? link->options.mtu : OPTION_UNSET,
-		};
 
 		fprintf(out, "link %s:", link->name);
-		options_print(link_options, &keys, out);
+		options_print(link_options, &link->keys, out);
+		if (link->keys.dscp) {
+			fputs("\n  dscp", out);
+			options_print(dscp_options, &link->keys, out);
+		}
 		if (link->options.impairment) {
 			fputs("\n  impair", out);
 			options_print(impair_options, &link->impairment, out);
@@ -210,6 +282,8 @@ plan_print_links_help(FILE *out)
 {
 	fputs("  a link\n", out);
 	options_print_help(link_options, out);
+	fputs("  a link's dscp\n", out);
+	options_print_help(dscp_options, out);
 	fputs("  a link's impair\n", out);
 	options_print_help(impair_options, out);
 }

@@ -75,6 +75,29 @@ open_links(struct run *run, struct problem *problem)
 	return 0;
 }
 
+/* Here, as a poll loop must not block. Copies all get the answer that the first got. */
+static int
+look_up_destinations(struct run *run, struct problem *problem)
+{
+	for (unsigned i = 0; i < run->plan->pipeline_count; i++) {
+		struct plan_pipeline *pipeline = &run->plan->pipelines[i];
+
+		for (unsigned j = 0; j < pipeline->stage_count; j++) {
+			struct plan_stage *stage = &pipeline->stages[j];
+
+			if (pipeline->copy)
+				memcpy(stage->resolved, pipeline[-1].stages[j].resolved,
+				       sizeof(stage->resolved));
+			else if (stage->destination &&
+				 weft_peer_resolve(run->links[stage->link - run->plan->links],
+						   stage->destination, stage->resolved))
+				return problem_at(problem, json_path_key(stage->path, "to"), "%s",
+						  weft_last_error());
+		}
+	}
+	return 0;
+}
+
 static int
 create_channels(struct run *run, struct problem *problem)
 {
@@ -200,7 +223,8 @@ start_stages(struct pipeline *pipeline, struct problem *problem)
 static int
 set_up(struct run *run, struct problem *problem)
 {
-	if (open_links(run, problem) || create_channels(run, problem))
+	if (open_links(run, problem) || look_up_destinations(run, problem) ||
+	    create_channels(run, problem))
 		return -1;
 	for (unsigned i = 0; i < run->plan->pipeline_count; i++)
 		if (create_pipeline(run, i, problem))

@@ -1,4 +1,4 @@
-/* The public calls on the EAL. */
+/* The public calls for setting up: names, the EAL and lcores. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -9,6 +9,17 @@
 #include "runtime/lcores.h"
 #include "weft/link_options.h"
 #include "weft/options.h"
+
+int
+weft_peer_resolve(struct weft_link *link, const char *peer, char address[WEFT_ADDRESS_TEXT_BYTES])
+{
+	struct link_address found;
+	int status = link->ops->resolve(link, peer ? peer : "", &found);
+
+	if (status == 0)
+		link_address_format(&found, address, WEFT_ADDRESS_TEXT_BYTES);
+	return status;
+}
 
 static int
 gather_needs(const struct weft_eal_options *options, struct driver_needs *needs)

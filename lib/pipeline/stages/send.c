@@ -28,7 +28,7 @@ static const struct option_spec send_options[] = {
 	{ "link", OPTION_LINK, offsetof(struct send_options, link),
 	  .help = "the link to send on (required if there are several)" },
 	{ "to", OPTION_TEXT, offsetof(struct send_options, to), .required = true,
-	  .help = "the receiver's address and port, as in 198.18.0.2:7400" },
+	  .help = "the receiver's address or name, and port, as in 198.18.0.2:7400" },
 	{ "mode", OPTION_CHOICE, offsetof(struct send_options, mode), .choices = modes,
 	  .help = "where data waits to be acknowledged (default the cheapest)" },
 	{ "priority", OPTION_CHOICE, offsetof(struct send_options, priority), .choices = priorities,
@@ -103,8 +103,8 @@ send_open(struct stage *stage, struct stream *stream)
 	};
 	struct weft_endpoint *endpoint;
 
-	if (weft_endpoint_create(stage->worker, stage->link, options->to, &endpoint_options,
-				 &endpoint)) {
+	if (weft_endpoint_create(stage->worker, stage->link, stage->plan->resolved,
+				 &endpoint_options, &endpoint)) {
 		stream_answer(stream, stage_error(stage, "%s: %s", options->to, weft_last_error()));
 		return;
 	}

@@ -13,8 +13,15 @@ extern "C" {
  * and `member`, unless NULL, is set to the name of the option at fault.
  */
 int weft_link_check(const struct weft_link_options *options, const char **member);
-/* Whether a link with these options could reach "address:port". */
+/* Whether a link with these options could reach "address:port". It looks up no name. */
 int weft_peer_check(const struct weft_link_options *options, const char *peer);
+
+/*
+ * Turns "name:port" into the "address:port" that weft_endpoint_create() would use, which that then
+ * takes without blocking. This may block. Any thread.
+ */
+int weft_peer_resolve(struct weft_link *link, const char *peer,
+		      char address[WEFT_ADDRESS_TEXT_BYTES]);
 
 struct weft_eal_options {
 	size_t size;
