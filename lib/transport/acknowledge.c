@@ -29,7 +29,8 @@ acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ac
 	const struct flight *flight = &flow->flight;
 	uint32_t reach = 0;
 
-	if (ack->next - flight->oldest > flight_span(flight) || ack->range_count > WIRE_RANGES_MAX)
+	if (ack->next - flight->oldest > flight_span(flight) ||
+	    (ack->skips_ranges && !ack->range_count))
 		return false;
 	for (unsigned i = 0; i < ack->range_count; i++) {
 		struct window_range range = wire_read_range(ack, i);
@@ -103,41 +104,71 @@ settle_ranges(struct flight *flight, enum segment_state state, const struct wire
 	}
 }
 
-/* Judges overtaken segments among the first `known` from the oldest. */
 static void
-detect_loss(struct send_flow *flow, uint32_t known, uint64_t now_ns)
+declare_lost(struct send_flow *flow, uint32_t sequence)
+{
+	congestion_on_loss(&flow->congestion, segment_weight(flight_at(&flow->flight, sequence)));
+	flight_move(&flow->flight, sequence, SEGMENT_LOST);
+}
+
+/*
+ * The ranges may leave some out. What lies outside them has left the network one way or the other,
+ * and must not keep the congestion window from the repairs that will bring it into view.
+ */
+static void
+sort_untold(struct send_flow *flow, const struct wire_ack *ack, struct tally *tally)
 {
 	struct flight *flight = &flow->flight;
+	uint32_t start = ack->skips_ranges ? wire_read_range(ack, 0).start : 0;
+	uint32_t end = ack->range_count == WIRE_RANGES_MAX
+			       ? wire_read_range(ack, WIRE_RANGES_MAX - 1).end
+			       : WINDOW_SPAN;
 
-	flow->loss_deadline_ns = NEVER;
+	for (uint16_t name = flight->lists[SEGMENT_UNTOLD].first; name != FLIGHT_NONE;) {
+		uint32_t sequence = flight_sequence(flight, name);
+
+		name = flight_at(flight, name)->next;
+		if (sequence - ack->next - start >= end - start)
+			continue;
+		if (ranges_cover(ack, sequence - ack->next))
+			settle(flight, sequence, tally);
+		else
+			declare_lost(flow, sequence);
+	}
 	for (uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first; name != FLIGHT_NONE;) {
 		const struct segment *segment = flight_at(flight, name);
 		uint32_t sequence = flight_sequence(flight, name);
 
-		if (!wrapped_before(segment->number, flow->echo))
-			return;
+		if (wrapped_before(ack->echo, segment->number))
+			break;
 		name = segment->next;
-		if (sequence - flight->oldest >= known)
-			continue;
-
-		uint64_t deadline_ns = segment->sent_ns + loss_threshold_ns(&flow->loss);
-
-		if (deadline_ns > now_ns) {
-			/* The timer would judge the unknown ones too, so then the next
-			 * acknowledgement must. */
-			if (known == WINDOW_SPAN)
-				flow->loss_deadline_ns = deadline_ns;
-			return;
-		}
-		congestion_on_loss(&flow->congestion, segment_weight(segment));
-		flight_move(flight, sequence, SEGMENT_LOST);
+		/* What an earlier acknowledgement showed to be missing is only waiting out its
+		 * time. */
+		if (wrapped_before(flow->echo, segment->number) &&
+		    sequence - ack->next - start >= end - start)
+			flight_move(flight, sequence, SEGMENT_UNTOLD);
 	}
 }
 
 void
-acknowledge_on_loss_deadline(struct send_flow *flow, uint64_t now_ns)
+acknowledge_detect_loss(struct send_flow *flow, uint64_t now_ns)
 {
-	detect_loss(flow, WINDOW_SPAN, now_ns);
+	struct flight *flight = &flow->flight;
+
+	flow->loss_deadline_ns = NEVER;
+	while (flight_has(flight, SEGMENT_IN_FLIGHT)) {
+		uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first;
+		const struct segment *segment = flight_at(flight, name);
+		uint64_t deadline_ns = segment->sent_ns + loss_threshold_ns(&flow->loss);
+
+		if (!wrapped_before(segment->number, flow->echo))
+			return;
+		if (deadline_ns > now_ns) {
+			flow->loss_deadline_ns = deadline_ns;
+			return;
+		}
+		declare_lost(flow, flight_sequence(flight, name));
+	}
 }
 
 static void
@@ -167,9 +198,11 @@ take_timing(struct connection *connection, struct send_flow *flow, const struct 
 		.packet_bytes = connection->packet_bytes,
 		.window_limit_bytes = connection->window_bytes,
 		.marks = ack->congested,
+		.beat = ack->beat,
+		.now_ns = arrival.at_ns,
 	};
 
-	if (tally->echo_sent_ns <= arrival.at_ns) {
+	if (tally->echo_sent_ns <= arrival.at_ns && ack->delay_us != UINT16_MAX) {
 		uint64_t round_trip_ns = arrival.at_ns - tally->echo_sent_ns;
 
 		loss_on_sample(&flow->loss, round_trip_ns);
@@ -205,20 +238,19 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 		settle_ranges(flight, SEGMENT_IN_FLIGHT, ack, &tally);
 		settle_ranges(flight, SEGMENT_LOST, ack, &tally);
 	}
+	if (unlikely(ack->range_count == WIRE_RANGES_MAX || ack->skips_ranges ||
+		     flight_has(flight, SEGMENT_UNTOLD)))
+		sort_untold(flow, ack, &tally);
 	if (tally.acked_bytes)
 		take_timing(connection, flow, ack, &tally, arrival);
 
-	/* A peer never takes back an acknowledgement; if one does, the probes must not stop. */
+	/* The oldest is missing, whatever was thought of it, and the probes depend on it. */
 	if (unlikely(flight_span(flight) &&
-		     flight_at(flight, flight->oldest)->state == SEGMENT_ACKED))
+		     flight_at(flight, flight->oldest)->state >= SEGMENT_UNTOLD))
 		flight_move(flight, flight->oldest, SEGMENT_LOST);
 	/* An echo from the future is one that an idle flow kept for half the number space. */
 	if (wrapped_before(ack->echo, connection->next_number)) {
-		bool truncated = ack->range_count == WIRE_RANGES_MAX;
-
 		flow->echo = ack->echo;
-		detect_loss(flow,
-			    truncated ? wire_read_range(ack, WIRE_RANGES_MAX - 1).end : WINDOW_SPAN,
-			    arrival.at_ns);
+		acknowledge_detect_loss(flow, arrival.at_ns);
 	}
 }

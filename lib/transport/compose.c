@@ -18,12 +18,19 @@ write_header(struct connection *connection, uint8_t *at, struct wire_header head
 }
 
 static __rte_noinline uint8_t *
-write_ranges(const struct window *window, uint8_t *at)
+write_ranges(const struct receive_flow *flow, uint8_t *at)
 {
 	struct window_range ranges[WIRE_RANGES_MAX];
-	unsigned count = window_ranges(window, ranges, WIRE_RANGES_MAX);
+	unsigned count = window_ranges(&flow->window, 0, ranges, WIRE_RANGES_MAX);
+	uint32_t latest = flow->echo_sequence - flow->window.next;
+	/* If they do not all fit, the news is around the latest arrival. */
+	bool skip =
+		count == WIRE_RANGES_MAX && latest < WINDOW_SPAN && latest >= ranges[count - 1].end;
 
-	at[-1] = count; /* the last byte of the acknowledgement */
+	if (skip)
+		count = window_ranges(&flow->window, latest - WIRE_RANGES_MAX, ranges,
+				      WIRE_RANGES_MAX);
+	at[-1] = count | (skip ? WIRE_RANGES_SKIP : 0); /* the last byte of the acknowledgement */
 	for (unsigned i = 0; i < count; i++)
 		at = wire_write_range(at, ranges[i]);
 	return at;
@@ -45,13 +52,14 @@ write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 		.delay_us = wire_microseconds(transport->now_ns - flow->echo_ns),
 		.wait_us = flow->echo_wait_us,
 		.congested = flow->congested,
+		.beat = transport_beat(transport, connection),
 		.duplicates = flow->duplicates,
 
 	};
 
 	at = wire_write_ack(at, &ack);
 	if (unlikely(flow->window.held) && connection->state == CONNECTION_CONNECTED)
-		return write_ranges(&flow->window, at);
+		return write_ranges(flow, at);
 	return at;
 }
 

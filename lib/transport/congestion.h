@@ -1,11 +1,15 @@
-/* How much a flow may have in the network: a window steered by queueing delay, ECN and loss. */
+/* How much a flow may send: a window steered by queueing delay, ECN and loss, and a pace. */
 #ifndef TRANSPORT_CONGESTION_H
 #define TRANSPORT_CONGESTION_H
 
-#include "base/util.h"
+#include "transport/policer.h"
+
+/* A paced flow may be this far behind, and catch up in a burst. */
+#define CONGESTION_BURST_NS (10 * US_NS)
 
 struct congestion {
 	uint64_t paced_until_ns;
+	float byte_ns; /* the pace, or 0 */
 	uint32_t window_bytes;
 	uint32_t base_ns; /* the round trip with empty queues */
 	/* A round ends when a packet sent after its start is echoed. */
@@ -14,16 +18,23 @@ struct congestion {
 	uint32_t round_acked_bytes;
 	uint32_t round_lost_bytes;
 	uint16_t round_marks;
-	uint16_t marks; /* the receiver's count, as last seen */
+	uint8_t marks; /* the receiver's count, as last seen */
+	uint8_t beat; /* likewise */
+	uint8_t marked_share; /* smoothed, in 256ths */
 	uint8_t crawling_rounds;
 	uint8_t shallow_rounds; /* left, of those that follow an overflow */
-	bool round_filled; /* the flow had use for its window */
-	bool starting;
-	bool high_priority;
+	uint8_t dip_rounds : 2; /* left, of those in which it uses a part of its window */
+	bool round_filled : 1; /* the flow had use for its window */
+	bool round_paced : 1;
+	bool round_queued : 1; /* on a long path, where a queue can come and go within a round */
+	bool starting : 1;
+	bool high_priority : 1;
+	struct policer_watch policer;
 };
 
 /* What one acknowledgement told. */
 struct congestion_signal {
+	uint64_t now_ns;
 	uint32_t echo;
 	uint32_t next_number;
 	uint32_t round_trip_ns; /* without the receiver's delay; UINT32_MAX if there is none */
@@ -31,10 +42,12 @@ struct congestion_signal {
 	uint32_t acked_bytes;
 	uint32_t packet_bytes;
 	uint32_t window_limit_bytes;
-	uint16_t marks;
+	uint8_t marks;
+	uint8_t beat;
 };
 
-void congestion_init(struct congestion *congestion, uint32_t packet_bytes, bool high_priority);
+void congestion_init(struct congestion *congestion, uint32_t packet_bytes, bool high_priority,
+		     uint64_t now_ns);
 void congestion_on_ack(struct congestion *congestion, const struct congestion_signal *signal);
 
 static inline void
@@ -43,21 +56,37 @@ congestion_on_loss(struct congestion *congestion, uint32_t bytes)
 	congestion->round_lost_bytes += bytes;
 }
 
+static inline uint32_t
+congestion_usable_bytes(const struct congestion *congestion)
+{
+	return unlikely(congestion->dip_rounds) ? congestion->window_bytes / 4
+						: congestion->window_bytes;
+}
+
 static inline void
 congestion_on_send(struct congestion *congestion, uint32_t bytes, uint32_t flight_bytes,
-		   uint64_t round_trip_ns, uint64_t now_ns)
+		   uint64_t now_ns)
 {
-	congestion->round_filled |= flight_bytes >= congestion->window_bytes / 2;
-	/* A window smaller than the packet means one packet in several round trips. */
-	if (unlikely(congestion->window_bytes < bytes))
-		congestion->paced_until_ns =
-			now_ns + round_trip_ns * bytes / congestion->window_bytes;
+	if (flight_bytes >= congestion->window_bytes / 2)
+		congestion->round_filled = true;
+	if (likely(congestion->byte_ns == 0))
+		return;
+
+	/* Probes ignore the pace, and must not run up a debt. */
+	uint64_t from_ns = MIN(congestion->paced_until_ns, now_ns);
+
+	if (now_ns - from_ns > CONGESTION_BURST_NS)
+		from_ns = now_ns - CONGESTION_BURST_NS;
+	congestion->paced_until_ns = from_ns + (uint64_t)(congestion->byte_ns * (float)bytes);
+	if (congestion->paced_until_ns > now_ns)
+		congestion->round_paced = true;
 }
 
 static inline bool
 congestion_allows(const struct congestion *congestion, uint32_t flight_bytes, uint64_t now_ns)
 {
-	return flight_bytes < congestion->window_bytes && now_ns >= congestion->paced_until_ns;
+	return flight_bytes < congestion_usable_bytes(congestion) &&
+	       now_ns >= congestion->paced_until_ns;
 }
 
 #endif

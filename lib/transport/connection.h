@@ -70,8 +70,9 @@ struct receive_flow {
 	uint64_t echo_ns;
 	uint32_t settled; /* the low half of `delivered` when the last poll began */
 	uint32_t echo;
+	uint32_t echo_sequence;
 	uint16_t echo_wait_us;
-	uint16_t congested;
+	uint8_t congested;
 	uint8_t duplicates;
 	uint8_t priority;
 	bool paused;

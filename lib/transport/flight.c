@@ -10,7 +10,9 @@ start_at(struct flight *flight, uint32_t sequence)
 	*flight = (struct flight){
 		.oldest = sequence,
 		.end = sequence,
-		.lists = { { FLIGHT_NONE, FLIGHT_NONE }, { FLIGHT_NONE, FLIGHT_NONE } },
+		.lists = { { FLIGHT_NONE, FLIGHT_NONE },
+			   { FLIGHT_NONE, FLIGHT_NONE },
+			   { FLIGHT_NONE, FLIGHT_NONE } },
 	};
 }
 

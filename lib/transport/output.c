@@ -51,8 +51,7 @@ launch(struct connection *connection, struct send_flow *flow, uint32_t sequence,
 	}
 	flow->probe_due = false;
 	flight_move(&flow->flight, sequence, SEGMENT_IN_FLIGHT);
-	congestion_on_send(&flow->congestion, segment_weight(segment), flow->flight.bytes,
-			   flow->loss.latest_ns, now_ns);
+	congestion_on_send(&flow->congestion, segment_weight(segment), flow->flight.bytes, now_ns);
 }
 
 /* Until its last part has gone, the segment stays the one that choose_repeat() gives. */

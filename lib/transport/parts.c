@@ -62,6 +62,8 @@ parts_receive(struct connection *connection, const struct wire_packet *packet,
 	struct held *held = joining(transport, flow, packet->header.sequence, part.segment_bytes);
 
 	if (!held) {
+		/* The segment may be here already, and only its acknowledgement lost. */
+		connection->due |= DUE_ACK(flow->priority);
 		transport_count(transport, DROP_NO_BUDGET);
 		return;
 	}

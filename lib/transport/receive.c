@@ -178,14 +178,15 @@ take_early(struct connection *connection, const struct wire_packet *packet,
 }
 
 static void
-echo(const struct connection *connection, struct receive_flow *flow, uint32_t number,
-     struct arrival arrival)
+echo(const struct connection *connection, struct receive_flow *flow,
+     const struct wire_header *header, struct arrival arrival)
 {
 	uint32_t highest = connection->highest_number;
 
 	/* Compared by age, which stays right however long the flow has been idle. */
-	if (highest - number < highest - flow->echo) {
-		flow->echo = number;
+	if (highest - header->number < highest - flow->echo) {
+		flow->echo = header->number;
+		flow->echo_sequence = header->sequence;
 		flow->echo_ns = arrival.at_ns;
 		flow->echo_wait_us = wire_microseconds(arrival.wait_ns);
 	}
@@ -203,7 +204,7 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 		transport_count(connection->transport, plan->drop);
 		if (plan->drop == DROP_DUPLICATE) {
 			flow->duplicates++;
-			echo(connection, flow, header->number, arrival);
+			echo(connection, flow, header, arrival);
 		}
 		return;
 	}
@@ -221,7 +222,7 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 	else if (!take_early(connection, packet, plan))
 		return;
 	flow->credit.arrived += plan->charge;
-	echo(connection, flow, header->number, arrival);
+	echo(connection, flow, header, arrival);
 	connection->active_ns = arrival.at_ns;
 	transport_count(connection->transport, COUNT_SEGMENTS_RECEIVED);
 }

@@ -126,7 +126,7 @@ static void
 run_flow(const struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 {
 	if (now_ns >= flow->loss_deadline_ns)
-		acknowledge_on_loss_deadline(flow, now_ns);
+		acknowledge_detect_loss(flow, now_ns);
 	if (now_ns >= probe_deadline_ns(connection, flow)) {
 		flow->probe_due = true;
 		loss_on_probe(&flow->loss);

@@ -1,12 +1,15 @@
 #include "transport/transport.h"
 
+/* Never refused: a long message that has its room would crawl if it could take nothing early. */
+#define SMALL_WINDOW_BYTES 1100
+
 /* One stray sequence number can ask for a window's largest ring, so rings count as held data. */
 static void *
 allocate_window(struct allocator *allocator, size_t bytes)
 {
 	struct transport *transport = container_of(allocator, struct transport, window_allocator);
 
-	if (!budget_admits(&transport->budget, BUDGET_WAITS, bytes))
+	if (bytes > SMALL_WINDOW_BYTES && !budget_admits(&transport->budget, BUDGET_WAITS, bytes))
 		return NULL;
 
 	void *memory = pool_allocate(&transport->pool, bytes);

@@ -29,6 +29,8 @@ struct deferred_ack {
 struct transport {
 	uint64_t now_ns; /* read once a poll */
 	uint32_t message_limit_bytes;
+	const struct connection *last_acknowledged; /* only compared */
+	uint8_t beat;
 	struct budget budget;
 	struct deferred_ack deferred;
 	TAILQ_HEAD(, receive_flow) room_queue; /* long messages that wait for the budget, in turn */
@@ -45,6 +47,17 @@ static inline void
 transport_count(struct transport *transport, enum worker_counter counter)
 {
 	transport->counters[counter]++;
+}
+
+/* For an acknowledgement. The beat follows the clock only while there are several senders. */
+static inline uint8_t
+transport_beat(struct transport *transport, const struct connection *connection)
+{
+	if (connection != transport->last_acknowledged) {
+		transport->last_acknowledged = connection;
+		transport->beat = transport->now_ns / WIRE_BEAT_NS;
+	}
+	return transport->beat;
 }
 
 #endif

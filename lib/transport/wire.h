@@ -13,7 +13,8 @@
 #define WIRE_TRAILER_BYTES 4
 #define WIRE_ACK_BYTES 24
 #define WIRE_RANGE_BYTES 4
-#define WIRE_RANGES_MAX 128
+#define WIRE_RANGES_MAX 127
+#define WIRE_RANGES_SKIP 0x80 /* beside their count: lower ones are left out */
 #define WIRE_HELLO_BYTES 36
 #define WIRE_SENDER_BYTES 8 /* the index and token that start a hello in every version */
 #define WIRE_COOKIE_BYTES 16
@@ -28,6 +29,7 @@
 #define WIRE_CHARGE_BYTES 64
 #define WIRE_CREDIT_MIN (64u << 10)
 #define WIRE_CREDIT_MAX (1u << 30)
+#define WIRE_BEAT_NS (UINT64_C(1) << 21)
 #define WIRE_TIMEOUT_MIN_MS 10
 #define WIRE_TIMEOUT_MAX_MS 3600000
 
@@ -93,9 +95,11 @@ struct wire_ack {
 	uint32_t echo; /* the highest packet number that brought this flow a segment */
 	uint16_t delay_us; /* since that packet was read */
 	uint16_t wait_us; /* the longest that it may have waited to be read */
-	uint16_t congested; /* packets marked by ECN */
+	uint8_t congested; /* packets marked by ECN */
+	uint8_t beat;
 	uint8_t duplicates;
 	uint8_t range_count;
+	bool skips_ranges;
 	const uint8_t *ranges;
 };
 
@@ -206,7 +210,8 @@ wire_parse(struct wire_packet *packet, const uint8_t *data, uint32_t length)
 		if (offset + WIRE_ACK_BYTES > end)
 			return false;
 		packet->acks[priority] = data + offset;
-		offset += WIRE_ACK_BYTES + data[offset + WIRE_ACK_BYTES - 1] * WIRE_RANGE_BYTES;
+		offset += WIRE_ACK_BYTES +
+			  (data[offset + WIRE_ACK_BYTES - 1] & WIRE_RANGES_MAX) * WIRE_RANGE_BYTES;
 		if (offset > end)
 			return false;
 	}
@@ -226,9 +231,10 @@ wire_write_ack(uint8_t *at, const struct wire_ack *ack)
 	store32(at + 12, ack->echo);
 	store16(at + 16, ack->delay_us);
 	store16(at + 18, ack->wait_us);
-	store16(at + 20, ack->congested);
+	at[20] = ack->congested;
+	at[21] = ack->beat;
 	at[22] = ack->duplicates;
-	at[23] = ack->range_count;
+	at[23] = ack->range_count | (ack->skips_ranges ? WIRE_RANGES_SKIP : 0);
 	return at + WIRE_ACK_BYTES;
 }
 
@@ -242,9 +248,11 @@ wire_read_ack(const uint8_t *at)
 		.echo = load32(at + 12),
 		.delay_us = load16(at + 16),
 		.wait_us = load16(at + 18),
-		.congested = load16(at + 20),
+		.congested = at[20],
+		.beat = at[21],
 		.duplicates = at[22],
-		.range_count = at[23],
+		.range_count = at[23] & WIRE_RANGES_MAX,
+		.skips_ranges = at[23] & WIRE_RANGES_SKIP,
 		.ranges = at + WIRE_ACK_BYTES,
 	};
 }

@@ -128,11 +128,12 @@ window_pop(struct window *window)
 }
 
 unsigned
-window_ranges(const struct window *window, struct window_range *ranges, unsigned capacity)
+window_ranges(const struct window *window, uint32_t from, struct window_range *ranges,
+	      unsigned capacity)
 {
 	unsigned count = 0;
 
-	for (uint32_t end = 0; count < capacity && end < reach(window); count++) {
+	for (uint32_t end = from; count < capacity && end < reach(window); count++) {
 		uint32_t start = seek(window, end, true);
 
 		end = seek(window, start, false);

@@ -71,8 +71,9 @@ int window_hold(struct window *window, uint32_t sequence, void *item, struct all
 /* If the next number is held, passes it and returns its item. */
 void *window_pop(struct window *window);
 
-/* Fills at most `capacity` ranges, lowest first, and returns how many. */
-unsigned window_ranges(const struct window *window, struct window_range *ranges, unsigned capacity);
+/* Fills at most `capacity` ranges, lowest first from next + `from`, and returns how many. */
+unsigned window_ranges(const struct window *window, uint32_t from, struct window_range *ranges,
+		       unsigned capacity);
 
 /* Removes and returns the highest held item, or NULL: for taking the window down. */
 void *window_evict(struct window *window);

@@ -52,14 +52,56 @@ reach_inbox(struct timer *hop)
 }
 
 static void
+lose(struct packet *packet, const char *fate)
+{
+	network_counts.segments_lost += wire_is_segment(packet->data[0]);
+	packet_trace(packet, fate);
+	packet_free(packet);
+}
+
+static uint64_t
+bytes_until(uint64_t at_ns, uint64_t bits_per_second)
+{
+	return at_ns > world.now_ns ? (at_ns - world.now_ns) * (bits_per_second / 8000) / MS_NS : 0;
+}
+
+static bool
+policer_passes(struct policer *policer, const struct packet *packet)
+{
+	const struct line rate = { .bits_per_second = policer->bits_per_second };
+
+	if (!rate.bits_per_second)
+		return true;
+	if (bytes_until(policer->full_at_ns, rate.bits_per_second) + packet->length >
+	    policer->burst_bytes) {
+		policer->drops++;
+		return false;
+	}
+	policer->full_at_ns =
+		MAX(policer->full_at_ns, world.now_ns) + line_time_ns(&rate, packet->length);
+	return true;
+}
+
+static void
 reach_bottleneck(struct timer *hop)
 {
 	struct packet *packet = container_of(hop, struct packet, hop);
+	struct line *line = &packet->to->bottleneck;
+	uint64_t waiting_bytes = bytes_until(line->free_at_ns, line->bits_per_second);
 
-	if (packet->to->bottleneck.bits_per_second)
-		forward(packet, reach_inbox, line_pass(&packet->to->bottleneck, packet));
-	else
+	if (!policer_passes(&packet->to->policer, packet)) {
+		lose(packet, "policed");
+	} else if (!line->bits_per_second) {
 		reach_inbox(hop);
+	} else if (line->queue_bytes && waiting_bytes + packet->length > line->queue_bytes) {
+		lose(packet, "overflowed");
+	} else {
+		if (line->marking_bytes && waiting_bytes > line->marking_bytes) {
+			packet->marks |= LINK_MARK_CONGESTED;
+			line->marks++;
+		}
+		forward(packet, reach_inbox, line_pass(line, packet));
+	}
 }
 
 void
@@ -103,14 +145,6 @@ rule_picks(struct rule *rule, struct packet *packet)
 	}
 	rule->count++;
 	return true;
-}
-
-static void
-lose(struct packet *packet, const char *fate)
-{
-	network_counts.segments_lost += wire_is_segment(packet->data[0]);
-	packet_trace(packet, fate);
-	packet_free(packet);
 }
 
 /* False if a rule took the packet. */
@@ -162,6 +196,8 @@ network_send(struct packet *packet)
 
 	if (!pass_rules(packet))
 		return;
+	if (path->detour_ns && chance(0.5))
+		arrival_ns += path->detour_ns;
 	if (path->datagram_bytes && packet->length > path->datagram_bytes) {
 		lose(packet, "too big");
 		return;

@@ -19,14 +19,26 @@ struct path {
 	double duplicate;
 	double corrupt;
 	uint16_t datagram_bytes; /* longer ones vanish; 0 for no limit */
+	uint64_t detour_ns; /* every other packet or so takes a path that is this much longer */
 	uint64_t lateness_ns; /* the most that a reordered packet or a duplicate is late by */
 };
 
 /* Sends one packet at a time. */
 struct line {
 	uint64_t bits_per_second; /* 0 for no limit */
+	uint64_t queue_bytes; /* a bottleneck drops what does not fit; 0 for no limit */
+	uint64_t marking_bytes; /* and marks what finds more than this waiting; 0 for never */
 	uint64_t free_at_ns;
 	uint64_t longest_wait_ns;
+	uint64_t marks;
+};
+
+/* A token bucket, which drops and never queues. */
+struct policer {
+	uint64_t bits_per_second; /* 0 for none */
+	uint64_t burst_bytes;
+	uint64_t full_at_ns;
+	uint64_t drops;
 };
 
 uint64_t line_time_ns(const struct line *line, size_t datagram_bytes);

@@ -22,7 +22,7 @@ segment_is_written_as_specified(void **state __rte_unused)
 					    0x21222324, WIRE_ORIGIN + 1,
 					    WIRE_ORIGIN };
 	const struct wire_ack ack = {
-		WIRE_ORIGIN + 2, 0x10000, WIRE_ORIGIN + 3, WIRE_ORIGIN + 4, 1500, 0, 5, 6, 1
+		WIRE_ORIGIN + 2, 0x10000, WIRE_ORIGIN + 3, WIRE_ORIGIN + 4, 1500, 0, 5, 0, 6, 1
 	};
 	uint8_t packet[SEGMENT_BYTES];
 	uint8_t *at = wire_write_ack(wire_write_header(packet, &header), &ack);

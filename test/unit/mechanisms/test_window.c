@@ -81,7 +81,7 @@ static void
 check_ranges(unsigned capacity)
 {
 	static struct window_range ranges[WINDOW_SPAN / 2];
-	unsigned count = window_ranges(&trial.window, ranges, capacity);
+	unsigned count = window_ranges(&trial.window, 0, ranges, capacity);
 	unsigned expected = 0;
 
 	for (uint64_t number = trial.next; number < trial.end && expected < capacity; number++) {

@@ -1,0 +1,293 @@
+/*
+ * Congestion control in the steady state. Unless a test says otherwise the
+ * path has 100 Gb/s, a round trip of 20 µs and one queue of 1 MiB. WEFT_FIGURES=1 prints them.
+ */
+#include <stdlib.h>
+
+#include "test/sim/scenario.h"
+
+#define LINE_RATE (100 * GBIT)
+#define SENDERS_MAX 1000
+
+/* A sanitizer sees no more in ten seeds than in one, and takes six times as long over each. */
+#ifdef __SANITIZE_ADDRESS__
+#define SEEDS 1
+#else
+#define SEEDS 10
+#endif
+
+/* Each of these messages fills a packet, so what is delivered can be counted finely. */
+#define MESSAGE_BYTES (DATAGRAM_BYTES - WIRE_HEADER_BYTES - WIRE_LENGTH_BYTES - WIRE_TRAILER_BYTES)
+
+static struct {
+	struct app *server;
+	struct party *senders[SENDERS_MAX];
+	unsigned count;
+} run;
+
+struct figures {
+	double goodput; /* of the most that the rate allows */
+	double fairness; /* Jain's index */
+	double retransmitted;
+};
+
+static struct line *
+begin(void)
+{
+	run.server = new_server(WORKER(), ENDPOINT());
+	run.server->host->bottleneck =
+		(struct line){ .bits_per_second = LINE_RATE, .queue_bytes = MIB };
+	run.count = 0;
+	return &run.server->host->bottleneck;
+}
+
+static struct party *
+add_sender(void)
+{
+	struct app *client = new_client(WORKER());
+
+	client->host->path = run.server->host->path;
+	return run.senders[run.count++] = party_connect(client, run.server->host, ENDPOINT());
+}
+
+/* They start at random within a millisecond, so most find the others' queue. */
+static void
+saturate(unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		STREAM(add_sender(), .count = UINT64_MAX, .length = MESSAGE_BYTES);
+		run_for(between(0, 2 * MS_NS / count));
+	}
+}
+
+static double
+sum_of(const char *name)
+{
+	uint64_t sum = 0;
+
+	for (unsigned i = 0; i < run.count; i++)
+		sum += counter(run.senders[i], name);
+	return (double)sum;
+}
+
+static double
+delivered_by(const struct party *sender)
+{
+	return sender->peer ? (double)sender->peer->in[WEFT_LOW].delivered : 0;
+}
+
+static struct figures
+measure(uint64_t warm_up_ns, uint64_t duration_ns, uint64_t bits_per_second)
+{
+	static double earlier[SENDERS_MAX];
+	double sum = 0, squares = 0;
+
+	run_for(warm_up_ns);
+
+	double sent = -sum_of("segments_sent"), repeated = -sum_of("retransmissions");
+
+	for (unsigned i = 0; i < run.count; i++)
+		earlier[i] = delivered_by(run.senders[i]);
+	run_for(duration_ns);
+	for (unsigned i = 0; i < run.count; i++) {
+		double messages = delivered_by(run.senders[i]) - earlier[i];
+
+		expect(!run.senders[i]->error);
+		sum += messages;
+		squares += messages * messages;
+	}
+
+	const struct line line = { .bits_per_second = bits_per_second };
+	const struct figures figures = {
+		.goodput = sum * (double)line_time_ns(&line, DATAGRAM_BYTES) / (double)duration_ns,
+		.fairness = sum * sum / (run.count * squares),
+		.retransmitted =
+			(repeated + sum_of("retransmissions")) / (sent + sum_of("segments_sent")),
+	};
+
+	if (getenv("WEFT_FIGURES"))
+		world_print("goodput %.3f, fairness %.3f, retransmitted %.4f", figures.goodput,
+			    figures.fairness, figures.retransmitted);
+	return figures;
+}
+
+static void
+expect_hundred_to_share(void)
+{
+	saturate(100);
+
+	struct figures figures = measure(20 * MS_NS, 10 * MS_NS, LINE_RATE);
+
+	expect(figures.goodput >= 0.9 && figures.fairness >= 0.95 && figures.retransmitted < 0.02);
+}
+
+static void
+hundred_senders_share_a_port(void)
+{
+	begin();
+	expect_hundred_to_share();
+}
+
+static void
+hundred_senders_share_a_port_that_marks(void)
+{
+	struct line *port = begin();
+
+	port->marking_bytes = 100 * KIB;
+	expect_hundred_to_share();
+	expect_that(port->marks, >, 0);
+}
+
+static void
+thousand_senders_share_a_port(void)
+{
+	begin();
+	saturate(1000);
+	expect(measure(5 * MS_NS, 5 * MS_NS, LINE_RATE).goodput >= 0.8);
+}
+
+static void
+pings_stay_quick_beside_saturating_flows(void)
+{
+	const unsigned pings = 200;
+	unsigned slow = 0;
+
+	begin();
+	saturate(2);
+
+	struct party *pinger = connected(new_client(WORKER()), run.server, ENDPOINT());
+
+	run_for(2 * MS_NS);
+	for (unsigned i = 1; i <= pings; i++) {
+		uint64_t start_ns = world.now_ns;
+
+		expect_that(party_send(pinger, 64, WEFT_HIGH), ==, 0);
+		run_until(pinger->peer->in[WEFT_HIGH].delivered == i, MS_NS);
+		expect_that(party_send(pinger->peer, 64, WEFT_HIGH), ==, 0);
+		run_until(pinger->in[WEFT_HIGH].delivered == i, MS_NS);
+		slow += world.now_ns - start_ns > 3 * ROUND_TRIP_NS;
+	}
+	expect_that(slow, <=, pings / 100);
+	expect(measure(0, MS_NS, LINE_RATE).goodput >= 0.9);
+}
+
+static void
+expect_goodput_at_loss(double loss, double goodput)
+{
+	begin();
+	run.server->host->path.loss = loss;
+	saturate(1);
+
+	struct figures figures = measure(2 * MS_NS, 5 * MS_NS, LINE_RATE);
+
+	expect(figures.goodput >= goodput && figures.retransmitted > loss / 2);
+}
+
+static void
+one_percent_loss_costs_little(void)
+{
+	expect_goodput_at_loss(0.01, 0.95);
+}
+
+static void
+five_percent_loss_costs_little(void)
+{
+	expect_goodput_at_loss(0.05, 0.85);
+}
+
+static void
+sprayed_packets_are_not_taken_for_lost(void)
+{
+	begin();
+	run.server->host->path.detour_ns = ROUND_TRIP_NS;
+	saturate(1);
+
+	struct figures figures = measure(3 * MS_NS, 5 * MS_NS, LINE_RATE);
+
+	expect(figures.goodput >= 0.9 && figures.retransmitted < 0.01);
+	expect_that(counter(run.senders[0]->peer, "segments_early"), >, 1000);
+}
+
+static void
+expect_long_path_filled(uint64_t bits_per_second, uint64_t round_trip_ns)
+{
+	begin()->bits_per_second = bits_per_second;
+	run.server->host->path.delay_ns = round_trip_ns / 2;
+	saturate(1);
+	expect(measure(25 * round_trip_ns, 15 * round_trip_ns, bits_per_second).goodput >= 0.8);
+}
+
+static void
+long_fast_path_fills(void)
+{
+	expect_long_path_filled(10 * GBIT, 10 * MS_NS);
+}
+
+static void
+very_long_slow_path_fills(void)
+{
+	expect_long_path_filled(100 * MBIT, 200 * MS_NS);
+}
+
+static void
+policer_slows_the_sender(void)
+{
+	begin();
+	run.server->host->policer =
+		(struct policer){ .bits_per_second = LINE_RATE / 10,
+				  .burst_bytes = scaled_between(16 * KIB, MIB) };
+	saturate(1 + world.seed % 3);
+
+	struct figures figures = measure(10 * MS_NS, 30 * MS_NS, LINE_RATE / 10);
+
+	expect(figures.goodput >= 0.8 && figures.retransmitted < 0.03);
+	expect_that(run.server->host->policer.drops, >, 0);
+}
+
+static void
+pausing_hosts_lose_only_their_pauses(void)
+{
+	uint64_t running_ns = 0;
+
+	begin();
+	saturate(1);
+	run_for(MS_NS);
+
+	double earlier = delivered_by(run.senders[0]);
+
+	for (unsigned i = 0; i < 8; i++) {
+		uint64_t pause_ns = scaled_between(0, 5 * MS_NS), awake_ns = between(0, 2 * MS_NS);
+
+		host_freeze(chance(0.5) ? run.server->host : run.senders[0]->host, pause_ns);
+		run_for(pause_ns + awake_ns);
+		running_ns += awake_ns;
+	}
+
+	double most = (double)running_ns /
+		      (double)line_time_ns(&run.server->host->bottleneck, DATAGRAM_BYTES);
+	double goodput = (delivered_by(run.senders[0]) - earlier) / most;
+
+	if (getenv("WEFT_FIGURES"))
+		world_print("goodput %.3f", goodput);
+	expect(goodput >= 0.8);
+}
+
+int
+main(void)
+{
+	static const struct scenario scenarios[] = {
+		SCENARIO(hundred_senders_share_a_port, SEEDS),
+		SCENARIO(hundred_senders_share_a_port_that_marks, SEEDS),
+		SCENARIO(thousand_senders_share_a_port, SEEDS),
+		SCENARIO(pings_stay_quick_beside_saturating_flows, SEEDS),
+		SCENARIO(one_percent_loss_costs_little, SEEDS),
+		SCENARIO(five_percent_loss_costs_little, SEEDS),
+		SCENARIO(sprayed_packets_are_not_taken_for_lost, SEEDS),
+		SCENARIO(long_fast_path_fills, SEEDS),
+		SCENARIO(very_long_slow_path_fills, SEEDS),
+		SCENARIO(policer_slows_the_sender, SEEDS),
+		SCENARIO(pausing_hosts_lose_only_their_pauses, SEEDS),
+	};
+
+	return scenarios_run("congestion", scenarios, RTE_DIM(scenarios));
+}
