@@ -15,6 +15,7 @@
 #include "drivers/ethdev/device.h"
 #include "runtime/eal_log.h"
 #include "runtime/entropy.h"
+#include "runtime/lcores.h"
 
 static enum {
 	UNTOUCHED, /* by Weft: the application may have started it */
@@ -32,19 +33,6 @@ eal_is_running(void)
 	return state == STARTED || (state == UNTOUCHED && rte_get_tsc_hz() != 0);
 }
 
-/* The EAL's threads inherit the mask, and must leave the application's signals alone. */
-static void
-block_signals(sigset_t *before)
-{
-	static const int faults[] = { SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, SIGPROF };
-	sigset_t blocked;
-
-	sigfillset(&blocked);
-	for (size_t i = 0; i < RTE_DIM(faults); i++)
-		sigdelset(&blocked, faults[i]);
-	pthread_sigmask(SIG_BLOCK, &blocked, before);
-}
-
 /* Returns 0 or DPDK's errno. The calling thread becomes the main lcore, but is not left pinned. */
 static int
 run_eal_init(const cpu_set_t *cpus)
@@ -59,7 +47,7 @@ run_eal_init(const cpu_set_t *cpus)
 	if (!words)
 		return ENOMEM;
 	memcpy(words, arguments.command.words, bytes);
-	block_signals(&signals);
+	lcores_block_signals(&signals);
 	eal_log_divert_standard_streams();
 	opterr = 1;
 	if (rte_eal_init((int)arguments.command.count, words) < 0)
@@ -96,21 +84,50 @@ check_lcore_count(const struct eal_plan *plan)
 	return 0;
 }
 
+static int
+read_affinity(cpu_set_t *cpus)
+{
+	if (sched_getaffinity(0, sizeof(*cpus), cpus) < 0)
+		return error_set(-errno, "cannot read the CPU affinity: %s", strerror(errno));
+	return 0;
+}
+
+static int
+refuse_second_start(void)
+{
+	if (eal_is_running())
+		return error_set(-EALREADY, "an EAL is already running");
+	return lcores_are_threads() ? error_set(-EALREADY, "the lcores are already made") : 0;
+}
+
 int
-eal_start(const struct eal_plan *plan)
+eal_start_lcores_only(const struct eal_plan *plan)
+{
+	bool wanted[RTE_MAX_LCORE] = { false };
+	cpu_set_t cpus;
+	int status;
+
+	if ((status = refuse_second_start()) || (status = eal_plan_check(plan)) ||
+	    (status = read_affinity(&cpus)))
+		return status;
+	eal_plan_mark_lcores(plan, wanted);
+	lcores_make_threads(wanted, &cpus);
+	return 0;
+}
+
+static int
+start(const struct eal_plan *plan)
 {
 	cpu_set_t cpus;
 
-	if (eal_is_running())
-		return error_set(-EALREADY, "an EAL is already running");
 	if (state == SPENT)
 		return error_set(-EALREADY, "the EAL has stopped or failed, and DPDK cannot start "
 					    "it twice in one process");
-	if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
-		return error_set(-errno, "cannot read the CPU affinity: %s", strerror(errno));
 
-	int status = eal_arguments_derive(plan, &cpus, &arguments);
+	int status = read_affinity(&cpus);
 
+	if (status == 0)
+		status = eal_arguments_derive(plan, &cpus, &arguments);
 	if (status == 0)
 		status = eal_log_take_over(arguments.wants_logs);
 	if (status < 0) {
@@ -125,15 +142,28 @@ eal_start(const struct eal_plan *plan)
 	status = eal_log_end(cause == 0 ? 0 : explain(cause));
 	if (status == 0)
 		status = check_lcore_count(plan);
-	if (status < 0)
+	if (status == 0 && arguments.own_lcores && !lcores_are_threads())
+		lcores_adopt(&cpus);
+	if (status < 0 && state == STARTED)
 		eal_stop();
 	return status;
+}
+
+int
+eal_start(const struct eal_plan *plan)
+{
+	int status = refuse_second_start();
+
+	return status < 0 ? status : start(plan);
 }
 
 void
 eal_stop(void)
 {
-	if (state != STARTED || open_link_count > 0)
+	if (open_link_count > 0)
+		return;
+	lcores_forget();
+	if (state != STARTED)
 		return;
 	rte_eal_cleanup();
 	state = SPENT;
@@ -163,7 +193,7 @@ start_for(const struct driver *driver, const struct driver_config *config)
 	struct eal_plan plan = { .links = &needs, .link_count = 1, .more_links_may_follow = true };
 
 	driver->plan(config, &needs);
-	return eal_start(&plan);
+	return start(&plan);
 }
 
 int

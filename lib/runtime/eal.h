@@ -8,6 +8,9 @@
 int eal_start(const struct eal_plan *plan);
 void eal_stop(void);
 
+/* Makes the lcores of the plan as plain threads, until eal_stop(). */
+int eal_start_lcores_only(const struct eal_plan *plan);
+
 bool eal_is_running(void);
 
 /* Opens a link, after starting the EAL for it if none runs. Sets the last error if it fails. */

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "drivers/ethdev/device.h"
 #include "runtime/eal_options.h"
+#include "runtime/lcores_spread.h"
 
 /* For the EAL, the devices and the application. Ordinary pages cost nothing until they are used. */
 #define SPARE_MIB_ON_HUGEPAGES 16
@@ -120,34 +121,33 @@ note_option(const struct eal_option *option, void *context)
 	}
 }
 
-/*
- * Each lcore gets a share of the CPUs, not one of them, so that the kernel can keep several
- * processes apart. With more lcores than CPUs, they take turns.
- */
 static void
 write_lcore_map(FILE *map, const bool *lcores, const cpu_set_t *cpus)
 {
-	unsigned cpu_ids[CPU_SETSIZE];
-	unsigned cpu_count = 0;
-	unsigned lcore_count = 0;
+	unsigned count = 0;
 
-	for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, cpus))
-			cpu_ids[cpu_count++] = cpu;
 	for (unsigned lcore = 0; lcore < RTE_MAX_LCORE; lcore++)
-		lcore_count += lcores[lcore];
-	for (unsigned lcore = 0, rank = 0; lcore < RTE_MAX_LCORE && cpu_count > 0; lcore++) {
+		count += lcores[lcore];
+	for (unsigned lcore = 0, rank = 0; lcore < RTE_MAX_LCORE; lcore++) {
+		cpu_set_t share;
+
 		if (!lcores[lcore])
 			continue;
-
-		bool crowded = lcore_count > cpu_count;
-		unsigned first = crowded ? rank % cpu_count : rank * cpu_count / lcore_count;
-		unsigned end = crowded ? first + 1 : (rank + 1) * cpu_count / lcore_count;
-
+		lcores_share(cpus, rank, count, &share);
 		fprintf(map, "%s%u@(", rank++ > 0 ? "," : "", lcore);
-		for (unsigned i = first; i < end; i++)
-			fprintf(map, "%u%c", cpu_ids[i], i + 1 < end ? ',' : ')');
+		for (int cpu = 0, left = CPU_COUNT(&share); left > 0; cpu++)
+			if (CPU_ISSET(cpu, &share))
+				fprintf(map, "%d%c", cpu, --left > 0 ? ',' : ')');
 	}
+}
+
+void
+eal_plan_mark_lcores(const struct eal_plan *plan, bool *lcores)
+{
+	for (unsigned i = 0; i < plan->lcore_count; i++)
+		lcores[plan->lcores ? plan->lcores[i] : i] = true;
+	if (plan->lcore_count == 0)
+		lcores[0] = true;
 }
 
 static void
@@ -159,10 +159,8 @@ derive_lcores(struct derivation *derivation, const cpu_set_t *cpus)
 
 	if (user_gave(derivation, TOPIC(EAL_LCORES)))
 		return;
-	for (unsigned i = 0; i < plan->lcore_count; i++)
-		derivation->lcores[plan->lcores ? plan->lcores[i] : i] = true;
-	if (plan->lcore_count == 0)
-		derivation->lcores[0] = true;
+	eal_plan_mark_lcores(plan, derivation->lcores);
+	derivation->result->own_lcores = true;
 
 	FILE *map = open_memstream(&text, &length);
 
@@ -212,6 +210,9 @@ derive_memory(struct derivation *derivation, bool pci)
 		if (!result->hugepages)
 			add(derivation, "--no-huge");
 	}
+	/* A vhost back end takes only a few descriptors for the memory that it is to map. */
+	if (result->hugepages && plan->has_virtio_user)
+		add(derivation, "--single-file-segments");
 	if (user_gave(derivation, TOPIC(EAL_MEMORY) | TOPIC(EAL_NODE_MEMORY)))
 		return;
 	/* On hugepages the EAL takes more as it needs them. */
@@ -246,8 +247,8 @@ derive_privacy(struct derivation *derivation)
 		append(derivation, &result->command, "--file-prefix=weft-%d", (int)getpid());
 }
 
-static int
-check_plan(const struct eal_plan *plan)
+int
+eal_plan_check(const struct eal_plan *plan)
 {
 	for (unsigned i = 0; i < plan->argument_count; i++)
 		if (!plan->arguments[i])
@@ -287,7 +288,7 @@ eal_arguments_derive(const struct eal_plan *plan, const cpu_set_t *cpus,
 		     struct eal_arguments *arguments)
 {
 	struct derivation derivation = { .plan = plan, .result = arguments };
-	int status = check_plan(plan);
+	int status = eal_plan_check(plan);
 
 	*arguments = (struct eal_arguments){ 0 };
 	if (status < 0)

@@ -14,6 +14,7 @@ struct eal_plan {
 	const unsigned *lcores; /* or NULL for `lcore_count` with any ids */
 	unsigned lcore_count;
 	bool more_links_may_follow;
+	bool has_virtio_user; /* as the device of a link */
 };
 
 struct eal_words {
@@ -27,10 +28,17 @@ struct eal_arguments {
 		withheld_devices; /* the user's --vdev for devices that a driver attaches */
 	bool hugepages;
 	bool shared; /* with other processes, by the user's --proc-type */
+	bool own_lcores; /* the user chose none */
 	bool own_runtime_directory;
 	bool wants_logs;
 	bool lists_devices;
 };
+
+/* -EINVAL sets the last error. */
+int eal_plan_check(const struct eal_plan *plan);
+
+/* Sets, of RTE_MAX_LCORE flags, those of the lcores that a checked plan asks for. */
+void eal_plan_mark_lcores(const struct eal_plan *plan, bool *lcores);
 
 /*
  * Spreads lcores over `cpus`. Touches nothing but getopt's state. Sets the last error if it fails.

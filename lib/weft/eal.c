@@ -1,6 +1,7 @@
 /* The public calls for setting up: names, the EAL and lcores. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <weft_eal.h>
 
@@ -21,8 +22,15 @@ weft_peer_resolve(struct weft_link *link, const char *peer, char address[WEFT_AD
 	return status;
 }
 
+static bool
+is_virtio_user(const char *device)
+{
+	return device && strstr(device, "virtio_user");
+}
+
 static int
-gather_needs(const struct weft_eal_options *options, struct driver_needs *needs)
+gather_needs(const struct weft_eal_options *options, struct driver_needs *needs,
+	     struct eal_plan *plan, bool *needs_eal)
 {
 	for (unsigned i = 0; i < options->link_count; i++) {
 		struct link_options link;
@@ -30,8 +38,11 @@ gather_needs(const struct weft_eal_options *options, struct driver_needs *needs)
 
 		if (status < 0)
 			return error_set(status, "link %u: %s", i, error_text());
-		if (driver_needs_eal(link.driver))
-			link.driver->plan(&link.config, &needs[i]);
+		if (!driver_needs_eal(link.driver))
+			continue;
+		link.driver->plan(&link.config, &needs[i]);
+		plan->has_virtio_user |= is_virtio_user(link.config.options.device);
+		*needs_eal = true;
 	}
 	return 0;
 }
@@ -56,12 +67,13 @@ weft_eal_start(const struct weft_eal_options *options)
 		.lcores = ours.lcores,
 		.lcore_count = ours.lcore_count,
 	};
+	bool needs_eal = ours.argument_count > 0 || !ours.links;
 
 	if (!needs)
 		return error_set(-ENOMEM, "out of memory");
-	status = gather_needs(&ours, needs);
+	status = gather_needs(&ours, needs, &plan, &needs_eal);
 	if (status == 0)
-		status = eal_start(&plan);
+		status = needs_eal ? eal_start(&plan) : eal_start_lcores_only(&plan);
 	free(needs);
 	return status;
 }
@@ -82,6 +94,12 @@ int
 weft_eal_lcore_node(unsigned lcore)
 {
 	return lcores_node(lcore);
+}
+
+int
+weft_eal_lcore_move(unsigned lcore, int node)
+{
+	return lcores_move(lcore, node);
 }
 
 int

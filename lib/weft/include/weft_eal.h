@@ -43,6 +43,9 @@ struct weft_eal_options {
 /*
  * Once in a process; -EALREADY if an EAL runs, whoever started it. -EINVAL if the EAL rejects the
  * arguments. The calling thread keeps its CPU affinity.
+ *
+ * With no arguments, and `links` that is not NULL and holds only sockets or nothing, no EAL starts:
+ * the lcores are plain threads, and the calls below work the same.
  */
 int weft_eal_start(const struct weft_eal_options *options);
 
@@ -54,6 +57,12 @@ unsigned weft_eal_lcores(unsigned *lcores, unsigned capacity);
 
 /* The NUMA node of an lcore, or -1. */
 int weft_eal_lcore_node(unsigned lcore);
+
+/*
+ * From the next weft_eal_run(), keeps an lcore on a NUMA node, or for -1 on any. It goes elsewhere
+ * if the node has no CPU left for it and another has. -EPERM if the EAL's arguments placed it.
+ */
+int weft_eal_lcore_move(unsigned lcore, int node);
 
 /* Calls `function` on every lcore at once, the main one too, and waits for them all. */
 int weft_eal_run(void (*function)(unsigned lcore, void *argument), void *argument);

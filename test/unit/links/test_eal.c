@@ -11,6 +11,7 @@
 
 #include <weft_eal.h>
 
+#include "runtime/eal.h"
 #include "test/unit/links/last_error.h"
 
 #define NOBODY 65534
@@ -148,6 +149,40 @@ more_lcores_than_cpus_run_at_once_within_the_affinity(void)
 }
 
 static void
+lcores_that_need_no_eal_are_plain_threads(void)
+{
+	static const unsigned wanted[LCORES] = { 1, 2, 3, 40, 127 };
+	const struct weft_eal_options options = {
+		.size = sizeof(options),
+		.links = (const struct weft_link_options *[]){ NULL },
+		.lcores = wanted,
+		.lcore_count = LCORES,
+	};
+	unsigned lcores[LCORES];
+	struct weft_link *link;
+
+	assert_int_equal(weft_eal_start(&options), 0);
+	assert_refused(weft_eal_start(&options), -EALREADY, "already");
+	assert_int_equal(weft_eal_lcores(lcores, LCORES), LCORES);
+	assert_memory_equal(lcores, wanted, sizeof(wanted));
+	assert_int_equal(weft_eal_lcore_move(40, weft_eal_lcore_node(1)), 0);
+	assert_int_equal(weft_eal_lcore_node(40), weft_eal_lcore_node(1));
+	assert_refused(weft_eal_lcore_move(0, -1), -ENOENT, "no lcore 0");
+	assert_int_equal(weft_eal_run(meet_the_others, NULL), 0);
+	for (unsigned i = 0; i < LCORES; i++)
+		assert_true(CPU_COUNT(&cpus_of[wanted[i]]) > 0);
+	assert_false(eal_is_running());
+
+	/* A link that was not announced starts an EAL beside them. */
+	assert_int_equal(weft_link_open(&ring, &link), 0);
+	assert_true(eal_is_running());
+	assert_int_equal(weft_eal_lcores(NULL, 0), LCORES);
+	assert_int_equal(weft_link_close(link), 0);
+	weft_eal_stop();
+	assert_int_equal(weft_eal_lcores(NULL, 0), 0);
+}
+
+static void
 note_cpus(unsigned lcore, void *argument)
 {
 	(void)argument;
@@ -208,6 +243,7 @@ the_users_lcores_replace_those_that_were_listed(void)
 	assert_int_equal(start_needing(lcores, 2), 0);
 	assert_int_equal(weft_eal_lcores(lcores, 2), 1);
 	assert_int_equal(lcores[0], 7);
+	assert_refused(weft_eal_lcore_move(7, 0), -EPERM, "arguments");
 }
 
 static void
@@ -330,6 +366,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		child_test(an_ordinary_user_opens_a_link_silently_and_leaves_no_files, NULL),
 		child_test(more_lcores_than_cpus_run_at_once_within_the_affinity, NULL),
+		child_test(lcores_that_need_no_eal_are_plain_threads, NULL),
 		child_test(the_caller_is_pinned_only_while_it_runs_as_the_main_lcore, NULL),
 		child_test(an_unknown_option_is_named_and_no_usage_is_printed, NULL),
 		child_test(a_bad_value_is_explained_in_the_eals_words, NULL),

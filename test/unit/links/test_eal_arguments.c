@@ -66,6 +66,18 @@ only_a_pci_device_calls_for_pci_and_hugepages(void **state)
 }
 
 static void
+virtio_user_gets_single_file_segments_on_hugepages(void **state)
+{
+	struct eal_plan plan = { .has_virtio_user = true };
+
+	(void)state;
+	assert_int_equal(derive(plan, "--in-memory"), 0);
+	assert_non_null(strstr(derived, "--single-file-segments"));
+	assert_int_equal(derive(plan, ""), 0);
+	assert_null(strstr(derived, "--single-file-segments"));
+}
+
+static void
 the_users_choice_wins_in_every_spelling(void **state)
 {
 	static const char *const lcores[] = { "-l 0-1", "-l0",		"-c 3",
@@ -160,6 +172,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_a_pci_device_calls_for_pci_and_hugepages),
+		cmocka_unit_test(virtio_user_gets_single_file_segments_on_hugepages),
 		cmocka_unit_test(the_users_choice_wins_in_every_spelling),
 		cmocka_unit_test(nothing_is_derived_that_conflicts_with_the_users_options),
 		cmocka_unit_test(lcores_divide_the_allowed_cpus_or_take_turns_on_them),
