@@ -64,6 +64,7 @@ on_interrupt(int number)
 		sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
 		alarm(LAST_RESORT_SECONDS);
 	}
+	bell_ring_all();
 }
 
 static void

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <weft_fifo.h>
 
-#include "pipeline/stage.h"
+#include "pipeline/plan.h"
 
 struct channel {
 	struct weft_fifo *fifo;
@@ -18,7 +18,25 @@ struct channel {
 	atomic_uint news; /* rises whenever the reader sets a flag here or in a crossing */
 	atomic_bool broken; /* the reader's pipeline can do no more */
 	struct problem breakage;
+	struct bell *reader_bell;
+	atomic_bool room_wanted; /* a writer has found it full since the reader last made room */
+	unsigned writer_count;
+	struct bell *writer_bells[PLAN_PIPELINES_MAX];
 };
+
+static inline void
+channel_wake_writers(struct channel *channel)
+{
+	for (unsigned i = 0; i < channel->writer_count; i++)
+		bell_ring(channel->writer_bells[i]);
+}
+
+static inline void
+channel_announce(struct channel *channel)
+{
+	atomic_fetch_add(&channel->news, 1);
+	channel_wake_writers(channel);
+}
 
 /* One stream on both sides of the FIFO. The writer owns it. */
 struct crossing {

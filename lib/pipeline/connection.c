@@ -203,7 +203,7 @@ courtesy_is_over(struct connection *connection)
 	if (!connection->deadline_ns)
 		connection->deadline_ns =
 			now_ns + MIN(connection->set->timeout_ns / 4, COURTESY_MAX_NS);
-	return now_ns >= connection->deadline_ns;
+	return stage_time_has_come(connection->set->stage, connection->deadline_ns);
 }
 
 static bool

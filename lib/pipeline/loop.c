@@ -1,41 +1,27 @@
 /* One lcore's poll loop. */
-#include <string.h>
-#include <sys/param.h>
-#include <time.h>
+#include <errno.h>
 
 #include "pipeline/run.h"
 
-/* An idle loop first lets I/O threads have its CPU, and then stops burning it. */
-#define YIELD_AFTER_NS (20 * MICROSECOND_NS)
-#define NAP_AFTER_NS (2 * MILLISECOND_NS)
-#define NAP_NS (100 * MICROSECOND_NS)
+/* An idle loop first lets other threads have its CPU, and then sleeps. */
+#define YIELD_AFTER_NS (5 * MICROSECOND_NS)
+#define SLEEP_AFTER_NS (300 * MICROSECOND_NS)
+#define SLEEP_MAX_NS (3600 * SECOND_NS)
+
+/* What one stage passes on, the next may act on only a turn later, and without being busy. */
+#define SETTLING_TURNS 4
 
 struct idleness {
 	uint64_t since_ns;
-	uint64_t packets;
+	unsigned quiet_turns; /* since the last work, ring or time that a stage waited for */
 };
 
-uint64_t
-counter_value(const struct counter_set *set, const char *name)
+/* In the middle of a long message a worker is busy with no event to show for it: it knows best. */
+static void
+give_way(const struct loop *loop)
 {
-	for (unsigned i = 0; i < MIN(set->count, COUNTERS_MAX); i++)
-		if (strcmp(set->counters[i].name, name) == 0)
-			return set->counters[i].value;
-	return 0;
-}
-
-static uint64_t
-count_packets(const struct loop *loop)
-{
-	struct counter_set set;
-	uint64_t packets = 0;
-
-	for (unsigned i = 0; i < loop->link_count; i++) {
-		set.count = weft_link_counters(loop->links[i], set.counters, COUNTERS_MAX);
-		packets += counter_value(&set, "packets_sent") +
-			   counter_value(&set, "packets_received");
-	}
-	return packets;
+	if (!loop->has_link || weft_wait(loop->worker, 0) == -ETIMEDOUT)
+		sched_yield();
 }
 
 static void
@@ -45,16 +31,14 @@ idle(const struct loop *loop, struct idleness *idleness)
 
 	if (idle_ns < YIELD_AFTER_NS)
 		return;
-
-	/* In the middle of a long message a worker is busy and has no event to show for it. */
-	uint64_t packets = count_packets(loop);
-
-	if (packets != idleness->packets)
-		*idleness = (struct idleness){ loop->now_ns, packets };
-	else if (idle_ns < NAP_AFTER_NS)
-		sched_yield();
+	if (idle_ns < SLEEP_AFTER_NS)
+		give_way(loop);
+	else if (!bell_arm(bell_of(loop->lcore)))
+		idleness->quiet_turns = 0;
+	else if (idleness->quiet_turns < SETTLING_TURNS)
+		idleness->quiet_turns++;
 	else
-		nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
+		weft_wait(loop->worker, loop->wake_ns - loop->now_ns);
 }
 
 static bool
@@ -80,6 +64,7 @@ finish(struct pipeline *pipeline)
 	atomic_store(&pipeline->state,
 		     pipeline->first_error.text[0] ? PIPELINE_FAILED : PIPELINE_DELIVERED);
 	atomic_fetch_sub(&pipeline->run->running_pipelines, 1);
+	bell_ring_all();
 }
 
 static void
@@ -114,28 +99,40 @@ poll_pipeline(struct pipeline *pipeline, bool interrupted)
 	return busy;
 }
 
+static bool
+turn(struct loop *loop, bool interrupted)
+{
+	loop->now_ns = weft_now_ns();
+
+	bool busy = loop->now_ns >= loop->wake_ns;
+
+	loop->wake_ns = loop->now_ns + SLEEP_MAX_NS;
+	busy |= loop->has_link && poll_worker(loop->worker);
+	for (unsigned i = 0; i < loop->pipeline_count; i++)
+		busy |= poll_pipeline(loop->pipelines[i], interrupted);
+	return busy;
+}
+
 /* A loop whose own pipelines have finished carries on, as its worker may still owe answers. */
 void
 loop_run(struct loop *loop)
 {
 	const struct run *run = loop->run;
+	struct bell *bell = bell_of(loop->lcore);
 	struct idleness idleness = { .since_ns = weft_now_ns() };
 
+	bell->worker = loop->worker;
 	while (atomic_load_explicit(&run->running_pipelines, memory_order_relaxed)) {
 		unsigned interrupts =
 			atomic_load_explicit(run->options.interrupts, memory_order_relaxed);
 
 		if (interrupts > 1)
-			return;
-		loop->now_ns = weft_now_ns();
-
-		bool busy = loop->worker && poll_worker(loop->worker);
-
-		for (unsigned i = 0; i < loop->pipeline_count; i++)
-			busy |= poll_pipeline(loop->pipelines[i], interrupts > 0);
-		if (busy)
-			idleness.since_ns = loop->now_ns;
-		else
+			break;
+		if (turn(loop, interrupts > 0))
+			idleness = (struct idleness){ .since_ns = loop->now_ns };
+		else if (!run->plan->busy_poll)
 			idle(loop, &idleness);
 	}
+	/* So that no later ring reaches the worker. */
+	atomic_store(&bell->armed, false);
 }

@@ -1,6 +1,7 @@
 # Only libweft's public headers and exported symbols, as for any other user of it.
 pipeline_includes = include_directories('..')
 libpipeline = static_library('pipeline', files(
+		'bell.c',
 		'connection.c',
 		'document.c',
 		'inbound.c',
@@ -19,6 +20,7 @@ libpipeline = static_library('pipeline', files(
 		'quantity.c',
 		'report.c',
 		'run.c',
+		'run_place.c',
 		'stage.c',
 		'stages/dequeue.c',
 		'stages/discard.c',
@@ -32,6 +34,6 @@ libpipeline = static_library('pipeline', files(
 		'stages/verify.c',
 		'stages/write.c',
 	),
-	include_directories: pipeline_includes, dependencies: [weft, jansson, libm, threads])
+	include_directories: pipeline_includes, dependencies: [weft, jansson, libm, numa, threads])
 pipeline = declare_dependency(link_with: libpipeline, include_directories: pipeline_includes,
-	dependencies: [weft, jansson, libm, threads])
+	dependencies: [weft, jansson, libm, numa, threads])

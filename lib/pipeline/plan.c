@@ -12,6 +12,7 @@ struct file_keys {
 	json_t *vars;
 	json_t *links;
 	json_t *pipelines;
+	bool busy_poll;
 };
 
 static const struct option_spec file_options[] = {
@@ -20,6 +21,8 @@ static const struct option_spec file_options[] = {
 	{ "links", OPTION_OBJECT, offsetof(struct file_keys, links), .help = "links by name" },
 	{ "pipelines", OPTION_ARRAY, offsetof(struct file_keys, pipelines), .required = true,
 	  .help = "a list of pipelines" },
+	{ "busy_poll", OPTION_FLAG, offsetof(struct file_keys, busy_poll), .fallback = "false",
+	  .help = "never yield or sleep, however idle" },
 	{ 0 },
 };
 
@@ -252,6 +255,7 @@ parse_document(struct plan *plan, struct problem *problem)
 			  problem) ||
 	    plan_parse_links(plan, keys.links, problem))
 		return -1;
+	plan->busy_poll = keys.busy_poll;
 	json_array_foreach(keys.pipelines, index, json)
 		if (parse_pipeline(plan, json, json_path_index(path, index), problem))
 			return -1;
@@ -270,7 +274,7 @@ plan_load(const char *path, const char *const *settings, unsigned setting_count,
 	}
 	plan->document = document_load(path, settings, setting_count, problem);
 	if (!plan->document || parse_document(plan, problem) || plan_check_flow(plan, problem) ||
-	    plan_group(plan, problem) || plan_place_on_cpus(plan, problem)) {
+	    plan_place_on_cpus(plan, problem)) {
 		plan_free(plan);
 		return NULL;
 	}

@@ -33,6 +33,7 @@ struct plan_link {
 	struct link_keys keys;
 	struct weft_link_options options;
 	struct weft_impairment impairment;
+	int node; /* of its device, once the run has opened it; or -1 */
 };
 
 struct plan_fifo {
@@ -73,6 +74,7 @@ struct plan_pipeline {
 	unsigned copies;
 	unsigned copy; /* from 0; copies are next to each other in the plan */
 	unsigned lcore;
+	int node; /* of its NIC, or of one that it reaches through FIFOs; or -1 */
 	unsigned group; /* the first of the pipelines that must share its lcore */
 	unsigned stage_count;
 	struct plan_stage *stages;
@@ -80,6 +82,7 @@ struct plan_pipeline {
 
 struct plan {
 	json_t *document; /* holds every string */
+	bool busy_poll;
 	unsigned link_count;
 	unsigned fifo_count;
 	unsigned pipeline_count;
@@ -93,9 +96,20 @@ struct plan *plan_load(const char *path, const char *const *settings, unsigned s
 		       struct problem *problem);
 void plan_free(struct plan *plan);
 
-/* Places the pipelines again, on these lcores. */
-int plan_place(struct plan *plan, const unsigned *lcores, unsigned lcore_count,
-	       struct problem *problem);
+/* An lcore that pipelines may be placed on. */
+struct site {
+	unsigned lcore;
+	int node; /* -1 if it is on several, or is movable and no pipeline has asked for one */
+	bool movable;
+};
+
+/* Places the pipelines again, near their links. Movable sites get the nodes that they should have.
+ */
+int plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct problem *problem);
+
+/* Logs a line for each link that is used from another node than its own. */
+void plan_warn_of_remote_links(const struct plan *plan, const struct site *sites,
+			       unsigned site_count, void (*log)(const char *line));
 
 /* Fills up to PLAN_LCORES_MAX lcores that have a pipeline, in rising order. Returns how many. */
 unsigned plan_lcores(const struct plan *plan, unsigned *lcores);
@@ -119,7 +133,6 @@ void plan_print_help(FILE *out);
 /* The steps of plan_load(), in order. */
 int plan_parse_links(struct plan *plan, json_t *links, struct problem *problem);
 int plan_check_flow(struct plan *plan, struct problem *problem);
-int plan_group(struct plan *plan, struct problem *problem);
 int plan_place_on_cpus(struct plan *plan, struct problem *problem);
 
 const struct plan_link *plan_find_link(const struct plan *plan, const char *name);

@@ -172,6 +172,7 @@ plan_parse_links(struct plan *plan, json_t *links, struct problem *problem)
 		struct plan_link *link = &plan->links[plan->link_count++];
 
 		link->name = name;
+		link->node = -1;
 		link->path = json_path_key(path, name);
 		if (parse_link(link, json, problem))
 			return -1;

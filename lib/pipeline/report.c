@@ -1,8 +1,18 @@
 /* What a run did, for people and as JSON. */
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "pipeline/run.h"
+
+static uint64_t
+counter_value(const struct counter_set *set, const char *name)
+{
+	for (unsigned i = 0; i < MIN(set->count, COUNTERS_MAX); i++)
+		if (strcmp(set->counters[i].name, name) == 0)
+			return set->counters[i].value;
+	return 0;
+}
 
 /* A source's figures are those of the stage that it feeds. */
 static const struct stage *
@@ -32,9 +42,12 @@ log_stage(const struct run *run, const struct stage *stage)
 	double seconds = active_seconds(figures);
 	struct problem line;
 
-	problem_set(&line, "%s: %s: %" PRIu64 " message%s, %" PRIu64 " byte%s",
-		    stage->pipeline->plan->name, stage->type->name, figures->messages,
-		    plural(figures->messages), figures->bytes, plural(figures->bytes));
+	problem_set(&line, "%s", stage->pipeline->plan->name);
+	if (stage->pipeline->plan->copies > 1)
+		problem_append(&line, " on lcore %u", stage->pipeline->plan->lcore);
+	problem_append(&line, ": %s: %" PRIu64 " message%s, %" PRIu64 " byte%s", stage->type->name,
+		       figures->messages, plural(figures->messages), figures->bytes,
+		       plural(figures->bytes));
 	if (seconds > 0) {
 		double megabits = (double)figures->bytes * 8 / seconds / 1e6;
 
@@ -85,7 +98,7 @@ run_log_summary(const struct run *run)
 			}
 	}
 	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++)
-		if (run->loops[lcore] && run->loops[lcore]->link_count)
+		if (run->loops[lcore] && run->loops[lcore]->has_link)
 			log_worker(run, run->loops[lcore]);
 	for (unsigned i = 0; i < run->plan->link_count; i++)
 		if (run->plan->links[i].options.impairment)
@@ -159,7 +172,7 @@ run_report(const struct run *run, enum run_status status, const struct problem *
 	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++) {
 		const struct loop *loop = run->loops[lcore];
 
-		if (loop && loop->link_count)
+		if (loop && loop->has_link)
 			json_array_append_new(workers,
 					      add_counters(json_pack("{si}", "lcore", (int)lcore),
 							   loop->final_counters.counters,

@@ -25,6 +25,7 @@ run_create(struct plan *plan, const struct run_options *options)
 		return NULL;
 	}
 	sched_getaffinity(0, sizeof(run->cpus), &run->cpus);
+	run->places_memory = memory_policy_is_default();
 	return run;
 }
 
@@ -55,14 +56,7 @@ start_eal(struct run *run, struct problem *problem)
 	run->eal_started = true;
 
 	/* The user's arguments may have chosen other lcores. */
-	unsigned count = weft_eal_lcores(lcores, PLAN_LCORES_MAX);
-
-	if (count > PLAN_LCORES_MAX || lcores[count - 1] >= PLAN_LCORES_MAX) {
-		problem_set(problem, "expected the EAL's lcore ids to be under %u",
-			    PLAN_LCORES_MAX);
-		return RUN_MISCONFIGURED;
-	}
-	return plan_place(run->plan, lcores, count, problem) ? RUN_MISCONFIGURED : RUN_DELIVERED;
+	return run_place(run, problem) ? RUN_MISCONFIGURED : RUN_DELIVERED;
 }
 
 static int
@@ -103,16 +97,18 @@ create_channels(struct run *run, struct problem *problem)
 {
 	for (unsigned i = 0; i < run->plan->fifo_count; i++) {
 		const struct plan_fifo *fifo = &run->plan->fifos[i];
-		int node = weft_eal_lcore_node(fifo->reader->pipeline->lcore);
+		const struct plan_pipeline *reader = fifo->reader->pipeline;
+		int node = reader->node >= 0 ? reader->node : weft_eal_lcore_node(reader->lcore);
 		struct weft_fifo_options options = {
 			.size = sizeof(options),
 			.segment_count = (uint32_t)(fifo->bytes / FIFO_SEGMENT_BYTES),
 			.segment_bytes = FIFO_SEGMENT_BYTES,
 			.node = node > 0 ? (uint32_t)node : 0,
-			.on_node = node > 0,
+			.on_node = node >= 0 && run->places_memory,
 			.many_producers = fifo->writer_count > 1,
 		};
 
+		run->channels[i].reader_bell = bell_of(reader->lcore);
 		atomic_init(&run->channels[i].unfinished_writers, fifo->writer_count);
 		if (weft_fifo_create(&options, &run->channels[i].fifo))
 			return problem_at(problem, fifo->reader->path, "%s", weft_last_error());
@@ -121,19 +117,19 @@ create_channels(struct run *run, struct problem *problem)
 }
 
 static int
-attach_link(struct loop *loop, struct stage *stage, struct problem *problem)
+create_loop(struct run *run, unsigned lcore, struct problem *problem)
 {
-	const struct run *run = loop->run;
-	unsigned index = 0;
+	struct loop *loop = calloc(1, sizeof(*loop));
 
-	if (!loop->worker && weft_worker_create(NULL, &loop->worker))
-		return problem_set(problem, "lcore %u: %s", loop->lcore, weft_last_error());
-	stage->worker = loop->worker;
-	stage->link = run->links[stage->plan->link - run->plan->links];
-	while (index < loop->link_count && loop->links[index] != stage->link)
-		index++;
-	if (index == loop->link_count)
-		loop->links[loop->link_count++] = stage->link;
+	if (!loop)
+		return problem_set(problem, "out of memory");
+	run->loops[lcore] = loop;
+	loop->run = run;
+	loop->lcore = lcore;
+	loop->memory_node = run_memory_node(run, lcore);
+	loop->now_ns = weft_now_ns();
+	if (weft_worker_create(NULL, &loop->worker))
+		return problem_set(problem, "lcore %u: %s", lcore, weft_last_error());
 	return 0;
 }
 
@@ -143,17 +139,15 @@ create_pipeline(struct run *run, unsigned index, struct problem *problem)
 	const struct plan_pipeline *plan = &run->plan->pipelines[index];
 	struct pipeline *pipeline = &run->pipelines[index];
 
-	if (!run->loops[plan->lcore])
-		run->loops[plan->lcore] = calloc(1, sizeof(struct loop));
+	run_prefer_node(run, run_memory_node(run, plan->lcore));
+	if (!run->loops[plan->lcore] && create_loop(run, plan->lcore, problem))
+		return -1;
 
 	struct loop *loop = run->loops[plan->lcore];
 
-	pipeline->stages = loop ? calloc(plan->stage_count, sizeof(*pipeline->stages)) : NULL;
+	pipeline->stages = calloc(plan->stage_count, sizeof(*pipeline->stages));
 	if (!pipeline->stages)
 		return problem_set(problem, "out of memory");
-	loop->run = run;
-	loop->lcore = plan->lcore;
-	loop->now_ns = weft_now_ns();
 	loop->pipelines[loop->pipeline_count++] = pipeline;
 	pipeline->plan = plan;
 	pipeline->run = run;
@@ -175,8 +169,11 @@ create_pipeline(struct run *run, unsigned index, struct problem *problem)
 		};
 		if (!stage->state)
 			return problem_set(problem, "out of memory");
-		if (stage->plan->link && attach_link(loop, stage, problem))
-			return -1;
+		if (stage->plan->link) {
+			stage->worker = loop->worker;
+			stage->link = run->links[stage->plan->link - run->plan->links];
+			loop->has_link = true;
+		}
 	}
 	return 0;
 }
@@ -196,6 +193,7 @@ attach_arena(struct loop *loop, struct problem *problem)
 
 	/* Room for the arena's own bookkeeping and alignment. */
 	bytes += 4 * KIB;
+	run_prefer_node(loop->run, loop->memory_node);
 	loop->arena = malloc(bytes);
 
 	int error = loop->arena ? weft_arena_attach(loop->worker, loop->arena, bytes) : -ENOMEM;
@@ -211,6 +209,7 @@ start_stages(struct pipeline *pipeline, struct problem *problem)
 {
 	struct problem cause;
 
+	run_prefer_node(pipeline->run, pipeline->loop->memory_node);
 	for (struct stage *stage = pipeline->stages; stage; stage = stage->next) {
 		pipeline->started_stages++;
 		if (stage->type->start && stage->type->start(stage, &cause))
@@ -223,8 +222,8 @@ start_stages(struct pipeline *pipeline, struct problem *problem)
 static int
 set_up(struct run *run, struct problem *problem)
 {
-	if (open_links(run, problem) || look_up_destinations(run, problem) ||
-	    create_channels(run, problem))
+	if (open_links(run, problem) || run_place(run, problem) ||
+	    look_up_destinations(run, problem) || create_channels(run, problem))
 		return -1;
 	for (unsigned i = 0; i < run->plan->pipeline_count; i++)
 		if (create_pipeline(run, i, problem))
@@ -244,8 +243,10 @@ poll_on_lcore(unsigned lcore, void *argument)
 {
 	struct run *run = argument;
 
-	if (run->loops[lcore])
-		loop_run(run->loops[lcore]);
+	if (!run->loops[lcore])
+		return;
+	run_prefer_node(run, run->loops[lcore]->memory_node);
+	loop_run(run->loops[lcore]);
 }
 
 /* On every lcore at once, as a worker that lingers needs its peer to keep polling. */
@@ -288,7 +289,9 @@ take_down(struct run *run, const char *unfinished_reason)
 		close_pipeline(&run->pipelines[i], unfinished_reason);
 	if (!run->eal_started)
 		return;
-	weft_eal_run(destroy_worker_on_lcore, run);
+	if (weft_eal_run(destroy_worker_on_lcore, run))
+		for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++)
+			destroy_worker_on_lcore(lcore, run);
 	for (unsigned i = 0; i < run->plan->fifo_count; i++)
 		weft_fifo_destroy(run->channels[i].fifo);
 	for (unsigned i = 0; i < run->plan->link_count && run->links[i]; i++) {
@@ -308,7 +311,7 @@ poll_until_done(struct run *run, struct problem *problem)
 
 	run->elapsed_ns = weft_now_ns() - start_ns;
 	if (error)
-		return problem_set(problem, "cannot run on the lcores: %s", strerror(-error));
+		return problem_set(problem, "cannot run on the lcores: %s", weft_last_error());
 	if (atomic_load(&run->running_pipelines))
 		run->options.log("stopped by a second signal, with data undelivered");
 	return 0;

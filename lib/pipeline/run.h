@@ -18,7 +18,10 @@ enum run_status {
 struct run_options {
 	const char *const *eal_arguments;
 	unsigned eal_argument_count;
-	/* At 1 the sources end and the rest drains. At 2 everything stops at once. */
+	/*
+	 * At 1 the sources end and the rest drains. At 2 everything stops at once. Call
+	 * bell_ring_all() after raising it.
+	 */
 	const atomic_uint *interrupts;
 	/* Gets each line for the user, on any lcore. */
 	void (*log)(const char *line);
@@ -60,12 +63,13 @@ struct loop {
 	struct run *run;
 	unsigned lcore;
 	uint64_t now_ns;
-	struct weft_worker *worker; /* NULL if it has no link */
+	uint64_t wake_ns; /* the earliest time that a stage has waited for in this turn */
+	int memory_node; /* or -1 */
+	struct weft_worker *worker; /* without a link it only serves to sleep in */
 	void *arena;
 	unsigned pipeline_count;
-	unsigned link_count;
+	bool has_link;
 	struct pipeline *pipelines[PLAN_PIPELINES_MAX];
-	struct weft_link *links[PLAN_LINKS_MAX];
 	struct counter_set final_counters;
 };
 
@@ -74,6 +78,7 @@ struct run {
 	struct run_options options;
 	cpu_set_t cpus; /* for I/O threads: all that the process may use */
 	bool eal_started;
+	bool places_memory; /* not under a policy of the user's, such as numactl sets */
 	uint64_t elapsed_ns;
 	atomic_uint running_pipelines;
 	struct loop *loops[PLAN_LCORES_MAX]; /* by lcore */
@@ -88,7 +93,7 @@ struct run {
 struct run *run_create(struct plan *plan, const struct run_options *options);
 
 /*
- * Starts the EAL, so it works once in a process, and returns when every pipeline has ended.
+ * May start the EAL, so it works once in a process, and returns when every pipeline has ended.
  * `problem` says why it could not start, or is empty: later failures go to the log.
  */
 enum run_status run_execute(struct run *run, struct problem *problem);
@@ -101,6 +106,16 @@ json_t *run_report(const struct run *run, enum run_status status, const struct p
 
 /* The rest is for lib/pipeline itself. */
 
+/* Places the pipelines on the lcores that there are, and both near the links that are open. */
+int run_place(struct run *run, struct problem *problem);
+
+/* Where the memory of an lcore's worker, arena and stages belongs, or -1. */
+int run_memory_node(const struct run *run, unsigned lcore);
+
+/* Pages that this thread, or one that it starts, first touches come from this node, or -1. */
+void run_prefer_node(const struct run *run, int node);
+bool memory_policy_is_default(void);
+
 /* Polls until every pipeline of the run has finished, or the second interrupt. */
 void loop_run(struct loop *loop);
 
@@ -108,8 +123,6 @@ void loop_run(struct loop *loop);
 bool pipeline_deliver_answers(struct pipeline *pipeline);
 
 void pipeline_free_streams(struct pipeline *pipeline);
-
-uint64_t counter_value(const struct counter_set *set, const char *name);
 
 static inline struct channel *
 stage_channel(const struct stage *stage, const struct plan_fifo *fifo)

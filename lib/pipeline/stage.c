@@ -75,6 +75,24 @@ stage_now_ns(const struct stage *stage)
 	return stage->pipeline->loop->now_ns;
 }
 
+bool
+stage_time_has_come(const struct stage *stage, uint64_t time_ns)
+{
+	struct loop *loop = stage->pipeline->loop;
+
+	if (loop->now_ns >= time_ns)
+		return true;
+	if (time_ns < loop->wake_ns)
+		loop->wake_ns = time_ns;
+	return false;
+}
+
+struct bell *
+stage_bell(const struct stage *stage)
+{
+	return bell_of(stage->pipeline->loop->lcore);
+}
+
 struct origin
 stage_origin(const struct stage *stage, enum data_life life)
 {

@@ -14,6 +14,7 @@
 #include <sys/queue.h>
 #include <weft_counters.h>
 
+#include "pipeline/bell.h"
 #include "pipeline/option.h"
 
 #define BATCH_MAX 256u
@@ -112,7 +113,11 @@ struct stage_type {
 	int (*start)(struct stage *stage, struct problem *problem);
 	void (*close)(struct stage *stage);
 
-	/* Once in each turn of the loop. Returns whether it got anything done. */
+	/*
+	 * Once in each turn of the loop. Returns whether it got anything done. If none did, the
+	 * loop may sleep until a packet, a ring of stage_bell() or a time from
+	 * stage_time_has_come().
+	 */
 	bool (*poll)(struct stage *stage);
 	/*
 	 * A source should end soon; at most once for each cause. Stopped or not, it calls
@@ -201,6 +206,12 @@ void stage_release(struct stage *stage);
 
 /* The time at the start of this turn of the loop. */
 uint64_t stage_now_ns(const struct stage *stage);
+
+/* If it has not, the loop takes a turn when it does. Ask again in every turn until then. */
+bool stage_time_has_come(const struct stage *stage, uint64_t time_ns);
+
+/* For other threads, to wake the stage's loop. */
+struct bell *stage_bell(const struct stage *stage);
 
 /* An origin that is named after the stage's pipeline. */
 struct origin stage_origin(const struct stage *stage, enum data_life life);

@@ -60,7 +60,7 @@ release_if_done(struct channel *channel, struct crossing *crossing)
 {
 	if (crossing->end_seen && !crossing->downstream)
 		atomic_store(&crossing->released, true);
-	atomic_fetch_add(&channel->news, 1);
+	channel_announce(channel);
 }
 
 static void
@@ -161,8 +161,11 @@ dequeue_poll(struct stage *stage)
 			step = 1;
 		}
 	}
-	if (done)
+	if (done) {
 		weft_fifo_release(channel->fifo, done);
+		if (atomic_exchange(&channel->room_wanted, false))
+			channel_wake_writers(channel);
+	}
 
 	/* A writer finishes only after its last record has been read. */
 	if (count == 0 && !dequeue->ended && atomic_load(&channel->unfinished_writers) == 0)
@@ -181,7 +184,7 @@ dequeue_stop(struct stage *stage, enum stop_cause cause)
 		return;
 	channel->breakage = stage->pipeline->breakage;
 	atomic_store(&channel->broken, true);
-	atomic_fetch_add(&channel->news, 1);
+	channel_announce(channel);
 }
 
 static void

@@ -43,6 +43,7 @@ enqueue_start(struct stage *stage, struct problem *problem)
 
 	(void)problem;
 	enqueue->channel = stage_channel(stage, stage->plan->output_fifo);
+	enqueue->channel->writer_bells[enqueue->channel->writer_count++] = stage_bell(stage);
 	enqueue->piece_bytes =
 		(uint32_t)(weft_fifo_payload_limit(enqueue->channel->fifo) / PIECES_PER_FIFO);
 	return 0;
@@ -60,6 +61,23 @@ fill_payload(struct weft_fifo_payload *payload, struct passage *passage, enum re
 	memcpy(payload->metadata, &record, sizeof(record));
 }
 
+/* Returns how many there was room for. */
+static unsigned
+put_burst(struct channel *channel, const struct weft_fifo_payload *payloads, unsigned count)
+{
+	int taken = weft_fifo_put_burst(channel->fifo, payloads, count);
+
+	/* Again after asking, as the reader may have made room just before. */
+	if (taken <= 0 && !atomic_load(&channel->room_wanted)) {
+		atomic_exchange(&channel->room_wanted, true);
+		taken = weft_fifo_put_burst(channel->fifo, payloads, count);
+	}
+	if (taken <= 0)
+		return 0;
+	bell_ring(channel->reader_bell);
+	return (unsigned)taken;
+}
+
 static bool
 put_one(struct enqueue *enqueue, struct passage *passage, enum record_kind kind,
 	const struct message *message)
@@ -67,7 +85,7 @@ put_one(struct enqueue *enqueue, struct passage *passage, enum record_kind kind,
 	struct weft_fifo_payload payload;
 
 	fill_payload(&payload, passage, kind, message);
-	return weft_fifo_put_burst(enqueue->channel->fifo, &payload, 1) == 1;
+	return put_burst(enqueue->channel, &payload, 1) == 1;
 }
 
 /* Returns whether the reader now knows all that it should. */
@@ -133,9 +151,7 @@ put_short(struct enqueue *enqueue, struct passage *passage, const struct message
 		fill_payload(&payloads[length], passage, RECORD_DATA, &messages[length]);
 	while (++length < count && messages[length].length <= enqueue->piece_bytes);
 
-	int put = weft_fifo_put_burst(enqueue->channel->fifo, payloads, length);
-
-	return put > 0 ? (unsigned)put : 0;
+	return put_burst(enqueue->channel, payloads, length);
 }
 
 static unsigned

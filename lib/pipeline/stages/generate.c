@@ -28,7 +28,7 @@ struct generate {
 	struct stream *stream;
 	bool began;
 	bool stopped;
-	uint64_t began_ns;
+	uint64_t end_ns;
 	uint64_t left;
 	uint32_t start;
 	unsigned batch;
@@ -89,14 +89,15 @@ generate_poll(struct stage *stage)
 		struct origin origin = stage_origin(stage, DATA_CONSTANT);
 
 		generate->began = true;
-		generate->began_ns = stage_now_ns(stage);
+		generate->end_ns = options->duration_ns == OPTION_UNSET
+					   ? UINT64_MAX
+					   : stage_now_ns(stage) + options->duration_ns;
 		generate->stream = stream_open(stage, &origin, NULL);
 		stage_release(stage);
 	}
 	if (!generate->stream)
 		return false;
-	if (generate->left && !generate->stopped &&
-	    stage_now_ns(stage) - generate->began_ns < options->duration_ns)
+	if (generate->left && !generate->stopped && !stage_time_has_come(stage, generate->end_ns))
 		return push_batch(generate, (uint32_t)options->size);
 	stream_end(generate->stream, NULL);
 	generate->stream = NULL;

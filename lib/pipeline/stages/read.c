@@ -35,6 +35,7 @@ static const struct option_spec read_options[] = {
 struct reader {
 	struct io_thread thread;
 	struct weft_fifo *fifo;
+	struct bell *loop_bell;
 	char path[PATH_MAX];
 	size_t message_bytes;
 	atomic_bool stopping;
@@ -87,6 +88,7 @@ read_all(struct reader *reader, int fd, bool may_stall)
 
 		if (length > 0) {
 			weft_fifo_commit(reader->fifo, &claim, (size_t)length, NULL);
+			bell_ring(reader->loop_bell);
 			continue;
 		}
 		weft_fifo_cancel(reader->fifo, &claim);
@@ -119,6 +121,7 @@ read_on_thread(void *argument)
 	if (fd >= 0)
 		close(fd);
 	atomic_store(&reader->done, true);
+	bell_ring(reader->loop_bell);
 	return NULL;
 }
 
@@ -149,6 +152,7 @@ read_start(struct stage *stage, struct problem *problem)
 	if (!state->reader)
 		return problem_set(problem, "out of memory");
 	snprintf(state->reader->path, sizeof(state->reader->path), "%s", options->path);
+	state->reader->loop_bell = stage_bell(stage);
 	state->reader->message_bytes = options->size;
 	if (weft_fifo_create(&fifo_options, &state->reader->fifo))
 		return problem_set(problem, "%s", weft_last_error());

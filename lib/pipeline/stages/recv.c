@@ -14,14 +14,23 @@ static const struct option_spec recv_options[] = {
 	{ "port", OPTION_COUNT, offsetof(struct recv_options, port), .required = true, .min = 1,
 	  .max = UINT16_MAX, .help = "the UDP port to listen on" },
 	{ "peers", OPTION_COUNT, offsetof(struct recv_options, peers), .min = 1, .max = UINT32_MAX,
-	  .help = "end once this many senders have closed (default run until stopped)" },
+	  .help = "end once this many senders, over all copies, have closed (default run until "
+		  "stopped)" },
 	TIMEOUT_OPTION(struct recv_options),
 	{ 0 },
+};
+
+/* What the copies of a recv share. */
+struct quota {
+	_Atomic uint64_t senders;
+	atomic_bool given_up; /* one has failed, so none waits for more senders */
 };
 
 struct recv {
 	struct event_handler listener;
 	struct connection_set connections;
+	struct quota *quota; /* the first copy's `own_quota` */
+	struct quota own_quota;
 	bool listening;
 	bool signalled;
 	uint64_t cut_ns; /* when senders that are still open are cut off, or 0 */
@@ -40,6 +49,8 @@ recv_check(struct plan_stage *stage, struct traffic *traffic, struct problem *pr
 	(void)problem;
 	stage->listen_port = (uint16_t)options->port;
 	traffic->senders_min = options->peers == OPTION_UNSET ? 1 : options->peers;
+	if (stage->pipeline->copy > 0)
+		traffic->senders_min = 0; /* the first stands for them all */
 	traffic->may_be_longer = true;
 	return 0;
 }
@@ -56,6 +67,15 @@ stop_listening(struct stage *stage)
 	stage_release(stage);
 }
 
+static bool
+has_all_peers(const struct stage *stage)
+{
+	const struct recv_options *options = stage->options;
+	const struct recv *recv = stage->state;
+
+	return atomic_load(&recv->quota->senders) >= options->peers;
+}
+
 /* Only WEFT_EVENT_ACCEPTED comes with the listener's context. */
 static unsigned
 handle_listener(struct event_handler *listener, struct weft_event *events, unsigned count)
@@ -66,15 +86,24 @@ handle_listener(struct event_handler *listener, struct weft_event *events, unsig
 	struct weft_endpoint *endpoint = events->endpoint;
 
 	(void)count;
-	if (!recv->listening) {
+	if (!recv->listening || atomic_fetch_add(&recv->quota->senders, 1) >= options->peers) {
 		weft_reset(endpoint, "the receiver takes no more senders");
 		weft_endpoint_free(endpoint);
 		return 1;
 	}
 	connection_create(&recv->connections, endpoint, true);
-	if (++recv->senders == options->peers)
+	recv->senders++;
+	if (has_all_peers(stage)) {
 		stop_listening(stage);
+		bell_ring_all();
+	}
 	return 1;
+}
+
+static const struct pipeline *
+first_copy(const struct pipeline *pipeline)
+{
+	return pipeline - pipeline->plan->copy;
 }
 
 static void
@@ -89,7 +118,7 @@ find_feeders(struct stage *stage)
 
 		for (unsigned j = 0; j < plan->stage_count; j++)
 			feeds |= plan_feeds(run->plan, &plan->stages[j], stage->plan);
-		if (feeds && &run->pipelines[i] != stage->pipeline)
+		if (feeds && first_copy(&run->pipelines[i]) != first_copy(stage->pipeline))
 			recv->feeders[recv->feeder_count++] = &run->pipelines[i];
 	}
 }
@@ -105,6 +134,7 @@ recv_start(struct stage *stage, struct problem *problem)
 		.timeout_ns = options->timeout_ns,
 	};
 
+	recv->quota = &((struct recv *)first_copy(stage->pipeline)->stages->state)->own_quota;
 	recv->listener.handle = handle_listener;
 	recv->connections.stage = stage;
 	recv->connections.timeout_ns = options->timeout_ns;
@@ -127,11 +157,35 @@ wind_down(struct stage *stage)
 		recv->cut_ns = stage_now_ns(stage) + recv->connections.timeout_ns;
 }
 
+/* Returns whether this copy is the first to. */
+static bool
+give_up(struct stage *stage)
+{
+	struct recv *recv = stage->state;
+	bool first = !atomic_exchange(&recv->quota->given_up, true);
+
+	wind_down(stage);
+	if (first)
+		bell_ring_all();
+	return first;
+}
+
+static void
+follow_copies(struct stage *stage)
+{
+	const struct recv *recv = stage->state;
+
+	if (atomic_load(&recv->quota->given_up))
+		wind_down(stage);
+	else if (recv->listening && has_all_peers(stage))
+		stop_listening(stage);
+}
+
 static const struct pipeline *
 find_feeder(const struct recv *recv, enum pipeline_state state)
 {
 	for (unsigned i = 0; i < recv->feeder_count; i++)
-		if (atomic_load_explicit(&recv->feeders[i]->state, memory_order_relaxed) == state)
+		if (atomic_load(&recv->feeders[i]->state) == state)
 			return recv->feeders[i];
 	return NULL;
 }
@@ -150,10 +204,10 @@ follow_feeders(struct stage *stage)
 
 	const struct pipeline *failed = find_feeder(recv, PIPELINE_FAILED);
 
-	if (failed && awaits_peers)
+	if (failed && awaits_peers && !has_all_peers(stage) && give_up(stage))
 		stage_error(stage, "gave up waiting for senders, as \"%s\" has failed",
 			    failed->plan->name);
-	if (failed || recv->signalled)
+	if (recv->signalled)
 		wind_down(stage);
 }
 
@@ -162,8 +216,9 @@ recv_poll(struct stage *stage)
 {
 	struct recv *recv = stage->state;
 
+	follow_copies(stage);
 	follow_feeders(stage);
-	if (recv->cut_ns && stage_now_ns(stage) >= recv->cut_ns) {
+	if (recv->cut_ns && stage_time_has_come(stage, recv->cut_ns)) {
 		recv->cut_ns = UINT64_MAX;
 		connection_set_cut(&recv->connections,
 				   "the receiver was stopped before the sender had finished");
@@ -179,7 +234,7 @@ recv_stop(struct stage *stage, enum stop_cause cause)
 	if (cause == STOP_SIGNAL)
 		recv->signalled = true;
 	else
-		wind_down(stage);
+		give_up(stage);
 }
 
 static void
@@ -193,7 +248,7 @@ recv_answered(struct stage *stage, struct stream *stream)
 		return;
 	recv->failed_senders++;
 	if (options->peers != OPTION_UNSET)
-		wind_down(stage);
+		give_up(stage);
 }
 
 static unsigned

@@ -42,6 +42,7 @@ enum ending {
 struct writer {
 	struct io_thread thread;
 	struct weft_fifo *fifo;
+	struct bell *loop_bell;
 	char path[PATH_MAX];
 	bool append;
 	_Atomic enum ending ending;
@@ -88,6 +89,7 @@ write_all(struct writer *writer, struct output *output)
 					 payload.spans[0].iov_len, &writer->failure))
 				return -1;
 			weft_fifo_release(writer->fifo, 1);
+			bell_ring(writer->loop_bell);
 		} else if (ending != ENDING_NOT_YET) {
 			return (int)ending;
 		} else {
@@ -118,6 +120,7 @@ write_on_thread(void *argument)
 			output_abandon(&output, &writer->failure);
 	}
 	atomic_store(&writer->done, true);
+	bell_ring(writer->loop_bell);
 	return NULL;
 }
 
@@ -159,6 +162,7 @@ start_writer(struct stage *stage, struct problem *problem)
 	}
 	snprintf(writer->path, sizeof(writer->path), "%s", options->path);
 	writer->append = options->append;
+	writer->loop_bell = stage_bell(stage);
 
 	int error = weft_fifo_create(&fifo_options, &writer->fifo);
 
@@ -302,7 +306,7 @@ write_poll(struct stage *stage)
 		return true;
 	}
 	/* While the thread is busy anyway, the segment may as well fill. */
-	if (state->claimed && stage_now_ns(stage) >= state->flush_ns &&
+	if (state->claimed && stage_time_has_come(stage, state->flush_ns) &&
 	    weft_fifo_used_bytes(state->writer->fifo) <= SEGMENT_BYTES)
 		flush(state);
 	return false;

@@ -1,4 +1,4 @@
-foreach name : ['option', 'pattern']
+foreach name : ['option', 'pattern', 'place']
 	test('pipeline_' + name,
 		executable('test_' + name, 'test_' + name + '.c', dependencies: [pipeline, cmocka]),
 		suite: 'unit')
