@@ -33,6 +33,10 @@ has_dpdk_driver() {
 		compgen -G "$libraries/dpdk/pmds-*/librte_$1.so*"
 }
 
+is_static() {
+	[[ -x $1 ]] && ! ldd "$1"
+}
+
 has_python_module() {
 	"$python" -c "import $1"
 }
@@ -55,28 +59,46 @@ need_build_packages() {
 	need librte-net-memif23 has_dpdk_driver net_memif
 	need librte-net-ring23 has_dpdk_driver net_ring
 	need libisal-dev has_library libisal
+	need libibverbs-dev has_library libibverbs
 	need libjansson-dev has_library jansson
+	need libmnl-dev has_library libmnl
 	need libnuma-dev has_library numa
 	need libssl-dev has_library libcrypto
+}
+
+need_vm_packages() {
+	need qemu-system-x86 has_program qemu-system-x86_64
+	need busybox-static is_static /bin/busybox
+	need kmod test -x /sbin/depmod
+	need mount has_program mount
+	need librte-net-e1000-23 has_dpdk_driver net_e1000
 }
 
 is_debian_12() {
 	grep -sqx 'ID=debian' /etc/os-release && grep -sqx 'VERSION_ID="12"' /etc/os-release
 }
 
+apt_get() {
+	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+
+	((EUID == 0)) || apt=(sudo "${apt[@]}")
+	"${apt[@]}" "$@" </dev/null >&2
+}
+
+# One unreachable source must not stop an installation that the others can serve.
+update_package_lists() {
+	apt_get update || say "could not update every package list"
+}
+
 install_missing() {
 	((${#missing[@]})) || return 0
 	is_debian_12 || die "please install this system's equivalent of Debian 12's ${missing[*]}"
+	((EUID == 0)) || has_program sudo >/dev/null ||
+		die "please run as root: apt-get install ${missing[*]}"
 
-	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
-	if ((EUID != 0)); then
-		has_program sudo >/dev/null || die "please run as root: apt-get install ${missing[*]}"
-		apt=(sudo "${apt[@]}")
-	fi
 	say "installing ${missing[*]}"
-	# One unreachable source must not stop an installation that the others can serve.
-	"${apt[@]}" update </dev/null >&2 || say "could not update every package list"
-	"${apt[@]}" install -y --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+	update_package_lists
+	apt_get install -y --no-install-recommends "${missing[@]}" ||
 		die "could not install ${missing[*]}"
 	missing=()
 }
