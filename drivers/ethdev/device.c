@@ -1,6 +1,7 @@
 #include "drivers/ethdev/device.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,6 +11,9 @@
 #include <rte_pci.h>
 
 #include "base/error.h"
+
+/* A supervisor may replace its device while the application opens another link. */
+static pthread_mutex_t hotplug_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const char *
 skip_prefix(const char *text, const char *prefix)
@@ -71,8 +75,11 @@ device_attach(const struct device *device, uint16_t *port_id)
 	if (asprintf(&text, "%s,%s", device->name, device->arguments) < 0)
 		return error_set(-ENOMEM, "out of memory");
 
+	pthread_mutex_lock(&hotplug_lock);
+
 	int status = rte_dev_probe(text);
 
+	pthread_mutex_unlock(&hotplug_lock);
 	free(text);
 	if (status < 0)
 		return error_set(
@@ -90,7 +97,9 @@ device_detach(uint16_t port_id)
 	struct rte_eth_dev_info info;
 	bool known = rte_eth_dev_info_get(port_id, &info) == 0;
 
+	pthread_mutex_lock(&hotplug_lock);
 	rte_eth_dev_close(port_id);
 	if (known)
 		rte_dev_remove(info.device);
+	pthread_mutex_unlock(&hotplug_lock);
 }

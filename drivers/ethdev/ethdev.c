@@ -6,8 +6,9 @@
 #include "base/error.h"
 #include "drivers/ethdev/device.h"
 #include "drivers/ethdev/memif.h"
-#include "drivers/ethdev/pool.h"
 #include "drivers/ethdev/port.h"
+#include "drivers/ethdev/quirks.h"
+#include "drivers/mlx5/mlx5.h"
 
 static int
 check(const struct driver_config *config, const char **member)
@@ -24,7 +25,11 @@ check(const struct driver_config *config, const char **member)
 				 "expected a device like 0000:3b:00.0 or net_memif0,role=server, "
 				 "with a name of at most %u characters",
 				 DRIVER_DEVICE_NAME_BYTES - 1);
-	return memif_is(&device) ? memif_check(&device, options->mtu, member) : 0;
+	if (mlx5_check(&device, config, member) < 0)
+		return -EINVAL;
+	*member = "device";
+	return memif_is(&device) ? memif_check(&device, options->mtu, member)
+				 : quirks_check(&device, options->mtu);
 }
 
 static void
@@ -33,25 +38,20 @@ plan(const struct driver_config *config, struct driver_needs *needs)
 	struct device device;
 
 	device_parse(config->options.device, &device);
-	needs->memory_bytes = pool_memory_bytes(config->options.mtu);
 	if (device.pci)
 		needs->pci_device = config->options.device;
+
+	uint32_t mtu = mlx5_plan(&device, config, needs);
+
+	needs->memory_bytes =
+		pool_memory_bytes(quirks_pool_shape(&device, mtu, config->options.workers));
 	if (memif_is(&device))
 		memcpy(needs->own_device, device.name, sizeof(needs->own_device));
 }
 
-/* The port outlives the link, and its queues may still refer to the pool. */
 static void
-leave_known_port(struct port *port)
+free_port(struct port *port)
 {
-	free(port);
-}
-
-static void
-detach_port(struct port *port)
-{
-	device_detach(port->id);
-	pool_free(port->id);
 	free(port);
 }
 
@@ -59,31 +59,23 @@ static int
 open_link(const struct driver_config *config, struct driver_link **link)
 {
 	struct device device;
+	const char *member;
 	uint16_t port_id;
 
 	device_parse(config->options.device, &device);
-
-	bool known = device_find_port(&device, &port_id);
-
-	if (known && port_is_open(port_id))
-		return error_set(-EBUSY, "another link already uses %s", device.name);
-	if (!known && memif_is(&device))
+	if (mlx5_is(&device))
+		return mlx5_open(&device, config, link);
+	if (mlx5_refuse_options(&device, config, &member) < 0)
+		return -EINVAL;
+	if (memif_is(&device) && !device_find_port(&device, &port_id))
 		return memif_open(&device, config, link);
 
 	struct port *port = calloc(1, sizeof(*port));
 
 	if (!port)
 		return error_set(-ENOMEM, "out of memory");
-
-	int status = known ? 0 : device_attach(&device, &port_id);
-
-	if (status < 0) {
-		free(port);
-		return status;
-	}
-	port->id = port_id;
-	port->closed = known ? leave_known_port : detach_port;
-	return port_open(port, config, link);
+	port->closed = free_port;
+	return port_open_device(port, &device, config, link);
 }
 
 const struct driver ethdev_driver = {

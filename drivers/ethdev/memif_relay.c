@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -12,6 +11,7 @@
 #include <rte_ethdev.h>
 
 #include "base/error.h"
+#include "drivers/ethdev/thread.h"
 
 /* The type, in a message's first two bytes, with which a server ends the handshake. */
 #define MESSAGE_CONNECTED 7
@@ -90,16 +90,17 @@ shake_hands(const struct memif_relay *relay, int peer, int device)
 
 /* After the handshake a peer has nothing left to say but goodbye. */
 static void
-lend_port_to_worker(struct memif_relay *relay, int peer)
+lend_port_to_workers(struct memif_relay *relay, int peer)
 {
 	eventfd_t count;
 
-	atomic_store(&relay->port.state, PORT_UP);
+	port_resume(&relay->port);
 	if (await(relay, peer, -1, FOREVER) == WOKEN_BY_STOP)
 		return;
-	atomic_store(&relay->port.state, PORT_DRAINING);
+	port_drain(&relay->port);
 	if (await(relay, relay->drained_event, -1, FOREVER) != WOKEN_BY_STOP)
 		eventfd_read(relay->drained_event, &count);
+	port_quiesce(&relay->port);
 }
 
 /*
@@ -141,7 +142,7 @@ serve_peer(struct memif_relay *relay)
 	bool connected = device >= 0 && shake_hands(relay, peer, device);
 
 	if (connected)
-		lend_port_to_worker(relay, peer);
+		lend_port_to_workers(relay, peer);
 	close(peer);
 	if (device >= 0)
 		hang_up(device);
@@ -165,19 +166,8 @@ static int
 start_thread(struct port *port)
 {
 	struct memif_relay *relay = (struct memif_relay *)port;
-	sigset_t all, before;
 
-	/* Signals are for the application's threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-
-	int cause = pthread_create(&relay->thread, NULL, run, relay);
-
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (cause != 0)
-		return error_set(-cause, "cannot start a thread for memif: %s", strerror(cause));
-	pthread_setname_np(relay->thread, "weft-memif");
-	return 0;
+	return thread_start(&relay->thread, "weft-memif", run, relay);
 }
 
 static void
@@ -206,6 +196,7 @@ memif_relay_create(const struct unix_address *peer_address, bool server,
 		return error_set(-ENOMEM, "out of memory");
 	*relay = (struct memif_relay){
 		.port.state = PORT_DOWN,
+		.port.plain = true,
 		.port.drained = announce_drained,
 		.port.started = start_thread,
 		.port.stopping = stop_thread,

@@ -6,20 +6,28 @@
 
 #include <rte_errno.h>
 #include <rte_ethdev.h>
+#include <rte_mbuf_pool_ops.h>
 
 #include "base/error.h"
 
-#define MBUF_COUNT 4095
 #define CACHE_MBUFS 128
 /* The banks, the slots and the backlog, with room to spare. */
 #define QUEUE_MBUFS 384
 /* An mbuf's own header, and the pool's header, padding and ring entry for it. */
 #define MBUF_OVERHEAD_BYTES 512
 
-/* A cache grows to one and a half times its size. Both ends of a ring pair use each pool. */
-_Static_assert(2 * POOL_DESCRIPTORS + QUEUE_MBUFS + 2 * POOL_CACHING_LCORES * CACHE_MBUFS * 3 / 2 <=
-		       MBUF_COUNT,
-	       "the pool cannot run dry");
+/* A cache grows to one and a half times its size. */
+#define WORKER_CACHED_MBUFS (POOL_CACHING_LCORES * CACHE_MBUFS * 3 / 2)
+
+static struct rte_mempool *kept_pools[RTE_MAX_ETHPORTS];
+
+/* So many that the pool cannot run dry. The other end of a ring pair counts as one more worker. */
+static unsigned
+mbuf_count(struct pool_shape shape)
+{
+	return shape.lanes * 2 * POOL_DESCRIPTORS + shape.workers * QUEUE_MBUFS +
+	       (shape.workers + 1) * WORKER_CACHED_MBUFS;
+}
 
 static uint16_t
 buffer_bytes(uint32_t mtu)
@@ -29,45 +37,67 @@ buffer_bytes(uint32_t mtu)
 }
 
 uint64_t
-pool_memory_bytes(uint32_t mtu)
+pool_memory_bytes(struct pool_shape shape)
 {
 	/* Without hugepages, mbufs that would straddle two pages are placed further on. */
-	return UINT64_C(2) * MBUF_COUNT * (buffer_bytes(mtu) + MBUF_OVERHEAD_BYTES);
+	return UINT64_C(2) * mbuf_count(shape) * (buffer_bytes(shape.mtu) + MBUF_OVERHEAD_BYTES);
 }
 
-static void
-format_name(uint16_t port_id, char name[RTE_MEMPOOL_NAMESIZE])
+/* DPDK's default ring makes threads spin behind one that has been preempted. */
+static const char *
+choose_ops(void)
 {
-	snprintf(name, RTE_MEMPOOL_NAMESIZE, "weft_%u", port_id);
+	const char *best = rte_mbuf_best_mempool_ops();
+
+	return strcmp(best, "ring_mp_mc") == 0 ? "ring_mt_rts" : best;
 }
 
-int
-pool_get(uint16_t port_id, uint32_t mtu, struct rte_mempool **pool)
+static struct rte_mempool *
+create(uint16_t port_id, struct pool_shape shape, int node)
 {
 	char name[RTE_MEMPOOL_NAMESIZE];
 
-	format_name(port_id, name);
-	*pool = rte_mempool_lookup(name);
-	if (*pool && rte_pktmbuf_data_room_size(*pool) < buffer_bytes(mtu))
+	snprintf(name, sizeof(name), "weft_%u", port_id);
+	/* A device that was removed and came back under another id has taken its pool along. */
+	for (unsigned i = 1; rte_mempool_lookup(name); i++)
+		snprintf(name, sizeof(name), "weft_%u.%u", port_id, i);
+	return rte_pktmbuf_pool_create_by_ops(name, mbuf_count(shape), CACHE_MBUFS, 0,
+					      buffer_bytes(shape.mtu), node, choose_ops());
+}
+
+int
+pool_get(uint16_t port_id, struct pool_shape shape, int node, struct rte_mempool **pool)
+{
+	struct rte_mempool *kept = kept_pools[port_id];
+
+	if (kept && rte_pktmbuf_data_room_size(kept) < buffer_bytes(shape.mtu))
 		return error_set(-EBUSY, "the port keeps the buffers of an earlier, smaller MTU");
-	if (!*pool)
-		*pool = rte_pktmbuf_pool_create(name, MBUF_COUNT, CACHE_MBUFS, 0, buffer_bytes(mtu),
-						SOCKET_ID_ANY);
+	if (kept && kept->size < mbuf_count(shape))
+		return error_set(
+			-EBUSY, "the port keeps the buffers of an earlier link with fewer workers");
+	kept_pools[port_id] = NULL;
+	*pool = kept ? kept : create(port_id, shape, node);
+	if (!*pool && node != SOCKET_ID_ANY)
+		*pool = create(port_id, shape, SOCKET_ID_ANY);
 	if (!*pool)
 		return error_set(
 			-ENOMEM,
 			"the EAL cannot provide %u MiB of packet buffers (%s); raise its -m",
-			(unsigned)(pool_memory_bytes(mtu) >> 20), rte_strerror(rte_errno));
+			(unsigned)(pool_memory_bytes(shape) >> 20), rte_strerror(rte_errno));
 	return 0;
+}
+
+void
+pool_keep(uint16_t port_id, struct rte_mempool *pool)
+{
+	kept_pools[port_id] = pool;
 }
 
 void
 pool_free(uint16_t port_id)
 {
-	char name[RTE_MEMPOOL_NAMESIZE];
-
-	format_name(port_id, name);
-	rte_mempool_free(rte_mempool_lookup(name));
+	rte_mempool_free(kept_pools[port_id]);
+	kept_pools[port_id] = NULL;
 }
 
 static pthread_key_t registration_key;

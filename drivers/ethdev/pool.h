@@ -25,13 +25,25 @@ struct pool_users {
 	unsigned caching[POOL_CACHING_LCORES];
 };
 
+struct pool_shape {
+	uint32_t mtu;
+	unsigned workers;
+	unsigned lanes;
+};
+
 /* What a pool takes of the EAL's memory. */
-uint64_t pool_memory_bytes(uint32_t mtu);
+uint64_t pool_memory_bytes(struct pool_shape shape);
 
-/* Finds or makes the pool "weft_<port id>". Sets the last error if it fails. */
-int pool_get(uint16_t port_id, uint32_t mtu, struct rte_mempool **pool);
+/*
+ * Takes the pool that is kept for the port, or makes "weft_<port id>", on the NUMA node if there is
+ * room. Sets the last error if it fails.
+ */
+int pool_get(uint16_t port_id, struct pool_shape shape, int node, struct rte_mempool **pool);
 
-/* Frees the port's pool, if it has one. Nothing may refer to its mbufs any more. */
+/* Keeps the pool of a port that may still refer to its mbufs. */
+void pool_keep(uint16_t port_id, struct rte_mempool *pool);
+
+/* Frees the pool that is kept for the port, if any. Nothing may refer to its mbufs any more. */
 void pool_free(uint16_t port_id);
 
 void pool_users_init(struct pool_users *users, bool may_register);

@@ -2,50 +2,165 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include <rte_errno.h>
 #include <rte_ethdev.h>
 
 #include "base/error.h"
+#include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
+#include "drivers/ethdev/quirks.h"
 
-struct port_link {
-	struct driver_link base;
-	struct port *port;
-	atomic_bool claimed;
-	struct queue queue;
-};
+#define QUIESCE_NAP_US 200
+/* A device reads a frame some time after taking it, and stopping discards what it has not read. */
+#define LINGER_US 10000
 
-static bool open_ports[RTE_MAX_ETHPORTS];
+static atomic_bool open_ports[RTE_MAX_ETHPORTS];
 
 static int
-claim(struct weft_link *base, link_steer *steer __rte_unused, struct link_queue **queue)
+claim(struct weft_link *base, link_steer *steer __rte_unused, struct link_queue **claimed)
 {
 	struct port_link *link = (struct port_link *)base;
 
-	if (atomic_exchange(&link->claimed, true))
-		return error_set(-EBUSY, "another worker uses the link");
-	queue_start(&link->queue);
-	*queue = &link->queue.base;
-	return 0;
+	for (unsigned id = 0; id < link->queue_count; id++) {
+		struct queue *queue = link->queues[id];
+
+		if (!atomic_exchange(&queue->claimed, true)) {
+			queue_start(queue);
+			*claimed = &queue->base;
+			return 0;
+		}
+	}
+	return error_set(-EBUSY, "another worker uses the link");
 }
 
 static void
-release(struct weft_link *base, struct link_queue *queue)
+release(struct weft_link *base __rte_unused, struct link_queue *claimed)
 {
-	struct port_link *link = (struct port_link *)base;
+	struct queue *queue = (struct queue *)claimed;
 
-	queue_stop((struct queue *)queue);
-	atomic_store(&link->claimed, false);
+	queue_stop(queue);
+	atomic_store(&queue->claimed, false);
 }
 
 static int
 resolve(struct weft_link *base, const char *text, struct link_address *peer)
 {
-	return subnet_resolve(&((struct port_link *)base)->queue.net.config.subnet, text, peer);
+	return subnet_resolve(&((struct port_link *)base)->config.subnet, text, peer);
 }
 
 static const struct link_ops link_ops = { .claim = claim, .release = release, .resolve = resolve };
+
+void
+port_tell_queues(struct port_link *link, unsigned news)
+{
+	for (unsigned id = 0; id < link->queue_count; id++)
+		queue_tell(link->queues[id], news);
+}
+
+void
+port_teach(struct port *port, const struct link_address *neighbour,
+	   const struct rte_ether_addr *mac)
+{
+	queue_teach_others(port->link, NULL, &(struct net_lesson){ *neighbour, *mac });
+}
+
+static void
+await_unlocked(atomic_bool *lock)
+{
+	while (atomic_load(lock))
+		usleep(QUIESCE_NAP_US);
+}
+
+void
+port_quiesce(struct port *port)
+{
+	struct port_link *link = port->link;
+
+	if (atomic_exchange(&port->state, PORT_DOWN) != PORT_DOWN)
+		port_tell_queues(link, QUEUE_STATE_CHANGED);
+	for (unsigned lane = 0; lane < link->setup.lane_count; lane++) {
+		await_unlocked(&link->lanes[lane].receiving);
+		await_unlocked(&link->lanes[lane].transmitting);
+	}
+}
+
+void
+port_drain(struct port *port)
+{
+	atomic_store(&port->state, PORT_DRAINING);
+	port_tell_queues(port->link, QUEUE_STATE_CHANGED);
+}
+
+void
+port_resume(struct port *port)
+{
+	atomic_store(&port->state, PORT_UP);
+	port_tell_queues(port->link, QUEUE_STATE_CHANGED);
+}
+
+static bool
+has_device(const struct port *port)
+{
+	return port->id < RTE_MAX_ETHPORTS;
+}
+
+int
+port_reattach(struct port_link *link)
+{
+	struct port *port = link->port;
+	struct device device;
+
+	if (has_device(port)) {
+		open_ports[port->id] = false;
+		device_detach(port->id);
+		port->id = RTE_MAX_ETHPORTS;
+	}
+	device_parse(link->attached, &device);
+
+	uint16_t port_id;
+	int status = device_attach(&device, &port_id);
+
+	if (status == 0) {
+		port->id = port_id;
+		open_ports[port_id] = true;
+	}
+	return status;
+}
+
+/* Undoes as much of opening as was done. */
+static void
+destroy(struct port_link *link)
+{
+	struct port *port = link->port;
+
+	rules_withdraw(link);
+	setup_stop(link);
+	for (unsigned id = 0; id < link->queue_count; id++)
+		queue_destroy(link->queues[id]);
+	rules_destroy(&link->rules);
+	if (has_device(port))
+		open_ports[port->id] = false;
+	if (link->attached && has_device(port))
+		device_detach(port->id);
+	/* A port that outlives the link may still hold mbufs. */
+	if (link->attached)
+		rte_mempool_free(link->pool);
+	else if (link->pool)
+		pool_keep(port->id, link->pool);
+	free(link->attached);
+	free(link);
+	port->closed(port);
+}
+
+static bool
+has_transmitted(const struct port_link *link)
+{
+	for (unsigned id = 0; id < link->queue_count; id++)
+		if (link->queues[id]->counters[LINK_PACKETS_SENT] > 0)
+			return true;
+	return false;
+}
 
 static int
 close_link(struct driver_link *base)
@@ -53,81 +168,97 @@ close_link(struct driver_link *base)
 	struct port_link *link = (struct port_link *)base;
 	struct port *port = link->port;
 
-	if (atomic_load(&link->claimed))
-		return error_set(-EBUSY, "a worker still uses the link");
+	for (unsigned id = 0; id < link->queue_count; id++)
+		if (atomic_load(&link->queues[id]->claimed))
+			return error_set(-EBUSY, "a worker still uses the link");
+	if (!port->plain) {
+		supervisor_stop(link);
+		if (has_transmitted(link))
+			usleep(LINGER_US);
+	}
 	if (port->stopping)
 		port->stopping(port);
-	rte_eth_dev_stop(port->id);
-	open_ports[port->id] = false;
-	port->closed(port);
-	free(link);
+	destroy(link);
 	return 0;
 }
 
 static int
-device_error(uint16_t port_id, int status, const char *step)
+create_queues(struct port_link *link)
 {
-	char name[RTE_ETH_NAME_MAX_LEN] = "the port";
+	for (unsigned id = 0; id < link->config.options.workers; id++) {
+		int status = queue_create(link, id, &link->queues[id]);
 
-	rte_eth_dev_get_name_by_port(port_id, name);
-	/* Many devices answer -1 to everything, which would read as a lack of permission. */
-	if (status == -1)
-		return error_set(-EIO, "cannot %s %s", step, name);
-	return error_set(status, "cannot %s %s: %s", step, name, rte_strerror(-status));
+		if (status < 0)
+			return status;
+		link->base.counters[id] = link->queues[id]->counters;
+		link->queue_count++;
+	}
+	link->base.counters[link->queue_count] = link->supervisor.counters;
+	link->setup.group_count = net_groups(&link->queues[0]->net, link->setup.groups);
+	return 0;
 }
 
 static int
-configure(uint16_t port_id, uint32_t mtu, struct rte_mempool *pool)
-{
-	struct rte_eth_conf conf = { .rxmode.mtu = mtu };
-	uint16_t receive_descriptors = POOL_DESCRIPTORS;
-	uint16_t transmit_descriptors = POOL_DESCRIPTORS;
-	int node = rte_eth_dev_socket_id(port_id);
-	int status = rte_eth_dev_configure(port_id, 1, 1, &conf);
-
-	if (status < 0)
-		return device_error(port_id, status, "configure");
-	status = rte_eth_dev_adjust_nb_rx_tx_desc(port_id, &receive_descriptors,
-						  &transmit_descriptors);
-	if (status == 0)
-		status = rte_eth_rx_queue_setup(port_id, 0, receive_descriptors, node, NULL, pool);
-	if (status == 0)
-		status = rte_eth_tx_queue_setup(port_id, 0, transmit_descriptors, node, NULL);
-	return status < 0 ? device_error(port_id, status, "set up the queues of") : 0;
-}
-
-/* A port without an address, such as a ring's, gets a local one made from its IP address. */
-static struct rte_ether_addr
-choose_mac(uint16_t port_id, uint32_t ip)
-{
-	struct rte_ether_addr mac;
-
-	if (rte_eth_macaddr_get(port_id, &mac) == 0 && rte_is_valid_assigned_ether_addr(&mac))
-		return mac;
-	mac = (struct rte_ether_addr){ { RTE_ETHER_LOCAL_ADMIN_ADDR } };
-	memcpy(mac.addr_bytes + RTE_ETHER_ADDR_LEN - sizeof(ip), &ip, sizeof(ip));
-	rte_eth_promiscuous_enable(port_id);
-	return mac;
-}
-
-static int
-start(struct port_link *link, const struct driver_config *config)
+start(struct port_link *link, uint32_t least_buffer_mtu)
 {
 	struct port *port = link->port;
-	struct rte_mempool *pool;
-	int status = pool_get(port->id, config->options.mtu, &pool);
+	struct setup *setup = &link->setup;
+	int status = setup_choose(link);
+	struct pool_shape shape = {
+		.mtu = RTE_MAX(setup->mtu, least_buffer_mtu),
+		.workers = link->config.options.workers,
+		.lanes = setup->lane_count * setup->lane_weight,
+	};
 
 	if (status == 0)
-		status = configure(port->id, config->options.mtu, pool);
+		status = pool_get(port->id, shape, link->base.node, &link->pool);
+	if (status == 0)
+		status = setup_start(link);
+	if (status == 0)
+		status = create_queues(link);
 	if (status < 0)
 		return status;
-	status = rte_eth_dev_start(port->id);
-	if (status < 0)
-		return device_error(port->id, status, "start");
-	queue_init(&link->queue, port, pool, choose_mac(port->id, config->subnet.ip), config);
+	setup_connect_queues(link);
 	status = port->started ? port->started(port) : 0;
+	if (status < 0 || port->plain)
+		return status;
+	status = supervisor_start(link);
+	if (status < 0 && port->stopping)
+		port->stopping(port);
+	return status;
+}
+
+/* Takes `attached` over, whatever the outcome. */
+static int
+open_link(struct port *port, char *attached, uint32_t least_buffer_mtu,
+	  const struct driver_config *config, struct driver_link **opened)
+{
+	struct port_link *link = aligned_alloc(_Alignof(struct port_link), sizeof(*link));
+
+	if (!link) {
+		if (attached)
+			device_detach(port->id);
+		free(attached);
+		port->closed(port);
+		return error_set(-ENOMEM, "out of memory");
+	}
+	memset(link, 0, sizeof(*link));
+	link->base.link.ops = &link_ops;
+	link->base.close = close_link;
+	link->port = port;
+	link->config = *config;
+	link->attached = attached;
+	pthread_mutex_init(&link->teaching, NULL);
+	rules_init(&link->rules);
+	port->link = link;
+	open_ports[port->id] = true;
+
+	int status = start(link, least_buffer_mtu);
+
 	if (status < 0)
-		rte_eth_dev_stop(port->id);
+		destroy(link);
+	else
+		*opened = &link->base;
 	return status;
 }
 
@@ -140,29 +271,37 @@ port_is_open(uint16_t port_id)
 int
 port_open(struct port *port, const struct driver_config *config, struct driver_link **opened)
 {
-	struct port_link *link = aligned_alloc(_Alignof(struct port_link), sizeof(*link));
+	return open_link(port, NULL, 0, config, opened);
+}
 
-	if (!link) {
-		port->closed(port);
+static int
+attach(const struct device *named, uint32_t mtu, uint16_t *port_id, char **text)
+{
+	struct device device;
+
+	*text = quirks_device_string(named, mtu);
+	if (!*text)
 		return error_set(-ENOMEM, "out of memory");
-	}
-	link->base = (struct driver_link){
-		.link.ops = &link_ops,
-		.close = close_link,
-		.node = -1,
-		.counters = { link->queue.counters },
-	};
-	link->port = port;
-	atomic_init(&link->claimed, false);
+	device_parse(*text, &device);
+	return device_attach(&device, port_id);
+}
 
-	int status = start(link, config);
+int
+port_open_device(struct port *port, const struct device *device, const struct driver_config *config,
+		 struct driver_link **opened)
+{
+	uint32_t mtu = config->options.mtu;
+	char *attached = NULL;
+	int status = 0;
 
+	if (!device_find_port(device, &port->id))
+		status = attach(device, mtu, &port->id, &attached);
+	else if (port_is_open(port->id))
+		status = error_set(-EBUSY, "another link already uses %s", device->name);
 	if (status < 0) {
+		free(attached);
 		port->closed(port);
-		free(link);
 		return status;
 	}
-	open_ports[port->id] = true;
-	*opened = &link->base;
-	return 0;
+	return open_link(port, attached, quirks_pool_shape(device, mtu, 1).mtu, config, opened);
 }

@@ -8,12 +8,10 @@
 
 #include "drivers/ethdev/device.h"
 
-/* Keeps the worker out of a port while another thread takes it apart or puts it together. */
+/* Keeps workers out of a port while another thread takes it apart or puts it together. */
 enum port_state {
 	PORT_UP,
-	/* The worker is to read what is left, set PORT_DOWN and call `drained`. */
-	PORT_DRAINING,
-	/* The worker leaves the port alone. Only the worker sets this from another state. */
+	PORT_DRAINING, /* a worker is to read what is left, set PORT_DOWN and call `drained` */
 	PORT_DOWN,
 };
 
@@ -21,6 +19,7 @@ enum port_state {
 struct port {
 	uint16_t id;
 	_Atomic enum port_state state;
+	bool plain; /* one queue pair, and no interrupts, link or resets to watch */
 	struct port_link *link; /* set by port_open() */
 	/* Each may be NULL, except `closed`. */
 	void (*drained)(struct port *port);
@@ -62,6 +61,11 @@ int port_open(struct port *port, const struct driver_config *config, struct driv
  */
 int port_open_device(struct port *port, const struct device *device,
 		     const struct driver_config *config, struct driver_link **opened);
+
+/* For one controlling thread. Quiescing returns once no worker is in the port, or can enter it. */
+void port_drain(struct port *port);
+void port_quiesce(struct port *port);
+void port_resume(struct port *port);
 
 /* Tells every worker a neighbour's address. Any thread, from `started` until `stopping` returns. */
 void port_teach(struct port *port, const struct link_address *neighbour,

@@ -1,21 +1,26 @@
 #include "drivers/ethdev/queue.h"
 
-#include <rte_ethdev.h>
+#include <errno.h>
 
+#include "base/error.h"
+#include "drivers/ethdev/node.h"
 #include "net/frame.h"
+
+/* The kernel may have a port that no queue has. */
+#define FREE_PORT_TRIES 64
 
 /* The pool gives mbufs no private area, so this need not read the mbuf. */
 static inline uint8_t *
-frame_of(struct rte_mbuf *mbuf)
+datagram_of(struct rte_mbuf *mbuf)
 {
-	return (uint8_t *)(mbuf + 1) + POOL_FRAME_OFFSET;
+	return (uint8_t *)(mbuf + 1) + POOL_FRAME_OFFSET + NET_HEADER_BYTES;
 }
 
 /* A free mbuf already has one segment and one reference. This sets the rest that devices read. */
 static inline struct rte_mbuf *
-seal(struct rte_mbuf *mbuf, unsigned frame_bytes)
+seal(struct rte_mbuf *mbuf, unsigned offset, unsigned frame_bytes)
 {
-	mbuf->data_off = POOL_FRAME_OFFSET;
+	mbuf->data_off = offset;
 	mbuf->ol_flags = 0;
 	mbuf->packet_type = 0;
 	mbuf->pkt_len = frame_bytes;
@@ -23,21 +28,26 @@ seal(struct rte_mbuf *mbuf, unsigned frame_bytes)
 	return mbuf;
 }
 
-static inline enum port_state
-port_state(const struct queue *queue)
+static void
+ask_for_checksums(const struct queue *queue, struct rte_mbuf **frames, unsigned count)
 {
-	return atomic_load_explicit(&queue->port->state, memory_order_acquire);
+	uint64_t lengths =
+		rte_mbuf_tx_offload(queue->net.ethernet_bytes, queue->net.ip_bytes, 0, 0, 0, 0, 0);
+
+	for (unsigned i = 0; i < count; i++) {
+		frames[i]->ol_flags = queue->offload_flags;
+		frames[i]->tx_offload = lengths;
+	}
 }
 
 static inline unsigned
 device_transmit(struct queue *queue, struct rte_mbuf **frames, unsigned count)
 {
-	if (unlikely(port_state(queue) != PORT_UP))
-		return 0;
+	unsigned sent = likely(queue->keeps_lane) ? queue_burst(queue->offload_flags,
+								queue->port_id, 0, frames, count)
+						  : queue_write_lane(queue, frames, count);
 
-	unsigned sent = rte_eth_tx_burst(queue->port_id, queue->queue_id, frames, count);
-
-	queue->counters[LINK_PACKETS_SENT] += sent;
+	link_count(queue->counters, LINK_PACKETS_SENT, sent);
 	return sent;
 }
 
@@ -49,7 +59,7 @@ backlog_append(struct queue *queue, struct rte_mbuf **frames, unsigned count)
 	memcpy(queue->backlog + queue->backlog_count, frames, kept * sizeof(*frames));
 	queue->backlog_count += kept;
 	rte_pktmbuf_free_bulk(frames + kept, count - kept);
-	queue->counters[LINK_DROP_UNSENT] += count - kept;
+	link_count(queue->counters, LINK_DROP_UNSENT, count - kept);
 }
 
 static void
@@ -70,7 +80,7 @@ static void
 backlog_drop(struct queue *queue)
 {
 	rte_pktmbuf_free_bulk(queue->backlog, queue->backlog_count);
-	queue->counters[LINK_DROP_UNSENT] += queue->backlog_count;
+	link_count(queue->counters, LINK_DROP_UNSENT, queue->backlog_count);
 	queue->backlog_count = 0;
 }
 
@@ -85,7 +95,7 @@ send_frames(struct queue *queue, struct rte_mbuf **frames, unsigned count)
 	if (likely(queue->backlog_count == 0 && count > 0))
 		sent = device_transmit(queue, frames, count);
 	if (unlikely(sent < count)) {
-		queue->counters[LINK_DEVICE_FULL] += count - sent;
+		link_count(queue->counters, LINK_DEVICE_FULL, count - sent);
 		backlog_append(queue, frames + sent, count - sent);
 	}
 }
@@ -110,7 +120,7 @@ static inline void
 point_slots(struct queue *queue, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++)
-		queue->slots[i].data = frame_of(queue->spares[i]) + NET_HEADER_BYTES;
+		queue->slots[i].data = datagram_of(queue->spares[i]);
 }
 
 static inline bool
@@ -118,7 +128,7 @@ take_mbufs(struct queue *queue, struct rte_mbuf **mbufs, unsigned count)
 {
 	if (likely(rte_mempool_get_bulk(queue->pool, (void **)mbufs, count) == 0))
 		return true;
-	queue->counters[LINK_BUFFER_SHORTAGES]++;
+	link_count(queue->counters, LINK_BUFFER_SHORTAGES, 1);
 	return false;
 }
 
@@ -154,16 +164,21 @@ transmit(struct link_queue *base, unsigned count, uint64_t now_ns)
 	struct rte_mbuf *frames[QUEUE_BURST];
 	unsigned frame_count = 0;
 	unsigned unused = 0;
+	unsigned header_bytes = queue->net.header_bytes;
+	unsigned offset = POOL_FRAME_OFFSET + NET_HEADER_BYTES - header_bytes;
+
 	for (unsigned i = 0; i < count; i++) {
 		const struct link_datagram *slot = &queue->slots[i];
 		struct rte_mbuf *mbuf = queue->spares[i];
-		unsigned frame_bytes = NET_HEADER_BYTES + slot->length;
+		unsigned frame_bytes = header_bytes + slot->length;
 
 		if (likely(slot->length > 0 && net_frame(&queue->net, slot, now_ns)))
-			frames[frame_count++] = seal(mbuf, frame_bytes);
+			frames[frame_count++] = seal(mbuf, offset, frame_bytes);
 		else
 			queue->spares[unused++] = mbuf;
 	}
+	if (unlikely(queue->offload_flags))
+		ask_for_checksums(queue, frames, frame_count);
 	send_frames(queue, frames, frame_count);
 	pool_enter(&queue->users);
 	replace_spares(queue, unused, count);
@@ -179,40 +194,70 @@ send_copy(void *context, const void *frame, unsigned frame_bytes)
 
 	pool_enter(&queue->users);
 	if (!take_mbufs(queue, &mbuf, 1)) {
-		queue->counters[LINK_DROP_UNSENT]++;
+		link_count(queue->counters, LINK_DROP_UNSENT, 1);
 		return;
 	}
-	memcpy(frame_of(seal(mbuf, frame_bytes)), frame, frame_bytes);
+	seal(mbuf, POOL_FRAME_OFFSET, frame_bytes);
+	memcpy(rte_pktmbuf_mtod(mbuf, void *), frame, frame_bytes);
 	send_frames(queue, &mbuf, 1);
 	offer_slots(queue);
 	pool_leave(&queue->users, queue->pool);
 }
 
-static __rte_noinline void
-upkeep(struct queue *queue, uint64_t now_ns)
+static void
+share_lesson(void *context, const struct net_lesson *lesson)
 {
+	struct queue *queue = context;
+
+	queue_teach_others(queue->link, queue, lesson);
+}
+
+static void
+find_neighbour(void *context, const struct link_address *neighbour)
+{
+	struct port *port = ((struct queue *)context)->link->port;
+
+	port->ask_neighbour(port, neighbour);
+}
+
+/* Returns how many reports net has written. */
+static __rte_noinline unsigned
+upkeep(struct queue *queue, enum link_bank bank, struct link_datagram *reports, uint64_t now_ns)
+{
+	unsigned count = 0;
+
 	pool_enter(&queue->users);
 	backlog_retry(queue);
 	/* A neighbour cannot answer a question that the device has not taken. */
 	if (queue->backlog_count == 0 && now_ns >= queue->net.deadline_ns)
-		net_run_timers(&queue->net, now_ns);
+		count = net_run_timers(&queue->net, now_ns, bank, reports);
 	top_up_spares(queue);
 	offer_slots(queue);
 	pool_leave(&queue->users, queue->pool);
+	return count;
 }
 
-/* The peer has gone and everything that it sent has been read. */
 static __rte_noinline void
-leave_port(struct queue *queue)
+read_news(struct queue *queue, uint64_t now_ns)
 {
+	unsigned news = atomic_exchange(&queue->news, 0);
+	struct queue_lesson element;
+
+	queue_let_go(queue);
 	pool_enter(&queue->users);
-	backlog_drop(queue);
-	net_forget_neighbours(&queue->net);
+	if (news & QUEUE_PEER_GONE) {
+		backlog_drop(queue);
+		net_forget_neighbours(&queue->net);
+	}
+	if (news & QUEUE_LINK_UP) {
+		queue->own_lane_transmits = false;
+		if (atomic_exchange(&queue->link->announcement_due, false))
+			net_announce(&queue->net, now_ns);
+	}
+	while (rte_ring_sc_dequeue_elem(queue->lessons, &element, sizeof(element)) == 0)
+		net_learn(&queue->net, &element.lesson, now_ns);
 	offer_slots(queue);
 	pool_leave(&queue->users, queue->pool);
-	queue->counters[LINK_DISCONNECTS]++;
-	atomic_store(&queue->port->state, PORT_DOWN);
-	queue->port->drained(queue->port);
 }
 
 static inline void
@@ -225,21 +270,37 @@ empty_bank(struct queue *queue, struct queue_bank *bank)
 	rte_pktmbuf_free_bulk(bank->mbufs, bank->count);
 	bank->count = 0;
 	pool_leave(&queue->users, pool);
+	/* That pool allows for the caches of one worker at this end, not for many. */
+	if (unlikely(!queue->keeps_lane && pool != queue->pool))
+		rte_mempool_cache_flush(NULL, pool);
 }
 
 /* Apart from receive(), so that an empty poll does not pay for this one's registers. */
 static __rte_noinline unsigned
-unframe_bank(struct queue *queue, const struct queue_bank *bank, struct link_datagram *datagrams)
+unframe_bank(struct queue *queue, const struct queue_bank *bank, struct link_datagram *datagrams,
+	     uint64_t now_ns)
 {
 	unsigned count = 0;
 
 	for (unsigned i = 0, frame_count = bank->count; i < frame_count; i++) {
 		struct rte_mbuf *mbuf = bank->mbufs[i];
+		unsigned offloads = 0;
 
+		/* A scattered frame fits its first buffer, unless it is longer than the MTU. */
+		if (unlikely(mbuf->nb_segs > 1) && rte_pktmbuf_linearize(mbuf) < 0) {
+			link_count(queue->counters, LINK_DROP_OVERSIZE, 1);
+			continue;
+		}
+		/* The flag is also part of CKSUM_NONE: intact data whose sum was never finished. */
+		if (mbuf->ol_flags & queue->checksum_good)
+			offloads = NET_UDP_CHECKSUM_GOOD;
+		if (unlikely(mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED))
+			offloads |= mbuf->vlan_tci;
 		count += net_unframe(&queue->net, rte_pktmbuf_mtod(mbuf, uint8_t *), mbuf->data_len,
-				     &datagrams[count]);
+				     offloads, &datagrams[count], now_ns);
 	}
-	queue->counters[LINK_PACKETS_RECEIVED] += bank->count;
+	link_count(queue->counters, LINK_PACKETS_RECEIVED, bank->count);
+	queue->upkeep_ns = RTE_MIN(queue->upkeep_ns, queue->net.deadline_ns);
 	return count;
 }
 
@@ -249,34 +310,63 @@ receive(struct link_queue *base, enum link_bank bank_index, struct link_datagram
 {
 	struct queue *queue = (struct queue *)base;
 	struct queue_bank *bank = &queue->banks[bank_index];
-	/* Read first: only a burst that is empty after the peer left shows that nothing remains. */
-	enum port_state state = port_state(queue);
 
 	if (bank->count > 0)
 		empty_bank(queue, bank);
-	if (unlikely(now_ns >= queue->upkeep_ns))
-		upkeep(queue, now_ns);
-	if (unlikely(state == PORT_DOWN))
-		return 0;
-	bank->count = rte_eth_rx_burst(queue->port_id, queue->queue_id, bank->mbufs, QUEUE_BURST);
-	base->more_input = bank->count == QUEUE_BURST;
-	if (bank->count > 0)
-		return unframe_bank(queue, bank, datagrams);
-	if (unlikely(state == PORT_DRAINING))
-		leave_port(queue);
-	return 0;
+	if (unlikely(atomic_load_explicit(&queue->news, memory_order_relaxed)))
+		read_news(queue, now_ns);
+	if (unlikely(now_ns >= queue->upkeep_ns)) {
+		unsigned report_count = upkeep(queue, bank_index, datagrams, now_ns);
+
+		if (report_count > 0) {
+			base->more_input = true;
+			return report_count;
+		}
+	}
+	if (likely(queue->keeps_lane)) {
+		bank->count = rte_eth_rx_burst(queue->port_id, 0, bank->mbufs, QUEUE_BURST);
+		base->more_input = bank->count == QUEUE_BURST;
+	} else {
+		queue_read_lanes(queue, bank, now_ns);
+		/* This may have seen the peer go: the next datagram is for its successor. */
+		if (atomic_load_explicit(&queue->news, memory_order_relaxed) & QUEUE_PEER_GONE)
+			read_news(queue, now_ns);
+	}
+	return bank->count > 0 ? unframe_bank(queue, bank, datagrams, now_ns) : 0;
 }
 
 static int
-bind_port(struct link_queue *base, uint16_t port)
+try_to_bind(struct queue *queue, uint16_t wanted)
 {
-	return net_bind(&((struct queue *)base)->net, port);
+	int port = net_bind(&queue->net, wanted);
+
+	if (port < 0)
+		return port;
+
+	int status = rules_bind(queue->link, queue->base.id, port);
+
+	if (status < 0)
+		net_unbind(&queue->net, port);
+	return status < 0 ? status : port;
+}
+
+static int
+bind_port(struct link_queue *base, uint16_t wanted)
+{
+	int port = -EADDRINUSE;
+
+	for (unsigned i = 0; i < (wanted ? 1 : FREE_PORT_TRIES) && port == -EADDRINUSE; i++)
+		port = try_to_bind((struct queue *)base, wanted);
+	return port;
 }
 
 static void
 unbind_port(struct link_queue *base, uint16_t port)
 {
-	net_unbind(&((struct queue *)base)->net, port);
+	struct queue *queue = (struct queue *)base;
+
+	rules_unbind(queue->link, base->id, port);
+	net_unbind(&queue->net, port);
 }
 
 static const struct link_queue_ops queue_ops = {
@@ -284,43 +374,96 @@ static const struct link_queue_ops queue_ops = {
 	.transmit = transmit,
 	.bind = bind_port,
 	.unbind = unbind_port,
+	.prepare_sleep = queue_prepare_sleep,
 };
 
-void
-queue_init(struct queue *queue, struct port *port, struct rte_mempool *pool,
-	   struct rte_ether_addr mac, const struct driver_config *config)
+static void
+init_net(struct queue *queue)
 {
+	struct port_link *link = queue->link;
+	const struct driver_config *config = &link->config;
 	struct net_config net_config = {
-		.mac = mac,
+		.mac = link->setup.mac,
 		.subnet = config->subnet,
-		.datagram_bytes = config->options.mtu - NET_MTU_OVERHEAD_BYTES,
+		.vlan = config->options.vlan,
+		.mtu = link->setup.mtu,
+		.dscp = { config->dscp[0], config->dscp[1] },
+		.offloads_udp_checksum = queue->offload_flags != 0,
 		.port_seed = config->port_seed,
+		.ports = &link->ports,
 		.counters = queue->counters,
 		.send = send_copy,
+		.share = config->options.workers > 1 ? share_lesson : NULL,
+		.find_neighbour = link->port->ask_neighbour ? find_neighbour : NULL,
 		.context = queue,
 	};
 
-	memset(queue, 0, offsetof(struct queue, net));
+	net_init(&queue->net, &net_config);
+}
+
+/* The ring of lessons follows the queue. */
+static size_t
+queue_bytes(void)
+{
+	return sizeof(struct queue) +
+	       rte_ring_get_memsize_elem(sizeof(struct queue_lesson), QUEUE_LESSONS);
+}
+
+int
+queue_create(struct port_link *link, unsigned id, struct queue **created)
+{
+	struct queue *queue = node_map(queue_bytes(), link->base.node);
+
+	if (!queue)
+		return error_set(-ENOMEM, "out of memory");
+	queue->link = link;
+	queue->pool = link->pool;
+	queue->wake_event = -1;
+	if (!link->config.options.no_offloads)
+		queue->checksum_good = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+	if (link->setup.transmit_offloads)
+		queue->offload_flags = RTE_MBUF_F_TX_UDP_CKSUM |
+				       (link->setup.ipv6 ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4);
+	queue->lessons = (struct rte_ring *)(queue + 1);
+	rte_ring_init(queue->lessons, "lessons", QUEUE_LESSONS, RING_F_SP_ENQ | RING_F_SC_DEQ);
+	pool_users_init(&queue->users, link->config.may_register_threads);
+	init_net(queue);
 	queue->base = (struct link_queue){
 		.ops = &queue_ops,
 		.slots = queue->slots,
 		.slot_capacity = QUEUE_BURST,
 		.must_poll = true,
 		.descriptor = -1,
-		.datagram_bytes = net_config.datagram_bytes,
+		.id = id,
+		.datagram_bytes = queue->net.datagram_bytes,
 		.counters = queue->counters,
 	};
-	queue->port = port;
-	queue->port_id = port->id;
-	queue->pool = pool;
-	pool_users_init(&queue->users, config->may_register_threads);
-	net_init(&queue->net, &net_config);
+
+	int status = link->port->plain ? 0 : queue_open_descriptor(queue);
+
+	if (status < 0)
+		queue_destroy(queue);
+	else
+		*created = queue;
+	return status;
+}
+
+void
+queue_destroy(struct queue *queue)
+{
+	queue_close_descriptor(queue);
+	node_unmap(queue, queue_bytes());
 }
 
 void
 queue_start(struct queue *queue)
 {
-	upkeep(queue, 0);
+	/* What happened before concerns none of this worker's frames. */
+	atomic_fetch_and(&queue->news, ~(unsigned)QUEUE_PEER_GONE);
+	pool_enter(&queue->users);
+	top_up_spares(queue);
+	offer_slots(queue);
+	pool_leave(&queue->users, queue->pool);
 }
 
 void
@@ -329,10 +472,15 @@ queue_stop(struct queue *queue)
 	for (unsigned i = 0; i < LINK_BANKS; i++)
 		if (queue->banks[i].count > 0)
 			empty_bank(queue, &queue->banks[i]);
+	if (queue->early.count > 0)
+		empty_bank(queue, &queue->early);
 	pool_enter(&queue->users);
 	backlog_retry(queue);
 	backlog_drop(queue);
+	queue_let_go(queue);
+	queue_abandon_lanes(queue);
 	net_forget_neighbours(&queue->net);
+	rules_unbind_all(queue->link, queue->base.id);
 	net_unbind_all(&queue->net);
 	rte_pktmbuf_free_bulk(queue->spares, queue->spare_count);
 	queue->spare_count = 0;

@@ -1,15 +1,36 @@
-/* The data path: a struct link_queue on one queue pair of a port. */
+/*
+ * One worker's struct link_queue on a port. queue.c makes it and runs the data path; sharing.c
+ * finds it a lane when it cannot keep one, and sleep.c lets its worker sleep.
+ */
 #ifndef DRIVERS_ETHDEV_QUEUE_H
 #define DRIVERS_ETHDEV_QUEUE_H
 
-#include "drivers/ethdev/pool.h"
-#include "drivers/ethdev/port.h"
-#include "net/net.h"
+#include <rte_ethdev.h>
+#include <rte_ring.h>
 
+#include "drivers/ethdev/pool.h"
+#include "drivers/ethdev/port_link.h"
+
+/* Vector receive paths round a request down, and one of them gives nothing for less than this. */
 #define QUEUE_BURST 32
 
 /* A burst of the worker's, what waited for one neighbour, and some ARP. */
 #define QUEUE_BACKLOG_MAX (2 * QUEUE_BURST + NET_WAITING_PACKETS_EACH)
+
+#define QUEUE_LESSONS 256
+
+/* What other threads have for a queue. */
+enum queue_news {
+	QUEUE_STATE_CHANGED = 1,
+	QUEUE_LESSON = 2,
+	QUEUE_LINK_UP = 4,
+	QUEUE_PEER_GONE = 8,
+};
+
+/* Padded to the multiple of four bytes that a ring needs. */
+struct queue_lesson {
+	_Alignas(uint32_t) struct net_lesson lesson;
+};
 
 struct queue_bank {
 	unsigned count;
@@ -19,11 +40,14 @@ struct queue_bank {
 struct queue {
 	_Alignas(RTE_CACHE_LINE_SIZE) struct link_queue base;
 	uint64_t upkeep_ns; /* when receive() has more to do than to receive */
-	struct port *port;
-	uint16_t port_id;
-	uint16_t queue_id;
+	atomic_uint news;
+	/* The only worker of a port with one lane keeps its locks, until there is news. */
+	bool keeps_lane;
+	uint16_t port_id; /* good while it keeps the lane */
 	unsigned backlog_count;
 	unsigned spare_count;
+	uint64_t checksum_good; /* the flag to believe on a received mbuf, or 0 */
+	uint64_t offload_flags; /* for each datagram's mbuf */
 	struct rte_mempool *pool;
 	struct pool_users users;
 	struct queue_bank banks[LINK_BANKS];
@@ -31,14 +55,69 @@ struct queue {
 	struct link_datagram slots[QUEUE_BURST];
 	struct rte_mbuf *backlog[QUEUE_BACKLOG_MAX]; /* frames that the device has yet to take */
 	uint64_t counters[LINK_COUNTER_COUNT];
+
+	struct port_link *link;
+	atomic_bool claimed;
+	bool own_lane_transmits; /* it has taken a frame since the link came up */
+	uint64_t patrol_ns;
+	unsigned beat_count; /* the lanes that it reads: its own, and those it has adopted */
+	unsigned beat_cursor;
+	uint8_t beat[LINK_QUEUES_MAX];
+	struct queue_bank early; /* found when about to sleep */
+	bool interrupt_has_fired[LINK_QUEUES_MAX]; /* by lane */
+	int wake_event;
+	struct rte_ring *lessons;
 	struct net net;
 };
 
-void queue_init(struct queue *queue, struct port *port, struct rte_mempool *pool,
-		struct rte_ether_addr mac, const struct driver_config *config);
+/* On the device's NUMA node. Sets the last error if it fails. */
+int queue_create(struct port_link *link, unsigned id, struct queue **created);
+void queue_destroy(struct queue *queue);
 
-/* Between these a worker has the queue. Outside them it holds no mbuf and no UDP port. */
+/* Between these a worker has the queue. Outside them it holds no mbuf, lane or UDP port. */
 void queue_start(struct queue *queue);
 void queue_stop(struct queue *queue);
+
+/*
+ * The caller has the lane's lock. Preparing twice does no harm, and a frame that the device will
+ * not prepare goes as it is, to be dropped by whoever checks it, rather than block the rest for
+ * ever.
+ */
+static inline unsigned
+queue_burst(bool offloads, uint16_t port_id, uint16_t lane, struct rte_mbuf **frames,
+	    unsigned count)
+{
+	for (unsigned ready = 0; unlikely(offloads) && ready < count; ready++) {
+		ready += rte_eth_tx_prepare(port_id, lane, frames + ready, count - ready);
+		if (ready < count)
+			frames[ready]->ol_flags = 0;
+	}
+	return rte_eth_tx_burst(port_id, lane, frames, count);
+}
+
+/* sharing.c */
+
+/* Fills an empty bank from one lane, and sets `more_input`. */
+void queue_read_lanes(struct queue *queue, struct queue_bank *bank, uint64_t now_ns);
+/* Returns how many of the frames the device took. */
+unsigned queue_write_lane(struct queue *queue, struct rte_mbuf **frames, unsigned count);
+void queue_let_go(struct queue *queue);
+/* Lets other workers adopt its lanes without first waiting for it. */
+void queue_abandon_lanes(struct queue *queue);
+
+/* Any thread. `teacher` may be NULL. */
+void queue_teach_others(struct port_link *link, const struct queue *teacher,
+			const struct net_lesson *lesson);
+
+/* sleep.c */
+
+/* Sets the last error if it fails. */
+int queue_open_descriptor(struct queue *queue);
+void queue_close_descriptor(struct queue *queue);
+void queue_watch_interrupt(struct queue *queue, unsigned lane, int descriptor);
+uint64_t queue_prepare_sleep(struct link_queue *base, uint64_t now_ns);
+
+/* Any thread. */
+void queue_tell(struct queue *queue, unsigned news);
 
 #endif

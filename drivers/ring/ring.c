@@ -87,6 +87,7 @@ init_end(struct end *end, struct pair *pair, const char *name)
 	char ring_name[RTE_RING_NAMESIZE];
 
 	snprintf(ring_name, sizeof(ring_name), "weft_ring_%u", next_serial++);
+	end->port.plain = true;
 	end->port.closed = close_end;
 	end->pair = pair;
 	end->name = strdup(name);
@@ -181,7 +182,8 @@ check(const struct driver_config *config, const char **member)
 static void
 plan(const struct driver_config *config, struct driver_needs *needs)
 {
-	needs->memory_bytes = pool_memory_bytes(config->options.mtu);
+	needs->memory_bytes = pool_memory_bytes(
+		(struct pool_shape){ config->options.mtu, config->options.workers, .lanes = 1 });
 }
 
 const struct driver ring_driver = {

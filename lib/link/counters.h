@@ -9,16 +9,26 @@
 	X(LINK_PACKETS_SENT, "packets_sent") \
 	X(LINK_DEVICE_FULL, "device_full") \
 	X(LINK_DISCONNECTS, "disconnects") \
+	X(LINK_LINK_DOWNS, "link_downs") \
+	X(LINK_DEVICE_RESETS, "device_resets") \
 	X(LINK_BUFFER_SHORTAGES, "buffer_shortages") \
 	X(LINK_ARP_REQUESTS_SENT, "arp_requests_sent") \
 	X(LINK_ARP_REPLIES_SENT, "arp_replies_sent") \
+	X(LINK_SOLICITATIONS_SENT, "solicitations_sent") \
+	X(LINK_ADVERTISEMENTS_SENT, "advertisements_sent") \
+	X(LINK_GROUP_REPORTS_SENT, "group_reports_sent") \
+	X(LINK_PINGS_ANSWERED, "pings_answered") \
+	X(LINK_ICMP_ERRORS_SENT, "icmp_errors_sent") \
+	X(LINK_ICMP_ERRORS_RECEIVED, "icmp_errors_received") \
 	X(LINK_ADDRESS_CONFLICTS, "address_conflicts") \
 	X(LINK_DROP_TRUNCATED, "drop_truncated") \
 	X(LINK_DROP_OTHER_HOST, "drop_other_host") \
+	X(LINK_DROP_OTHER_VLAN, "drop_other_vlan") \
 	X(LINK_DROP_OTHER_PROTOCOL, "drop_other_protocol") \
 	X(LINK_DROP_MALFORMED, "drop_malformed") \
 	X(LINK_DROP_IP_CHECKSUM, "drop_ip_checksum") \
 	X(LINK_DROP_UDP_CHECKSUM, "drop_udp_checksum") \
+	X(LINK_DROP_ICMP_CHECKSUM, "drop_icmp_checksum") \
 	X(LINK_DROP_FRAGMENT, "drop_fragment") \
 	X(LINK_DROP_OVERSIZE, "drop_oversize") \
 	X(LINK_DROP_CLOSED_PORT, "drop_closed_port") \

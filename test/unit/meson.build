@@ -1,5 +1,7 @@
 subdir('mechanisms')
 subdir('links')
+subdir('ethdev')
+subdir('mlx5')
 subdir('core')
 subdir('pipeline')
 subdir('perf')

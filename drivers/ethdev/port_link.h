@@ -1,0 +1,36 @@
+/* What the workers and the supervisor of one port share. Private to this folder. */
+#ifndef DRIVERS_ETHDEV_PORT_LINK_H
+#define DRIVERS_ETHDEV_PORT_LINK_H
+
+#include <pthread.h>
+
+#include "drivers/ethdev/lane.h"
+#include "drivers/ethdev/rules.h"
+#include "drivers/ethdev/setup.h"
+#include "drivers/ethdev/supervisor.h"
+#include "net/net.h"
+
+struct port_link {
+	struct driver_link base;
+	struct port *port;
+	struct driver_config config; /* its strings were good only while opening */
+	char *attached; /* the device string, if closing is to detach the device */
+	struct rte_mempool *pool;
+	struct net_ports ports;
+	struct setup setup;
+	struct rules rules;
+	struct supervisor supervisor;
+	atomic_bool announcement_due;
+	pthread_mutex_t teaching; /* makes each queue's ring of lessons single-producer */
+	unsigned queue_count;
+	struct queue *queues[LINK_QUEUES_MAX];
+	struct lane lanes[LINK_QUEUES_MAX];
+};
+
+/* Gives every queue these bits of enum queue_news, and wakes its worker. */
+void port_tell_queues(struct port_link *link, unsigned news);
+
+/* Closes the port and attaches its device afresh. The port's id may change, or become invalid. */
+int port_reattach(struct port_link *link);
+
+#endif

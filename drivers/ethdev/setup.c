@@ -1,0 +1,260 @@
+#include "drivers/ethdev/setup.h"
+
+#include <errno.h>
+
+#include <rte_bus.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+
+#include "base/error.h"
+#include "drivers/ethdev/port_link.h"
+#include "drivers/ethdev/queue.h"
+#include "drivers/ethdev/quirks.h"
+
+static int
+device_error(uint16_t port_id, int status, const char *step)
+{
+	char name[RTE_ETH_NAME_MAX_LEN] = "the port";
+
+	rte_eth_dev_get_name_by_port(port_id, name);
+	/* Many devices answer -1 to everything, which would read as a lack of permission. */
+	if (status == -1)
+		return error_set(-EIO, "cannot %s %s", step, name);
+	return error_set(status, "cannot %s %s: %s", step, name, rte_strerror(-status));
+}
+
+static int
+inspect(const struct port *port, struct rte_eth_dev_info *info)
+{
+	int status = rte_eth_dev_info_get(port->id, info);
+
+	return status < 0 ? device_error(port->id, status, "inspect") : 0;
+}
+
+static int
+prepare(struct port_link *link, uint32_t *mtu)
+{
+	struct port *port = link->port;
+	int status = port->configuring && !link->setup.prepared ? port->configuring(port, mtu) : 0;
+
+	link->setup.prepared = status == 0;
+	return status;
+}
+
+static int
+choose_mtu(struct port_link *link, const struct rte_eth_dev_info *info)
+{
+	struct setup *setup = &link->setup;
+	unsigned least =
+		setup->ipv6 ? RTE_IPV6_MIN_MTU : LINK_DATAGRAM_MIN + NET_MTU_OVERHEAD_BYTES;
+
+	setup->mtu = link->config.options.mtu;
+
+	int status = prepare(link, &setup->mtu);
+
+	if (status < 0 || setup->mtu <= info->max_mtu || quirks_is_af_packet(info->driver_name))
+		return status;
+	if (!link->config.mtu_is_default || info->max_mtu < least)
+		return error_set(-EINVAL, "%s carries an MTU of at most %u, not %u",
+				 rte_dev_name(info->device), info->max_mtu, setup->mtu);
+	setup->mtu = info->max_mtu;
+	return 0;
+}
+
+/* Never MBUF_FAST_FREE, which ignores references and pools. */
+static void
+choose_offloads(struct setup *setup, const struct rte_eth_dev_info *info, bool checksums)
+{
+	uint64_t receive = 0;
+
+	if (checksums) {
+		receive = RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
+		setup->transmit_offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+	}
+	/* A buffer holds a whole frame, but a device may be unable to use one so large. */
+	if (setup->mtu > RTE_ETHER_MTU)
+		receive |= RTE_ETH_RX_OFFLOAD_SCATTER;
+	setup->receive_offloads = info->rx_offload_capa & receive;
+}
+
+int
+setup_choose(struct port_link *link)
+{
+	const struct weft_link_options *options = &link->config.options;
+	struct setup *setup = &link->setup;
+	struct rte_eth_dev_info info;
+	int status = inspect(link->port, &info);
+
+	setup->ipv6 = !link_address_is_ipv4(&link->config.subnet.address);
+	if (status == 0)
+		status = choose_mtu(link, &info);
+	if (status < 0)
+		return status;
+
+	unsigned wanted =
+		quirks_fills_every_queue(info.driver_name) ? LINK_QUEUES_MAX : options->workers;
+	unsigned offered = RTE_MIN(info.max_rx_queues, info.max_tx_queues);
+	bool is_virtual = strcmp(rte_bus_name(rte_dev_bus(info.device)), "vdev") == 0;
+
+	setup->lane_count = link->port->plain ? 1 : RTE_MAX(RTE_MIN(wanted, offered), 1u);
+	setup->lane_weight = quirks_lane_weight(info.driver_name);
+	setup->interrupts = !link->port->plain;
+	setup->has_watchdog = strcmp(info.driver_name, "net_ena") == 0;
+	choose_offloads(setup, &info, !options->no_offloads);
+	link->base.node = is_virtual ? -1 : rte_eth_dev_socket_id(link->port->id);
+	return 0;
+}
+
+static int
+configure(struct port_link *link, const struct rte_eth_dev_info *info)
+{
+	struct setup *setup = &link->setup;
+	uint16_t port_id = link->port->id;
+	/* It admits to 1500 at most, and carries whatever fits its frames. */
+	uint32_t mtu = quirks_is_af_packet(info->driver_name) ? RTE_ETHER_MTU : setup->mtu;
+	uint64_t hashed = info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+	struct rte_eth_conf conf = {
+		.rxmode = { .mtu = mtu, .offloads = setup->receive_offloads },
+		.txmode.offloads = setup->transmit_offloads,
+		.intr_conf.rxq = setup->interrupts,
+		.intr_conf.rmv = !!(*info->dev_flags & RTE_ETH_DEV_INTR_RMV),
+	};
+	uint32_t settled_mtu = setup->mtu;
+	int status = prepare(link, &settled_mtu);
+
+	if (status < 0)
+		return status;
+	if (setup->lane_count > 1 && hashed) {
+		conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+		conf.rx_adv_conf.rss_conf.rss_hf = hashed;
+	}
+	setup->prepared = false;
+	status = rte_eth_dev_configure(port_id, setup->lane_count, setup->lane_count, &conf);
+	if (status < 0)
+		return device_error(port_id, status, "configure");
+	/* Some devices, ENA always, take no notice of the MTU in the configuration. */
+	if (!link->port->configuring && (mtu > RTE_ETHER_MTU || setup->has_watchdog))
+		status = rte_eth_dev_set_mtu(port_id, mtu);
+	return status < 0 && status != -ENOTSUP ? device_error(port_id, status, "set the MTU of")
+						: 0;
+}
+
+static int
+set_up_lanes(struct port_link *link)
+{
+	uint16_t port_id = link->port->id;
+	uint16_t receive_descriptors = POOL_DESCRIPTORS;
+	uint16_t transmit_descriptors = POOL_DESCRIPTORS;
+	int status = rte_eth_dev_adjust_nb_rx_tx_desc(port_id, &receive_descriptors,
+						      &transmit_descriptors);
+
+	for (unsigned lane = 0; lane < link->setup.lane_count && status == 0; lane++) {
+		int node = link->pool->socket_id;
+
+		link->lanes[lane].armed = false;
+		status = rte_eth_rx_queue_setup(port_id, lane, receive_descriptors, node, NULL,
+						link->pool);
+		if (status == 0)
+			status = rte_eth_tx_queue_setup(port_id, lane, transmit_descriptors, node,
+							NULL);
+	}
+	return status < 0 ? device_error(port_id, status, "set up the queues of") : 0;
+}
+
+static int
+try_to_start(struct port_link *link, const struct rte_eth_dev_info *info)
+{
+	int status = configure(link, info);
+
+	if (status == 0)
+		status = set_up_lanes(link);
+	if (status < 0)
+		return status;
+	status = rte_eth_dev_start(link->port->id);
+	return status < 0 ? device_error(link->port->id, status, "start") : 0;
+}
+
+/* A port without an address, such as a ring's, gets a local one made from its IP address. */
+static struct rte_ether_addr
+choose_mac(uint16_t port_id, const struct link_address *address)
+{
+	struct rte_ether_addr mac;
+
+	if (rte_eth_macaddr_get(port_id, &mac) == 0 && rte_is_valid_assigned_ether_addr(&mac))
+		return mac;
+
+	uint32_t tail = link_address_ipv4(address);
+
+	mac = (struct rte_ether_addr){ { RTE_ETHER_LOCAL_ADMIN_ADDR } };
+	memcpy(mac.addr_bytes + RTE_ETHER_ADDR_LEN - sizeof(tail), &tail, sizeof(tail));
+	return mac;
+}
+
+/* No device says beforehand whether it has receive interrupts, so the only way is to try. */
+int
+setup_start(struct port_link *link)
+{
+	struct setup *setup = &link->setup;
+	bool first = rte_is_zero_ether_addr(&setup->mac);
+	struct rte_eth_dev_info info;
+	int status = inspect(link->port, &info);
+
+	if (status < 0)
+		return status;
+	status = try_to_start(link, &info);
+	if (status < 0 && first && setup->interrupts) {
+		setup->interrupts = false;
+		status = try_to_start(link, &info);
+	}
+	if (status < 0 && first && setup->lane_count > 1 &&
+	    !quirks_fills_every_queue(info.driver_name)) {
+		setup->lane_count = 1;
+		status = try_to_start(link, &info);
+	}
+	setup->started = status == 0;
+	if (setup->started && first)
+		setup->mac = choose_mac(link->port->id, &link->config.subnet.address);
+	return status;
+}
+
+static void
+open_filters(struct setup *setup, uint16_t port_id)
+{
+	struct rte_ether_addr mac;
+	/* A virtual function may come out of a reset with another address. */
+	bool hears_own = rte_eth_macaddr_get(port_id, &mac) == 0 &&
+			 rte_is_same_ether_addr(&mac, &setup->mac);
+	bool hears_groups =
+		setup->group_count == 0 ||
+		rte_eth_dev_set_mc_addr_list(port_id, setup->groups, setup->group_count) == 0 ||
+		rte_eth_allmulticast_enable(port_id) == 0;
+
+	if ((!hears_own || !hears_groups) && rte_eth_promiscuous_get(port_id) == 0)
+		setup->made_promiscuous = rte_eth_promiscuous_enable(port_id) == 0;
+}
+
+void
+setup_connect_queues(struct port_link *link)
+{
+	struct setup *setup = &link->setup;
+
+	/* Where the kernel speaks for the address, the filters are the kernel's too. */
+	if (!link->port->ask_neighbour)
+		open_filters(setup, link->port->id);
+	for (unsigned lane = 0; setup->interrupts && lane < setup->lane_count; lane++)
+		queue_watch_interrupt(link->queues[lane % link->queue_count], lane,
+				      rte_eth_dev_rx_intr_ctl_q_get_fd(link->port->id, lane));
+}
+
+void
+setup_stop(struct port_link *link)
+{
+	struct setup *setup = &link->setup;
+
+	if (setup->made_promiscuous)
+		rte_eth_promiscuous_disable(link->port->id);
+	if (setup->started)
+		rte_eth_dev_stop(link->port->id);
+	setup->made_promiscuous = false;
+	setup->started = false;
+}
