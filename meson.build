@@ -11,9 +11,11 @@ add_project_arguments('-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.proje
 	language: 'c')
 
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+ibverbs = dependency('libibverbs')
 isal = dependency('libisal')
 jansson = dependency('jansson')
 libcrypto = dependency('libcrypto', version: '>= 3.0')
+mnl = dependency('libmnl')
 numa = dependency('numa')
 threads = dependency('threads')
 libm = cc.find_library('m')

@@ -41,11 +41,13 @@ struct driver_config {
 };
 
 #define DRIVER_DEVICE_NAME_BYTES 64
+#define DRIVER_DEVICE_TEXT_BYTES 1024
 
 /* What a link needs of the EAL. */
 struct driver_needs {
 	uint64_t memory_bytes;
 	const char *pci_device; /* a device string to allow, or NULL; implies hugepages */
+	char device_text[DRIVER_DEVICE_TEXT_BYTES]; /* where a driver may compose that string */
 	/* A virtual device that the driver must attach by itself, even if the user lists it. */
 	char own_device[DRIVER_DEVICE_NAME_BYTES];
 };

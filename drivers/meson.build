@@ -1,3 +1,5 @@
 subdir('ethdev')
 subdir('impair')
+subdir('mlx5')
 subdir('ring')
+subdir('steering')

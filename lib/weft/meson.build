@@ -1,6 +1,6 @@
 libweft_sources += files('endpoint.c', 'message.c', 'options.c', 'wait.c', 'worker.c')
 
-libweft_dependencies = [dpdk, isal, libcrypto, libm, numa, threads]
+libweft_dependencies = [dpdk, ibverbs, isal, libcrypto, libm, mnl, numa, threads]
 
 # Tests link this, to reach what the shared library hides.
 libweft_internal = static_library('weft-internal', libweft_sources,
