@@ -11,6 +11,7 @@
 #include <rte_pci.h>
 
 #include "base/error.h"
+#include "drivers/ethdev/bpf_log.h"
 
 /* A supervisor may replace its device while the application opens another link. */
 static pthread_mutex_t hotplug_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -96,10 +97,12 @@ device_detach(uint16_t port_id)
 {
 	struct rte_eth_dev_info info;
 	bool known = rte_eth_dev_info_get(port_id, &info) == 0;
+	struct bpf_log log = bpf_log_divert(port_id);
 
 	pthread_mutex_lock(&hotplug_lock);
 	rte_eth_dev_close(port_id);
 	if (known)
 		rte_dev_remove(info.device);
 	pthread_mutex_unlock(&hotplug_lock);
+	bpf_log_restore(&log);
 }

@@ -7,6 +7,7 @@
 #include <rte_ethdev.h>
 
 #include "base/error.h"
+#include "drivers/ethdev/bpf_log.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "drivers/ethdev/quirks.h"
@@ -253,8 +254,10 @@ open_link(struct port *port, char *attached, uint32_t least_buffer_mtu,
 	port->link = link;
 	open_ports[port->id] = true;
 
+	struct bpf_log log = bpf_log_divert(port->id);
 	int status = start(link, least_buffer_mtu);
 
+	bpf_log_restore(&log);
 	if (status < 0)
 		destroy(link);
 	else

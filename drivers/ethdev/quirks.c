@@ -12,6 +12,8 @@
 /* One of af_packet's frames holds the kernel's header and Ethernet's besides the packet. */
 #define AF_PACKET_OVERHEAD_BYTES 128
 #define AF_PACKET_DEFAULT_FRAME_BYTES 2048
+/* Its default of 512 overflows whenever a worker is preempted. */
+#define AF_PACKET_SMALL_FRAMES 2048
 
 static bool
 starts_with(const char *text, const char *prefix)
@@ -25,13 +27,19 @@ quirks_is_af_packet(const char *name)
 	return starts_with(name, "net_af_packet");
 }
 
+bool
+quirks_is_af_xdp(const char *name)
+{
+	return starts_with(name, "net_af_xdp");
+}
+
 /* The argument that fixes the number of queues, or NULL. */
 static const char *
 queue_count_key(const char *name)
 {
 	if (quirks_is_af_packet(name))
 		return "qpairs";
-	if (starts_with(name, "net_af_xdp"))
+	if (quirks_is_af_xdp(name))
 		return "queue_count";
 	return starts_with(name, "net_vhost") ? "queues" : NULL;
 }
@@ -46,7 +54,7 @@ unsigned
 quirks_lane_weight(const char *name)
 {
 	/* Its rings have 2,048 entries whatever is asked for. */
-	return starts_with(name, "net_af_xdp") ? 2 : 1;
+	return quirks_is_af_xdp(name) ? 2 : 1;
 }
 
 /* 0 if it is absent. The device itself complains of a malformed one. */
@@ -104,7 +112,7 @@ quirks_pool_shape(const struct device *device, uint32_t mtu, unsigned workers)
 char *
 quirks_device_string(const struct device *device, uint32_t mtu)
 {
-	char added[sizeof(",framesz=4294967295,blocksz=4294967295")] = "";
+	char added[sizeof(",framesz=4294967295,blocksz=4294967295,framecnt=4294967295")] = "";
 	char *text;
 
 	if (quirks_is_af_packet(device->name)) {
@@ -113,6 +121,10 @@ quirks_device_string(const struct device *device, uint32_t mtu)
 
 		if (!number_argument(device, "framesz"))
 			used = snprintf(added, sizeof(added), ",framesz=%u", frame_bytes);
+		if (!number_argument(device, "framecnt") &&
+		    frame_bytes <= AF_PACKET_DEFAULT_FRAME_BYTES)
+			used += snprintf(added + used, sizeof(added) - used, ",framecnt=%u",
+					 AF_PACKET_SMALL_FRAMES);
 		if (!number_argument(device, "blocksz"))
 			snprintf(added + used, sizeof(added) - used, ",blocksz=%u",
 				 RTE_ALIGN_CEIL(frame_bytes, getpagesize()));

@@ -16,6 +16,7 @@ char *quirks_device_string(const struct device *device, uint32_t mtu);
 
 /* These take a device's name, or its driver's. */
 bool quirks_is_af_packet(const char *name);
+bool quirks_is_af_xdp(const char *name);
 /* The other side spreads frames over all of the device's queues, however few are configured. */
 bool quirks_fills_every_queue(const char *name);
 /* How many lanes' worth of mbufs one of its queue pairs may hold. */
