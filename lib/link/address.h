@@ -42,6 +42,13 @@ link_address_family(const struct link_address *address)
 	return link_address_is_ipv4(address) ? AF_INET : AF_INET6;
 }
 
+/* IPv6's fe80::/10. */
+static inline bool
+link_address_is_link_local(const struct link_address *address)
+{
+	return address->ip[0] == 0xfe && (address->ip[1] & 0xc0) == 0x80;
+}
+
 /* In network order. */
 static inline uint32_t
 link_address_ipv4(const struct link_address *address)

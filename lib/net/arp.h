@@ -4,9 +4,13 @@
 
 #include "net/net.h"
 
-void arp_ask(struct net *net, const struct link_address *neighbour);
+/* Asks the station at `mac`, or all if that is NULL. */
+void arp_ask(struct net *net, const struct link_address *neighbour,
+	     const struct rte_ether_addr *mac);
+
+void arp_announce(struct net *net);
 
 /* Takes what follows the Ethernet header. */
-void arp_receive(struct net *net, const uint8_t *packet, unsigned packet_bytes);
+void arp_receive(struct net *net, const uint8_t *packet, unsigned packet_bytes, uint64_t now_ns);
 
 #endif

@@ -1,1 +1,3 @@
-libweft_sources += files('arp.c', 'ipv4.c', 'neighbours.c', 'net.c', 'resolution.c', 'subnet.c')
+libweft_sources += files(
+	'arp.c', 'discovery.c', 'groups.c', 'icmp.c', 'input.c', 'neighbours.c', 'net.c', 'output.c',
+	'packet.c', 'ports.c', 'resolution.c', 'subnet.c')

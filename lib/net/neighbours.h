@@ -12,6 +12,7 @@
 struct neighbour {
 	uint8_t ip[16];
 	struct rte_ether_addr mac;
+	uint64_t learnt_ns;
 };
 
 /* Each set has the neighbour that was learnt last first. */
@@ -20,11 +21,13 @@ struct neighbours {
 };
 
 /* These ignore the address's port. NULL if the neighbour is unknown. */
-const struct rte_ether_addr *neighbours_find(const struct neighbours *neighbours,
-					     const struct link_address *address);
+const struct neighbour *neighbours_find(const struct neighbours *neighbours,
+					const struct link_address *address);
 
 /* Adds or updates one, at the cost of the oldest in its set if that is full. */
 void neighbours_learn(struct neighbours *neighbours, const struct link_address *address,
-		      const struct rte_ether_addr *mac);
+		      const struct rte_ether_addr *mac, uint64_t now_ns);
+
+void neighbours_forget(struct neighbours *neighbours, const struct link_address *address);
 
 #endif

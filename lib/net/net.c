@@ -1,58 +1,78 @@
 #include "net/net.h"
 
-#include <errno.h>
+#include "base/util.h"
+#include "net/arp.h"
+#include "net/discovery.h"
+#include "net/groups.h"
+#include "net/resolution.h"
 
-#include "base/error.h"
-#include "net/frame.h"
+/* A switch port often drops what comes right after the link does. */
+#define ANNOUNCE_AGAIN_NS (2 * SECOND_NS)
 
-/* IANA's dynamic range, which runs to the last port. */
-#define DYNAMIC_PORT_FIRST 49152
-#define DYNAMIC_PORT_COUNT (UINT16_MAX + 1 - DYNAMIC_PORT_FIRST)
+/* The modified EUI-64 of RFC 4291. */
+static struct link_address
+link_local_of(const struct rte_ether_addr *mac)
+{
+	const uint8_t *bytes = mac->addr_bytes;
+
+	return (struct link_address){
+		.ip = { 0xfe, 0x80, [8] = bytes[0] ^ RTE_ETHER_LOCAL_ADMIN_ADDR, bytes[1], bytes[2],
+			0xff, 0xfe, bytes[3], bytes[4], bytes[5] },
+	};
+}
 
 void
 net_init(struct net *net, const struct net_config *config)
 {
 	memset(net, 0, offsetof(struct net, waiting));
 	net->config = *config;
-	net->deadline_ns = UINT64_MAX;
+	net->is_ipv4 = link_address_is_ipv4(&config->subnet.address);
+	net->ethernet_bytes = RTE_ETHER_HDR_LEN + (config->vlan ? RTE_VLAN_HLEN : 0);
+	net->ip_bytes = net->is_ipv4 ? sizeof(struct rte_ipv4_hdr) : sizeof(struct rte_ipv6_hdr);
+	net->header_bytes = net->ethernet_bytes + net->ip_bytes + sizeof(struct rte_udp_hdr);
+	net->datagram_bytes =
+		MIN(config->mtu - net->ip_bytes - sizeof(struct rte_udp_hdr), LINK_DATAGRAM_MAX);
+	net->deadline_ns = NEVER;
+	net->announcement_ns = NEVER;
+	net->membership_ns = NEVER;
 	net->port_cursor = config->port_seed;
-}
-
-/* The cursor moves on, so that a port is reused as late as possible. */
-static uint16_t
-pick_port(struct net *net)
-{
-	for (unsigned i = 0; i < DYNAMIC_PORT_COUNT; i++) {
-		uint16_t port = DYNAMIC_PORT_FIRST + net->port_cursor++ % DYNAMIC_PORT_COUNT;
-
-		if (!net_is_bound(net, port))
-			return port;
+	if (!net->is_ipv4) {
+		net->link_local = link_local_of(&config->mac);
+		groups_init(net);
 	}
-	return 0;
 }
 
-int
-net_bind(struct net *net, uint16_t port)
+static void
+announce(struct net *net, uint64_t now_ns)
 {
-	if (port == 0)
-		port = pick_port(net);
-	if (port == 0)
-		return error_set(-EADDRINUSE, "every port from %u up is in use on this link",
-				 DYNAMIC_PORT_FIRST);
-	if (net_is_bound(net, port))
-		return error_set(-EADDRINUSE, "port %u is already in use on this link", port);
-	net->bound_ports[port / 64] |= UINT64_C(1) << port % 64;
-	return port;
+	if (net->is_ipv4) {
+		arp_announce(net);
+	} else {
+		groups_report(net, true, now_ns);
+		discovery_announce(net);
+	}
 }
 
 void
-net_unbind(struct net *net, uint16_t port)
+net_announce(struct net *net, uint64_t now_ns)
 {
-	net->bound_ports[port / 64] &= ~(UINT64_C(1) << port % 64);
+	if (kernel_speaks_for(net))
+		return;
+	net->announcement_ns = now_ns + ANNOUNCE_AGAIN_NS;
+	net->deadline_ns = MIN(net->deadline_ns, net->announcement_ns);
+	announce(net, now_ns);
 }
 
-void
-net_unbind_all(struct net *net)
+unsigned
+net_run_timers(struct net *net, uint64_t now_ns, enum link_bank bank, struct link_datagram *reports)
 {
-	memset(net->bound_ports, 0, sizeof(net->bound_ports));
+	if (now_ns >= net->announcement_ns) {
+		net->announcement_ns = NEVER;
+		announce(net, now_ns);
+	}
+	if (now_ns >= net->membership_ns) {
+		net->membership_ns = NEVER;
+		groups_report(net, false, now_ns);
+	}
+	return resolution_run_timers(net, now_ns, net->quotes[bank], reports);
 }

@@ -4,70 +4,182 @@
 #include <errno.h>
 
 #include "base/error.h"
+#include "base/util.h"
+
+#define ADDRESS_BITS 128
+#define CANDIDATES_MAX 16 /* of a name's addresses */
+
+static unsigned
+host_bits(const struct subnet *subnet)
+{
+	return (link_address_is_ipv4(&subnet->address) ? 32 : ADDRESS_BITS) - subnet->prefix_bits;
+}
 
 static bool
-is_host(uint32_t ip, uint32_t mask)
+same_family(const struct subnet *subnet, const struct link_address *peer)
 {
-	uint32_t host_bits = ntohl(~mask);
-	uint32_t host = ntohl(ip) & host_bits;
-
-	if (ip == INADDR_ANY || ip == INADDR_BROADCAST || IN_MULTICAST(ntohl(ip)))
-		return false;
-	/* A /31 or /32 has no network or broadcast address (RFC 3021). */
-	return host_bits <= 1 || (host != 0 && host != host_bits);
+	return link_address_is_ipv4(peer) == link_address_is_ipv4(&subnet->address);
 }
 
 static bool
 contains(const struct subnet *subnet, const struct link_address *peer)
 {
-	return link_address_is_ipv4(peer) &&
-	       ((link_address_ipv4(peer) ^ subnet->ip) & subnet->mask) == 0;
+	unsigned bits = ADDRESS_BITS - host_bits(subnet);
+	unsigned bytes = bits / 8;
+
+	return memcmp(peer->ip, subnet->address.ip, bytes) == 0 &&
+	       (bits % 8 == 0 ||
+		(peer->ip[bytes] ^ subnet->address.ip[bytes]) >> (8 - bits % 8) == 0);
+}
+
+static bool
+is_loopback(const struct link_address *address)
+{
+	return link_address_is_ipv4(address)
+		       ? address->ip[LINK_IPV4_OFFSET] == IN_LOOPBACKNET
+		       : memcmp(address->ip, &in6addr_loopback, sizeof(address->ip)) == 0;
+}
+
+static bool
+is_host(const struct subnet *subnet, const struct link_address *address)
+{
+	if (!link_address_is_unicast(address) || is_loopback(address))
+		return false;
+	/* IPv6 has no network or broadcast address, nor has a /31 or /32 (RFC 3021). */
+	if (!link_address_is_ipv4(address) || host_bits(subnet) <= 1 || !contains(subnet, address))
+		return true;
+
+	uint32_t mask = (UINT32_C(1) << host_bits(subnet)) - 1;
+	uint32_t host = ntohl(link_address_ipv4(address)) & mask;
+
+	return host != 0 && host != mask;
+}
+
+bool
+subnet_is_other_host(const struct subnet *subnet, const struct link_address *peer)
+{
+	return same_family(subnet, peer) && is_host(subnet, peer) &&
+	       !link_address_same_host(peer, &subnet->address);
+}
+
+static bool
+is_on_link(const struct subnet *subnet, const struct link_address *peer)
+{
+	return contains(subnet, peer) || link_address_is_link_local(peer) ||
+	       (subnet->has_gateway && link_address_same_host(peer, &subnet->gateway));
+}
+
+bool
+subnet_is_neighbour(const struct subnet *subnet, const struct link_address *peer)
+{
+	return subnet_is_other_host(subnet, peer) && is_on_link(subnet, peer);
+}
+
+const struct link_address *
+subnet_next_hop(const struct subnet *subnet, const struct link_address *peer)
+{
+	if (!subnet_is_other_host(subnet, peer))
+		return NULL;
+	if (is_on_link(subnet, peer))
+		return peer;
+	return subnet->has_gateway ? &subnet->gateway : NULL;
 }
 
 int
 subnet_parse(const char *text, struct subnet *subnet)
 {
-	struct link_address address;
-	int prefix_bits = link_address_parse_local(text, &address);
+	*subnet = (struct subnet){ 0 };
+
+	int prefix_bits = link_address_parse_local(text, &subnet->address);
 
 	if (prefix_bits < 0)
 		return prefix_bits;
-	if (prefix_bits == 0 || !link_address_is_ipv4(&address))
-		return error_set(-EINVAL, "expected an IPv4 address with its prefix length");
-	subnet->ip = link_address_ipv4(&address);
-	subnet->mask = htonl(UINT32_MAX << (32 - prefix_bits));
-	if (!is_host(subnet->ip, subnet->mask))
+	if (prefix_bits == 0)
+		return error_set(-EINVAL, "expected an address with its prefix length, like %s/%u",
+				 text, link_address_is_ipv4(&subnet->address) ? 24 : 64);
+	subnet->prefix_bits = prefix_bits;
+	if (!is_host(subnet, &subnet->address))
 		return error_set(-EINVAL,
-				 "expected a host's address, but \"%s\" is a network, broadcast or "
-				 "multicast address",
+				 "expected a host's address, but \"%s\" is a network, broadcast, "
+				 "multicast or loopback address",
 				 text);
 	return 0;
 }
 
-bool
-subnet_reaches(const struct subnet *subnet, const struct link_address *peer)
+/* `outside` is what to say if nothing else is wrong with the address. */
+static int
+refuse(const struct subnet *subnet, const char *text, const struct link_address *address,
+       const char *outside)
 {
-	uint32_t ip = link_address_ipv4(peer);
+	char own[INET6_ADDRSTRLEN];
+	const char *fault = outside;
 
-	return contains(subnet, peer) && ip != subnet->ip && is_host(ip, subnet->mask);
+	if (!same_family(subnet, address))
+		fault = link_address_is_ipv4(address) ? "is IPv4" : "is IPv6";
+	else if (link_address_same_host(address, &subnet->address))
+		fault = "is the link's own address";
+	else if (!is_host(subnet, address))
+		fault = "is a network, broadcast, multicast or loopback address";
+	return error_set(-EINVAL, "expected another host within reach of %s/%u, but \"%s\" %s",
+			 link_address_format_ip(&subnet->address, own, sizeof(own)),
+			 subnet->prefix_bits, text, fault);
+}
+
+int
+subnet_set_gateway(struct subnet *subnet, const char *text)
+{
+	subnet->has_gateway = false;
+	if (!text)
+		return 0;
+	if (link_address_parse_local(text, &subnet->gateway) != 0)
+		return error_set(
+			-EINVAL,
+			"expected a router's address like 198.18.0.254 or fe80::1, not \"%s\"",
+			text);
+	/* Some clouds give a host a subnet of its own, with the router outside it. */
+	if (!subnet_is_other_host(subnet, &subnet->gateway) ||
+	    (host_bits(subnet) > 0 && !is_on_link(subnet, &subnet->gateway)))
+		return refuse(subnet, text, &subnet->gateway, "is outside that subnet");
+	subnet->has_gateway = true;
+	return 0;
+}
+
+static int
+refuse_peer(const struct subnet *subnet, const char *text, const struct link_address *peer)
+{
+	return refuse(subnet, text, peer, "is outside that subnet, and the link has no gateway");
 }
 
 int
 subnet_resolve(const struct subnet *subnet, const char *text, struct link_address *peer)
 {
-	char own[INET_ADDRSTRLEN];
-	int status = link_address_parse(text, peer);
+	struct link_address candidates[CANDIDATES_MAX];
+	const struct link_address *best = NULL;
+	int count = link_address_resolve(text, link_address_family(&subnet->address), candidates,
+					 RTE_DIM(candidates));
 
-	if (status < 0 || subnet_reaches(subnet, peer))
+	if (count < 0)
+		return count;
+	/* The resolver's order follows the kernel's routes, which are not this link's. */
+	for (int i = 0; i < count && !best; i++)
+		if (subnet_is_neighbour(subnet, &candidates[i]))
+			best = &candidates[i];
+	for (int i = 0; i < count && !best; i++)
+		if (subnet_next_hop(subnet, &candidates[i]))
+			best = &candidates[i];
+	if (!best)
+		return refuse_peer(subnet, text, candidates);
+	*peer = *best;
+	return 0;
+}
+
+int
+subnet_check_peer(const struct subnet *subnet, const char *text)
+{
+	struct link_address peer;
+	int status = link_address_check(text, &peer);
+
+	if (status < 0)
 		return status;
-
-	const char *fault = "is a network, broadcast or multicast address";
-
-	if (!contains(subnet, peer))
-		fault = "is outside it";
-	else if (link_address_ipv4(peer) == subnet->ip)
-		fault = "is the link's own address";
-	return error_set(-EINVAL, "expected another host on the subnet of %s/%d, but \"%s\" %s",
-			 inet_ntop(AF_INET, &subnet->ip, own, sizeof(own)),
-			 __builtin_popcount(subnet->mask), text, fault);
+	return status > 0 || subnet_next_hop(subnet, &peer) ? 0 : refuse_peer(subnet, text, &peer);
 }

@@ -1,22 +1,39 @@
-/* A link's own address, and which peers it can reach. */
+/* A link's own address, of either family, and how it reaches its peers. */
 #ifndef NET_SUBNET_H
 #define NET_SUBNET_H
 
 #include "link/address.h"
 
-/* Both in network order. */
+/* The ports are 0. */
 struct subnet {
-	uint32_t ip;
-	uint32_t mask;
+	struct link_address address;
+	struct link_address gateway;
+	bool has_gateway;
+	uint8_t prefix_bits; /* up to 32 for IPv4 */
 };
 
-/* Reads "198.18.0.1/24". -EINVAL, with the last error set, unless a host could have it. */
+/* Those that read text return -EINVAL, with the last error set, if it will not do. */
+
+/* Reads "198.18.0.1/24" or "2001:db8::1/64", which a host must be able to have. */
 int subnet_parse(const char *text, struct subnet *subnet);
 
-/* Whether this is another host on the subnet. */
-bool subnet_reaches(const struct subnet *subnet, const struct link_address *peer);
+/* Reads the address of another host on the subnet, or a link-local one for IPv6. NULL is none. */
+int subnet_set_gateway(struct subnet *subnet, const char *text);
 
-/* Reads "address:port". -EINVAL, with the last error set, unless the subnet reaches it. */
+/* Whether this is another host that needs no gateway. */
+bool subnet_is_neighbour(const struct subnet *subnet, const struct link_address *peer);
+
+/* Whether this could be another host of the link's family, near or far. */
+bool subnet_is_other_host(const struct subnet *subnet, const struct link_address *peer);
+
+/* The peer itself, the gateway, or NULL if there is no way there. */
+const struct link_address *subnet_next_hop(const struct subnet *subnet,
+					   const struct link_address *peer);
+
+/* Reads "host:port", to which there must be a way. Looks a name up: see link_address_resolve(). */
 int subnet_resolve(const struct subnet *subnet, const char *text, struct link_address *peer);
+
+/* The same with no look-up: any well-formed name passes. */
+int subnet_check_peer(const struct subnet *subnet, const char *text);
 
 #endif

@@ -63,7 +63,15 @@ read_subnet(struct driver_config *config, const char **member)
 	const struct weft_link_options *options = &config->options;
 
 	*member = "address";
-	return subnet_parse(options->address ? options->address : "", &config->subnet);
+	if (subnet_parse(options->address ? options->address : "", &config->subnet) < 0)
+		return -EINVAL;
+	*member = "mtu";
+	if (!link_address_is_ipv4(&config->subnet.address) && options->mtu != 0 &&
+	    options->mtu < RTE_IPV6_MIN_MTU)
+		return error_set(-EINVAL, "expected an MTU of at least %u for IPv6, not %u",
+				 RTE_IPV6_MIN_MTU, options->mtu);
+	*member = "gateway";
+	return subnet_set_gateway(&config->subnet, options->gateway);
 }
 
 static int

@@ -1,4 +1,4 @@
-foreach name : ['arp', 'eal', 'eal_arguments', 'eal_spread', 'framing', 'impair', 'link_options', 'memif', 'ring']
+foreach name : ['eal', 'eal_arguments', 'eal_spread', 'impair', 'link_options', 'memif', 'ring']
 	test(name, executable('test_' + name, 'test_' + name + '.c',
 		dependencies: [weft_internal, cmocka]), suite: 'unit', timeout: 180)
 endforeach

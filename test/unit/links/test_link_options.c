@@ -50,6 +50,10 @@ a_bad_option_is_named_with_what_was_expected(void **state)
 		{ { RING, .address = "198.18.0.0/24" }, "address", "a host's address" },
 		{ { RING, .address = "198.18.0.255/24" }, "address", "a host's address" },
 		{ { RING, .address = "224.0.0.1/24" }, "address", "a host's address" },
+		{ { RING, .address = "2001:db8::1/64", .mtu = 1279 }, "mtu", "1280 for IPv6" },
+		{ { RING, .address = "198.18.0.1/24", .gateway = "198.18.1.1" },
+		  "gateway",
+		  "outside" },
 		{ { RING, .address = "198.18.0.1/24", .mtu = 1227 }, "mtu", "1228 to 16412" },
 		{ { RING, .address = "198.18.0.1/24", .mtu = 16413 }, "mtu", "1228 to 16412" },
 		{ { RING, .address = "198.18.0.1/24", .device = "x" }, "device", "no device" },
@@ -92,7 +96,7 @@ a_peer_must_be_another_host_on_the_subnet_with_a_port(void **state)
 	static const struct weft_link_options options = { RING, .address = "198.18.0.1/24" };
 	static const char *const cases[][2] = {
 		{ "198.18.0.2", "and a port" },
-		{ "example:7400", "and a port" },
+		{ "198.18.0.256:7400", "and a port" },
 		{ "", "and a port" },
 		{ "198.18.0.2:", "1 to 65535" },
 		{ "198.18.0.2:0", "1 to 65535" },
@@ -100,13 +104,14 @@ a_peer_must_be_another_host_on_the_subnet_with_a_port(void **state)
 		{ "198.18.0.2:-1", "1 to 65535" },
 		{ "198.18.0.2:74x", "1 to 65535" },
 		{ "198.18.1.2:7400", "198.18.0.1/24, but \"198.18.1.2:7400\" is outside" },
-		{ "[2001:db8::1]:7400", "outside" },
+		{ "[2001:db8::1]:7400", "is IPv6" },
 		{ "198.18.0.1:7400", "own address" },
 		{ "198.18.0.255:7400", "broadcast" },
 	};
 
 	(void)state;
 	assert_int_equal(weft_peer_check(&options, "198.18.0.254:65535"), 0);
+	assert_int_equal(weft_peer_check(&options, "never-looked-up.invalid:7400"), 0);
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
 		assert_refused(weft_peer_check(&options, cases[i][0]), -EINVAL, cases[i][1]);
 }

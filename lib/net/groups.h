@@ -1,0 +1,31 @@
+/*
+ * The IPv6 multicast groups that neighbour discovery needs, and the listener reports (MLD, RFC
+ * 3810) without which a snooping switch would not deliver them.
+ */
+#ifndef NET_GROUPS_H
+#define NET_GROUPS_H
+
+#include "net/packet.h"
+
+/* The first two bytes of a group's Ethernet address. */
+#define GROUP_MAC_BYTE 0x33
+
+extern const struct link_address group_of_all_nodes;
+
+/* The solicited-node group of an address. */
+struct link_address group_soliciting(const struct link_address *address);
+
+struct rte_ether_addr group_mac(const struct link_address *group);
+
+/* Once the net has its addresses. */
+void groups_init(struct net *net);
+
+bool groups_include(const struct net *net, const struct link_address *address);
+
+/* Either of having just joined, or in answer to a query. */
+void groups_report(struct net *net, bool joined, uint64_t now_ns);
+
+/* Takes a query whose checksum is right, and sets net->membership_ns. */
+void groups_receive_query(struct net *net, const struct packet *packet);
+
+#endif

@@ -1,0 +1,64 @@
+/* Which UDP ports a queue, and its link, have bound. */
+#include <errno.h>
+
+#include "base/error.h"
+#include "net/frame.h"
+
+/* IANA's dynamic range, which runs to the last port. */
+#define DYNAMIC_PORT_FIRST 49152
+#define DYNAMIC_PORT_COUNT (UINT16_MAX + 1 - DYNAMIC_PORT_FIRST)
+
+_Static_assert(LINK_QUEUES_MAX <= UINT8_MAX, "a port's users are counted in a byte");
+
+static bool
+is_own(const struct net *net, uint16_t port)
+{
+	return net->own_ports[port / 64] >> port % 64 & 1;
+}
+
+/* The cursor moves on, so that a port is reused as late as possible. */
+static uint16_t
+take_free_port(struct net *net)
+{
+	for (unsigned i = 0; i < DYNAMIC_PORT_COUNT; i++) {
+		uint16_t port = DYNAMIC_PORT_FIRST + net->port_cursor++ % DYNAMIC_PORT_COUNT;
+		uint8_t none = 0;
+
+		if (atomic_compare_exchange_strong(&net->config.ports->users[port], &none, 1))
+			return port;
+	}
+	return 0;
+}
+
+int
+net_bind(struct net *net, uint16_t port)
+{
+	if (is_own(net, port))
+		return error_set(-EADDRINUSE, "port %u is already in use on this link", port);
+	if (port == 0)
+		port = take_free_port(net);
+	else
+		atomic_fetch_add(&net->config.ports->users[port], 1);
+	if (port == 0)
+		return error_set(-EADDRINUSE, "every port from %u up is in use on this link",
+				 DYNAMIC_PORT_FIRST);
+	net->own_ports[port / 64] |= UINT64_C(1) << port % 64;
+	return port;
+}
+
+void
+net_unbind(struct net *net, uint16_t port)
+{
+	if (!is_own(net, port))
+		return;
+	net->own_ports[port / 64] &= ~(UINT64_C(1) << port % 64);
+	atomic_fetch_sub(&net->config.ports->users[port], 1);
+}
+
+void
+net_unbind_all(struct net *net)
+{
+	for (unsigned word = 0; word < RTE_DIM(net->own_ports); word++)
+		while (net->own_ports[word])
+			net_unbind(net, word * 64 + rte_bsf64(net->own_ports[word]));
+}
