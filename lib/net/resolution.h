@@ -21,6 +21,6 @@ void resolution_hear(struct net *net, const struct net_lesson *lesson, uint64_t 
 
 /* As net_run_timers(). `quotes` holds the reports' data. */
 unsigned resolution_run_timers(struct net *net, uint64_t now_ns, uint8_t quotes[][NET_QUOTE_BYTES],
-			       struct link_datagram *reports);
+			       struct link_datagram *datagrams);
 
 #endif

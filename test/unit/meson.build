@@ -1,5 +1,6 @@
 subdir('mechanisms')
 subdir('links')
+subdir('net')
 subdir('ethdev')
 subdir('mlx5')
 subdir('core')

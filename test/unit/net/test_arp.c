@@ -1,8 +1,7 @@
-#include "test/unit/links/net_fixture.h"
+#include "test/unit/net/net_fixture.h"
 
 #define REQUEST 1
 #define REPLY 2
-#define MS UINT64_C(1000000)
 
 /* Offsets in a frame. */
 enum {
@@ -15,7 +14,7 @@ enum {
 static bool
 goes_at_once(unsigned host, uint8_t mark)
 {
-	return frame_for(host, &mark, 1, 0).length > 0;
+	return frame_for(host, &mark, 1).length > 0;
 }
 
 static void
@@ -59,7 +58,7 @@ datagrams_wait_for_the_answer_and_then_go_in_order(void **state)
 		assert_int_equal(sent_count, 5);
 		for (unsigned i = 0; i < 5; i++) {
 			uint8_t mark = 2 * i + other;
-			struct frame expected = frame_for(PEER_HOST + other, &mark, 1, 0);
+			struct frame expected = frame_for(PEER_HOST + other, &mark, 1);
 
 			assert_int_equal(sent[i].length, expected.length);
 			assert_memory_equal(sent[i].bytes, expected.bytes, expected.length);
@@ -76,14 +75,14 @@ a_silent_neighbour_is_asked_again_and_given_up_after_about_a_second(void **state
 
 	(void)state;
 	assert_false(goes_at_once(PEER_HOST, 0));
-	net_run_timers(&net, net.deadline_ns - 1);
+	run_timers(net.deadline_ns - 1);
 	assert_int_equal(sent_count, 1);
 	while (net.deadline_ns != UINT64_MAX) {
-		assert_in_range(net.deadline_ns - now_ns, 10 * MS, 160 * MS);
+		assert_in_range(net.deadline_ns - now_ns, 10 * MS_NS, 160 * MS_NS);
 		now_ns = net.deadline_ns;
-		net_run_timers(&net, now_ns);
+		run_timers(now_ns);
 	}
-	assert_in_range(now_ns, 1000 * MS, 1200 * MS);
+	assert_in_range(now_ns, 1000 * MS_NS, 1200 * MS_NS);
 	assert_int_equal(sent_count, 10);
 	assert_int_equal(counters[LINK_ARP_REQUESTS_SENT], 10);
 	assert_int_equal(counters[LINK_DROP_UNRESOLVED], 1);
@@ -98,8 +97,8 @@ a_silent_neighbour_leaves_waiting_room_for_others(void **state)
 
 	(void)state;
 	for (unsigned i = 0; i < 1000; i++)
-		frame_for(PEER_HOST + 1, data, sizeof(data), 0);
-	frame_for(PEER_HOST, data, sizeof(data), 0);
+		frame_for(PEER_HOST + 1, data, sizeof(data));
+	frame_for(PEER_HOST, data, sizeof(data));
 	sent_count = 0;
 	host_answers(PEER_HOST);
 	assert_int_equal(sent_count, 1);
@@ -118,13 +117,12 @@ every_datagram_is_sent_or_counted_however_many_wait(struct random *random)
 
 		if (random_percent(random, 99)) {
 			offered++;
-			framed += frame_for(host, data, 1 + random_size(random, sizeof(data) - 1),
-					    now_ns)
+			framed += frame_for(host, data, 1 + random_size(random, sizeof(data) - 1))
 					  .length > 0;
 		} else if (random_percent(random, 50)) {
 			host_answers(host);
 		} else {
-			net_run_timers(&net, now_ns += 200 * MS);
+			run_timers(now_ns += 200 * MS_NS);
 		}
 	}
 	net_forget_neighbours(&net);
@@ -137,20 +135,20 @@ every_datagram_is_sent_or_counted_however_many_wait(struct random *random)
 static void
 others_exchanges_update_a_neighbour_but_add_none(void **state)
 {
-	struct frame announcement = arp_from(PEER_HOST, REQUEST);
+	struct frame request = arp_from(PEER_HOST, REQUEST);
 
 	(void)state;
-	announcement.bytes[ARP_TARGET_IP + 3] = PEER_HOST;
-	announcement.bytes[ARP_SENDER_MAC + 1] = 0x77;
-	assert_false(arrives(&announcement));
+	request.bytes[ARP_TARGET_IP + 3] = PEER_HOST + 1;
+	request.bytes[ARP_SENDER_MAC + 1] = 0x77;
+	assert_false(arrives(&request));
 	assert_int_equal(sent_count, 0);
 	assert_int_equal(counters[LINK_DROP_OTHER_HOST], 1);
 	assert_false(goes_at_once(PEER_HOST, 0));
 
 	host_answers(PEER_HOST);
-	assert_int_equal(frame_for(PEER_HOST, "x", 1, 0).bytes[1], 0);
-	assert_false(arrives(&announcement));
-	assert_int_equal(frame_for(PEER_HOST, "x", 1, 0).bytes[1], 0x77);
+	assert_int_equal(frame_for(PEER_HOST, "x", 1).bytes[1], 0);
+	assert_false(arrives(&request));
+	assert_int_equal(frame_for(PEER_HOST, "x", 1).bytes[1], 0x77);
 }
 
 static void
