@@ -30,11 +30,18 @@ struct station {
 	struct weft_link *link;
 	const char *server_address; /* without a port */
 	const char *device_name; /* of the link's DPDK port */
+	int raw_socket; /* on a socket link, in place of that port */
 };
 
 /* Each returns NULL after a failure. */
-struct carrier *raw_carrier_create(const struct station *station, struct traffic *traffic);
-struct carrier *weft_carrier_create(const struct station *station, struct traffic *traffic);
+struct carrier *raw_port_create(const struct station *station, struct traffic *traffic);
+struct carrier *raw_socket_create(const struct station *station, struct traffic *traffic);
+/* The server sets `port` to a free one, on which it listens. The client connects to it. */
+struct carrier *weft_carrier_create(const struct station *station, struct traffic *traffic,
+				    uint16_t *port);
+
+/* Two sockets on loopback, connected to each other. False, with errno set, after a failure. */
+bool raw_socket_pair(int sockets[ROLES]);
 
 /* The rest is for Weft's carrier only. It connects and closes in its turns. */
 bool weft_carrier_connected(struct carrier *carrier);

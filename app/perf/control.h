@@ -22,6 +22,7 @@ extern const char *const role_names[ROLES];
 struct note {
 	uint32_t slice_kind;
 	bool warm_up;
+	uint16_t port;
 	uint64_t messages;
 	uint64_t duration_ns;
 };
@@ -34,6 +35,7 @@ struct control {
 		alignas(128) atomic_uint posted;
 		unsigned taken; /* of the other side's */
 		struct note notes[CONTROL_NOTES];
+		alignas(128) _Atomic uint64_t raw_read; /* datagrams, from its raw socket */
 	} sides[ROLES];
 	atomic_int status; /* the exit status of the first failure, or 0 */
 	char reason[512]; /* for when both ends have stopped */

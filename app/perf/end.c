@@ -1,18 +1,9 @@
 #include "end.h"
 
 #include <sched.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
-#define SLICE_NS (100 * MILLISECOND_NS)
-
-/* The clock and the other end's notes are looked at once in this many turns. */
-#define TURNS_PER_LOOK 128
-
-/* Beyond the endpoints' timeout, which has the better explanation where it applies. */
-#define PATIENCE_NS (15 * SECOND_NS)
-
-#define NO_MORE_SLICES SLICE_KINDS
+#include "patience.h"
+#include "rounds.h"
 
 struct end {
 	const struct station *station;
@@ -34,13 +25,9 @@ typedef bool condition(struct end *end);
 static bool
 wait_until(struct end *end, condition *met, const char *what)
 {
-	const struct station *station = end->station;
-	const struct tally *tally = &end->traffic.tally;
-	uint64_t patience_ns = settings_timeout_ns(station->settings) + PATIENCE_NS;
-	uint64_t progress = tally->sent + tally->received;
-	uint64_t progress_ns = weft_now_ns();
+	struct patience patience = patience_begin(&end->traffic.tally);
 
-	while (!control_failed(station->control)) {
+	while (patience_lasts(&patience, end->station, what)) {
 		if (met(end))
 			return true;
 		if (end->carrier)
@@ -48,18 +35,6 @@ wait_until(struct end *end, condition *met, const char *what)
 				end->carrier->ops->turn(end->carrier);
 		else
 			sched_yield();
-
-		uint64_t now_ns = weft_now_ns();
-
-		if (progress != tally->sent + tally->received) {
-			progress = tally->sent + tally->received;
-			progress_ns = now_ns;
-		} else if (now_ns - progress_ns > patience_ns) {
-			control_fail(station->control, STATUS_FAILED,
-				     "the %s gave up waiting for %s after %.0f s",
-				     role_names[station->role], what,
-				     (double)patience_ns / SECOND_NS);
-		}
 	}
 	return false;
 }
@@ -231,50 +206,21 @@ run_counted_slice(struct end *end, const struct note *plan, struct slice *slice)
 	return finished;
 }
 
-/* One slice of each kind that is wanted. With no `results` it is the warm-up. */
 static bool
-lead_round(struct end *end, uint64_t slice_ns, struct results *results)
+lead_slice(void *context, const struct note *plan, struct slice *slice)
 {
-	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++) {
-		struct note plan = { .slice_kind = kind,
-				     .warm_up = !results,
-				     .duration_ns = slice_ns };
-		struct slice slice = { .round_trips_ns = &end->traffic.round_trips_ns };
+	struct end *end = context;
 
-		if (!slice_kind_wanted(end->station->settings, kind))
-			continue;
-		tell(end, plan);
-		if (!hear(end) || !run_counted_slice(end, &plan, &slice))
-			return false;
-		if (results)
-			results_add(results, kind, &slice);
-	}
-	return true;
+	slice->round_trips_ns = &end->traffic.round_trips_ns;
+	tell(end, *plan);
+	return hear(end) && run_counted_slice(end, plan, slice);
 }
 
 static bool
 lead(struct end *end)
 {
-	const struct settings *settings = end->station->settings;
-	unsigned kinds = 1 + settings->raw + settings->lossy;
-	unsigned rounds = MAX(1, (settings->time_ns / kinds + SLICE_NS / 2) / SLICE_NS);
-	uint64_t slice_ns = settings->time_ns / rounds / kinds;
-	struct results *results = results_create(settings, rounds);
-
-	if (!results)
-		return control_fail(end->station->control, STATUS_FAILED, "out of memory");
-
-	bool sound = lead_round(end, slice_ns, NULL);
-	uint64_t start_ns = weft_now_ns();
-
-	/* Slices of very long messages overrun, and then there are fewer rounds. */
-	for (unsigned i = 0; sound && i < rounds; i++)
-		if (i == 0 || weft_now_ns() - start_ns < settings->time_ns)
-			sound = lead_round(end, slice_ns, results);
-	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++)
-		results_summarize(results, kind, &end->record->figures[kind]);
-	free(results);
-	if (!sound)
+	if (!rounds_run(end->station->settings, end->station->control, lead_slice, end,
+			end->record->figures))
 		return false;
 	tell(end, (struct note){ .slice_kind = NO_MORE_SLICES });
 	return hear(end);
@@ -306,9 +252,20 @@ open_end(struct end *end)
 	/* Filling the buffers can take seconds, which must not count against the connects. */
 	if (!meet(end))
 		return false;
-	end->weft = weft_carrier_create(station, &end->traffic);
+
+	uint16_t port = 0;
+
+	if (station->role == ROLE_SERVER)
+		end->weft = weft_carrier_create(station, &end->traffic, &port);
+	tell(end, (struct note){ .port = port });
+	if (!hear(end))
+		return false;
+	if (station->role == ROLE_CLIENT)
+		end->weft = weft_carrier_create(station, &end->traffic, &end->heard.port);
 	if (station->settings->raw)
-		end->raw = raw_carrier_create(station, &end->traffic);
+		end->raw = station->settings->link == LINK_SOCKET
+				   ? raw_socket_create(station, &end->traffic)
+				   : raw_port_create(station, &end->traffic);
 	return meet(end) && finish_together(end, end->weft, connected, "its connections");
 }
 

@@ -13,11 +13,14 @@
 
 #include <weft_eal.h>
 
+#include "scaling.h"
+
 /* From the block that is set aside for benchmarks. They never leave the link. */
 #define CLIENT_ADDRESS "198.18.0.1"
 #define SERVER_ADDRESS "198.18.0.2"
 #define PREFIX "/24"
 
+#define LOOPBACK_ADDRESS "127.0.0.1"
 #define MEMIF_NAME "net_memif0"
 
 #define START_LIMIT_NS (60 * SECOND_NS)
@@ -40,19 +43,22 @@ struct run {
 	char devices[ROLES][128];
 };
 
-/* Every process gets both lcores and uses its ends' own, so "-l 0,1" means the same on any link. */
 static bool
-start_eal(struct run *run, enum role first, unsigned count)
+start_eal(struct run *run, const struct weft_link_options *link_options, unsigned link_count,
+	  unsigned lcore_count)
 {
-	const struct weft_link_options *links[ROLES] = { &run->link_options[ROLE_CLIENT],
-							 &run->link_options[ROLE_SERVER] };
+	const struct weft_link_options *links[WORKERS_MAX * ROLES];
+
+	for (unsigned i = 0; i < link_count; i++)
+		links[i] = &link_options[i];
+
 	struct weft_eal_options options = {
 		.size = sizeof(options),
 		.arguments = run->settings->eal_arguments,
 		.argument_count = run->settings->eal_argument_count,
-		.links = links + first,
-		.link_count = count,
-		.lcore_count = ROLES,
+		.links = links,
+		.link_count = link_count,
+		.lcore_count = lcore_count,
 	};
 	int error = weft_eal_start(&options);
 
@@ -83,11 +89,14 @@ run_lcore(unsigned lcore, void *argument)
 			end_run(&run->stations[role], &run->shared->outcome.records[role]);
 }
 
-/* Runs `count` ends in this process, from role `first` on. */
+/*
+ * Runs `count` ends in this process, from role `first` on. Every process gets both lcores and uses
+ * its ends' own, so "-l 0,1" means the same on any link.
+ */
 static void
 run_ends(struct run *run, enum role first, unsigned count)
 {
-	bool ready = start_eal(run, first, count);
+	bool ready = start_eal(run, run->link_options + first, count, ROLES);
 
 	for (enum role role = first; ready && role < first + count; role++)
 		ready = open_link(run, role);
@@ -219,9 +228,57 @@ launch_memif(struct run *run)
 	run_two_processes(run);
 }
 
+static void
+launch_socket(struct run *run)
+{
+	int raw_sockets[ROLES] = { -1, -1 };
+
+	if (run->settings->raw && !raw_socket_pair(raw_sockets))
+		err(STATUS_FAILED, "raw: cannot open sockets on " LOOPBACK_ADDRESS);
+	for (enum role role = 0; role < ROLES; role++) {
+		run->link_options[role].driver = "socket";
+		run->link_options[role].address = LOOPBACK_ADDRESS;
+		run->stations[role].server_address = LOOPBACK_ADDRESS;
+		run->stations[role].raw_socket = raw_sockets[role];
+	}
+	run_two_processes(run);
+}
+
+static void
+launch_workers(struct run *run)
+{
+	unsigned count = run->settings->workers * ROLES;
+	struct weft_link_options options[WORKERS_MAX * ROLES];
+	struct weft_link *links[WORKERS_MAX * ROLES];
+	char names[WORKERS_MAX * ROLES][24];
+	unsigned opened = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		snprintf(names[i], sizeof(names[i]), "%s%u", role_names[i % ROLES], i / ROLES);
+		options[i] = run->link_options[i % ROLES];
+		options[i].driver = "ring";
+		options[i].name = names[i];
+		options[i].peer = names[i ^ 1];
+	}
+	if (!start_eal(run, options, count, run->settings->workers))
+		return;
+	while (opened < count && weft_link_open(&options[opened], &links[opened]) == 0)
+		opened++;
+	if (opened == count)
+		scaling_run(run->settings, run->control, links, SERVER_ADDRESS,
+			    run->shared->outcome.records);
+	else
+		control_fail(run->control, STATUS_FAILED, "cannot open a link: %s",
+			     weft_last_error());
+	while (opened > 0)
+		weft_link_close(links[--opened]);
+	weft_eal_stop();
+}
+
 static void (*const launchers[])(struct run *run) = {
 	[LINK_RING] = launch_ring,
 	[LINK_MEMIF] = launch_memif,
+	[LINK_SOCKET] = launch_socket,
 };
 
 const struct outcome *
@@ -255,6 +312,9 @@ launch(const struct settings *settings)
 			.server_address = SERVER_ADDRESS,
 		};
 	}
-	launchers[settings->link](&run);
+	if (settings->workers)
+		launch_workers(&run);
+	else
+		launchers[settings->link](&run);
 	return &shared->outcome;
 }

@@ -88,6 +88,14 @@ print_json(FILE *file, const struct settings *settings, const struct end_record 
 	if (settings->lossy)
 		json_object_set_new(report, "loss_ratio",
 				    json_real(figures[SLICE_LOSS_FREE].headline_ratio));
+	if (settings->workers) {
+		set_count(report, "workers", settings->workers);
+		json_object_set_new(report, "one_worker",
+				    figures_json(settings, &figures[SLICE_ONE_WORKER],
+						 errors_in(records, SLICE_ONE_WORKER)));
+		json_object_set_new(report, "scaling_ratio",
+				    json_real(figures[SLICE_ONE_WORKER].headline_ratio));
+	}
 
 	int error = json_dumpf(report, file, JSON_REAL_PRECISION(9));
 
@@ -118,7 +126,7 @@ static void
 print_table(FILE *file, const struct settings *settings, const struct end_record *records)
 {
 	const struct figures *figures = records[ROLE_CLIENT].figures;
-	const char *compared = settings->mode == MODE_PINGPONG ? "p50 round trip" : "rate";
+	const char *compared = ratios_compare_round_trips(settings) ? "p50 round trip" : "rate";
 
 	fprintf(file, "%s on %s: size %u B, %s sends, endpoints %u", mode_names[settings->mode],
 		link_names[settings->link], settings->size_bytes, send_names[settings->send],
@@ -127,6 +135,8 @@ print_table(FILE *file, const struct settings *settings, const struct end_record
 		fprintf(file, ", window %u", settings->window);
 	if (settings->lossy)
 		fprintf(file, ", loss %g%%", settings->loss * 100);
+	if (settings->workers)
+		fprintf(file, ", workers %u", settings->workers);
 	fprintf(file, "\n\n%-14s", "");
 	if (settings->mode != MODE_STREAM)
 		fprintf(file, " %10s %10s %10s", "p50 us", "p99 us", "p99.9 us");
@@ -134,6 +144,7 @@ print_table(FILE *file, const struct settings *settings, const struct end_record
 
 	print_row(file, settings, records, SLICE_HEADLINE, "Weft");
 	print_row(file, settings, records, SLICE_LOSS_FREE, "Weft, no loss");
+	print_row(file, settings, records, SLICE_ONE_WORKER, "one worker");
 	print_row(file, settings, records, SLICE_RAW, "raw");
 
 	fprintf(file, "\nretransmissions: %" PRIu64 "\n", retransmissions(records));
@@ -143,6 +154,9 @@ print_table(FILE *file, const struct settings *settings, const struct end_record
 	if (settings->lossy)
 		fprintf(file, "%s, lossy over loss-free: %.3f\n", compared,
 			figures[SLICE_LOSS_FREE].headline_ratio);
+	if (settings->workers)
+		fprintf(file, "%s, all workers over one: %.3f\n", compared,
+			figures[SLICE_ONE_WORKER].headline_ratio);
 }
 
 bool

@@ -21,7 +21,14 @@ bool
 slice_kind_wanted(const struct settings *settings, enum slice_kind kind)
 {
 	return kind == SLICE_HEADLINE || (kind == SLICE_RAW && settings->raw) ||
-	       (kind == SLICE_LOSS_FREE && settings->lossy);
+	       (kind == SLICE_LOSS_FREE && settings->lossy) ||
+	       (kind == SLICE_ONE_WORKER && settings->workers > 0);
+}
+
+bool
+ratios_compare_round_trips(const struct settings *settings)
+{
+	return settings->mode == MODE_PINGPONG && settings->workers == 0;
 }
 
 struct results *
@@ -56,7 +63,7 @@ results_add(struct results *results, enum slice_kind kind, const struct slice *s
 
 	/* Messages stand for payload, as all are of one size; that also serves a size of 0. */
 	row(results, kind)[total->slices++] =
-		results->settings->mode == MODE_PINGPONG
+		ratios_compare_round_trips(results->settings)
 			? (double)histogram_percentile(slice->round_trips_ns, 0.5)
 			: per_second(slice->messages, slice->elapsed_ns);
 	total->messages += slice->messages;

@@ -5,9 +5,10 @@
 #include "histogram.h"
 #include "settings.h"
 
-/* In the order of a round, which puts the headline next to both slices that it is compared with. */
+/* In the order of a round, which puts the headline next to the slices that it is compared with. */
 enum slice_kind {
 	SLICE_LOSS_FREE, /* Weft without the loss that was asked for */
+	SLICE_ONE_WORKER, /* one of the workers that were asked for; never with loss */
 	SLICE_HEADLINE, /* Weft as asked for */
 	SLICE_RAW,
 	SLICE_KINDS,
@@ -31,6 +32,9 @@ struct figures {
 struct results;
 
 bool slice_kind_wanted(const struct settings *settings, enum slice_kind kind);
+
+/* Otherwise they compare rates. */
+bool ratios_compare_round_trips(const struct settings *settings);
 
 /* NULL if there is no memory. Release it with free(). */
 struct results *results_create(const struct settings *settings, unsigned round_limit);

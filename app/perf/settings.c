@@ -13,7 +13,7 @@
 #define IN_FLIGHT_MAX (1u << 22)
 #define BUFFER_BYTES_MAX (2 * GIB)
 
-const char *const link_names[] = { "ring", "memif", NULL };
+const char *const link_names[] = { "ring", "memif", "socket", NULL };
 const char *const mode_names[] = { "pingpong", "rpc", "stream", NULL };
 const char *const send_names[] = { "copy", "buffered", "direct", NULL };
 
@@ -23,6 +23,7 @@ static const char help[] =
 	"\n"
 	"  --link ring         two lcores of one process\n"
 	"         memif        two processes\n"
+	"         socket       two processes, on kernel UDP over loopback\n"
 	"  --mode pingpong     one request, then its reply\n"
 	"         rpc          a window of requests in flight\n"
 	"         stream       one way, as fast as it goes\n"
@@ -32,6 +33,7 @@ static const char help[] =
 	"  --send MODE         copy, buffered or direct (default direct)\n"
 	"  --loss FRACTION     drop packets both ways, and compare with no loss\n"
 	"  --raw               compare with the bare link\n"
+	"  --workers N         N lcores, each with both ends of a ring; compare with one\n"
 	"  --time SECONDS      to measure for, comparisons included (default 3)\n"
 	"  --json              print one JSON object\n"
 	"  --help, --version\n"
@@ -47,6 +49,7 @@ enum option_id {
 	OPTION_SEND,
 	OPTION_LOSS,
 	OPTION_RAW,
+	OPTION_WORKERS,
 	OPTION_TIME,
 	OPTION_JSON,
 	OPTION_HELP,
@@ -62,6 +65,7 @@ static const struct option options[] = {
 	{ "send", required_argument, NULL, OPTION_SEND },
 	{ "loss", required_argument, NULL, OPTION_LOSS },
 	{ "raw", no_argument, NULL, OPTION_RAW },
+	{ "workers", required_argument, NULL, OPTION_WORKERS },
 	{ "time", required_argument, NULL, OPTION_TIME },
 	{ "json", no_argument, NULL, OPTION_JSON },
 	{ "help", no_argument, NULL, OPTION_HELP },
@@ -99,6 +103,14 @@ static const struct range endpoints_range = {
 	.min = 1,
 	.max = 131072,
 	.expected = "a whole number from 1 to 131072",
+};
+
+static const struct range workers_range = {
+	.option = "--workers",
+	.quantity = QUANTITY_COUNT,
+	.min = 1,
+	.max = WORKERS_MAX,
+	.expected = "a whole number from 1 to 16",
 };
 
 static const struct range loss_range = {
@@ -203,6 +215,9 @@ parse_options(struct settings *settings, int argc, char **argv)
 		case OPTION_RAW:
 			settings->raw = true;
 			break;
+		case OPTION_WORKERS:
+			settings->workers = (uint32_t)parse_number(&workers_range, optarg);
+			break;
 		case OPTION_TIME:
 			settings->time_ns = (uint64_t)parse_number(&time_range, optarg);
 			break;
@@ -251,6 +266,11 @@ settings_parse(struct settings *settings, int argc, char **argv)
 		errx(STATUS_USAGE, "--window times --endpoints must be at most %u", IN_FLIGHT_MAX);
 	if ((uint64_t)settings->size_bytes * settings->endpoints > BUFFER_BYTES_MAX)
 		errx(STATUS_USAGE, "--size times --endpoints must be at most 2GiB");
+	if (settings->workers && (settings->link != LINK_RING || settings->raw || settings->lossy))
+		errx(STATUS_USAGE, "--workers needs --link ring, without --raw or --loss");
+	if ((uint64_t)settings->size_bytes * settings->endpoints * settings->workers >
+	    BUFFER_BYTES_MAX)
+		errx(STATUS_USAGE, "--size times --endpoints times --workers must be at most 2GiB");
 }
 
 uint64_t

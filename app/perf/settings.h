@@ -10,9 +10,13 @@
 #define STATUS_FAILED 1
 #define STATUS_USAGE 2
 
+/* Each takes two of DPDK's 32 ports. */
+#define WORKERS_MAX 16
+
 enum link_kind {
 	LINK_RING,
 	LINK_MEMIF,
+	LINK_SOCKET,
 };
 
 enum mode {
@@ -41,6 +45,7 @@ struct settings {
 	uint32_t size_bytes;
 	uint32_t window; /* in flight per endpoint; 0 leaves a stream to Weft's own back-pressure */
 	uint32_t endpoints;
+	uint32_t workers; /* lcores that each run both ends; 0 gives each end an lcore */
 	double loss;
 	uint64_t time_ns;
 	bool lossy; /* --loss was given, even as 0 */

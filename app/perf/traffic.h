@@ -27,6 +27,14 @@ struct tally {
 	uint64_t wrong;
 };
 
+static inline void
+tally_add(struct tally *sum, const struct tally *tally)
+{
+	sum->sent += tally->sent;
+	sum->received += tally->received;
+	sum->wrong += tally->wrong;
+}
+
 /* One ordered sequence of messages in each direction. */
 struct lane {
 	uint64_t due; /* messages that may be sent now */

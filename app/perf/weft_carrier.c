@@ -9,8 +9,6 @@
 
 #include <weft_counters.h>
 
-#define SERVER_PORT 7400
-
 /* A poll has room for the completions of one turn's sends, and for as many messages again. */
 #define SENDS_PER_TURN 512u
 #define EVENTS_PER_POLL (2 * SENDS_PER_TURN)
@@ -414,7 +412,7 @@ create_worker(struct weft_carrier *weft)
 }
 
 static bool
-create_connections(struct weft_carrier *weft)
+create_connections(struct weft_carrier *weft, uint16_t *port)
 {
 	const struct station *station = weft->station;
 	const struct settings *settings = station->settings;
@@ -432,11 +430,14 @@ create_connections(struct weft_carrier *weft)
 		lane_init(&weft->connections[i].lane, weft->traffic, i, window_of(settings));
 		weft->connections[i].inbox = traffic_inbox(weft->traffic, i);
 	}
-	if (station->role == ROLE_SERVER)
-		return weft_listen(weft->worker, station->link, SERVER_PORT, &options) >= 0 ||
-		       fail(weft, "cannot listen", weft_last_error());
+	if (station->role == ROLE_SERVER) {
+		int result = weft_listen(weft->worker, station->link, 0, &options);
 
-	snprintf(server, sizeof(server), "%s:%d", station->server_address, SERVER_PORT);
+		*port = MAX(result, 0);
+		return result >= 0 || fail(weft, "cannot listen", weft_last_error());
+	}
+
+	snprintf(server, sizeof(server), "%s:%d", station->server_address, *port);
 	options.connect_now = true;
 	if (settings->mode == MODE_STREAM && settings->endpoints > 1)
 		options.queue_bytes =
@@ -452,7 +453,7 @@ create_connections(struct weft_carrier *weft)
 }
 
 struct carrier *
-weft_carrier_create(const struct station *station, struct traffic *traffic)
+weft_carrier_create(const struct station *station, struct traffic *traffic, uint16_t *port)
 {
 	struct weft_carrier *weft = calloc(1, sizeof(*weft));
 
@@ -465,7 +466,7 @@ weft_carrier_create(const struct station *station, struct traffic *traffic)
 	weft->traffic = traffic;
 	STAILQ_INIT(&weft->ready);
 	prepare_messages(weft);
-	if (!create_worker(weft) || !create_connections(weft)) {
+	if (!create_worker(weft) || !create_connections(weft, port)) {
 		carrier_destroy(&weft->carrier);
 		return NULL;
 	}

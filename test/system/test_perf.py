@@ -92,7 +92,7 @@ def joined_ends(process):
 
 
 @pytest.mark.parametrize("mode", ["pingpong", "rpc", "stream"])
-@pytest.mark.parametrize("link", ["ring", "memif"])
+@pytest.mark.parametrize("link", ["ring", "memif", "socket"])
 def test_each_mode_reports_the_documented_keys(measure, link, mode):
     report = measure(f"--link {link} --mode {mode} --raw")
     figures = {"msgs_per_s", "gbit_per_s", "errors", *(ROUND_TRIPS if mode != "stream" else [])}
@@ -105,7 +105,8 @@ def test_each_mode_reports_the_documented_keys(measure, link, mode):
 
 
 def test_comparisons_appear_only_when_asked_for(measure):
-    assert not {"raw", "ratio", "loss_ratio"} & set(measure("--link ring --mode stream"))
+    report = measure("--link ring --mode stream")
+    assert not {"raw", "ratio", "loss_ratio", "scaling_ratio"} & set(report)
 
 
 @pytest.mark.parametrize("link, mode, text, size", [
@@ -119,6 +120,11 @@ def test_comparisons_appear_only_when_asked_for(measure):
     ("memif", "pingpong", "1515", 1515),
     ("ring", "rpc", "64KiB", 65536),
     ("memif", "stream", "1MiB", 1 << 20),
+    ("socket", "rpc", "0", 0),
+    ("socket", "stream", "1472", 1472),
+    ("socket", "rpc", "1473", 1473),
+    ("socket", "pingpong", "64768", 64768),
+    ("socket", "stream", "9MiB", 9 << 20),
     ("ring", "pingpong", "65MiB", 65 << 20),
 ])
 def test_messages_of_any_size_arrive_intact(measure, link, mode, text, size):
@@ -142,13 +148,38 @@ def test_endpoints_keep_their_own_sequences(measure, work, endpoints):
     assert report["endpoints"] == endpoints
 
 
-@pytest.mark.parametrize("link", ["ring", "memif"])
+@pytest.mark.parametrize("link", ["ring", "memif", "socket"])
 def test_loss_is_repaired_and_spares_raw(measure, link):
     # Even a single message of this size is sure to lose packets.
     report = measure(f"--link {link} --mode stream --size 1MiB --loss 5% --raw")
     assert report["loss"] == 0.05
     assert report["retransmissions"] > 0
     assert report["loss_ratio"] > 0
+
+
+def test_raw_udp_loses_nothing_of_a_window_that_no_socket_holds(measure):
+    assert measure("--link socket --mode rpc --size 1KiB --window 20000 --raw")["window"] == 20000
+
+
+@pytest.mark.parametrize("workers, work", [
+    (1, "rpc --endpoints 5"), (2, "pingpong"), (2, "stream --size 1MiB"), (3, "stream"),
+])
+def test_workers_are_compared_with_one_of_them(measure, workers, work):
+    report = measure(f"--link ring --workers {workers} --mode {work}")
+    check_figures(report["one_worker"], report["mode"], report["size"])
+    assert report["workers"] == workers
+    # There is one round, so the ratio is that of the rates.
+    rates = report["msgs_per_s"] / report["one_worker"]["msgs_per_s"]
+    assert report["scaling_ratio"] == pytest.approx(rates)
+
+
+def test_sockets_need_no_eal_and_runs_find_their_own_ports(start):
+    runs = [start("--link socket --mode stream --raw --time 0.3 --json") for _ in range(2)]
+    while any(run.poll() is None for run in runs):
+        for pid in read_proc(f"{runs[0].pid}/task/{runs[0].pid}/children").split():
+            assert "librte_net_memif" not in read_proc(f"{pid}/maps"), "an EAL loaded its drivers"
+        time.sleep(0.02)
+    assert [report_of(run)["link"] for run in runs] == ["socket"] * 2
 
 
 def test_connections_last_through_many_rounds_of_slices(start):
@@ -174,7 +205,7 @@ def test_runs_at_the_same_time_do_not_meet_and_leave_nothing(start, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("link", ["ring", "memif"])
+@pytest.mark.parametrize("link", ["ring", "memif", "socket"])
 def test_eal_options_choose_the_lcores(measure, link):
     cpus = sorted(os.sched_getaffinity(0))
     measure(f"--lcores 4@{cpus[-1]},6@{cpus[0]} -- --link {link} --mode stream")
@@ -210,18 +241,20 @@ def test_result_that_cannot_be_written_is_a_failure(start):
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ("", "--link is required: ring or memif"),
+    ("", "--link is required: ring, memif or socket"),
     ("--link ring", "--mode is required: pingpong, rpc or stream"),
     ("--link wire --mode rpc", "not 'wire'"),
     ("--link ring --mode", "--mode needs a value"),
     ("--link ring --mode rpc extra", "unexpected argument 'extra'"),
     ("-l 0,1 --link ring --mode rpc", "EAL options end with --"),
+    ("--link memif --mode rpc --workers 2", "--workers needs --link ring"),
     ("--link ring --mode pingpong --window 2", "use --mode rpc"),
     *((f"--link ring --mode rpc {option}", option.split()[0]) for option in [
         "--bogus", "--send zero", "--size -1", "--size 1.5", "--size 2GiB", "--size 1XB",
         "--size KiB", "--size nan", "--size 1GiB --endpoints 3", "--window 0",
         "--window 4096 --endpoints 4096", "--endpoints 0", "--endpoints 1e9", "--loss 1",
-        "--loss -0.1", "--loss nan", "--time 0", "--time inf",
+        "--loss -0.1", "--loss nan", "--time 0", "--time inf", "--workers 0", "--workers 17",
+        "--workers 2 --raw", "--workers 2 --loss 0", "--workers 3 --size 1GiB",
     ]),
 ])
 def test_bad_usage_is_one_line_that_names_the_cause(start, arguments, cause):

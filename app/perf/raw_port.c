@@ -1,6 +1,6 @@
 /*
- * The bare link: payloads go straight into frames on the port that Weft opened, with no header of
- * any kind. That is enough on a link that neither loses nor reorders.
+ * A bare DPDK link: payloads go straight into frames on the port that Weft opened, with no header
+ * of any kind. That is enough on a link that neither loses nor reorders.
  */
 #include "carrier.h"
 
@@ -13,7 +13,7 @@
 #define BURST 32u
 #define FRAME_BYTES ((uint32_t)(RTE_ETHER_MAX_LEN - RTE_ETHER_CRC_LEN))
 
-struct raw_carrier {
+struct raw_port {
 	struct carrier carrier;
 	struct traffic *traffic;
 	struct rte_mempool *pool;
@@ -39,14 +39,14 @@ struct raw_carrier {
 	struct rte_mbuf *out[BURST];
 };
 
-static struct raw_carrier *
+static struct raw_port *
 raw_of(struct carrier *carrier)
 {
-	return (struct raw_carrier *)carrier;
+	return (struct raw_port *)carrier;
 }
 
 static void
-receive_message(struct raw_carrier *raw, const struct rte_mbuf *frame)
+receive_message(struct raw_port *raw, const struct rte_mbuf *frame)
 {
 	lane_received(&raw->lane, raw->traffic, traffic_inbox(raw->traffic, 0),
 		      rte_pktmbuf_mtod(frame, const void *), frame->data_len - raw->padding_bytes,
@@ -54,7 +54,7 @@ receive_message(struct raw_carrier *raw, const struct rte_mbuf *frame)
 }
 
 static void
-receive_fragment(struct raw_carrier *raw, const struct rte_mbuf *frame)
+receive_fragment(struct raw_port *raw, const struct rte_mbuf *frame)
 {
 	uint32_t size_bytes = raw->traffic->payload.size_bytes;
 	uint32_t length = RTE_MIN(size_bytes - raw->arrived_bytes, FRAME_BYTES);
@@ -74,7 +74,7 @@ receive_fragment(struct raw_carrier *raw, const struct rte_mbuf *frame)
 }
 
 static unsigned
-receive(struct raw_carrier *raw, struct rte_mbuf **frames)
+receive(struct raw_port *raw, struct rte_mbuf **frames)
 {
 	unsigned count = rte_eth_rx_burst(raw->port, 0, frames, BURST);
 
@@ -92,7 +92,7 @@ receive(struct raw_carrier *raw, struct rte_mbuf **frames)
 }
 
 static void
-fill(struct raw_carrier *raw)
+fill(struct raw_port *raw)
 {
 	struct traffic *traffic = raw->traffic;
 	unsigned count = 0;
@@ -120,7 +120,7 @@ fill(struct raw_carrier *raw)
 
 /* Replaces the mbufs of a burst that has gone, first with spent ones. Returns the spent left. */
 static unsigned
-restock(struct raw_carrier *raw, struct rte_mbuf **spent, unsigned spent_count)
+restock(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_count)
 {
 	unsigned missing = raw->filled;
 
@@ -135,7 +135,7 @@ restock(struct raw_carrier *raw, struct rte_mbuf **spent, unsigned spent_count)
 static void
 raw_turn(struct carrier *carrier)
 {
-	struct raw_carrier *raw = raw_of(carrier);
+	struct raw_port *raw = raw_of(carrier);
 	struct rte_mbuf *frames[BURST];
 	unsigned count = raw->receives ? receive(raw, frames) : 0;
 
@@ -170,7 +170,7 @@ raw_start(struct carrier *carrier, uint64_t now_ns)
 static bool
 raw_settled(struct carrier *carrier)
 {
-	struct raw_carrier *raw = raw_of(carrier);
+	struct raw_port *raw = raw_of(carrier);
 
 	return raw->unsent_bytes == 0 && raw->taken == raw->filled;
 }
@@ -178,7 +178,7 @@ raw_settled(struct carrier *carrier)
 static void
 raw_destroy(struct carrier *carrier)
 {
-	struct raw_carrier *raw = raw_of(carrier);
+	struct raw_port *raw = raw_of(carrier);
 
 	rte_pktmbuf_free_bulk(raw->out + raw->taken, BURST - raw->taken);
 	free(raw);
@@ -204,7 +204,7 @@ find_port(const char *device_name, uint16_t *port)
 }
 
 struct carrier *
-raw_carrier_create(const struct station *station, struct traffic *traffic)
+raw_port_create(const struct station *station, struct traffic *traffic)
 {
 	const struct settings *settings = station->settings;
 	bool stream = settings->mode == MODE_STREAM;
@@ -217,7 +217,7 @@ raw_carrier_create(const struct station *station, struct traffic *traffic)
 		return NULL;
 	}
 
-	struct raw_carrier *raw = calloc(1, sizeof(*raw));
+	struct raw_port *raw = calloc(1, sizeof(*raw));
 
 	if (!raw || rte_pktmbuf_alloc_bulk(pool, raw->out, BURST) < 0) {
 		control_fail(station->control, STATUS_FAILED, "raw: out of memory");
