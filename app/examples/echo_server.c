@@ -1,6 +1,7 @@
 /*
  * Sends every message back to where it came from, until SIGINT or SIGTERM.
  *
+ *   echo-server socket 127.0.0.1 7400
  *   echo-server net_memif0,role=server,socket=echo 198.18.0.2/24 7
  */
 #include <err.h>
@@ -14,6 +15,9 @@
 #include <weft.h>
 
 #define EVENTS_PER_POLL 64
+
+/* A signal ends a wait. This bounds the delay for one that comes just before it. */
+#define WAIT_NS 200000000
 
 /*
  * A message whose echo found the flow full. While it is retained it counts against the client's
@@ -173,12 +177,13 @@ int
 main(int argc, char **argv)
 {
 	if (argc != 4)
-		errx(2, "usage: echo-server DEVICE ADDRESS/PREFIX PORT");
+		errx(2, "usage: echo-server socket|DEVICE ADDRESS PORT");
 
+	const char *device = strcmp(argv[1], "socket") == 0 ? NULL : argv[1];
 	struct weft_link_options options = {
 		.size = sizeof(options),
-		.driver = "ethdev",
-		.device = argv[1],
+		.driver = device ? "ethdev" : "socket",
+		.device = device,
 		.address = argv[2],
 	};
 	struct weft_link *link;
@@ -200,6 +205,8 @@ main(int argc, char **argv)
 
 		for (int i = 0; i < count; i++)
 			handle(&events[i]);
+		if (count == 0)
+			weft_wait(worker, WAIT_NS);
 	}
 	while (!LIST_EMPTY(&clients))
 		forget(LIST_FIRST(&clients));

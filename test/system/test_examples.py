@@ -1,4 +1,4 @@
-"""The echo server and client, joined by memif."""
+"""The echo server and client, joined by memif or by sockets on loopback."""
 
 import json
 import os
@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import wait_until
+
 DEADLINE_S = 60
 SOURCES = Path(__file__).parents[2] / "app/examples"
 
@@ -18,16 +20,26 @@ SOURCES = Path(__file__).parents[2] / "app/examples"
 class Echo:
     """A running echo server."""
 
-    def __init__(self, build_dir):
+    def __init__(self, build_dir, link):
         self.programs = build_dir / "app/examples"
         self.device = f"net_memif0,socket=weft-echo-{uuid.uuid4().hex},role="
-        self.server = subprocess.Popen(
-            [self.programs / "echo-server", self.device + "server", "198.18.0.2/24", "7"],
-            stderr=subprocess.PIPE, text=True)
+        server_link, self.client_link = {
+            "memif": ([self.device + "server", "198.18.0.2/24", "7"],
+                      [self.device + "client", "198.18.0.1/24"]),
+            "socket": (["socket", "127.0.0.1", "0"], ["socket", "127.0.0.1"]),
+        }[link]
+        self.host = server_link[1].partition("/")[0]
+        self.server = subprocess.Popen([self.programs / "echo-server", *server_link],
+                                       stderr=subprocess.PIPE, text=True)
 
-    def client(self, *messages, server="198.18.0.2:7"):
+    def wait_until_listening(self):
+        line = self.server.stderr.readline()
+        assert "listening on port" in line
+        self.port = int(line.split()[-1])
+
+    def client(self, *messages, server=None):
         return subprocess.run(
-            [self.programs / "echo-client", self.device + "client", "198.18.0.1/24", server,
+            [self.programs / "echo-client", *self.client_link, server or f"{self.host}:{self.port}",
              *messages], capture_output=True, text=True, timeout=DEADLINE_S)
 
     def stop(self):
@@ -37,16 +49,17 @@ class Echo:
 
 
 @pytest.fixture
-def echo(build_dir):
-    echo = Echo(build_dir)
+def echo(build_dir, request):
+    echo = Echo(build_dir, getattr(request, "param", "memif"))
     try:
-        assert "listening on port 7" in echo.server.stderr.readline()
+        echo.wait_until_listening()
         yield echo
     finally:
         echo.server.kill()
         echo.server.wait()
 
 
+@pytest.mark.parametrize("echo", ["memif", "socket"], indirect=True)
 @pytest.mark.parametrize("messages", [
     [],
     ["hello", "", "wörld"],
@@ -97,6 +110,13 @@ def test_server_holds_back_a_client_that_does_not_read_and_loses_nothing(echo, b
 
 def test_server_serves_one_client_after_another(echo):
     assert [echo.client(word).stdout for word in ("one", "two")] == ["one\n", "two\n"]
+
+
+@pytest.mark.parametrize("echo", ["memif", "socket"], indirect=True)
+def test_idle_server_sleeps(echo):
+    assert echo.client("hello").stdout == "hello\n"
+    stat = Path(f"/proc/{echo.server.pid}/stat")
+    wait_until(lambda: stat.read_text().rpartition(") ")[2].startswith("S"), "the server sleeps")
 
 
 def test_client_says_what_is_wrong_with_an_address(echo):
