@@ -379,7 +379,8 @@ af_packet_gets_frames_that_fit_the_mtu(void **state)
 	char *text = quirks_device_string(&device, 16000);
 
 	assert_non_null(strstr(text, "net_af_packet0,iface=va,qpairs=3,framesz="));
-	assert_int_equal(atoi(strstr(text, "blocksz=") + strlen("blocksz=")) % getpagesize(), 0);
+	assert_int_equal(
+		strtol(strstr(text, "blocksz=") + strlen("blocksz="), NULL, 10) % getpagesize(), 0);
 	assert_true(quirks_pool_shape(&device, 16000, 1).mtu >= 16000);
 	assert_int_equal(quirks_pool_shape(&device, 16000, 1).lanes, 3);
 	free(text);
