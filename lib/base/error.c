@@ -24,3 +24,9 @@ error_text(void)
 {
 	return last_error;
 }
+
+void
+error_clear(void)
+{
+	last_error[0] = '\0';
+}

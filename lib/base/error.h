@@ -6,5 +6,6 @@
 int error_set(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 const char *error_text(void);
+void error_clear(void);
 
 #endif

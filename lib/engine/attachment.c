@@ -79,11 +79,14 @@ port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t num
 	if (!fresh)
 		return error_set(-ENOMEM, "out of memory");
 
+	error_clear();
+
 	int bound = attachment->queue->ops->bind(attachment->queue, number);
 
 	if (bound < 0) {
 		pool_release(&worker->transport.pool, fresh, sizeof(*fresh));
-		return error_set(bound, "cannot bind port %u: %s", number, strerror(-bound));
+		return error_set(bound, "cannot bind port %u: %s", number,
+				 *error_text() ? error_text() : strerror(-bound));
 	}
 	*fresh = (struct port){ .users = 1, .number = bound };
 	LIST_INSERT_HEAD(&attachment->ports, fresh, link);

@@ -66,7 +66,10 @@ struct link_queue_ops {
 	 * of 0 only retries.
 	 */
 	void (*transmit)(struct link_queue *queue, unsigned count, uint64_t now_ns);
-	/* Starts receiving on a port; 0 picks a free one. Returns the port, or a negative errno. */
+	/*
+	 * Starts receiving on a port; 0 picks a free one. Returns the port, or a negative errno,
+	 * with the last error set if there is more to say.
+	 */
 	int (*bind)(struct link_queue *queue, uint16_t port);
 	void (*unbind)(struct link_queue *queue, uint16_t port);
 	/* Whether the queue takes its share of a bound port's new connections. May be NULL. */
