@@ -2,13 +2,21 @@
 
 import json
 import os
+import pwd
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "network")
 
 from harness import ROOT, Weft  # noqa: E402
+from network import Network  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "threads: crosses lcores, and is run under ThreadSanitizer")
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +35,30 @@ def sanitized(build_dir):
 
 
 @pytest.fixture
+def network():
+    network = Network()
+    yield network
+    network.close()
+
+
+@pytest.fixture
 def weft(build_dir, tmp_path):
     runner = Weft(build_dir / "app/weft/weft", tmp_path)
     yield runner
     runner.end_all()
+
+
+@pytest.fixture
+def ordinary_weft(build_dir):
+    """Runs without privileges, from a copy, as the build may lie where nobody else can reach it."""
+    nobody = pwd.getpwnam("nobody")
+    identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        home.chmod(0o777)
+        for path in "app/weft/weft", "lib/weft/libweft.so.0":
+            shutil.copy(build_dir / path, home)
+        runner = Weft(home / "weft", home, env={**os.environ, "LD_LIBRARY_PATH": name},
+                      **(identity if os.geteuid() == 0 else {}))
+        yield runner
+        runner.end_all()
