@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -98,9 +99,19 @@ class Process:
     def peak_memory_bytes(self):
         return int(self.status_field("VmHWM")) * KIB
 
+    def cpu_seconds(self):
+        """Of all its threads, to the scheduler's precision and not the clock tick's."""
+        tasks = Path(f"/proc/{self.popen.pid}/task").iterdir()
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+    def cpu_share(self, seconds):
+        start, before = time.monotonic(), self.cpu_seconds()
+        time.sleep(seconds)
+        return (self.cpu_seconds() - before) / (time.monotonic() - start)
+
     def wait_until_running(self):
-        """Its signal handlers are in place before it starts the EAL's threads."""
-        wait_until(lambda: int(self.status_field("Threads")) > 1, "weft runs")
+        wait_until(lambda: int(self.status_field("SigCgt"), 16) >> (signal.SIGTERM - 1) & 1,
+                   "weft handles signals")
 
     def expect(self, status, *phrases):
         try:
@@ -118,7 +129,8 @@ class Process:
 class Weft:
     """Starts weft in a scratch directory, and ends whatever a test leaves running."""
 
-    def __init__(self, program, directory):
+    def __init__(self, program, directory, **popen_keys):
+        self.popen_keys = popen_keys
         self.program = program
         self.directory = directory
         self.processes = []
@@ -132,7 +144,7 @@ class Weft:
         command = [*prefix, self.program, *([*eal, "--"] if eal else []), path]
         for variable, value in (settings or {}).items():
             command += ["--set", f"{variable}={value}"]
-        self.processes.append(Process(command, self.directory, name, **keys))
+        self.processes.append(Process(command, self.directory, name, **self.popen_keys, **keys))
         return self.processes[-1]
 
     def run(self, pipelines, **keys):

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness import (
-    GIB, MIB, digest, plan, random_bytes, recv, rings, send, stage, wait_for_size,
+    GIB, MIB, digest, plan, random_bytes, recv, rings, send, stage, wait_for_size, wait_until,
 )
 
 DATA = random_bytes(MIB + 1)
@@ -135,7 +135,7 @@ def test_named_pipes_that_stall_for_longer_than_the_timeout_are_no_dead_peer(wef
     run = weft.start(copy(timeout="1s"))
     with (tmp_path / "in").open("wb") as source:
         source.write(DATA)
-        time.sleep(2.5)
+        time.sleep(1.6)
     assert digest((tmp_path / "out").read_bytes()) == digest(DATA)
     run.expect(0)
 
@@ -148,7 +148,7 @@ def test_a_stalled_reader_holds_back_the_first_source_in_flat_memory(weft):
                      stdout=subprocess.PIPE)
     received = len(run.popen.stdout.read(1))
     before = run.peak_memory_bytes()
-    time.sleep(1.5)
+    wait_until(lambda: run.cpu_share(0.3) < 0.1, "everything has come to a halt")
     assert run.peak_memory_bytes() - before < count * size / 2
     while block := run.popen.stdout.read(MIB):
         received += len(block)

@@ -96,6 +96,12 @@ MISTAKES = {
                     f"pipelines[1].stages[0].port: {FIRST} already listens"),
     "unknown driver": (linked(driver="rnig"), "links.a.driver: "),
     "bad address": (linked(address="198.18.0.300/24"), "links.a.address: "),
+    "no address": (plan([GENERATE, DISCARD], links={"a": {"driver": "ethdev", "device": "0"}}),
+                   "links.a.address: "),
+    "far gateway": (linked(gateway="198.19.0.1"), "links.a.gateway: "),
+    "vlan range": (linked(vlan=4095), "links.a.vlan: expected a whole number from 1 to 4094"),
+    "dscp range": (linked(dscp={"high": 64}), "links.a.dscp.high: expected a whole number from 0"),
+    "isolation on a ring": (linked(isolate=False), "links.a.isolate: "),
     "lonely ring": (linked(peer="c"), 'links.a.peer: there is no link "c"'),
     "loss range": (linked(impair={"loss": 5}), "links.a.impair.loss: expected a fraction"),
     "undefined variable": (generating(size="${n}"), f'{FIRST}.size: undefined variable "n"'),
@@ -117,8 +123,8 @@ MISTAKES = {
     "two peers, one file": (plan([recv(peers=2), WRITE], links=rings()), "would be mixed"),
     "two producers, one file": (plan(placed([0, 1], GENERATE, fifo("enqueue", "f")),
                                      [fifo("dequeue", "f"), WRITE]), "would be mixed"),
-    "link on two lcores": (plan(placed(0, GENERATE, send()), placed(1, GENERATE, send()),
-                                links=rings()), 'pipelines[1].lcore: the link "a" would be used'),
+    "copies on a port in use": (plan([recv(), DISCARD], placed([0, 1], recv(), DISCARD),
+                                     links=rings()), f"{FIRST} already listens"),
     "copies of a read": (plan(placed([0, 1], READ, DISCARD)), '"read" cannot run in copies'),
     "lcore range": (plan(placed(128, READ, WRITE)), "pipelines[0].lcore: expected a whole number"),
     "same name": (plan(*[{"name": "x", "stages": [READ, DISCARD]}] * 2), 'also called "x"'),
@@ -180,6 +186,14 @@ def test_bad_usage_is_status_2(command, arguments, phrase):
     result = command(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert phrase in result.stderr
+
+
+def test_check_shows_a_links_keys_and_looks_up_no_name(command):
+    links = rings(vlan=7, offloads=False, dscp={"high": 0})
+    # The ring could not reach the address that this name has.
+    result = command("--check", file=plan([GENERATE, send(to="localhost:1")], links=links))
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "vlan=7 offloads=false isolate=true\n  dscp low=0 high=0\n" in result.stdout
 
 
 def test_a_file_reads_the_same_however_it_was_saved_or_typed(command):

@@ -1,15 +1,11 @@
 """Each stage and send mode, in one process."""
 
-import os
-import pwd
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from harness import (
-    CONFIG, FAULTS, MIB, ROOT, Weft, digest, plan, random_bytes, recv, rings, send, stage,
+    CONFIG, FAULTS, MIB, ROOT, digest, plan, random_bytes, recv, rings, send, stage,
 )
 
 DATA = random_bytes(3 * MIB + 17)
@@ -143,8 +139,8 @@ def test_discard_counts_what_it_takes(weft):
     assert (run.counters(0, 1)["messages"], run.counters(0, 1)["bytes"]) == (1000, 1024000)
 
 
-def relay(source, sink):
-    return plan([source, send()], [recv(), ENQUEUE], [DEQUEUE, SEND_ON],
+def relay(source, sink, **keys):
+    return plan([source, send(**keys)], [recv(), ENQUEUE], [DEQUEUE, {**SEND_ON, **keys}],
                 [recv(link="d"), sink], links=TWO_HOPS)
 
 
@@ -161,7 +157,7 @@ def test_a_failure_after_the_last_byte_travels_back_through_a_relay(weft):
 
 def test_a_failure_travels_forward_through_a_relay(weft, tmp_path):
     # It passes for a regular file, and its first byte cannot be read.
-    run = weft.start(relay(stage("read", path="/proc/self/mem"), WRITE)).expect(1)
+    run = weft.start(relay(stage("read", path="/proc/self/mem"), WRITE, timeout="2s")).expect(1)
     assert all(pipeline["error"] for pipeline in run.report["pipelines"])
     assert "cannot read /proc/self/mem" in run.report["pipelines"][0]["error"]
     assert not (tmp_path / "out").exists()
@@ -197,23 +193,10 @@ def test_a_broken_sink_ends_an_endless_receiver_behind_a_fifo(weft):
                     [DEQUEUE, stage("write", path="/dev/full")], links=rings())).expect(1)
 
 
-def test_an_ordinary_user_can_run_the_demo(build_dir):
-    nobody = pwd.getpwnam("nobody")
-    identity = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-    # The build may lie where that user cannot reach it.
-    with tempfile.TemporaryDirectory() as name:
-        home = Path(name)
-        home.chmod(0o777)
-        for path in [build_dir / "app/weft/weft", build_dir / "lib/weft/libweft.so.0",
-                     CONFIG / "demo.json"]:
-            shutil.copy(path, home)
-        (home / "in").write_bytes(DATA)
-        runner = Weft(home / "weft", home)
-        try:
-            runner.run(home / "demo.json", settings={"in": "in", "out": "out"},
-                       env={**os.environ, "LD_LIBRARY_PATH": name},
-                       **(identity if os.geteuid() == 0 else {}))
-        finally:
-            runner.end_all()
-        assert_copied(home)
-        assert (home / "out").stat().st_uid != 0
+def test_an_ordinary_user_can_run_the_demo(ordinary_weft):
+    home = ordinary_weft.directory
+    shutil.copy(CONFIG / "demo.json", home)
+    (home / "in").write_bytes(DATA)
+    ordinary_weft.run(home / "demo.json", settings={"in": "in", "out": "out"})
+    assert_copied(home)
+    assert (home / "out").stat().st_uid != 0
