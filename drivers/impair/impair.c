@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "drivers/wrapper.h"
 
 #define CERTAIN 0x1p32
 
@@ -22,13 +23,6 @@ static inline bool
 happens(struct impair *impair, uint64_t probability)
 {
 	return probability != 0 && draw(impair) < probability;
-}
-
-static inline void
-mirror_slots(struct impair *impair)
-{
-	impair->queue.slots = impair->inner->slots;
-	impair->queue.slot_count = impair->inner->slot_count;
 }
 
 static void
@@ -87,7 +81,7 @@ release_due(struct impair *impair, uint64_t now_ns)
 {
 	while (impair->held_count > 0 && release_burst(impair, now_ns, false))
 		continue;
-	mirror_slots(impair);
+	wrapper_mirror(&impair->queue, impair->inner);
 }
 
 /* The draws do not depend on what is held, so a seed picks the same packets whatever the timing. */
@@ -97,17 +91,17 @@ disturb(struct impair *impair, struct link_datagram *slot, uint64_t now_ns)
 	uint64_t *counters = impair->queue.counters;
 
 	if (happens(impair, impair->duplicate) && hold(impair, slot, 0, now_ns))
-		counters[LINK_IMPAIR_DUPLICATED]++;
+		link_count(counters, LINK_IMPAIR_DUPLICATED, 1);
 	if (happens(impair, impair->corrupt)) {
 		unsigned bit = draw(impair) % (slot->length * 8u);
 
 		slot->data[bit / 8] ^= 1u << bit % 8;
-		counters[LINK_IMPAIR_CORRUPTED]++;
+		link_count(counters, LINK_IMPAIR_CORRUPTED, 1);
 	}
 	if (happens(impair, impair->reorder) &&
 	    hold(impair, slot, 1 + draw(impair) % IMPAIR_REORDER_PACKETS, now_ns)) {
 		slot->length = 0;
-		counters[LINK_IMPAIR_REORDERED]++;
+		link_count(counters, LINK_IMPAIR_REORDERED, 1);
 	}
 }
 
@@ -122,11 +116,29 @@ impair_slots(struct impair *impair, unsigned count, uint64_t now_ns)
 		impair->packet_count++;
 		if (happens(impair, impair->loss)) {
 			slot->length = 0;
-			impair->queue.counters[LINK_IMPAIR_LOST]++;
+			link_count(impair->queue.counters, LINK_IMPAIR_LOST, 1);
 		} else if (!impair->only_loss) {
 			disturb(impair, slot, now_ns);
 		}
 	}
+}
+
+static __attribute__((noinline)) void
+take_change(struct impair *impair)
+{
+	pthread_mutex_lock(&impair->lock);
+
+	const struct weft_impairment wanted = impair->wanted;
+
+	atomic_store_explicit(&impair->changed, false, memory_order_relaxed);
+	pthread_mutex_unlock(&impair->lock);
+	impair->loss = (uint64_t)(wanted.loss * CERTAIN);
+	impair->reorder = (uint64_t)(wanted.reorder * CERTAIN);
+	impair->duplicate = (uint64_t)(wanted.duplicate * CERTAIN);
+	impair->corrupt = (uint64_t)(wanted.corrupt * CERTAIN);
+	impair->only_loss = (impair->reorder | impair->duplicate | impair->corrupt) == 0;
+	if (wanted.seed != impair->seed)
+		impair->random = impair->seed = wanted.seed;
 }
 
 static void
@@ -134,6 +146,8 @@ transmit(struct link_queue *queue, unsigned count, uint64_t now_ns)
 {
 	struct impair *impair = (struct impair *)queue;
 
+	if (atomic_load_explicit(&impair->changed, memory_order_relaxed))
+		take_change(impair);
 	if (impair->loss != 0 || !impair->only_loss)
 		impair_slots(impair, count, now_ns);
 	impair->inner->ops->transmit(impair->inner, count, now_ns);
@@ -168,11 +182,32 @@ unbind_port(struct link_queue *queue, uint16_t port)
 	inner->ops->unbind(inner, port);
 }
 
+static void
+listen_on_port(struct link_queue *queue, uint16_t port, bool listening)
+{
+	wrapper_listen(((struct impair *)queue)->inner, port, listening);
+}
+
+static uint64_t
+prepare_sleep(struct link_queue *queue, uint64_t now_ns)
+{
+	struct impair *impair = (struct impair *)queue;
+	uint64_t deadline_ns = wrapper_prepare_sleep(impair->inner, now_ns);
+
+	wrapper_mirror(queue, impair->inner);
+	/* The oldest is due first. Behind a full device the worker naps anyway. */
+	if (impair->held_count > 0 && queue->slot_count > 0 && impair->held[0].due_ns < deadline_ns)
+		return impair->held[0].due_ns;
+	return deadline_ns;
+}
+
 static const struct link_queue_ops queue_ops = {
 	.receive = receive,
 	.transmit = transmit,
 	.bind = bind_port,
 	.unbind = unbind_port,
+	.listen = listen_on_port,
+	.prepare_sleep = prepare_sleep,
 };
 
 int
@@ -200,19 +235,16 @@ impair_check(const struct weft_impairment *impairment, const char **member)
 void
 impair_init(struct impair *impair)
 {
-	*impair = (struct impair){ .only_loss = true };
+	*impair = (struct impair){ .only_loss = true, .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
 void
 impair_set(struct impair *impair, const struct weft_impairment *impairment)
 {
-	impair->loss = (uint64_t)(impairment->loss * CERTAIN);
-	impair->reorder = (uint64_t)(impairment->reorder * CERTAIN);
-	impair->duplicate = (uint64_t)(impairment->duplicate * CERTAIN);
-	impair->corrupt = (uint64_t)(impairment->corrupt * CERTAIN);
-	impair->only_loss = (impair->reorder | impair->duplicate | impair->corrupt) == 0;
-	if (impairment->seed != impair->seed)
-		impair->random = impair->seed = impairment->seed;
+	pthread_mutex_lock(&impair->lock);
+	impair->wanted = *impairment;
+	atomic_store_explicit(&impair->changed, true, memory_order_relaxed);
+	pthread_mutex_unlock(&impair->lock);
 }
 
 int
@@ -234,7 +266,7 @@ impair_detach(struct impair *impair)
 {
 	while (impair->held_count > 0 && release_burst(impair, impair->held[0].due_ns, true))
 		continue;
-	impair->queue.counters[LINK_DROP_UNSENT] += impair->held_count;
+	link_count(impair->queue.counters, LINK_DROP_UNSENT, impair->held_count);
 	impair->held_count = 0;
 	free(impair->copies);
 	impair->copies = NULL;

@@ -3,6 +3,9 @@
 #ifndef DRIVERS_IMPAIR_IMPAIR_H
 #define DRIVERS_IMPAIR_IMPAIR_H
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include <weft.h>
 
 #include "link/link.h"
@@ -26,12 +29,15 @@ struct impair {
 	/* Probabilities, out of 2^32. */
 	uint64_t loss, reorder, duplicate, corrupt;
 	bool only_loss;
+	atomic_bool changed; /* `wanted` waits for the next transmit */
 	uint64_t seed;
 	uint64_t random;
 	uint64_t packet_count;
 	unsigned held_count;
 	struct impair_held held[IMPAIR_HELD_MAX];
 	uint8_t *copies;
+	pthread_mutex_t lock;
+	struct weft_impairment wanted;
 };
 
 /* -EINVAL sets the last error and the name of the member at fault. */
@@ -40,7 +46,7 @@ int impair_check(const struct weft_impairment *impairment, const char **member);
 /* Starts without faults. */
 void impair_init(struct impair *impair);
 
-/* Takes a checked impairment. The random sequence starts afresh only if the seed changes. */
+/* Any thread. Takes a checked impairment. The random sequence restarts only with a new seed. */
 void impair_set(struct impair *impair, const struct weft_impairment *impairment);
 
 /* Makes `impair->queue` usable. -ENOMEM, with the last error set. */

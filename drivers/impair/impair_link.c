@@ -5,10 +5,14 @@
 
 #include "base/error.h"
 
+/* Odd, and unrelated to the generator's step, so that no queue replays another's draws. */
+#define SEED_STEP UINT64_C(0xd1342543de82ef95)
+
 struct impair_link {
 	struct driver_link base;
 	struct driver_link *inner;
-	struct impair impair;
+	unsigned queue_count;
+	struct impair queues[]; /* by id */
 };
 
 static int
@@ -21,11 +25,14 @@ claim(struct weft_link *base, link_steer *steer, struct link_queue **queue)
 
 	if (status < 0)
 		return status;
-	status = impair_attach(&link->impair, inner_queue);
+
+	struct impair *impair = &link->queues[inner_queue->id];
+
+	status = impair_attach(impair, inner_queue);
 	if (status < 0)
 		inner->ops->release(inner, inner_queue);
 	else
-		*queue = &link->impair.queue;
+		*queue = &impair->queue;
 	return status;
 }
 
@@ -62,9 +69,11 @@ close_link(struct driver_link *base)
 }
 
 int
-impair_link_wrap(struct driver_link **link, const struct weft_impairment *impairment)
+impair_link_wrap(struct driver_link **link, unsigned queue_count,
+		 const struct weft_impairment *impairment)
 {
-	struct impair_link *wrapper = malloc(sizeof(*wrapper));
+	struct impair_link *wrapper =
+		malloc(sizeof(*wrapper) + queue_count * sizeof(struct impair));
 
 	if (!wrapper)
 		return error_set(-ENOMEM, "out of memory");
@@ -72,14 +81,26 @@ impair_link_wrap(struct driver_link **link, const struct weft_impairment *impair
 	wrapper->base.link.ops = &link_ops;
 	wrapper->base.close = close_link;
 	wrapper->inner = *link;
-	impair_init(&wrapper->impair);
-	impair_set(&wrapper->impair, impairment);
+	wrapper->queue_count = queue_count;
+	for (unsigned id = 0; id < queue_count; id++)
+		impair_init(&wrapper->queues[id]);
+	impair_link_set(&wrapper->base.link, impairment);
 	*link = &wrapper->base;
 	return 0;
 }
 
-struct impair *
-impair_link_faults(struct weft_link *link)
+bool
+impair_link_is(const struct weft_link *link)
 {
-	return link->ops == &link_ops ? &((struct impair_link *)link)->impair : NULL;
+	return link->ops == &link_ops;
+}
+
+void
+impair_link_set(struct weft_link *link, const struct weft_impairment *impairment)
+{
+	struct impair_link *wrapper = (struct impair_link *)link;
+	struct weft_impairment own = *impairment;
+
+	for (unsigned id = 0; id < wrapper->queue_count; id++, own.seed += SEED_STEP)
+		impair_set(&wrapper->queues[id], &own);
 }

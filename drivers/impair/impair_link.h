@@ -7,9 +7,12 @@
 
 /* Replaces the link with a wrapper that owns it. -ENOMEM, with the last error set, changes nothing.
  */
-int impair_link_wrap(struct driver_link **link, const struct weft_impairment *impairment);
+int impair_link_wrap(struct driver_link **link, unsigned queue_count,
+		     const struct weft_impairment *impairment);
 
-/* NULL if the link is not such a wrapper. */
-struct impair *impair_link_faults(struct weft_link *link);
+bool impair_link_is(const struct weft_link *link);
+
+/* Any thread. Takes a checked impairment, and gives each queue a seed of its own from it. */
+void impair_link_set(struct weft_link *link, const struct weft_impairment *impairment);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "drivers/ethdev/ethdev.h"
 #include "drivers/ring/ring.h"
+#include "drivers/socket/socket.h"
 #include "net/net.h"
 
 #define MTU_MIN (LINK_DATAGRAM_MIN + NET_MTU_OVERHEAD_BYTES)
@@ -13,9 +14,9 @@
 #define VLAN_MAX 4094
 #define DSCP_EXPEDITED 46
 
-#define DRIVER_NAMES "\"ethdev\" or \"ring\""
+#define DRIVER_NAMES "\"ethdev\", \"ring\" or \"socket\""
 
-static const struct driver *const drivers[] = { &ethdev_driver, &ring_driver };
+static const struct driver *const drivers[] = { &ethdev_driver, &ring_driver, &socket_driver };
 
 static const struct driver *
 find_driver(const char *name)

@@ -6,9 +6,12 @@
 
 #include "base/error.h"
 #include "drivers/impair/impair_link.h"
+#include "drivers/socket/socket.h"
+#include "drivers/steering/steering.h"
 #include "runtime/clock.h"
 #include "runtime/drivers.h"
 #include "runtime/eal.h"
+#include "runtime/entropy.h"
 #include "weft/link_options.h"
 #include "weft/options.h"
 
@@ -63,11 +66,14 @@ int
 weft_peer_check(const struct weft_link_options *options, const char *peer)
 {
 	struct link_options checked;
-	struct link_address address;
 	int status = link_options_read(&checked, options, NULL);
 
-	return status != 0 ? status
-			   : subnet_resolve(&checked.config.subnet, peer ? peer : "", &address);
+	if (status != 0)
+		return status;
+	if (!peer)
+		peer = "";
+	return checked.driver == &socket_driver ? socket_check_peer(&checked.config, peer)
+						: subnet_check_peer(&checked.config.subnet, peer);
 }
 
 int
@@ -77,12 +83,19 @@ weft_link_open(const struct weft_link_options *options, struct weft_link **link)
 	struct driver_link *opened;
 	int status = link_options_read(&checked, options, NULL);
 
-	if (status == 0)
-		status = eal_open_link(checked.driver, &checked.config, &opened);
 	if (status != 0)
 		return status;
-	if (checked.config.options.impairment)
-		status = impair_link_wrap(&opened, &checked.impairment);
+	entropy_fill(&checked.config.port_seed, sizeof(checked.config.port_seed));
+	status = eal_open_link(checked.driver, &checked.config, &opened);
+	if (status != 0)
+		return status;
+
+	unsigned workers = checked.config.options.workers;
+
+	if (workers > 1)
+		status = steering_wrap(&opened, workers, checked.config.port_seed);
+	if (status == 0 && checked.config.options.impairment)
+		status = impair_link_wrap(&opened, workers, &checked.impairment);
 	if (status < 0)
 		eal_close_link(opened);
 	else
@@ -93,17 +106,16 @@ weft_link_open(const struct weft_link_options *options, struct weft_link **link)
 int
 weft_link_impair(struct weft_link *link, const struct weft_impairment *impairment)
 {
-	struct impair *impair = impair_link_faults(link);
 	struct weft_impairment checked;
 	const char *member;
 
-	if (!impair)
+	if (!impair_link_is(link))
 		return error_set(-EINVAL, "the link was opened without an impairment");
 
 	int status = read_impairment(&checked, impairment, &member);
 
 	if (status == 0)
-		impair_set(impair, &checked);
+		impair_link_set(link, &checked);
 	return status;
 }
 

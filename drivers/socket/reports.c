@@ -1,0 +1,102 @@
+/* Errors about sent datagrams, from ICMP or from the sending call, as reports for the worker. */
+#include <errno.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include <linux/errqueue.h>
+
+#include "drivers/socket/queue.h"
+
+static uint8_t
+marks_of(int error)
+{
+	switch (error) {
+	case ECONNREFUSED:
+		return LINK_MARK_PORT_CLOSED;
+	case EMSGSIZE:
+		return LINK_MARK_TOO_BIG;
+	case EHOSTUNREACH:
+	case ENETUNREACH:
+	case EACCES:
+		return LINK_MARK_UNREACHABLE;
+	default:
+		return 0;
+	}
+}
+
+/* Reports are only hints, so those that find no room are let go. */
+void
+socket_report(struct socket_queue *queue, const struct link_datagram *sent, int error)
+{
+	struct socket_reports *pending = &queue->pending_reports;
+
+	if (!marks_of(error) || pending->count == SOCKET_REPORTS_MAX)
+		return;
+
+	struct link_datagram *report = &pending->reports[pending->count];
+
+	*report = *sent;
+	report->length = MIN(sent->length, SOCKET_QUOTE_BYTES);
+	report->marks = marks_of(error);
+	memcpy(pending->quotes[pending->count++], sent->data, report->length);
+}
+
+/* 0 if it did not come from the network. */
+static int
+icmp_error_in(struct msghdr *message)
+{
+	for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item;
+	     item = CMSG_NXTHDR(message, item)) {
+		const struct sock_extended_err *error = (const void *)CMSG_DATA(item);
+
+		if (((item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_RECVERR) ||
+		     (item->cmsg_level == IPPROTO_IPV6 && item->cmsg_type == IPV6_RECVERR)) &&
+		    (error->ee_origin == SO_EE_ORIGIN_ICMP ||
+		     error->ee_origin == SO_EE_ORIGIN_ICMP6))
+			return (int)error->ee_errno;
+	}
+	return 0;
+}
+
+bool
+socket_collect_reports(struct socket_queue *queue, const struct udp_socket *udp)
+{
+	for (bool found = false;;) {
+		_Alignas(struct cmsghdr) uint8_t control[2 * SOCKET_CONTROL_BYTES];
+		uint8_t quote[SOCKET_QUOTE_BYTES];
+		struct iovec span = { quote, sizeof(quote) };
+		struct sockaddr_in6 name;
+		struct msghdr message = { &name, sizeof(name), &span, 1, control, sizeof(control) };
+		ssize_t length = recvmsg(udp->descriptor, &message, MSG_ERRQUEUE);
+
+		if (length < 0)
+			return found;
+
+		struct link_datagram sent = { .data = quote,
+					      .local_port = udp->port,
+					      .length = length };
+		int error = icmp_error_in(&message);
+
+		if (!error)
+			continue;
+		found = true;
+		link_count(queue->base.counters, LINK_ICMP_ERRORS_RECEIVED, 1);
+		link_address_from_sockaddr(&sent.peer, &name);
+		socket_report(queue, &sent, error);
+	}
+}
+
+unsigned
+socket_lend_reports(struct socket_queue *queue, enum link_bank bank,
+		    struct link_datagram *datagrams)
+{
+	struct socket_reports *lent = &queue->lent_reports[bank];
+
+	*lent = queue->pending_reports;
+	queue->pending_reports.count = 0;
+	for (unsigned i = 0; i < lent->count; i++) {
+		datagrams[i] = lent->reports[i];
+		datagrams[i].data = lent->quotes[i];
+	}
+	return lent->count;
+}

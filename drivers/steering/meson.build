@@ -1,0 +1,1 @@
+libweft_sources += files('inbox.c', 'ports.c', 'steering.c')

@@ -1,0 +1,16 @@
+/*
+ * Lets several workers share a link: keeps its ports link-wide, and passes each datagram that lands
+ * on the wrong queue to the worker that it is for. Needs no EAL.
+ */
+#ifndef DRIVERS_STEERING_STEERING_H
+#define DRIVERS_STEERING_STEERING_H
+
+#include "drivers/driver.h"
+
+/*
+ * Replaces the link with a wrapper that owns it. The search for free ports starts at `port_seed`.
+ * A failure sets the last error and changes nothing.
+ */
+int steering_wrap(struct driver_link **link, unsigned queue_count, uint16_t port_seed);
+
+#endif
