@@ -1,1 +1,1 @@
-libweft_sources += files('input.c', 'output.c', 'queue.c', 'socket.c', 'sources.c', 'udp.c')
+libweft_sources += files('receive.c', 'reports.c', 'socket.c', 'transmit.c', 'udp.c')

@@ -109,8 +109,9 @@ resolve(struct weft_link *base, const char *text, struct link_address *peer)
 {
 	const struct udp_settings *settings = &((struct socket_link *)base)->settings;
 	struct link_address candidates[CANDIDATES_MAX];
-	int count = link_address_resolve(text, settings->both_families ? AF_UNSPEC : settings->family,
-					 candidates, CANDIDATES_MAX);
+	int count =
+		link_address_resolve(text, settings->both_families ? AF_UNSPEC : settings->family,
+				     candidates, CANDIDATES_MAX);
 	int status = count;
 
 	for (int i = 0; i < count && status != 0; i++) {
@@ -223,8 +224,8 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 		return status;
 
 	struct sources *sources = settings.any_address ? calloc(1, sizeof(*sources)) : NULL;
-	struct socket_link *link = aligned_alloc(_Alignof(struct socket_link),
-						 sizeof(*link) + queue_count * sizeof(*link->queues));
+	struct socket_link *link = aligned_alloc(
+		_Alignof(struct socket_link), sizeof(*link) + queue_count * sizeof(*link->queues));
 
 	if (!link || (settings.any_address && !sources)) {
 		free(sources);

@@ -127,8 +127,8 @@ udp_direct_group(struct udp_socket *const *group, unsigned count,
 	struct sock_filter *next = mempcpy(code, start, sizeof(start));
 
 	for (unsigned i = 0; i < count; i++) {
-		*next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, group[i]->queue_id,
-						       0, 1);
+		*next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
+						       group[i]->queue_id, 0, 1);
 		*next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, group[i]->place);
 	}
 	*next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, UINT32_MAX); /* by the hash */

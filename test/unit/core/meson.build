@@ -1,4 +1,5 @@
 foreach name : ['directory', 'options', 'pool', 'wait', 'wheel', 'wire']
 	test(name, executable('test_' + name, 'test_' + name + '.c',
-		dependencies: [weft_internal, cmocka]), suite: 'unit', timeout: 120)
+		dependencies: [weft_internal, cmocka]),
+		suite: name == 'wait' ? ['unit', 'threads'] : 'unit', timeout: 120)
 endforeach

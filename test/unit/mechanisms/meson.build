@@ -7,5 +7,6 @@ endif
 
 foreach name : ['arena', 'checksum', 'epstate', 'fifo', 'fifo_model', 'window']
 	test(name, executable('test_' + name, 'test_' + name + '.c', link_with: emulated_kernels,
-		dependencies: [weft_internal, cmocka]), suite: 'unit', timeout: 120)
+		dependencies: [weft_internal, cmocka]),
+		suite: name == 'fifo' ? ['unit', 'threads'] : 'unit', timeout: 120)
 endforeach
