@@ -59,10 +59,9 @@ def assert_copied(directory):
     assert digest((directory / "out").read_bytes()) == digest(DATA)
 
 
-@pytest.mark.parametrize("address, host", [
-    ("127.0.0.1", "127.0.0.1"), ("::1", "[::1]"), ("127.0.0.1", "localhost"),
-])
-def test_a_file_crosses_to_an_address_or_a_name(weft, tmp_path, port, address, host):
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]", "localhost"])
+def test_a_file_crosses_to_an_address_or_a_name(weft, tmp_path, port, host):
+    address = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_DGRAM)[0][4][0]
     receiver = weft.start(RECEIVER, settings={"out": "out", "address": address, "port": port})
     weft.run(SENDER, settings={"in": "in", "to": f"{host}:{port}"})
     assert_copied(tmp_path)
