@@ -1,124 +1,107 @@
-/* A socket link and its queues, as the driver's files share them. */
+/* One worker's sockets and buffers. */
 #ifndef DRIVERS_SOCKET_QUEUE_H
 #define DRIVERS_SOCKET_QUEUE_H
 
 #include <netinet/in.h>
-#include <pthread.h>
 #include <sys/queue.h>
 
-#include "base/util.h"
-#include "drivers/socket/sources.h"
+#include "drivers/hash.h"
 #include "drivers/socket/udp.h"
+#include "link/link.h"
 
-/* A message is what one system call would move: a datagram, or several of one size back to back. */
-#define INPUT_MESSAGES 32
-/* The odd cache line keeps the starts of the buffers out of one cache set. */
-#define INPUT_BUFFER_BYTES (64 * KIB + RTE_CACHE_LINE_SIZE)
+/* As many full datagrams as one segmented send holds at an MTU of 1500. */
+#define SOCKET_SLOTS 44
+#define SOCKET_SEGMENTED_BYTES_MAX 65000
 
-#define REPORT_QUOTE_BYTES 64
+#define SOCKET_BATCH_MESSAGES 16
+/* Room for a merged message, and a little more so that buffers start in different cache sets. */
+#define SOCKET_MESSAGE_BYTES (65536 + 1536)
+#define SOCKET_CONTROL_BYTES 128
 
-struct envelope {
-	struct sockaddr_in6 name;
-	_Alignas(struct cmsghdr) char control[192];
+#define SOCKET_REPORTS_MAX 8
+#define SOCKET_QUOTE_BYTES 32
+#define SOCKET_SOURCES 4096
+
+struct udp_socket {
+	LIST_ENTRY(udp_socket) link;
+	int descriptor;
+	uint32_t overflows; /* the kernel's count, as last seen */
+	uint16_t port;
+	bool watched; /* by the queue's epoll, which costs every arrival a little */
 };
 
-struct input_message {
-	struct link_datagram next; /* `length` is that of all but the last datagram */
-	uint32_t bytes_left;
-};
-
-struct input_batch {
-	struct mmsghdr headers[INPUT_MESSAGES];
-	struct iovec buffers[INPUT_MESSAGES];
-	struct envelope envelopes[INPUT_MESSAGES];
-};
-
-/* On a datagram that the kernel refused to send. */
-struct local_report {
-	struct link_datagram datagram;
-	uint8_t quote[REPORT_QUOTE_BYTES];
-};
-
-struct input {
-	/* A batch may last for several bursts. A new one is read where the other bank is not. */
-	struct input_batch *current;
-	struct input_batch *lent[LINK_BANKS];
-	unsigned next_message;
-	unsigned message_count;
-	unsigned appetite; /* messages to ask for next */
-	bool unfinished; /* the last read did not find the end */
-	bool errors_suspected; /* on the lone socket */
-	unsigned report_count;
-	struct input_message messages[INPUT_MESSAGES];
-	struct input_batch batches[LINK_BANKS];
-	struct local_report reports[INPUT_MESSAGES / 2];
-};
-
-struct output {
-	/* The slots from `next` up to `end` wait for room in their socket. */
+/* What one system call received. */
+struct socket_batch {
+	struct mmsghdr messages[SOCKET_BATCH_MESSAGES];
+	struct iovec spans[SOCKET_BATCH_MESSAGES];
+	struct sockaddr_in6 names[SOCKET_BATCH_MESSAGES];
+	_Alignas(struct cmsghdr) uint8_t controls[SOCKET_BATCH_MESSAGES][SOCKET_CONTROL_BYTES];
+	struct link_datagram models[SOCKET_BATCH_MESSAGES]; /* each message's first datagram */
+	unsigned count;
 	unsigned next;
-	unsigned end;
-	unsigned batch_limit; /* datagrams in a message */
-	struct link_datagram slots[LINK_BURST];
-	struct mmsghdr headers[LINK_BURST];
-	struct iovec spans[LINK_BURST];
-	struct envelope envelopes[LINK_BURST];
-	struct {
-		uint8_t end; /* the slot after its last */
-		uint8_t datagram_count;
-	} messages[LINK_BURST];
+	unsigned offset; /* in that message */
+	_Alignas(64) uint8_t buffers[SOCKET_BATCH_MESSAGES][SOCKET_MESSAGE_BYTES];
 };
 
-struct bound_socket {
-	struct udp_socket udp;
-	LIST_ENTRY(bound_socket) entry;
+struct socket_reports {
+	unsigned count;
+	struct link_datagram reports[SOCKET_REPORTS_MAX];
+	uint8_t quotes[SOCKET_REPORTS_MAX][SOCKET_QUOTE_BYTES];
+};
+
+/* Which of the host's addresses a peer sends to, and so expects answers from. */
+struct socket_source {
+	struct link_address peer;
+	uint16_t local_port;
+	struct link_address source;
 };
 
 struct socket_queue {
-	struct link_queue queue; /* its descriptor is an epoll */
-	struct socket_link *link;
-	/*
-	 * The only socket, if there is just one. It is read without asking the epoll, and is in
-	 * that only around sleeps, since being there slows every datagram down.
-	 */
-	struct udp_socket *lone;
-	unsigned lone_watch_polls; /* until it leaves the epoll; 0 if it is not there */
-	struct input input;
-	struct output output;
-	LIST_HEAD(, bound_socket) bound;
-	struct udp_socket *sockets[UINT16_MAX + 1]; /* by port; changed under the link's lock */
-	uint8_t memory[]; /* the slots and the input buffers */
+	struct link_queue base;
+	const struct udp_settings *settings;
+	LIST_HEAD(, udp_socket) sockets;
+	unsigned socket_count;
+	struct udp_socket *by_port[UINT16_MAX + 1];
+
+	struct link_datagram slots[SOCKET_SLOTS];
+	unsigned unsent_first; /* the slots that a full socket has yet to take */
+	unsigned unsent_end;
+	bool segments; /* UDP_SEGMENT works */
+
+	unsigned messages_wanted;
+	unsigned turn; /* among sockets that are ready */
+	struct socket_batch *current;
+	struct socket_batch *lent[LINK_BANKS];
+	struct socket_reports pending_reports;
+	struct socket_reports lent_reports[LINK_BANKS];
+	struct socket_source sources[SOCKET_SOURCES];
+	struct socket_batch batches[LINK_BANKS];
+	_Alignas(64) uint8_t slot_bytes[SOCKET_SLOTS * LINK_DATAGRAM_MAX];
 };
 
-struct socket_link {
-	struct driver_link base;
-	struct udp_settings settings;
-	struct sources *sources; /* NULL if the link has one address */
-	pthread_mutex_t lock; /* over claims and ports; never on the data path */
-	unsigned queue_count;
-	struct {
-		_Alignas(RTE_CACHE_LINE_SIZE) uint64_t counters[LINK_COUNTER_COUNT];
-		struct socket_queue *claimed;
-	} queues[];
-};
+static inline struct socket_source *
+socket_source_for(struct socket_queue *queue, const struct link_datagram *datagram)
+{
+	uint64_t hash = hash_ip(datagram->peer.ip,
+				datagram->peer.port | (uint32_t)datagram->local_port << 16);
 
-/* queue.c. Both are called under the link's lock. Creating returns 0 or a negative errno. */
-int socket_queue_create(struct socket_link *link, unsigned id, struct socket_queue **queue);
-void socket_queue_destroy(struct socket_queue *queue);
+	return &queue->sources[hash % SOCKET_SOURCES];
+}
 
-/* input.c */
-#define INPUT_MEMORY_BYTES (INPUT_BUFFER_BYTES * INPUT_MESSAGES * LINK_BANKS)
+/* receive.c */
+void socket_receive_init(struct socket_queue *queue);
+unsigned socket_receive(struct link_queue *base, enum link_bank bank,
+			struct link_datagram *datagrams, uint64_t now_ns);
+uint64_t socket_prepare_sleep(struct link_queue *base, uint64_t now_ns);
 
-void socket_input_init(struct socket_queue *queue, uint8_t *memory);
-unsigned socket_input_read(struct socket_queue *queue, enum link_bank bank,
-			   struct link_datagram *datagrams);
-/* Has a later burst report on a datagram that could not be sent. */
-void socket_input_report(struct socket_queue *queue, const struct link_datagram *unsent,
-			 uint8_t mark);
+/* transmit.c */
+void socket_transmit(struct link_queue *base, unsigned count, uint64_t now_ns);
 
-/* output.c. Flushing sends the waiting slots, as far as there is room. */
-void socket_output_init(struct socket_queue *queue, uint8_t *memory);
-void socket_output_flush(struct socket_queue *queue);
-void socket_output_abandon(struct socket_queue *queue);
+/* reports.c */
+void socket_report(struct socket_queue *queue, const struct link_datagram *sent, int error);
+/* Reads the socket's ICMP errors, and says whether there were any. */
+bool socket_collect_reports(struct socket_queue *queue, const struct udp_socket *udp);
+unsigned socket_lend_reports(struct socket_queue *queue, enum link_bank bank,
+			     struct link_datagram *datagrams);
 
 #endif

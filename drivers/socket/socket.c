@@ -2,91 +2,71 @@
 
 #include <errno.h>
 #include <netinet/ip.h>
-#include <netinet/ip6.h>
-#include <netinet/udp.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/util.h"
 #include "drivers/socket/queue.h"
 
+#define IPV4_OVERHEAD_BYTES 28
+#define IPV6_OVERHEAD_BYTES 48
 #define IPV6_MTU_MIN 1280
-#define CANDIDATES_MAX 16
 
-static struct in6_addr
-ipv6_of(const struct link_address *address)
-{
-	struct in6_addr ip;
+struct socket_link {
+	struct driver_link base;
+	struct udp_settings settings;
+	uint16_t datagram_bytes;
+	unsigned queue_count;
+	pthread_mutex_t lock; /* over `queues` */
+	struct socket_queue *queues[LINK_QUEUES_MAX];
+	struct {
+		_Alignas(RTE_CACHE_LINE_SIZE) uint64_t values[LINK_COUNTER_COUNT];
+	} counters[];
+};
 
-	memcpy(&ip, address->ip, sizeof(ip));
-	return ip;
-}
-
-/* These mean nothing without an interface, for which an address has no room. */
-static bool
-is_link_local(const struct link_address *address)
-{
-	struct in6_addr ip = ipv6_of(address);
-
-	return IN6_IS_ADDR_LINKLOCAL(&ip);
-}
-
+/* Without an address, it takes any of both families. */
 static int
-read_settings(const struct driver_config *config, struct udp_settings *settings,
-	      const char **member)
+read_settings(const struct driver_config *config, struct udp_settings *settings)
 {
 	const struct weft_link_options *options = &config->options;
 
 	*settings = (struct udp_settings){
-		.both_families = !options->address,
 		.offloads = !options->no_offloads,
-		.hint = config->queue_hint,
+		.shared = options->workers > 1,
 	};
-	*member = "address";
 	if (options->address && link_address_parse_local(options->address, &settings->address) < 0)
 		return -EINVAL;
 	settings->family = link_address_family(&settings->address);
 	settings->any_address = link_address_is_any(&settings->address);
-	if (!settings->any_address &&
-	    (!link_address_is_unicast(&settings->address) || is_link_local(&settings->address)))
-		return error_set(-EINVAL,
-				 "expected a host's address, but \"%s\" is a broadcast, multicast "
-				 "or link-local address",
+	if (!settings->any_address && !link_address_is_unicast(&settings->address))
+		return error_set(-EINVAL, "expected a host's address, not \"%s\"",
 				 options->address);
-
-	bool ipv6 = settings->family == AF_INET6;
-
-	*member = "mtu";
-	if (ipv6 && options->mtu < IPV6_MTU_MIN)
-		return error_set(-EINVAL, "expected an MTU of at least %u for IPv6%s, not %u",
-				 IPV6_MTU_MIN, options->address ? "" : ", or an IPv4 address",
-				 options->mtu);
-	settings->datagram_bytes = options->mtu - sizeof(struct udphdr) -
-				   (ipv6 ? sizeof(struct ip6_hdr) : sizeof(struct iphdr));
-	for (size_t priority = 0; priority < RTE_DIM(config->dscp); priority++)
+	for (unsigned priority = 0; priority < RTE_DIM(config->dscp); priority++)
 		settings->traffic_class[priority] = config->dscp[priority] << 2 | IPTOS_ECN_ECT0;
 	return 0;
 }
 
+/* The family of the peers that it can reach. */
 static int
-check(const struct driver_config *config, const char **member)
+peer_family(const struct udp_settings *settings)
 {
-	struct udp_settings settings;
-
-	return read_settings(config, &settings, member);
+	return settings->family == AF_INET6 && settings->any_address ? AF_UNSPEC : settings->family;
 }
 
 static int
 check_reach(const struct udp_settings *settings, const struct link_address *peer, const char *text)
 {
-	if (!link_address_is_unicast(peer) || is_link_local(peer))
-		return error_set(-EINVAL,
-				 "expected a host's address, but \"%s\" is a wildcard, broadcast, "
-				 "multicast or link-local address",
-				 text);
-	if (!settings->both_families && link_address_family(peer) != settings->family)
-		return error_set(-EINVAL, "expected an %s address, like the link's, not \"%s\"",
-				 settings->family == AF_INET ? "IPv4" : "IPv6", text);
+	int family = peer_family(settings);
+
+	if (!link_address_is_unicast(peer))
+		return error_set(-EINVAL, "expected a host's address, not \"%s\"", text);
+	if (family != AF_UNSPEC && family != link_address_family(peer))
+		return error_set(-EINVAL, "expected an %s address like the link's, not \"%s\"",
+				 family == AF_INET ? "IPv4" : "IPv6", text);
 	return 0;
 }
 
@@ -95,79 +75,145 @@ socket_check_peer(const struct driver_config *config, const char *text)
 {
 	struct udp_settings settings;
 	struct link_address peer;
-	const char *member;
 	int status = link_address_check(text, &peer);
 
 	if (status != 0)
 		return MIN(status, 0);
-	status = read_settings(config, &settings, &member);
-	return status < 0 ? status : check_reach(&settings, &peer, text);
+	read_settings(config, &settings);
+	return check_reach(&settings, &peer, text);
 }
 
 static int
 resolve(struct weft_link *base, const char *text, struct link_address *peer)
 {
 	const struct udp_settings *settings = &((struct socket_link *)base)->settings;
-	struct link_address candidates[CANDIDATES_MAX];
-	int count =
-		link_address_resolve(text, settings->both_families ? AF_UNSPEC : settings->family,
-				     candidates, CANDIDATES_MAX);
-	int status = count;
+	int status = link_address_resolve(text, peer_family(settings), peer, 1);
 
-	for (int i = 0; i < count && status != 0; i++) {
-		struct in6_addr ip = ipv6_of(&candidates[i]);
-
-		/* Only one is tried, and more listeners on "localhost" hear 127.0.0.1 than ::1. */
-		if (settings->both_families && IN6_IS_ADDR_LOOPBACK(&ip) && i + 1 < count)
-			continue;
-		*peer = candidates[i];
-		status = check_reach(settings, peer, text);
-	}
-	return status;
+	return status < 0 ? status : check_reach(settings, peer, text);
 }
 
+/* Where there are several queues, drivers/steering lets only one at a time in here. */
 static int
-claim_free_queue(struct socket_link *link, struct link_queue **queue)
+bind_port(struct link_queue *base, uint16_t port)
 {
-	unsigned id = 0;
+	struct socket_queue *queue = (struct socket_queue *)base;
+	const struct socket_link *link =
+		container_of(queue->settings, const struct socket_link, settings);
+	struct udp_socket *udp = calloc(1, sizeof(*udp));
+	bool joins = false;
 
-	while (id < link->queue_count && link->queues[id].claimed)
-		id++;
-	if (id == link->queue_count)
-		return error_set(-EBUSY, "the link has all the workers that it was opened for (%u)",
-				 link->queue_count);
+	if (!udp)
+		return -ENOMEM;
+	for (unsigned id = 0; id < link->queue_count; id++)
+		joins |= id != base->id && link->queues[id] && link->queues[id]->by_port[port];
 
-	int status = socket_queue_create(link, id, &link->queues[id].claimed);
+	int descriptor = udp_open(queue->settings, &port, joins);
 
-	if (status < 0)
-		return error_set(status, "cannot make a socket queue: %s", strerror(-status));
-	*queue = &link->queues[id].claimed->queue;
+	if (descriptor < 0) {
+		free(udp);
+		return descriptor;
+	}
+	udp->descriptor = descriptor;
+	udp->port = port;
+	LIST_INSERT_HEAD(&queue->sockets, udp, link);
+	queue->socket_count++;
+	queue->by_port[port] = udp;
+	return port;
+}
+
+static void
+unbind_port(struct link_queue *base, uint16_t port)
+{
+	struct socket_queue *queue = (struct socket_queue *)base;
+	struct udp_socket *udp = queue->by_port[port];
+
+	/* A forked child may keep the socket open, and closing would then leave it in the set. */
+	if (udp->watched)
+		epoll_ctl(base->descriptor, EPOLL_CTL_DEL, udp->descriptor, NULL);
+	close(udp->descriptor);
+	LIST_REMOVE(udp, link);
+	queue->socket_count--;
+	queue->by_port[port] = NULL;
+	free(udp);
+}
+
+static const struct link_queue_ops queue_ops = {
+	.receive = socket_receive,
+	.transmit = socket_transmit,
+	.bind = bind_port,
+	.unbind = unbind_port,
+	.prepare_sleep = socket_prepare_sleep,
+};
+
+/* Mapped, since most of it is never touched. */
+static int
+make_queue(struct socket_link *link, unsigned id)
+{
+	int epoll = epoll_create1(EPOLL_CLOEXEC);
+	struct socket_queue *queue = epoll < 0 ? MAP_FAILED
+					       : mmap(NULL, sizeof(*queue), PROT_READ | PROT_WRITE,
+						      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (queue == MAP_FAILED) {
+		int error = errno;
+
+		if (epoll >= 0)
+			close(epoll);
+		return error_set(-error, "cannot make a socket link's queue: %s", strerror(error));
+	}
+	queue->base = (struct link_queue){
+		.ops = &queue_ops,
+		.slots = queue->slots,
+		.slot_count = SOCKET_SLOTS,
+		.slot_capacity = SOCKET_SLOTS,
+		.descriptor = epoll,
+		.id = id,
+		.datagram_bytes = link->datagram_bytes,
+		.counters = link->counters[id].values,
+	};
+	queue->settings = &link->settings;
+	queue->segments = link->settings.offloads;
+	for (unsigned i = 0; i < SOCKET_SLOTS; i++)
+		queue->slots[i].data = queue->slot_bytes + i * link->datagram_bytes;
+	socket_receive_init(queue);
+	link->queues[id] = queue;
 	return 0;
 }
 
 static int
-claim(struct weft_link *base, link_steer *steer, struct link_queue **queue)
+claim(struct weft_link *base, link_steer *steer __rte_unused, struct link_queue **queue)
 {
 	struct socket_link *link = (struct socket_link *)base;
+	unsigned id = 0;
 
-	(void)steer;
 	pthread_mutex_lock(&link->lock);
+	while (id < link->queue_count && link->queues[id])
+		id++;
 
-	int status = claim_free_queue(link, queue);
+	int status = id < link->queue_count
+			     ? make_queue(link, id)
+			     : error_set(-EBUSY, "another worker uses each of the link's queues");
 
+	if (status == 0)
+		*queue = &link->queues[id]->base;
 	pthread_mutex_unlock(&link->lock);
 	return status;
 }
 
 static void
-release(struct weft_link *base, struct link_queue *queue)
+release(struct weft_link *base, struct link_queue *queue_base)
 {
 	struct socket_link *link = (struct socket_link *)base;
+	struct socket_queue *queue = (struct socket_queue *)queue_base;
 
+	for (unsigned port = 0; queue->socket_count; port++)
+		if (queue->by_port[port])
+			unbind_port(queue_base, port);
+	close(queue_base->descriptor);
 	pthread_mutex_lock(&link->lock);
-	link->queues[queue->id].claimed = NULL;
-	socket_queue_destroy((struct socket_queue *)queue);
+	link->queues[queue_base->id] = NULL;
 	pthread_mutex_unlock(&link->lock);
+	munmap(queue, sizeof(*queue));
 }
 
 static const struct link_ops link_ops = { .claim = claim, .release = release, .resolve = resolve };
@@ -180,33 +226,45 @@ close_link(struct driver_link *base)
 
 	pthread_mutex_lock(&link->lock);
 	for (unsigned id = 0; id < link->queue_count; id++)
-		in_use |= link->queues[id].claimed != NULL;
+		in_use |= link->queues[id] != NULL;
 	pthread_mutex_unlock(&link->lock);
 	if (in_use)
 		return error_set(-EBUSY, "a worker still uses the link");
-	free(link->sources);
 	free(link);
 	return 0;
 }
 
-/* So that a wrong address shows now, and not at some worker's first connect. */
 static int
-try_settings(struct udp_settings *settings, const char *address)
+check(const struct driver_config *config, const char **member)
 {
-	struct udp_socket trial = { 0 };
-	int status = udp_open(&trial, settings, NULL);
+	struct udp_settings settings;
 
-	if (status == -EAFNOSUPPORT && settings->both_families) {
-		settings->both_families = false;
-		settings->family = AF_INET;
+	*member = "address";
+	if (read_settings(config, &settings) < 0)
+		return -EINVAL;
+	*member = "mtu";
+	if (peer_family(&settings) == AF_INET6 && config->options.mtu < IPV6_MTU_MIN)
+		return error_set(-EINVAL, "expected an MTU of at least %u for IPv6, not %u",
+				 IPV6_MTU_MIN, config->options.mtu);
+	return 0;
+}
+
+/* So that an address which the host lacks is refused now, and not at the first port. */
+static int
+try_address(struct udp_settings *settings, const char *text)
+{
+	uint16_t port = 0;
+	int descriptor = udp_open(settings, &port, false);
+
+	if (descriptor == -EAFNOSUPPORT && !text) {
 		link_address_set_ipv4(&settings->address, INADDR_ANY);
-		status = udp_open(&trial, settings, NULL);
+		settings->family = AF_INET;
+		descriptor = udp_open(settings, &port, false);
 	}
-	if (status == -EADDRNOTAVAIL && address)
-		return error_set(status, "\"%s\" is not one of this host's addresses", address);
-	if (status < 0)
-		return error_set(status, "cannot open a UDP socket: %s", strerror(-status));
-	close(trial.descriptor);
+	if (descriptor < 0)
+		return error_set(descriptor, "cannot bind a socket to %s: %s",
+				 text ? text : "any address", strerror(-descriptor));
+	close(descriptor);
 	return 0;
 }
 
@@ -215,33 +273,32 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 {
 	unsigned queue_count = config->options.workers;
 	struct udp_settings settings;
-	const char *member;
-	int status = read_settings(config, &settings, &member);
 
-	if (status == 0)
-		status = try_settings(&settings, config->options.address);
+	read_settings(config, &settings);
+
+	int status = try_address(&settings, config->options.address);
+
 	if (status < 0)
 		return status;
 
-	struct sources *sources = settings.any_address ? calloc(1, sizeof(*sources)) : NULL;
-	struct socket_link *link = aligned_alloc(
-		_Alignof(struct socket_link), sizeof(*link) + queue_count * sizeof(*link->queues));
+	struct socket_link *link =
+		aligned_alloc(_Alignof(struct socket_link),
+			      sizeof(*link) + queue_count * sizeof(*link->counters));
 
-	if (!link || (settings.any_address && !sources)) {
-		free(sources);
-		free(link);
+	if (!link)
 		return error_set(-ENOMEM, "out of memory");
-	}
 	*link = (struct socket_link){
 		.base = { .link.ops = &link_ops, .close = close_link, .node = -1 },
 		.settings = settings,
-		.sources = sources,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.datagram_bytes = config->options.mtu - (peer_family(&settings) == AF_INET6
+								 ? IPV6_OVERHEAD_BYTES
+								 : IPV4_OVERHEAD_BYTES),
 		.queue_count = queue_count,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	memset(link->queues, 0, queue_count * sizeof(*link->queues));
 	for (unsigned id = 0; id < queue_count; id++)
-		link->base.counters[id] = link->queues[id].counters;
+		link->base.counters[id] =
+			memset(link->counters[id].values, 0, sizeof(link->counters[id].values));
 	*opened = &link->base;
 	return 0;
 }

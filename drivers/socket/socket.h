@@ -1,4 +1,4 @@
-/* A link through the kernel's UDP sockets. It needs no EAL and no privileges. */
+/* A link on kernel UDP sockets. It needs no EAL and no privileges. */
 #ifndef DRIVERS_SOCKET_SOCKET_H
 #define DRIVERS_SOCKET_SOCKET_H
 
@@ -6,7 +6,7 @@
 
 extern const struct driver socket_driver;
 
-/* As weft_peer_check(), for a checked configuration. */
+/* Whether a link with this checked configuration could reach "host:port". Looks nothing up. */
 int socket_check_peer(const struct driver_config *config, const char *text);
 
 #endif

@@ -14,7 +14,6 @@
 #include "base/error.h"
 #include "drivers/ethdev/device.h"
 #include "runtime/eal_log.h"
-#include "runtime/entropy.h"
 #include "runtime/lcores.h"
 
 static enum {
@@ -210,7 +209,6 @@ eal_open_link(const struct driver *driver, const struct driver_config *config,
 		return status;
 	complete.options.device = complete_device(config->options.device);
 	complete.may_register_threads = state == STARTED && !arguments.shared;
-	entropy_fill(&complete.port_seed, sizeof(complete.port_seed));
 	eal_log_begin();
 	status = eal_log_end(driver->open(&complete, link));
 	if (status < 0)
