@@ -40,7 +40,13 @@ a_bad_option_is_named_with_what_was_expected(void **state)
 		const char *member, *words;
 	} cases[] = {
 		{ { 0 }, "size", "size" },
-		{ { SIZE }, "driver", "\"ethdev\" or \"ring\"" },
+		{ { SIZE }, "driver", "\"ethdev\", \"ring\" or \"socket\"" },
+		{ { SIZE, "socket", "224.0.0.1" }, "address", "a host's address" },
+		{ { SIZE, "socket", "::1", .mtu = 1279 }, "mtu", "at least 1280" },
+		{ { SIZE, "socket", .gateway = "198.18.0.1" }, "gateway", "kernel's routes" },
+		{ { SIZE, "socket", .vlan = 5 }, "vlan", "VLAN interface" },
+		{ { SIZE, "socket", .workers = 129 }, "workers", "1 to 128" },
+		{ { SIZE, "socket", .dscp = { 0, 65 } }, "dscp", "at most 63" },
 		{ { SIZE, .driver = "rings" }, "driver", "not \"rings\"" },
 		{ { RING }, "address", "198.18.0.1/24" },
 		{ { RING, .address = "198.18.0.1" }, "address", "prefix length" },
