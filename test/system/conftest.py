@@ -35,7 +35,9 @@ def sanitized(build_dir):
 
 
 @pytest.fixture
-def network():
+def network(monkeypatch):
+    leaks = ROOT / "test/system/data/leaks.supp"
+    monkeypatch.setenv("LSAN_OPTIONS", f'suppressions="{leaks}":print_suppressions=0')
     network = Network()
     yield network
     network.close()
