@@ -1,1 +1,1 @@
-libweft_sources += files('receive.c', 'reports.c', 'socket.c', 'transmit.c', 'udp.c')
+libweft_sources += files('local_addresses.c', 'receive.c', 'reports.c', 'socket.c', 'transmit.c', 'udp.c')

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <sys/queue.h>
 
-#include "drivers/hash.h"
+#include "drivers/socket/local_addresses.h"
 #include "drivers/socket/udp.h"
 #include "link/link.h"
 
@@ -20,7 +20,6 @@
 
 #define SOCKET_REPORTS_MAX 8
 #define SOCKET_QUOTE_BYTES 32
-#define SOCKET_SOURCES 4096
 
 struct udp_socket {
 	LIST_ENTRY(udp_socket) link;
@@ -49,16 +48,10 @@ struct socket_reports {
 	uint8_t quotes[SOCKET_REPORTS_MAX][SOCKET_QUOTE_BYTES];
 };
 
-/* Which of the host's addresses a peer sends to, and so expects answers from. */
-struct socket_source {
-	struct link_address peer;
-	uint16_t local_port;
-	struct link_address source;
-};
-
 struct socket_queue {
 	struct link_queue base;
 	const struct udp_settings *settings;
+	struct local_addresses *local_addresses;
 	LIST_HEAD(, udp_socket) sockets;
 	unsigned socket_count;
 	struct udp_socket *by_port[UINT16_MAX + 1];
@@ -74,19 +67,10 @@ struct socket_queue {
 	struct socket_batch *lent[LINK_BANKS];
 	struct socket_reports pending_reports;
 	struct socket_reports lent_reports[LINK_BANKS];
-	struct socket_source sources[SOCKET_SOURCES];
+
 	struct socket_batch batches[LINK_BANKS];
 	_Alignas(64) uint8_t slot_bytes[SOCKET_SLOTS * LINK_DATAGRAM_MAX];
 };
-
-static inline struct socket_source *
-socket_source_for(struct socket_queue *queue, const struct link_datagram *datagram)
-{
-	uint64_t hash = hash_ip(datagram->peer.ip,
-				datagram->peer.port | (uint32_t)datagram->local_port << 16);
-
-	return &queue->sources[hash % SOCKET_SOURCES];
-}
 
 /* receive.c */
 void socket_receive_init(struct socket_queue *queue);

@@ -40,21 +40,21 @@ socket_receive_init(struct socket_queue *queue)
 	queue->messages_wanted = 1;
 }
 
-static void
-note_source(struct socket_queue *queue, const struct link_datagram *datagram,
-	    const struct cmsghdr *item)
+static uint8_t
+local_id_of(struct socket_queue *queue, const struct cmsghdr *item)
 {
-	struct socket_source *entry = socket_source_for(queue, datagram);
+	struct link_address address = { 0 };
 
-	entry->peer = datagram->peer;
-	entry->local_port = datagram->local_port;
 	if (item->cmsg_level == IPPROTO_IP)
 		link_address_set_ipv4(
-			&entry->source,
+			&address,
 			((const struct in_pktinfo *)CMSG_DATA(item))->ipi_spec_dst.s_addr);
 	else
-		memcpy(entry->source.ip, &((const struct in6_pktinfo *)CMSG_DATA(item))->ipi6_addr,
-		       sizeof(entry->source.ip));
+		memcpy(address.ip, &((const struct in6_pktinfo *)CMSG_DATA(item))->ipi6_addr,
+		       sizeof(address.ip));
+	return link_address_is_unicast(&address)
+		       ? local_addresses_id(queue->local_addresses, &address)
+		       : 0;
 }
 
 #define KIND(level, type) ((level) << 16 | (type))
@@ -69,6 +69,7 @@ describe(struct socket_queue *queue, struct udp_socket *udp, struct mmsghdr *rec
 	model->local_port = udp->port;
 	model->length = received->msg_len;
 	model->marks = 0;
+	model->local_id = 0;
 	for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item;
 	     item = CMSG_NXTHDR(message, item)) {
 		const uint32_t *value = (const void *)CMSG_DATA(item);
@@ -87,7 +88,7 @@ describe(struct socket_queue *queue, struct udp_socket *udp, struct mmsghdr *rec
 			break;
 		case KIND(IPPROTO_IP, IP_PKTINFO):
 		case KIND(IPPROTO_IPV6, IPV6_PKTINFO):
-			note_source(queue, model, item);
+			model->local_id = local_id_of(queue, item);
 			break;
 		case KIND(SOL_SOCKET, SO_RXQ_OVFL):
 			link_count(queue->base.counters, LINK_DROP_RECEIVE_OVERFLOW,

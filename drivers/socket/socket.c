@@ -19,6 +19,7 @@
 struct socket_link {
 	struct driver_link base;
 	struct udp_settings settings;
+	struct local_addresses local_addresses;
 	uint16_t datagram_bytes;
 	unsigned queue_count;
 	pthread_mutex_t lock; /* over `queues` */
@@ -87,9 +88,17 @@ static int
 resolve(struct weft_link *base, const char *text, struct link_address *peer)
 {
 	const struct udp_settings *settings = &((struct socket_link *)base)->settings;
-	int status = link_address_resolve(text, peer_family(settings), peer, 1);
+	struct link_address found[16];
+	int count = link_address_resolve(text, peer_family(settings), found, RTE_DIM(found));
 
-	return status < 0 ? status : check_reach(settings, peer, text);
+	if (count < 0)
+		return count;
+	/* Only one is tried. A peer on a name of both families is likelier to listen on IPv4. */
+	*peer = found[0];
+	for (int i = 1; i < count && !link_address_is_ipv4(peer); i++)
+		if (link_address_is_ipv4(&found[i]))
+			*peer = found[i];
+	return check_reach(settings, peer, text);
 }
 
 /* Where there are several queues, drivers/steering lets only one at a time in here. */
@@ -172,6 +181,7 @@ make_queue(struct socket_link *link, unsigned id)
 		.counters = link->counters[id].values,
 	};
 	queue->settings = &link->settings;
+	queue->local_addresses = &link->local_addresses;
 	queue->segments = link->settings.offloads;
 	for (unsigned i = 0; i < SOCKET_SLOTS; i++)
 		queue->slots[i].data = queue->slot_bytes + i * link->datagram_bytes;
@@ -290,6 +300,7 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 	*link = (struct socket_link){
 		.base = { .link.ops = &link_ops, .close = close_link, .node = -1 },
 		.settings = settings,
+		.local_addresses.lock = PTHREAD_MUTEX_INITIALIZER,
 		.datagram_bytes = config->options.mtu - (peer_family(&settings) == AF_INET6
 								 ? IPV6_OVERHEAD_BYTES
 								 : IPV4_OVERHEAD_BYTES),

@@ -19,7 +19,7 @@ static bool
 same_way(const struct link_datagram *a, const struct link_datagram *b)
 {
 	return a->local_port == b->local_port && a->marks == b->marks &&
-	       link_address_equal(&a->peer, &b->peer);
+	       a->local_id == b->local_id && link_address_equal(&a->peer, &b->peer);
 }
 
 /* Returns how many spans it has filled. Full datagrams lie back to back, and make one. */
@@ -64,22 +64,16 @@ add_control(struct msghdr *message, int level, int type, const void *value, size
 }
 
 static void
-add_source(struct socket_queue *queue, const struct link_datagram *datagram, struct msghdr *message)
+add_source(const struct link_address *source, struct msghdr *message)
 {
-	const struct socket_source *entry = socket_source_for(queue, datagram);
-
-	if (entry->local_port != datagram->local_port ||
-	    !link_address_equal(&entry->peer, &datagram->peer))
-		return;
-	if (link_address_is_ipv4(&entry->source)) {
-		struct in_pktinfo from = { .ipi_spec_dst.s_addr =
-						   link_address_ipv4(&entry->source) };
+	if (link_address_is_ipv4(source)) {
+		struct in_pktinfo from = { .ipi_spec_dst.s_addr = link_address_ipv4(source) };
 
 		add_control(message, IPPROTO_IP, IP_PKTINFO, &from, sizeof(from));
 	} else {
 		struct in6_pktinfo from = { 0 };
 
-		memcpy(&from.ipi6_addr, entry->source.ip, sizeof(from.ipi6_addr));
+		memcpy(&from.ipi6_addr, source->ip, sizeof(from.ipi6_addr));
 		add_control(message, IPPROTO_IPV6, IPV6_PKTINFO, &from, sizeof(from));
 	}
 }
@@ -104,8 +98,8 @@ describe(struct socket_queue *queue, struct run *run, struct iovec *spans, struc
 	if (first->marks & LINK_MARK_HIGH_PRIORITY)
 		add_control(message, ipv4 ? IPPROTO_IP : IPPROTO_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS,
 			    &settings->traffic_class[WEFT_HIGH], sizeof(int));
-	if (settings->any_address)
-		add_source(queue, first, message);
+	if (first->local_id)
+		add_source(&queue->local_addresses->by_id[first->local_id], message);
 }
 
 /* Returns how many were sent, or -1 for an error about the first. */

@@ -179,8 +179,9 @@ prove_address(struct weft_worker *worker, const struct path *path, const uint8_t
 }
 
 static void
-accept_peer(struct weft_endpoint *endpoint, const struct wire_hello *hello)
+accept_peer(struct weft_endpoint *endpoint, const struct path *path, const struct wire_hello *hello)
 {
+	endpoint->connection.local_id = path->local_id;
 	handshake_accept(&endpoint->connection, hello);
 	endpoint_note_peer(endpoint);
 	endpoint_touch(endpoint);
@@ -207,7 +208,7 @@ join_existing(struct weft_worker *worker, const struct path *path, const struct 
 			continue;
 		if (handshake_yields(&endpoint->connection, hello)) {
 			transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
-			accept_peer(endpoint, hello);
+			accept_peer(endpoint, path, hello);
 		} else {
 			/* The peer is there now, and may not wait as long as this side has backed
 			 * off. */
@@ -238,7 +239,7 @@ admit(struct weft_worker *worker, const struct path *path, const struct wire_hel
 	if (error)
 		return error == -ENOSPC ? WIRE_REASON_ENDPOINT_LIMIT : WIRE_REASON_MEMORY;
 	endpoint->connection.passive = true;
-	accept_peer(endpoint, hello);
+	accept_peer(endpoint, path, hello);
 	return 0;
 }
 

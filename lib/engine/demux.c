@@ -9,7 +9,8 @@
 static struct path
 path_of(struct attachment *attachment, const struct link_datagram *datagram)
 {
-	return (struct path){ attachment, datagram->peer, datagram->local_port };
+	return (struct path){ attachment, datagram->peer, datagram->local_port,
+			      datagram->local_id };
 }
 
 static void

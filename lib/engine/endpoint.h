@@ -25,6 +25,7 @@ struct path {
 	struct attachment *attachment;
 	struct link_address peer;
 	uint16_t local_port;
+	uint8_t local_id;
 };
 
 /* The body may destroy the endpoint. */

@@ -150,6 +150,7 @@ scheduler_reply(struct weft_worker *worker, const struct path *path,
 		at = mempcpy(at, body, body_bytes);
 	slot->peer = path->peer;
 	slot->local_port = path->local_port;
+	slot->local_id = path->local_id;
 	slot->length = wire_seal(slot->data, at);
 	slot->marks = LINK_MARK_HIGH_PRIORITY;
 	attachment->filled_slots++;

@@ -40,6 +40,9 @@ struct link_datagram {
 	uint16_t local_port;
 	uint16_t length;
 	uint8_t marks;
+	/* Which of the link's addresses it came to, or is to leave from; 0 for the driver's choice.
+	 */
+	uint8_t local_id;
 };
 
 /* Two received bursts can be out at once: one that the application reads, and one more. */

@@ -56,6 +56,8 @@ log_stage(const struct run *run, const struct stage *stage)
 			       megabits < 1e3 ? "Mbit/s" : "Gbit/s",
 			       (double)figures->messages / seconds);
 	}
+	if (stage->pipeline->first_error.text[0])
+		problem_append(&line, " (taken before the failure; not all may have arrived)");
 	run->options.log(line.text);
 }
 

@@ -118,6 +118,7 @@ struct connection {
 	struct link_address peer;
 	uint16_t local_port;
 	uint16_t packet_bytes;
+	uint8_t local_id;
 	uint8_t state;
 	uint8_t due;
 	uint32_t index;

@@ -10,6 +10,7 @@ address(const struct connection *connection, struct link_datagram *slot, uint16_
 {
 	slot->peer = connection->peer;
 	slot->local_port = connection->local_port;
+	slot->local_id = connection->local_id;
 	slot->length = length;
 	slot->marks = priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0;
 }

@@ -58,8 +58,9 @@ send_on_every_connection(struct weft_worker *client, struct weft_link *link, int
 	struct weft_event event;
 	char peer[32];
 
-	snprintf(peer, sizeof(peer), "127.0.0.1:%d", port);
 	for (unsigned i = 0; i < CONNECTIONS; i++) {
+		/* Whichever worker answers must do so from the address that was asked. */
+		snprintf(peer, sizeof(peer), "127.0.0.%u:%d", 1 + i % 3, port);
 		assert_int_equal(weft_endpoint_create(client, link, peer, NULL, &endpoint), 0);
 		assert_int_equal(weft_send(endpoint, message, MESSAGE_BYTES, WEFT_COPY), 0);
 		weft_close(endpoint);
@@ -74,13 +75,13 @@ send_on_every_connection(struct weft_worker *client, struct weft_link *link, int
 	}
 }
 
-/* They all come from one address and port, so the kernel gives every packet to one worker. */
+/* They all come from one address and port, so the kernel does not spread them. */
 static void
 connections_spread_over_the_listeners(void **state __rte_unused)
 {
 	const struct weft_impairment loss = { sizeof(loss), .loss = 0.1, .seed = 1 };
-	const struct weft_link_options options = { sizeof(options), "socket", "127.0.0.1",
-						   .impairment = &loss, .workers = SERVERS + 1 };
+	const struct weft_link_options options = { sizeof(options), "socket", .impairment = &loss,
+						   .workers = SERVERS + 1 };
 	struct server servers[SERVERS] = { 0 };
 	struct weft_worker *client;
 	struct weft_link *link;

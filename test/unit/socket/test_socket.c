@@ -154,6 +154,7 @@ expect_answer_from_the_address_asked(const char *address)
 	send_from_other("127.0.0.2", own_port, "x");
 	await_burst(LINK_BANK_POLL);
 	fill(0, &burst[0].peer, 10, LINK_MARK_HIGH_PRIORITY);
+	queue->slots[0].local_id = burst[0].local_id;
 	queue->ops->transmit(queue, 1, 0);
 	receive_at_other(&from);
 	assert_int_equal(from.sin_addr.s_addr, inet_addr("127.0.0.2"));
