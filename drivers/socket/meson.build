@@ -1,1 +1,2 @@
-libweft_sources += files('local_addresses.c', 'receive.c', 'reports.c', 'socket.c', 'transmit.c', 'udp.c')
+libweft_sources += files(
+	'local_addresses.c', 'receive.c', 'reports.c', 'shortcut.c', 'socket.c', 'transmit.c', 'udp.c')

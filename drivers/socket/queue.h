@@ -48,12 +48,22 @@ struct socket_reports {
 	uint8_t quotes[SOCKET_REPORTS_MAX][SOCKET_QUOTE_BYTES];
 };
 
+struct socket_shortcut {
+	struct udp_socket udp; /* its port is 0 while there is none */
+	struct link_datagram way;
+	struct link_datagram candidate;
+	unsigned streak;
+	bool read_last;
+	uint64_t others_due_ns; /* when the other sockets are next read */
+};
+
 struct socket_queue {
 	struct link_queue base;
 	const struct udp_settings *settings;
 	struct local_addresses *local_addresses;
 	LIST_HEAD(, udp_socket) sockets;
 	unsigned socket_count;
+	struct socket_shortcut shortcut;
 	struct udp_socket *by_port[UINT16_MAX + 1];
 
 	struct link_datagram slots[SOCKET_SLOTS];
@@ -71,6 +81,17 @@ struct socket_queue {
 	struct socket_batch batches[LINK_BANKS];
 	_Alignas(64) uint8_t slot_bytes[SOCKET_SLOTS * LINK_DATAGRAM_MAX];
 };
+
+static inline bool
+socket_same_way(const struct link_datagram *a, const struct link_datagram *b)
+{
+	return a->local_port == b->local_port && a->marks == b->marks &&
+	       a->local_id == b->local_id && link_address_equal(&a->peer, &b->peer);
+}
+
+/* shortcut.c. False if the datagram has yet to be sent. */
+bool socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *datagram);
+void socket_close_shortcut(struct socket_queue *queue);
 
 /* receive.c */
 void socket_receive_init(struct socket_queue *queue);

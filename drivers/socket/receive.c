@@ -10,6 +10,9 @@
 #define TRIED_SOCKETS_MAX 2
 #define READY_MAX 16
 
+/* Beside a shortcut, quiet sockets are read only this often. */
+#define OTHERS_EVERY_NS (20 * US_NS)
+
 /* More merged messages than this at a time would not stay in the cache. */
 #define MERGED_MESSAGES 2
 
@@ -133,27 +136,32 @@ read_socket(struct socket_queue *queue, struct udp_socket *udp, struct socket_ba
 	return true;
 }
 
+static bool
+watch(struct socket_queue *queue, struct udp_socket *udp)
+{
+	struct epoll_event readable = { .events = EPOLLIN, .data.ptr = udp };
+
+	if (!udp->watched)
+		udp->watched = !epoll_ctl(queue->base.descriptor, EPOLL_CTL_ADD, udp->descriptor,
+					  &readable);
+	return udp->watched;
+}
+
 /* False if one of them could not be added. */
 static bool
 watch_sockets(struct socket_queue *queue)
 {
+	bool all = !queue->shortcut.udp.port || watch(queue, &queue->shortcut.udp);
 	struct udp_socket *udp;
 
-	/* New ones are at the front. */
 	LIST_FOREACH(udp, &queue->sockets, link) {
-		struct epoll_event readable = { .events = EPOLLIN, .data.ptr = udp };
-
+		/* New ones are at the front. */
 		if (udp->watched && !queue->base.must_poll)
 			break;
-		if (!udp->watched && epoll_ctl(queue->base.descriptor, EPOLL_CTL_ADD,
-					       udp->descriptor, &readable) < 0) {
-			queue->base.must_poll = true;
-			return false;
-		}
-		udp->watched = true;
+		all &= watch(queue, udp);
 	}
-	queue->base.must_poll = false;
-	return true;
+	queue->base.must_poll = !all;
+	return all;
 }
 
 static bool
@@ -193,6 +201,26 @@ read_any_socket(struct socket_queue *queue, struct socket_batch *batch)
 	return false;
 }
 
+static bool
+read_batch(struct socket_queue *queue, struct socket_batch *batch, uint64_t now_ns)
+{
+	struct socket_shortcut *shortcut = &queue->shortcut;
+
+	if (!shortcut->udp.port)
+		return read_any_socket(queue, batch);
+	/* Both sides get their turn, however busy the other is. */
+	if (now_ns < shortcut->others_due_ns)
+		return read_socket(queue, &shortcut->udp, batch);
+	if (shortcut->read_last) {
+		shortcut->read_last = false;
+		if (read_any_socket(queue, batch))
+			return true;
+		shortcut->others_due_ns = now_ns + OTHERS_EVERY_NS;
+	}
+	shortcut->read_last = true;
+	return read_socket(queue, &shortcut->udp, batch);
+}
+
 /* Cuts merged messages up again, in place. */
 static unsigned
 hand_out(struct socket_queue *queue, struct socket_batch *batch, struct link_datagram *datagrams)
@@ -223,7 +251,7 @@ hand_out(struct socket_queue *queue, struct socket_batch *batch, struct link_dat
 
 unsigned
 socket_receive(struct link_queue *base, enum link_bank bank, struct link_datagram *datagrams,
-	       uint64_t now_ns __rte_unused)
+	       uint64_t now_ns)
 {
 	struct socket_queue *queue = (struct socket_queue *)base;
 	struct socket_batch *batch = queue->current;
@@ -232,7 +260,8 @@ socket_receive(struct link_queue *base, enum link_bank bank, struct link_datagra
 	if (batch->next == batch->count) {
 		/* The other bank may still be reading the rest of one batch. */
 		batch = &queue->batches[queue->lent[!bank] == queue->batches];
-		base->more_input = !queue->pending_reports.count && read_any_socket(queue, batch);
+		base->more_input =
+			!queue->pending_reports.count && read_batch(queue, batch, now_ns);
 		if (!base->more_input) {
 			queue->messages_wanted = 1;
 			base->more_input = queue->pending_reports.count;
@@ -254,6 +283,8 @@ socket_prepare_sleep(struct link_queue *base, uint64_t now_ns __rte_unused)
 	struct socket_queue *queue = (struct socket_queue *)base;
 
 	watch_sockets(queue);
+	queue->shortcut.others_due_ns = 0;
+	queue->shortcut.read_last = true;
 	return queue->pending_reports.count || queue->current->next < queue->current->count ? 0
 											    : NEVER;
 }

@@ -136,6 +136,8 @@ unbind_port(struct link_queue *base, uint16_t port)
 	struct socket_queue *queue = (struct socket_queue *)base;
 	struct udp_socket *udp = queue->by_port[port];
 
+	if (queue->shortcut.udp.port == port)
+		socket_close_shortcut(queue);
 	/* A forked child may keep the socket open, and closing would then leave it in the set. */
 	if (udp->watched)
 		epoll_ctl(base->descriptor, EPOLL_CTL_DEL, udp->descriptor, NULL);

@@ -15,13 +15,6 @@ struct run {
 	_Alignas(struct cmsghdr) uint8_t control[SOCKET_CONTROL_BYTES];
 };
 
-static bool
-same_way(const struct link_datagram *a, const struct link_datagram *b)
-{
-	return a->local_port == b->local_port && a->marks == b->marks &&
-	       a->local_id == b->local_id && link_address_equal(&a->peer, &b->peer);
-}
-
 /* Returns how many spans it has filled. Full datagrams lie back to back, and make one. */
 static size_t
 gather(const struct socket_queue *queue, struct run *run, struct iovec *spans)
@@ -40,7 +33,8 @@ gather(const struct socket_queue *queue, struct run *run, struct iovec *spans)
 		if (!slot->length)
 			continue;
 		if (last->length != first->length || slot->length > first->length ||
-		    bytes + slot->length > SOCKET_SEGMENTED_BYTES_MAX || !same_way(first, slot))
+		    bytes + slot->length > SOCKET_SEGMENTED_BYTES_MAX ||
+		    !socket_same_way(first, slot))
 			break;
 		if (slot->data != last->data + last->length)
 			*++span = (struct iovec){ slot->data, 0 };
@@ -186,6 +180,8 @@ socket_transmit(struct link_queue *base, unsigned count, uint64_t now_ns __rte_u
 {
 	struct socket_queue *queue = (struct socket_queue *)base;
 
+	if (count == 1 && socket_send_by_shortcut(queue, queue->slots))
+		return;
 	if (base->slot_count) {
 		queue->unsent_first = 0;
 		queue->unsent_end = count;

@@ -86,3 +86,24 @@ udp_open(const struct udp_settings *settings, uint16_t *port, bool joins)
 	close(descriptor);
 	return -error;
 }
+
+int
+udp_open_beside(const struct udp_settings *settings, int neighbour, uint16_t port,
+		const struct link_address *peer)
+{
+	struct sockaddr_in6 name;
+	socklen_t length = link_address_to_sockaddr(peer, settings->family, &name);
+
+	set(neighbour, SOL_SOCKET, SO_REUSEPORT, 1);
+
+	int descriptor = udp_open(settings, &port, true);
+
+	set(neighbour, SOL_SOCKET, SO_REUSEPORT, 0);
+	if (descriptor < 0 || connect(descriptor, (struct sockaddr *)&name, length) == 0)
+		return descriptor;
+
+	int error = errno;
+
+	close(descriptor);
+	return -error;
+}

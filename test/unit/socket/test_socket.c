@@ -7,7 +7,7 @@
 #include <weft.h>
 
 #include "base/util.h"
-#include "link/link.h"
+#include "drivers/socket/queue.h"
 #include "test/support/seeded.h"
 
 static struct weft_link *link_under_test;
@@ -58,7 +58,7 @@ await_burst(enum link_bank bank)
 {
 	unsigned count;
 
-	while (!(count = queue->ops->receive(queue, bank, burst, 0)))
+	while (!(count = queue->ops->receive(queue, bank, burst, weft_now_ns())))
 		continue;
 	return count;
 }
@@ -229,6 +229,32 @@ each_of_many_ports_receives(void **state __rte_unused)
 }
 
 static void
+favourite_peer_shuts_out_neither_other_peers_nor_its_own_answers(void **state __rte_unused)
+{
+	struct sockaddr_in from;
+
+	start((struct weft_link_options){ 0 });
+	for (unsigned i = 0; i < 600; i++) {
+		send_from_other("127.0.0.2", own_port, "x");
+		await_burst(LINK_BANK_POLL);
+		fill(0, &burst[0].peer, 10, 0);
+		queue->slots[0].local_id = burst[0].local_id;
+		queue->ops->transmit(queue, 1, 0);
+		assert_int_equal(receive_at_other(&from), IPTOS_ECN_ECT0);
+		assert_int_equal(from.sin_addr.s_addr, inet_addr("127.0.0.2"));
+		assert_int_equal(ntohs(from.sin_port), own_port);
+	}
+	assert_int_equal(((struct socket_queue *)queue)->shortcut.udp.port, own_port);
+	for (unsigned i = 0; i < 20; i++) {
+		close(other);
+		other = socket(AF_INET, SOCK_DGRAM, 0);
+		send_from_other(i % 2 ? "127.0.0.1" : "127.0.0.2", own_port, "new");
+		await_burst(LINK_BANK_POLL);
+		assert_memory_equal(burst[0].data, "new", 3);
+	}
+}
+
+static void
 another_links_port_is_refused_even_if_shared(void **state __rte_unused)
 {
 	const struct weft_link_options options = { sizeof(options), "socket", "127.0.0.1",
@@ -260,6 +286,7 @@ main(void)
 		TEST(closed_port_is_reported_and_costs_no_other_datagram),
 		TEST(progress_leaves_the_polled_burst_alone),
 		TEST(each_of_many_ports_receives),
+		TEST(favourite_peer_shuts_out_neither_other_peers_nor_its_own_answers),
 		TEST(another_links_port_is_refused_even_if_shared),
 	};
 

@@ -1,0 +1,70 @@
+/*
+ * A second, connected socket on the port of a peer that gets datagram after datagram. It spares the
+ * kernel a route look-up for each, which is a tenth of a round trip on loopback. The kernel then
+ * also gives it what that peer sends.
+ */
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "drivers/socket/queue.h"
+
+/* Lone datagrams in a row that earn one. */
+#define STREAK 256
+
+void
+socket_close_shortcut(struct socket_queue *queue)
+{
+	struct udp_socket *udp = &queue->shortcut.udp;
+
+	if (!udp->port)
+		return;
+	if (udp->watched)
+		epoll_ctl(queue->base.descriptor, EPOLL_CTL_DEL, udp->descriptor, NULL);
+	close(udp->descriptor);
+	*udp = (struct udp_socket){ 0 };
+}
+
+static void
+open_shortcut(struct socket_queue *queue, const struct link_datagram *way)
+{
+	struct udp_settings settings = *queue->settings;
+
+	socket_close_shortcut(queue);
+	if (way->local_id)
+		settings.address = queue->local_addresses->by_id[way->local_id];
+
+	int descriptor = udp_open_beside(&settings, queue->by_port[way->local_port]->descriptor,
+					 way->local_port, &way->peer);
+
+	if (descriptor < 0)
+		return;
+	queue->shortcut.udp =
+		(struct udp_socket){ .descriptor = descriptor, .port = way->local_port };
+	queue->shortcut.way = *way;
+}
+
+bool
+socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *datagram)
+{
+	struct socket_shortcut *shortcut = &queue->shortcut;
+
+	if (datagram->marks || !datagram->length)
+		return false;
+	if (shortcut->udp.port && socket_same_way(&shortcut->way, datagram)) {
+		shortcut->streak = 0;
+		if (send(shortcut->udp.descriptor, datagram->data, datagram->length, 0) >= 0) {
+			link_count(queue->base.counters, LINK_PACKETS_SENT, 1);
+			return true;
+		}
+		/* The ordinary way deals with errors, and with a route that has changed. */
+		socket_collect_reports(queue, &shortcut->udp);
+		socket_close_shortcut(queue);
+	} else if (!socket_same_way(&shortcut->candidate, datagram)) {
+		shortcut->candidate = *datagram;
+		shortcut->streak = 0;
+	} else if (++shortcut->streak == STREAK && !queue->settings->shared &&
+		   queue->by_port[datagram->local_port]) {
+		open_shortcut(queue, datagram);
+	}
+	return false;
+}
