@@ -58,7 +58,7 @@ backlog_append(struct queue *queue, struct rte_mbuf **frames, unsigned count)
 
 	memcpy(queue->backlog + queue->backlog_count, frames, kept * sizeof(*frames));
 	queue->backlog_count += kept;
-	rte_pktmbuf_free_bulk(frames + kept, count - kept);
+	handover_free(frames + kept, count - kept);
 	link_count(queue->counters, LINK_DROP_UNSENT, count - kept);
 }
 
@@ -79,7 +79,7 @@ backlog_retry(struct queue *queue)
 static void
 backlog_drop(struct queue *queue)
 {
-	rte_pktmbuf_free_bulk(queue->backlog, queue->backlog_count);
+	handover_free(queue->backlog, queue->backlog_count);
 	link_count(queue->counters, LINK_DROP_UNSENT, queue->backlog_count);
 	queue->backlog_count = 0;
 }
@@ -126,8 +126,10 @@ point_slots(struct queue *queue, unsigned count)
 static inline bool
 take_mbufs(struct queue *queue, struct rte_mbuf **mbufs, unsigned count)
 {
-	if (likely(rte_mempool_get_bulk(queue->pool, (void **)mbufs, count) == 0))
+	if (likely(rte_mempool_get_bulk(queue->pool, (void **)mbufs, count) == 0)) {
+		handover_take(mbufs, count);
 		return true;
+	}
 	link_count(queue->counters, LINK_BUFFER_SHORTAGES, 1);
 	return false;
 }
@@ -267,7 +269,7 @@ empty_bank(struct queue *queue, struct queue_bank *bank)
 	struct rte_mempool *pool = bank->mbufs[0]->pool;
 
 	pool_enter(&queue->users);
-	rte_pktmbuf_free_bulk(bank->mbufs, bank->count);
+	handover_free(bank->mbufs, bank->count);
 	bank->count = 0;
 	pool_leave(&queue->users, pool);
 	/* That pool allows for the caches of one worker at this end, not for many. */
@@ -277,12 +279,13 @@ empty_bank(struct queue *queue, struct queue_bank *bank)
 
 /* Apart from receive(), so that an empty poll does not pay for this one's registers. */
 static __rte_noinline unsigned
-unframe_bank(struct queue *queue, const struct queue_bank *bank, struct link_datagram *datagrams,
+unframe_bank(struct queue *queue, struct queue_bank *bank, struct link_datagram *datagrams,
 	     uint64_t now_ns)
 {
 	unsigned count = 0;
 
-	for (unsigned i = 0, frame_count = bank->count; i < frame_count; i++) {
+	for (unsigned i = 0, frame_count = handover_take(bank->mbufs, bank->count); i < frame_count;
+	     i++) {
 		struct rte_mbuf *mbuf = bank->mbufs[i];
 		unsigned offloads = 0;
 
@@ -482,7 +485,7 @@ queue_stop(struct queue *queue)
 	net_forget_neighbours(&queue->net);
 	rules_unbind_all(queue->link, queue->base.id);
 	net_unbind_all(&queue->net);
-	rte_pktmbuf_free_bulk(queue->spares, queue->spare_count);
+	handover_free(queue->spares, queue->spare_count);
 	queue->spare_count = 0;
 	offer_slots(queue);
 	pool_leave(&queue->users, queue->pool);

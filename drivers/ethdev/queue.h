@@ -8,6 +8,7 @@
 #include <rte_ethdev.h>
 #include <rte_ring.h>
 
+#include "drivers/ethdev/handover.h"
 #include "drivers/ethdev/pool.h"
 #include "drivers/ethdev/port_link.h"
 
@@ -92,6 +93,7 @@ queue_burst(bool offloads, uint16_t port_id, uint16_t lane, struct rte_mbuf **fr
 		if (ready < count)
 			frames[ready]->ol_flags = 0;
 	}
+	handover_give(frames, count);
 	return rte_eth_tx_burst(port_id, lane, frames, count);
 }
 

@@ -109,8 +109,8 @@ def test_an_ordinary_user_moves_a_file_between_two_lcores(ordinary_weft, port):
     assert (ordinary_weft.directory / "out").stat().st_uid != 0
 
 
-# ThreadSanitizer cannot see the hand-over of packets inside DPDK's ring driver.
-@pytest.mark.parametrize("driver", [pytest.param("socket", marks=pytest.mark.threads), "ring"])
+@pytest.mark.threads
+@pytest.mark.parametrize("driver", ["socket", "ring"])
 def test_copies_on_four_lcores_share_a_link_and_a_port(weft, port, driver):
     links, sender, receiver = ends(driver, port)
     lcores = [0, 1, 2, 3]
