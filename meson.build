@@ -17,6 +17,7 @@ jansson = dependency('jansson')
 libcrypto = dependency('libcrypto', version: '>= 3.0')
 mnl = dependency('libmnl')
 numa = dependency('numa')
+pcap = dependency('libpcap')
 threads = dependency('threads')
 libm = cc.find_library('m')
 

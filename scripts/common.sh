@@ -63,6 +63,7 @@ need_build_packages() {
 	need libjansson-dev has_library jansson
 	need libmnl-dev has_library libmnl
 	need libnuma-dev has_library numa
+	need libpcap-dev has_library libpcap
 	need libssl-dev has_library libcrypto
 }
 

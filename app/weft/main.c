@@ -39,6 +39,13 @@ log_line(const char *line)
 }
 
 static void
+log_for_run(void *context, const char *line)
+{
+	(void)context;
+	log_line(line);
+}
+
+static void
 on_alarm(int number)
 {
 	(void)number;
@@ -177,7 +184,7 @@ run_plan(const struct command *command, struct plan *plan)
 		.eal_arguments = command->eal_arguments,
 		.eal_argument_count = command->eal_argument_count,
 		.interrupts = &interrupts,
-		.log = log_line,
+		.log = log_for_run,
 	};
 	struct run *run = run_create(plan, &options);
 	struct problem problem;

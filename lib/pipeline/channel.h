@@ -44,6 +44,13 @@ struct crossing {
 	struct origin origin;
 	struct problem end_failure; /* empty if the stream is complete */
 
+	/* The writer's, which the reader reads at each DROPS record. */
+	_Atomic uint64_t lost;
+	_Atomic uint64_t allowed;
+
+	/* The reader's, if the cargo wants receipts. */
+	_Atomic uint64_t consumed;
+
 	/* The reader's, which the writer may read once `answered`. */
 	struct problem answer_failure; /* empty for success */
 	atomic_bool answered;
@@ -53,11 +60,13 @@ struct crossing {
 	/* The reader's alone. */
 	struct stream *downstream;
 	bool end_seen;
+	LIST_ENTRY(crossing) receipts_entry;
 };
 
 enum record_kind {
 	RECORD_OPEN,
 	RECORD_DATA,
+	RECORD_DROPS,
 	RECORD_END,
 };
 

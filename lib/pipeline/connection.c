@@ -1,11 +1,19 @@
 #include "pipeline/connection.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 /* The longest wait for something that is only a courtesy to the peer. */
 #define COURTESY_MAX_NS SECOND_NS
+
+/* A sender that reconnects goes by these words, so they are part of the protocol. */
+#define REASON_CUT "the receiver was stopped before the sender had finished"
+#define REASON_STOPPED "stopped by a signal"
+
+/* The library's, before a reason of the peer's application. */
+#define REASON_PEER_RESET "the peer reset the connection"
 
 static bool
 has_failed(const struct connection *connection)
@@ -41,6 +49,14 @@ fail(struct connection *connection, const char *cause)
 		      stage_error(connection->set->stage, "%s: %s", connection->peer, cause));
 }
 
+/* Whether a later connection might succeed: the peer did not refuse, but went away or stopped. */
+static bool
+may_pass(const char *reason)
+{
+	return !strstr(reason, REASON_PEER_RESET) || strstr(reason, REASON_CUT) ||
+	       strstr(reason, REASON_STOPPED);
+}
+
 static void
 on_failed(struct connection *connection, const char *reason)
 {
@@ -50,37 +66,109 @@ on_failed(struct connection *connection, const char *reason)
 	bool outbound_harmed = connection->outbound.stream && !connection->peer_confirmed;
 
 	connection->gone = true;
-	if (inbound_harmed || outbound_harmed)
+	if (outbound_harmed && connection->set->on_connected && !has_failed(connection) &&
+	    may_pass(reason)) {
+		connection->outbound.stream->may_be_retried = true;
+		reset(connection, reason);
+	} else if (inbound_harmed || outbound_harmed) {
 		fail(connection, reason);
+	}
+}
+
+static struct weft_endpoint_info
+info_of(const struct connection *connection)
+{
+	struct weft_endpoint_info info = { .size = sizeof(info) };
+
+	weft_endpoint_info(connection->endpoint, &info);
+	return info;
+}
+
+static void
+on_connected(struct connection *connection)
+{
+	struct stream *stream = connection->outbound.stream;
+
+	if (!stream || !stream->origin.cargo.wants_receipts)
+		return;
+	if (!(info_of(connection).peer_tag & TAG_PIPELINE))
+		fail(connection,
+		     "it is not a pipeline, and cannot give the receipts that reconnect needs");
+	else if (connection->set->on_connected)
+		connection->set->on_connected(stream);
+}
+
+static void
+on_notice(struct connection *connection, const struct weft_event *event)
+{
+	if (!notices_take(&connection->notices, event, connection->accepted))
+		fail(connection, "it sent a malformed notice");
+	else if (connection->accepted && connection->inbound.stream)
+		stream_set_drops(connection->inbound.stream, connection->notices.drops);
+	attend(connection);
+}
+
+static unsigned
+count_enveloped(const struct connection *connection, const struct weft_event *events,
+		unsigned count)
+{
+	unsigned good = 0;
+
+	while (good < count && events[good].total >= connection->envelope_bytes)
+		good++;
+	return good;
+}
+
+/* Returns how many events it has dealt with. */
+static unsigned
+on_data(struct connection *connection, struct weft_event *events, unsigned count)
+{
+	bool lost = false;
+
+	if (notices_own(&connection->notices, events)) {
+		on_notice(connection, events);
+		return 1;
+	}
+	/* Nothing may follow a gap. */
+	if (connection->lost_data)
+		return 1;
+	if (connection->envelope_bytes && !(count = count_enveloped(connection, events, count))) {
+		connection->lost_data = true;
+		fail(connection, "it sent a packet without its envelope");
+		return 1;
+	}
+	count = inbound_on_data(&connection->inbound, events, count, &lost);
+	connection->lost_data = lost;
+	if (lost)
+		fail(connection, "out of memory");
+	if (inbound_is_behind(&connection->inbound) || connection->notices.in_use)
+		attend(connection);
+	return count;
 }
 
 static unsigned
 handle(struct event_handler *handler, struct weft_event *events, unsigned count)
 {
 	struct connection *connection = (struct connection *)handler;
-	bool lost = false;
 
 	switch (events->type) {
 	case WEFT_EVENT_MESSAGE:
 	case WEFT_EVENT_PIECE:
-		/* Nothing may follow a gap. */
-		if (connection->lost_data)
-			return 1;
-		count = inbound_on_data(&connection->inbound, events, count, &lost);
-		connection->lost_data = lost;
-		if (lost)
-			fail(connection, "out of memory");
-		if (inbound_is_behind(&connection->inbound))
-			attend(connection);
-		return count;
+		return on_data(connection, events, count);
 	case WEFT_EVENT_INCOMING:
-		inbound_on_incoming(&connection->inbound, events);
+		if (notices_own(&connection->notices, events))
+			on_notice(connection, events);
+		else
+			inbound_on_incoming(&connection->inbound, events);
 		return 1;
 	case WEFT_EVENT_SENT:
 		outbound_on_sent(&connection->outbound);
 		return 1;
 	case WEFT_EVENT_WRITABLE:
 		connection->outbound.full = false;
+		return 1;
+	case WEFT_EVENT_CONNECTED:
+		on_connected(connection);
 		return 1;
 	case WEFT_EVENT_END:
 		connection->peer_ended = true;
@@ -101,17 +189,8 @@ handle(struct event_handler *handler, struct weft_event *events, unsigned count)
 	return 1;
 }
 
-static struct weft_endpoint_info
-info_of(const struct connection *connection)
-{
-	struct weft_endpoint_info info = { .size = sizeof(info) };
-
-	weft_endpoint_info(connection->endpoint, &info);
-	return info;
-}
-
-struct connection *
-connection_create(struct connection_set *set, struct weft_endpoint *endpoint, bool accepted)
+static struct connection *
+create(struct connection_set *set, struct weft_endpoint *endpoint)
 {
 	struct connection *connection = calloc(1, sizeof(*connection));
 	struct stage *stage = set->stage;
@@ -124,22 +203,67 @@ connection_create(struct connection_set *set, struct weft_endpoint *endpoint, bo
 	connection->handler.handle = handle;
 	connection->set = set;
 	connection->endpoint = endpoint;
-	connection->accepted = accepted;
 	connection->inbound.takes_pieces = !stage_next_wants_whole(stage);
 	weft_endpoint_set_context(endpoint, connection);
 	LIST_INSERT_HEAD(&set->all, connection, all_entry);
 	stage_hold(stage);
 
 	struct weft_endpoint_info info = info_of(connection);
-	struct origin origin = { .connection = accepted ? connection : NULL };
 
 	memcpy(connection->peer, info.peer, sizeof(connection->peer));
-	memcpy(origin.sender, info.peer, sizeof(origin.sender));
-	if (stage->next) {
-		connection->inbound.stream = stream_open(stage, &origin, connection);
-		if (!connection->inbound.stream)
-			reset(connection, "out of memory");
-	}
+	return connection;
+}
+
+static void
+open_inbound(struct connection *connection, const struct cargo *cargo)
+{
+	struct origin origin = { .cargo = *cargo,
+				 .connection = connection->accepted ? connection : NULL };
+
+	memcpy(origin.sender, connection->peer, sizeof(origin.sender));
+	connection->envelope_bytes = cargo_envelope_bytes(cargo);
+	connection->inbound.stream = stream_open(connection->set->stage, &origin, connection);
+	if (!connection->inbound.stream)
+		reset(connection, "out of memory");
+}
+
+struct connection *
+connection_accept(struct connection_set *set, struct weft_endpoint *endpoint)
+{
+	struct connection *connection = create(set, endpoint);
+	struct cargo cargo;
+	uint8_t data_flow;
+
+	if (!connection)
+		return NULL;
+	connection->accepted = true;
+
+	bool understood = cargo_from_tag(info_of(connection).peer_tag, &cargo, &data_flow);
+
+	notices_init(&connection->notices, &cargo, data_flow);
+	open_inbound(connection, &cargo);
+	connection->lost_data = !understood;
+	if (!understood)
+		fail(connection,
+		     "this release of Weft does not know the sender's kind of messages");
+	return connection;
+}
+
+struct connection *
+connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
+		const struct outbound *outbound)
+{
+	struct connection *connection = create(set, endpoint);
+	const struct cargo *cargo = &outbound->stream->origin.cargo;
+
+	if (!connection)
+		return NULL;
+	connection->outbound = *outbound;
+	notices_init(&connection->notices, cargo, outbound->priority);
+	/* Replies are of the kind that was sent. */
+	if (set->stage->next)
+		open_inbound(connection, &(struct cargo){ .content = cargo->content,
+							  .link_type = cargo->link_type });
 	return connection;
 }
 
@@ -168,18 +292,9 @@ close_ours(struct connection *connection)
 }
 
 void
-connection_end(struct connection *connection)
+connection_note_change(struct connection *connection)
 {
-	if (!connection->outbound.stream->failed)
-		close_ours(connection);
 	attend(connection);
-}
-
-bool
-connection_wants_whole(const struct stage *stage)
-{
-	(void)stage;
-	return true;
 }
 
 void
@@ -244,6 +359,12 @@ advance_outbound(struct connection *connection)
 
 	if (!stream)
 		return false;
+	/* A reply's drops are the sender's own. */
+	if (!has_failed(connection) && !connection->accepted &&
+	    !notices_send_drops(&connection->notices, connection->endpoint, stream))
+		return true;
+	if (stream->ended && !stream->failed)
+		close_ours(connection);
 	if (stream->failed && !has_failed(connection)) {
 		/* What came before the failure is still wanted, as a partial file for one. */
 		if (!peer_has_consumed_all(connection) && !courtesy_is_over(connection))
@@ -256,10 +377,40 @@ advance_outbound(struct connection *connection)
 		connection->peer_confirmed && (connection->accepted || !connection->inbound.stream);
 
 	if (has_failed(connection) ? connection->gone : delivered) {
+		if (stream->origin.cargo.wants_receipts)
+			stream_consumed(stream); /* the last receipt */
 		stream_answer(stream, has_failed(connection) ? connection->failure.text : NULL);
 		connection->outbound.stream = NULL;
 	}
 	return false;
+}
+
+static void
+report_drops(struct connection *connection,
+	     void (*report)(struct drop_report *, struct stage *, struct drops, const char *))
+{
+	struct drops drops = connection->notices.drops;
+	char where[sizeof("before the sender ") + WEFT_ADDRESS_TEXT_BYTES];
+
+	if (!connection->accepted || drops.lost + drops.allowed == 0)
+		return;
+	if (connection->set->allows_drops)
+		drops = (struct drops){ .allowed = drops.lost + drops.allowed };
+	snprintf(where, sizeof(where), "before the sender %s", connection->peer);
+	report(&connection->notices.report, connection->set->stage, drops, where);
+}
+
+/* Returns whether it must be looked at again without an event. */
+static bool
+advance_notices(struct connection *connection)
+{
+	struct stream *stream = connection->inbound.stream;
+
+	if (!connection->accepted || !stream || has_failed(connection))
+		return false;
+	report_drops(connection, drop_report_update);
+	return !connection->closed_ours &&
+	       !notices_send_receipt(&connection->notices, connection->endpoint, stream);
 }
 
 static void
@@ -269,12 +420,13 @@ destroy(struct connection *connection)
 
 	set->unread_messages += connection->inbound.unread_messages;
 	set->direct_messages += connection->outbound.direct_messages;
+	set->upstream_drops += connection->notices.drops.lost + connection->notices.drops.allowed;
+	report_drops(connection, drop_report_end);
 	LIST_REMOVE(connection, all_entry);
 	if (connection->is_waiting)
 		LIST_REMOVE(connection, waiting_entry);
 	weft_endpoint_free(connection->endpoint);
 	inbound_free(&connection->inbound);
-	outbound_free(&connection->outbound);
 	stage_release(set->stage);
 	free(connection);
 }
@@ -288,6 +440,8 @@ advance(struct connection *connection)
 
 	bool again = advance_outbound(connection) || inbound_is_behind(&connection->inbound);
 
+	if (connection->notices.in_use)
+		again |= advance_notices(connection);
 	if (!connection->inbound.stream && !connection->outbound.stream) {
 		/* The work is done, but the peer is given a moment to close in good order. */
 		if (connection->gone || courtesy_is_over(connection)) {
@@ -315,13 +469,13 @@ connection_set_poll(struct connection_set *set)
 }
 
 void
-connection_set_cut(struct connection_set *set, const char *reason)
+connection_set_cut(struct connection_set *set)
 {
 	struct connection *connection;
 
 	LIST_FOREACH(connection, &set->all, all_entry)
 		if (!connection->peer_ended)
-			fail(connection, reason);
+			fail(connection, REASON_CUT);
 }
 
 void
@@ -330,7 +484,7 @@ connection_set_close(struct connection_set *set)
 	for (struct connection *connection = LIST_FIRST(&set->all), *next; connection;
 	     connection = next) {
 		next = LIST_NEXT(connection, all_entry);
-		weft_reset(connection->endpoint, "stopped by a signal");
+		weft_reset(connection->endpoint, REASON_STOPPED);
 		destroy(connection);
 	}
 }

@@ -7,6 +7,7 @@
 #define PIPELINE_CONNECTION_H
 
 #include "pipeline/inbound.h"
+#include "pipeline/notices.h"
 #include "pipeline/outbound.h"
 
 /* The key that send and recv share. */
@@ -23,11 +24,16 @@ LIST_HEAD(connection_list, connection);
 struct connection_set {
 	struct stage *stage;
 	uint64_t timeout_ns;
+	bool allows_drops; /* that its senders report */
+	/* If not NULL, the stage reconnects: this tells it of each success, by the outbound stream.
+	 */
+	void (*on_connected)(struct stream *stream);
 	struct connection_list all;
 	struct connection_list waiting; /* those that have more to do than wait for an event */
 	/* Of those that have ended. */
 	uint64_t unread_messages;
 	uint64_t direct_messages;
+	uint64_t upstream_drops;
 };
 
 struct connection {
@@ -37,8 +43,11 @@ struct connection {
 	char peer[WEFT_ADDRESS_TEXT_BYTES];
 	struct inbound inbound;
 	struct outbound outbound;
+	struct notices notices;
+	uint32_t envelope_bytes; /* that each inbound message must have */
 	bool accepted; /* the peer began it */
 	bool is_waiting;
+
 	bool closed_ours;
 	bool peer_confirmed;
 	bool peer_ended;
@@ -52,27 +61,25 @@ struct connection {
 };
 
 /*
- * Takes over the endpoint and, if the stage has a next, opens a stream to it. Without memory it
- * frees the endpoint, breaks the pipeline and returns NULL.
+ * Each takes over the endpoint and, if the stage has a next, opens a stream to it. Without memory
+ * it frees the endpoint, breaks the pipeline and returns NULL.
  */
-struct connection *connection_create(struct connection_set *set, struct weft_endpoint *endpoint,
-				     bool accepted);
+struct connection *connection_accept(struct connection_set *set, struct weft_endpoint *endpoint);
+struct connection *connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
+				   const struct outbound *outbound);
 
-/* For the outbound stream, which the caller has put in `outbound`: a stage's `push` and `end`. */
+/* For the stream in `outbound`: a stage's `push`, and its `end` and `dropped`. */
 unsigned connection_push(struct connection *connection, const struct message *messages,
 			 unsigned count);
-void connection_end(struct connection *connection);
-
-/* A stage's `wants_whole`: a message is sent whole, so pieces would have to be put together. */
-bool connection_wants_whole(const struct stage *stage);
+void connection_note_change(struct connection *connection);
 
 /* For the inbound stream: a stage's `answered`. */
 void connection_answered(struct stage *stage, struct stream *stream);
 
 bool connection_set_poll(struct connection_set *set);
 
-/* Fails every connection whose peer has not finished sending. */
-void connection_set_cut(struct connection_set *set, const char *reason);
+/* The stage is stopping: fails every connection whose peer has not finished sending. */
+void connection_set_cut(struct connection_set *set);
 
 void connection_set_close(struct connection_set *set);
 

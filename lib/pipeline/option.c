@@ -15,6 +15,8 @@ static const struct {
 			  QUANTITY_SIZE },
 	[OPTION_DURATION] = { "a time in seconds, or with a unit such as ms, s or min,",
 			      QUANTITY_DURATION },
+	[OPTION_RATE] = { "a rate in bits per second, or with a unit such as Mbit, Gbit or MB/s,",
+			  QUANTITY_RATE },
 	[OPTION_CHOICE] = { "a string" },
 	[OPTION_FRACTION] = { "a fraction from 0 to 1, or a percentage such as \"1%\"",
 			      QUANTITY_FRACTION },
@@ -25,6 +27,7 @@ static const struct {
 	[OPTION_OUTPUT_PATH] = { "a path, or \"-\" for standard output" },
 	[OPTION_INPUT_FIFO] = { "the name of a FIFO" },
 	[OPTION_OUTPUT_FIFO] = { "the name of a FIFO" },
+	[OPTION_OUTPUT_FIFOS] = { "a list of the names of FIFOs" },
 	[OPTION_OBJECT] = { "an object" },
 	[OPTION_ARRAY] = { "a list" },
 	[OPTION_ANY] = { "a value" },
@@ -33,7 +36,7 @@ static const struct {
 static bool
 is_whole_number(enum option_type type)
 {
-	return type == OPTION_COUNT || type == OPTION_SIZE || type == OPTION_DURATION;
+	return type <= OPTION_RATE;
 }
 
 static bool
@@ -134,6 +137,15 @@ read_flag(const json_t *json, bool *value)
 	return *value || json_is_false(json) || (text && strcmp(text, "false") == 0);
 }
 
+static bool
+is_list_of_names(const json_t *json)
+{
+	for (size_t i = 0; i < json_array_size(json); i++)
+		if (json_string_length(json_array_get(json, i)) == 0)
+			return false;
+	return json_array_size(json) > 0;
+}
+
 static int
 read_choice(const struct option_spec *spec, const char *text, struct json_path path,
 	    uint64_t *value, struct problem *problem)
@@ -170,6 +182,9 @@ option_parse(const struct option_spec *spec, json_t *json, struct json_path path
 	} else if (is_text(spec->type)) {
 		*(const char **)value = text;
 		valid = text && text[0];
+	} else if (spec->type == OPTION_OUTPUT_FIFOS) {
+		*(json_t **)value = json;
+		valid = is_list_of_names(json);
 	} else {
 		*(json_t **)value = json;
 		valid = spec->type == OPTION_ANY ||
@@ -245,6 +260,8 @@ options_parse(const struct option_spec *specs, json_t *object, const char *also_
 		json_t *json = json_object_get(object, spec->name);
 		struct json_path here = json_path_key(path, spec->name);
 
+		if (!spec->required && json_is_string(json) && json_string_length(json) == 0)
+			json = NULL;
 		if (json ? option_parse(spec, json, here, values, problem)
 			 : parse_missing(spec, here, values, problem))
 			return -1;
@@ -256,6 +273,14 @@ const char *
 option_text(const struct option_spec *spec, const void *values)
 {
 	return *(const char *const *)((const char *)values + spec->offset);
+}
+
+static void
+print_names(const char *key, const json_t *names, FILE *out)
+{
+	fprintf(out, " %s", key);
+	for (size_t i = 0; i < json_array_size(names); i++)
+		fprintf(out, "%c%s", i ? ',' : '=', json_string_value(json_array_get(names, i)));
 }
 
 void
@@ -276,6 +301,8 @@ options_print(const struct option_spec *specs, const void *values, FILE *out)
 			fprintf(out, " %s=%s", spec->name, *(const bool *)value ? "true" : "false");
 		else if (is_text(spec->type) && option_text(spec, values))
 			fprintf(out, " %s=%s", spec->name, option_text(spec, values));
+		else if (spec->type == OPTION_OUTPUT_FIFOS)
+			print_names(spec->name, *(json_t *const *)value, out);
 	}
 }
 
@@ -283,7 +310,7 @@ void
 options_print_help(const struct option_spec *specs, FILE *out)
 {
 	for (const struct option_spec *spec = specs; spec->name; spec++) {
-		fprintf(out, "    %-10s%s", spec->name, spec->help);
+		fprintf(out, "    %-14s%s", spec->name, spec->help);
 		for (size_t i = 0; spec->choices && spec->choices[i]; i++)
 			fprintf(out, "%s%s", i ? ", " : ": ", spec->choices[i]);
 		if (spec->required)

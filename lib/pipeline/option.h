@@ -21,6 +21,7 @@ enum option_type {
 	OPTION_COUNT,
 	OPTION_SIZE,
 	OPTION_DURATION,
+	OPTION_RATE, /* in bits per second */
 	OPTION_CHOICE, /* the index in `choices` */
 
 	OPTION_FRACTION, /* double */
@@ -35,6 +36,7 @@ enum option_type {
 	OPTION_OUTPUT_FIFO,
 
 	/* Stored as json_t *, for the caller to look into. */
+	OPTION_OUTPUT_FIFOS, /* a list of names */
 	OPTION_OBJECT,
 	OPTION_ARRAY,
 	OPTION_ANY,
@@ -50,11 +52,13 @@ struct option_spec {
 	uint64_t max; /* 0 for no limit */
 	const char *const *choices; /* ends with NULL */
 	const char *help;
+	const struct option_spec *members; /* of an OPTION_OBJECT, for the schema */
 };
 
 /*
  * Fills the struct at `values` from `object`, which must outlive it. "comment", and `also_known`
- * unless NULL, are allowed beside the table's keys.
+ * unless NULL, are allowed beside the table's keys. An optional key whose value is "" is left out,
+ * so that a variable can do that.
  */
 int options_parse(const struct option_spec *specs, json_t *object, const char *also_known,
 		  struct json_path path, void *values, struct problem *problem);

@@ -43,32 +43,30 @@ explain_refusal(struct outbound *outbound, int error, uint32_t length, struct pr
 	return problem_set(problem, "cannot send: %s", strerror(-error));
 }
 
-/* Sends the whole messages that `messages` starts with. */
-static int
-send_whole(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
-	   const struct message *messages, unsigned count, enum data_life life,
-	   struct problem *problem)
+int
+outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
+	      const struct message *messages, unsigned count, struct problem *problem)
 {
+	if (outbound->full)
+		return 0;
+
 	/* Where length decides, either mode is correct, so the first speaks for the batch. */
-	uint32_t mode = mode_flag(outbound, life, messages[0].length);
+	uint32_t mode = mode_flag(outbound, outbound->stream->origin.life, messages[0].length);
 	struct weft_message burst[BATCH_MAX];
 	struct iovec parts[BATCH_MAX];
-	unsigned length = 0;
 
-	do {
-		const struct message *message = &messages[length];
-
-		parts[length] = (struct iovec){ (void *)message->data, message->length };
-		burst[length] = (struct weft_message){
-			.parts = &parts[length],
+	for (unsigned i = 0; i < count; i++) {
+		parts[i] = (struct iovec){ (void *)messages[i].data, messages[i].length };
+		burst[i] = (struct weft_message){
+			.parts = &parts[i],
 			.part_count = 1,
-			.flags = mode | (outbound->keeps_priority ? message->priority
+			.flags = mode | (outbound->keeps_priority ? messages[i].priority
 								  : outbound->priority),
 			.context = context,
 		};
-	} while (++length < count && message_is_whole(&messages[length]));
+	}
 
-	int sent = weft_send_burst(endpoint, burst, length);
+	int sent = weft_send_burst(endpoint, burst, count);
 
 	if (sent < 0)
 		return explain_refusal(outbound, sent, messages[0].length, problem);
@@ -79,59 +77,9 @@ send_whole(struct outbound *outbound, struct weft_endpoint *endpoint, void *cont
 	return sent;
 }
 
-/* The last piece is refused for as long as the whole message is. */
-static int
-send_piece(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
-	   const struct message *piece, struct problem *problem)
-{
-	if (outbound->assembly_bytes < piece->total) {
-		free(outbound->assembly);
-		outbound->assembly = malloc(piece->total);
-		outbound->assembly_bytes = outbound->assembly ? piece->total : 0;
-	}
-	if (!outbound->assembly)
-		return problem_set(problem, "out of memory");
-	memcpy(outbound->assembly + piece->offset, piece->data, piece->length);
-	if (!message_ends(piece))
-		return 1;
-
-	struct message whole = { outbound->assembly, piece->total, 0, piece->total,
-				 piece->priority };
-
-	return send_whole(outbound, endpoint, context, &whole, 1, DATA_TRANSIENT, problem);
-}
-
-int
-outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
-	      const struct message *messages, unsigned count, struct problem *problem)
-{
-	unsigned taken = 0;
-
-	while (taken < count && !outbound->full) {
-		const struct message *next = &messages[taken];
-		int result = message_is_whole(next)
-				     ? send_whole(outbound, endpoint, context, next, count - taken,
-						  outbound->stream->origin.life, problem)
-				     : send_piece(outbound, endpoint, context, next, problem);
-
-		if (result < 0)
-			return -1;
-		if (result == 0)
-			break;
-		taken += (unsigned)result;
-	}
-	return (int)taken;
-}
-
 void
 outbound_on_sent(struct outbound *outbound)
 {
 	if (outbound->stream && outbound->stream->borrowed)
 		outbound->stream->borrowed--;
-}
-
-void
-outbound_free(struct outbound *outbound)
-{
-	free(outbound->assembly);
 }

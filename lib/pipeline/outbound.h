@@ -19,9 +19,6 @@ struct outbound {
 	bool full; /* until WEFT_EVENT_WRITABLE */
 	uint64_t arena_bytes;
 	uint64_t direct_messages;
-	/* A message that comes in pieces is put together here. */
-	char *assembly;
-	uint32_t assembly_bytes;
 };
 
 /*
@@ -32,7 +29,5 @@ int outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, voi
 		  const struct message *messages, unsigned count, struct problem *problem);
 
 void outbound_on_sent(struct outbound *outbound);
-
-void outbound_free(struct outbound *outbound);
 
 #endif

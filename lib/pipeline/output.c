@@ -228,20 +228,29 @@ sync_directory(const struct output *output)
 }
 
 int
-output_commit(struct output *output, struct problem *problem)
+output_sync(struct output *output, bool publish, struct problem *problem)
 {
 	struct stat status;
 	int error = sync_descriptor(output->fd);
 
 	if (error)
 		return refuse(output, error, problem);
+	if (!publish || output->named_on_disk)
+		return 0;
 	if (output->partial[0] && rename(output->partial, output->target))
 		return refuse(output, errno, problem);
 	output->partial[0] = '\0';
 	if (output->target[0] && lstat(output->target, &status) == 0 && S_ISREG(status.st_mode))
 		error = sync_directory(output);
-	if (error)
-		return refuse(output, error, problem);
+	output->named_on_disk = !error;
+	return error ? refuse(output, error, problem) : 0;
+}
+
+int
+output_commit(struct output *output, struct problem *problem)
+{
+	if (output_sync(output, true, problem))
+		return -1;
 	close(output->fd);
 	return 0;
 }

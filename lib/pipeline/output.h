@@ -17,6 +17,7 @@
 
 struct output {
 	int fd;
+	bool named_on_disk; /* its directory has been synced */
 	bool displaced; /* PATH.partial was taken, so `partial` has a number too */
 	uint64_t written_bytes;
 	char name[PATH_MAX]; /* for messages */
@@ -32,6 +33,10 @@ int output_open(struct output *output, const char *path, bool append, struct pro
 
 int output_write(struct output *output, const void *data, size_t length, struct problem *problem);
 
+/* What has been written is on disk, and with `publish` under the final name. More may follow. */
+int output_sync(struct output *output, bool publish, struct problem *problem);
+
+/* Publishes and closes. */
 int output_commit(struct output *output, struct problem *problem);
 
 /* Keeps what was written as PATH.partial, and appends where it is to `problem`. */

@@ -8,6 +8,7 @@
 #define PLAN_PIPELINES_MAX 256u /* counting each copy */
 #define PLAN_STAGES_MAX 32u /* in one pipeline */
 #define PLAN_LCORES_MAX 128u
+#define PLAN_BRANCHES_MAX 64u /* FIFOs that one stage writes */
 
 /* As the file gives them. */
 struct link_keys {
@@ -54,12 +55,14 @@ struct plan_stage {
 	/* From the options' types. */
 	const struct plan_link *link;
 	struct plan_fifo *input_fifo;
-	struct plan_fifo *output_fifo;
+	unsigned output_count;
+	struct plan_fifo *output_fifos[PLAN_BRANCHES_MAX];
 
 	/* From the stage's check. */
 	uint16_t listen_port;
 	const char *destination; /* "address:port" or "name:port" */
 	uint64_t arena_bytes;
+	uint64_t buffer_bytes; /* any other memory of its own that is worth showing in the plan */
 	bool appends; /* to its output, which it then need not be able to replace */
 
 	/* The destination as an address, once the run has looked it up. */
@@ -109,7 +112,8 @@ int plan_place(struct plan *plan, struct site *sites, unsigned site_count, struc
 
 /* Logs a line for each link that is used from another node than its own. */
 void plan_warn_of_remote_links(const struct plan *plan, const struct site *sites,
-			       unsigned site_count, void (*log)(const char *line));
+			       unsigned site_count, void (*log)(void *context, const char *line),
+			       void *context);
 
 /* Fills up to PLAN_LCORES_MAX lcores that have a pipeline, in rising order. Returns how many. */
 unsigned plan_lcores(const struct plan *plan, unsigned *lcores);
@@ -134,6 +138,10 @@ void plan_print_help(FILE *out);
 int plan_parse_links(struct plan *plan, json_t *links, struct problem *problem);
 int plan_check_flow(struct plan *plan, struct problem *problem);
 int plan_place_on_cpus(struct plan *plan, struct problem *problem);
+
+/* Appends why the stage cannot take this content. Returns -1. */
+int plan_explain_content(const struct plan_stage *stage, enum content content,
+			 struct problem *problem);
 
 const struct plan_link *plan_find_link(const struct plan *plan, const char *name);
 void plan_print_links(const struct plan *plan, FILE *out);

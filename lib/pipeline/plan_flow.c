@@ -14,14 +14,13 @@ find_fifo(struct plan *plan, const char *name)
 }
 
 static int
-add_reader(struct plan *plan, struct plan_stage *stage, const struct option_spec *spec,
+add_reader(struct plan *plan, struct plan_stage *stage, const char *name, struct json_path path,
 	   struct problem *problem)
 {
-	const char *name = option_text(spec, stage->options);
 	const struct plan_fifo *taken = find_fifo(plan, name);
 
 	if (taken)
-		return problem_at(problem, json_path_key(stage->path, spec->name),
+		return problem_at(problem, path,
 				  "%s already reads the FIFO \"%s\"; expected one reader",
 				  taken->reader->path.text, name);
 	stage->input_fifo = &plan->fifos[plan->fifo_count++];
@@ -29,26 +28,59 @@ add_reader(struct plan *plan, struct plan_stage *stage, const struct option_spec
 	return 0;
 }
 
+static bool
+writes_to(const struct plan_stage *stage, const struct plan_fifo *fifo)
+{
+	for (unsigned i = 0; i < stage->output_count; i++)
+		if (stage->output_fifos[i] == fifo)
+			return true;
+	return false;
+}
+
 static int
-add_writer(struct plan *plan, struct plan_stage *stage, const struct option_spec *spec,
+add_writer(struct plan *plan, struct plan_stage *stage, const char *name, struct json_path path,
 	   struct problem *problem)
 {
-	const char *name = option_text(spec, stage->options);
 	struct plan_fifo *fifo = find_fifo(plan, name);
 
 	if (!fifo)
-		return problem_at(problem, json_path_key(stage->path, spec->name),
+		return problem_at(problem, path,
 				  "the FIFO \"%s\" has no reader; expected a dequeue from it",
 				  name);
+	if (writes_to(stage, fifo))
+		return problem_at(problem, path, "expected the FIFO \"%s\" once", name);
+	if (stage->output_count == PLAN_BRANCHES_MAX)
+		return problem_at(problem, path, "expected at most %u FIFOs", PLAN_BRANCHES_MAX);
 	fifo->writer_count++;
 	fifo->unchecked_writers++;
-	stage->output_fifo = fifo;
+	stage->output_fifos[stage->output_count++] = fifo;
+	return 0;
+}
+
+static int
+join_option(struct plan *plan, struct plan_stage *stage, const struct option_spec *spec,
+	    bool readers, struct problem *problem)
+{
+	struct json_path path = json_path_key(stage->path, spec->name);
+
+	if (spec->type == (readers ? OPTION_INPUT_FIFO : OPTION_OUTPUT_FIFO))
+		return (readers ? add_reader : add_writer)(
+			plan, stage, option_text(spec, stage->options), path, problem);
+	if (readers || spec->type != OPTION_OUTPUT_FIFOS)
+		return 0;
+
+	const json_t *names = *(json_t **)((char *)stage->options + spec->offset);
+
+	for (size_t i = 0; i < json_array_size(names); i++)
+		if (add_writer(plan, stage, json_string_value(json_array_get(names, i)),
+			       json_path_index(path, i), problem))
+			return -1;
 	return 0;
 }
 
 /* Only a source reads a FIFO, so there are no more FIFOs than pipelines. */
 static int
-join_fifos(struct plan *plan, enum option_type type, struct problem *problem)
+join_fifos(struct plan *plan, bool readers, struct problem *problem)
 {
 	for (unsigned i = 0; i < plan->pipeline_count; i++)
 		for (unsigned j = 0; j < plan->pipelines[i].stage_count; j++) {
@@ -56,9 +88,7 @@ join_fifos(struct plan *plan, enum option_type type, struct problem *problem)
 
 			for (const struct option_spec *spec = stage->type->options; spec->name;
 			     spec++)
-				if (spec->type == type &&
-				    (type == OPTION_INPUT_FIFO ? add_reader : add_writer)(
-					    plan, stage, spec, problem))
+				if (join_option(plan, stage, spec, readers, problem))
 					return -1;
 		}
 	return 0;
@@ -71,7 +101,39 @@ merge_traffic(struct plan_fifo *fifo, const struct traffic *traffic)
 	fifo->traffic.message_bytes_max =
 		MAX(fifo->traffic.message_bytes_max, traffic->message_bytes_max);
 	fifo->traffic.may_be_longer |= traffic->may_be_longer;
+	fifo->traffic.contents |= traffic->contents;
 	fifo->unchecked_writers--;
+}
+
+int
+plan_explain_content(const struct plan_stage *stage, enum content content, struct problem *problem)
+{
+	unsigned wanted = stage->type->contents(stage->options);
+	const char *joint = "; expected ";
+
+	problem_append(problem, "\"%s\" cannot take %s with these keys", stage->type->name,
+		       content_name(content));
+	for (unsigned other = 0; other < CONTENTS; other++)
+		if (wanted & CONTENT_BIT(other)) {
+			problem_append(problem, "%s%s", joint, content_name(other));
+			joint = wanted >> (other + 1) & ((wanted >> (other + 1)) - 1) ? ", "
+										      : " or ";
+		}
+	if (content == CONTENT_BYTES)
+		problem_append(problem, ", as from \"read\" with another \"format\"");
+	return -1;
+}
+
+static int
+check_contents(const struct plan_stage *stage, unsigned contents, struct problem *problem)
+{
+	unsigned refused =
+		stage->type->contents ? contents & ~stage->type->contents(stage->options) : 0;
+
+	if (!refused)
+		return 0;
+	problem_at(problem, stage->path, "%s", "");
+	return plan_explain_content(stage, (enum content)__builtin_ctz(refused), problem);
 }
 
 static int
@@ -83,10 +145,11 @@ check_pipeline(struct plan_pipeline *pipeline, struct problem *problem)
 	for (unsigned i = 0; i < pipeline->stage_count; i++) {
 		struct plan_stage *stage = &pipeline->stages[i];
 
-		if (stage->type->check && stage->type->check(stage, &traffic, problem))
+		if (check_contents(stage, traffic.contents, problem) ||
+		    (stage->type->check && stage->type->check(stage, &traffic, problem)))
 			return -1;
-		if (stage->output_fifo)
-			merge_traffic(stage->output_fifo, &traffic);
+		for (unsigned j = 0; j < stage->output_count; j++)
+			merge_traffic(stage->output_fifos[j], &traffic);
 	}
 	return 0;
 }
@@ -98,7 +161,7 @@ unchecked_before(const struct plan *plan, const struct plan_fifo *fifo)
 	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));) {
 		const struct plan_fifo *input = stage->pipeline->stages[0].input_fifo;
 
-		if (stage->output_fifo == fifo && input && input->unchecked_writers)
+		if (writes_to(stage, fifo) && input && input->unchecked_writers)
 			return input;
 	}
 	return fifo;
@@ -156,8 +219,7 @@ check_port_unique(const struct plan *plan, const struct plan_stage *stage, struc
 int
 plan_check_flow(struct plan *plan, struct problem *problem)
 {
-	if (join_fifos(plan, OPTION_INPUT_FIFO, problem) ||
-	    join_fifos(plan, OPTION_OUTPUT_FIFO, problem))
+	if (join_fifos(plan, true, problem) || join_fifos(plan, false, problem))
 		return -1;
 	for (unsigned i = 0; i < plan->fifo_count; i++)
 		if (plan->fifos[i].writer_count == 0)

@@ -82,16 +82,14 @@ find_nodes(struct plan *plan)
 			inherit_node(stage->pipeline, stage->link->node);
 	for (bool spreading = true; spreading;) {
 		spreading = false;
-		for (const struct plan_stage *stage = NULL;
-		     (stage = plan_next_stage(plan, stage));) {
-			if (!stage->output_fifo)
-				continue;
+		for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));)
+			for (unsigned i = 0; i < stage->output_count; i++) {
+				struct plan_pipeline *reader =
+					stage->output_fifos[i]->reader->pipeline;
 
-			struct plan_pipeline *reader = stage->output_fifo->reader->pipeline;
-
-			spreading |= inherit_node(reader, stage->pipeline->node) ||
-				     inherit_node(stage->pipeline, reader->node);
-		}
+				spreading |= inherit_node(reader, stage->pipeline->node) ||
+					     inherit_node(stage->pipeline, reader->node);
+			}
 	}
 }
 
@@ -206,7 +204,7 @@ plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct pr
 
 void
 plan_warn_of_remote_links(const struct plan *plan, const struct site *sites, unsigned site_count,
-			  void (*log)(const char *line))
+			  void (*log)(void *context, const char *line), void *context)
 {
 	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));) {
 		unsigned index = find_site(sites, site_count, stage->pipeline->lcore);
@@ -220,7 +218,7 @@ plan_warn_of_remote_links(const struct plan *plan, const struct site *sites, uns
 			"%d, which is slower",
 			stage->pipeline->name, sites[index].lcore, sites[index].node,
 			stage->link->name, stage->link->node);
-		log(line.text);
+		log(context, line.text);
 	}
 }
 

@@ -34,6 +34,17 @@ static const struct unit *const units[] = {
 						     { "µs", 1e3L },
 						     { "", 1e9L },
 						     { 0 } },
+	[QUANTITY_RATE] = (const struct unit[]){ { "Tbit", 1e12L },    { "Gbit", 1e9L },
+						 { "Mbit", 1e6L },     { "kbit", 1e3L },
+						 { "bit", 1 },	       { "", 1 },
+						 { "Tbit/s", 1e12L },  { "Gbit/s", 1e9L },
+						 { "Mbit/s", 1e6L },   { "kbit/s", 1e3L },
+						 { "bit/s", 1 },       { "Gbps", 1e9L },
+						 { "Mbps", 1e6L },     { "kbps", 1e3L },
+						 { "GB/s", 8e9L },     { "MB/s", 8e6L },
+						 { "kB/s", 8e3L },     { "B/s", 8 },
+						 { "GiB/s", 8 * GIB }, { "MiB/s", 8 * MIB },
+						 { "KiB/s", 8 * KIB }, { 0 } },
 	[QUANTITY_FRACTION] = (const struct unit[]){ { "", 1 }, { "%", 0.01L }, { 0 } },
 };
 

@@ -17,6 +17,7 @@ enum quantity {
 	QUANTITY_COUNT,
 	QUANTITY_SIZE, /* in bytes */
 	QUANTITY_DURATION, /* in nanoseconds, though a bare number is seconds */
+	QUANTITY_RATE, /* in bits per second */
 	QUANTITY_FRACTION,
 };
 

@@ -58,7 +58,7 @@ log_stage(const struct run *run, const struct stage *stage)
 	}
 	if (stage->pipeline->first_error.text[0])
 		problem_append(&line, " (taken before the failure; not all may have arrived)");
-	run->options.log(line.text);
+	run_log(run, line.text);
 }
 
 static void
@@ -69,7 +69,7 @@ log_worker(const struct run *run, const struct loop *loop)
 
 	problem_set(&line, "lcore %u: %" PRIu64 " retransmission%s", loop->lcore, count,
 		    plural(count));
-	run->options.log(line.text);
+	run_log(run, line.text);
 }
 
 static void
@@ -83,7 +83,7 @@ log_impairment(const struct run *run, const char *name, const struct counter_set
 		    name, counter_value(set, "impair_lost"), counter_value(set, "impair_reordered"),
 		    counter_value(set, "impair_duplicated"),
 		    counter_value(set, "impair_corrupted"));
-	run->options.log(line.text);
+	run_log(run, line.text);
 }
 
 void
@@ -157,8 +157,11 @@ pipeline_json(const struct plan_pipeline *plan, const struct pipeline *pipeline)
 	if (pipeline->started_stages == plan->stage_count)
 		for (const struct stage *stage = pipeline->stages; stage; stage = stage->next)
 			json_array_append_new(stages, stage_json(stage));
+	const char *error =
+		pipeline->first_error.text[0] ? pipeline->first_error.text : pipeline->loss.text;
+
 	return json_pack("{so si so so}", "name", text_json(plan->name), "lcore", (int)plan->lcore,
-			 "error", text_json(pipeline->first_error.text), "stages", stages);
+			 "error", text_json(error), "stages", stages);
 }
 
 json_t *

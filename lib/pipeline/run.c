@@ -313,7 +313,7 @@ poll_until_done(struct run *run, struct problem *problem)
 	if (error)
 		return problem_set(problem, "cannot run on the lcores: %s", weft_last_error());
 	if (atomic_load(&run->running_pipelines))
-		run->options.log("stopped by a second signal, with data undelivered");
+		run_log(run, "stopped by a second signal, with data undelivered");
 	return 0;
 }
 
@@ -328,7 +328,8 @@ run_execute(struct run *run, struct problem *problem)
 		status = RUN_FAILED;
 	take_down(run, problem->text[0] ? "did not start" : "stopped by a second signal");
 	for (unsigned i = 0; i < run->plan->pipeline_count && status == RUN_DELIVERED; i++)
-		if (atomic_load(&run->pipelines[i].state) == PIPELINE_FAILED)
+		if (atomic_load(&run->pipelines[i].state) == PIPELINE_FAILED ||
+		    run->pipelines[i].loss.text[0])
 			status = RUN_FAILED;
 	return status;
 }

@@ -24,7 +24,8 @@ struct run_options {
 	 */
 	const atomic_uint *interrupts;
 	/* Gets each line for the user, on any lcore. */
-	void (*log)(const char *line);
+	void (*log)(void *context, const char *line);
+	void *log_context;
 };
 
 enum pipeline_state {
@@ -44,12 +45,17 @@ struct pipeline {
 	unsigned holds;
 	struct stream_list open_streams;
 	struct stream_list answered_streams;
-	_Atomic enum pipeline_state state; /* the only member that other lcores read */
 	bool stopped[STOP_FAILURE + 1]; /* by cause */
+
+	/* The only members that other threads read. */
+	_Atomic enum pipeline_state state;
+	_Atomic uint64_t passed_bytes; /* by its source */
+	_Atomic uint64_t expected_bytes; /* or 0 */
 	/* Each is empty until it happens. */
 	struct problem first_error;
 	struct problem last_error;
 	struct problem breakage;
+	struct problem loss; /* drops, which fail the run but stop nothing */
 };
 
 #define COUNTERS_MAX 128
@@ -123,6 +129,15 @@ void loop_run(struct loop *loop);
 bool pipeline_deliver_answers(struct pipeline *pipeline);
 
 void pipeline_free_streams(struct pipeline *pipeline);
+
+/* Keeps the first, which makes the exit status 1. */
+void pipeline_remember_error(struct pipeline *pipeline, const char *text);
+
+static inline void
+run_log(const struct run *run, const char *line)
+{
+	run->options.log(run->options.log_context, line);
+}
 
 static inline struct channel *
 stage_channel(const struct stage *stage, const struct plan_fifo *fifo)

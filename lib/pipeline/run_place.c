@@ -30,7 +30,8 @@ run_place(struct run *run, struct problem *problem)
 			weft_eal_lcore_move(lcores[i], sites[i].node);
 	for (unsigned i = 0; i < count; i++)
 		sites[i].node = weft_eal_lcore_node(lcores[i]);
-	plan_warn_of_remote_links(run->plan, sites, count, run->options.log);
+	plan_warn_of_remote_links(run->plan, sites, count, run->options.log,
+				  run->options.log_context);
 	return 0;
 }
 

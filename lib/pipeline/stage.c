@@ -1,4 +1,4 @@
-/* Streams, and the other calls that stages make. */
+/* The calls that stages make, apart from those on streams. */
 #include "pipeline/stage.h"
 
 #include <stdlib.h>
@@ -6,8 +6,8 @@
 
 #include "pipeline/run.h"
 
-static void
-remember_error(struct pipeline *pipeline, const char *text)
+void
+pipeline_remember_error(struct pipeline *pipeline, const char *text)
 {
 	if (!pipeline->first_error.text[0])
 		problem_set(&pipeline->first_error, "%s", text);
@@ -19,7 +19,7 @@ log_line(const struct stage *stage, const char *text)
 	struct problem line;
 
 	problem_set(&line, "%s: %s: %s", stage->pipeline->plan->name, stage->type->name, text);
-	stage->pipeline->run->options.log(line.text);
+	run_log(stage->pipeline->run, line.text);
 }
 
 void
@@ -44,7 +44,7 @@ stage_error(struct stage *stage, const char *format, ...)
 	problem_vset(&error, format, arguments);
 	va_end(arguments);
 	log_line(stage, error.text);
-	remember_error(stage->pipeline, error.text);
+	pipeline_remember_error(stage->pipeline, error.text);
 	stage->pipeline->last_error = error;
 	return stage->pipeline->last_error.text;
 }
@@ -52,7 +52,7 @@ stage_error(struct stage *stage, const char *format, ...)
 void
 stage_break(struct stage *stage, const char *reason)
 {
-	remember_error(stage->pipeline, reason);
+	pipeline_remember_error(stage->pipeline, reason);
 	if (!stage->pipeline->breakage.text[0])
 		problem_set(&stage->pipeline->breakage, "%s", reason);
 }
@@ -110,128 +110,15 @@ stage_next_wants_whole(const struct stage *stage)
 	return next && next->type->wants_whole && next->type->wants_whole(next);
 }
 
-struct stream *
-stream_open(struct stage *from, const struct origin *origin, void *from_state)
-{
-	struct pipeline *pipeline = from->pipeline;
-	struct stage *to = from->next;
-	struct stream *stream = calloc(1, sizeof(*stream) + to->type->stream_state_bytes);
-
-	if (!stream) {
-		stage_break(from, stage_error(from, "out of memory"));
-		return NULL;
-	}
-	stream->origin = *origin;
-	stream->from = from;
-	stream->to = to;
-	stream->from_state = from_state;
-	stream->to_state = stream + 1;
-	TAILQ_INSERT_TAIL(&pipeline->open_streams, stream, entry);
-	stage_hold(from);
-
-	if (pipeline->breakage.text[0])
-		stream_answer(stream, pipeline->breakage.text);
-	else if (to->type->open)
-		to->type->open(to, stream);
-	return stream;
-}
-
-unsigned
-stream_push(struct stream *stream, const struct message *messages, unsigned count)
-{
-	if (stream->answered || count == 0)
-		return count;
-
-	struct stage *to = stream->to;
-	unsigned taken = to->type->push(to, stream, messages, count);
-	uint64_t ends = 0;
-	uint64_t bytes = 0;
-
-	if (stream->answered)
-		return count;
-	for (unsigned i = 0; i < taken; i++) {
-		ends += message_ends(&messages[i]);
-		bytes += messages[i].length;
-	}
-	to->messages += ends;
-	to->bytes += bytes;
-	if (!to->first_ns)
-		to->first_ns = stage_now_ns(to);
-	return taken;
-}
-
-static void
-mark_failed(struct stream *stream, const char *failure)
-{
-	if (!failure || stream->failed)
-		return;
-	stream->failed = true;
-	problem_set(&stream->failure, "%s", failure);
-	remember_error(stream->from->pipeline, failure);
-}
-
-void
-stream_end(struct stream *stream, const char *failure)
-{
-	if (stream->ended || stream->answered)
-		return;
-	stream->ended = true;
-	mark_failed(stream, failure);
-	if (stream->to->type->end)
-		stream->to->type->end(stream->to, stream);
-	else
-		stream_answer(stream, NULL);
-}
-
-void
-stream_answer(struct stream *stream, const char *failure)
-{
-	struct pipeline *pipeline = stream->from->pipeline;
-
-	if (stream->answered)
-		return;
-	stream->answered = true;
-	stream->borrowed = 0;
-	stream->to->last_ns = weft_now_ns();
-	mark_failed(stream, failure);
-	TAILQ_REMOVE(&pipeline->open_streams, stream, entry);
-	TAILQ_INSERT_TAIL(&pipeline->answered_streams, stream, entry);
-}
-
 bool
-pipeline_deliver_answers(struct pipeline *pipeline)
+stage_always(const struct stage *stage)
 {
-	struct stream *stream = TAILQ_FIRST(&pipeline->answered_streams);
-	bool any = stream != NULL;
-
-	while (stream) {
-		if (stream->from->type->answered)
-			stream->from->type->answered(stream->from, stream);
-		stage_release(stream->from);
-
-		/* Only now, as the stage may have answered another. */
-		struct stream *next = TAILQ_NEXT(stream, entry);
-
-		TAILQ_REMOVE(&pipeline->answered_streams, stream, entry);
-		free(stream);
-		stream = next;
-	}
-	return any;
-}
-
-static void
-free_list(struct stream_list *list)
-{
-	for (struct stream *stream = TAILQ_FIRST(list), *next; stream; stream = next) {
-		next = TAILQ_NEXT(stream, entry);
-		free(stream);
-	}
-	TAILQ_INIT(list);
+	(void)stage;
+	return true;
 }
 
 void
-pipeline_free_streams(struct pipeline *pipeline)
+stage_expect_bytes(struct stage *stage, uint64_t bytes)
 {
-	free_list(&pipeline->open_streams);
-	free_list(&pipeline->answered_streams);
+	atomic_store(&stage->pipeline->expected_bytes, bytes);
 }

@@ -11,10 +11,12 @@
 #ifndef PIPELINE_STAGE_H
 #define PIPELINE_STAGE_H
 
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <weft_counters.h>
 
 #include "pipeline/bell.h"
+#include "pipeline/content.h"
 #include "pipeline/option.h"
 
 #define BATCH_MAX 256u
@@ -50,7 +52,20 @@ enum data_life {
 struct origin {
 	char sender[WEFT_ADDRESS_TEXT_BYTES]; /* an address, or the name of a pipeline */
 	enum data_life life;
+	struct cargo cargo;
 	struct connection *connection; /* the way back to the sender, or NULL */
+};
+
+/* Messages that were dropped somewhere upstream, in all. */
+struct drops {
+	uint64_t lost;
+	uint64_t allowed; /* by the user, and so no failure */
+};
+
+/* Ties a count of the messages that a stage has taken to a later event. See relay.h. */
+struct mark {
+	uint64_t taken;
+	uint64_t awaited;
 };
 
 struct stream {
@@ -61,9 +76,20 @@ struct stream {
 	void *to_state; /* the later stage's own: `stream_state_bytes`, zeroed */
 	unsigned borrowed; /* how many of the last messages that it took the later stage still reads
 			    */
+	uint64_t taken; /* whole messages */
+	uint64_t consumed; /* as stream_consumed() last said */
+	struct drops drops;
+
+	/* Where the pieces of a message meet, if the later stage wants it whole. */
+	char *assembly;
+	uint32_t assembly_bytes;
+	bool assembled; /* and refused */
+	bool wants_whole;
+
 	bool ended;
 	bool answered;
 	bool failed;
+	bool may_be_retried; /* the failure is the peer's absence, and has not been reported */
 	struct problem failure;
 	TAILQ_ENTRY(stream) entry;
 };
@@ -84,7 +110,8 @@ enum stop_cause {
 struct traffic {
 	uint64_t senders_min;
 	uint32_t message_bytes_max; /* of those made in this process */
-	bool may_be_longer; /* some come from the network */
+	bool may_be_longer; /* some come from the network, or from a file that decides */
+	unsigned contents; /* a CONTENT_BIT() for each that is known to come; none from a recv */
 };
 
 struct plan_stage;
@@ -129,13 +156,25 @@ struct stage_type {
 
 	/* As the later stage of a stream. None is called once it has answered. */
 	void (*open)(struct stage *stage, struct stream *stream);
-	/* Returns how many it took. The rest are offered again, unchanged and first. */
+	/*
+	 * Returns how many it took. The rest are offered again, unchanged and first, unless the
+	 * stream fails. So it may already have begun on them.
+	 */
 	unsigned (*push)(struct stage *stage, struct stream *stream, const struct message *messages,
 			 unsigned count);
 	/* If NULL, the stream is answered at once. */
 	void (*end)(struct stage *stage, struct stream *stream);
-	/* If not NULL: whether pieces cost it a copy that whole messages do not. */
+	/* The stream's `drops` have risen. */
+	void (*dropped)(struct stage *stage, struct stream *stream);
+
+	/* For stream_consumed(). If NULL, a message is consumed when it is taken. */
+	uint64_t (*consumed)(struct stage *stage, struct stream *stream);
+
+	/* Whether it must be given whole messages only. If NULL it takes pieces. */
 	bool (*wants_whole)(const struct stage *stage);
+
+	/* The CONTENT_BIT()s that it takes with these options. Others are refused. If NULL, any. */
+	unsigned (*contents)(const void *options);
 
 	/* As the earlier stage, never from inside a call of its own. The stream is freed on return.
 	 */
@@ -145,7 +184,7 @@ struct stage_type {
 	unsigned (*counters)(const struct stage *stage, struct weft_counter *counters);
 };
 
-#define STAGE_COUNTERS_MAX 8
+#define STAGE_COUNTERS_MAX 16
 
 struct stage {
 	const struct stage_type *type;
@@ -169,6 +208,10 @@ extern const struct stage_type *const stage_types[];
 /* Opens a stream to the next stage. NULL once it has failed the pipeline for lack of memory. */
 struct stream *stream_open(struct stage *from, const struct origin *origin, void *from_state);
 
+/* Likewise, but to the stage itself, which then plays both parts. */
+struct stream *stream_open_within(struct stage *stage, const struct origin *origin,
+				  void *from_state);
+
 /* Up to BATCH_MAX. Returns how many were taken. A stream that has failed swallows them all. */
 unsigned stream_push(struct stream *stream, const struct message *messages, unsigned count);
 
@@ -180,6 +223,28 @@ void stream_end(struct stream *stream, const char *failure);
  * later stage must not use the stream again once it has returned to the loop.
  */
 void stream_answer(struct stream *stream, const char *failure);
+
+/* Tells the later stage of drops, as totals. Only if the cargo says `may_drop`. */
+void stream_set_drops(struct stream *stream, struct drops drops);
+
+/*
+ * How many of the messages that it took every sink downstream is done with, so that they would
+ * outlive this process. Only if the cargo `wants_receipts`. Ask in every turn until it is all.
+ */
+uint64_t stream_consumed(struct stream *stream);
+
+/* A message or piece without what it has of the stream's envelope. */
+static inline struct message
+stream_payload(const struct stream *stream, const struct message *message)
+{
+	uint32_t envelope_bytes = cargo_envelope_bytes(&stream->origin.cargo);
+	uint32_t before = MIN(message->offset, envelope_bytes);
+	uint32_t within = MIN(message->length, envelope_bytes - before);
+
+	return (struct message){ (const char *)message->data + within, message->length - within,
+				 message->offset - before, message->total - envelope_bytes,
+				 message->priority };
+}
 
 /* Why it failed, or NULL. */
 static inline const char *
@@ -213,8 +278,14 @@ bool stage_time_has_come(const struct stage *stage, uint64_t time_ns);
 /* For other threads, to wake the stage's loop. */
 struct bell *stage_bell(const struct stage *stage);
 
-/* An origin that is named after the stage's pipeline. */
+/* An origin that is named after the stage's pipeline, for plain messages. */
 struct origin stage_origin(const struct stage *stage, enum data_life life);
+
+/* For a `wants_whole` that never changes. */
+bool stage_always(const struct stage *stage);
+
+/* For a source that knows how many bytes it will make: the progress line shows the share. */
+void stage_expect_bytes(struct stage *stage, uint64_t bytes);
 
 /* Whether the stages after this one would rather not have pieces. */
 bool stage_next_wants_whole(const struct stage *stage);

@@ -44,6 +44,7 @@ connection_configure(struct connection *connection, const struct weft_endpoint_o
 	connection->window_bytes = options->window_bytes;
 	connection->queue_bytes = options->queue_bytes;
 	connection->channel = options->channel;
+	connection->tag = options->tag;
 }
 
 void
@@ -113,6 +114,7 @@ connection_describe(const struct connection *connection, struct weft_endpoint_in
 		.timeout_ns = connection_timeout_ns(connection),
 		.packet_bytes = connection->packet_bytes,
 		.channel = connection->channel,
+		.peer_tag = connection->peer_tag,
 		.message_limit_bytes = connection->message_limit_bytes,
 	};
 	link_address_format(&connection->peer, info->peer, sizeof(info->peer));

@@ -131,6 +131,8 @@ struct connection {
 	uint64_t asked_ns;
 	uint64_t active_ns; /* when a segment last came or went */
 	uint64_t arena_share_bytes;
+	uint64_t tag;
+	uint64_t peer_tag;
 	struct path_size path;
 	uint32_t timeout_ms;
 	uint32_t message_limit_bytes;

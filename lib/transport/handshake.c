@@ -57,6 +57,7 @@ agree(struct connection *connection, const struct wire_hello *hello)
 {
 	connection->peer_index = hello->index;
 	connection->peer_token = hello->token;
+	connection->peer_tag = hello->tag;
 	connection->packet_bytes = MIN(connection->packet_bytes, hello->packet_bytes);
 	connection->path.limit_bytes = connection->packet_bytes;
 	connection->timeout_ms = MIN(connection->timeout_ms, hello->timeout_ms);
@@ -210,6 +211,7 @@ handshake_write(struct connection *connection, uint8_t *packet)
 		.timeout_ms = connection->timeout_ms,
 		.credit_bytes = connection->receive[WEFT_LOW].credit.high_watermark_bytes,
 		.packet_bytes = connection->packet_bytes,
+		.tag = connection->tag,
 	};
 	uint8_t *at = wire_write_hello(wire_write_header(packet, &header), &hello);
 

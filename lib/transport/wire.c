@@ -29,6 +29,7 @@ wire_write_hello(uint8_t *at, const struct wire_hello *hello)
 	store32(at + 24, hello->timeout_ms);
 	store32(at + 28, hello->credit_bytes);
 	store32(at + 32, hello->packet_bytes);
+	store64(at + 36, hello->tag);
 	return at + WIRE_HELLO_BYTES;
 }
 
@@ -45,6 +46,7 @@ wire_read_hello(const uint8_t *at)
 		.timeout_ms = load32(at + 24),
 		.credit_bytes = load32(at + 28),
 		.packet_bytes = load32(at + 32),
+		.tag = load64(at + 36),
 	};
 }
 

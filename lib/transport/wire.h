@@ -15,7 +15,7 @@
 #define WIRE_RANGE_BYTES 4
 #define WIRE_RANGES_MAX 127
 #define WIRE_RANGES_SKIP 0x80 /* beside their count: lower ones are left out */
-#define WIRE_HELLO_BYTES 36
+#define WIRE_HELLO_BYTES 44
 #define WIRE_SENDER_BYTES 8 /* the index and token that start a hello in every version */
 #define WIRE_COOKIE_BYTES 16
 #define WIRE_LENGTH_BYTES 2 /* before each message of a WHOLE segment */
@@ -119,6 +119,7 @@ struct wire_hello {
 	uint32_t timeout_ms;
 	uint32_t credit_bytes;
 	uint32_t packet_bytes;
+	uint64_t tag;
 };
 
 /* A received packet. Nothing in it is to be believed until wire_verify() has passed. */

@@ -22,6 +22,7 @@ struct dequeue {
 	struct channel *channel;
 	bool half_taken; /* the first of the oldest payload's two pieces has been */
 	bool ended;
+	LIST_HEAD(, crossing) awaiting_receipts;
 };
 
 static int
@@ -32,6 +33,7 @@ dequeue_check(struct plan_stage *stage, struct traffic *traffic, struct problem 
 	(void)traffic;
 	(void)problem;
 	stage->input_fifo->bytes = options->size;
+	stage->buffer_bytes = options->size;
 	return 0;
 }
 
@@ -84,6 +86,15 @@ take_control(struct stage *stage, struct record record)
 		crossing->downstream = stream_open(stage, &crossing->origin, crossing);
 		if (!crossing->downstream)
 			answer(dequeue->channel, crossing, "out of memory");
+		else if (crossing->origin.cargo.wants_receipts)
+			LIST_INSERT_HEAD(&dequeue->awaiting_receipts, crossing, receipts_entry);
+		return;
+	}
+	if (record.kind == RECORD_DROPS) {
+		if (crossing->downstream)
+			stream_set_drops(crossing->downstream,
+					 (struct drops){ atomic_load(&crossing->lost),
+							 atomic_load(&crossing->allowed) });
 		return;
 	}
 	crossing->end_seen = true;
@@ -142,6 +153,21 @@ end(struct stage *stage)
 	stage_release(stage);
 }
 
+static void
+pass_receipts(struct dequeue *dequeue)
+{
+	struct crossing *crossing;
+
+	LIST_FOREACH(crossing, &dequeue->awaiting_receipts, receipts_entry) {
+		uint64_t consumed = stream_consumed(crossing->downstream);
+
+		if (consumed != atomic_load_explicit(&crossing->consumed, memory_order_relaxed)) {
+			atomic_store(&crossing->consumed, consumed);
+			channel_wake_writers(dequeue->channel);
+		}
+	}
+}
+
 static bool
 dequeue_poll(struct stage *stage)
 {
@@ -167,6 +193,7 @@ dequeue_poll(struct stage *stage)
 			channel_wake_writers(channel);
 	}
 
+	pass_receipts(dequeue);
 	/* A writer finishes only after its last record has been read. */
 	if (count == 0 && !dequeue->ended && atomic_load(&channel->unfinished_writers) == 0)
 		end(stage);
@@ -191,8 +218,11 @@ static void
 dequeue_answered(struct stage *stage, struct stream *stream)
 {
 	struct dequeue *dequeue = stage->state;
+	struct crossing *crossing = stream->from_state;
 
-	answer(dequeue->channel, stream->from_state, stream_failure(stream));
+	if (crossing->origin.cargo.wants_receipts)
+		LIST_REMOVE(crossing, receipts_entry);
+	answer(dequeue->channel, crossing, stream_failure(stream));
 }
 
 const struct stage_type dequeue_stage = {

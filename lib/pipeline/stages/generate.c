@@ -31,7 +31,9 @@ struct generate {
 	uint64_t end_ns;
 	uint64_t left;
 	uint32_t start;
-	unsigned batch;
+	unsigned batch_limit;
+	unsigned batch; /* small while the next stage is slow, so that an end comes promptly */
+	unsigned refused;
 };
 
 static int
@@ -41,6 +43,7 @@ generate_check(struct plan_stage *stage, struct traffic *traffic, struct problem
 
 	(void)problem;
 	traffic->message_bytes_max = (uint32_t)options->size;
+	traffic->contents = CONTENT_BIT(CONTENT_MESSAGES);
 	return 0;
 }
 
@@ -51,7 +54,8 @@ generate_start(struct stage *stage, struct problem *problem)
 	struct generate *generate = stage->state;
 
 	generate->left = options->count;
-	generate->batch = (unsigned)MIN(BATCH_BYTES / (options->size + 1) + 1, BATCH_MAX);
+	generate->batch = 1;
+	generate->batch_limit = (unsigned)MIN(BATCH_BYTES / (options->size + 1) + 1, BATCH_MAX);
 	generate->pattern = pattern_create(options->size);
 	return generate->pattern ? 0 : problem_set(problem, "out of memory");
 }
@@ -59,7 +63,8 @@ generate_start(struct stage *stage, struct problem *problem)
 static bool
 push_batch(struct generate *generate, uint32_t size)
 {
-	unsigned count = (unsigned)MIN(generate->batch, generate->left);
+	unsigned count = generate->refused ? generate->refused
+					   : (unsigned)MIN(generate->batch, generate->left);
 	struct message messages[BATCH_MAX];
 	uint32_t start = generate->start;
 
@@ -76,6 +81,10 @@ push_batch(struct generate *generate, uint32_t size)
 		start = (uint32_t)((const uint8_t *)messages[taken].data - generate->pattern);
 	generate->start = start;
 	generate->left -= taken;
+	if (!generate->refused)
+		generate->batch =
+			MIN(taken == count ? 2 * count : MAX(count / 2, 1), generate->batch_limit);
+	generate->refused = count - taken;
 	return taken > 0;
 }
 
@@ -97,7 +106,8 @@ generate_poll(struct stage *stage)
 	}
 	if (!generate->stream)
 		return false;
-	if (generate->left && !generate->stopped && !stage_time_has_come(stage, generate->end_ns))
+	if (generate->refused ||
+	    (generate->left && !generate->stopped && !stage_time_has_come(stage, generate->end_ns)))
 		return push_batch(generate, (uint32_t)options->size);
 	stream_end(generate->stream, NULL);
 	generate->stream = NULL;

@@ -1,137 +1,84 @@
-/* A thread reads straight into a FIFO, whose segments the poll loop passes on in place. */
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-#include <sys/stat.h>
-#include <unistd.h>
+/* The reader's chunks are passed on in place as bytes, or else cut into messages. */
+#include "pipeline/cutter.h"
+#include "pipeline/plan.h"
+#include "pipeline/quantity.h"
+#include "pipeline/reader.h"
 
-#include "pipeline/io_thread.h"
-#include "pipeline/run.h"
+#define CHUNK_BYTES (64 * KIB)
 
-#define READ_AHEAD_BYTES (4 * MIB)
-#define SEGMENTS_MIN 2u
+enum {
+	PACE_NONE,
+	PACE_RECORDED
+};
 
 struct read_options {
 	const char *path;
 	uint64_t format;
 	uint64_t size;
+	uint64_t pace;
 };
 
-static const char *const formats[] = { "bytes", NULL };
+static const char *const paces[] = { [PACE_NONE] = "none", [PACE_RECORDED] = "recorded", NULL };
 
 static const struct option_spec read_options[] = {
 	{ "path", OPTION_INPUT_PATH, offsetof(struct read_options, path), .required = true,
 	  .help = "a file, pipe or device, or - for standard input" },
-	{ "format", OPTION_CHOICE, offsetof(struct read_options, format), .choices = formats,
+	{ "format", OPTION_CHOICE, offsetof(struct read_options, format), .choices = format_names,
 	  .fallback = "bytes", .help = "how it is cut into messages" },
-	{ "size", OPTION_SIZE, offsetof(struct read_options, size), .fallback = "64KiB", .min = 1,
-	  .max = WEFT_MESSAGE_LIMIT_DEFAULT, .help = "the longest message" },
+	{ "size", OPTION_SIZE, offsetof(struct read_options, size), .min = 1,
+	  .max = WEFT_MESSAGE_LIMIT_DEFAULT,
+	  .help = "the longest message (default 64KiB for bytes, otherwise 64MiB)" },
+	{ "pace", OPTION_CHOICE, offsetof(struct read_options, pace), .choices = paces,
+	  .fallback = "none", .help = "whether a capture's packets keep their spacing in time" },
 	{ 0 },
 };
 
-/* What the thread uses, apart from the stage so that a stuck thread can be left behind with it. */
-struct reader {
-	struct io_thread thread;
-	struct weft_fifo *fifo;
-	struct bell *loop_bell;
-	char path[PATH_MAX];
-	size_t message_bytes;
-	atomic_bool stopping;
-	atomic_bool done;
-	struct problem failure; /* once done; empty if the input ended in good order */
+static const enum content contents[] = {
+	[FORMAT_BYTES] = CONTENT_BYTES,
+	[FORMAT_LINES] = CONTENT_LINES,
+	[FORMAT_RECORDS] = CONTENT_MESSAGES,
+	[FORMAT_PCAP] = CONTENT_PACKETS,
 };
 
 struct read {
 	struct reader *reader;
-	bool thread_started;
-	bool began;
+	enum {
+		READ_NEW,
+		READ_OPENING,
+		READ_OPEN
+	} step;
 	struct stream *stream;
-	unsigned pushed; /* segments that the next stage took, and may still be reading */
+	bool signalled;
+
+	unsigned pushed; /* bytes: chunks that the next stage took, and may still be reading */
+
+	struct cutter cutter;
+	bool has_chunk;
+	struct iovec rest; /* of that chunk */
+	unsigned batch_next;
+	unsigned batch_due;
+	unsigned batch_count;
+	struct message batch[BATCH_MAX];
+
+	/* When the first packet was recorded, and when it was passed on. */
+	uint64_t recorded_ns;
+	uint64_t began_ns;
 };
-
-static bool
-is_stopping(void *argument)
-{
-	struct reader *reader = argument;
-
-	return atomic_load(&reader->stopping);
-}
-
-/* Waiting for half the FIFO saves a wake-up for each segment. */
-static bool
-has_room(void *argument)
-{
-	struct reader *reader = argument;
-
-	return is_stopping(reader) ||
-	       weft_fifo_used_bytes(reader->fifo) <= weft_fifo_payload_limit(reader->fifo) / 2;
-}
-
-/* Returns 0 at the end of the input, ECANCELED if it was stopped first, or another errno. */
-static int
-read_all(struct reader *reader, int fd, bool may_stall)
-{
-	struct weft_fifo_claim claim;
-
-	while (!is_stopping(reader)) {
-		if (may_stall && !io_thread_sleep(&reader->thread, fd, is_stopping, reader))
-			continue;
-		if (weft_fifo_claim(reader->fifo, reader->message_bytes, &claim)) {
-			io_thread_sleep(&reader->thread, -1, has_room, reader);
-			continue;
-		}
-
-		ssize_t length = readv(fd, claim.spans, 2);
-		int error = length < 0 ? errno : 0;
-
-		if (length > 0) {
-			weft_fifo_commit(reader->fifo, &claim, (size_t)length, NULL);
-			bell_ring(reader->loop_bell);
-			continue;
-		}
-		weft_fifo_cancel(reader->fifo, &claim);
-		if (error != EAGAIN && error != EINTR)
-			return error;
-	}
-	return ECANCELED;
-}
-
-static void *
-read_on_thread(void *argument)
-{
-	struct reader *reader = argument;
-	bool standard = strcmp(reader->path, "-") == 0;
-	const char *name = standard ? "standard input" : reader->path;
-	/* Without O_NONBLOCK a named pipe would wait for its writer where no stop can reach it. */
-	int fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-			  : open(reader->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	struct stat status = { 0 };
-	int error = fd < 0 || fstat(fd, &status) ? errno : 0;
-	bool has_an_end = S_ISREG(status.st_mode) || S_ISBLK(status.st_mode);
-
-	if (!error)
-		error = read_all(reader, fd, !has_an_end);
-	/* A stop is how a pipe or a terminal normally ends, but it leaves a file incomplete. */
-	if (error == ECANCELED && has_an_end)
-		problem_set(&reader->failure, "stopped before the end of %s", name);
-	else if (error && error != ECANCELED)
-		problem_set(&reader->failure, "cannot read %s: %s", name, strerror(error));
-	if (fd >= 0)
-		close(fd);
-	atomic_store(&reader->done, true);
-	bell_ring(reader->loop_bell);
-	return NULL;
-}
 
 static int
 read_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
 {
-	const struct read_options *options = stage->options;
+	struct read_options *options = stage->options;
 
-	(void)problem;
-	traffic->message_bytes_max = (uint32_t)options->size;
+	if (options->pace != PACE_NONE && options->format != FORMAT_PCAP)
+		return problem_at(problem, json_path_key(stage->path, "pace"),
+				  "only a capture has times; expected the format \"pcap\"");
+	if (options->size == OPTION_UNSET && options->format == FORMAT_BYTES)
+		options->size = CHUNK_BYTES;
+	traffic->may_be_longer = options->size == OPTION_UNSET;
+	traffic->message_bytes_max = traffic->may_be_longer ? 0 : (uint32_t)options->size;
+	traffic->contents = CONTENT_BIT(contents[options->format]);
+	stage->buffer_bytes = MAX(READER_AHEAD_BYTES, 2 * (uint64_t)traffic->message_bytes_max);
 	return 0;
 }
 
@@ -139,76 +86,56 @@ static int
 read_start(struct stage *stage, struct problem *problem)
 {
 	const struct read_options *options = stage->options;
+	bool is_capture = options->format == FORMAT_PCAP;
 	struct read *state = stage->state;
-	/* A message takes one segment, so it never wraps, and one peek sees them all. */
-	struct weft_fifo_options fifo_options = {
-		.size = sizeof(fifo_options),
-		.segment_bytes = (uint32_t)options->size,
-		.segment_count = (uint32_t)MIN(MAX(READ_AHEAD_BYTES / options->size, SEGMENTS_MIN),
-					       BATCH_MAX),
-	};
 
-	state->reader = calloc(1, sizeof(*state->reader));
-	if (!state->reader)
-		return problem_set(problem, "out of memory");
-	snprintf(state->reader->path, sizeof(state->reader->path), "%s", options->path);
-	state->reader->loop_bell = stage_bell(stage);
-	state->reader->message_bytes = options->size;
-	if (weft_fifo_create(&fifo_options, &state->reader->fifo))
-		return problem_set(problem, "%s", weft_last_error());
-	return 0;
+	state->cutter.format = (enum format)options->format;
+	state->cutter.limit_bytes = (uint32_t)MIN(options->size, WEFT_MESSAGE_LIMIT_DEFAULT);
+	state->reader = reader_create(stage, options->path, is_capture,
+				      options->format == FORMAT_BYTES ? options->size : CHUNK_BYTES,
+				      problem);
+	return state->reader ? 0 : -1;
 }
 
+/* A capture's link type is known only once its header has been read. */
 static void
-begin(struct stage *stage)
+open_stream(struct stage *stage)
 {
+	const struct read_options *options = stage->options;
+	struct origin origin =
+		stage_origin(stage, options->format == FORMAT_BYTES ? DATA_LENT : DATA_TRANSIENT);
 	struct read *state = stage->state;
-	struct origin origin = stage_origin(stage, DATA_LENT);
-	int error = io_thread_start(&state->reader->thread, &stage->pipeline->run->cpus,
-				    read_on_thread, state->reader);
 
-	state->began = true;
-	state->thread_started = error == 0;
+	origin.cargo.content = contents[options->format];
+	origin.cargo.link_type = state->reader->link_type;
+	if (options->format == FORMAT_BYTES || options->format == FORMAT_LINES)
+		stage_expect_bytes(stage, state->reader->file_bytes);
+	state->step = READ_OPEN;
 	state->stream = stream_open(stage, &origin, NULL);
 	stage_release(stage);
-	if (error && state->stream)
-		stream_end(state->stream,
-			   stage_error(stage, "cannot start a thread: %s", strerror(-error)));
 }
 
 static void
-release_segments(struct read *state)
+end_stream(struct stage *stage, const struct problem *failure)
 {
-	unsigned finished = state->pushed - state->stream->borrowed;
+	struct read *state = stage->state;
 
-	if (finished == 0)
-		return;
-	weft_fifo_release(state->reader->fifo, finished);
-	state->pushed -= finished;
-	if (has_room(state->reader))
-		io_thread_wake(&state->reader->thread);
+	stream_end(state->stream,
+		   failure->text[0] ? stage_error(stage, "%s", failure->text) : NULL);
 }
 
 static bool
-read_poll(struct stage *stage)
+pass_bytes(struct stage *stage)
 {
 	struct read *state = stage->state;
 	struct reader *reader = state->reader;
-
-	if (!state->began)
-		begin(stage);
-	if (!state->stream || state->stream->ended)
-		return false;
-
 	bool done = atomic_load(&reader->done);
 	struct weft_fifo_payload payloads[BATCH_MAX];
 	struct message messages[BATCH_MAX];
 	unsigned count = (unsigned)weft_fifo_peek_burst(reader->fifo, payloads, BATCH_MAX);
 
 	if (done && count == state->pushed) {
-		stream_end(state->stream, reader->failure.text[0]
-						  ? stage_error(stage, "%s", reader->failure.text)
-						  : NULL);
+		end_stream(stage, &reader->failure);
 		return true;
 	}
 	for (unsigned i = state->pushed; i < count; i++) {
@@ -219,32 +146,138 @@ read_poll(struct stage *stage)
 
 	unsigned taken =
 		stream_push(state->stream, messages + state->pushed, count - state->pushed);
+	unsigned finished = state->pushed + taken - state->stream->borrowed;
 
-	state->pushed += taken;
-	release_segments(state);
+	state->pushed += taken - finished;
+	if (finished)
+		reader_release(reader, finished);
 	return taken > 0;
 }
 
-static void
-stop_thread(struct read *state)
+/* Returns as cutter_finish() does, and ends the stream if there is nothing more. */
+static int
+cut_last(struct stage *stage, struct problem *cause)
 {
-	atomic_store(&state->reader->stopping, true);
-	if (state->thread_started)
-		io_thread_wake(&state->reader->thread);
+	struct read *state = stage->state;
+	struct reader *reader = state->reader;
+	/* A stop may come in the middle of a record of a pipe, which then was not read. */
+	bool drops_part = state->signalled && state->cutter.format != FORMAT_LINES;
+	int count = reader->failure.text[0] || drops_part
+			    ? 0
+			    : cutter_finish(&state->cutter, state->batch, cause);
+
+	if (count == 0)
+		end_stream(stage, &reader->failure);
+	return count;
+}
+
+/* Returns whether it got anywhere. */
+static bool
+cut_batch(struct stage *stage)
+{
+	struct read *state = stage->state;
+	bool done = atomic_load(&state->reader->done);
+	struct weft_fifo_payload payload;
+	struct problem cause;
+
+	if (state->has_chunk && state->rest.iov_len == 0) {
+		reader_release(state->reader, 1);
+		state->has_chunk = false;
+	}
+	if (!state->has_chunk && weft_fifo_peek_burst(state->reader->fifo, &payload, 1) > 0) {
+		state->rest = payload.spans[0];
+		state->has_chunk = true;
+	}
+	if (!state->has_chunk && !done)
+		return false;
+
+	int count = state->has_chunk
+			    ? cutter_cut(&state->cutter, &state->rest, state->batch, &cause)
+			    : cut_last(stage, &cause);
+
+	if (count < 0)
+		stream_end(state->stream, stage_error(stage, "cannot read %s: %s",
+						      state->reader->name, cause.text));
+	state->batch_next = 0;
+	state->batch_due = 0;
+	state->batch_count = (unsigned)MAX(count, 0);
+	return true;
+}
+
+/* One that was recorded before the packet ahead of it follows that at once. */
+static bool
+is_due(struct stage *stage, const struct message *packet)
+{
+	struct read *state = stage->state;
+	uint64_t recorded_ns = envelope_read(packet->data).time_ns;
+
+	if (!state->began_ns) {
+		state->began_ns = stage_now_ns(stage);
+		state->recorded_ns = recorded_ns;
+	}
+	return recorded_ns <= state->recorded_ns ||
+	       stage_time_has_come(stage, state->began_ns +
+						  MIN(recorded_ns - state->recorded_ns, INT64_MAX));
+}
+
+static bool
+pass_messages(struct stage *stage)
+{
+	const struct read_options *options = stage->options;
+	struct read *state = stage->state;
+	bool busy = state->batch_next == state->batch_count && cut_batch(stage);
+
+	if (options->pace == PACE_NONE)
+		state->batch_due = state->batch_count;
+	while (state->batch_due < state->batch_count &&
+	       is_due(stage, &state->batch[state->batch_due]))
+		state->batch_due++;
+	/* What has been read ahead may take hours. */
+	if (state->signalled && state->batch_next == state->batch_due &&
+	    state->batch_due < state->batch_count) {
+		stream_end(state->stream,
+			   stage_error(stage, "stopped before the end of %s", state->reader->name));
+		return true;
+	}
+
+	unsigned taken = stream_push(state->stream, state->batch + state->batch_next,
+				     state->batch_due - state->batch_next);
+
+	state->batch_next += taken;
+	return busy || taken;
+}
+
+static bool
+read_poll(struct stage *stage)
+{
+	const struct read_options *options = stage->options;
+	struct read *state = stage->state;
+
+	if (state->step == READ_NEW) {
+		reader_start(state->reader, stage);
+		state->step = READ_OPENING;
+	}
+	if (state->step == READ_OPENING && atomic_load(&state->reader->opened))
+		open_stream(stage);
+	if (!state->stream || state->stream->ended)
+		return false;
+	return options->format == FORMAT_BYTES ? pass_bytes(stage) : pass_messages(stage);
 }
 
 static void
 read_stop(struct stage *stage, enum stop_cause cause)
 {
-	const struct stream *stream = ((struct read *)stage->state)->stream;
+	struct read *state = stage->state;
+	bool reading = state->step != READ_OPEN || (state->stream && !state->stream->ended);
 
 	/* A failure reaches it as its stream's answer, and must not be taken for the input's end.
 	 */
-	if (cause != STOP_SIGNAL)
+	if (cause != STOP_SIGNAL && state->step == READ_OPEN)
 		return;
-	if (stream && !stream->ended)
+	if (cause == STOP_SIGNAL && reading)
 		stage_note(stage, "stopped by a signal; input that has not been read is not sent");
-	stop_thread(stage->state);
+	state->signalled = true;
+	reader_stop(state->reader);
 }
 
 static void
@@ -254,7 +287,7 @@ read_answered(struct stage *stage, struct stream *stream)
 
 	(void)stream;
 	state->stream = NULL;
-	stop_thread(state);
+	reader_stop(state->reader);
 }
 
 static void
@@ -262,18 +295,14 @@ read_close(struct stage *stage)
 {
 	struct read *state = stage->state;
 
-	if (!state->reader)
-		return;
-	stop_thread(state);
-	if (state->thread_started && !io_thread_join(&state->reader->thread))
-		return;
-	weft_fifo_destroy(state->reader->fifo);
-	free(state->reader);
+	cutter_destroy(&state->cutter);
+	if (state->reader)
+		reader_destroy(state->reader);
 }
 
 const struct stage_type read_stage = {
 	.name = "read",
-	.help = "a source of the bytes of a file",
+	.help = "a source of the messages in a file",
 	.roles = STAGE_SOURCE,
 	.options = read_options,
 	.options_bytes = sizeof(struct read_options),

@@ -6,6 +6,7 @@ struct recv_options {
 	uint64_t port;
 	uint64_t peers;
 	uint64_t timeout_ns;
+	bool allow_drops;
 };
 
 static const struct option_spec recv_options[] = {
@@ -17,6 +18,8 @@ static const struct option_spec recv_options[] = {
 	  .help = "end once this many senders, over all copies, have closed (default run until "
 		  "stopped)" },
 	TIMEOUT_OPTION(struct recv_options),
+	{ "allow_drops", OPTION_FLAG, offsetof(struct recv_options, allow_drops),
+	  .fallback = "false", .help = "drops that a sender reports leave the exit status 0" },
 	{ 0 },
 };
 
@@ -91,7 +94,7 @@ handle_listener(struct event_handler *listener, struct weft_event *events, unsig
 		weft_endpoint_free(endpoint);
 		return 1;
 	}
-	connection_create(&recv->connections, endpoint, true);
+	connection_accept(&recv->connections, endpoint);
 	recv->senders++;
 	if (has_all_peers(stage)) {
 		stop_listening(stage);
@@ -132,12 +135,14 @@ recv_start(struct stage *stage, struct problem *problem)
 		.size = sizeof(endpoint_options),
 		.context = &recv->listener,
 		.timeout_ns = options->timeout_ns,
+		.tag = TAG_PIPELINE,
 	};
 
 	recv->quota = &((struct recv *)first_copy(stage->pipeline)->stages->state)->own_quota;
 	recv->listener.handle = handle_listener;
 	recv->connections.stage = stage;
 	recv->connections.timeout_ns = options->timeout_ns;
+	recv->connections.allows_drops = options->allow_drops;
 	find_feeders(stage);
 	if (weft_listen(stage->worker, stage->link, stage->plan->listen_port, &endpoint_options) <
 	    0)
@@ -220,8 +225,7 @@ recv_poll(struct stage *stage)
 	follow_feeders(stage);
 	if (recv->cut_ns && stage_time_has_come(stage, recv->cut_ns)) {
 		recv->cut_ns = UINT64_MAX;
-		connection_set_cut(&recv->connections,
-				   "the receiver was stopped before the sender had finished");
+		connection_set_cut(&recv->connections);
 	}
 	return connection_set_poll(&recv->connections);
 }
@@ -258,7 +262,8 @@ recv_counters(const struct stage *stage, struct weft_counter *counters)
 
 	counters[0] = (struct weft_counter){ "senders", recv->senders };
 	counters[1] = (struct weft_counter){ "failed_senders", recv->failed_senders };
-	return 2;
+	counters[2] = (struct weft_counter){ "upstream_drops", recv->connections.upstream_drops };
+	return 3;
 }
 
 static void

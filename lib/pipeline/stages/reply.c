@@ -44,7 +44,7 @@ static void
 reply_end(struct stage *stage, struct stream *stream)
 {
 	(void)stage;
-	connection_end(stream->origin.connection);
+	connection_note_change(stream->origin.connection);
 }
 
 const struct stage_type reply_stage = {
@@ -56,5 +56,5 @@ const struct stage_type reply_stage = {
 	.open = reply_open,
 	.push = reply_push,
 	.end = reply_end,
-	.wants_whole = connection_wants_whole,
+	.wants_whole = stage_always,
 };

@@ -4,6 +4,7 @@
 
 #include "pipeline/connection.h"
 #include "pipeline/plan.h"
+#include "pipeline/resumer.h"
 
 #define ARENA_DEFAULT_BYTES (16 * MIB)
 
@@ -14,6 +15,8 @@ struct send_options {
 	uint64_t priority;
 	uint64_t timeout_ns;
 	uint64_t arena_bytes;
+	bool reconnect;
+	uint64_t patience_ns;
 };
 
 static const char *const modes[] = {
@@ -36,8 +39,25 @@ static const struct option_spec send_options[] = {
 	TIMEOUT_OPTION(struct send_options),
 	{ "arena", OPTION_SIZE, offsetof(struct send_options, arena_bytes), .min = KIB,
 	  .max = 64 * GIB,
-	  .help = "the buffer of the buffered mode (default 16MiB, or the longest message)" },
+	  .help = "the buffer of the buffered mode, or of each sender's unconsumed messages with "
+		  "reconnect (default 16MiB, or the longest message)" },
+	{ "reconnect", OPTION_FLAG, offsetof(struct send_options, reconnect), .fallback = "false",
+	  .help = "outlive the receiver's restart, at the risk of repeats" },
+	{ "reconnect_for", OPTION_DURATION, offsetof(struct send_options, patience_ns),
+	  .fallback = "1h", .min = 1, .max = SECOND_NS * 3600 * 24 * 365,
+	  .help = "how long the receiver may stay away" },
 	{ 0 },
+};
+
+struct send {
+	struct connection_set connections;
+	struct resumer_set resumers;
+};
+
+/* With reconnect, a stream from upstream has a resumer, and each of its attempts a connection. */
+struct outlet {
+	struct connection *connection;
+	struct resumer *resumer;
 };
 
 static int
@@ -57,8 +77,32 @@ plan_arena(struct plan_stage *stage, const struct traffic *traffic, struct probl
 		return problem_at(problem, path, "expected at least %s, to hold a message of %s",
 				  quantity_format(QUANTITY_SIZE, needed_bytes).text,
 				  quantity_format(QUANTITY_SIZE, traffic->message_bytes_max).text);
-	stage->arena_bytes = options->arena_bytes;
+	*(options->reconnect ? &stage->buffer_bytes : &stage->arena_bytes) = options->arena_bytes;
 	return 0;
+}
+
+static int
+check_reconnect(const struct plan_stage *stage, struct problem *problem)
+{
+	const struct send_options *options = stage->options;
+	struct json_path path = json_path_key(stage->path, "reconnect");
+
+	if (options->mode != SEND_BUFFERED)
+		return problem_at(problem, path,
+				  "keeps messages in the arena; expected the mode \"buffered\"");
+	if (stage != &stage->pipeline->stages[stage->pipeline->stage_count - 1])
+		return problem_at(problem, path,
+				  "replies could be lost; expected \"send\" to be the last stage");
+	return 0;
+}
+
+/* Repeats would corrupt a file. */
+static unsigned
+send_contents(const void *options)
+{
+	return ((const struct send_options *)options)->reconnect
+		       ? CONTENT_ANY & ~CONTENT_BIT(CONTENT_BYTES)
+		       : CONTENT_ANY;
 }
 
 static int
@@ -69,12 +113,16 @@ send_check(struct plan_stage *stage, struct traffic *traffic, struct problem *pr
 	if (weft_peer_check(&stage->link->options, options->to))
 		return problem_at(problem, json_path_key(stage->path, "to"), "%s",
 				  weft_last_error());
-	if (options->mode == OPTION_UNSET && options->arena_bytes != OPTION_UNSET)
+	if (options->mode == OPTION_UNSET &&
+	    (options->reconnect || options->arena_bytes != OPTION_UNSET))
 		options->mode = SEND_BUFFERED;
-	if (plan_arena(stage, traffic, problem))
+	if ((options->reconnect && check_reconnect(stage, problem)) ||
+	    plan_arena(stage, traffic, problem))
 		return -1;
 	stage->destination = options->to;
-	*traffic = (struct traffic){ .senders_min = traffic->senders_min, .may_be_longer = true };
+	*traffic = (struct traffic){ .senders_min = traffic->senders_min,
+				     .may_be_longer = true,
+				     .contents = traffic->contents };
 	return 0;
 }
 
@@ -82,84 +130,142 @@ static int
 send_start(struct stage *stage, struct problem *problem)
 {
 	const struct send_options *options = stage->options;
-	struct connection_set *connections = stage->state;
+	struct send *send = stage->state;
 
 	(void)problem;
-	connections->stage = stage;
-	connections->timeout_ns = options->timeout_ns;
+	send->connections.stage = stage;
+	send->connections.timeout_ns = options->timeout_ns;
+	send->connections.on_connected = options->reconnect ? resumer_note_connected : NULL;
+	send->resumers = (struct resumer_set){ stage, options->to, options->arena_bytes,
+					       options->patience_ns };
 	return 0;
+}
+
+static enum send_mode
+mode_of(const struct send_options *options)
+{
+	if (options->reconnect)
+		return SEND_COPY;
+	return options->mode == OPTION_UNSET ? SEND_CHEAPEST : (enum send_mode)options->mode;
+}
+
+static struct connection *
+open_connection(struct stage *stage, struct stream *stream)
+{
+	const struct send_options *options = stage->options;
+	const struct outbound outbound = {
+		.stream = stream,
+		.mode = mode_of(options),
+		.priority = (uint8_t)options->priority,
+		.arena_bytes = stage->plan->arena_bytes,
+	};
+	/* Connecting now lets each side notice the other's death while the source is silent. */
+	struct weft_endpoint_options endpoint_options = {
+		.size = sizeof(endpoint_options),
+		.timeout_ns = options->timeout_ns,
+		.arena_share_bytes = stage->plan->arena_bytes,
+		.tag = cargo_to_tag(&stream->origin.cargo, outbound.priority),
+		.connect_now = true,
+	};
+	struct send *send = stage->state;
+	struct weft_endpoint *endpoint;
+
+	if (weft_endpoint_create(stage->worker, stage->link, stage->plan->resolved,
+				 &endpoint_options, &endpoint)) {
+		stream_answer(stream, stage_error(stage, "%s: %s", options->to, weft_last_error()));
+		return NULL;
+	}
+
+	struct connection *connection = connection_open(&send->connections, endpoint, &outbound);
+
+	if (!connection)
+		stream_answer(stream, "out of memory");
+	return connection;
 }
 
 static void
 send_open(struct stage *stage, struct stream *stream)
 {
 	const struct send_options *options = stage->options;
-	/* Connecting now lets each side notice the other's death while the source is silent. */
-	struct weft_endpoint_options endpoint_options = {
-		.size = sizeof(endpoint_options),
-		.timeout_ns = options->timeout_ns,
-		.arena_share_bytes = stage->plan->arena_bytes,
-		.connect_now = true,
-	};
-	struct weft_endpoint *endpoint;
+	struct outlet *outlet = stream->to_state;
+	struct send *send = stage->state;
 
-	if (weft_endpoint_create(stage->worker, stage->link, stage->plan->resolved,
-				 &endpoint_options, &endpoint)) {
-		stream_answer(stream, stage_error(stage, "%s: %s", options->to, weft_last_error()));
-		return;
-	}
-
-	struct connection *connection = connection_create(stage->state, endpoint, false);
-
-	if (!connection) {
-		stream_answer(stream, "out of memory");
-		return;
-	}
-	connection->outbound = (struct outbound){
-		.stream = stream,
-		.mode = options->mode == OPTION_UNSET ? SEND_CHEAPEST
-						      : (enum send_mode)options->mode,
-		.priority = (uint8_t)options->priority,
-		.arena_bytes = stage->plan->arena_bytes,
-	};
-	*(struct connection **)stream->to_state = connection;
+	if (options->reconnect && stream->from != stage)
+		outlet->resumer = resumer_create(&send->resumers, stream);
+	else
+		outlet->connection = open_connection(stage, stream);
 }
 
 static unsigned
 send_push(struct stage *stage, struct stream *stream, const struct message *messages,
 	  unsigned count)
 {
+	const struct outlet *outlet = stream->to_state;
+
 	(void)stage;
-	return connection_push(*(struct connection **)stream->to_state, messages, count);
+	return outlet->resumer ? resumer_push(outlet->resumer, messages, count)
+			       : connection_push(outlet->connection, messages, count);
+}
+
+/* A resumer looks at its stream in every turn. */
+static void
+send_note_change(struct stage *stage, struct stream *stream)
+{
+	const struct outlet *outlet = stream->to_state;
+
+	(void)stage;
+	if (outlet->connection)
+		connection_note_change(outlet->connection);
+}
+
+static uint64_t
+send_consumed(struct stage *stage, struct stream *stream)
+{
+	const struct outlet *outlet = stream->to_state;
+
+	(void)stage;
+	return outlet->resumer ? resumer_consumed(outlet->resumer)
+			       : MIN(outlet->connection->notices.receipt, stream->taken);
 }
 
 static void
-send_end(struct stage *stage, struct stream *stream)
+send_answered(struct stage *stage, struct stream *stream)
 {
-	(void)stage;
-	connection_end(*(struct connection **)stream->to_state);
+	if (stream->to == stage)
+		resumer_answered(stream);
+	else
+		connection_answered(stage, stream);
 }
 
 static bool
 send_poll(struct stage *stage)
 {
-	return connection_set_poll(stage->state);
+	struct send *send = stage->state;
+	bool busy = resumer_set_poll(&send->resumers);
+
+	return connection_set_poll(&send->connections) || busy;
 }
 
 static unsigned
 send_counters(const struct stage *stage, struct weft_counter *counters)
 {
-	const struct connection_set *connections = stage->state;
+	const struct send *send = stage->state;
 
-	counters[0] = (struct weft_counter){ "direct_messages", connections->direct_messages };
-	counters[1] = (struct weft_counter){ "discarded_replies", connections->unread_messages };
-	return 2;
+	counters[0] = (struct weft_counter){ "direct_messages", send->connections.direct_messages };
+	counters[1] =
+		(struct weft_counter){ "discarded_replies", send->connections.unread_messages };
+	counters[2] = (struct weft_counter){ "reconnects", send->resumers.reconnects };
+	counters[3] = (struct weft_counter){ "possible_repeats", send->resumers.possible_repeats };
+	return 4;
 }
 
 static void
 send_close(struct stage *stage)
 {
-	connection_set_close(stage->state);
+	struct send *send = stage->state;
+
+	connection_set_close(&send->connections);
+	resumer_set_close(&send->resumers);
 }
 
 const struct stage_type send_stage = {
@@ -168,16 +274,19 @@ const struct stage_type send_stage = {
 	.roles = STAGE_MIDDLE | STAGE_SINK,
 	.options = send_options,
 	.options_bytes = sizeof(struct send_options),
-	.state_bytes = sizeof(struct connection_set),
-	.stream_state_bytes = sizeof(struct connection *),
+	.state_bytes = sizeof(struct send),
+	.stream_state_bytes = sizeof(struct outlet),
 	.check = send_check,
 	.start = send_start,
 	.close = send_close,
 	.poll = send_poll,
 	.open = send_open,
 	.push = send_push,
-	.end = send_end,
-	.wants_whole = connection_wants_whole,
-	.answered = connection_answered,
+	.end = send_note_change,
+	.dropped = send_note_change,
+	.consumed = send_consumed,
+	.wants_whole = stage_always,
+	.contents = send_contents,
+	.answered = send_answered,
 	.counters = send_counters,
 };

@@ -11,6 +11,10 @@
 	X(reply) \
 	X(enqueue) \
 	X(dequeue) \
+	X(tee) \
+	X(balance) \
+	X(filter) \
+	X(limit) \
 	X(discard)
 
 #define DECLARE(name) extern const struct stage_type name##_stage;

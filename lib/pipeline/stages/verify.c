@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "pipeline/pattern.h"
+#include "pipeline/relay.h"
 #include "pipeline/stage.h"
 
 struct verify_options {
@@ -24,10 +25,10 @@ struct verify {
 };
 
 struct sender {
+	struct relay relay;
 	uint64_t number; /* of the next message to check */
 	uint32_t start; /* its place in the pattern */
 	unsigned checked_ahead; /* checked, but not yet taken by the next stage */
-	struct stream *onward;
 };
 
 static int
@@ -40,65 +41,41 @@ verify_start(struct stage *stage, struct problem *problem)
 }
 
 static void
-verify_open(struct stage *stage, struct stream *stream)
-{
-	struct sender *sender = stream->to_state;
-	struct origin origin = stream->origin;
-
-	if (!stage->next)
-		return;
-	if (origin.life == DATA_LENT)
-		origin.life = DATA_TRANSIENT;
-	sender->onward = stream_open(stage, &origin, stream);
-	if (!sender->onward)
-		stream_answer(stream, "out of memory");
-}
-
-/* In the middle of a pipeline the stream is answered when the onward one is. */
-static void
-conclude(struct stream *stream, const char *failure)
-{
-	struct sender *sender = stream->to_state;
-
-	if (sender->onward)
-		stream_end(sender->onward, failure);
-	else
-		stream_answer(stream, failure);
-}
-
-static void
 reject(struct stage *stage, struct stream *stream, const struct problem *problem)
 {
 	struct verify *verify = stage->state;
 
 	verify->errors++;
-	conclude(stream, stage_error(stage, "from %s: %s", stream->origin.sender, problem->text));
+	relay_conclude(stream,
+		       stage_error(stage, "from %s: %s", stream->origin.sender, problem->text));
 }
 
 static int
-check_messages(const struct stage *stage, struct sender *sender, const struct message *messages,
-	       unsigned count, struct problem *problem)
+check_messages(const struct stage *stage, const struct stream *stream,
+	       const struct message *messages, unsigned count, struct problem *problem)
 {
 	const uint64_t size = ((const struct verify_options *)stage->options)->size;
 	const uint8_t *pattern = ((const struct verify *)stage->state)->pattern;
+	struct sender *sender = stream->to_state;
 	uint64_t number = sender->number;
 	uint32_t start = sender->start;
 
 	for (const struct message *message = messages; message < messages + count; message++) {
-		size_t matched = pattern_match(pattern, start + message->offset, message->data,
-					       message->length);
+		const struct message payload = stream_payload(stream, message);
+		size_t matched = pattern_match(pattern, start + payload.offset, payload.data,
+					       payload.length);
 
-		if (matched < message->length)
+		if (matched < payload.length)
 			return problem_set(problem,
 					   "message %" PRIu64
 					   " is out of sequence or damaged, at byte %zu",
-					   number, message->offset + matched);
-		if (size != OPTION_UNSET && message->total != size)
+					   number, payload.offset + matched);
+		if (size != OPTION_UNSET && payload.total != size)
 			return problem_set(
 				problem, "message %" PRIu64 " has %" PRIu32 " bytes, not %" PRIu64,
-				number, message->total, size);
+				number, payload.total, size);
 		if (message_ends(message)) {
-			start = pattern_next_start(start, message->total);
+			start = pattern_next_start(start, payload.total);
 			number++;
 		}
 	}
@@ -114,10 +91,10 @@ verify_push(struct stage *stage, struct stream *stream, const struct message *me
 	struct sender *sender = stream->to_state;
 	struct problem problem;
 
-	if (sender->onward && sender->onward->failed)
+	if (sender->relay.onward && sender->relay.onward->failed)
 		return 0;
 	if (count > sender->checked_ahead) {
-		if (check_messages(stage, sender, messages + sender->checked_ahead,
+		if (check_messages(stage, stream, messages + sender->checked_ahead,
 				   count - sender->checked_ahead, &problem)) {
 			reject(stage, stream, &problem);
 			return 0;
@@ -125,7 +102,8 @@ verify_push(struct stage *stage, struct stream *stream, const struct message *me
 		sender->checked_ahead = count;
 	}
 
-	unsigned taken = sender->onward ? stream_push(sender->onward, messages, count) : count;
+	unsigned taken =
+		sender->relay.onward ? stream_push(sender->relay.onward, messages, count) : count;
 
 	sender->checked_ahead -= taken;
 	return taken;
@@ -138,22 +116,15 @@ verify_end(struct stage *stage, struct stream *stream)
 	const struct sender *sender = stream->to_state;
 	struct problem problem;
 
-	if (sender->onward && sender->onward->failed)
+	if (sender->relay.onward && sender->relay.onward->failed)
 		return;
 	if (stream->failed || options->count == OPTION_UNSET || options->count == sender->number) {
-		conclude(stream, stream_failure(stream));
+		relay_conclude(stream, stream_failure(stream));
 		return;
 	}
 	problem_set(&problem, "%" PRIu64 " messages came, not %" PRIu64, sender->number,
 		    options->count);
 	reject(stage, stream, &problem);
-}
-
-static void
-verify_answered(struct stage *stage, struct stream *onward)
-{
-	(void)stage;
-	stream_answer(onward->from_state, stream_failure(onward));
 }
 
 static unsigned
@@ -183,10 +154,12 @@ const struct stage_type verify_stage = {
 	.stream_state_bytes = sizeof(struct sender),
 	.start = verify_start,
 	.close = verify_close,
-	.open = verify_open,
+	.open = relay_open,
 	.push = verify_push,
 	.end = verify_end,
 	.wants_whole = stage_next_wants_whole,
-	.answered = verify_answered,
+	.dropped = relay_dropped,
+	.consumed = relay_consumed,
+	.answered = relay_answered,
 	.counters = verify_counters,
 };

@@ -1,17 +1,13 @@
-/* The poll loop packs messages into the segments of a FIFO, and a thread writes those out. */
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
+/*
+ * Bytes have a writer for each sender, which ends with it. In the other formats the senders share
+ * one, and each is answered once its messages are on disk.
+ */
+#include "pipeline/plan.h"
+#include "pipeline/quantity.h"
+#include "pipeline/writer.h"
 
-#include "pipeline/io_thread.h"
-#include "pipeline/output.h"
-#include "pipeline/run.h"
-
-#define SEGMENT_BYTES (256 * KIB)
-#define SEGMENT_COUNT 16
-
-/* How long a segment that is not full waits for more. */
-#define FLUSH_AFTER_NS (200 * MICROSECOND_NS)
+/* Between the syncs that one sender's receipts cause. */
+#define RECEIPT_EVERY_NS (10 * MILLISECOND_NS)
 
 struct write_options {
 	const char *path;
@@ -19,109 +15,53 @@ struct write_options {
 	bool append;
 };
 
-static const char *const formats[] = { "bytes", NULL };
-
 static const struct option_spec write_options[] = {
 	{ "path", OPTION_OUTPUT_PATH, offsetof(struct write_options, path), .required = true,
 	  .help = "a file, pipe or device, or - for standard output" },
-	{ "format", OPTION_CHOICE, offsetof(struct write_options, format), .choices = formats,
+	{ "format", OPTION_CHOICE, offsetof(struct write_options, format), .choices = format_names,
 	  .fallback = "bytes", .help = "how messages are joined" },
 	{ "append", OPTION_FLAG, offsetof(struct write_options, append), .fallback = "false",
 	  .help = "add to the end of the file, in place" },
 	{ 0 },
 };
 
-enum ending {
-	ENDING_NOT_YET,
-	ENDING_COMPLETE,
-	ENDING_INCOMPLETE, /* but what is in the FIFO is still written */
-	ENDING_AT_ONCE,
-};
-
-/* What the thread uses, apart from the stage so that a stuck thread can be left behind with it. */
-struct writer {
-	struct io_thread thread;
-	struct weft_fifo *fifo;
-	struct bell *loop_bell;
-	char path[PATH_MAX];
-	bool append;
-	_Atomic enum ending ending;
-	atomic_bool done;
-	/* Once done. */
-	bool broke; /* the output itself failed */
-	bool left_data; /* under the final name */
-	struct problem failure; /* empty if the output is complete */
+struct sender {
+	struct stream *stream;
+	size_t put_bytes; /* of the message that was refused */
+	struct mark receipt; /* `awaited` is a ticket */
+	uint64_t receipt_ns;
+	uint64_t last_ticket; /* once it has ended */
+	LIST_ENTRY(sender) entry;
 };
 
 struct write {
-	struct writer *writer; /* for `stream` */
-	struct stream *stream;
-	bool claimed;
-	struct weft_fifo_claim claim;
-	size_t filled_bytes;
-	uint64_t flush_ns;
+	struct writer *writer;
+	LIST_HEAD(, sender) senders;
+	const struct sender *midway; /* nobody else's message may come before the rest of its own */
+	unsigned ended_senders;
 	bool opened_any;
+	bool published;
 	char owner[WEFT_ADDRESS_TEXT_BYTES]; /* the sender whose bytes it has, or empty */
 };
 
 static bool
-has_work(void *argument)
+write_is_shared(const struct stage *stage)
 {
-	struct writer *writer = argument;
-	struct weft_fifo_payload payload;
-
-	return atomic_load(&writer->ending) != ENDING_NOT_YET ||
-	       weft_fifo_peek_burst(writer->fifo, &payload, 1) > 0;
+	return ((const struct write_options *)stage->options)->format != FORMAT_BYTES;
 }
 
-/* Returns how the stream ended, or -1 if the output failed first. */
-static int
-write_all(struct writer *writer, struct output *output)
+static unsigned
+write_contents(const void *options)
 {
-	struct weft_fifo_payload payload;
-
-	for (;;) {
-		enum ending ending = atomic_load(&writer->ending);
-
-		if (ending != ENDING_AT_ONCE &&
-		    weft_fifo_peek_burst(writer->fifo, &payload, 1) > 0) {
-			if (output_write(output, payload.spans[0].iov_base,
-					 payload.spans[0].iov_len, &writer->failure))
-				return -1;
-			weft_fifo_release(writer->fifo, 1);
-			bell_ring(writer->loop_bell);
-		} else if (ending != ENDING_NOT_YET) {
-			return (int)ending;
-		} else {
-			io_thread_sleep(&writer->thread, -1, has_work, writer);
-		}
+	switch (((const struct write_options *)options)->format) {
+	case FORMAT_PCAP:
+		return CONTENT_BIT(CONTENT_PACKETS);
+	case FORMAT_LINES:
+		/* They are cut anywhere, and each cut would become a line's end. */
+		return CONTENT_ANY & ~CONTENT_BIT(CONTENT_BYTES);
+	default:
+		return CONTENT_ANY;
 	}
-}
-
-static void *
-write_on_thread(void *argument)
-{
-	struct writer *writer = argument;
-	struct output output;
-
-	writer->broke = output_open(&output, writer->path, writer->append, &writer->failure) != 0;
-	if (!writer->broke) {
-		int ending = write_all(writer, &output);
-
-		if (ending == ENDING_COMPLETE)
-			writer->broke = output_commit(&output, &writer->failure) != 0;
-		else if (ending < 0)
-			writer->broke = true;
-		else
-			problem_set(&writer->failure, "%s is incomplete", output.name);
-		writer->left_data =
-			!output.partial[0] && (output.written_bytes || ending == ENDING_COMPLETE);
-		if (writer->failure.text[0])
-			output_abandon(&output, &writer->failure);
-	}
-	atomic_store(&writer->done, true);
-	bell_ring(writer->loop_bell);
-	return NULL;
 }
 
 static int
@@ -130,148 +70,153 @@ write_check(struct plan_stage *stage, struct traffic *traffic, struct problem *p
 	const struct write_options *options = stage->options;
 
 	stage->appends = options->append;
-	if (traffic->senders_min > 1 && !options->append)
+	stage->buffer_bytes = (uint64_t)WRITER_SEGMENT_BYTES * WRITER_SEGMENT_COUNT;
+	if (options->format == FORMAT_BYTES && traffic->senders_min > 1 && !options->append)
 		return problem_at(problem, stage->path,
 				  "the bytes of several senders would be mixed in \"%s\"; expected "
-				  "one sender",
+				  "one sender, or another \"format\"",
 				  options->path);
 	return 0;
 }
 
-static void
-free_writer(struct writer *writer)
-{
-	weft_fifo_destroy(writer->fifo);
-	free(writer);
-}
-
-static struct writer *
-start_writer(struct stage *stage, struct problem *problem)
+static int
+check_sender(const struct stage *stage, const struct cargo *cargo, struct problem *problem)
 {
 	const struct write_options *options = stage->options;
-	struct weft_fifo_options fifo_options = {
-		.size = sizeof(fifo_options),
-		.segment_bytes = SEGMENT_BYTES,
-		.segment_count = SEGMENT_COUNT,
-	};
-	struct writer *writer = calloc(1, sizeof(*writer));
+	const struct write *state = stage->state;
 
-	if (!writer) {
-		problem_set(problem, "out of memory");
-		return NULL;
-	}
-	snprintf(writer->path, sizeof(writer->path), "%s", options->path);
-	writer->append = options->append;
-	writer->loop_bell = stage_bell(stage);
-
-	int error = weft_fifo_create(&fifo_options, &writer->fifo);
-
-	if (!error)
-		error = io_thread_start(&writer->thread, &stage->pipeline->run->cpus,
-					write_on_thread, writer);
-	if (!error)
-		return writer;
-	problem_set(problem, "cannot start writing: %s", strerror(-error));
-	free_writer(writer);
-	return NULL;
+	if (state->owner[0])
+		return problem_set(problem, "its bytes would be mixed with those of %s in %s",
+				   state->owner, options->path);
+	if (options->format == FORMAT_BYTES && cargo->wants_receipts)
+		return problem_set(problem,
+				   "it has reconnect, whose repeats would corrupt the bytes in %s",
+				   options->path);
+	if (options->format == FORMAT_PCAP && state->writer &&
+	    state->writer->options.link_type != cargo->link_type)
+		return problem_set(problem, "its link type is %u, and %s has %u", cargo->link_type,
+				   options->path, state->writer->options.link_type);
+	return 0;
 }
 
 static void
 write_open(struct stage *stage, struct stream *stream)
 {
 	const struct write_options *options = stage->options;
+	const struct cargo *cargo = &stream->origin.cargo;
+	/* The file may hold what was consumed before a restart, which must not be replaced. */
+	const struct writer_options writer_options = { options->path, (enum format)options->format,
+						       cargo->link_type,
+						       options->append || cargo->resumed };
+	struct sender *sender = stream->to_state;
 	struct write *state = stage->state;
 	struct problem problem;
 
-	if (state->owner[0]) {
-		stream_answer(
-			stream,
-			stage_error(stage,
-				    "refused %s: its bytes would be mixed with those of %s in %s",
-				    stream->origin.sender, state->owner, options->path));
+	if (check_sender(stage, cargo, &problem)) {
+		stream_answer(stream, stage_error(stage, "refused %s: %s", stream->origin.sender,
+						  problem.text));
 		return;
 	}
 	state->opened_any = true;
-	state->writer = start_writer(stage, &problem);
-	if (!state->writer) {
+	if (!state->writer && !(state->writer = writer_start(stage, &writer_options, &problem))) {
 		stage_break(stage, stage_error(stage, "%s", problem.text));
 		stream_answer(stream, problem.text);
 		return;
 	}
-	state->stream = stream;
-	state->claimed = false;
-	memcpy(state->owner, stream->origin.sender, sizeof(state->owner));
-}
-
-static void
-flush(struct write *state)
-{
-	if (!state->claimed)
-		return;
-	state->claimed = false;
-	weft_fifo_commit(state->writer->fifo, &state->claim, state->filled_bytes, NULL);
-	io_thread_wake(&state->writer->thread);
-}
-
-/* Returns how many bytes there was room for. */
-static size_t
-put(struct stage *stage, const char *data, size_t length)
-{
-	struct write *state = stage->state;
-	size_t done = 0;
-
-	while (done < length) {
-		if (!state->claimed) {
-			if (weft_fifo_claim(state->writer->fifo, SEGMENT_BYTES, &state->claim))
-				break;
-			state->claimed = true;
-			state->filled_bytes = 0;
-			state->flush_ns = stage_now_ns(stage) + FLUSH_AFTER_NS;
-		}
-
-		size_t step = MIN(length - done, SEGMENT_BYTES - state->filled_bytes);
-
-		memcpy((char *)state->claim.spans[0].iov_base + state->filled_bytes, data + done,
-		       step);
-		state->filled_bytes += step;
-		done += step;
-		if (state->filled_bytes == SEGMENT_BYTES)
-			flush(state);
-	}
-	return done;
+	sender->stream = stream;
+	LIST_INSERT_HEAD(&state->senders, sender, entry);
+	if (!write_is_shared(stage))
+		memcpy(state->owner, stream->origin.sender, sizeof(state->owner));
 }
 
 static unsigned
 write_push(struct stage *stage, struct stream *stream, const struct message *messages,
 	   unsigned count)
 {
-	size_t *put_bytes = stream->to_state; /* of the message that was refused */
+	const struct write_options *options = stage->options;
+	struct sender *sender = stream->to_state;
+	struct write *state = stage->state;
+	struct framing framing;
+	struct problem problem;
 
+	if (state->midway && state->midway != sender)
+		return 0;
 	for (unsigned i = 0; i < count; i++) {
-		if (messages[i].length)
-			*put_bytes += put(stage, (const char *)messages[i].data + *put_bytes,
-					  messages[i].length - *put_bytes);
-		if (*put_bytes < messages[i].length)
+		if (format_frame((enum format)options->format, stream, &messages[i], &framing,
+				 &problem)) {
+			stream_end(stream, stage_error(stage, "from %s: %s", stream->origin.sender,
+						       problem.text));
 			return i;
-		*put_bytes = 0;
+		}
+
+		bool whole = writer_put(state->writer, stage, &framing, &sender->put_bytes);
+
+		state->midway = !whole && sender->put_bytes ? sender : NULL;
+		if (!whole)
+			return i;
+		sender->put_bytes = 0;
 	}
 	return count;
 }
 
 static void
-end_writer(struct writer *writer, enum ending ending)
+write_end(struct stage *stage, struct stream *stream)
 {
-	atomic_store(&writer->ending, ending);
-	io_thread_wake(&writer->thread);
+	struct sender *sender = stream->to_state;
+	struct write *state = stage->state;
+
+	if (!write_is_shared(stage)) {
+		writer_end(state->writer, stream->failed ? ENDING_INCOMPLETE : ENDING_COMPLETE);
+	} else if (state->midway == sender) {
+		/* Nothing can follow a part of a message. */
+		stage_break(stage, stream->failure.text);
+		writer_end(state->writer, ENDING_INCOMPLETE);
+	} else {
+		sender->last_ticket = writer_sync(state->writer, !stream->failed);
+		state->published |= !stream->failed;
+		state->ended_senders++;
+	}
+}
+
+static uint64_t
+write_consumed(struct stage *stage, struct stream *stream)
+{
+	struct sender *sender = stream->to_state;
+	struct write *state = stage->state;
+	uint64_t consumed = sender->receipt.taken;
+
+	if (!writer_has_synced(state->writer, sender->receipt.awaited))
+		return stream->consumed;
+	if (consumed < stream->taken && !stream->failed &&
+	    stage_time_has_come(stage, sender->receipt_ns)) {
+		sender->receipt = (struct mark){ stream->taken, writer_sync(state->writer, true) };
+		sender->receipt_ns = stage_now_ns(stage) + RECEIPT_EVERY_NS;
+		state->published = true;
+	}
+	return consumed;
 }
 
 static void
-write_end(struct stage *stage, struct stream *stream)
+answer(struct write *state, struct sender *sender, const char *failure)
 {
-	struct write *state = stage->state;
+	state->ended_senders -= sender->last_ticket != 0;
+	LIST_REMOVE(sender, entry);
+	stream_answer(sender->stream, failure);
+}
 
-	flush(state);
-	end_writer(state->writer, stream->failed ? ENDING_INCOMPLETE : ENDING_COMPLETE);
+static bool
+answer_synced(struct write *state)
+{
+	bool any = false;
+
+	for (struct sender *sender = LIST_FIRST(&state->senders), *next; sender; sender = next) {
+		next = LIST_NEXT(sender, entry);
+		if (sender->last_ticket && writer_has_synced(state->writer, sender->last_ticket)) {
+			answer(state, sender, NULL);
+			any = true;
+		}
+	}
+	return any;
 }
 
 static void
@@ -285,13 +230,14 @@ conclude(struct stage *stage)
 	if (writer->broke)
 		stage_break(stage, failure);
 	/* Another sender may follow if the user asked for appends, or this one left nothing. */
-	if (writer->append || !writer->left_data)
+	if (writer->options.append || !writer->left_data)
 		state->owner[0] = '\0';
-	stream_answer(state->stream, failure);
-	state->stream = NULL;
+	while (!LIST_EMPTY(&state->senders))
+		answer(state, LIST_FIRST(&state->senders), failure);
+	state->midway = NULL;
 	state->writer = NULL;
-	if (io_thread_join(&writer->thread))
-		free_writer(writer);
+	if (writer_join(writer))
+		writer_free(writer);
 }
 
 static bool
@@ -305,11 +251,8 @@ write_poll(struct stage *stage)
 		conclude(stage);
 		return true;
 	}
-	/* While the thread is busy anyway, the segment may as well fill. */
-	if (state->claimed && stage_time_has_come(stage, state->flush_ns) &&
-	    weft_fifo_used_bytes(state->writer->fifo) <= SEGMENT_BYTES)
-		flush(state);
-	return false;
+	writer_poll(state->writer, stage);
+	return state->ended_senders && answer_synced(state);
 }
 
 static void
@@ -320,6 +263,9 @@ write_finish(struct stage *stage)
 
 	if (!state->opened_any)
 		stage_note(stage, "no sender came, so \"%s\" was not written", options->path);
+	/* All of it is on disk already. */
+	if (state->writer)
+		writer_end(state->writer, state->published ? ENDING_COMPLETE : ENDING_INCOMPLETE);
 }
 
 static void
@@ -330,24 +276,26 @@ write_close(struct stage *stage)
 
 	if (!writer)
 		return;
-	end_writer(writer, ENDING_AT_ONCE);
-	if (!io_thread_join(&writer->thread)) {
+	if (!LIST_EMPTY(&((struct write *)stage->state)->senders) ||
+	    atomic_load(&writer->ending) == ENDING_NOT_YET)
+		writer_end(writer, ENDING_AT_ONCE);
+	if (!writer_join(writer)) {
 		stage_note(stage, "gave up waiting for \"%s\"", options->path);
 		return;
 	}
 	if (writer->failure.text[0])
 		stage_note(stage, "%s", writer->failure.text);
-	free_writer(writer);
+	writer_free(writer);
 }
 
 const struct stage_type write_stage = {
 	.name = "write",
-	.help = "a sink that writes one sender's bytes to a file",
+	.help = "a sink that writes messages to a file",
 	.roles = STAGE_SINK,
 	.options = write_options,
 	.options_bytes = sizeof(struct write_options),
 	.state_bytes = sizeof(struct write),
-	.stream_state_bytes = sizeof(size_t),
+	.stream_state_bytes = sizeof(struct sender),
 	.check = write_check,
 	.close = write_close,
 	.poll = write_poll,
@@ -355,4 +303,7 @@ const struct stage_type write_stage = {
 	.open = write_open,
 	.push = write_push,
 	.end = write_end,
+	.consumed = write_consumed,
+	.wants_whole = write_is_shared,
+	.contents = write_contents,
 };

@@ -51,7 +51,7 @@ struct weft_impairment {
 struct weft_link_options {
 	size_t size;
 	const char *driver; /* "ethdev", "ring" or "socket" */
-	const char *address; /* IPv4 or IPv6: "198.18.0.1/24". A socket's default is any */
+	const char *address; /* "198.18.0.1/24" or IPv6. Default: a socket's any, otherwise none */
 	const char *device; /* ethdev: a known port, a device string, or an mlx5 interface */
 	const char *name; /* ring: this end */
 	const char *peer; /* ring: the other end */
@@ -126,6 +126,7 @@ struct weft_endpoint_options {
 	 */
 	uint32_t window_bytes;
 	uint32_t queue_bytes; /* unsent data at which a flow says -EAGAIN; default 256 KiB */
+	uint64_t tag; /* the application's own; the peer reads it as `peer_tag` before any message */
 	/* The rest is for weft_endpoint_create() only. */
 	uint32_t channel; /* connects that cross become one connection if this is equal and not 0 */
 	uint16_t local_port; /* default: one that the worker picks */
@@ -172,6 +173,8 @@ struct weft_endpoint_info {
 	const char *reason; /* the error in words, or ""; lives as long as the endpoint */
 	char peer[WEFT_ADDRESS_TEXT_BYTES];
 	uint32_t channel;
+	uint64_t peer_tag; /* once it has connected */
+
 	/* The lower of the two sides' values, once it has connected. */
 	uint32_t message_limit_bytes;
 	uint64_t timeout_ns;

@@ -24,8 +24,9 @@ static unsigned warning_count;
 static struct problem last_warning;
 
 static void
-note_warning(const char *line)
+note_warning(void *context, const char *line)
 {
+	(void)context;
 	warning_count++;
 	problem_set(&last_warning, "%s", line);
 }
@@ -71,7 +72,7 @@ assert_placed(struct plan *plan, struct site *sites, unsigned site_count, const 
 
 	warning_count = 0;
 	assert_int_equal(plan_place(plan, sites, site_count, &problem), 0);
-	plan_warn_of_remote_links(plan, sites, site_count, note_warning);
+	plan_warn_of_remote_links(plan, sites, site_count, note_warning, NULL);
 	for (unsigned i = 0; i < plan->pipeline_count; i++)
 		actual[i] = (char)('0' + plan->pipelines[i].lcore);
 	plan_free(plan);

@@ -1,0 +1,37 @@
+/* How messages lie in a file. */
+#ifndef PIPELINE_FORMAT_H
+#define PIPELINE_FORMAT_H
+
+#include "pipeline/stage.h"
+
+enum format {
+	FORMAT_BYTES,
+	FORMAT_LINES,
+	FORMAT_RECORDS,
+	FORMAT_PCAP,
+};
+
+extern const char *const format_names[];
+
+#define RECORD_LENGTH_BYTES 4u
+
+/* A message as it is written. */
+struct framing {
+	uint32_t header[4];
+	struct iovec parts[3]; /* the header, the payload and what ends it */
+	size_t bytes;
+};
+
+/* For a whole message, or in FORMAT_BYTES a piece. Returns 0, or -1 if the format cannot hold it.
+ */
+int format_frame(enum format format, const struct stream *stream, const struct message *message,
+		 struct framing *framing, struct problem *problem);
+
+/*
+ * Whether messages can be added to the regular file at `path`, which is not empty. Returns -1 if
+ * not, 1 if its last line has to be ended first, and otherwise 0. It blocks.
+ */
+int format_check_end(enum format format, uint32_t link_type, const char *path,
+		     struct problem *problem);
+
+#endif
