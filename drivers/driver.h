@@ -5,6 +5,7 @@
 #include <weft.h>
 
 #include "link/link.h"
+#include "link/tap.h"
 #include "net/subnet.h"
 
 /* One for each queue, and one for what belongs to none. */
@@ -20,6 +21,14 @@ struct driver_link {
 	struct weft_link link;
 	/* -EBUSY, with the last error set, while a worker has a queue. */
 	int (*close)(struct driver_link *link);
+	/*
+	 * Opens a tap like `wanted` for the worker that has this queue, and sets the last error if
+	 * it fails. Taps pass wrappers by: it is called on `device`, the link that the driver
+	 * opened.
+	 */
+	int (*open_tap)(struct driver_link *link, unsigned queue_id, const struct link_tap *wanted,
+			uint64_t now_ns, struct link_tap **tap);
+	struct driver_link *device;
 	bool holds_eal; /* the runtime sets it */
 	int node; /* the device's NUMA node, or -1 */
 	/*

@@ -11,6 +11,7 @@
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "drivers/ethdev/quirks.h"
+#include "drivers/ethdev/tap.h"
 
 #define QUIESCE_NAP_US 200
 /* A device reads a frame some time after taking it, and stopping discards what it has not read. */
@@ -140,6 +141,7 @@ destroy(struct port_link *link)
 	for (unsigned id = 0; id < link->queue_count; id++)
 		queue_destroy(link->queues[id]);
 	rules_destroy(&link->rules);
+	net_taps_destroy(&link->taps);
 	if (has_device(port))
 		open_ports[port->id] = false;
 	if (link->attached && has_device(port))
@@ -246,11 +248,14 @@ open_link(struct port *port, char *attached, uint32_t least_buffer_mtu,
 	memset(link, 0, sizeof(*link));
 	link->base.link.ops = &link_ops;
 	link->base.close = close_link;
+	link->base.open_tap = port_open_tap;
+	link->base.device = &link->base;
 	link->port = port;
 	link->config = *config;
 	link->attached = attached;
 	pthread_mutex_init(&link->teaching, NULL);
 	rules_init(&link->rules);
+	net_taps_init(&link->taps, config->options.workers);
 	port->link = link;
 	open_ports[port->id] = true;
 

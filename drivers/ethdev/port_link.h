@@ -5,10 +5,11 @@
 #include <pthread.h>
 
 #include "drivers/ethdev/lane.h"
+#include "drivers/ethdev/misses.h"
 #include "drivers/ethdev/rules.h"
 #include "drivers/ethdev/setup.h"
 #include "drivers/ethdev/supervisor.h"
-#include "net/net.h"
+#include "net/taps.h"
 
 struct port_link {
 	struct driver_link base;
@@ -17,6 +18,8 @@ struct port_link {
 	char *attached; /* the device string, if closing is to detach the device */
 	struct rte_mempool *pool;
 	struct net_ports ports;
+	_Alignas(RTE_CACHE_LINE_SIZE) struct net_taps taps;
+	struct misses misses;
 	struct setup setup;
 	struct rules rules;
 	struct supervisor supervisor;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "drivers/ethdev/node.h"
+#include "drivers/ethdev/tap.h"
 #include "net/frame.h"
 
 /* The kernel may have a port that no queue has. */
@@ -206,6 +207,29 @@ send_copy(void *context, const void *frame, unsigned frame_bytes)
 	pool_leave(&queue->users, queue->pool);
 }
 
+bool
+queue_take_mbufs(struct queue *queue, struct rte_mbuf **mbufs, unsigned count)
+{
+	pool_enter(&queue->users);
+
+	bool taken = take_mbufs(queue, mbufs, count);
+
+	for (unsigned i = 0; taken && i < count; i++)
+		seal(mbufs[i], RTE_PKTMBUF_HEADROOM, 0);
+	pool_leave(&queue->users, queue->pool);
+	return taken;
+}
+
+bool
+queue_send_frames(struct queue *queue, struct rte_mbuf **frames, unsigned count)
+{
+	pool_enter(&queue->users);
+	send_frames(queue, frames, count);
+	offer_slots(queue);
+	pool_leave(&queue->users, queue->pool);
+	return queue->backlog_count == 0;
+}
+
 static void
 share_lesson(void *context, const struct net_lesson *lesson)
 {
@@ -282,10 +306,12 @@ static __rte_noinline unsigned
 unframe_bank(struct queue *queue, struct queue_bank *bank, struct link_datagram *datagrams,
 	     uint64_t now_ns)
 {
+	unsigned frame_count = handover_take(bank->mbufs, bank->count);
 	unsigned count = 0;
 
-	for (unsigned i = 0, frame_count = handover_take(bank->mbufs, bank->count); i < frame_count;
-	     i++) {
+	if (unlikely(net_is_tapped(&queue->net)))
+		port_tap_burst(queue, bank);
+	for (unsigned i = 0; i < frame_count; i++) {
 		struct rte_mbuf *mbuf = bank->mbufs[i];
 		unsigned offloads = 0;
 
@@ -394,6 +420,7 @@ init_net(struct queue *queue)
 		.offloads_udp_checksum = queue->offload_flags != 0,
 		.port_seed = config->port_seed,
 		.ports = &link->ports,
+		.taps = &link->taps,
 		.counters = queue->counters,
 		.send = send_copy,
 		.share = config->options.workers > 1 ? share_lesson : NULL,

@@ -79,6 +79,11 @@ void queue_destroy(struct queue *queue);
 void queue_start(struct queue *queue);
 void queue_stop(struct queue *queue);
 
+/* For taps. Takes empty mbufs, all or none. */
+bool queue_take_mbufs(struct queue *queue, struct rte_mbuf **mbufs, unsigned count);
+/* Sends complete frames after the backlog, or adds them to it. True if nothing is left there. */
+bool queue_send_frames(struct queue *queue, struct rte_mbuf **frames, unsigned count);
+
 /*
  * The caller has the lane's lock. Preparing twice does no harm, and a frame that the device will
  * not prepare goes as it is, to be dropped by whoever checks it, rather than block the rest for

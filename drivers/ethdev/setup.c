@@ -10,6 +10,7 @@
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "drivers/ethdev/quirks.h"
+#include "net/groups.h"
 
 static int
 device_error(uint16_t port_id, int status, const char *step)
@@ -217,20 +218,68 @@ setup_start(struct port_link *link)
 	return status;
 }
 
-static void
-open_filters(struct setup *setup, uint16_t port_id)
+/* Returns how many groups the device must let in. Some devices refuse a list with a repeat. */
+static unsigned
+list_groups(struct port_link *link, struct rte_ether_addr *groups, bool *everything)
 {
-	struct rte_ether_addr mac;
+	const struct setup *setup = &link->setup;
+	struct link_address everyone = group_of_everyone(&link->config.subnet.address);
+	unsigned count = net_taps_filter(&link->taps, groups, everything);
+	unsigned distinct = 0;
+
+	/* Queries go there. */
+	if (count > 0)
+		groups[count++] = group_mac(&everyone);
+	for (unsigned i = 0; i < setup->group_count; i++)
+		groups[count++] = setup->groups[i];
+	for (unsigned i = 0; i < count; i++) {
+		unsigned twin = 0;
+
+		while (twin < distinct && !rte_is_same_ether_addr(&groups[twin], &groups[i]))
+			twin++;
+		if (twin == distinct)
+			groups[distinct++] = groups[i];
+	}
+	return distinct;
+}
+
+static int
+open_filters(struct port_link *link)
+{
+	struct setup *setup = &link->setup;
+	uint16_t port_id = link->port->id;
+	struct rte_ether_addr mac, groups[NET_GROUPS_MAX + NET_TAP_GROUPS_MAX + 1];
+	bool everything;
+	unsigned group_count = list_groups(link, groups, &everything);
 	/* A virtual function may come out of a reset with another address. */
 	bool hears_own = rte_eth_macaddr_get(port_id, &mac) == 0 &&
 			 rte_is_same_ether_addr(&mac, &setup->mac);
-	bool hears_groups =
-		setup->group_count == 0 ||
-		rte_eth_dev_set_mc_addr_list(port_id, setup->groups, setup->group_count) == 0 ||
-		rte_eth_allmulticast_enable(port_id) == 0;
+	bool hears_groups = group_count == 0 ||
+			    rte_eth_dev_set_mc_addr_list(port_id, groups, group_count) == 0 ||
+			    rte_eth_allmulticast_enable(port_id) == 0;
+	int status = 0;
 
-	if ((!hears_own || !hears_groups) && rte_eth_promiscuous_get(port_id) == 0)
-		setup->made_promiscuous = rte_eth_promiscuous_enable(port_id) == 0;
+	if (hears_own && hears_groups && !everything) {
+		if (setup->made_promiscuous)
+			rte_eth_promiscuous_disable(port_id);
+		setup->made_promiscuous = false;
+	} else if (rte_eth_promiscuous_get(port_id) == 0) {
+		status = rte_eth_promiscuous_enable(port_id);
+		setup->made_promiscuous = status == 0;
+	}
+	/* A device without the setting has no filter. */
+	return status == -ENOTSUP || (hears_groups && !everything) ? 0 : status;
+}
+
+int
+setup_refilter(struct port_link *link)
+{
+	pthread_mutex_lock(&link->rules.lock);
+
+	int status = link->rules.paused || link->port->ask_neighbour ? 0 : open_filters(link);
+
+	pthread_mutex_unlock(&link->rules.lock);
+	return status;
 }
 
 void
@@ -240,7 +289,8 @@ setup_connect_queues(struct port_link *link)
 
 	/* Where the kernel speaks for the address, the filters are the kernel's too. */
 	if (!link->port->ask_neighbour)
-		open_filters(setup, link->port->id);
+		open_filters(link);
+	link->misses.sockets_known = false;
 	for (unsigned lane = 0; setup->interrupts && lane < setup->lane_count; lane++)
 		queue_watch_interrupt(link->queues[lane % link->queue_count], lane,
 				      rte_eth_dev_rx_intr_ctl_q_get_fd(link->port->id, lane));

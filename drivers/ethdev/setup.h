@@ -32,6 +32,9 @@ int setup_start(struct port_link *link);
 /* Lets in frames for `mac` and `groups`, and has interrupts wake the queues. After each start. */
 void setup_connect_queues(struct port_link *link);
 
+/* The taps have changed. Any thread; during a restart it is left to the end of that. */
+int setup_refilter(struct port_link *link);
+
 void setup_stop(struct port_link *link);
 
 #endif

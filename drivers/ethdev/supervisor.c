@@ -117,7 +117,11 @@ repair(struct port_link *link, unsigned needed)
 	if (status < 0)
 		return status;
 	setup_connect_queues(link);
-	return rules_restore(link);
+	status = rules_restore(link);
+	/* A tap may have opened in between. */
+	if (atomic_load(&link->taps.count) > 0)
+		setup_refilter(link);
+	return status;
 }
 
 static void

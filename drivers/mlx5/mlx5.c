@@ -228,6 +228,9 @@ closed(struct port *base)
 int
 mlx5_open(const struct device *named, const struct driver_config *config, struct driver_link **link)
 {
+	if (!config->options.no_isolation && !config->options.address)
+		return error_set(-EINVAL, "an mlx5 link needs an address, or its isolation off");
+
 	struct mlx5_port *port = calloc(1, sizeof(*port));
 	struct device device = *named;
 	struct mlx5_card card = { .node = -1 };

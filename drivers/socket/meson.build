@@ -1,2 +1,3 @@
 libweft_sources += files(
-	'local_addresses.c', 'receive.c', 'reports.c', 'shortcut.c', 'socket.c', 'transmit.c', 'udp.c')
+	'local_addresses.c', 'receive.c', 'reports.c', 'shortcut.c', 'socket.c', 'tap.c',
+	'tap_socket.c', 'transmit.c', 'udp.c')

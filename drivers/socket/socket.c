@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "drivers/socket/queue.h"
+#include "drivers/socket/tap.h"
 
 #define IPV4_OVERHEAD_BYTES 28
 #define IPV6_OVERHEAD_BYTES 48
@@ -82,6 +83,26 @@ socket_check_peer(const struct driver_config *config, const char *text)
 		return MIN(status, 0);
 	read_settings(config, &settings);
 	return check_reach(&settings, &peer, text);
+}
+
+int
+socket_check_tap(const struct driver_config *config, const struct link_tap_config *tap,
+		 const char **member)
+{
+	struct udp_settings settings;
+
+	read_settings(config, &settings);
+	return socket_check_tap_on(&settings.address, tap, member);
+}
+
+static int
+open_tap(struct driver_link *base, unsigned queue_id __rte_unused, const struct link_tap *wanted,
+	 uint64_t now_ns __rte_unused, struct link_tap **tap)
+{
+	const struct udp_settings *settings = &((struct socket_link *)base)->settings;
+
+	return socket_open_tap(&settings->address, settings->traffic_class[WEFT_LOW] >> 2, wanted,
+			       tap);
 }
 
 static int
@@ -300,7 +321,11 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 	if (!link)
 		return error_set(-ENOMEM, "out of memory");
 	*link = (struct socket_link){
-		.base = { .link.ops = &link_ops, .close = close_link, .node = -1 },
+		.base = { .link.ops = &link_ops,
+			  .close = close_link,
+			  .open_tap = open_tap,
+			  .device = &link->base,
+			  .node = -1 },
 		.settings = settings,
 		.local_addresses.lock = PTHREAD_MUTEX_INITIALIZER,
 		.datagram_bytes = config->options.mtu - (peer_family(&settings) == AF_INET6

@@ -66,6 +66,13 @@ link_address_set_ipv4(struct link_address *address, uint32_t ip)
 	memcpy(address->ip + LINK_IPV4_OFFSET, &ip, sizeof(ip));
 }
 
+static inline bool
+link_address_is_multicast(const struct link_address *address)
+{
+	return link_address_is_ipv4(address) ? address->ip[LINK_IPV4_OFFSET] >> 4 == 0xe
+					     : address->ip[0] == 0xff;
+}
+
 /* 0.0.0.0 or :: */
 bool link_address_is_any(const struct link_address *address);
 

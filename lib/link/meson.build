@@ -1,1 +1,1 @@
-libweft_sources += files('address.c')
+libweft_sources += files('address.c', 'tap.c')

@@ -3,12 +3,8 @@
 #include <netinet/icmp6.h>
 
 #include "base/util.h"
+#include "net/membership.h"
 
-#define REPORT_V2 143
-#define RECORD_LISTENING 2 /* MODE_IS_EXCLUDE, of no source */
-#define RECORD_JOINED 4 /* CHANGE_TO_EXCLUDE_MODE */
-
-#define OLD_QUERIER_NS (260 * SECOND_NS)
 #define ANSWER_DELAY_MAX_MS 1000u
 
 /* All nodes is never reported. */
@@ -45,11 +41,24 @@ group_soliciting(const struct link_address *address)
 					      ip[15] } };
 }
 
+struct link_address
+group_of_everyone(const struct link_address *like)
+{
+	struct link_address group = group_of_all_nodes;
+
+	if (link_address_is_ipv4(like))
+		link_address_set_ipv4(&group, htonl(INADDR_ALLHOSTS_GROUP));
+	return group;
+}
+
 struct rte_ether_addr
 group_mac(const struct link_address *group)
 {
 	const uint8_t *ip = group->ip;
 
+	if (link_address_is_ipv4(group))
+		return (struct rte_ether_addr){ { 0x01, 0x00, 0x5e, ip[13] & 0x7f, ip[14],
+						  ip[15] } };
 	return (struct rte_ether_addr){ { GROUP_MAC_BYTE, GROUP_MAC_BYTE, ip[12], ip[13], ip[14],
 					  ip[15] } };
 }
@@ -118,8 +127,8 @@ report_v2(struct net *net, uint8_t record_type)
 	struct report_v2 *report = (struct report_v2 *)draft_of(net);
 	unsigned records = net->group_count - FIRST_REPORTED;
 
-	*report =
-		(struct report_v2){ .type = REPORT_V2, .record_count = rte_cpu_to_be_16(records) };
+	*report = (struct report_v2){ .type = MLD_V2_REPORT,
+				      .record_count = rte_cpu_to_be_16(records) };
 	for (unsigned i = 0; i < records; i++) {
 		struct record *record = &report->records[i];
 
@@ -135,7 +144,16 @@ groups_report(struct net *net, bool joined, uint64_t now_ns)
 	if (now_ns < net->old_querier_until_ns)
 		report_v1(net);
 	else
-		report_v2(net, joined ? RECORD_JOINED : RECORD_LISTENING);
+		report_v2(net, joined ? RECORD_TO_EXCLUDE : RECORD_IS_EXCLUDE);
+}
+
+/* Hosts must not all answer at once. Their addresses spread them as well as chance would. */
+uint64_t
+groups_answer_delay_ns(const struct net *net, unsigned delay_ms)
+{
+	unsigned share = net->config.mac.addr_bytes[RTE_ETHER_ADDR_LEN - 1];
+
+	return MIN(delay_ms, ANSWER_DELAY_MAX_MS) * MS_NS * share / (UINT8_MAX + 1);
 }
 
 void
@@ -150,20 +168,20 @@ groups_receive_query(struct net *net, const struct packet *packet)
 		return;
 	}
 	memcpy(group.ip, query->group, sizeof(group.ip));
+
+	unsigned delay_ms = rte_be_to_cpu_16(query->delay_ms);
+	bool old_version = packet->payload_bytes == sizeof(*query);
+
+	if (net_is_tapped(net))
+		membership_hear_query(net, &group, delay_ms, old_version, packet->now_ns);
 	if (kernel_speaks_for(net) ||
 	    (!link_address_is_any(&group) && !groups_include(net, &group))) {
 		count(net, LINK_DROP_OTHER_HOST);
 		return;
 	}
-	if (packet->payload_bytes == sizeof(*query))
+	if (old_version)
 		net->old_querier_until_ns = packet->now_ns + OLD_QUERIER_NS;
-
-	/* Hosts must not all answer at once. Their addresses spread them as well as chance would.
-	 */
-	unsigned limit_ms = MIN(rte_be_to_cpu_16(query->delay_ms), ANSWER_DELAY_MAX_MS);
-	unsigned share = net->config.mac.addr_bytes[RTE_ETHER_ADDR_LEN - 1];
-
-	net->membership_ns = MIN(net->membership_ns,
-				 packet->now_ns + limit_ms * MS_NS * share / (UINT8_MAX + 1));
+	net->membership_ns =
+		MIN(net->membership_ns, packet->now_ns + groups_answer_delay_ns(net, delay_ms));
 	net->deadline_ns = MIN(net->deadline_ns, net->membership_ns);
 }

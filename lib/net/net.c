@@ -4,6 +4,7 @@
 #include "net/arp.h"
 #include "net/discovery.h"
 #include "net/groups.h"
+#include "net/membership.h"
 #include "net/resolution.h"
 
 /* A switch port often drops what comes right after the link does. */
@@ -26,6 +27,7 @@ net_init(struct net *net, const struct net_config *config)
 {
 	memset(net, 0, offsetof(struct net, waiting));
 	net->config = *config;
+	net->has_address = !link_address_is_any(&config->subnet.address);
 	net->is_ipv4 = link_address_is_ipv4(&config->subnet.address);
 	net->ethernet_bytes = RTE_ETHER_HDR_LEN + (config->vlan ? RTE_VLAN_HLEN : 0);
 	net->ip_bytes = net->is_ipv4 ? sizeof(struct rte_ipv4_hdr) : sizeof(struct rte_ipv6_hdr);
@@ -35,8 +37,9 @@ net_init(struct net *net, const struct net_config *config)
 	net->deadline_ns = NEVER;
 	net->announcement_ns = NEVER;
 	net->membership_ns = NEVER;
+	net->tap_reports_ns = NEVER;
 	net->port_cursor = config->port_seed;
-	if (!net->is_ipv4) {
+	if (net->has_address && !net->is_ipv4) {
 		net->link_local = link_local_of(&config->mac);
 		groups_init(net);
 	}
@@ -56,8 +59,10 @@ announce(struct net *net, uint64_t now_ns)
 void
 net_announce(struct net *net, uint64_t now_ns)
 {
-	if (kernel_speaks_for(net))
+	if (kernel_speaks_for(net) || !net->has_address)
 		return;
+	if (net_is_tapped(net))
+		membership_rejoin(net, now_ns);
 	net->announcement_ns = now_ns + ANNOUNCE_AGAIN_NS;
 	net->deadline_ns = MIN(net->deadline_ns, net->announcement_ns);
 	announce(net, now_ns);
@@ -74,5 +79,7 @@ net_run_timers(struct net *net, uint64_t now_ns, enum link_bank bank, struct lin
 		net->membership_ns = NEVER;
 		groups_report(net, false, now_ns);
 	}
+	if (now_ns >= net->tap_reports_ns)
+		membership_run_timers(net, now_ns);
 	return resolution_run_timers(net, now_ns, net->quotes[bank], reports);
 }

@@ -38,6 +38,7 @@
 /* How many of a link's queues have bound each port. They share one, which starts zeroed. */
 struct net_ports {
 	_Atomic uint8_t users[UINT16_MAX + 1];
+	_Atomic uint16_t taps[UINT16_MAX + 1]; /* a port is Weft's or the taps', never both */
 };
 
 /* What a frame, or the kernel, says about a neighbour. */
@@ -61,6 +62,7 @@ struct net_config {
 	bool offloads_udp_checksum;
 	uint16_t port_seed; /* where the search for a free port starts */
 	struct net_ports *ports;
+	struct net_taps *taps; /* the link's; may be NULL */
 	uint64_t *counters; /* indexed by enum link_counter */
 	/* Copies out a frame that net has made or held. It is complete: ask for no offload. */
 	void (*send)(void *context, const void *frame, unsigned frame_bytes);
@@ -104,7 +106,9 @@ struct net {
 	uint8_t header_bytes; /* those and UDP's: a frame starts this far before its datagram */
 	uint16_t datagram_bytes;
 	uint64_t deadline_ns; /* when net_run_timers() is due, or UINT64_MAX */
+	uint64_t wall_ns; /* for the driver to set, on a tapped link: when the frames arrived */
 
+	bool has_address;
 	bool is_ipv4;
 	struct net_template template;
 	struct link_address link_local; /* IPv6 */
@@ -113,6 +117,7 @@ struct net {
 		groups[NET_GROUPS_MAX]; /* IPv6: all nodes, then the solicited-node ones */
 	uint64_t announcement_ns; /* when to repeat it, or UINT64_MAX */
 	uint64_t membership_ns; /* when to answer a multicast listener query, or UINT64_MAX */
+	uint64_t tap_reports_ns; /* when a tap's group is to be reported, or UINT64_MAX */
 	uint64_t old_querier_until_ns; /* it knows only MLDv1 */
 	uint64_t errors_paid_ns; /* when the ICMP errors sent so far are within their rate */
 	uint16_t port_cursor;
@@ -139,6 +144,10 @@ unsigned net_groups(const struct net *net, struct rte_ether_addr *groups);
 int net_bind(struct net *net, uint16_t port);
 void net_unbind(struct net *net, uint16_t port);
 void net_unbind_all(struct net *net);
+
+/* Likewise for a tap, whose port others may share. */
+int net_reserve(struct net *net, uint16_t port);
+void net_unreserve(struct net *net, uint16_t port);
 
 /* Tells the network where the address is. For one queue, at the start and when the link comes up.
  */

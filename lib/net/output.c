@@ -3,7 +3,6 @@
 #include "net/packet.h"
 #include "net/resolution.h"
 
-#define DSCP_SHIFT 2
 #define ECN_CAPABLE 0x02 /* ECT(0) */
 
 static void

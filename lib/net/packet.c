@@ -39,6 +39,25 @@ packet_checksum_is_right(const struct packet *packet, unsigned bytes)
 		      bytes) == 0xffff;
 }
 
+enum link_counter
+packet_udp_fault(const struct net *net, const struct packet *packet, unsigned offloads)
+{
+	const struct rte_udp_hdr *udp = (const struct rte_udp_hdr *)packet->payload;
+
+	if (packet->payload_bytes < sizeof(*udp))
+		return LINK_DROP_MALFORMED;
+
+	unsigned udp_bytes = rte_be_to_cpu_16(udp->dgram_len);
+
+	if (udp_bytes < sizeof(*udp) || udp_bytes > packet->payload_bytes)
+		return LINK_DROP_MALFORMED;
+	if (udp->dgram_cksum == 0 ? !net->is_ipv4
+				  : !(offloads & NET_UDP_CHECKSUM_GOOD) &&
+					    !packet_checksum_is_right(packet, udp_bytes))
+		return LINK_DROP_UDP_CHECKSUM;
+	return LINK_COUNTER_COUNT;
+}
+
 /* These write backwards from `end`, and return where they have got to. */
 
 static uint8_t *
@@ -80,7 +99,23 @@ prepend_ipv4(uint8_t *end, const struct envelope *envelope, unsigned payload_byt
 		.dst_addr = link_address_ipv4(&envelope->destination),
 	};
 
-	ip.hdr_checksum = rte_ipv4_cksum(&ip);
+	uint16_t options_sum = 0;
+
+	if (envelope->may_fragment) {
+		ip.packet_id = rte_cpu_to_be_16((uint16_t)envelope->fragment.id);
+		ip.fragment_offset =
+			rte_cpu_to_be_16(envelope->fragment.offset / FRAGMENT_UNIT_BYTES |
+					 (envelope->fragment.more ? RTE_IPV4_HDR_MF_FLAG : 0));
+	}
+	if (envelope->alerts_routers) {
+		const uint8_t option[] = { IPOPT_RA, 4, 0, 0 };
+
+		end = prepend(end, option, sizeof(option));
+		options_sum = rte_raw_cksum(end, sizeof(option));
+		ip.version_ihl++;
+		ip.total_length = rte_cpu_to_be_16(sizeof(ip) + sizeof(option) + payload_bytes);
+	}
+	ip.hdr_checksum = ~net_add16(rte_raw_cksum(&ip, sizeof(ip)), options_sum);
 	return prepend(end, &ip, sizeof(ip));
 }
 
@@ -94,6 +129,18 @@ prepend_ipv6(uint8_t *end, const struct envelope *envelope, unsigned payload_byt
 		.hop_limits = envelope->hop_limit,
 	};
 
+	if (envelope->fragment.offset > 0 || envelope->fragment.more) {
+		const struct ip6_frag fragment = {
+			.ip6f_nxt = ip.proto,
+			.ip6f_offlg = rte_cpu_to_be_16(envelope->fragment.offset |
+						       envelope->fragment.more),
+			.ip6f_ident = rte_cpu_to_be_32(envelope->fragment.id),
+		};
+
+		end = prepend(end, &fragment, sizeof(fragment));
+		payload_bytes += sizeof(fragment);
+		ip.proto = IPPROTO_FRAGMENT;
+	}
 	if (envelope->alerts_routers) {
 		const uint8_t options[] = { ip.proto, 0, IP6OPT_ROUTER_ALERT, 2,
 					    0,	      0, IP6OPT_PADN,	      0 };
@@ -120,15 +167,20 @@ packet_wrap(const struct net *net, const struct envelope *envelope, uint8_t *pay
 				envelope->traffic_class >> PRECEDENCE_SHIFT);
 }
 
+unsigned
+packet_pad(uint8_t *frame, unsigned bytes)
+{
+	if (bytes >= FRAME_BYTES_MIN)
+		return bytes;
+	memset(frame + bytes, 0, FRAME_BYTES_MIN - bytes);
+	return FRAME_BYTES_MIN;
+}
+
 static void
 send_draft(struct net *net, uint8_t *frame, unsigned draft_bytes)
 {
-	unsigned bytes = draft_of(net) + draft_bytes - frame;
+	unsigned bytes = packet_pad(frame, draft_of(net) + draft_bytes - frame);
 
-	if (bytes < FRAME_BYTES_MIN) {
-		memset(frame + bytes, 0, FRAME_BYTES_MIN - bytes);
-		bytes = FRAME_BYTES_MIN;
-	}
 	net->config.send(net->config.context, frame, bytes);
 }
 
@@ -137,6 +189,12 @@ packet_send_frame(struct net *net, const struct rte_ether_addr *mac, uint16_t et
 		  unsigned bytes)
 {
 	send_draft(net, prepend_ethernet(net, draft_of(net), mac, ether_type, 0), bytes);
+}
+
+void
+packet_send(struct net *net, const struct envelope *envelope, unsigned bytes)
+{
+	send_draft(net, packet_wrap(net, envelope, draft_of(net), bytes), bytes);
 }
 
 void
@@ -149,5 +207,5 @@ packet_send_icmp(struct net *net, struct envelope envelope, unsigned bytes)
 	icmp->icmp_cksum = 0;
 	icmp->icmp_cksum =
 		~sum_of(&envelope.source, &envelope.destination, envelope.protocol, message, bytes);
-	send_draft(net, packet_wrap(net, &envelope, message, bytes), bytes);
+	packet_send(net, &envelope, bytes);
 }

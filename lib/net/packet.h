@@ -5,6 +5,15 @@
 #include "net/net.h"
 
 #define HOP_LIMIT 64
+#define DSCP_SHIFT 2 /* in a traffic class */
+#define FRAGMENT_UNIT_BYTES 8u
+
+/* Which part of a datagram a packet is. */
+struct fragment {
+	uint32_t id;
+	uint16_t offset;
+	bool more;
+};
 
 /* An IP packet of either family that is addressed to this host. */
 struct packet {
@@ -14,6 +23,8 @@ struct packet {
 	unsigned payload_bytes;
 	struct link_address source, destination;
 	uint8_t protocol, traffic_class, hop_limit;
+	bool cut_short; /* the frame ended before the packet did */
+	struct fragment fragment;
 	uint64_t now_ns;
 };
 
@@ -22,8 +33,16 @@ struct envelope {
 	struct rte_ether_addr mac;
 	struct link_address source, destination;
 	uint8_t protocol, traffic_class, hop_limit;
-	bool alerts_routers; /* IPv6 */
+	bool alerts_routers;
+	bool may_fragment;
+	struct fragment fragment; /* if it may */
 };
+
+static inline bool
+packet_is_fragment(const struct packet *packet)
+{
+	return packet->fragment.offset > 0 || packet->fragment.more;
+}
 
 static inline void
 count(struct net *net, enum link_counter counter)
@@ -66,6 +85,13 @@ uint16_t packet_pseudo_sum(const struct link_address *source,
 /* For the first `bytes` of the payload. */
 bool packet_checksum_is_right(const struct packet *packet, unsigned bytes);
 
+/* Why a packet holds no sound UDP datagram, or LINK_COUNTER_COUNT if it does. */
+enum link_counter packet_udp_fault(const struct net *net, const struct packet *packet,
+				   unsigned offloads);
+
+/* Fills a frame up to Ethernet's least length, and returns its length. */
+unsigned packet_pad(uint8_t *frame, unsigned bytes);
+
 /* Writes the Ethernet and IP headers in front of a payload, and returns the frame's start. */
 uint8_t *packet_wrap(const struct net *net, const struct envelope *envelope, uint8_t *payload,
 		     unsigned payload_bytes);
@@ -73,6 +99,9 @@ uint8_t *packet_wrap(const struct net *net, const struct envelope *envelope, uin
 /* Sends the draft as a frame's contents. */
 void packet_send_frame(struct net *net, const struct rte_ether_addr *mac, uint16_t ether_type,
 		       unsigned bytes);
+
+/* Sends the draft as an IP packet's payload. */
+void packet_send(struct net *net, const struct envelope *envelope, unsigned bytes);
 
 /* Sends the draft as an ICMP or ICMPv6 message, whose protocol and checksum this fills in. */
 void packet_send_icmp(struct net *net, struct envelope envelope, unsigned bytes);

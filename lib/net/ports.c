@@ -24,7 +24,8 @@ take_free_port(struct net *net)
 		uint16_t port = DYNAMIC_PORT_FIRST + net->port_cursor++ % DYNAMIC_PORT_COUNT;
 		uint8_t none = 0;
 
-		if (atomic_compare_exchange_strong(&net->config.ports->users[port], &none, 1))
+		if (!atomic_load(&net->config.ports->taps[port]) &&
+		    atomic_compare_exchange_strong(&net->config.ports->users[port], &none, 1))
 			return port;
 	}
 	return 0;
@@ -33,7 +34,9 @@ take_free_port(struct net *net)
 int
 net_bind(struct net *net, uint16_t port)
 {
-	if (is_own(net, port))
+	if (subnet_require_address(&net->config.subnet) < 0)
+		return -EINVAL;
+	if (is_own(net, port) || atomic_load(&net->config.ports->taps[port]))
 		return error_set(-EADDRINUSE, "port %u is already in use on this link", port);
 	if (port == 0)
 		port = take_free_port(net);
@@ -53,6 +56,27 @@ net_unbind(struct net *net, uint16_t port)
 		return;
 	net->own_ports[port / 64] &= ~(UINT64_C(1) << port % 64);
 	atomic_fetch_sub(&net->config.ports->users[port], 1);
+}
+
+int
+net_reserve(struct net *net, uint16_t wanted)
+{
+	if (wanted && net_is_bound(net, wanted))
+		return error_set(-EADDRINUSE, "port %u is already in use on this link", wanted);
+
+	int port = wanted ? wanted : net_bind(net, 0);
+
+	if (port < 0)
+		return port;
+	atomic_fetch_add(&net->config.ports->taps[port], 1);
+	net_unbind(net, port);
+	return port;
+}
+
+void
+net_unreserve(struct net *net, uint16_t port)
+{
+	atomic_fetch_sub(&net->config.ports->taps[port], 1);
 }
 
 void

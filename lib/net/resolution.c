@@ -50,7 +50,7 @@ find_question(struct net *net, const struct link_address *neighbour)
 static void
 update_deadline(struct net *net)
 {
-	net->deadline_ns = MIN(net->announcement_ns, net->membership_ns);
+	net->deadline_ns = MIN(net->announcement_ns, MIN(net->membership_ns, net->tap_reports_ns));
 	for (unsigned i = 0; i < net->question_count; i++)
 		net->deadline_ns = MIN(net->deadline_ns, net->questions[i].deadline_ns);
 }
@@ -154,6 +154,13 @@ resolution_hold(struct net *net, const struct link_address *next_hop,
 	net->waiting_bytes += bytes;
 	question->waiting_bytes += bytes;
 	question->waiting_packets++;
+}
+
+bool
+resolution_seek(struct net *net, const struct link_address *neighbour, uint64_t now_ns)
+{
+	return !find_question(net, neighbour) &&
+	       question_for(net, neighbour, NET_QUESTIONS_MAX, now_ns);
 }
 
 uint64_t

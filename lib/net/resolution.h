@@ -8,6 +8,9 @@
 void resolution_hold(struct net *net, const struct link_address *next_hop,
 		     const struct link_datagram *datagram, uint64_t now_ns);
 
+/* Asks for the neighbour with nothing waiting. True if that begins a search. */
+bool resolution_seek(struct net *net, const struct link_address *neighbour, uint64_t now_ns);
+
 /* Asks a known neighbour again if its entry is old. Returns when to call again, if still sending.
  */
 uint64_t resolution_use(struct net *net, const struct link_address *address,

@@ -55,6 +55,27 @@ is_host(const struct subnet *subnet, const struct link_address *address)
 	return host != 0 && host != mask;
 }
 
+int
+subnet_require_address(const struct subnet *subnet)
+{
+	if (subnet->prefix_bits > 0)
+		return 0;
+	return error_set(-EINVAL, "the link has no address, so it carries only raw frames; give it "
+				  "one like 198.18.0.1/24");
+}
+
+bool
+subnet_is_broadcast(const struct subnet *subnet, const struct link_address *address)
+{
+	if (!link_address_is_ipv4(address) || !same_family(subnet, address))
+		return false;
+
+	uint32_t ip = ntohl(link_address_ipv4(address));
+
+	return ip == INADDR_BROADCAST || (host_bits(subnet) > 1 && contains(subnet, address) &&
+					  ~ip << subnet->prefix_bits == 0);
+}
+
 bool
 subnet_is_other_host(const struct subnet *subnet, const struct link_address *peer)
 {
@@ -153,6 +174,9 @@ refuse_peer(const struct subnet *subnet, const char *text, const struct link_add
 int
 subnet_resolve(const struct subnet *subnet, const char *text, struct link_address *peer)
 {
+	if (subnet_require_address(subnet) < 0)
+		return -EINVAL;
+
 	struct link_address candidates[CANDIDATES_MAX];
 	const struct link_address *best = NULL;
 	int count = link_address_resolve(text, link_address_family(&subnet->address), candidates,
@@ -179,7 +203,7 @@ subnet_check_peer(const struct subnet *subnet, const char *text)
 	struct link_address peer;
 	int status = link_address_check(text, &peer);
 
-	if (status < 0)
-		return status;
+	if (status < 0 || subnet_require_address(subnet) < 0)
+		return -EINVAL;
 	return status > 0 || subnet_next_hop(subnet, &peer) ? 0 : refuse_peer(subnet, text, &peer);
 }

@@ -4,7 +4,7 @@
 
 #include "link/address.h"
 
-/* The ports are 0. */
+/* The ports are 0. All zeroes is a link without an address, which carries only raw frames. */
 struct subnet {
 	struct link_address address;
 	struct link_address gateway;
@@ -19,6 +19,11 @@ int subnet_parse(const char *text, struct subnet *subnet);
 
 /* Reads the address of another host on the subnet, or a link-local one for IPv6. NULL is none. */
 int subnet_set_gateway(struct subnet *subnet, const char *text);
+
+int subnet_require_address(const struct subnet *subnet);
+
+/* IPv4's 255.255.255.255, or the subnet's last address. */
+bool subnet_is_broadcast(const struct subnet *subnet, const struct link_address *address);
 
 /* Whether this is another host that needs no gateway. */
 bool subnet_is_neighbour(const struct subnet *subnet, const struct link_address *peer);

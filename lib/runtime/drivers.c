@@ -64,6 +64,9 @@ read_subnet(struct driver_config *config, const char **member)
 	const struct weft_link_options *options = &config->options;
 
 	*member = "address";
+	/* Then it is for raw frames only. */
+	if (!options->address && !options->gateway && !options->vlan)
+		return 0;
 	if (subnet_parse(options->address ? options->address : "", &config->subnet) < 0)
 		return -EINVAL;
 	*member = "mtu";

@@ -52,6 +52,12 @@ sleeper_watch(struct sleeper *sleeper, int descriptor)
 }
 
 void
+sleeper_unwatch(struct sleeper *sleeper, int descriptor)
+{
+	epoll_ctl(sleeper->descriptor, EPOLL_CTL_DEL, descriptor, NULL);
+}
+
+void
 sleeper_wake(struct sleeper *sleeper)
 {
 	if (atomic_exchange(&sleeper->woken, true) || !atomic_load(&sleeper->listening))

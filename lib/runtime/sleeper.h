@@ -21,6 +21,7 @@ int sleeper_init(struct sleeper *sleeper);
 void sleeper_destroy(struct sleeper *sleeper);
 
 int sleeper_watch(struct sleeper *sleeper, int descriptor);
+void sleeper_unwatch(struct sleeper *sleeper, int descriptor);
 
 /* Any thread, and signal handlers. */
 void sleeper_wake(struct sleeper *sleeper);

@@ -1,4 +1,5 @@
-libweft_sources += files('endpoint.c', 'message.c', 'options.c', 'wait.c', 'worker.c')
+libweft_sources += files('endpoint.c', 'message.c', 'options.c', 'tap.c', 'tap_options.c',
+	'wait.c', 'worker.c')
 
 libweft_dependencies = [dpdk, ibverbs, isal, libcrypto, libm, mnl, numa, threads]
 

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "engine/sleep.h"
+#include "weft/tap.h"
 #include "weft/world.h"
 
 /* After traffic, more is likely: first keep polling, then let other threads run, and only then
@@ -18,11 +19,15 @@ static uint64_t
 idle_time_ns(struct weft_worker *worker, uint64_t now_ns)
 {
 	struct real_world *world = real_world_of(worker);
+	const struct weft_tap *tap;
 	uint64_t packets = 0;
 
 	for (const struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
 		packets += attachment->packets;
+	LIST_FOREACH(tap, &world->taps, entry)
+		packets += tap->sent +
+			   atomic_load_explicit(&tap->buffer.arrived, memory_order_relaxed);
 	if (packets != world->packets) {
 		world->packets = packets;
 		world->idle_since_ns = now_ns;
@@ -49,9 +54,13 @@ plan_sleep(struct weft_worker *worker, uint64_t now_ns)
 			attachment->watched =
 				!sleeper_watch(sleeper, attachment->queue->descriptor);
 
-	uint64_t deadline_ns =
-		worker_prepare_sleep(worker, MIN(idle_ns / NAP_FRACTION, NAP_MAX_NS));
+	uint64_t nap_ns = MIN(idle_ns / NAP_FRACTION, NAP_MAX_NS);
+	uint64_t deadline_ns = worker_prepare_sleep(worker, nap_ns);
+	const struct weft_tap *tap;
 
+	LIST_FOREACH(tap, &real_world_of(worker)->taps, entry)
+		if (tap->refused)
+			deadline_ns = MIN(deadline_ns, now_ns + nap_ns);
 	return deadline_ns > now_ns ? deadline_ns : 0;
 }
 

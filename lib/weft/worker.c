@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include <weft_counters.h>
+#include <weft_tap.h>
 
 #include "base/error.h"
 #include "runtime/entropy.h"
@@ -55,6 +56,8 @@ weft_worker_destroy(struct weft_worker *worker)
 	struct real_world *world =
 		worker->environment->now_ns == real_now_ns ? real_world_of(worker) : NULL;
 
+	while (world && !LIST_EMPTY(&world->taps))
+		weft_tap_close(LIST_FIRST(&world->taps));
 	worker_wind_down(worker);
 	worker_destroy(worker);
 	if (world)

@@ -12,6 +12,7 @@ struct real_world {
 	struct quick_clock clock;
 	uint64_t packets; /* in and out, at the last wait */
 	uint64_t idle_since_ns;
+	LIST_HEAD(, weft_tap) taps;
 	_Alignas(RTE_CACHE_LINE_SIZE) struct sleeper sleeper;
 };
 

@@ -20,6 +20,7 @@ good_options_pass_without_an_eal(void **state)
 		{ RING, .address = "198.18.0.1/24", .mtu = 1228 },
 		{ RING, .address = "198.18.0.0/31", .mtu = 16412, .impairment = FAULTS(.loss = 1) },
 		{ ETHDEV, .device = "0000:3b:00.0", .name = "any", .mtu = 9000 },
+		{ RING },
 		{ ETHDEV, .device = "net_memif0" },
 		{ ETHDEV,
 		  .device = "net_memif0,role=server,socket=/tmp/x.sock,socket-abstract=no,id=3,"
@@ -48,7 +49,7 @@ a_bad_option_is_named_with_what_was_expected(void **state)
 		{ { SIZE, "socket", .workers = 129 }, "workers", "1 to 128" },
 		{ { SIZE, "socket", .dscp = { 0, 65 } }, "dscp", "at most 63" },
 		{ { SIZE, .driver = "rings" }, "driver", "not \"rings\"" },
-		{ { RING }, "address", "198.18.0.1/24" },
+		{ { RING, .vlan = 7 }, "address", "198.18.0.1/24" },
 		{ { RING, .address = "198.18.0.1" }, "address", "prefix length" },
 		{ { RING, .address = "198.18.0.256/24" }, "address", "IPv4 address" },
 		{ { RING, .address = "198.18.0.1/33" }, "address", "1 to 32" },

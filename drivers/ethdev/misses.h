@@ -1,0 +1,24 @@
+/* The frames that a device has had to drop, summed over its resets. */
+#ifndef DRIVERS_ETHDEV_MISSES_H
+#define DRIVERS_ETHDEV_MISSES_H
+
+#include "drivers/ethdev/port.h"
+
+struct misses_count {
+	uint64_t missed; /* for lack of room */
+	uint64_t damaged;
+};
+
+/* Starts zeroed. Under the lock of the link's rules. */
+struct misses {
+	struct misses_count total;
+	struct misses_count device; /* as it last said */
+	bool sockets_known;
+	unsigned socket_count;
+	int sockets[LINK_QUEUES_MAX]; /* af_packet's */
+};
+
+/* Any worker. */
+struct misses_count misses_read(struct port_link *link);
+
+#endif

@@ -1,0 +1,26 @@
+/*
+ * Tells routers and snooping switches of the taps' groups: IGMPv3 (RFC 3376) or MLDv2 (RFC 3810),
+ * and the older versions while a querier speaks those.
+ */
+#ifndef NET_MEMBERSHIP_H
+#define NET_MEMBERSHIP_H
+
+#include "net/taps.h"
+
+/* The caller has the taps' lock. They do nothing for a tap without a group. */
+void membership_join(struct net *net, struct net_tap *tap, uint64_t now_ns);
+void membership_leave(struct net *net, const struct net_tap *tap, uint64_t now_ns);
+
+/* The rest take the lock. */
+
+/* The link has come up, perhaps on another switch. */
+void membership_rejoin(struct net *net, uint64_t now_ns);
+void membership_run_timers(struct net *net, uint64_t now_ns);
+
+void membership_receive_igmp(struct net *net, const struct packet *packet);
+
+/* A query for one group, or with "any" for all, to be answered within the delay. */
+void membership_hear_query(struct net *net, const struct link_address *group, unsigned delay_ms,
+			   bool old_version, uint64_t now_ns);
+
+#endif

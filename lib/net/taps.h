@@ -1,0 +1,98 @@
+/*
+ * A link's taps. Any of its queues may receive what is for a tap, so they share one list. taps.c
+ * sorts input, tap_output.c makes frames, membership.c speaks for the groups, and reassembly.c puts
+ * fragments together.
+ */
+#ifndef NET_TAPS_H
+#define NET_TAPS_H
+
+#include <sys/queue.h>
+
+#include "link/tap.h"
+#include "net/packet.h"
+
+/* Taps on groups, on one link. */
+#define NET_TAP_GROUPS_MAX 64
+
+/* Of the longest datagram, at the least MTU. */
+#define NET_FRAGMENTS_MAX 56
+
+struct net_tap {
+	struct link_tap base;
+	LIST_ENTRY(net_tap) entry;
+	uint16_t port; /* the configured one, or a free one to send from */
+	uint64_t report_ns; /* when to report its group, or UINT64_MAX */
+	unsigned joins_left; /* how many of the coming reports say that it has just joined */
+	unsigned searches; /* for the next hop, since that last answered */
+};
+
+struct net_taps {
+	atomic_uint count; /* of those listed */
+	pthread_mutex_t *lock; /* over the rest; NULL if the link has one queue */
+	pthread_mutex_t mutex;
+	LIST_HEAD(, net_tap) list;
+	struct reassembly *reassembly; /* from the first tap that receives datagrams */
+	uint64_t old_querier_until_ns; /* it knows only IGMPv2 or MLDv1 */
+	uint64_t oldest_querier_until_ns; /* IGMPv1 */
+	atomic_uint datagrams_sent; /* which numbers them */
+};
+
+void net_taps_init(struct net_taps *taps, unsigned queue_count);
+void net_taps_destroy(struct net_taps *taps);
+
+/* -EINVAL, with the last error and `member` set, if a link on this subnet cannot have the tap. */
+int net_tap_check(const struct subnet *subnet, const struct link_tap_config *config,
+		  const char **member);
+
+/* These are for the queue of the tap's worker. Opening sets the last error if it fails. */
+int net_tap_open(struct net *net, struct net_tap *tap);
+/* Once the device lets the group in. */
+void net_tap_join(struct net *net, struct net_tap *tap, uint64_t now_ns);
+/* Counts the datagrams whose fragments are overdue. */
+void net_tap_expire(struct net *net, uint64_t now_ns);
+/* Ends its input and leaves its group. */
+void net_tap_stop(struct net *net, struct net_tap *tap, uint64_t now_ns);
+void net_tap_close(struct net *net, struct net_tap *tap);
+
+/* What the device must let in: up to NET_TAP_GROUPS_MAX addresses, or everything. Any thread. */
+unsigned net_taps_filter(struct net_taps *taps, struct rte_ether_addr *groups, bool *everything);
+
+static inline bool
+net_is_tapped(const struct net *net)
+{
+	return net->config.taps &&
+	       atomic_load_explicit(&net->config.taps->count, memory_order_relaxed) > 0;
+}
+
+/* Gives each tap that captures a copy of every frame. One without data was too long to read. */
+void net_taps_capture(struct net *net, const struct weft_packet *frames, unsigned count);
+
+/* The longest frame that the link carries, with two VLAN tags. */
+static inline unsigned
+net_frame_bytes_max(const struct net *net)
+{
+	return net->config.mtu + RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN;
+}
+
+/* For input.c, on a link that is tapped. */
+
+/* Whether the address, which is not the link's own, may bring something for a tap. */
+bool taps_listen_to(struct net *net, const struct link_address *destination);
+/* Takes a UDP packet, even a fragment or one cut short. False if it is for no tap. */
+bool taps_receive(struct net *net, const struct packet *packet, unsigned offloads);
+
+/* tap_output.c */
+
+/* Addresses an envelope to the tap's destination. -EAGAIN or -EHOSTUNREACH as for a send. */
+int net_tap_aim(struct net *net, struct net_tap *tap, struct envelope *envelope, uint64_t now_ns);
+
+unsigned net_tap_frame_count(const struct net *net, uint32_t datagram_bytes);
+
+/*
+ * Writes a datagram as that many complete frames. Each buffer needs room for the MTU, and before
+ * it for NET_HEADER_BYTES_MAX. On return it says where its frame is.
+ */
+void net_tap_write(struct net *net, const struct net_tap *tap, struct envelope envelope,
+		   const struct weft_packet *datagram, struct iovec *buffers);
+
+#endif

@@ -1,0 +1,31 @@
+/* A tap as its worker keeps it. */
+#ifndef WEFT_TAP_INTERNAL_H
+#define WEFT_TAP_INTERNAL_H
+
+#include <sys/queue.h>
+
+#include "link/tap.h"
+
+struct weft_tap {
+	LIST_ENTRY(weft_tap) entry;
+	struct weft_worker *worker;
+	struct attachment *attachment;
+	struct link_tap *driven;
+	struct link_tap_buffer buffer;
+	bool receiving;
+	bool refused; /* its last send or flush said -EAGAIN, and nothing will tell when to retry */
+	uint64_t sent;
+};
+
+/* What tap_options.c makes of the caller's. */
+struct tap_options {
+	struct link_tap_config config;
+	uint64_t buffer_bytes;
+	const char *name; /* `to`, if that has yet to be looked up */
+};
+
+/* -EINVAL sets the last error and the option at fault. */
+int tap_options_read(struct tap_options *ours, const struct weft_tap_options *theirs,
+		     const char **member);
+
+#endif
