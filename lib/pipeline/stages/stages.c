@@ -9,6 +9,10 @@
 	X(send) \
 	X(recv) \
 	X(reply) \
+	X(udp_in) \
+	X(udp_out) \
+	X(capture) \
+	X(inject) \
 	X(enqueue) \
 	X(dequeue) \
 	X(tee) \
