@@ -15,7 +15,7 @@ struct misses {
 	struct misses_count device; /* as it last said */
 	bool sockets_known;
 	unsigned socket_count;
-	int sockets[LINK_QUEUES_MAX]; /* af_packet's */
+	int sockets[LINK_QUEUES_MAX]; /* af_packet's, whose drops DPDK does not report */
 };
 
 /* Any worker. */

@@ -7,6 +7,7 @@
 #include <rte_ethdev.h>
 
 #include "base/error.h"
+#include "drivers/ethdev/af_packet.h"
 #include "drivers/ethdev/bpf_log.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
@@ -107,21 +108,33 @@ has_device(const struct port *port)
 	return port->id < RTE_MAX_ETHPORTS;
 }
 
+static int
+attach_text(const char *text, uint16_t *port_id)
+{
+	struct device device;
+
+	device_parse(text, &device);
+
+	int status = device_attach(&device, port_id);
+
+	if (status == 0)
+		af_packet_keep_fragments(*port_id, &device);
+	return status;
+}
+
 int
 port_reattach(struct port_link *link)
 {
 	struct port *port = link->port;
-	struct device device;
 
 	if (has_device(port)) {
 		open_ports[port->id] = false;
 		device_detach(port->id);
 		port->id = RTE_MAX_ETHPORTS;
 	}
-	device_parse(link->attached, &device);
 
 	uint16_t port_id;
-	int status = device_attach(&device, &port_id);
+	int status = attach_text(link->attached, &port_id);
 
 	if (status == 0) {
 		port->id = port_id;
@@ -285,13 +298,10 @@ port_open(struct port *port, const struct driver_config *config, struct driver_l
 static int
 attach(const struct device *named, uint32_t mtu, uint16_t *port_id, char **text)
 {
-	struct device device;
-
 	*text = quirks_device_string(named, mtu);
 	if (!*text)
 		return error_set(-ENOMEM, "out of memory");
-	device_parse(*text, &device);
-	return device_attach(&device, port_id);
+	return attach_text(*text, port_id);
 }
 
 int

@@ -57,27 +57,26 @@ quirks_lane_weight(const char *name)
 	return quirks_is_af_xdp(name) ? 2 : 1;
 }
 
-/* 0 if it is absent. The device itself complains of a malformed one. */
-static unsigned
-number_argument(const struct device *device, const char *key)
+unsigned
+quirks_number_argument(const struct device *device, const char *key)
 {
 	struct rte_kvargs *arguments = rte_kvargs_parse(device->arguments, NULL);
 	const char *value = rte_kvargs_get(arguments, key);
 	unsigned long number = value ? strtoul(value, NULL, 10) : 0;
 
 	rte_kvargs_free(arguments);
-	return RTE_MIN(number, (unsigned long)UINT16_MAX);
+	return RTE_MIN(number, (unsigned long)INT32_MAX);
 }
 
 /* The device finds its frames only if they fill whole blocks, which are whole pages. */
 static unsigned
 af_packet_frame_bytes(const struct device *device, uint32_t mtu)
 {
-	unsigned given = number_argument(device, "framesz");
+	unsigned given = quirks_number_argument(device, "framesz");
 	unsigned needed = mtu + AF_PACKET_OVERHEAD_BYTES;
 
 	if (given)
-		return given;
+		return RTE_MIN(given, (unsigned)UINT16_MAX);
 	return needed <= AF_PACKET_DEFAULT_FRAME_BYTES ? AF_PACKET_DEFAULT_FRAME_BYTES
 						       : RTE_ALIGN_CEIL(needed, getpagesize());
 }
@@ -96,7 +95,7 @@ struct pool_shape
 quirks_pool_shape(const struct device *device, uint32_t mtu, unsigned workers)
 {
 	const char *key = queue_count_key(device->name);
-	unsigned lanes = key ? RTE_MAX(number_argument(device, key), 1u) : workers;
+	unsigned lanes = key ? RTE_MAX(quirks_number_argument(device, key), 1u) : workers;
 
 	/* It insists on buffers as large as its frames. */
 	if (quirks_is_af_packet(device->name))
@@ -119,13 +118,13 @@ quirks_device_string(const struct device *device, uint32_t mtu)
 		unsigned frame_bytes = af_packet_frame_bytes(device, mtu);
 		int used = 0;
 
-		if (!number_argument(device, "framesz"))
+		if (!quirks_number_argument(device, "framesz"))
 			used = snprintf(added, sizeof(added), ",framesz=%u", frame_bytes);
-		if (!number_argument(device, "framecnt") &&
+		if (!quirks_number_argument(device, "framecnt") &&
 		    frame_bytes <= AF_PACKET_DEFAULT_FRAME_BYTES)
 			used += snprintf(added + used, sizeof(added) - used, ",framecnt=%u",
 					 AF_PACKET_SMALL_FRAMES);
-		if (!number_argument(device, "blocksz"))
+		if (!quirks_number_argument(device, "blocksz"))
 			snprintf(added + used, sizeof(added) - used, ",blocksz=%u",
 				 RTE_ALIGN_CEIL(frame_bytes, getpagesize()));
 	}

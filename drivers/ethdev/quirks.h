@@ -14,6 +14,9 @@ struct pool_shape quirks_pool_shape(const struct device *device, uint32_t mtu, u
 /* The device string with the arguments that the MTU calls for. The caller frees it. */
 char *quirks_device_string(const struct device *device, uint32_t mtu);
 
+/* 0 if it is absent. The device itself complains of a malformed one. */
+unsigned quirks_number_argument(const struct device *device, const char *key);
+
 /* These take a device's name, or its driver's. */
 bool quirks_is_af_packet(const char *name);
 bool quirks_is_af_xdp(const char *name);

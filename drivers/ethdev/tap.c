@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "drivers/ethdev/af_packet.h"
 #include "drivers/socket/tap.h"
 
 /* Frames for the device at a time. The backlog has room for them and for a burst of Weft's. */
@@ -19,6 +20,7 @@ struct port_tap {
 	struct net_tap net;
 	struct queue *queue;
 	struct misses_count misses; /* the link's, when they were last counted */
+	uint32_t kernel_mtu; /* of af_packet's interface, or 0 */
 	bool in_backlog; /* some of its frames may be */
 	uint64_t unsent; /* the queue's count of that, when they went there */
 };
@@ -60,17 +62,21 @@ flush(struct link_tap *base)
 	return dropped ? error_set(-EIO, "the link went away with frames still to be sent") : 0;
 }
 
-/* A device takes as many tags as it likes, but only the frame's own may exceed the MTU. */
+/* Only VLAN tags may exceed the MTU, and for the kernel only one of 802.1Q. */
 static unsigned
-longest_frame(const struct net *net, const struct weft_packet *frame)
+longest_frame(const struct port_tap *tap, const struct weft_packet *frame)
 {
+	const struct net *net = &tap->queue->net;
 	const uint8_t *type =
 		(const uint8_t *)frame->data + offsetof(struct rte_ether_hdr, ether_type);
 	unsigned ether_type = type[0] << 8 | type[1];
+	unsigned tag_bytes = ether_type == RTE_ETHER_TYPE_VLAN ? RTE_VLAN_HLEN : 0;
+	unsigned longest = tag_bytes || ether_type == RTE_ETHER_TYPE_QINQ
+				   ? net_frame_bytes_max(net)
+				   : (unsigned)net->config.mtu + RTE_ETHER_HDR_LEN;
 
-	if (ether_type == RTE_ETHER_TYPE_VLAN || ether_type == RTE_ETHER_TYPE_QINQ)
-		return net_frame_bytes_max(net);
-	return net->config.mtu + RTE_ETHER_HDR_LEN;
+	return tap->kernel_mtu ? MIN(longest, tap->kernel_mtu + RTE_ETHER_HDR_LEN + tag_bytes)
+			       : longest;
 }
 
 /* Returns how many frames the packet makes, or -EMSGSIZE. */
@@ -84,7 +90,7 @@ count_frames(const struct port_tap *tap, const struct weft_packet *packet)
 	if (packet->length < RTE_ETHER_HDR_LEN)
 		return error_set(-EMSGSIZE, "%u bytes are too few for an Ethernet frame",
 				 packet->length);
-	if (packet->length > longest_frame(net, packet))
+	if (packet->length > longest_frame(tap, packet))
 		return error_set(-EMSGSIZE,
 				 "a frame of %u bytes is too long for the link's MTU of %u",
 				 packet->length, net->config.mtu);
@@ -219,12 +225,21 @@ port_open_tap(struct driver_link *base, unsigned queue_id, const struct link_tap
 	if (isolated && config->receives)
 		return error_set(-EINVAL, "to capture on an mlx5 device, turn its isolation off");
 
+	uint32_t kernel_mtu = config->sends ? af_packet_mtu(link->port->id) : 0;
+
+	if (kernel_mtu && kernel_mtu < link->setup.mtu)
+		return error_set(
+			-EINVAL,
+			"the link's MTU is %u, but its interface would discard what exceeds %u",
+			link->setup.mtu, kernel_mtu);
+
 	struct port_tap *tap = calloc(1, sizeof(*tap));
 
 	if (!tap)
 		return error_set(-ENOMEM, "out of memory");
 	tap->net.base = *wanted;
 	tap->net.base.ops = &tap_ops;
+	tap->kernel_mtu = kernel_mtu;
 	tap->queue = link->queues[queue_id];
 
 	int status = net_tap_open(&tap->queue->net, &tap->net);

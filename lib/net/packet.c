@@ -70,18 +70,18 @@ static uint8_t *
 prepend_ethernet(const struct net *net, uint8_t *end, const struct rte_ether_addr *mac,
 		 uint16_t ether_type, unsigned priority)
 {
-	struct rte_ether_hdr ethernet = { *mac, net->config.mac, rte_cpu_to_be_16(ether_type) };
+	struct {
+		struct rte_ether_hdr ethernet;
+		struct rte_vlan_hdr tag;
+	} header = { { *mac, net->config.mac, rte_cpu_to_be_16(ether_type) } };
 
 	if (net->config.vlan) {
-		const struct rte_vlan_hdr tag = {
-			rte_cpu_to_be_16(priority << VLAN_PRIORITY_SHIFT | net->config.vlan),
-			ethernet.ether_type,
-		};
-
-		end = prepend(end, &tag, sizeof(tag));
-		ethernet.ether_type = RTE_BE16(RTE_ETHER_TYPE_VLAN);
+		header.tag.vlan_tci =
+			rte_cpu_to_be_16(priority << VLAN_PRIORITY_SHIFT | net->config.vlan);
+		header.tag.eth_proto = header.ethernet.ether_type;
+		header.ethernet.ether_type = RTE_BE16(RTE_ETHER_TYPE_VLAN);
 	}
-	return prepend(end, &ethernet, sizeof(ethernet));
+	return prepend(end, &header, net->ethernet_bytes);
 }
 
 static uint8_t *
