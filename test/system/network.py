@@ -23,7 +23,7 @@ import pytest
 
 from harness import DEADLINE_SECONDS, wait_until
 
-TOOLS = ["dumpcap", "ethtool", "ip", "nft", "ping", "setpriv", "ss", "sysctl", "tshark"]
+TOOLS = ["bridge", "dumpcap", "ethtool", "ip", "nft", "ping", "setpriv", "ss", "sysctl", "tshark"]
 PREFIX_LENGTH = {4: 24, 6: 64}
 CLONE_NEWNET = 0x40000000
 EXPERIMENTAL_ETHERTYPE = b"\x88\xb5"
@@ -155,6 +155,14 @@ class Host(Namespace):
         # The kernel learns of a carrier in its own time, and drops frames until then.
         wait_until(lambda: "state UP" in self.run("ip", "link", "show", "eth0") and
                    "state UP" in self.router.run("ip", "link", "show", self.port), "eth0 is up")
+
+    def add_cable(self, mtu=1500):
+        """A silent eth1 for DPDK. Its other end, `wire`, is in this namespace too."""
+        self.sysctl("net.ipv6.conf.default.disable_ipv6=1")
+        self.ip(f"link add eth1 mtu {mtu} type veth peer name wire mtu {mtu}",
+                "link set eth1 up", "link set wire up")
+        wait_until(lambda: all("state UP" in self.run("ip", "link", "show", name)
+                               for name in ("eth1", "wire")), "eth1 is up")
 
     def prefix_with_names(self, directory, names):
         """Like `prefix`, with a hosts file that holds `names` and no other way to look one up."""
