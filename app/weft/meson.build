@@ -1,1 +1,1 @@
-executable('weft', 'main.c', dependencies: pipeline)
+executable('weft', 'main.c', dependencies: weft_pipeline)

@@ -333,6 +333,17 @@ unframe_bank(struct queue *queue, struct queue_bank *bank, struct link_datagram 
 	return count;
 }
 
+static __rte_noinline unsigned
+unframe_and_unlock(struct queue *queue, struct queue_bank *bank, struct link_datagram *datagrams,
+		   uint64_t now_ns)
+{
+	unsigned count = unframe_bank(queue, bank, datagrams, now_ns);
+
+	lane_unlock(queue->held_lock);
+	queue->held_lock = NULL;
+	return count;
+}
+
 static unsigned
 receive(struct link_queue *base, enum link_bank bank_index, struct link_datagram *datagrams,
 	uint64_t now_ns)
@@ -360,6 +371,8 @@ receive(struct link_queue *base, enum link_bank bank_index, struct link_datagram
 		/* This may have seen the peer go: the next datagram is for its successor. */
 		if (atomic_load_explicit(&queue->news, memory_order_relaxed) & QUEUE_PEER_GONE)
 			read_news(queue, now_ns);
+		if (unlikely(queue->held_lock))
+			return unframe_and_unlock(queue, bank, datagrams, now_ns);
 	}
 	return bank->count > 0 ? unframe_bank(queue, bank, datagrams, now_ns) : 0;
 }

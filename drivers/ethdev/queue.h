@@ -64,6 +64,7 @@ struct queue {
 	unsigned beat_count; /* the lanes that it reads: its own, and those it has adopted */
 	unsigned beat_cursor;
 	uint8_t beat[LINK_QUEUES_MAX];
+	atomic_bool *held_lock; /* of the lane whose burst has yet to reach the taps, or NULL */
 	struct queue_bank early; /* found when about to sleep */
 	bool interrupt_has_fired[LINK_QUEUES_MAX]; /* by lane */
 	int wake_event;
@@ -104,7 +105,14 @@ queue_burst(bool offloads, uint16_t port_id, uint16_t lane, struct rte_mbuf **fr
 
 /* sharing.c */
 
-/* Fills an empty bank from one lane, and sets `more_input`. */
+/* Nothing restores the order of a tap's packets, so no worker may overtake another with a burst. */
+static inline bool
+queue_keeps_order(const struct queue *queue)
+{
+	return queue->link->queue_count > 1 && net_is_tapped(&queue->net);
+}
+
+/* Fills an empty bank from one lane, and sets `more_input`, and perhaps `held_lock`. */
 void queue_read_lanes(struct queue *queue, struct queue_bank *bank, uint64_t now_ns);
 /* Returns how many of the frames the device took. */
 unsigned queue_write_lane(struct queue *queue, struct rte_mbuf **frames, unsigned count);

@@ -77,7 +77,10 @@ read_lane(struct queue *queue, unsigned index, struct rte_mbuf **frames, uint64_
 		atomic_store_explicit(&lane->reader, queue->base.id, memory_order_relaxed);
 	if (unlikely(draining && count == 0))
 		finish_draining(queue);
-	lane_unlock(&lane->receiving);
+	if (unlikely(count > 0 && queue_keeps_order(queue)))
+		queue->held_lock = &lane->receiving;
+	else
+		lane_unlock(&lane->receiving);
 	return count;
 }
 

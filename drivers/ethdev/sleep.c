@@ -109,7 +109,8 @@ queue_prepare_sleep(struct link_queue *base, uint64_t now_ns)
 		collect_events(queue);
 		queue_let_go(queue);
 		/* With other workers, input for this one may wait in the lane of a busy one. */
-		base->must_poll = !arm_own_lanes(queue) || queue->link->queue_count > 1;
+		base->must_poll = queue_keeps_order(queue) || !arm_own_lanes(queue) ||
+				  queue->link->queue_count > 1;
 	}
 	if (queue->early.count > 0 || atomic_load(&queue->news))
 		return 0;

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "engine/endpoint.h"
 
-#define BUDGET_DEFAULT_BYTES (256 * MIB)
+
 /* Leaves every rank of the budget room for the least credit that a flow is given. */
 #define BUDGET_MIN_BYTES (4 * (uint64_t)WIRE_CREDIT_MIN)
 #define ENDPOINT_LIMIT_DEFAULT 131072
@@ -22,7 +22,7 @@ complete_options(struct weft_worker_options *options)
 	uint64_t least_bytes = MAX(2 * (uint64_t)options->message_limit_bytes, BUDGET_MIN_BYTES);
 
 	if (!options->budget_bytes)
-		options->budget_bytes = MAX(BUDGET_DEFAULT_BYTES, least_bytes);
+		options->budget_bytes = MAX(WEFT_BUDGET_DEFAULT, least_bytes);
 	if (options->message_limit_bytes > WEFT_MESSAGE_LIMIT_MAX)
 		return error_set(-EINVAL, "message_limit_bytes must be at most %u",
 				 WEFT_MESSAGE_LIMIT_MAX);

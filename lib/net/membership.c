@@ -72,7 +72,10 @@ send_report(struct net *net, struct link_address destination, const uint8_t *end
 	}
 	envelope.protocol = IPPROTO_IGMP;
 	envelope.traffic_class = NETWORK_CONTROL;
-	((struct igmp *)message)->igmp_cksum = ~rte_raw_cksum(message, bytes);
+
+	uint16_t checksum = ~rte_raw_cksum(message, bytes);
+
+	memcpy(message + offsetof(struct igmp, igmp_cksum), &checksum, sizeof(checksum));
 	packet_send(net, &envelope, bytes);
 }
 

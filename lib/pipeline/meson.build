@@ -1,10 +1,19 @@
 # Only libweft's public headers and exported symbols, as for any other user of it.
 pipeline_includes = include_directories('..')
-libpipeline = static_library('pipeline', files(
+pipeline_dependencies = [weft, jansson, libm, numa, pcap, threads]
+
+# Tests link this, to reach what the shared library hides.
+libpipeline = static_library('pipeline',
+	files(
 		'bell.c',
+		'catalogue.c',
+		'command.c',
 		'connection.c',
+		'console.c',
 		'content.c',
+		'custom.c',
 		'cutter.c',
+		'describe.c',
 		'document.c',
 		'drop_report.c',
 		'emitter.c',
@@ -23,6 +32,7 @@ libpipeline = static_library('pipeline', files(
 		'passage.c',
 		'pattern.c',
 		'pcap_file.c',
+		'pipelines.c',
 		'plan.c',
 		'plan_files.c',
 		'plan_flow.c',
@@ -36,6 +46,7 @@ libpipeline = static_library('pipeline', files(
 		'resumer.c',
 		'run.c',
 		'run_place.c',
+		'schema.c',
 		'stage.c',
 		'stages/balance.c',
 		'stages/capture.c',
@@ -59,6 +70,18 @@ libpipeline = static_library('pipeline', files(
 		'stream.c',
 		'writer.c',
 	),
-	include_directories: pipeline_includes, dependencies: [weft, jansson, libm, numa, pcap, threads])
+	include_directories: pipeline_includes,
+	dependencies: pipeline_dependencies,
+	pic: true)
+
 pipeline = declare_dependency(link_with: libpipeline, include_directories: pipeline_includes,
-	dependencies: [weft, jansson, libm, numa, pcap, threads])
+	dependencies: pipeline_dependencies)
+
+libweft_pipeline = shared_library('weft-pipeline',
+	link_whole: libpipeline,
+	version: meson.project_version(),
+	dependencies: pipeline_dependencies,
+	link_depends: '../weft/weft.map',
+	link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / '../weft/weft.map'])
+
+weft_pipeline = declare_dependency(link_with: libweft_pipeline, dependencies: weft)

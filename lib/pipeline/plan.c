@@ -6,8 +6,6 @@
 
 #include "pipeline/document.h"
 
-#define STAGE_TYPES_MAX 64
-
 struct file_keys {
 	json_t *vars;
 	json_t *links;
@@ -15,7 +13,7 @@ struct file_keys {
 	bool busy_poll;
 };
 
-static const struct option_spec file_options[] = {
+const struct option_spec plan_file_options[] = {
 	{ "vars", OPTION_OBJECT, offsetof(struct file_keys, vars),
 	  .help = "values for ${name}, which --set overrides" },
 	{ "links", OPTION_OBJECT, offsetof(struct file_keys, links), .help = "links by name" },
@@ -32,7 +30,7 @@ struct pipeline_keys {
 	json_t *stages;
 };
 
-static const struct option_spec pipeline_options[] = {
+const struct option_spec plan_pipeline_options[] = {
 	{ "name", OPTION_TEXT, offsetof(struct pipeline_keys, name),
 	  .help = "for messages and the report (default its place in the list)" },
 	{ "lcore", OPTION_ANY, offsetof(struct pipeline_keys, lcore),
@@ -43,17 +41,18 @@ static const struct option_spec pipeline_options[] = {
 };
 
 static int
-parse_stage_type(struct plan_stage *stage, json_t *json, struct problem *problem)
+parse_stage_type(const struct catalogue *catalogue, struct plan_stage *stage, json_t *json,
+		 struct problem *problem)
 {
-	const char *names[STAGE_TYPES_MAX + 1] = { 0 };
+	const char *names[CATALOGUE_MAX + 1] = { 0 };
 	const struct option_spec spec = { "type", OPTION_CHOICE, .choices = names };
 	struct json_path path = json_path_key(stage->path, "type");
 	json_t *type = json_object_get(json, "type");
 	size_t count = 0;
 	uint64_t index = 0;
 
-	for (; count < STAGE_TYPES_MAX && stage_types[count]; count++)
-		names[count] = stage_types[count]->name;
+	for (; count < catalogue->count; count++)
+		names[count] = catalogue->types[count]->name;
 	if (!json_is_object(json))
 		return problem_at(problem, stage->path, "expected an object with a \"type\"");
 	if (!type) {
@@ -62,21 +61,22 @@ parse_stage_type(struct plan_stage *stage, json_t *json, struct problem *problem
 	}
 	if (option_parse(&spec, type, path, &index, problem))
 		return -1;
-	stage->type = stage_types[index];
+	stage->type = catalogue->types[index];
 	return 0;
 }
 
 static int
-check_role(const struct plan_stage *stage, enum stage_role role, struct problem *problem)
+check_role(const struct catalogue *catalogue, const struct plan_stage *stage, enum stage_role role,
+	   struct problem *problem)
 {
-	const char *names[STAGE_TYPES_MAX];
+	const char *names[CATALOGUE_MAX];
 	size_t count = 0;
 
 	if (stage->type->roles & role)
 		return 0;
-	for (size_t i = 0; i < STAGE_TYPES_MAX && stage_types[i]; i++)
-		if (stage_types[i]->roles & role)
-			names[count++] = stage_types[i]->name;
+	for (size_t i = 0; i < catalogue->count; i++)
+		if (catalogue->types[i]->roles & role)
+			names[count++] = catalogue->types[i]->name;
 	problem_at(problem, stage->path, "\"%s\" cannot %s", stage->type->name,
 		   role == STAGE_SOURCE ? "start a pipeline, which needs a source"
 		   : role == STAGE_SINK ? "end a pipeline, which needs a sink"
@@ -118,16 +118,16 @@ parse_stage(const struct plan *plan, struct plan_stage *stage, json_t *json,
 	bool first = stage == pipeline->stages;
 	bool last = stage == pipeline->stages + pipeline->stage_count - 1;
 
-	if (parse_stage_type(stage, json, problem))
+	if (parse_stage_type(plan->catalogue, stage, json, problem))
 		return -1;
 	stage->options = calloc(1, stage->type->options_bytes + 1);
 	if (!stage->options)
 		return problem_set(problem, "out of memory");
 	if (options_parse(stage->type->options, json, "type", stage->path, stage->options,
 			  problem) ||
-	    (first && check_role(stage, STAGE_SOURCE, problem)) ||
-	    (last && check_role(stage, STAGE_SINK, problem)) ||
-	    (!first && !last && check_role(stage, STAGE_MIDDLE, problem)))
+	    (first && check_role(plan->catalogue, stage, STAGE_SOURCE, problem)) ||
+	    (last && check_role(plan->catalogue, stage, STAGE_SINK, problem)) ||
+	    (!first && !last && check_role(plan->catalogue, stage, STAGE_MIDDLE, problem)))
 		return -1;
 	for (const struct option_spec *spec = stage->type->options; spec->name; spec++) {
 		bool is_path = spec->type == OPTION_INPUT_PATH || spec->type == OPTION_OUTPUT_PATH;
@@ -219,7 +219,7 @@ parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct pr
 {
 	struct pipeline_keys keys = { 0 };
 
-	if (options_parse(pipeline_options, json, NULL, path, &keys, problem))
+	if (options_parse(plan_pipeline_options, json, NULL, path, &keys, problem))
 		return -1;
 
 	size_t copies = json_array_size(keys.lcore) ? json_array_size(keys.lcore) : 1;
@@ -251,8 +251,8 @@ parse_document(struct plan *plan, struct problem *problem)
 	size_t index;
 	json_t *json;
 
-	if (options_parse(file_options, plan->document, NULL, (struct json_path){ "" }, &keys,
-			  problem) ||
+	if (options_parse(plan_file_options, plan->document, "$schema", (struct json_path){ "" },
+			  &keys, problem) ||
 	    plan_parse_links(plan, keys.links, problem))
 		return -1;
 	plan->busy_poll = keys.busy_poll;
@@ -263,8 +263,8 @@ parse_document(struct plan *plan, struct problem *problem)
 }
 
 struct plan *
-plan_load(const char *path, const char *const *settings, unsigned setting_count,
-	  struct problem *problem)
+plan_load(const struct catalogue *catalogue, const char *path, const char *const *settings,
+	  unsigned setting_count, struct problem *problem)
 {
 	struct plan *plan = calloc(1, sizeof(*plan));
 
@@ -272,6 +272,7 @@ plan_load(const char *path, const char *const *settings, unsigned setting_count,
 		problem_set(problem, "out of memory");
 		return NULL;
 	}
+	plan->catalogue = catalogue;
 	plan->document = document_load(path, settings, setting_count, problem);
 	if (!plan->document || parse_document(plan, problem) || plan_check_flow(plan, problem) ||
 	    plan_place_on_cpus(plan, problem)) {
@@ -309,30 +310,18 @@ plan_next_stage(const struct plan *plan, const struct plan_stage *stage)
 }
 
 void
-plan_print(const struct plan *plan, FILE *out)
+plan_eal(const struct plan *plan, const char *const *arguments, unsigned argument_count,
+	 struct plan_eal *eal)
 {
-	plan_print_links(plan, out);
-	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));) {
-		if (stage == stage->pipeline->stages)
-			fprintf(out, "pipeline %s: lcore %u\n", stage->pipeline->name,
-				stage->pipeline->lcore);
-		fprintf(out, "  %s", stage->type->name);
-		options_print(stage->type->options, stage->options, out);
-		fputc('\n', out);
-	}
-}
-
-void
-plan_print_help(FILE *out)
-{
-	fputs("Keys of a pipeline file:\n  the top level\n", out);
-	options_print_help(file_options, out);
-	plan_print_links_help(out);
-	fputs("  a pipeline\n", out);
-	options_print_help(pipeline_options, out);
-	fputs("\nStages, by \"type\":\n", out);
-	for (const struct stage_type *const *type = stage_types; *type; type++) {
-		fprintf(out, "  %s: %s\n", (*type)->name, (*type)->help);
-		options_print_help((*type)->options, out);
-	}
+	eal->options = (struct weft_eal_options){
+		.size = sizeof(eal->options),
+		.arguments = arguments,
+		.argument_count = argument_count,
+		.link_count = plan->link_count,
+		.links = eal->links,
+		.lcores = eal->lcores,
+		.lcore_count = plan_lcores(plan, eal->lcores),
+	};
+	for (unsigned i = 0; i < plan->link_count; i++)
+		eal->links[i] = &plan->links[i].options;
 }

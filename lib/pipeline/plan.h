@@ -2,6 +2,9 @@
 #ifndef PIPELINE_PLAN_H
 #define PIPELINE_PLAN_H
 
+#include <weft_eal.h>
+
+#include "pipeline/catalogue.h"
 #include "pipeline/stage.h"
 
 #define PLAN_LINKS_MAX 64u
@@ -84,6 +87,7 @@ struct plan_pipeline {
 };
 
 struct plan {
+	const struct catalogue *catalogue;
 	json_t *document; /* holds every string */
 	bool busy_poll;
 	unsigned link_count;
@@ -94,8 +98,17 @@ struct plan {
 	struct plan_pipeline pipelines[PLAN_PIPELINES_MAX];
 };
 
-/* Each setting is "NAME=VALUE". Pipelines are placed as if there were an lcore for each CPU. */
-struct plan *plan_load(const char *path, const char *const *settings, unsigned setting_count,
+/* The keys of the top level, a pipeline and a link. */
+extern const struct option_spec plan_file_options[];
+extern const struct option_spec plan_pipeline_options[];
+extern const struct option_spec plan_link_options[];
+
+/*
+ * Each setting is "NAME=VALUE". Pipelines are placed as if there were an lcore for each CPU. The
+ * catalogue must outlive the plan.
+ */
+struct plan *plan_load(const struct catalogue *catalogue, const char *path,
+		       const char *const *settings, unsigned setting_count,
 		       struct problem *problem);
 void plan_free(struct plan *plan);
 
@@ -129,10 +142,15 @@ int plan_check_access(const struct plan *plan, struct problem *problem);
 bool plan_feeds(const struct plan *plan, const struct plan_stage *sender,
 		const struct plan_stage *listener);
 
-void plan_print(const struct plan *plan, FILE *out);
+/* What the plan asks of the EAL. It points into itself and the plan. */
+struct plan_eal {
+	struct weft_eal_options options;
+	const struct weft_link_options *links[PLAN_LINKS_MAX];
+	unsigned lcores[PLAN_LCORES_MAX];
+};
 
-/* Every key that a file may have. */
-void plan_print_help(FILE *out);
+void plan_eal(const struct plan *plan, const char *const *arguments, unsigned argument_count,
+	      struct plan_eal *eal);
 
 /* The steps of plan_load(), in order. */
 int plan_parse_links(struct plan *plan, json_t *links, struct problem *problem);
@@ -145,7 +163,6 @@ int plan_explain_content(const struct plan_stage *stage, enum content content,
 
 const struct plan_link *plan_find_link(const struct plan *plan, const char *name);
 void plan_print_links(const struct plan *plan, FILE *out);
-void plan_print_links_help(FILE *out);
 
 /* Visits every stage of every pipeline: for (stage = NULL; (stage = plan_next_stage(...));) */
 const struct plan_stage *plan_next_stage(const struct plan *plan, const struct plan_stage *stage);

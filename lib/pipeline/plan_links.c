@@ -9,7 +9,29 @@
 #define VLAN_MAX 4094
 #define DSCP_MAX 63
 
-static const struct option_spec link_options[] = {
+static const struct option_spec dscp_options[] = {
+	{ "low", OPTION_COUNT, offsetof(struct link_keys, dscp_low), .fallback = "0",
+	  .max = DSCP_MAX, .help = "the low priority's code point" },
+	{ "high", OPTION_COUNT, offsetof(struct link_keys, dscp_high), .fallback = "46",
+	  .max = DSCP_MAX, .help = "the high priority's" },
+	{ 0 },
+};
+
+static const struct option_spec impair_options[] = {
+	{ "loss", OPTION_FRACTION, offsetof(struct weft_impairment, loss), .fallback = "0",
+	  .help = "the share of packets dropped" },
+	{ "reorder", OPTION_FRACTION, offsetof(struct weft_impairment, reorder), .fallback = "0",
+	  .help = "the share sent late" },
+	{ "duplicate", OPTION_FRACTION, offsetof(struct weft_impairment, duplicate),
+	  .fallback = "0", .help = "the share sent twice" },
+	{ "corrupt", OPTION_FRACTION, offsetof(struct weft_impairment, corrupt), .fallback = "0",
+	  .help = "the share damaged" },
+	{ "seed", OPTION_COUNT, offsetof(struct weft_impairment, seed), .fallback = "1",
+	  .help = "chooses the packets" },
+	{ 0 },
+};
+
+const struct option_spec plan_link_options[] = {
 	{ "driver", OPTION_TEXT, offsetof(struct link_keys, driver), .required = true,
 	  .help = "socket, ethdev or ring" },
 	{ "address", OPTION_TEXT, offsetof(struct link_keys, address),
@@ -31,31 +53,9 @@ static const struct option_spec link_options[] = {
 	{ "tuning", OPTION_TEXT, offsetof(struct link_keys, tuning),
 	  .help = "mlx5: latency or throughput (default the device's own settings)" },
 	{ "dscp", OPTION_OBJECT, offsetof(struct link_keys, dscp),
-	  .help = "how each priority's packets are marked" },
+	  .help = "how each priority's packets are marked", .members = dscp_options },
 	{ "impair", OPTION_OBJECT, offsetof(struct link_keys, impair),
-	  .help = "faults to apply to what it sends" },
-	{ 0 },
-};
-
-static const struct option_spec dscp_options[] = {
-	{ "low", OPTION_COUNT, offsetof(struct link_keys, dscp_low), .fallback = "0",
-	  .max = DSCP_MAX, .help = "the low priority's code point" },
-	{ "high", OPTION_COUNT, offsetof(struct link_keys, dscp_high), .fallback = "46",
-	  .max = DSCP_MAX, .help = "the high priority's" },
-	{ 0 },
-};
-
-static const struct option_spec impair_options[] = {
-	{ "loss", OPTION_FRACTION, offsetof(struct weft_impairment, loss), .fallback = "0",
-	  .help = "the share of packets dropped" },
-	{ "reorder", OPTION_FRACTION, offsetof(struct weft_impairment, reorder), .fallback = "0",
-	  .help = "the share sent late" },
-	{ "duplicate", OPTION_FRACTION, offsetof(struct weft_impairment, duplicate),
-	  .fallback = "0", .help = "the share sent twice" },
-	{ "corrupt", OPTION_FRACTION, offsetof(struct weft_impairment, corrupt), .fallback = "0",
-	  .help = "the share damaged" },
-	{ "seed", OPTION_COUNT, offsetof(struct weft_impairment, seed), .fallback = "1",
-	  .help = "chooses the packets" },
+	  .help = "faults to apply to what it sends", .members = impair_options },
 	{ 0 },
 };
 
@@ -102,7 +102,7 @@ parse_link(struct plan_link *link, json_t *json, struct problem *problem)
 	const struct link_keys *keys = &link->keys;
 	const char *member = NULL;
 
-	if (options_parse(link_options, json, NULL, link->path, &link->keys, problem))
+	if (options_parse(plan_link_options, json, NULL, link->path, &link->keys, problem))
 		return -1;
 	link->options = (struct weft_link_options){
 		.size = sizeof(link->options),
@@ -265,7 +265,7 @@ plan_print_links(const struct plan *plan, FILE *out)
 		const struct plan_link *link = &plan->links[i];
 
 		fprintf(out, "link %s:", link->name);
-		options_print(link_options, &link->keys, out);
+		options_print(plan_link_options, &link->keys, out);
 		if (link->keys.dscp) {
 			fputs("\n  dscp", out);
 			options_print(dscp_options, &link->keys, out);
@@ -276,15 +276,4 @@ plan_print_links(const struct plan *plan, FILE *out)
 		}
 		fputc('\n', out);
 	}
-}
-
-void
-plan_print_links_help(FILE *out)
-{
-	fputs("  a link\n", out);
-	options_print_help(link_options, out);
-	fputs("  a link's dscp\n", out);
-	options_print_help(dscp_options, out);
-	fputs("  a link's impair\n", out);
-	options_print_help(impair_options, out);
 }

@@ -32,22 +32,11 @@ run_create(struct plan *plan, const struct run_options *options)
 static enum run_status
 start_eal(struct run *run, struct problem *problem)
 {
-	const struct weft_link_options *links[PLAN_LINKS_MAX];
-	unsigned lcores[PLAN_LCORES_MAX];
-	struct weft_eal_options options = {
-		.size = sizeof(options),
-		.arguments = run->options.eal_arguments,
-		.argument_count = run->options.eal_argument_count,
-		.link_count = run->plan->link_count,
-		.links = links,
-		.lcores = lcores,
-		.lcore_count = plan_lcores(run->plan, lcores),
-	};
+	struct plan_eal eal;
 
-	for (unsigned i = 0; i < run->plan->link_count; i++)
-		links[i] = &run->plan->links[i].options;
+	plan_eal(run->plan, run->options.eal_arguments, run->options.eal_argument_count, &eal);
 
-	int error = weft_eal_start(&options);
+	int error = weft_eal_start(&eal.options);
 
 	if (error) {
 		problem_set(problem, "%s", weft_last_error());

@@ -1,5 +1,6 @@
 #include "runtime/eal.h"
 
+#include <argz.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -146,6 +147,27 @@ start(const struct eal_plan *plan)
 	if (status < 0 && state == STARTED)
 		eal_stop();
 	return status;
+}
+
+int
+eal_describe(const struct eal_plan *plan, char **text)
+{
+	struct eal_arguments derived = { 0 };
+	char *words = NULL;
+	size_t bytes = 0;
+	cpu_set_t cpus;
+	int status = read_affinity(&cpus);
+
+	if (status == 0 && plan)
+		status = eal_arguments_derive(plan, &cpus, &derived);
+	if (status == 0 && derived.command.count > 1 &&
+	    argz_create(derived.command.words + 1, &words, &bytes) == 0)
+		argz_stringify(words, bytes, ' ');
+	else if (status == 0 && derived.command.count <= 1)
+		words = strdup("");
+	eal_arguments_free(&derived);
+	*text = words;
+	return status == 0 && !words ? error_set(-ENOMEM, "out of memory") : status;
 }
 
 int

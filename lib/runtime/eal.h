@@ -8,6 +8,9 @@
 int eal_start(const struct eal_plan *plan);
 void eal_stop(void);
 
+/* As weft_eal_describe(). NULL stands for no EAL. */
+int eal_describe(const struct eal_plan *plan, char **text);
+
 /* Makes the lcores of the plan as plain threads, until eal_stop(). */
 int eal_start_lcores_only(const struct eal_plan *plan);
 

@@ -243,7 +243,9 @@ derive_privacy(struct derivation *derivation)
 	}
 	result->own_runtime_directory =
 		!user_gave(derivation, TOPIC(EAL_FILE_PREFIX) | TOPIC(EAL_TELEMETRY));
-	if (result->own_runtime_directory)
+	if (result->own_runtime_directory && derivation->plan->only_described)
+		append(derivation, &result->command, "--file-prefix=weft-PID");
+	else if (result->own_runtime_directory)
 		append(derivation, &result->command, "--file-prefix=weft-%d", (int)getpid());
 }
 

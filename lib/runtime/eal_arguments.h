@@ -14,6 +14,7 @@ struct eal_plan {
 	const unsigned *lcores; /* or NULL for `lcore_count` with any ids */
 	unsigned lcore_count;
 	bool more_links_may_follow;
+	bool only_described; /* so nothing in it may depend on this process */
 	bool has_virtio_user; /* as the device of a link */
 };
 

@@ -47,8 +47,9 @@ gather_needs(const struct weft_eal_options *options, struct driver_needs *needs,
 	return 0;
 }
 
-int
-weft_eal_start(const struct weft_eal_options *options)
+/* Starts it, or with `text` only describes it. */
+static int
+carry_out(const struct weft_eal_options *options, char **text)
 {
 	struct weft_eal_options ours;
 	int status = options_read(&ours, sizeof(ours), options);
@@ -66,16 +67,31 @@ weft_eal_start(const struct weft_eal_options *options)
 		.link_count = ours.link_count,
 		.lcores = ours.lcores,
 		.lcore_count = ours.lcore_count,
+		.only_described = text != NULL,
 	};
 	bool needs_eal = ours.argument_count > 0 || !ours.links;
 
 	if (!needs)
 		return error_set(-ENOMEM, "out of memory");
 	status = gather_needs(&ours, needs, &plan, &needs_eal);
-	if (status == 0)
+	if (status == 0 && text)
+		status = eal_describe(needs_eal ? &plan : NULL, text);
+	else if (status == 0)
 		status = needs_eal ? eal_start(&plan) : eal_start_lcores_only(&plan);
 	free(needs);
 	return status;
+}
+
+int
+weft_eal_start(const struct weft_eal_options *options)
+{
+	return carry_out(options, NULL);
+}
+
+int
+weft_eal_describe(const struct weft_eal_options *options, char **text)
+{
+	return carry_out(options, text);
 }
 
 void

@@ -4,6 +4,7 @@ import json
 import os
 import pwd
 import shutil
+import socket
 import tempfile
 from pathlib import Path
 
@@ -58,9 +59,23 @@ def ordinary_weft(build_dir):
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
         home.chmod(0o777)
-        for path in "app/weft/weft", "lib/weft/libweft.so.0":
+        for path in "app/weft/weft", "lib/weft/libweft.so.0", "lib/pipeline/libweft-pipeline.so.0":
             shutil.copy(build_dir / path, home)
         runner = Weft(home / "weft", home, env={**os.environ, "LD_LIBRARY_PATH": name},
                       **(identity if os.geteuid() == 0 else {}))
         yield runner
         runner.end_all()
+
+
+@pytest.fixture(scope="session")
+def captures():
+    if not os.environ.get("WEFT_TEST_DATA"):
+        pytest.skip("WEFT_TEST_DATA does not name the public test data")
+    return Path(os.environ["WEFT_TEST_DATA"]).resolve() / "captures"
+
+
+@pytest.fixture
+def port():
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import random
 import signal
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # Nothing is expected to take this long, even sanitized on a loaded machine.
 DEADLINE_SECONDS = 120
 
+SOCKETS = {"a": {"driver": "socket"}, "b": {"driver": "socket", "address": "127.0.0.1"}}
 FAULTS = {"loss": 0.02, "reorder": 0.02, "duplicate": 0.01, "corrupt": 0.01}
 
 
@@ -154,3 +156,24 @@ class Weft:
         for process in self.processes:
             process.popen.kill()
             process.popen.wait()
+
+
+def records(messages):
+    return b"".join(len(message).to_bytes(4, "little") + message for message in messages)
+
+
+def parse_records(data):
+    messages, start = [], 0
+    while start < len(data):
+        end = start + 4 + int.from_bytes(data[start:start + 4], "little")
+        assert end <= len(data)
+        messages.append(data[start + 4:end])
+        start = end
+    return messages
+
+
+def capture_of(packets, link_type=1):
+    """A pcap file of (time in nanoseconds, bytes)."""
+    return struct.pack("=IHHIIII", 0xa1b23c4d, 2, 4, 0, 0, 262144, link_type) + b"".join(
+        struct.pack("=IIII", *divmod(at, 10 ** 9), len(data), len(data)) + data
+        for at, data in packets)

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import subprocess
+from xml.etree import ElementTree
 
+import jsonschema
 import pytest
 
 from harness import CONFIG, DEADLINE_SECONDS, ROOT, plan, recv, rings, send, stage
@@ -12,6 +14,8 @@ from harness import CONFIG, DEADLINE_SECONDS, ROOT, plan, recv, rings, send, sta
 GENERATE, DISCARD = stage("generate", count=1), stage("discard")
 READ, WRITE = stage("read", path="in"), stage("write", path="out")
 RING = rings()["a"]
+LINES, CAPTURE = (stage("read", path="in", format=name) for name in ("lines", "pcap"))
+SHIPPED = sorted(set(CONFIG.glob("*.json")) - {CONFIG / "schema.json"})
 
 
 @pytest.fixture
@@ -134,6 +138,37 @@ MISTAKES = {
     "missing input": (plan([stage("read", path="nope"), WRITE]),
                       f"{FIRST}.path: cannot read nope: No such file"),
     "missing directory": (plan([READ, stage("write", path="no/out")]), "cannot write no/out"),
+    "bytes as lines": (plan([READ, stage("write", path="out", format="lines")]),
+                       f"{SECOND}: \"write\" cannot take a file's bytes"),
+    "lines as a capture": (plan([LINES, stage("write", path="out", format="pcap")]),
+                           "cannot take lines with these keys; expected packets"),
+    "filter without packets": (plan([GENERATE, stage("filter", expression="tcp"), DISCARD]),
+                               '"filter" cannot take plain messages'),
+    "filter behind a FIFO": (plan([LINES, stage("enqueue", fifo="f")],
+                                  [stage("dequeue", fifo="f"), stage("filter"), DISCARD]),
+                             '"filter" cannot take lines'),
+    "bad expression": (plan([CAPTURE, stage("filter", expression="tcp port"), DISCARD]),
+                       f"{SECOND}.expression: can't parse filter expression"),
+    "pace without times": (plan([stage("read", path="in", pace="recorded"), DISCARD]),
+                           f"{FIRST}.pace: only a capture"),
+    "reconnect with bytes": (plan([READ, send(reconnect=True)], links=rings()),
+                             "\"send\" cannot take a file's bytes"),
+    "reconnect with replies": (plan([LINES, send(reconnect=True), DISCARD], links=rings()),
+                               "replies could be lost"),
+    "rate's unit": (plan([GENERATE, stage("limit", rate="10M"), DISCARD]),
+                    f"{SECOND}.rate: expected a rate"),
+    "no branches": (plan([GENERATE, stage("tee", to=[])]), "expected a list of the names"),
+    "branch without a reader": (plan([GENERATE, stage("tee", to=["f", "g"])],
+                                     [stage("dequeue", fifo="f"), DISCARD]),
+                                f'{SECOND}.to[1]: the FIFO "g" has no reader'),
+    "branch twice": (plan([GENERATE, stage("tee", to=["f", "f"])],
+                          [stage("dequeue", fifo="f"), DISCARD]), 'the FIFO "f" once'),
+    "cycle through a tee": (plan([stage("dequeue", fifo="f"), stage("tee", to=["g", "f"])],
+                                 [stage("dequeue", fifo="g"), DISCARD]), '"f" is in a cycle'),
+    "holes in bytes": (plan([READ, stage("tee", to=["f"], on_full="drop")],
+                            [stage("dequeue", fifo="f"), WRITE]), "cannot take a file's bytes"),
+    "field without by": (plan([GENERATE, stage("balance", to=["f"], offset=2)],
+                              [stage("dequeue", fifo="f"), DISCARD]), "offset: has no effect"),
     "output is a directory": (plan([READ, stage("write", path=".")]), "Is a directory"),
 }
 
@@ -225,7 +260,7 @@ def test_the_report_is_json_whatever_a_path_holds(command, tmp_path):
     assert 'cannot write "?: No space' in report["pipelines"][0]["error"]
 
 
-@pytest.mark.parametrize("path", sorted(CONFIG.glob("*.json")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
 def test_check_prints_the_plan_of_each_shipped_file_and_touches_nothing(command, tmp_path, path):
     result = command("--check", path)
     assert (result.returncode, result.stderr) == (0, "")
@@ -233,11 +268,39 @@ def test_check_prints_the_plan_of_each_shipped_file_and_touches_nothing(command,
     assert os.listdir(tmp_path) == ["in"]
 
 
-def test_the_manual_has_every_stage_and_key_that_help_lists(command):
-    manual = (ROOT / "doc/pipelines.md").read_text()
-    names = re.findall(r"^(?:  (\w+):|    (\w+) )", command("--help").stdout, re.MULTILINE)
-    assert len(names) > 40
-    assert [name for name in map("".join, names) if f"`{name}`" not in manual] == []
+def test_the_schema_and_the_reference_follow_the_option_tables(build_dir):
+    subprocess.run([ROOT / "scripts/reference", "--check", build_dir / "app/weft/weft"], check=True)
+
+
+def test_the_schema_takes_the_shipped_files_and_refuses_mistakes():
+    schema = json.loads((CONFIG / "schema.json").read_text())
+    jsonschema.Draft202012Validator.check_schema(schema)
+    validator = jsonschema.Draft202012Validator(schema)
+    for path in SHIPPED:
+        validator.validate(json.loads(path.read_text()))
+    for mistake in (stage("generate", cuont=1), stage("read"), stage("recv", port=70000),
+                    stage("read", path="x", format="line"), stage("nothing")):
+        assert not validator.is_valid(plan([mistake, stage("discard")]))
+
+
+def test_check_shows_memory_and_the_eal_that_a_run_would_get(command):
+    file = plan([GENERATE, send(arena="32MiB")], links=rings())
+    shown = command("-l", "0", "--", "--check", file=file).stdout
+    assert "32 MiB of arenas" in shown
+    assert re.search(r"^EAL: .*--no-huge.* -m \d+ .*-l 0$", shown, re.MULTILINE)
+    assert "EAL: none" in command("--check", CONFIG / "send.json").stdout
+
+
+def test_graphviz_draws_the_graph_with_names_as_text(command):
+    name = 'a"]; \\N &lt; é'
+    file = plan({"name": name, "stages": [GENERATE, stage("tee", to=[name, "b"])]},
+                [stage("dequeue", fifo=name), send()], [stage("dequeue", fifo="b"), stage("discard")],
+                links=rings())
+    drawing = subprocess.run(["dot", "-Tsvg"], input=command("--graph", file=file).stdout,
+                             capture_output=True, text=True, check=True).stdout
+    texts = [node.text for node in ElementTree.fromstring(drawing).iterfind(".//{*}text")]
+    assert {name, f"{name} (lcore 0)", "tee", "198.18.0.2:7400"} <= set(texts)
+    assert drawing.count('class="edge"') == 6
 
 
 def test_version_is_printed(command):

@@ -15,21 +15,13 @@ from harness import (
 )
 
 DATA = random_bytes(2 * MIB + 17)
-SOCKETS = {"a": {"driver": "socket"}, "b": {"driver": "socket", "address": "127.0.0.1"}}
 ENQUEUE, DEQUEUE = stage("enqueue", fifo="f"), stage("dequeue", fifo="f", size="16KiB")
-SENDER, RECEIVER = CONFIG / "socket-send.json", CONFIG / "socket-recv.json"
+SENDER, RECEIVER = CONFIG / "send.json", CONFIG / "recv.json"
 
 
 @pytest.fixture(autouse=True)
 def input_file(tmp_path):
     (tmp_path / "in").write_bytes(DATA)
-
-
-@pytest.fixture
-def port():
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def udp_sockets_of(process):

@@ -49,7 +49,9 @@ recv_check(struct plan_stage *stage, struct traffic *traffic, struct problem *pr
 {
 	const struct recv_options *options = stage->options;
 
-	(void)problem;
+	if (!stage->link->options.address && strcmp(stage->link->options.driver, "socket") != 0)
+		return problem_at(problem, json_path_key(stage->link->path, "address"),
+				  "missing; expected one, as %s listens there", stage->path.text);
 	stage->listen_port = (uint16_t)options->port;
 	traffic->senders_min = options->peers == OPTION_UNSET ? 1 : options->peers;
 	if (stage->pipeline->copy > 0)

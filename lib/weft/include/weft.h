@@ -87,6 +87,7 @@ int weft_link_close(struct weft_link *link);
 
 #define WEFT_MESSAGE_LIMIT_DEFAULT (64u << 20)
 #define WEFT_MESSAGE_LIMIT_MAX (1u << 30)
+#define WEFT_BUDGET_DEFAULT (256u << 20)
 
 struct weft_worker_options {
 	size_t size;

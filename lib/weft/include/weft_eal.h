@@ -49,6 +49,12 @@ struct weft_eal_options {
  */
 int weft_eal_start(const struct weft_eal_options *options);
 
+/*
+ * The arguments that weft_eal_start() would give the EAL, between spaces, or "" if it would start
+ * none. The caller frees the text. It needs no privilege and touches no device.
+ */
+int weft_eal_describe(const struct weft_eal_options *options, char **text);
+
 /* Stops an EAL that Weft started, after every link is closed. It cannot start again. */
 void weft_eal_stop(void);
 

@@ -71,7 +71,10 @@ every_stage_key_has_help_and_a_default_that_parses(void **state)
 			assert_non_null(spec->help);
 			assert_in_range(spec - (*type)->options, 0, OPTIONS_MAX - 1);
 			if (spec->required)
-				json_object_set_new(json, spec->name, json_string("1"));
+				json_object_set_new(
+					json, spec->name,
+					json_pack(spec->type == OPTION_OUTPUT_FIFOS ? "[s]" : "s",
+						  "1"));
 		}
 
 		int result = options_parse((*type)->options, json, NULL, (struct json_path){ "" },

@@ -1,6 +1,7 @@
 /* Placing pipelines on made-up machines. */
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@
 
 static unsigned warning_count;
 static struct problem last_warning;
+static struct catalogue *catalogue;
 
 static void
 note_warning(void *context, const char *line)
@@ -50,7 +52,9 @@ load(const char *pipelines)
 	assert_int_equal(write(file, text, (size_t)length), length);
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 
-	struct plan *plan = plan_load(path, NULL, 0, &problem);
+	catalogue = catalogue_create(NULL, &problem);
+
+	struct plan *plan = plan_load(catalogue, path, NULL, 0, &problem);
 
 	close(file);
 	if (!plan) {
@@ -76,6 +80,7 @@ assert_placed(struct plan *plan, struct site *sites, unsigned site_count, const 
 	for (unsigned i = 0; i < plan->pipeline_count; i++)
 		actual[i] = (char)('0' + plan->pipelines[i].lcore);
 	plan_free(plan);
+	free(catalogue);
 	assert_string_equal(actual, expected);
 	assert_int_equal(warning_count, warnings);
 }
