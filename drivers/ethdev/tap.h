@@ -5,7 +5,7 @@
 #include "drivers/ethdev/queue.h"
 
 /* As `open_tap` in struct driver_link. */
-int port_open_tap(struct driver_link *link, unsigned queue_id, const struct link_tap *wanted,
+int port_open_tap(struct driver_link *base, unsigned queue_id, const struct link_tap *wanted,
 		  uint64_t now_ns, struct link_tap **opened);
 
 /* Notes the time of a received burst, and gives its frames to the taps that capture. */

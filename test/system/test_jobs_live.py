@@ -161,7 +161,8 @@ def test_groups_are_joined_kept_and_left_at_a_snooping_bridge(network, job, udp)
     members = []
     for dpdk, version, group, one_source in [
             (False, 4, "232.1.1.1", True), (True, 4, "232.1.1.2", True),
-            (True, 4, "239.1.1.3", False), (True, 6, "ff35::8000:4", True)]:
+            (True, 4, "239.1.1.3", False), (True, 6, "ff35::8000:4", True),
+            (False, 6, "ff15::5", False)]:
         host = network.host(dpdk=dpdk)
         # So nothing reaches the host but what it has joined.
         network.router.run("bridge", "link", "set", "dev", host.port, "mcast_flood", "off",

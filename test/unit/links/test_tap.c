@@ -188,7 +188,7 @@ record_fragments(struct weft_tap *wire, uint32_t length, struct weft_packet *fra
 static void
 fragments_may_come_reversed_and_twice_but_a_missing_or_damaged_one_is_a_loss(void **state)
 {
-	struct weft_packet fragments[FRAMES_MAX];
+	struct weft_packet fragments[FRAMES_MAX] = { 0 };
 	uint8_t damaged[1514];
 
 	(void)state;
