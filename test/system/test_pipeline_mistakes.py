@@ -100,7 +100,8 @@ MISTAKES = {
                     f"pipelines[1].stages[0].port: {FIRST} already listens"),
     "unknown driver": (linked(driver="rnig"), "links.a.driver: "),
     "bad address": (linked(address="198.18.0.300/24"), "links.a.address: "),
-    "no address": (plan([GENERATE, DISCARD], links={"a": {"driver": "ethdev", "device": "0"}}),
+    "no address": (plan([recv(link="a"), DISCARD],
+                        links={"a": {"driver": "ethdev", "device": "0"}}),
                    "links.a.address: "),
     "far gateway": (linked(gateway="198.19.0.1"), "links.a.gateway: "),
     "vlan range": (linked(vlan=4095), "links.a.vlan: expected a whole number from 1 to 4094"),
@@ -294,7 +295,7 @@ def test_check_shows_memory_and_the_eal_that_a_run_would_get(command):
 def test_graphviz_draws_the_graph_with_names_as_text(command):
     name = 'a"]; \\N &lt; é'
     file = plan({"name": name, "stages": [GENERATE, stage("tee", to=[name, "b"])]},
-                [stage("dequeue", fifo=name), send()], [stage("dequeue", fifo="b"), stage("discard")],
+                [stage("dequeue", fifo=name), send()], [stage("dequeue", fifo="b"), DISCARD],
                 links=rings())
     drawing = subprocess.run(["dot", "-Tsvg"], input=command("--graph", file=file).stdout,
                              capture_output=True, text=True, check=True).stdout

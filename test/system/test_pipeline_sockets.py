@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from harness import (
-    CONFIG, MIB, digest, plan, random_bytes, recv, rings, send, stage, wait_for_size, wait_until,
+    CONFIG, MIB, SOCKETS, digest, plan, random_bytes, recv, rings, send, stage, wait_for_size,
+    wait_until,
 )
 
 DATA = random_bytes(2 * MIB + 17)
