@@ -146,7 +146,7 @@ void net_unbind(struct net *net, uint16_t port);
 void net_unbind_all(struct net *net);
 
 /* Likewise for a tap, whose port others may share. */
-int net_reserve(struct net *net, uint16_t port);
+int net_reserve(struct net *net, uint16_t wanted);
 void net_unreserve(struct net *net, uint16_t port);
 
 /* Tells the network where the address is. For one queue, at the start and when the link comes up.

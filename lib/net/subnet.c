@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <rte_common.h>
 
 #include "base/error.h"
 #include "base/util.h"
@@ -49,7 +50,7 @@ is_host(const struct subnet *subnet, const struct link_address *address)
 	if (!link_address_is_ipv4(address) || host_bits(subnet) <= 1 || !contains(subnet, address))
 		return true;
 
-	uint32_t mask = (UINT32_C(1) << host_bits(subnet)) - 1;
+	uint32_t mask = (uint32_t)((UINT64_C(1) << RTE_MIN(host_bits(subnet), 32u)) - 1);
 	uint32_t host = ntohl(link_address_ipv4(address)) & mask;
 
 	return host != 0 && host != mask;

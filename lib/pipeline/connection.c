@@ -12,9 +12,6 @@
 #define REASON_CUT "the receiver was stopped before the sender had finished"
 #define REASON_STOPPED "stopped by a signal"
 
-/* The library's, before a reason of the peer's application. */
-#define REASON_PEER_RESET "the peer reset the connection"
-
 static bool
 has_failed(const struct connection *connection)
 {
@@ -49,12 +46,22 @@ fail(struct connection *connection, const char *cause)
 		      stage_error(connection->set->stage, "%s: %s", connection->peer, cause));
 }
 
+static struct weft_endpoint_info
+info_of(const struct connection *connection)
+{
+	struct weft_endpoint_info info = { .size = sizeof(info) };
+
+	weft_endpoint_info(connection->endpoint, &info);
+	return info;
+}
+
 /* Whether a later connection might succeed: the peer did not refuse, but went away or stopped. */
 static bool
-may_pass(const char *reason)
+failure_may_pass(const struct connection *connection)
 {
-	return !strstr(reason, REASON_PEER_RESET) || strstr(reason, REASON_CUT) ||
-	       strstr(reason, REASON_STOPPED);
+	const char *reason = info_of(connection).peer_reason;
+
+	return !reason || strcmp(reason, REASON_CUT) == 0 || strcmp(reason, REASON_STOPPED) == 0;
 }
 
 static void
@@ -67,21 +74,12 @@ on_failed(struct connection *connection, const char *reason)
 
 	connection->gone = true;
 	if (outbound_harmed && connection->set->on_connected && !has_failed(connection) &&
-	    may_pass(reason)) {
+	    failure_may_pass(connection)) {
 		connection->outbound.stream->may_be_retried = true;
 		reset(connection, reason);
 	} else if (inbound_harmed || outbound_harmed) {
 		fail(connection, reason);
 	}
-}
-
-static struct weft_endpoint_info
-info_of(const struct connection *connection)
-{
-	struct weft_endpoint_info info = { .size = sizeof(info) };
-
-	weft_endpoint_info(connection->endpoint, &info);
-	return info;
 }
 
 static void
@@ -162,8 +160,7 @@ handle(struct event_handler *handler, struct weft_event *events, unsigned count)
 			inbound_on_incoming(&connection->inbound, events);
 		return 1;
 	case WEFT_EVENT_SENT:
-		outbound_on_sent(&connection->outbound);
-		return 1;
+		return outbound_on_sent(&connection->outbound, events, count);
 	case WEFT_EVENT_WRITABLE:
 		connection->outbound.full = false;
 		return 1;
@@ -474,8 +471,10 @@ connection_set_cut(struct connection_set *set)
 	struct connection *connection;
 
 	LIST_FOREACH(connection, &set->all, all_entry)
-		if (!connection->peer_ended)
-			fail(connection, REASON_CUT);
+		if (!connection->peer_ended && !has_failed(connection)) {
+			stage_error(set->stage, "%s: %s", connection->peer, REASON_CUT);
+			reset(connection, REASON_CUT);
+		}
 }
 
 void

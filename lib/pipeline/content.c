@@ -7,6 +7,7 @@
 #define TAG_WANTS_RECEIPTS (UINT64_C(1) << 9)
 #define TAG_RESUMED (UINT64_C(1) << 10)
 #define TAG_HIGH (UINT64_C(1) << 11)
+#define TAG_RETRIED (UINT64_C(1) << 12)
 #define TAG_LINK_TYPE_SHIFT 32
 
 const char *
@@ -28,7 +29,8 @@ cargo_to_tag(const struct cargo *cargo, uint8_t priority)
 {
 	return TAG_PIPELINE | cargo->content | (cargo->may_drop ? TAG_MAY_DROP : 0) |
 	       (cargo->wants_receipts ? TAG_WANTS_RECEIPTS : 0) |
-	       (cargo->resumed ? TAG_RESUMED : 0) | (priority == WEFT_HIGH ? TAG_HIGH : 0) |
+	       (cargo->retried ? TAG_RETRIED : 0) | (cargo->resumed ? TAG_RESUMED : 0) |
+	       (priority == WEFT_HIGH ? TAG_HIGH : 0) |
 	       (uint64_t)cargo->link_type << TAG_LINK_TYPE_SHIFT;
 }
 
@@ -41,6 +43,7 @@ cargo_from_tag(uint64_t tag, struct cargo *cargo, uint8_t *priority)
 		.content = (tag & TAG_CONTENT) < CONTENTS ? tag & TAG_CONTENT : CONTENT_MESSAGES,
 		.may_drop = tag & TAG_MAY_DROP,
 		.wants_receipts = tag & TAG_WANTS_RECEIPTS,
+		.retried = tag & TAG_RETRIED,
 		.resumed = tag & TAG_RESUMED,
 		.link_type = (uint32_t)(tag >> TAG_LINK_TYPE_SHIFT),
 	};

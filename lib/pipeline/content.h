@@ -26,7 +26,8 @@ struct cargo {
 	uint8_t content;
 	bool may_drop; /* stream_set_drops() may be called */
 	bool wants_receipts; /* stream_consumed() will be, and what it leaves out may come again */
-	bool resumed; /* it continues a stream that was cut off */
+	bool retried; /* it follows a stream that was cut off */
+	bool resumed; /* and some of that one was consumed */
 	uint32_t link_type; /* of packets, as in a pcap file's header */
 };
 

@@ -62,15 +62,6 @@ fanout_wants_whole(const struct stage *stage)
 	return fanout->choose || fanout->drops_when_full;
 }
 
-/* A file with holes in it would look complete. */
-unsigned
-fanout_contents(const void *options)
-{
-	return ((const struct fanout_options *)options)->on_full == ON_FULL_DROP
-		       ? CONTENT_ANY & ~CONTENT_BIT(CONTENT_BYTES)
-		       : CONTENT_ANY;
-}
-
 void
 fanout_open(struct stage *stage, struct stream *stream)
 {

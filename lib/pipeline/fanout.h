@@ -64,8 +64,6 @@ void fanout_dropped(struct stage *stage, struct stream *stream);
 uint64_t fanout_consumed(struct stage *stage, struct stream *stream);
 bool fanout_wants_whole(const struct stage *stage);
 
-/* These two are for a stage with struct fanout_options. */
-unsigned fanout_contents(const void *options);
 unsigned fanout_counters(const struct stage *stage, struct weft_counter *counters);
 
 #define FANOUT_FUNCTIONS \

@@ -1,6 +1,4 @@
 #include <errno.h>
-#include <inttypes.h>
-#include <sys/stat.h>
 
 #include "pipeline/format.h"
 #include "pipeline/pcap_file.h"
@@ -53,33 +51,26 @@ format_frame(enum format format, const struct stream *stream, const struct messa
 }
 
 /* Steps from `start` over entries whose header has their length at `field`. */
-static int
-check_entries(FILE *file, off_t start, size_t header_words, size_t field, bool little_endian,
-	      struct problem *problem)
+static off_t
+skip_entries(FILE *file, off_t start, off_t file_bytes, size_t header_words, size_t field,
+	     bool little_endian)
 {
-	struct stat status;
 	uint32_t header[4];
 
-	if (fstat(fileno(file), &status))
-		return problem_set(problem, "%s", strerror(errno));
-	while (start < status.st_size) {
-		off_t end = status.st_size + 1;
+	while (fseeko(file, start, SEEK_SET) == 0 &&
+	       fread(header, sizeof(*header), header_words, file) == header_words) {
+		off_t end = start + (off_t)(header_words * sizeof(*header)) +
+			    (little_endian ? le32toh(header[field]) : header[field]);
 
-		if (fseeko(file, start, SEEK_SET) == 0 &&
-		    fread(header, sizeof(*header), header_words, file) == header_words)
-			end = start + (off_t)(header_words * sizeof(*header)) +
-			      (little_endian ? le32toh(header[field]) : header[field]);
-		if (end > status.st_size)
-			return problem_set(
-				problem, "it ends within a message; its first %jd bytes are whole",
-				(intmax_t)start);
+		if (end > file_bytes)
+			break;
 		start = end;
 	}
-	return 0;
+	return start;
 }
 
-static int
-check_capture(FILE *file, uint32_t link_type, struct problem *problem)
+static off_t
+whole_packets(FILE *file, off_t file_bytes, uint32_t link_type, struct problem *problem)
 {
 	struct pcap_file_header ours;
 	struct pcap_file_header theirs;
@@ -90,28 +81,36 @@ check_capture(FILE *file, uint32_t link_type, struct problem *problem)
 	    memcmp(&ours, &theirs, sizeof(ours)) != 0)
 		return problem_set(problem,
 				   "it is not a capture that Weft wrote with this link type");
-	return check_entries(file, sizeof(ours), 4, 2, false, problem);
+	return skip_entries(file, sizeof(ours), file_bytes, 4, 2, false);
 }
 
-int
-format_check_end(enum format format, uint32_t link_type, const char *path, struct problem *problem)
+static off_t
+whole_lines(FILE *file, off_t end)
 {
-	if (format == FORMAT_BYTES)
-		return 0;
+	char block[BUFSIZ];
 
-	FILE *file = fopen(path, "rbe");
-	struct problem cause;
-	int result;
+	for (size_t length; (length = (size_t)MIN(end, (off_t)sizeof(block)));
+	     end -= (off_t)length) {
+		if (fseeko(file, end - (off_t)length, SEEK_SET) ||
+		    fread(block, length, 1, file) != 1)
+			break;
 
-	if (!file)
-		result = problem_set(&cause, "cannot read its end: %s", strerror(errno));
-	else if (format == FORMAT_LINES)
-		result = fseeko(file, -1, SEEK_END) == 0 && fgetc(file) != '\n';
-	else if (format == FORMAT_RECORDS)
-		result = check_entries(file, 0, 1, 0, true, &cause);
-	else
-		result = check_capture(file, link_type, &cause);
-	if (file)
-		fclose(file);
-	return result < 0 ? problem_set(problem, "cannot add to %s: %s", path, cause.text) : result;
+		const char *newline = memrchr(block, '\n', length);
+
+		if (newline)
+			return end - (block + length - newline - 1);
+	}
+	return end;
+}
+
+off_t
+format_whole_bytes(enum format format, uint32_t link_type, FILE *file, off_t file_bytes,
+		   struct problem *problem)
+{
+	off_t bytes = format == FORMAT_LINES ? whole_lines(file, file_bytes)
+		      : format == FORMAT_RECORDS
+			      ? skip_entries(file, 0, file_bytes, 1, 0, true)
+			      : whole_packets(file, file_bytes, link_type, problem);
+
+	return ferror(file) ? problem_set(problem, "%s", strerror(errno)) : bytes;
 }

@@ -28,10 +28,10 @@ int format_frame(enum format format, const struct stream *stream, const struct m
 		 struct framing *framing, struct problem *problem);
 
 /*
- * Whether messages can be added to the regular file at `path`, which is not empty. Returns -1 if
- * not, 1 if its last line has to be ended first, and otherwise 0. It blocks.
+ * How many of the `file_bytes` of a regular file are whole messages, or -1 if none can be added to
+ * it. It blocks.
  */
-int format_check_end(enum format format, uint32_t link_type, const char *path,
-		     struct problem *problem);
+off_t format_whole_bytes(enum format format, uint32_t link_type, FILE *file, off_t file_bytes,
+			 struct problem *problem);
 
 #endif

@@ -128,6 +128,8 @@ loop_run(struct loop *loop)
 
 		if (interrupts > 1)
 			break;
+		if (interrupts && !atomic_exchange(&loop->run->told_of_drain, true))
+			run_log(run, "delivering what is in hand; a second signal stops at once");
 		if (turn(loop, interrupts > 0))
 			idleness = (struct idleness){ .since_ns = loop->now_ns };
 		else if (!run->plan->busy_poll)

@@ -57,7 +57,7 @@ struct option_spec {
 
 /*
  * Fills the struct at `values` from `object`, which must outlive it. "comment", and `also_known`
- * unless NULL, are allowed beside the table's keys. An optional key whose value is "" is left out,
+ * unless NULL, are allowed beside the table's keys. A key whose value is "" counts as left out,
  * so that a variable can do that.
  */
 int options_parse(const struct option_spec *specs, json_t *object, const char *also_known,

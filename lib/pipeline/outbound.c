@@ -5,11 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Below this a copy costs less than the completion event of a direct send. */
-#define DIRECT_WORTHWHILE_BYTES (4 * KIB)
-
 static uint32_t
-mode_flag(const struct outbound *outbound, enum data_life life, uint32_t length)
+mode_flag(const struct outbound *outbound, enum data_life life)
 {
 	switch (outbound->mode) {
 	case SEND_BUFFERED:
@@ -18,8 +15,7 @@ mode_flag(const struct outbound *outbound, enum data_life life, uint32_t length)
 		/* Data that its source is about to reuse needs one copy whatever we do. */
 		return life == DATA_TRANSIENT ? WEFT_COPY : WEFT_DIRECT;
 	case SEND_CHEAPEST:
-		return life == DATA_CONSTANT && length >= DIRECT_WORTHWHILE_BYTES ? WEFT_DIRECT
-										  : WEFT_COPY;
+		return life == DATA_CONSTANT ? WEFT_DIRECT : WEFT_COPY;
 	default:
 		return WEFT_COPY;
 	}
@@ -50,8 +46,7 @@ outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *c
 	if (outbound->full)
 		return 0;
 
-	/* Where length decides, either mode is correct, so the first speaks for the batch. */
-	uint32_t mode = mode_flag(outbound, outbound->stream->origin.life, messages[0].length);
+	uint32_t mode = mode_flag(outbound, outbound->stream->origin.life);
 	struct weft_message burst[BATCH_MAX];
 	struct iovec parts[BATCH_MAX];
 
@@ -77,9 +72,15 @@ outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *c
 	return sent;
 }
 
-void
-outbound_on_sent(struct outbound *outbound)
+unsigned
+outbound_on_sent(struct outbound *outbound, const struct weft_event *events, unsigned count)
 {
-	if (outbound->stream && outbound->stream->borrowed)
-		outbound->stream->borrowed--;
+	unsigned run = 1;
+
+	while (run < count && events[run].type == WEFT_EVENT_SENT &&
+	       events[run].endpoint == events->endpoint)
+		run++;
+	if (outbound->stream)
+		outbound->stream->borrowed -= MIN(run, outbound->stream->borrowed);
+	return run;
 }

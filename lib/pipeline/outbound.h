@@ -28,6 +28,9 @@ struct outbound {
 int outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
 		  const struct message *messages, unsigned count, struct problem *problem);
 
-void outbound_on_sent(struct outbound *outbound);
+/* Takes the run of one endpoint's WEFT_EVENT_SENT that `events` starts with, and returns its
+ * length. */
+unsigned outbound_on_sent(struct outbound *outbound, const struct weft_event *events,
+			  unsigned count);
 
 #endif

@@ -120,7 +120,9 @@ plan_explain_content(const struct plan_stage *stage, enum content content, struc
 										      : " or ";
 		}
 	if (content == CONTENT_BYTES)
-		problem_append(problem, ", as from \"read\" with another \"format\"");
+		problem_append(problem, ": give \"read\" a \"format\", such as \"lines\"");
+	else if (content == CONTENT_PACKETS)
+		problem_append(problem, ": packets need the \"format\" \"pcap\" or \"records\"");
 	return -1;
 }
 

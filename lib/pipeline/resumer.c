@@ -136,7 +136,8 @@ begin_attempt(struct resumer *resumer)
 
 	origin.life = DATA_TRANSIENT;
 	origin.cargo.wants_receipts = true;
-	origin.cargo.resumed |= resumer->ever_connected;
+	origin.cargo.retried |= resumer->ever_connected;
+	origin.cargo.resumed |= resumer->journal.oldest.number > 0;
 	resumer->attempt_start = resumer->journal.oldest.number;
 	resumer->attempt_connected = false;
 	resumer->attempt = stream_open_within(resumer->set->stage, &origin, resumer);

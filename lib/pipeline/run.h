@@ -87,6 +87,7 @@ struct run {
 	bool places_memory; /* not under a policy of the user's, such as numactl sets */
 	uint64_t elapsed_ns;
 	atomic_uint running_pipelines;
+	atomic_bool told_of_drain;
 	struct loop *loops[PLAN_LCORES_MAX]; /* by lcore */
 	/* In the plan's order. */
 	struct weft_link *links[PLAN_LINKS_MAX];

@@ -1,5 +1,7 @@
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "pipeline/output.h"
 #include "pipeline/pcap_file.h"
@@ -9,6 +11,8 @@
 
 /* How long a segment that is not full waits for more. */
 #define FLUSH_AFTER_NS (200 * MICROSECOND_NS)
+
+#define TORN_SUFFIX ".torn"
 
 static bool
 has_work(void *argument)
@@ -21,6 +25,65 @@ has_work(void *argument)
 	       weft_fifo_peek_burst(writer->fifo, &payload, 1) > 0;
 }
 
+/* Moves the end of the file, from `start`, to the end of PATH.torn. */
+static int
+set_aside(struct writer *writer, struct output *output, FILE *file, off_t start,
+	  struct problem *problem)
+{
+	char path[PATH_MAX + sizeof(TORN_SUFFIX)];
+	char block[BUFSIZ];
+	struct output torn;
+	int result = 0;
+
+	snprintf(path, sizeof(path), "%s" TORN_SUFFIX, writer->path);
+	if (fseeko(file, start, SEEK_SET))
+		return problem_set(problem, "%s", strerror(errno));
+	if (output_open(&torn, path, true, problem))
+		return -1;
+	for (size_t length; !result && (length = fread(block, 1, sizeof(block), file));)
+		result = output_write(&torn, block, length, problem);
+	if (result || output_commit(&torn, problem)) {
+		output_abandon(&torn, problem);
+		return -1;
+	}
+	return ferror(file) || ftruncate(output->fd, start)
+		       ? problem_set(problem, "%s", strerror(errno))
+		       : 0;
+}
+
+static int
+reach_boundary(struct writer *writer, struct output *output, FILE *file, off_t file_bytes,
+	       struct problem *problem)
+{
+	const struct writer_options *options = &writer->options;
+	off_t whole_bytes =
+		format_whole_bytes(options->format, options->link_type, file, file_bytes, problem);
+
+	if (whole_bytes < 0 || whole_bytes == file_bytes)
+		return whole_bytes < 0 ? -1 : 0;
+	if (options->mends)
+		return set_aside(writer, output, file, whole_bytes, problem);
+	if (options->format == FORMAT_LINES)
+		return output_write(output, "\n", 1, problem);
+	return problem_set(problem, "it ends within a message; its first %jd bytes are whole",
+			   (intmax_t)whole_bytes);
+}
+
+static int
+continue_output(struct writer *writer, struct output *output, off_t file_bytes)
+{
+	FILE *file = fopen(writer->path, "rbe");
+	struct problem cause;
+	int result = file ? reach_boundary(writer, output, file, file_bytes, &cause)
+			  : problem_set(&cause, "cannot read its end: %s", strerror(errno));
+
+	if (file)
+		fclose(file);
+	return result ? problem_set(&writer->failure, "cannot add to %s: %s", writer->path,
+				    cause.text)
+		      : 0;
+}
+
 /* Writes what a new file starts with, or checks the end of one that is added to. */
 static int
 begin_output(struct writer *writer, struct output *output)
@@ -30,12 +93,10 @@ begin_output(struct writer *writer, struct output *output)
 	struct stat status;
 
 	if (options->append && output->target[0] && fstat(output->fd, &status) == 0 &&
-	    S_ISREG(status.st_mode) && status.st_size > 0) {
-		int end = format_check_end(options->format, options->link_type, writer->path,
-					   &writer->failure);
-
-		return end > 0 ? output_write(output, "\n", 1, &writer->failure) : end;
-	}
+	    S_ISREG(status.st_mode) && status.st_size > 0)
+		return options->format == FORMAT_BYTES
+			       ? 0
+			       : continue_output(writer, output, status.st_size);
 	if (options->format != FORMAT_PCAP)
 		return 0;
 	if (pcap_file_make_header(options->link_type, &header, &writer->failure))

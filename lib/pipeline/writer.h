@@ -24,6 +24,7 @@ struct writer_options {
 	enum format format;
 	uint32_t link_type;
 	bool append;
+	bool mends; /* a part of a message at the end is from a crash, and will be sent again */
 };
 
 /* Apart from the stage, so that a stuck thread can be left behind with it. */

@@ -111,6 +111,7 @@ connection_describe(const struct connection *connection, struct weft_endpoint_in
 		.state = public_state(connection),
 		.error = connection->error,
 		.reason = connection->error ? connection->reason : "",
+		.peer_reason = connection_peer_reason(connection),
 		.timeout_ns = connection_timeout_ns(connection),
 		.packet_bytes = connection->packet_bytes,
 		.channel = connection->channel,

@@ -5,6 +5,8 @@
 #include "transport/acknowledge.h"
 #include "transport/long_message.h"
 
+#define PEER_RESET_PREFIX "the peer reset the connection: "
+
 /* `ours` is for a cause found on this side, and `theirs` for one that the peer reports. */
 static const struct {
 	int error;
@@ -148,8 +150,16 @@ connection_fail_by_peer(struct connection *connection, const struct wire_packet 
 		return;
 	}
 	fail(connection, -ECONNRESET, reasons[reason].theirs);
-	explain(connection, "the peer reset the connection: ", (const char *)packet->body,
-		packet->body_bytes);
+	connection->wire_reason = reason;
+	explain(connection, PEER_RESET_PREFIX, (const char *)packet->body, packet->body_bytes);
+}
+
+const char *
+connection_peer_reason(const struct connection *connection)
+{
+	if (connection->error != -ECONNRESET || connection->wire_reason != WIRE_REASON_APPLICATION)
+		return NULL;
+	return connection->owns_reason ? connection->reason + strlen(PEER_RESET_PREFIX) : "";
 }
 
 void

@@ -209,7 +209,5 @@ def test_a_sender_outlives_its_receivers_restart(site, tmp_path, number):
     site.listen(far, "logs-recv", out=out, peers=1).expect(0)
     repeats = sender.expect(0, "may be repeats").counters(0, 1)["possible_repeats"]
     written = out.read_bytes().splitlines(keepends=True)
-    # A kill may leave the start of a line.
-    known = set(lines)
-    assert [line for line in dict.fromkeys(written) if line in known] == lines
+    assert list(dict.fromkeys(written)) == lines
     assert len(written) <= len(lines) + repeats

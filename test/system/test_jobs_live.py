@@ -238,7 +238,7 @@ class StalledFeed:
         interrupt(self.sender)
 
     def socket_is_empty(self):
-        lines = Path(f"/proc/{self.sender.popen.pid}/net/udp6").read_text().splitlines()
+        lines = Path(f"/proc/{self.sender.popen.pid}/net/udp").read_text().splitlines()
         return all(line.split()[4].endswith(":00000000") for line in lines
                    if line.split()[1].endswith(f":{FEED_PORT:04X}"))
 
@@ -401,7 +401,8 @@ def test_a_tap_gets_what_arrives_at_another_worker(weft):
 @pytest.mark.parametrize("name, settings, words", [
     ("feed-send", {"group": "198.18.0.1"}, "stages[0].group: expected a multicast address"),
     ("feed-send", {"source": "198.18.0.1"}, "stages[0].source: a source narrows down a group"),
-    ("feed-send", {"feed_driver": "ethdev", "feed_device": "net_null0"}, "has no address"),
+    ("feed-send", {"feed_driver": "ethdev", "feed_device": "net_null0", "feed_address": ""},
+     "has no address"),
     ("feed-recv", {"ttl": 256}, "stages[1].ttl"),
     ("feed-recv", {"feed_to": "239.1.2.3"}, "stages[1].to: expected a host and a port"),
 ])

@@ -123,7 +123,8 @@ def test_what_a_killed_receiver_had_taken_but_not_written_is_sent_again(weft, tm
 
 
 def test_a_restarted_receiver_continues_its_file(weft, tmp_path, port):
-    file = plan([recv(port=port), stage("write", path="out", format="lines")], links=SOCKETS)
+    file = plan([recv(port=port), stage("write", path="out", format="lines", append=True)],
+                links=SOCKETS)
     first = weft.start(file)
     sender = weft.start(plan([stage("read", path="-", format="lines"),
                               send(to=f"127.0.0.1:{port}", reconnect=True)], links=SOCKETS),
@@ -132,11 +133,33 @@ def test_a_restarted_receiver_continues_its_file(weft, tmp_path, port):
     wait_for_size(tmp_path / "out", 4)
     first.popen.kill()
     first.popen.wait()
+    with (tmp_path / "out").open("ab") as out:
+        out.write(b"tw")
     second = weft.start(file)
     sender.popen.communicate(b"two\n")
     sender.expect(0, "reconnected")
     second.expect(0)
     assert (tmp_path / "out").read_bytes() in (b"one\ntwo\n", b"one\none\ntwo\n")
+    assert (tmp_path / "out.torn").read_bytes() == b"tw"
+
+
+def test_a_file_is_replaced_and_then_continued_after_a_kill_in_mid_record(weft, tmp_path, port):
+    messages = [bytes([number]) * 600 * KIB for number in range(30)]
+    (tmp_path / "in").write_bytes(records(messages))
+    (tmp_path / "out").write_bytes(b"stale")
+    file = plan([recv(port=port), stage("write", path="out", format="records")], links=SOCKETS)
+    sender = weft.start(plan([READ, stage("limit", rate="100Mbit"),
+                              send(to=f"127.0.0.1:{port}", reconnect=True)], links=SOCKETS))
+    first = weft.start(file)
+    wait_for_size(tmp_path / "out", 2 * MIB)
+    first.popen.kill()
+    first.popen.wait()
+    if (tmp_path / "out").stat().st_size % len(records(messages[:1])) == 0:
+        with (tmp_path / "out").open("ab") as out:
+            out.write(records(messages[:1])[:9])
+    weft.run(file)
+    sender.expect(0)
+    assert list(dict.fromkeys(written(tmp_path, "out"))) == messages
 
 
 def test_reconnect_gives_up_on_a_refusal_at_once_and_on_absence_in_time(weft):

@@ -69,6 +69,14 @@ balance_check(struct plan_stage *stage, struct traffic *traffic, struct problem 
 	return 0;
 }
 
+/* Each branch would get a file with holes in it. */
+static unsigned
+balance_contents(const void *options)
+{
+	(void)options;
+	return CONTENT_ANY & ~CONTENT_BIT(CONTENT_BYTES);
+}
+
 static unsigned
 choose_by_turn(struct stage *stage, struct stream *stream, const struct message *message)
 {
@@ -157,7 +165,7 @@ const struct stage_type balance_stage = {
 	.stream_state_bytes = sizeof(struct fanout_stream),
 	.check = balance_check,
 	.start = balance_start,
-	.contents = fanout_contents,
+	.contents = balance_contents,
 	.counters = balance_counters,
 	FANOUT_FUNCTIONS,
 };

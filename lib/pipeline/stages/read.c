@@ -124,6 +124,13 @@ end_stream(struct stage *stage, const struct problem *failure)
 		   failure->text[0] ? stage_error(stage, "%s", failure->text) : NULL);
 }
 
+/* For a reader that is done. What it has read ahead is then not worth waiting for. */
+static bool
+is_cut_short(const struct read *state)
+{
+	return state->signalled && state->reader->failure.text[0];
+}
+
 static bool
 pass_bytes(struct stage *stage)
 {
@@ -134,7 +141,7 @@ pass_bytes(struct stage *stage)
 	struct message messages[BATCH_MAX];
 	unsigned count = (unsigned)weft_fifo_peek_burst(reader->fifo, payloads, BATCH_MAX);
 
-	if (done && count == state->pushed) {
+	if (done && (count == state->pushed || is_cut_short(state))) {
 		end_stream(stage, &reader->failure);
 		return true;
 	}
@@ -180,6 +187,10 @@ cut_batch(struct stage *stage)
 	struct weft_fifo_payload payload;
 	struct problem cause;
 
+	if (done && is_cut_short(state)) {
+		end_stream(stage, &state->reader->failure);
+		return true;
+	}
 	if (state->has_chunk && state->rest.iov_len == 0) {
 		reader_release(state->reader, 1);
 		state->has_chunk = false;

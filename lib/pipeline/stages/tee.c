@@ -6,6 +6,15 @@ static const struct option_spec tee_options[] = {
 	{ 0 },
 };
 
+/* A file with holes in it would look complete. */
+static unsigned
+tee_contents(const void *options)
+{
+	return ((const struct fanout_options *)options)->on_full == ON_FULL_DROP
+		       ? CONTENT_ANY & ~CONTENT_BIT(CONTENT_BYTES)
+		       : CONTENT_ANY;
+}
+
 static int
 tee_start(struct stage *stage, struct problem *problem)
 {
@@ -25,7 +34,7 @@ const struct stage_type tee_stage = {
 	.state_bytes = sizeof(struct fanout),
 	.stream_state_bytes = sizeof(struct fanout_stream),
 	.start = tee_start,
-	.contents = fanout_contents,
+	.contents = tee_contents,
 	.counters = fanout_counters,
 	FANOUT_FUNCTIONS,
 };

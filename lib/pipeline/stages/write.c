@@ -2,8 +2,8 @@
  * Bytes have a writer for each sender, which ends with it. In the other formats the senders share
  * one, and each is answered once its messages are on disk.
  */
-#include "pipeline/plan.h"
 #include "pipeline/quantity.h"
+#include "pipeline/run.h"
 #include "pipeline/writer.h"
 
 /* Between the syncs that one sender's receipts cause. */
@@ -57,8 +57,11 @@ write_contents(const void *options)
 	case FORMAT_PCAP:
 		return CONTENT_BIT(CONTENT_PACKETS);
 	case FORMAT_LINES:
-		/* They are cut anywhere, and each cut would become a line's end. */
-		return CONTENT_ANY & ~CONTENT_BIT(CONTENT_BYTES);
+		/* Bytes are cut anywhere, and each cut would become a line's end. */
+		return CONTENT_ANY & ~CONTENT_BIT(CONTENT_BYTES) & ~CONTENT_BIT(CONTENT_PACKETS);
+	case FORMAT_BYTES:
+		/* It would look like a capture, and nothing could read it. */
+		return CONTENT_ANY & ~CONTENT_BIT(CONTENT_PACKETS);
 	default:
 		return CONTENT_ANY;
 	}
@@ -107,7 +110,8 @@ write_open(struct stage *stage, struct stream *stream)
 	/* The file may hold what was consumed before a restart, which must not be replaced. */
 	const struct writer_options writer_options = { options->path, (enum format)options->format,
 						       cargo->link_type,
-						       options->append || cargo->resumed };
+						       options->append || cargo->resumed,
+						       cargo->retried };
 	struct sender *sender = stream->to_state;
 	struct write *state = stage->state;
 	struct problem problem;
@@ -117,6 +121,11 @@ write_open(struct stage *stage, struct stream *stream)
 						  problem.text));
 		return;
 	}
+	if (options->format == FORMAT_BYTES && cargo->content == CONTENT_DATAGRAMS)
+		stage_note(stage,
+			   "the datagrams of %s are joined; the format \"records\" would keep them "
+			   "apart",
+			   stream->origin.sender);
 	state->opened_any = true;
 	if (!state->writer && !(state->writer = writer_start(stage, &writer_options, &problem))) {
 		stage_break(stage, stage_error(stage, "%s", problem.text));
@@ -261,7 +270,7 @@ write_finish(struct stage *stage)
 	const struct write_options *options = stage->options;
 	const struct write *state = stage->state;
 
-	if (!state->opened_any)
+	if (!state->opened_any && !stage->pipeline->first_error.text[0])
 		stage_note(stage, "no sender came, so \"%s\" was not written", options->path);
 	/* All of it is on disk already. */
 	if (state->writer)

@@ -127,7 +127,8 @@ struct weft_endpoint_options {
 	 */
 	uint32_t window_bytes;
 	uint32_t queue_bytes; /* unsent data at which a flow says -EAGAIN; default 256 KiB */
-	uint64_t tag; /* the application's own; the peer reads it as `peer_tag` before any message */
+	uint64_t
+		tag; /* the application's own; the peer reads it as `peer_tag` before any message */
 	/* The rest is for weft_endpoint_create() only. */
 	uint32_t channel; /* connects that cross become one connection if this is equal and not 0 */
 	uint16_t local_port; /* default: one that the worker picks */
@@ -172,6 +173,8 @@ struct weft_endpoint_info {
 	enum weft_state state;
 	int error; /* 0, or the status of WEFT_EVENT_FAILED */
 	const char *reason; /* the error in words, or ""; lives as long as the endpoint */
+	const char
+		*peer_reason; /* what the peer gave weft_reset(), if that is the cause; or NULL */
 	char peer[WEFT_ADDRESS_TEXT_BYTES];
 	uint32_t channel;
 	uint64_t peer_tag; /* once it has connected */
