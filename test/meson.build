@@ -2,3 +2,4 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 
 subdir('unit')
 subdir('sim')
+subdir('soak')

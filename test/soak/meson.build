@@ -1,0 +1,2 @@
+executable('soak-peer', 'end.c', 'peer.c', include_directories: include_directories('..'),
+	dependencies: weft)
