@@ -8,6 +8,40 @@
 
 #define COOKIE_LIFETIME_NS (16 * SECOND_NS)
 
+/* How many endpoints a connect at the limit looks through for one that it may replace. */
+#define EVICTION_REACH 64
+
+static int
+read_allowed(struct weft_worker *worker, struct port *port, const char *const *prefixes)
+{
+	unsigned count = 0;
+
+	port_forget_allowed(worker, port);
+	if (!prefixes)
+		return 0;
+	while (prefixes[count])
+		if (++count > WEFT_ALLOW_MAX)
+			return error_set(-EINVAL, "allow may have at most %d prefixes",
+					 WEFT_ALLOW_MAX);
+	port->allowed = pool_allocate(&worker->transport.pool, count * sizeof(*port->allowed));
+	if (!port->allowed)
+		return error_set(-ENOMEM, "out of memory");
+	port->allowed_count = count;
+	for (unsigned i = 0; i < count; i++)
+		if (link_prefix_parse(prefixes[i], &port->allowed[i]))
+			return -EINVAL;
+	return 0;
+}
+
+static bool
+is_allowed(const struct port *port, const struct link_address *peer)
+{
+	for (unsigned i = 0; i < port->allowed_count; i++)
+		if (link_prefix_holds(&port->allowed[i], peer))
+			return true;
+	return !port->allowed;
+}
+
 int
 admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t number,
 		 const struct weft_endpoint_options *options)
@@ -18,9 +52,11 @@ admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t nu
 
 	if (error || (error = port_get(worker, attachment, number, &port)))
 		return error;
-	if (port->listening) {
+	error = port->listening ? error_set(-EADDRINUSE, "port %u already has a listener", number)
+				: read_allowed(worker, port, options->allow);
+	if (error) {
 		port_put(worker, attachment, port);
-		return error_set(-EADDRINUSE, "port %u already has a listener", number);
+		return error;
 	}
 	port_listen(attachment, port, true);
 	port->options = *options;
@@ -221,6 +257,28 @@ join_existing(struct weft_worker *worker, const struct path *path, const struct 
 	return false;
 }
 
+/* Ends a handshake whose peer has let it wait, so that connects that never complete keep nobody
+ * out. */
+static void
+evict_half_open(struct weft_worker *worker)
+{
+	const struct epstate *table = &worker->table;
+
+	for (unsigned i = 0; i < EVICTION_REACH; i++) {
+		struct weft_endpoint *endpoint =
+			table->slots[worker->eviction_cursor++ % table->touched].entry;
+
+		if (endpoint->connection.passive &&
+		    endpoint->connection.state == CONNECTION_CONNECT_ACK &&
+		    endpoint->connection.asks && !endpoint->touched) {
+			transport_count(&worker->transport, COUNT_CONNECTS_EVICTED);
+			connection_abandon(&endpoint->connection);
+			endpoint_destroy(endpoint);
+			return;
+		}
+	}
+}
+
 static enum wire_reason
 admit(struct weft_worker *worker, const struct path *path, const struct wire_hello *hello)
 {
@@ -229,6 +287,10 @@ admit(struct weft_worker *worker, const struct path *path, const struct wire_hel
 
 	if (!port || !port->listening)
 		return WIRE_REASON_NO_LISTENER;
+	if (!is_allowed(port, &path->peer))
+		return WIRE_REASON_NOT_ALLOWED;
+	if (worker->table.count == worker->table.limit)
+		evict_half_open(worker);
 
 	struct weft_endpoint_options options = port->options;
 

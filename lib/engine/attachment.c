@@ -103,11 +103,22 @@ port_listen(struct attachment *attachment, struct port *port, bool listening)
 }
 
 void
+port_forget_allowed(struct weft_worker *worker, struct port *port)
+{
+	if (port->allowed)
+		pool_release(&worker->transport.pool, port->allowed,
+			     port->allowed_count * sizeof(*port->allowed));
+	port->allowed = NULL;
+	port->allowed_count = 0;
+}
+
+void
 port_put(struct weft_worker *worker, struct attachment *attachment, struct port *port)
 {
 	if (--port->users)
 		return;
 	attachment->queue->ops->unbind(attachment->queue, port->number);
+	port_forget_allowed(worker, port);
 	LIST_REMOVE(port, link);
 	pool_release(&worker->transport.pool, port, sizeof(*port));
 }

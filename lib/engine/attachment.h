@@ -7,6 +7,7 @@
 #include <weft.h>
 
 #include "link/link.h"
+#include "link/prefix.h"
 #include "transport/transport.h"
 
 /* An endpoint can wait in each of these lines. The first two are the priorities. */
@@ -25,6 +26,8 @@ struct port {
 	uint16_t number;
 	bool listening;
 	struct weft_endpoint_options options; /* the listener's */
+	struct link_prefix *allowed; /* from the pool, or NULL for all */
+	unsigned allowed_count;
 };
 
 struct attachment {
@@ -62,6 +65,7 @@ struct attachment *attachment_find(const struct weft_worker *worker, const struc
 void attachment_destroy(struct weft_worker *worker, struct attachment *attachment);
 
 struct port *port_find(const struct attachment *attachment, uint16_t number);
+void port_forget_allowed(struct weft_worker *worker, struct port *port);
 void port_listen(struct attachment *attachment, struct port *port, bool listening);
 void port_put(struct weft_worker *worker, struct attachment *attachment, struct port *port);
 

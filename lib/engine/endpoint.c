@@ -36,7 +36,9 @@ int
 endpoint_create(struct weft_worker *worker, const struct path *path,
 		const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
 {
-	struct weft_endpoint *fresh = pool_allocate(&worker->transport.pool, sizeof(*fresh));
+	/* Not from the pool, whose rounding would add a tenth to every idle endpoint. */
+	struct allocator *allocator = worker->environment->allocator;
+	struct weft_endpoint *fresh = allocator->allocate(allocator, sizeof(*fresh));
 	uint32_t index;
 
 	if (!fresh)
@@ -45,7 +47,7 @@ endpoint_create(struct weft_worker *worker, const struct path *path,
 	int error = epstate_add(&worker->table, fresh, &index);
 
 	if (error) {
-		pool_release(&worker->transport.pool, fresh, sizeof(*fresh));
+		allocator->release(allocator, fresh, sizeof(*fresh));
 		return error;
 	}
 	*fresh = (struct weft_endpoint){ .attachment = path->attachment,
@@ -91,7 +93,8 @@ endpoint_destroy(struct weft_endpoint *endpoint)
 		       steering_table_index(endpoint->connection.index, &worker->table));
 	port_put(worker, attachment, port_find(attachment, endpoint->connection.local_port));
 	connection_destroy(&endpoint->connection);
-	pool_release(&worker->transport.pool, endpoint, sizeof(*endpoint));
+	worker->environment->allocator->release(worker->environment->allocator, endpoint,
+						sizeof(*endpoint));
 }
 
 void

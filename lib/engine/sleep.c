@@ -10,7 +10,7 @@ static bool
 has_work_in_hand(const struct weft_worker *worker)
 {
 	const struct transport *transport = &worker->transport;
-	const struct receive_flow *waiting = TAILQ_FIRST(&transport->room_queue);
+	const struct receive_extra *waiting = TAILQ_FIRST(&transport->room_queue);
 
 	return worker->touched || !TAILQ_EMPTY(&worker->eventful) ||
 	       (waiting && budget_admits_long(&transport->budget, waiting->incoming.total_bytes));

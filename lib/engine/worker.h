@@ -28,6 +28,7 @@ struct weft_worker {
 	struct transport transport;
 	struct directory directories[LOOKUPS];
 	uint32_t directory_seed;
+	uint32_t eviction_cursor;
 	struct keyed_hash cookie_hash;
 	uint64_t cookie_time_mask;
 	struct wheel wheel;

@@ -28,6 +28,7 @@ static const struct {
 	[OPTION_INPUT_FIFO] = { "the name of a FIFO" },
 	[OPTION_OUTPUT_FIFO] = { "the name of a FIFO" },
 	[OPTION_OUTPUT_FIFOS] = { "a list of the names of FIFOs" },
+	[OPTION_TEXTS] = { "a string, or a list of strings" },
 	[OPTION_OBJECT] = { "an object" },
 	[OPTION_ARRAY] = { "a list" },
 	[OPTION_ANY] = { "a value" },
@@ -182,9 +183,9 @@ option_parse(const struct option_spec *spec, json_t *json, struct json_path path
 	} else if (is_text(spec->type)) {
 		*(const char **)value = text;
 		valid = text && text[0];
-	} else if (spec->type == OPTION_OUTPUT_FIFOS) {
+	} else if (spec->type == OPTION_OUTPUT_FIFOS || spec->type == OPTION_TEXTS) {
 		*(json_t **)value = json;
-		valid = is_list_of_names(json);
+		valid = is_list_of_names(json) || (text && spec->type == OPTION_TEXTS);
 	} else {
 		*(json_t **)value = json;
 		valid = spec->type == OPTION_ANY ||
@@ -275,12 +276,26 @@ option_text(const struct option_spec *spec, const void *values)
 	return *(const char *const *)((const char *)values + spec->offset);
 }
 
+size_t
+option_text_count(const json_t *texts)
+{
+	return json_is_string(texts) ? 1 : json_array_size(texts);
+}
+
+const char *
+option_text_at(const json_t *texts, size_t index)
+{
+	return json_string_value(json_is_string(texts) ? texts : json_array_get(texts, index));
+}
+
 static void
 print_names(const char *key, const json_t *names, FILE *out)
 {
-	fprintf(out, " %s", key);
-	for (size_t i = 0; i < json_array_size(names); i++)
-		fprintf(out, "%c%s", i ? ',' : '=', json_string_value(json_array_get(names, i)));
+	for (size_t i = 0; i < option_text_count(names); i++)
+		if (i == 0)
+			fprintf(out, " %s=%s", key, option_text_at(names, i));
+		else
+			fprintf(out, ",%s", option_text_at(names, i));
 }
 
 void
@@ -301,7 +316,7 @@ options_print(const struct option_spec *specs, const void *values, FILE *out)
 			fprintf(out, " %s=%s", spec->name, *(const bool *)value ? "true" : "false");
 		else if (is_text(spec->type) && option_text(spec, values))
 			fprintf(out, " %s=%s", spec->name, option_text(spec, values));
-		else if (spec->type == OPTION_OUTPUT_FIFOS)
+		else if (spec->type == OPTION_OUTPUT_FIFOS || spec->type == OPTION_TEXTS)
 			print_names(spec->name, *(json_t *const *)value, out);
 	}
 }

@@ -37,6 +37,7 @@ enum option_type {
 
 	/* Stored as json_t *, for the caller to look into. */
 	OPTION_OUTPUT_FIFOS, /* a list of names */
+	OPTION_TEXTS, /* a list of strings, or one */
 	OPTION_OBJECT,
 	OPTION_ARRAY,
 	OPTION_ANY,
@@ -69,6 +70,10 @@ int option_parse(const struct option_spec *spec, json_t *json, struct json_path 
 
 /* The value of an option that is stored as text. */
 const char *option_text(const struct option_spec *spec, const void *values);
+
+/* For an OPTION_TEXTS, which is NULL if it was left out. */
+size_t option_text_count(const json_t *texts);
+const char *option_text_at(const json_t *texts, size_t index);
 
 /* " key=value" for each option that has one. */
 void options_print(const struct option_spec *specs, const void *values, FILE *out);

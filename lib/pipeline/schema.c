@@ -51,6 +51,9 @@ value_schema(const struct option_spec *spec)
 	case OPTION_OUTPUT_FIFOS:
 		return json_pack("{sss{ss}sisi}", "type", "array", "items", "type", "string",
 				 "minItems", 1, "maxItems", (int)PLAN_BRANCHES_MAX);
+	case OPTION_TEXTS:
+		return json_pack("{s[ss]s{ss}si}", "type", "array", "string", "items", "type",
+				 "string", "minItems", 1);
 	case OPTION_OBJECT:
 		return spec->members ? object_schema(spec->members)
 				     : json_pack("{ss}", "type", "object");

@@ -107,7 +107,8 @@ settle_ranges(struct flight *flight, enum segment_state state, const struct wire
 static void
 declare_lost(struct send_flow *flow, uint32_t sequence)
 {
-	congestion_on_loss(&flow->congestion, segment_weight(flight_at(&flow->flight, sequence)));
+	congestion_on_loss(&flow->sending->congestion,
+			   segment_weight(flight_at(&flow->flight, sequence)));
 	flight_move(&flow->flight, sequence, SEGMENT_LOST);
 }
 
@@ -155,7 +156,7 @@ acknowledge_detect_loss(struct send_flow *flow, uint64_t now_ns)
 {
 	struct flight *flight = &flow->flight;
 
-	flow->loss_deadline_ns = NEVER;
+	flow->sending->loss_deadline_ns = NEVER;
 	while (flight_has(flight, SEGMENT_IN_FLIGHT)) {
 		uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first;
 		const struct segment *segment = flight_at(flight, name);
@@ -164,7 +165,7 @@ acknowledge_detect_loss(struct send_flow *flow, uint64_t now_ns)
 		if (!wrapped_before(segment->number, flow->echo))
 			return;
 		if (deadline_ns > now_ns) {
-			flow->loss_deadline_ns = deadline_ns;
+			flow->sending->loss_deadline_ns = deadline_ns;
 			return;
 		}
 		declare_lost(flow, flight_sequence(flight, name));
@@ -197,7 +198,7 @@ take_timing(struct connection *connection, struct send_flow *flow, const struct 
 		.acked_bytes = tally->acked_bytes,
 		.packet_bytes = connection->packet_bytes,
 		.window_limit_bytes = connection->window_bytes,
-		.marks = ack->congested,
+		.marks = ack->congested - flow->marks,
 		.beat = ack->beat,
 		.now_ns = arrival.at_ns,
 	};
@@ -211,10 +212,11 @@ take_timing(struct connection *connection, struct send_flow *flow, const struct 
 			signal.host_wait_ns = saturate32(arrival.wait_ns + ack->wait_us * US_NS);
 		}
 	}
-	congestion_on_ack(&flow->congestion, &signal);
+	congestion_on_ack(&flow->sending->congestion, &signal);
+	flow->marks = ack->congested;
 	flow->loss.probes = 0;
 	flow->probe_due = false;
-	flow->probe_from_ns = MAX(flow->probe_from_ns, arrival.at_ns);
+	flow->sending->probe_from_ns = MAX(flow->sending->probe_from_ns, arrival.at_ns);
 }
 
 void

@@ -25,7 +25,7 @@ acknowledge_deferred(struct transport *transport)
 	return connection;
 }
 
-/* Judges the segments that have been overtaken. Call it again at flow->loss_deadline_ns. */
+/* Judges the segments that have been overtaken. Call it again at `loss_deadline_ns`. */
 void acknowledge_detect_loss(struct send_flow *flow, uint64_t now_ns);
 
 #endif

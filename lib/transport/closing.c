@@ -62,7 +62,7 @@ closing_confirm(struct connection *connection)
 	if (connection->closing_said & WIRE_CONFIRM)
 		return 0;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
-		if (!TAILQ_EMPTY(&connection->receive[priority].retained))
+		if (!TAILQ_EMPTY(&connection->receive[priority].extra->retained))
 			return -EBUSY;
 	say(connection, WIRE_CONFIRM);
 	close_if_both_confirmed(connection);

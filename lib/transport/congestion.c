@@ -43,7 +43,7 @@ congestion_init(struct congestion *congestion, uint32_t packet_bytes, bool high_
 	*congestion = (struct congestion){
 		.window_bytes = INITIAL_PACKETS * packet_bytes,
 		.base_ns = UINT32_MAX,
-		.round_number = WIRE_ORIGIN,
+
 		.round_least_ns = UINT32_MAX,
 		.starting = true,
 		.high_priority = high_priority,
@@ -214,8 +214,7 @@ void
 congestion_on_ack(struct congestion *congestion, const struct congestion_signal *signal)
 {
 	congestion->round_acked_bytes += signal->acked_bytes;
-	congestion->round_marks += (uint8_t)(signal->marks - congestion->marks);
-	congestion->marks = signal->marks;
+	congestion->round_marks += signal->marks;
 	if (signal->round_trip_ns == UINT32_MAX)
 		return;
 	congestion->base_ns = MIN(congestion->base_ns, signal->round_trip_ns);

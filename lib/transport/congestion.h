@@ -18,8 +18,7 @@ struct congestion {
 	uint32_t round_acked_bytes;
 	uint32_t round_lost_bytes;
 	uint16_t round_marks;
-	uint8_t marks; /* the receiver's count, as last seen */
-	uint8_t beat; /* likewise */
+	uint8_t beat; /* the receiver's, as last seen */
 	uint8_t marked_share; /* smoothed, in 256ths */
 	uint8_t crawling_rounds;
 	uint8_t shallow_rounds; /* left, of those that follow an overflow */
@@ -42,7 +41,7 @@ struct congestion_signal {
 	uint32_t acked_bytes;
 	uint32_t packet_bytes;
 	uint32_t window_limit_bytes;
-	uint8_t marks;
+	uint8_t marks; /* new ones */
 	uint8_t beat;
 };
 

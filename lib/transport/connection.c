@@ -2,6 +2,9 @@
 
 #include "transport/delivery.h"
 
+static const struct receive_extra no_extra;
+#define NO_EXTRA ((struct receive_extra *)&no_extra)
+
 void
 connection_init(struct connection *connection, struct transport *transport,
 		const struct weft_endpoint_options *options, uint16_t packet_bytes)
@@ -20,7 +23,7 @@ connection_init(struct connection *connection, struct transport *transport,
 		struct receive_flow *receive = &connection->receive[priority];
 
 		flight_init(&send->flight);
-		send->loss_deadline_ns = NEVER;
+		send->base_ns = UINT32_MAX;
 		send->echo = WIRE_ORIGIN - 1;
 		send->credit_limit = WIRE_CREDIT_ORIGIN;
 		send->credit_spent = WIRE_CREDIT_ORIGIN;
@@ -29,7 +32,7 @@ connection_init(struct connection *connection, struct transport *transport,
 		window_init(&receive->window, WIRE_ORIGIN);
 		credit_init(&receive->credit, &transport->budget, options->window_bytes);
 		TAILQ_INIT(&receive->backlog);
-		TAILQ_INIT(&receive->retained);
+		receive->extra = NO_EXTRA;
 		receive->echo = WIRE_ORIGIN - 1;
 		receive->priority = priority;
 	}
@@ -70,19 +73,77 @@ connection_destroy(struct connection *connection)
 			     strlen(connection->reason) + 1);
 }
 
+bool
+receive_extra_claim(struct transport *transport, struct receive_flow *flow)
+{
+	if (flow->extra != NO_EXTRA)
+		return true;
+
+	struct receive_extra *extra = pool_allocate(&transport->pool, sizeof(*extra));
+
+	if (!extra)
+		return false;
+	*extra = (struct receive_extra){ .flow = flow };
+	TAILQ_INIT(&extra->retained);
+	flow->extra = extra;
+	return true;
+}
+
+void
+sending_restart(const struct connection *connection, struct send_flow *flow)
+{
+	struct congestion *congestion = &flow->sending->congestion;
+
+	*flow->sending = (struct sending){ .loss_deadline_ns = NEVER };
+	congestion_init(congestion, connection->packet_bytes, flow == &connection->send[WEFT_HIGH],
+			connection->transport->now_ns);
+	congestion->base_ns = flow->base_ns;
+	congestion->round_number = connection->next_number;
+}
+
+bool
+sending_claim(struct connection *connection, struct send_flow *flow)
+{
+	flow->sending = pool_allocate(&connection->transport->pool, sizeof(*flow->sending));
+	if (flow->sending)
+		sending_restart(connection, flow);
+	return flow->sending;
+}
+
+static void
+trim_sending(struct transport *transport, struct send_flow *flow)
+{
+	if (flow->queue.reported == flow->queue.accepted)
+		send_queue_release(&flow->queue, transport);
+	if (flight_span(&flow->flight))
+		return;
+	flight_release(&flow->flight, &transport->pool);
+	if (flow->sending && !flow->queue.ring) {
+		flow->base_ns = flow->sending->congestion.base_ns;
+		pool_release(&transport->pool, flow->sending, sizeof(*flow->sending));
+		flow->sending = NULL;
+	}
+}
+
+static void
+trim_receiving(struct transport *transport, struct receive_flow *flow)
+{
+	struct receive_extra *extra = flow->extra;
+
+	window_trim(&flow->window, &transport->window_allocator);
+	if (extra != NO_EXTRA && extra->incoming.state == LONG_NONE && !extra->long_delivered &&
+	    !extra->parts && TAILQ_EMPTY(&extra->retained)) {
+		pool_release(&transport->pool, extra, sizeof(*extra));
+		flow->extra = NO_EXTRA;
+	}
+}
+
 void
 connection_trim(struct connection *connection)
 {
-	struct transport *transport = connection->transport;
-
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		struct send_flow *send = &connection->send[priority];
-
-		if (send->queue.reported == send->queue.accepted)
-			send_queue_release(&send->queue, transport);
-		if (!flight_span(&send->flight))
-			flight_release(&send->flight, &transport->pool);
-		window_trim(&connection->receive[priority].window, &transport->window_allocator);
+		trim_sending(connection->transport, &connection->send[priority]);
+		trim_receiving(connection->transport, &connection->receive[priority]);
 	}
 }
 
@@ -115,7 +176,7 @@ connection_describe(const struct connection *connection, struct weft_endpoint_in
 		.timeout_ns = connection_timeout_ns(connection),
 		.packet_bytes = connection->packet_bytes,
 		.channel = connection->channel,
-		.peer_tag = connection->peer_tag,
+		.peer_tag = connection->state == CONNECTION_CONNECTING ? 0 : connection->peer_tag,
 		.message_limit_bytes = connection->message_limit_bytes,
 	};
 	link_address_format(&connection->peer, info->peer, sizeof(info->peer));

@@ -16,23 +16,29 @@
 
 #define PRIORITIES 2
 
+/* What a flow needs only while it has messages. After an idle time it starts slowly again. */
+struct sending {
+	struct congestion congestion;
+	uint64_t probe_from_ns;
+	uint64_t loss_deadline_ns;
+};
+
 struct send_flow {
 	struct send_queue queue;
 	struct flight flight;
 	struct loss loss;
-	struct congestion congestion;
+	struct sending *sending; /* not NULL while the queue or the flight holds anything */
 	uint64_t consumed; /* by the peer's application */
 	uint64_t ack_number; /* of the packet whose acknowledgement was last used */
-	uint64_t probe_from_ns;
-	uint64_t loss_deadline_ns;
+	uint32_t base_ns; /* the congestion control's, while there is none */
 	uint32_t echo;
 	uint32_t credit_limit;
 	uint32_t credit_spent;
 	uint32_t credit_acked;
-	uint32_t cut_bytes; /* of the first unsent message, already in segments */
-	uint16_t stride; /* of that message */
-	bool probe_due;
-	bool wants_writable;
+	uint16_t stride; /* of the first unsent message */
+	uint8_t marks; /* the receiver's count of ECN marks, as last seen */
+	bool probe_due : 1;
+	bool wants_writable : 1;
 };
 
 enum long_state {
@@ -50,33 +56,44 @@ struct long_message {
 	uint32_t total_bytes;
 	uint32_t passed_bytes; /* in order */
 	uint32_t first_sequence;
+	uint32_t watched_bytes; /* `passed_bytes` when it was last seen to have moved */
+	uint64_t watched_ns; /* and when that was, or 0 */
 	uint16_t stride;
 	uint8_t state;
 	bool in_pieces : 1;
 	bool own_buffer : 1; /* the data of a struct held */
 };
 
+/*
+ * What a flow needs only for long messages, parts and retained messages. Until then it shares an
+ * empty one, which is read-only: call receive_extra_claim() before filling it.
+ */
+struct receive_extra {
+	struct long_message incoming;
+	const uint8_t *long_delivered; /* by the last poll */
+	bool long_delivered_is_own;
+	struct held_list retained; /* by message number */
+	struct held *parts; /* the segment that is being joined */
+	struct receive_flow *flow;
+	TAILQ_ENTRY(receive_extra) room_link;
+};
+
 struct receive_flow {
 	struct window window;
 	struct credit credit;
 	struct held_list backlog; /* in order, and not yet delivered */
-	struct held_list retained; /* by message number */
 	struct held *lent; /* delivered by the last poll; chained through link.tqe_next */
-	const uint8_t *long_delivered; /* likewise, if a long message was */
-	struct held *parts; /* the segment that is being joined */
-	struct long_message incoming;
-	TAILQ_ENTRY(receive_flow) room_link;
+	struct receive_extra *extra;
 	uint64_t delivered; /* messages */
 	uint64_t echo_ns;
 	uint32_t settled; /* the low half of `delivered` when the last poll began */
 	uint32_t echo;
 	uint32_t echo_sequence;
-	uint16_t echo_wait_us;
 	uint8_t congested;
 	uint8_t duplicates;
+	uint16_t echo_wait_us;
 	uint8_t priority;
 	bool paused;
-	bool long_delivered_is_own;
 };
 
 struct path_size {
@@ -121,10 +138,13 @@ struct connection {
 	uint8_t local_id;
 	uint8_t state;
 	uint8_t due;
+	uint8_t report; /* the marks of an ICMP report from the present silence, or 0 */
+	uint8_t wire_reason;
 	uint32_t index;
 	uint32_t token;
 	uint32_t peer_index;
 	uint32_t peer_token;
+	uint32_t timeout_ms;
 	uint64_t next_number;
 	uint64_t highest_number; /* of the peer's */
 	uint64_t heard_ns; /* or when connecting or lingering began */
@@ -132,9 +152,7 @@ struct connection {
 	uint64_t active_ns; /* when a segment last came or went */
 	uint64_t arena_share_bytes;
 	uint64_t tag;
-	uint64_t peer_tag;
 	struct path_size path;
-	uint32_t timeout_ms;
 	uint32_t message_limit_bytes;
 	uint32_t window_bytes;
 	uint32_t queue_bytes;
@@ -149,12 +167,13 @@ struct connection {
 	bool abandoned : 1; /* nobody holds it */
 	bool lingering : 1;
 	bool owns_reason : 1;
-	uint8_t report; /* the marks of an ICMP report from the present silence, or 0 */
-	uint8_t wire_reason;
 	int16_t error;
 	union {
 		uint8_t cookie[WIRE_COOKIE_BYTES]; /* while connecting */
-		const char *reason; /* once failed */
+		struct {
+			uint64_t peer_tag; /* after that */
+			const char *reason; /* once failed */
+		};
 	};
 	struct send_flow send[PRIORITIES];
 	struct receive_flow receive[PRIORITIES];
@@ -184,7 +203,14 @@ const char *connection_peer_reason(const struct connection *connection);
 /* The peer answered UNKNOWN. */
 void connection_forgotten(struct connection *connection);
 
-/* Gives back the rings of flows that are empty. */
+/* These two are false for lack of memory. */
+bool receive_extra_claim(struct transport *transport, struct receive_flow *flow);
+bool sending_claim(struct connection *connection, struct send_flow *flow);
+
+/* Starts its congestion control afresh. */
+void sending_restart(const struct connection *connection, struct send_flow *flow);
+
+/* Gives back the memory of flows that are empty. */
 void connection_trim(struct connection *connection);
 
 void connection_describe(const struct connection *connection, struct weft_endpoint_info *info);

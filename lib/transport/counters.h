@@ -19,6 +19,7 @@
 	X(COUNT_ENDPOINTS_FAILED, "endpoints_failed") \
 	X(COUNT_CONNECTS_MERGED, "connects_merged") \
 	X(COUNT_CONNECTS_REFUSED, "connects_refused") \
+	X(COUNT_CONNECTS_EVICTED, "connects_evicted") \
 	X(DROP_TRUNCATED, "drop_truncated") \
 	X(DROP_CORRUPT, "drop_corrupt") \
 	X(DROP_MALFORMED, "drop_malformed") \

@@ -70,13 +70,13 @@ emit_long(struct connection *connection, struct receive_flow *flow, struct event
 	event->number = flow->delivered;
 	event->length = bytes;
 	event->offset = offset;
-	event->total = flow->incoming.total_bytes;
+	event->total = flow->extra->incoming.total_bytes;
 }
 
 static void
 finish_long(struct receive_flow *flow)
 {
-	flow->incoming = (struct long_message){ .state = LONG_NONE };
+	flow->extra->incoming = (struct long_message){ .state = LONG_NONE };
 	flow->delivered++;
 }
 
@@ -84,7 +84,7 @@ void
 delivery_emit_piece(struct connection *connection, struct receive_flow *flow,
 		    struct event_sink *sink, const uint8_t *data, uint32_t bytes)
 {
-	struct long_message *incoming = &flow->incoming;
+	struct long_message *incoming = &flow->extra->incoming;
 
 	emit_long(connection, flow, sink, WEFT_EVENT_PIECE, data, incoming->passed_bytes, bytes);
 	incoming->passed_bytes += bytes;
@@ -96,12 +96,12 @@ delivery_emit_piece(struct connection *connection, struct receive_flow *flow,
 static void
 emit_complete(struct connection *connection, struct receive_flow *flow, struct event_sink *sink)
 {
-	const struct long_message *incoming = &flow->incoming;
+	const struct long_message *incoming = &flow->extra->incoming;
 
 	emit_long(connection, flow, sink, WEFT_EVENT_MESSAGE, incoming->buffer, 0,
 		  incoming->total_bytes);
-	flow->long_delivered = incoming->buffer;
-	flow->long_delivered_is_own = incoming->own_buffer;
+	flow->extra->long_delivered = incoming->buffer;
+	flow->extra->long_delivered_is_own = incoming->own_buffer;
 	finish_long(flow);
 }
 
@@ -120,8 +120,8 @@ emit_from(struct connection *connection, struct receive_flow *flow, struct event
 {
 	const uint8_t *end = segment->data + segment->bytes;
 
-	if (flow->incoming.state == LONG_PIECES) {
-		const uint8_t *data = long_message_fragment(&flow->incoming, segment);
+	if (flow->extra->incoming.state == LONG_PIECES) {
+		const uint8_t *data = long_message_fragment(&flow->extra->incoming, segment);
 
 		if (!data)
 			return false;
@@ -130,6 +130,11 @@ emit_from(struct connection *connection, struct receive_flow *flow, struct event
 		return true;
 	}
 	if (segment->type != WIRE_WHOLE) {
+		if (!receive_extra_claim(connection->transport, flow)) {
+			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
+			delivery_stop(connection, flow);
+			return true;
+		}
 		if (!long_message_begin(connection, flow, segment))
 			return false;
 		emit_long(connection, flow, sink, WEFT_EVENT_INCOMING,
@@ -157,7 +162,7 @@ delivery_run(struct connection *connection, struct receive_flow *flow, struct ev
 	if (unlikely(connection->owed & OWED_FIRST))
 		return;
 	while (event_room(sink) && delivery_is_due(flow)) {
-		if (flow->incoming.state == LONG_COMPLETE)
+		if (flow->extra->incoming.state == LONG_COMPLETE)
 			emit_complete(connection, flow, sink);
 		else if (!emit_from(connection, flow, sink, TAILQ_FIRST(&flow->backlog)))
 			delivery_reject(connection);
@@ -168,7 +173,7 @@ delivery_run(struct connection *connection, struct receive_flow *flow, struct ev
 static void
 report_progress(struct connection *connection, const struct receive_flow *flow, bool consumed)
 {
-	bool caught_up = consumed && TAILQ_EMPTY(&flow->retained) && !delivery_is_due(flow);
+	bool caught_up = consumed && TAILQ_EMPTY(&flow->extra->retained) && !delivery_is_due(flow);
 
 	if ((caught_up || credit_is_low(&flow->credit, delivery_is_placing(flow))) &&
 	    connection->state == CONNECTION_CONNECTED)
@@ -182,9 +187,11 @@ take_back(struct connection *connection, struct receive_flow *flow)
 		flow->lent = TAILQ_NEXT(held, link);
 		held_destroy(connection->transport, held);
 	}
-	if (flow->long_delivered && flow->long_delivered_is_own)
-		held_destroy(connection->transport, held_of(flow->long_delivered));
-	flow->long_delivered = NULL;
+	if (flow->extra->long_delivered) {
+		if (flow->extra->long_delivered_is_own)
+			held_destroy(connection->transport, held_of(flow->extra->long_delivered));
+		flow->extra->long_delivered = NULL;
+	}
 	if (delivery_resumes_next_poll(flow))
 		long_message_proceed(connection, flow);
 }
@@ -194,7 +201,8 @@ settle_flow(struct connection *connection, struct receive_flow *flow)
 {
 	bool consumed = flow->settled != (uint32_t)flow->delivered;
 
-	if (unlikely(flow->lent || flow->long_delivered || flow->incoming.state != LONG_NONE))
+	if (unlikely(flow->lent || flow->extra->long_delivered ||
+		     flow->extra->incoming.state != LONG_NONE))
 		take_back(connection, flow);
 	else if (!consumed)
 		return;
@@ -229,9 +237,10 @@ delivery_stop(struct connection *connection, struct receive_flow *flow)
 	for (struct held *held; (held = window_evict(&flow->window));)
 		if (held != LONG_MESSAGE_PLACED)
 			held_destroy(connection->transport, held);
-	if (flow->parts)
-		held_destroy(connection->transport, flow->parts);
-	flow->parts = NULL;
+	if (flow->extra->parts) {
+		held_destroy(connection->transport, flow->extra->parts);
+		flow->extra->parts = NULL;
+	}
 	lend_all(flow, &flow->backlog);
 	long_message_cancel(connection, flow);
 }
@@ -242,11 +251,13 @@ delivery_retain(struct connection *connection, struct weft_event *event)
 	struct receive_flow *flow = &connection->receive[event->priority];
 	struct held *held;
 
-	if (event->data == flow->long_delivered) {
-		if (!flow->long_delivered_is_own)
+	if (!receive_extra_claim(connection->transport, flow))
+		return -ENOMEM;
+	if (event->data == flow->extra->long_delivered) {
+		if (!flow->extra->long_delivered_is_own)
 			return -EINVAL;
-		held = held_of(flow->long_delivered);
-		flow->long_delivered = NULL;
+		held = held_of(flow->extra->long_delivered);
+		flow->extra->long_delivered = NULL;
 	} else {
 		/* The budget had room for this when the segment was taken. */
 		held = held_create(connection->transport, event->length,
@@ -259,14 +270,14 @@ delivery_retain(struct connection *connection, struct weft_event *event)
 	held->priority = event->priority;
 	flow->credit.retained_bytes += held->charge;
 
-	struct held *before = TAILQ_LAST(&flow->retained, held_list);
+	struct held *before = TAILQ_LAST(&flow->extra->retained, held_list);
 
 	while (before && before->number > held->number)
 		before = TAILQ_PREV(before, held_list, link);
 	if (before)
-		TAILQ_INSERT_AFTER(&flow->retained, before, held, link);
+		TAILQ_INSERT_AFTER(&flow->extra->retained, before, held, link);
 	else
-		TAILQ_INSERT_HEAD(&flow->retained, held, link);
+		TAILQ_INSERT_HEAD(&flow->extra->retained, held, link);
 	return 0;
 }
 
@@ -276,7 +287,7 @@ delivery_release(struct connection *connection, const void *data)
 	struct held *held = held_of(data);
 	struct receive_flow *flow = &connection->receive[held->priority];
 
-	TAILQ_REMOVE(&flow->retained, held, link);
+	TAILQ_REMOVE(&flow->extra->retained, held, link);
 	flow->credit.retained_bytes -= held->charge;
 	held_destroy(connection->transport, held);
 	report_progress(connection, flow, true);
@@ -286,5 +297,5 @@ void
 delivery_forget_retained(struct receive_flow *flow)
 {
 	flow->settled = delivery_consumed(flow);
-	lend_all(flow, &flow->retained);
+	lend_all(flow, &flow->extra->retained);
 }

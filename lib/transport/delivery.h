@@ -8,7 +8,7 @@
 static inline bool
 delivery_is_due(const struct receive_flow *flow)
 {
-	uint8_t state = flow->incoming.state;
+	uint8_t state = flow->extra->incoming.state;
 
 	if (TAILQ_EMPTY(&flow->backlog))
 		return state == LONG_COMPLETE && !flow->paused;
@@ -19,27 +19,27 @@ delivery_is_due(const struct receive_flow *flow)
 static inline bool
 delivery_resumes_next_poll(const struct receive_flow *flow)
 {
-	return flow->incoming.state == LONG_ANNOUNCED && !flow->paused &&
+	return flow->extra->incoming.state == LONG_ANNOUNCED && !flow->paused &&
 	       !credit_is_all_retained(&flow->credit);
 }
 
 static inline bool
 delivery_is_placing(const struct receive_flow *flow)
 {
-	return flow->incoming.state == LONG_PLACING;
+	return flow->extra->incoming.state == LONG_PLACING;
 }
 
 static inline bool
 delivery_is_empty(const struct receive_flow *flow)
 {
-	return TAILQ_EMPTY(&flow->backlog) && flow->incoming.state == LONG_NONE;
+	return TAILQ_EMPTY(&flow->backlog) && flow->extra->incoming.state == LONG_NONE;
 }
 
 /* The low half of the count of messages that the application is done with. */
 static inline uint32_t
 delivery_consumed(const struct receive_flow *flow)
 {
-	const struct held *oldest = TAILQ_FIRST(&flow->retained);
+	const struct held *oldest = TAILQ_FIRST(&flow->extra->retained);
 
 	return oldest && wrapped_before(oldest->number, flow->settled) ? oldest->number
 								       : flow->settled;

@@ -36,6 +36,11 @@ static const struct {
 				   "refused: the peer lacks a required feature" },
 	[WIRE_REASON_PARAMETERS] = { -ECONNREFUSED, "the peer's parameters are out of range",
 				     "refused: the peer finds a parameter out of range" },
+	[WIRE_REASON_STALLED] = { -ETIMEDOUT,
+				  "timed out: the peer stopped within a message, whose room others "
+				  "need",
+				  "the peer timed out waiting for the rest of a message" },
+	[WIRE_REASON_NOT_ALLOWED] = { 0, NULL, "refused: the peer does not allow this address" },
 };
 
 static void
@@ -45,6 +50,8 @@ fail(struct connection *connection, int error, const char *reason)
 
 	if (transport->deferred.connection == connection)
 		acknowledge_deferred(transport);
+	if (connection->state == CONNECTION_CONNECTING)
+		connection->peer_tag = 0;
 	if (connection->passive && connection->state == CONNECTION_CONNECT_ACK) {
 		connection->abandoned = true;
 	} else {

@@ -100,12 +100,12 @@ handshake_complete(struct connection *connection)
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		struct send_flow *flow = &connection->send[priority];
 
-		congestion_init(&flow->congestion, connection->packet_bytes, priority == WEFT_HIGH,
-				now_ns);
 		if (measured) {
 			loss_init(&flow->loss, now_ns - connection->asked_ns);
-			flow->congestion.base_ns = saturate32(now_ns - connection->asked_ns);
+			flow->base_ns = saturate32(now_ns - connection->asked_ns);
 		}
+		if (flow->sending)
+			sending_restart(connection, flow);
 	}
 	transport_count(connection->transport, COUNT_ENDPOINTS_CONNECTED);
 	connection->state = CONNECTION_CONNECTED;

@@ -18,7 +18,7 @@ long_message_begin(const struct connection *connection, struct receive_flow *flo
 	if (total_bytes <= segment->bytes - WIRE_TOTAL_BYTES ||
 	    total_bytes > connection->message_limit_bytes)
 		return false;
-	flow->incoming = (struct long_message){
+	flow->extra->incoming = (struct long_message){
 		.total_bytes = total_bytes,
 		.first_sequence = segment->number,
 		.stride = segment->bytes,
@@ -30,10 +30,10 @@ long_message_begin(const struct connection *connection, struct receive_flow *flo
 int
 long_message_answer(struct receive_flow *flow, void *buffer)
 {
-	if (flow->incoming.state != LONG_ANNOUNCED)
+	if (flow->extra->incoming.state != LONG_ANNOUNCED)
 		return -EINVAL;
-	flow->incoming.buffer = buffer;
-	flow->incoming.in_pieces = !buffer;
+	flow->extra->incoming.buffer = buffer;
+	flow->extra->incoming.in_pieces = !buffer;
 	return 0;
 }
 
@@ -51,7 +51,7 @@ long_message_fragment(const struct long_message *incoming, const struct held *se
 void
 long_message_place_backlog(struct connection *connection, struct receive_flow *flow)
 {
-	struct long_message *incoming = &flow->incoming;
+	struct long_message *incoming = &flow->extra->incoming;
 	struct held *segment;
 
 	while (incoming->state == LONG_PLACING && (segment = TAILQ_FIRST(&flow->backlog))) {
@@ -77,19 +77,19 @@ long_message_place_backlog(struct connection *connection, struct receive_flow *f
 static void
 start_placing(struct connection *connection, struct receive_flow *flow)
 {
-	flow->incoming.state = LONG_PLACING;
+	flow->extra->incoming.state = LONG_PLACING;
 	long_message_place_backlog(connection, flow);
 }
 
 static void
 start_in_own_buffer(struct connection *connection, struct receive_flow *flow, bool in_long_half)
 {
-	struct long_message *incoming = &flow->incoming;
+	struct long_message *incoming = &flow->extra->incoming;
 	struct held *held = held_create(connection->transport, incoming->total_bytes,
 					incoming->total_bytes, in_long_half);
 
 	if (!held) {
-		incoming->state = LONG_NONE;
+		*incoming = (struct long_message){ .state = LONG_NONE };
 		connection_reset(connection, WIRE_REASON_MEMORY, NULL);
 		delivery_stop(connection, flow);
 		return;
@@ -103,7 +103,8 @@ start_in_own_buffer(struct connection *connection, struct receive_flow *flow, bo
 static void
 salvage(struct connection *connection, struct receive_flow *flow)
 {
-	if (long_message_offset(&flow->incoming, flow->window.next) >= flow->incoming.total_bytes)
+	if (long_message_offset(&flow->extra->incoming, flow->window.next) >=
+	    flow->extra->incoming.total_bytes)
 		start_in_own_buffer(connection, flow, true);
 	else
 		delivery_stop(connection, flow);
@@ -112,17 +113,17 @@ salvage(struct connection *connection, struct receive_flow *flow)
 void
 long_message_stop_waiting(struct connection *connection, struct receive_flow *flow)
 {
-	if (flow->incoming.state != LONG_WAITING)
+	if (flow->extra->incoming.state != LONG_WAITING)
 		return;
-	TAILQ_REMOVE(&connection->transport->room_queue, flow, room_link);
-	flow->incoming.state = LONG_ANNOUNCED;
+	TAILQ_REMOVE(&connection->transport->room_queue, flow->extra, room_link);
+	flow->extra->incoming.state = LONG_ANNOUNCED;
 }
 
 void
 long_message_proceed(struct connection *connection, struct receive_flow *flow)
 {
 	struct transport *transport = connection->transport;
-	struct long_message *incoming = &flow->incoming;
+	struct long_message *incoming = &flow->extra->incoming;
 
 	if (incoming->in_pieces) {
 		incoming->state = LONG_PIECES;
@@ -137,22 +138,24 @@ long_message_proceed(struct connection *connection, struct receive_flow *flow)
 		start_in_own_buffer(connection, flow, false);
 	} else {
 		incoming->state = LONG_WAITING;
-		TAILQ_INSERT_TAIL(&transport->room_queue, flow, room_link);
+		TAILQ_INSERT_TAIL(&transport->room_queue, flow->extra, room_link);
 	}
 }
 
 struct connection *
 long_message_admit(struct transport *transport)
 {
-	struct receive_flow *flow = TAILQ_FIRST(&transport->room_queue);
+	const struct receive_extra *first = TAILQ_FIRST(&transport->room_queue);
 
-	if (!flow || !budget_admits_long(&transport->budget, flow->incoming.total_bytes))
+	if (!first || !budget_admits_long(&transport->budget, first->incoming.total_bytes))
 		return NULL;
+
+	struct receive_flow *flow = first->flow;
 
 	struct connection *connection =
 		container_of(flow - flow->priority, struct connection, receive[0]);
 
-	TAILQ_REMOVE(&transport->room_queue, flow, room_link);
+	TAILQ_REMOVE(&transport->room_queue, flow->extra, room_link);
 	start_in_own_buffer(connection, flow, true);
 	return connection;
 }
@@ -160,8 +163,26 @@ long_message_admit(struct transport *transport)
 void
 long_message_cancel(struct connection *connection, struct receive_flow *flow)
 {
+	if (flow->extra->incoming.state == LONG_NONE)
+		return;
 	long_message_stop_waiting(connection, flow);
-	if (flow->incoming.own_buffer)
-		held_destroy(connection->transport, held_of(flow->incoming.buffer));
-	flow->incoming = (struct long_message){ .state = LONG_NONE };
+	if (flow->extra->incoming.own_buffer)
+		held_destroy(connection->transport, held_of(flow->extra->incoming.buffer));
+	flow->extra->incoming = (struct long_message){ .state = LONG_NONE };
+}
+
+bool
+long_message_hogs(const struct connection *connection, struct receive_flow *flow)
+{
+	struct long_message *incoming = &flow->extra->incoming;
+	const struct transport *transport = connection->transport;
+
+	if (incoming->state != LONG_PLACING || !incoming->own_buffer)
+		return false;
+	if (!incoming->watched_ns || incoming->watched_bytes != incoming->passed_bytes) {
+		incoming->watched_bytes = incoming->passed_bytes;
+		incoming->watched_ns = transport->now_ns;
+	}
+	return transport->now_ns - incoming->watched_ns >= connection_timeout_ns(connection) &&
+	       !TAILQ_EMPTY(&transport->room_queue);
 }

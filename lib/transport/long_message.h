@@ -27,7 +27,7 @@ long_message_bytes_at(const struct long_message *incoming, uint32_t offset)
 static inline void
 long_message_pass_placed(struct receive_flow *flow)
 {
-	struct long_message *incoming = &flow->incoming;
+	struct long_message *incoming = &flow->extra->incoming;
 	uint32_t bytes = long_message_bytes_at(incoming, incoming->passed_bytes);
 
 	flow->credit.drained += wire_charge(WIRE_MORE, bytes, 0);
@@ -58,6 +58,10 @@ const uint8_t *long_message_fragment(const struct long_message *incoming,
 
 /* Moves the backlog's fragments into the buffer, while the message is being placed. */
 void long_message_place_backlog(struct connection *connection, struct receive_flow *flow);
+
+/* Whether it has held room, which others wait for, through a timeout without a new byte. Ask now
+ * and then. */
+bool long_message_hogs(const struct connection *connection, struct receive_flow *flow);
 
 void long_message_cancel(struct connection *connection, struct receive_flow *flow);
 

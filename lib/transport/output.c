@@ -52,7 +52,8 @@ launch(struct connection *connection, struct send_flow *flow, uint32_t sequence,
 	}
 	flow->probe_due = false;
 	flight_move(&flow->flight, sequence, SEGMENT_IN_FLIGHT);
-	congestion_on_send(&flow->congestion, segment_weight(segment), flow->flight.bytes, now_ns);
+	congestion_on_send(&flow->sending->congestion, segment_weight(segment), flow->flight.bytes,
+			   now_ns);
 }
 
 /* Until its last part has gone, the segment stays the one that choose_repeat() gives. */
@@ -134,7 +135,7 @@ output_segments(struct connection *connection, enum weft_priority priority,
 		}
 		address(connection, &slots[filled++], length, priority);
 	} while (filled < count && output_has_segments(connection, priority));
-	connection->send[priority].probe_from_ns = transport->now_ns;
+	connection->send[priority].sending->probe_from_ns = transport->now_ns;
 	connection->active_ns = transport->now_ns;
 	transport->counters[COUNT_SEGMENTS_SENT] += filled - probes;
 	return filled;

@@ -14,7 +14,7 @@ output_has_segments(const struct connection *connection, enum weft_priority prio
 	    connection->state != CONNECTION_CONNECTED)
 		return false;
 	return flow->probe_due || (send_has_work(connection, flow) &&
-				   congestion_allows(&flow->congestion, flow->flight.bytes,
+				   congestion_allows(&flow->sending->congestion, flow->flight.bytes,
 						     connection->transport->now_ns));
 }
 

@@ -25,21 +25,23 @@ static struct held *
 joining(struct transport *transport, struct receive_flow *flow, uint32_t sequence, uint32_t bytes)
 {
 	uint32_t charge = bytes + WIRE_CHARGE_BYTES;
-	struct held *held = flow->parts;
+	struct held *held = flow->extra->parts;
 
+	if (!receive_extra_claim(transport, flow))
+		return NULL;
 	if (held && held->number == sequence && held->bytes == bytes)
 		return held;
 	if (held)
 		held_destroy(transport, held);
-	flow->parts = NULL;
+	flow->extra->parts = NULL;
 	if (budget_admits(&transport->budget,
 			  sequence == flow->window.next ? BUDGET_PASSES : BUDGET_WAITS, charge))
-		flow->parts = held_create(transport, bytes, charge, false);
-	if (flow->parts) {
-		flow->parts->number = sequence;
-		flow->parts->missing_parts = (1u << howmany(bytes, WIRE_PART_BYTES)) - 1;
+		flow->extra->parts = held_create(transport, bytes, charge, false);
+	if (flow->extra->parts) {
+		flow->extra->parts->number = sequence;
+		flow->extra->parts->missing_parts = (1u << howmany(bytes, WIRE_PART_BYTES)) - 1;
 	}
-	return flow->parts;
+	return flow->extra->parts;
 }
 
 void
@@ -80,7 +82,7 @@ parts_receive(struct connection *connection, const struct wire_packet *packet,
 	struct event_sink no_room = { 0 };
 	struct receive_plan plan;
 
-	flow->parts = NULL;
+	flow->extra->parts = NULL;
 	segment.body = held->data;
 	segment.body_bytes = held->bytes;
 	receive_plan(connection, &segment, &no_room, &plan);

@@ -35,7 +35,7 @@ is_fragment(const struct long_message *incoming, const struct wire_packet *packe
 static uint32_t
 events_in_place(const struct receive_flow *flow, const struct wire_packet *packet)
 {
-	const struct long_message *incoming = &flow->incoming;
+	const struct long_message *incoming = &flow->extra->incoming;
 
 	if (incoming->state == LONG_NONE)
 		return packet->header.type == WIRE_WHOLE ? packet->header.detail : 0;
@@ -65,7 +65,8 @@ route_next(struct connection *connection, const struct wire_packet *packet,
 	if (sink->patient && announced &&
 	    (delivery_resumes_next_poll(flow) || delivery_is_due(flow)))
 		return RECEIVE_LATER;
-	bool lacks_room = packet->header.type == WIRE_MORE && flow->incoming.state != LONG_PIECES;
+	bool lacks_room =
+		packet->header.type == WIRE_MORE && flow->extra->incoming.state != LONG_PIECES;
 
 	return hold(transport, packet, lacks_room ? BUDGET_WAITS : BUDGET_QUEUES, plan);
 }
@@ -76,7 +77,7 @@ route(struct connection *connection, const struct wire_packet *packet,
 {
 	const struct wire_header *header = &packet->header;
 	const struct receive_flow *flow = plan->flow;
-	const struct long_message *incoming = &flow->incoming;
+	const struct long_message *incoming = &flow->extra->incoming;
 	enum window_verdict verdict = window_classify(&flow->window, header->sequence);
 
 	if (unlikely(verdict == WINDOW_DUPLICATE))

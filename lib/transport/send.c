@@ -24,6 +24,10 @@ accept_run(struct connection *connection, const struct weft_message *messages, u
 		*error = -EINVAL;
 		return 0;
 	}
+	if (unlikely(!flow->sending) && !sending_claim(connection, flow)) {
+		*error = -ENOMEM;
+		return 0;
+	}
 	count = send_queue_push(&flow->queue, connection->transport, &limits, messages, count,
 				error);
 	if (*error == -EAGAIN)
@@ -83,8 +87,8 @@ cut_fragment(struct send_flow *flow, struct segment *segment, uint32_t body_limi
 	uint32_t length = send_queue_at(queue, queue->unsent)->length;
 	uint32_t bytes;
 
-	if (flow->cut_bytes) {
-		bytes = MIN(flow->stride, length - flow->cut_bytes);
+	if (flow->queue.cut_bytes) {
+		bytes = MIN(flow->stride, length - flow->queue.cut_bytes);
 		segment->type = WIRE_MORE;
 		segment->body_bytes = bytes;
 	} else {
@@ -93,12 +97,12 @@ cut_fragment(struct send_flow *flow, struct segment *segment, uint32_t body_limi
 		segment->type = WIRE_FIRST;
 		segment->body_bytes = body_limit;
 	}
-	segment->offset = flow->cut_bytes;
+	segment->offset = flow->queue.cut_bytes;
 	segment->messages = 0;
-	flow->cut_bytes += bytes;
+	flow->queue.cut_bytes += bytes;
 	queue->unsent_charge -= bytes;
-	if (flow->cut_bytes == length) {
-		flow->cut_bytes = 0;
+	if (flow->queue.cut_bytes == length) {
+		flow->queue.cut_bytes = 0;
 		queue->unsent++;
 		queue->unsent_charge -= WIRE_CHARGE_BYTES;
 	}
@@ -121,7 +125,7 @@ send_cut(struct connection *connection, struct send_flow *flow)
 	segment->state = SEGMENT_ACKED;
 	segment->repeats = 0;
 	segment->next_part = 0;
-	if (flow->cut_bytes || WIRE_LENGTH_BYTES + length > body_limit)
+	if (flow->queue.cut_bytes || WIRE_LENGTH_BYTES + length > body_limit)
 		cut_fragment(flow, segment, body_limit);
 	else
 		cut_whole(flow, segment, body_limit);

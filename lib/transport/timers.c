@@ -2,6 +2,8 @@
 
 #include "transport/acknowledge.h"
 #include "transport/closing.h"
+#include "transport/delivery.h"
+#include "transport/long_message.h"
 #include "transport/send.h"
 
 #define HANDSHAKE_RETRY_NS MS_NS
@@ -82,19 +84,23 @@ probe_deadline_ns(const struct connection *connection, const struct send_flow *f
 {
 	if (!flight_has(&flow->flight, SEGMENT_IN_FLIGHT) || flow->probe_due)
 		return NEVER;
-	return flow->probe_from_ns + loss_back_off_ns(loss_probe_ns(&flow->loss), flow->loss.probes,
-						      connection_timeout_ns(connection));
+	return flow->sending->probe_from_ns + loss_back_off_ns(loss_probe_ns(&flow->loss),
+							       flow->loss.probes,
+							       connection_timeout_ns(connection));
 }
 
 static uint64_t
 flow_deadline_ns(const struct connection *connection, const struct send_flow *flow)
 {
-	uint64_t probe_ns = probe_deadline_ns(connection, flow);
-	uint64_t deadline_ns = MIN(probe_ns, flow->loss_deadline_ns);
+	if (!flow->sending)
+		return NEVER;
 
-	if (unlikely(flow->congestion.paced_until_ns > connection->transport->now_ns) &&
+	uint64_t probe_ns = probe_deadline_ns(connection, flow);
+	uint64_t deadline_ns = MIN(probe_ns, flow->sending->loss_deadline_ns);
+
+	if (unlikely(flow->sending->congestion.paced_until_ns > connection->transport->now_ns) &&
 	    send_has_work(connection, flow))
-		return MIN(deadline_ns, flow->congestion.paced_until_ns);
+		return MIN(deadline_ns, flow->sending->congestion.paced_until_ns);
 	return deadline_ns;
 }
 
@@ -125,7 +131,9 @@ timers_deadline_ns(const struct connection *connection)
 static void
 run_flow(const struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 {
-	if (now_ns >= flow->loss_deadline_ns)
+	if (!flow->sending)
+		return;
+	if (now_ns >= flow->sending->loss_deadline_ns)
 		acknowledge_detect_loss(flow, now_ns);
 	if (now_ns >= probe_deadline_ns(connection, flow)) {
 		flow->probe_due = true;
@@ -157,6 +165,12 @@ timers_run(struct connection *connection)
 		connection->report = 0;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		run_flow(connection, &connection->send[priority], now_ns);
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (long_message_hogs(connection, &connection->receive[priority])) {
+			connection_reset(connection, WIRE_REASON_STALLED, NULL);
+			delivery_stop(connection, &connection->receive[priority]);
+			return;
+		}
 	if (now_ns - connection->active_ns > connection_timeout_ns(connection) / TRIM_AFTER)
 		connection_trim(connection);
 }

@@ -10,7 +10,7 @@
 #include "transport/counters.h"
 #include "transport/wire.h"
 
-struct receive_flow;
+struct receive_extra;
 
 /* When a packet was read, and the longest that it may have waited in this host before. */
 struct arrival {
@@ -33,7 +33,8 @@ struct transport {
 	uint8_t beat;
 	struct budget budget;
 	struct deferred_ack deferred;
-	TAILQ_HEAD(, receive_flow) room_queue; /* long messages that wait for the budget, in turn */
+	TAILQ_HEAD(, receive_extra)
+	room_queue; /* long messages that wait for the budget, in turn */
 	uint64_t counters[WORKER_COUNTER_COUNT];
 	struct allocator window_allocator; /* the pool, charged to the budget */
 	struct pool pool;

@@ -8,6 +8,7 @@
 #include "drivers/impair/impair_link.h"
 #include "drivers/socket/socket.h"
 #include "drivers/steering/steering.h"
+#include "link/prefix.h"
 #include "runtime/clock.h"
 #include "runtime/drivers.h"
 #include "runtime/eal.h"
@@ -74,6 +75,14 @@ weft_peer_check(const struct weft_link_options *options, const char *peer)
 		peer = "";
 	return checked.driver == &socket_driver ? socket_check_peer(&checked.config, peer)
 						: subnet_check_peer(&checked.config.subnet, peer);
+}
+
+int
+weft_prefix_check(const char *prefix)
+{
+	struct link_prefix parsed;
+
+	return link_prefix_parse(prefix, &parsed);
 }
 
 int

@@ -67,6 +67,15 @@ def test_a_file_and_a_pipe_are_sent_to_another_host(site, tmp_path):
         assert digest((tmp_path / name).read_bytes()) == digest(data)
 
 
+def test_allow_lets_in_only_the_named_networks(site, tmp_path):
+    far, stranger, friend = site.host(), site.host(), site.host()
+    (tmp_path / "in").write_bytes(random_bytes(100 * KIB))
+    receiver = site.listen(far, "recv", out="out", allow="198.18.2.0/24")
+    site.start(stranger, "send", to=to(far), **{"in": "in"}).expect(1, "does not allow this")
+    site.start(friend, "send", to=to(far), **{"in": "in"}).expect(0)
+    assert receiver.expect(0).report["workers"][0]["connects_refused"] > 0
+
+
 def test_a_terminal_gets_a_progress_line(build_dir, network, tmp_path, weft):
     host = network.host()
     (tmp_path / "in").write_bytes(bytes(MIB))

@@ -171,6 +171,8 @@ MISTAKES = {
     "balanced bytes": (plan([READ, stage("balance", to=["f"])],
                             [stage("dequeue", fifo="f"), WRITE]), "cannot take a file's bytes"),
     "packets as bytes": (plan([CAPTURE, WRITE]), 'packets need the "format" "pcap"'),
+    "doubtful prefix": (plan([recv(allow=["::1", "198.18.0.1/24"]), DISCARD], links=rings()),
+                        'allow: "198.18.0.1/24" could mean one host or its network'),
     "field without by": (plan([GENERATE, stage("balance", to=["f"], offset=2)],
                               [stage("dequeue", fifo="f"), DISCARD]), "offset: has no effect"),
     "output is a directory": (plan([READ, stage("write", path=".")]), "Is a directory"),

@@ -6,6 +6,7 @@ struct recv_options {
 	uint64_t port;
 	uint64_t peers;
 	uint64_t timeout_ns;
+	json_t *allow;
 	bool allow_drops;
 };
 
@@ -18,6 +19,8 @@ static const struct option_spec recv_options[] = {
 	  .help = "end once this many senders, over all copies, have closed (default run until "
 		  "stopped)" },
 	TIMEOUT_OPTION(struct recv_options),
+	{ "allow", OPTION_TEXTS, offsetof(struct recv_options, allow),
+	  .help = "the addresses, or prefixes like 198.18.0.0/24, that may connect (default all)" },
 	{ "allow_drops", OPTION_FLAG, offsetof(struct recv_options, allow_drops),
 	  .fallback = "false", .help = "drops that a sender reports leave the exit status 0" },
 	{ 0 },
@@ -45,6 +48,19 @@ struct recv {
 };
 
 static int
+check_allowed(const struct plan_stage *stage, const json_t *allow, struct problem *problem)
+{
+	struct json_path path = json_path_key(stage->path, "allow");
+
+	if (option_text_count(allow) > WEFT_ALLOW_MAX)
+		return problem_at(problem, path, "expected at most %d", WEFT_ALLOW_MAX);
+	for (size_t i = 0; i < option_text_count(allow); i++)
+		if (weft_prefix_check(option_text_at(allow, i)))
+			return problem_at(problem, path, "%s", weft_last_error());
+	return 0;
+}
+
+static int
 recv_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
 {
 	const struct recv_options *options = stage->options;
@@ -57,7 +73,7 @@ recv_check(struct plan_stage *stage, struct traffic *traffic, struct problem *pr
 	if (stage->pipeline->copy > 0)
 		traffic->senders_min = 0; /* the first stands for them all */
 	traffic->may_be_longer = true;
-	return 0;
+	return check_allowed(stage, options->allow, problem);
 }
 
 static void
@@ -133,12 +149,17 @@ recv_start(struct stage *stage, struct problem *problem)
 {
 	const struct recv_options *options = stage->options;
 	struct recv *recv = stage->state;
+	const char *allow[WEFT_ALLOW_MAX + 1] = { 0 };
 	struct weft_endpoint_options endpoint_options = {
 		.size = sizeof(endpoint_options),
 		.context = &recv->listener,
 		.timeout_ns = options->timeout_ns,
 		.tag = TAG_PIPELINE,
+		.allow = options->allow ? allow : NULL,
 	};
+
+	for (size_t i = 0; i < option_text_count(options->allow); i++)
+		allow[i] = option_text_at(options->allow, i);
 
 	recv->quota = &((struct recv *)first_copy(stage->pipeline)->stages->state)->own_quota;
 	recv->listener.handle = handle_listener;

@@ -115,6 +115,8 @@ enum weft_priority {
 	WEFT_HIGH,
 };
 
+#define WEFT_ALLOW_MAX 1024
+
 struct weft_endpoint_options {
 	size_t size;
 	void *context; /* comes back in events */
@@ -129,6 +131,12 @@ struct weft_endpoint_options {
 	uint32_t queue_bytes; /* unsent data at which a flow says -EAGAIN; default 256 KiB */
 	uint64_t
 		tag; /* the application's own; the peer reads it as `peer_tag` before any message */
+	/*
+	 * For weft_listen() only: the peers that may connect, as addresses or prefixes
+	 * like "198.18.0.0/24", and then NULL. Default: all.
+	 */
+	const char *const *allow;
+
 	/* The rest is for weft_endpoint_create() only. */
 	uint32_t channel; /* connects that cross become one connection if this is equal and not 0 */
 	uint16_t local_port; /* default: one that the worker picks */

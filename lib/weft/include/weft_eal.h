@@ -13,6 +13,9 @@ extern "C" {
  * and `member`, unless NULL, is set to the name of the option at fault.
  */
 int weft_link_check(const struct weft_link_options *options, const char **member);
+/* Whether it is an address or a prefix for `allow`. */
+int weft_prefix_check(const char *prefix);
+
 /* Whether a link with these options could reach "address:port". It looks up no name. */
 int weft_peer_check(const struct weft_link_options *options, const char *peer);
 

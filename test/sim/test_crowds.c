@@ -1,0 +1,171 @@
+/* Peers that would take what others need: room for messages, and places for endpoints. */
+#include <errno.h>
+#include <string.h>
+
+#include "test/sim/puppet.h"
+
+#define LARGEST_BYTES (512 * KIB)
+
+static struct app *
+small_server(void)
+{
+	return new_server(
+		WORKER(.budget_bytes = 2 * LARGEST_BYTES, .message_limit_bytes = LARGEST_BYTES),
+		ENDPOINT());
+}
+
+static void
+sender_that_stops_halfway_loses_its_room_to_those_that_wait(void)
+{
+	struct app *server = small_server();
+	struct party *stalled = connected(new_client(WORKER()), server, ENDPOINT());
+	struct party *others[8];
+
+	for (unsigned i = 0; i < RTE_DIM(others); i++)
+		others[i] = connected(new_client(WORKER()), server, ENDPOINT());
+
+	size_t idle_bytes = server->host->memory.live_bytes;
+
+	/* It still answers keepalives. */
+	RULE(DROP, .from = stalled->host, .types = TYPE(WIRE_MORE) | TYPE(WIRE_PART),
+	     .skip = between(0, 300));
+	expect_that(party_send(stalled, LARGEST_BYTES, WEFT_DIRECT), ==, 0);
+	run_for(between(1, 3) * TIMEOUT_NS);
+	expect(!stalled->error && !stalled->peer->error);
+	stalled->peer->allowed_error = -ETIMEDOUT;
+	for (unsigned i = 0; i < RTE_DIM(others); i++)
+		expect_that(party_send(others[i], LARGEST_BYTES, WEFT_DIRECT), ==, 0);
+	for (unsigned i = 0; i < RTE_DIM(others); i++)
+		run_until(party_delivered(others[i]), TIMEOUT_NS);
+	expect(strstr(stalled->reason, "the rest of a message") &&
+	       strstr(stalled->peer->reason, "stopped within a message"));
+	expect_that(server->peak_bytes - idle_bytes, <=, 2 * LARGEST_BYTES + LARGEST_BYTES / 2);
+}
+
+static void
+slow_sender_keeps_its_room(void)
+{
+	struct app *server = small_server();
+	struct party *slow = connected(new_client(WORKER()), server, ENDPOINT());
+	struct party *other = connected(new_client(WORKER()), server, ENDPOINT());
+
+	slow->host->device.line.bits_per_second = MBIT / 4;
+	expect_that(party_send(slow, LARGEST_BYTES, WEFT_DIRECT), ==, 0);
+	run_for(SECOND_NS);
+	expect_that(party_send(other, LARGEST_BYTES, WEFT_DIRECT), ==, 0);
+	run_until(party_delivered(slow) && party_delivered(other), 60 * SECOND_NS);
+	expect_that(other->peer->in[WEFT_LOW].worst_latency_ns, >, 2 * TIMEOUT_NS);
+}
+
+/* With every default: each seed takes 1-byte messages or the largest. */
+static void
+reader_that_stops_keeps_memory_flat_and_slows_nobody(void)
+{
+	struct app *server = new_server(WORKER(), ENDPOINT());
+	struct party *stopped = connected(new_client(WORKER()), server, ENDPOINT());
+	struct party *other = connected(new_client(WORKER()), server, ENDPOINT());
+	uint64_t times_ns[2];
+
+	stopped->peer->habits.dawdle_ns = NEVER;
+	party_pause(stopped->peer, WEFT_LOW);
+	for (unsigned beside = 0; beside < 2; beside++) {
+		uint64_t start_ns = world.now_ns;
+
+		STREAM(other, .count = 10, .length = MIB);
+		run_until(party_delivered(other), SECOND_NS);
+		times_ns[beside] = world.now_ns - start_ns;
+		if (beside)
+			break;
+		STREAM(stopped, .count = UINT64_MAX,
+		       .length = world.seed % 2 ? 1 : WEFT_MESSAGE_LIMIT_DEFAULT,
+		       .flags = WEFT_DIRECT);
+		run_for(TIMEOUT_NS);
+
+		size_t held_bytes = server->host->memory.live_bytes;
+
+		run_for(10 * TIMEOUT_NS);
+		expect_that(server->host->memory.live_bytes, <=, held_bytes);
+		expect_that(held_bytes, <, 4 * MIB);
+	}
+	expect(!stopped->error);
+	expect_that(times_ns[1], <=, times_ns[0] + times_ns[0] / 20);
+}
+
+static void
+flood_of_connects_costs_nothing_and_keeps_nobody_out(void)
+{
+	struct app *server = new_server(WORKER(), ENDPOINT());
+	struct puppet puppet = puppet_make(server);
+	uint64_t allocations = server->host->memory.allocations;
+
+	/* Ten million a second, for two milliseconds. */
+	for (uint64_t i = 0; i < 20000; i++) {
+		puppet.port = between(1, UINT16_MAX);
+		puppet.hello.token = random_next(&world.random);
+		network_inject(puppet_forge_connect(&puppet, NULL), i * 100);
+	}
+	run_for(MS_NS);
+	expect_that(server->host->memory.allocations, ==, allocations);
+
+	struct party *party =
+		party_connect(new_client(WORKER()), server->host, ENDPOINT(.connect_now = true));
+
+	run_until(party->connected, 3 * ROUND_TRIP_NS);
+}
+
+static void
+connects_that_return_a_cookie_and_stop_give_way_at_the_limit(void)
+{
+	struct app *server = new_server(WORKER(.endpoint_limit = 50), ENDPOINT());
+	struct puppet puppet = puppet_make(server);
+
+	for (unsigned i = 0; i < 500; i++) {
+		puppet.hello.token++;
+		puppet_prove_address(&puppet);
+	}
+	run_for(2 * MS_NS);
+	expect_that(server->host->memory.live_bytes, <, 100 * KIB);
+	for (unsigned i = 0; i < 50; i++)
+		connected(new_client(WORKER()), server, ENDPOINT());
+	expect_that(host_counter(server->host, "connects_evicted"), >=, 50);
+
+	struct party *late =
+		party_connect(new_client(WORKER()), server->host, ENDPOINT(.connect_now = true));
+
+	late->allowed_error = -ECONNREFUSED;
+	run_until(late->error, 3 * ROUND_TRIP_NS);
+	expect(strstr(late->reason, "endpoint limit"));
+}
+
+/* Host N is 198.18.0.N, and the server is the first. */
+static void
+only_allowed_addresses_connect(void)
+{
+	static const char *const allow[] = { "198.18.0.4/30", "198.18.0.2", "::/0", NULL };
+	struct app *server = new_server(WORKER(), ENDPOINT(.allow = allow));
+
+	for (unsigned number = 2; number <= 9; number++) {
+		struct party *party = party_connect(new_client(WORKER()), server->host,
+						    ENDPOINT(.connect_now = true));
+
+		party->allowed_error = -ECONNREFUSED;
+		run_for(3 * ROUND_TRIP_NS);
+		expect_that(party->connected, ==, number == 2 || number / 4 == 1);
+		expect(party->connected || strstr(party->reason, "does not allow this address"));
+	}
+}
+
+int
+main(void)
+{
+	static const struct scenario scenarios[] = {
+		SCENARIO(sender_that_stops_halfway_loses_its_room_to_those_that_wait, 10),
+		SCENARIO(slow_sender_keeps_its_room, 1),
+		SCENARIO(reader_that_stops_keeps_memory_flat_and_slows_nobody, 2),
+		SCENARIO(flood_of_connects_costs_nothing_and_keeps_nobody_out, 1),
+		SCENARIO(connects_that_return_a_cookie_and_stop_give_way_at_the_limit, 2),
+		SCENARIO(only_allowed_addresses_connect, 1),
+	};
+
+	return scenarios_run("crowds", scenarios, RTE_DIM(scenarios));
+}
