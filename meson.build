@@ -10,6 +10,12 @@ add_project_arguments('-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.proje
 		'-fno-semantic-interposition'),
 	language: 'c')
 
+if get_option('fuzzers')
+	add_project_arguments('-fsanitize=fuzzer-no-link,address,undefined',
+		'-fno-sanitize-recover=all', '-fno-omit-frame-pointer', language: 'c')
+	add_project_link_arguments('-fsanitize=address,undefined', language: 'c')
+endif
+
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 ibverbs = dependency('libibverbs')
 isal = dependency('libisal')

@@ -85,3 +85,7 @@ libweft_pipeline = shared_library('weft-pipeline',
 	link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / '../weft/weft.map'])
 
 weft_pipeline = declare_dependency(link_with: libweft_pipeline, dependencies: weft)
+
+# Both libraries, static, for tests that wrap or instrument all of them.
+pipeline_internal = declare_dependency(link_with: libpipeline, link_whole: libweft_internal,
+	include_directories: internal_includes, dependencies: [libweft_dependencies, jansson, pcap])
