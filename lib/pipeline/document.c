@@ -22,6 +22,17 @@ struct variables {
 	struct problem *problem;
 };
 
+/* jansson 2.14 drops a character from a string, and says nothing, if an allocation fails. */
+static bool
+reads_alike(const json_t *root, const char *text, size_t length)
+{
+	json_t *again = json_loadb(text, length, 0, NULL);
+	bool alike = json_equal(root, again);
+
+	json_decref(again);
+	return alike;
+}
+
 static json_t *
 parse(const char *text, size_t length, struct problem *problem)
 {
@@ -40,6 +51,12 @@ parse(const char *text, size_t length, struct problem *problem)
 			    error.text,
 			    json_error_code(&error) == json_error_invalid_utf8 ? "; expected UTF-8"
 									       : "");
+	if (root && !reads_alike(root, text, length)) {
+		problem_set(problem, "out of memory");
+		json_decref(root);
+		errno = ENOMEM;
+		return NULL;
+	}
 	return root;
 }
 

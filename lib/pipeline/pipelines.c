@@ -43,10 +43,14 @@ load(struct weft_pipelines *pipelines)
 	};
 	struct problem problem;
 
+	/* Neither jansson nor libpcap has another way to tell a lack of memory from a mistake. */
+	errno = 0;
 	if (!(pipelines->catalogue = catalogue_create(options->stages, &problem)) ||
 	    !(pipelines->plan = plan_load(pipelines->catalogue, options->path, options->settings,
 					  length_of(options->settings), &problem)) ||
 	    plan_check_overlap(pipelines->plan, options->path, NULL, &problem)) {
+		if (errno == ENOMEM)
+			return -ENOMEM;
 		pipelines_log_problem(pipelines, &problem);
 		return -EINVAL;
 	}
@@ -104,8 +108,15 @@ weft_pipelines_report(const struct weft_pipelines *pipelines)
 		return NULL;
 
 	json_t *report = run_report(pipelines->run, pipelines->status, &pipelines->problem);
-	char *text = json_dumps(report, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+	size_t flags = JSON_INDENT(2) | JSON_REAL_PRECISION(9);
+	/* json_dumps() leaves a key out, and says nothing, if its buffer cannot grow. */
+	size_t length = json_dumpb(report, NULL, 0, flags);
+	char *text = length ? calloc(1, length + 1) : NULL;
 
+	if (text && json_dumpb(report, text, length, flags) != length) {
+		free(text);
+		text = NULL;
+	}
 	json_decref(report);
 	return text;
 }

@@ -1,4 +1,5 @@
 /* What a run did, for people and as JSON. */
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -116,9 +117,11 @@ text_json(const char *text)
 	if (!text[0])
 		return json_null();
 
+	errno = 0;
+
 	json_t *json = json_string(text);
 
-	if (json)
+	if (json || errno == ENOMEM)
 		return json;
 	problem_set(&ascii, "%s", text);
 	for (char *next = ascii.text; *next; next++)
@@ -127,12 +130,31 @@ text_json(const char *text)
 	return json_string(ascii.text);
 }
 
+/* These two take both references. NULL in either gives NULL, so no report lacks a part. */
+static json_t *
+with_member(json_t *object, const char *key, json_t *value)
+{
+	if (json_object_set_new(object, key, value) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+static json_t *
+with_element(json_t *array, json_t *value)
+{
+	if (json_array_append_new(array, value) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
 static json_t *
 add_counters(json_t *object, const struct weft_counter *counters, unsigned count)
 {
 	for (unsigned i = 0; i < MIN(count, COUNTERS_MAX); i++)
-		json_object_set_new(object, counters[i].name,
-				    json_integer((json_int_t)counters[i].value));
+		object = with_member(object, counters[i].name,
+				     json_integer((json_int_t)counters[i].value));
 	return object;
 }
 
@@ -156,12 +178,14 @@ pipeline_json(const struct plan_pipeline *plan, const struct pipeline *pipeline)
 
 	if (pipeline->started_stages == plan->stage_count)
 		for (const struct stage *stage = pipeline->stages; stage; stage = stage->next)
-			json_array_append_new(stages, stage_json(stage));
+			stages = with_element(stages, stage_json(stage));
 	const char *error =
 		pipeline->first_error.text[0] ? pipeline->first_error.text : pipeline->loss.text;
+	json_t *json = with_member(json_object(), "name", text_json(plan->name));
 
-	return json_pack("{so si so so}", "name", text_json(plan->name), "lcore", (int)plan->lcore,
-			 "error", text_json(error), "stages", stages);
+	json = with_member(json, "lcore", json_integer(plan->lcore));
+	json = with_member(json, "error", text_json(error));
+	return with_member(json, "stages", stages);
 }
 
 json_t *
@@ -172,24 +196,30 @@ run_report(const struct run *run, enum run_status status, const struct problem *
 	json_t *links = json_object();
 
 	for (unsigned i = 0; i < run->plan->pipeline_count; i++)
-		json_array_append_new(pipelines,
-				      pipeline_json(&run->plan->pipelines[i], &run->pipelines[i]));
+		pipelines = with_element(
+			pipelines, pipeline_json(&run->plan->pipelines[i], &run->pipelines[i]));
 	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++) {
 		const struct loop *loop = run->loops[lcore];
 
 		if (loop && loop->has_link)
-			json_array_append_new(workers,
-					      add_counters(json_pack("{si}", "lcore", (int)lcore),
-							   loop->final_counters.counters,
-							   loop->final_counters.count));
+			workers = with_element(workers,
+					       add_counters(json_pack("{si}", "lcore", (int)lcore),
+							    loop->final_counters.counters,
+							    loop->final_counters.count));
 	}
 	for (unsigned i = 0; i < run->plan->link_count; i++) {
 		const struct counter_set *set = &run->final_link_counters[i];
 
-		json_object_set_new(links, run->plan->links[i].name,
+		links = with_member(links, run->plan->links[i].name,
 				    add_counters(json_object(), set->counters, set->count));
 	}
-	return json_pack("{si so sf so so so}", "status", (int)status, "error",
-			 text_json(problem->text), "seconds", (double)run->elapsed_ns / SECOND_NS,
-			 "pipelines", pipelines, "workers", workers, "links", links);
+
+	/* json_pack() would leak the parts if it could not make the whole. */
+	json_t *json = with_member(json_object(), "status", json_integer(status));
+
+	json = with_member(json, "error", text_json(problem->text));
+	json = with_member(json, "seconds", json_real((double)run->elapsed_ns / SECOND_NS));
+	json = with_member(json, "pipelines", pipelines);
+	json = with_member(json, "workers", workers);
+	return with_member(json, "links", links);
 }

@@ -35,18 +35,14 @@ eal_is_running(void)
 
 /* Returns 0 or DPDK's errno. The calling thread becomes the main lcore, but is not left pinned. */
 static int
-run_eal_init(const cpu_set_t *cpus)
+run_eal_init(const cpu_set_t *cpus, char **words)
 {
-	/* The EAL reorders and overwrites the pointers. */
-	size_t bytes = (arguments.command.count + 1) * sizeof(char *);
-	char **words = malloc(bytes);
 	int their_opterr = opterr;
 	sigset_t signals;
 	int cause = 0;
 
-	if (!words)
-		return ENOMEM;
-	memcpy(words, arguments.command.words, bytes);
+	/* The EAL reorders and overwrites the pointers. */
+	memcpy(words, arguments.command.words, arguments.command.count * sizeof(*words));
 	lcores_block_signals(&signals);
 	eal_log_divert_standard_streams();
 	opterr = 1;
@@ -59,7 +55,6 @@ run_eal_init(const cpu_set_t *cpus)
 	/* The EAL makes it even when it has nothing to put there. */
 	if (arguments.own_runtime_directory)
 		rmdir(rte_eal_get_runtime_dir());
-	free(words);
 	return cause;
 }
 
@@ -118,6 +113,7 @@ eal_start_lcores_only(const struct eal_plan *plan)
 static int
 start(const struct eal_plan *plan)
 {
+	char **words = NULL;
 	cpu_set_t cpus;
 
 	if (state == SPENT)
@@ -128,16 +124,20 @@ start(const struct eal_plan *plan)
 
 	if (status == 0)
 		status = eal_arguments_derive(plan, &cpus, &arguments);
+	if (status == 0 && !(words = calloc(arguments.command.count + 1, sizeof(*words))))
+		status = error_set(-ENOMEM, "out of memory");
 	if (status == 0)
 		status = eal_log_take_over(arguments.wants_logs);
 	if (status < 0) {
+		free(words);
 		eal_arguments_free(&arguments);
 		return status;
 	}
 	eal_log_begin();
 
-	int cause = run_eal_init(&cpus);
+	int cause = run_eal_init(&cpus, words);
 
+	free(words);
 	state = cause == 0 ? STARTED : SPENT;
 	status = eal_log_end(cause == 0 ? 0 : explain(cause));
 	if (status == 0)
@@ -187,6 +187,7 @@ eal_stop(void)
 	if (state != STARTED)
 		return;
 	rte_eal_cleanup();
+	eal_arguments_free(&arguments);
 	state = SPENT;
 }
 
