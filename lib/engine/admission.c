@@ -228,7 +228,7 @@ static bool
 join_existing(struct weft_worker *worker, const struct path *path, const struct wire_hello *hello)
 {
 	struct weft_endpoint *endpoint =
-		endpoint_find(worker, BY_PEER_TOKEN, path, hello->token, NULL);
+		endpoint_find_by_peer(worker, path, hello->index, hello->token);
 
 	if (endpoint) {
 		/* It is repeated because the peer has not had the ACCEPT, or the RESET after it. */

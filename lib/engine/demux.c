@@ -29,9 +29,9 @@ static void
 on_unknown(struct weft_worker *worker, const struct path *path, const struct wire_header *header)
 {
 	struct weft_endpoint *endpoint =
-		endpoint_find(worker, BY_PEER_TOKEN, path, header->token, NULL);
+		endpoint_find_by_peer(worker, path, header->index, header->token);
 
-	if (!endpoint || endpoint->connection.peer_index != header->index) {
+	if (!endpoint) {
 		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
 		return;
 	}
@@ -69,11 +69,9 @@ sender_of(const struct weft_worker *worker, const struct path *path,
 {
 	struct weft_endpoint *endpoint;
 
-	if (quote->header.type != WIRE_CONNECT) {
-		endpoint = endpoint_find(worker, BY_PEER_TOKEN, path, quote->header.token, NULL);
-		return endpoint && endpoint->connection.peer_index == quote->header.index ? endpoint
-											  : NULL;
-	}
+	if (quote->header.type != WIRE_CONNECT)
+		return endpoint_find_by_peer(worker, path, quote->header.index,
+					     quote->header.token);
 	if (quote->body_bytes < WIRE_SENDER_BYTES)
 		return NULL;
 	endpoint = epstate_find(&worker->table,

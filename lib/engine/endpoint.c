@@ -124,3 +124,15 @@ endpoint_find(const struct weft_worker *worker, enum lookup lookup, const struct
 	}
 	return NULL;
 }
+
+struct weft_endpoint *
+endpoint_find_by_peer(const struct weft_worker *worker, const struct path *path, uint32_t index,
+		      uint32_t token)
+{
+	struct weft_endpoint *endpoint = NULL;
+
+	do
+		endpoint = endpoint_find(worker, BY_PEER_TOKEN, path, token, endpoint);
+	while (endpoint && endpoint->connection.peer_index != index);
+	return endpoint;
+}

@@ -55,6 +55,11 @@ struct weft_endpoint *endpoint_find(const struct weft_worker *worker, enum looku
 				    const struct path *path, uint32_t key,
 				    const struct weft_endpoint *after);
 
+/* The one whose peer has this index and token. Among many, tokens alone collide. */
+struct weft_endpoint *endpoint_find_by_peer(const struct weft_worker *worker,
+					    const struct path *path, uint32_t index,
+					    uint32_t token);
+
 static inline struct weft_endpoint *
 endpoint_of(struct connection *connection)
 {

@@ -1,4 +1,6 @@
 /* One turn of a worker's loop. */
+#include <limits.h>
+
 #include "engine/demux.h"
 #include "engine/scheduler.h"
 #include "engine/sleep.h"
@@ -21,6 +23,9 @@
 
 /* Timers wait while input keeps coming, since their answer may be in it, but only so many polls. */
 #define TIMER_DEFERRALS_MAX 32
+
+/* Even then only so many fire, lest a worker that is behind make more work for itself. */
+#define TIMERS_WHILE_BEHIND 128
 
 static __rte_always_inline void
 transmit(struct weft_worker *worker)
@@ -169,7 +174,9 @@ run_timers(struct weft_worker *worker, bool input_drained)
 		return;
 	worker->timer_deferrals = 0;
 	acknowledge_deferred(&worker->transport);
-	for (struct timer *timer; (timer = wheel_expire(&worker->wheel, now_ns));) {
+	unsigned left = input_drained ? UINT_MAX : TIMERS_WHILE_BEHIND;
+
+	for (struct timer *timer; left && (timer = wheel_expire(&worker->wheel, now_ns)); left--) {
 		struct weft_endpoint *endpoint = container_of(timer, struct weft_endpoint, timer);
 
 		timers_run(&endpoint->connection);

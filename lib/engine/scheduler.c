@@ -138,6 +138,8 @@ scheduler_reply(struct weft_worker *worker, const struct path *path,
 {
 	struct attachment *attachment = path->attachment;
 
+	if (attachment->filled_slots && !attachment_free_slots(attachment))
+		attachment_flush(attachment, worker->transport.now_ns);
 	if (!attachment_free_slots(attachment)) {
 		transport_count(&worker->transport, DROP_REPLY);
 		return;

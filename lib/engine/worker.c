@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "engine/endpoint.h"
 
-
 /* Leaves every rank of the budget room for the least credit that a flow is given. */
 #define BUDGET_MIN_BYTES (4 * (uint64_t)WIRE_CREDIT_MIN)
 #define ENDPOINT_LIMIT_DEFAULT 131072

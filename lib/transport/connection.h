@@ -167,6 +167,7 @@ struct connection {
 	bool abandoned : 1; /* nobody holds it */
 	bool lingering : 1;
 	bool owns_reason : 1;
+	bool awaited_turn : 1; /* so its next repeat is not put off again */
 	int16_t error;
 	union {
 		uint8_t cookie[WIRE_COOKIE_BYTES]; /* while connecting */

@@ -110,6 +110,7 @@ handshake_complete(struct connection *connection)
 	transport_count(connection->transport, COUNT_ENDPOINTS_CONNECTED);
 	connection->state = CONNECTION_CONNECTED;
 	connection->heard_ns = now_ns;
+	connection->asked_ns = MIN(connection->asked_ns, now_ns);
 	connection->asks = 0;
 	connection->due = 0;
 	connection->owed |= OWED_OPENED;

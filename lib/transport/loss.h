@@ -46,6 +46,8 @@ loss_probe_ns(const struct loss *loss)
 static inline uint64_t
 loss_back_off_ns(uint64_t first_ns, unsigned attempts, uint64_t timeout_ns)
 {
+	/* One sample from a long queue must not put off a repair until after the timeout. */
+	first_ns = MIN(first_ns, timeout_ns / 4);
 	return MAX(first_ns, MIN(first_ns << MIN(attempts, 24), timeout_ns / 50));
 }
 

@@ -16,6 +16,12 @@
 
 #define LINGER_MIN_PROBES 8
 
+/* A worker's connections together make one probe or handshake retry in this time, after a burst. */
+#define REPEAT_EVERY_NS (16 * US_NS)
+#define REPEAT_BURST 64
+#define TURNS_AHEAD_MAX_NS SECOND_NS
+#define REPEAT_PUT_OFF_FOR 10 /* at most this fraction of the timeout */
+
 static uint64_t
 answer_wait_ns(const struct connection *connection)
 {
@@ -128,17 +134,67 @@ timers_deadline_ns(const struct connection *connection)
 	return deadline_ns;
 }
 
+/*
+ * Thousands of connections that start together queue behind each other, all take that for loss, and
+ * would bury the peer in repeats. So they take turns. Returns 0 to repeat now, or when to wait
+ * from.
+ */
+static uint64_t
+await_turn_to_repeat(struct connection *connection)
+{
+	struct transport *transport = connection->transport;
+	uint64_t now_ns = transport->now_ns;
+
+	if (connection->awaited_turn) {
+		connection->awaited_turn = false;
+		return 0;
+	}
+
+	uint64_t ahead_ns = MAX(transport->repeats_until_ns, now_ns) - now_ns;
+
+	ahead_ns = MIN(ahead_ns + REPEAT_EVERY_NS, TURNS_AHEAD_MAX_NS);
+	transport->repeats_until_ns = now_ns + ahead_ns;
+	if (ahead_ns <= REPEAT_BURST * REPEAT_EVERY_NS)
+		return 0;
+	connection->awaited_turn = true;
+	return now_ns + MIN(ahead_ns - REPEAT_BURST * REPEAT_EVERY_NS,
+			    connection_timeout_ns(connection) / REPEAT_PUT_OFF_FOR);
+}
+
 static void
-run_flow(const struct connection *connection, struct send_flow *flow, uint64_t now_ns)
+run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 {
 	if (!flow->sending)
 		return;
 	if (now_ns >= flow->sending->loss_deadline_ns)
 		acknowledge_detect_loss(flow, now_ns);
-	if (now_ns >= probe_deadline_ns(connection, flow)) {
+	if (now_ns < probe_deadline_ns(connection, flow))
+		return;
+
+	uint64_t turn_ns = await_turn_to_repeat(connection);
+
+	if (turn_ns) {
+		flow->sending->probe_from_ns = turn_ns;
+	} else {
 		flow->probe_due = true;
 		loss_on_probe(&flow->loss);
 	}
+}
+
+static void
+ask(struct connection *connection)
+{
+	uint64_t turn_ns =
+		connection->state < CONNECTION_CONNECTED ? await_turn_to_repeat(connection) : 0;
+
+	if (turn_ns) {
+		connection->asked_ns = turn_ns;
+		connection->transmissions = UINT8_MAX; /* the answer no longer times the path */
+		return;
+	}
+	transport_count(connection->transport, question(connection));
+	connection->due |= DUE_CONTROL | DUE_ASK;
+	connection->asks += connection->asks < UINT8_MAX;
 }
 
 void
@@ -154,11 +210,8 @@ timers_run(struct connection *connection)
 		connection_reset(connection, WIRE_REASON_SILENCE, NULL);
 		return;
 	}
-	if (now_ns >= ask_deadline_ns(connection)) {
-		transport_count(connection->transport, question(connection));
-		connection->due |= DUE_CONTROL | DUE_ASK;
-		connection->asks += connection->asks < UINT8_MAX;
-	}
+	if (now_ns >= ask_deadline_ns(connection))
+		ask(connection);
 	if (connection->state != CONNECTION_CONNECTED)
 		return;
 	if (now_ns - connection->heard_ns < connection_timeout_ns(connection) / KEEPALIVE_EVERY)

@@ -269,6 +269,22 @@ silence_for_the_timeout_fails_both_sides_with_a_reason(void)
 }
 
 static void
+silence_just_over_the_timeout_is_not_undone_by_its_end(void)
+{
+	struct party *party = connected_pair(ENDPOINT());
+
+	run_for(between(0, TIMEOUT_NS));
+	STREAM(party, .count = world.seed % 2 * 100, .length = 3000);
+	model.silence_possible = party->host->cut_off = true;
+	run_for(TIMEOUT_NS / 10 * 11);
+	party->host->cut_off = false;
+	run_for(TIMEOUT_NS);
+	expect(party->error == -ETIMEDOUT && party->peer->error == -ETIMEDOUT);
+	expect(strstr(party->reason, "stopped answering") &&
+	       strstr(party->peer->reason, "stopped answering"));
+}
+
+static void
 side_that_is_not_heard_learns_so_from_the_other(void)
 {
 	struct party *party = connected_pair(ENDPOINT());
@@ -325,6 +341,7 @@ main(void)
 		SCENARIO(idle_connection_lives_on_few_keepalives, 1),
 		SCENARIO(silence_shorter_than_the_timeout_is_survived, 10),
 		SCENARIO(silence_for_the_timeout_fails_both_sides_with_a_reason, 3),
+		SCENARIO(silence_just_over_the_timeout_is_not_undone_by_its_end, 10),
 		SCENARIO(side_that_is_not_heard_learns_so_from_the_other, 1),
 		SCENARIO(host_that_was_frozen_reads_its_input_before_its_timers, 1),
 		SCENARIO(reason_stays_one_line_of_whole_characters, 1),

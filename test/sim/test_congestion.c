@@ -150,6 +150,7 @@ static void
 pings_stay_quick_beside_saturating_flows(void)
 {
 	const unsigned pings = 200;
+	uint64_t worst_ns = 0;
 	unsigned slow = 0;
 
 	begin();
@@ -165,8 +166,12 @@ pings_stay_quick_beside_saturating_flows(void)
 		run_until(pinger->peer->in[WEFT_HIGH].delivered == i, MS_NS);
 		expect_that(party_send(pinger->peer, 64, WEFT_HIGH), ==, 0);
 		run_until(pinger->in[WEFT_HIGH].delivered == i, MS_NS);
+		worst_ns = MAX(worst_ns, world.now_ns - start_ns);
 		slow += world.now_ns - start_ns > 3 * ROUND_TRIP_NS;
 	}
+	if (getenv("WEFT_FIGURES"))
+		world_print("%u of %u pings over 3 round trips, the worst %.1f", slow, pings,
+			    (double)worst_ns / ROUND_TRIP_NS);
 	expect_that(slow, <=, pings / 100);
 	expect(measure(0, MS_NS, LINE_RATE).goodput >= 0.9);
 }
@@ -272,9 +277,38 @@ pausing_hosts_lose_only_their_pauses(void)
 	expect(goodput >= 0.8);
 }
 
-int
-main(void)
+/* The curves of doc/reliability.md, as lines of numbers for scripts/plot-reliability. */
+static void
+print_incast(void)
 {
+	const struct line *port = begin();
+
+	saturate(100);
+	for (unsigned step = 0; step < 100; step++) {
+		double goodput = measure(0, 300 * US_NS, LINE_RATE).goodput;
+
+		printf("incast %f %f %f\n", (double)world.now_ns / MS_NS, goodput,
+		       (double)port->longest_wait_ns / US_NS);
+		run.server->host->bottleneck.longest_wait_ns = 0;
+	}
+}
+
+static void
+print_loss(void)
+{
+	for (unsigned percent = 0; percent <= 20; percent++, start_over()) {
+		begin();
+		run.server->host->path.loss = percent / 100.0;
+		saturate(1);
+		printf("loss %u %f\n", percent, measure(20 * MS_NS, 10 * MS_NS, LINE_RATE).goodput);
+	}
+}
+
+int
+main(int argc, char **argv)
+{
+	static const struct scenario curves[] = { SCENARIO(print_incast, 1),
+						  SCENARIO(print_loss, 1) };
 	static const struct scenario scenarios[] = {
 		SCENARIO(hundred_senders_share_a_port, SEEDS),
 		SCENARIO(hundred_senders_share_a_port_that_marks, SEEDS),
@@ -289,5 +323,7 @@ main(void)
 		SCENARIO(pausing_hosts_lose_only_their_pauses, SEEDS),
 	};
 
+	if (argc > 1 && strcmp(argv[1], "--curves") == 0)
+		return scenarios_run("curves", curves, RTE_DIM(curves));
 	return scenarios_run("congestion", scenarios, RTE_DIM(scenarios));
 }

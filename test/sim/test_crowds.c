@@ -137,6 +137,21 @@ connects_that_return_a_cookie_and_stop_give_way_at_the_limit(void)
 	expect(strstr(late->reason, "endpoint limit"));
 }
 
+static void
+connects_whose_tokens_collide_are_two_connections(void)
+{
+	struct puppet puppet = puppet_make(new_server(WORKER(), ENDPOINT()));
+	uint32_t indexes[2];
+
+	for (unsigned i = 0; i < 2; i++, puppet.hello.index++) {
+		puppet_prove_address(&puppet);
+		expect_that(packet_header(puppet_heard(&puppet, WIRE_ACCEPT)).index, ==,
+			    puppet.hello.index);
+		indexes[i] = packet_hello(puppet_heard(&puppet, WIRE_ACCEPT)).index;
+	}
+	expect_that(indexes[0], !=, indexes[1]);
+}
+
 /* Host N is 198.18.0.N, and the server is the first. */
 static void
 only_allowed_addresses_connect(void)
@@ -164,6 +179,7 @@ main(void)
 		SCENARIO(reader_that_stops_keeps_memory_flat_and_slows_nobody, 2),
 		SCENARIO(flood_of_connects_costs_nothing_and_keeps_nobody_out, 1),
 		SCENARIO(connects_that_return_a_cookie_and_stop_give_way_at_the_limit, 2),
+		SCENARIO(connects_whose_tokens_collide_are_two_connections, 1),
 		SCENARIO(only_allowed_addresses_connect, 1),
 	};
 

@@ -295,7 +295,7 @@ main(void)
 		SCENARIO(reordered_segments_are_held_and_rarely_sent_again, 5),
 		SCENARIO(duplicates_are_dropped_and_counted, 5),
 		SCENARIO(corruption_is_dropped_counted_and_repaired, 5),
-		SCENARIO(lone_last_packet_is_repaired_within_three_round_trips, 2),
+		SCENARIO(lone_last_packet_is_repaired_within_three_round_trips, 10),
 		SCENARIO(lost_acknowledgement_is_given_again_for_the_duplicate, 1),
 		SCENARIO(more_holes_than_an_acknowledgement_can_name_are_repaired, 1),
 		SCENARIO(sender_stops_at_the_windows_span_behind_a_stubborn_hole, 1),

@@ -45,6 +45,7 @@ hello_is_written_as_specified(void **state __rte_unused)
 		.timeout_ms = 7,
 		.credit_bytes = 8,
 		.packet_bytes = 9,
+		.tag = 10 + (UINT64_C(11) << 32),
 	};
 	uint8_t bytes[WIRE_HELLO_BYTES];
 
