@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "drivers/ethdev/device.h"
+#include "runtime/eal_interrupts.h"
 #include "runtime/eal_log.h"
 #include "runtime/lcores.h"
 
@@ -124,11 +125,12 @@ start(const struct eal_plan *plan)
 
 	if (status == 0)
 		status = eal_arguments_derive(plan, &cpus, &arguments);
-	if (status == 0 && !(words = calloc(arguments.command.count + 1, sizeof(*words))))
-		status = error_set(-ENOMEM, "out of memory");
-	if (status == 0)
-		status = eal_log_take_over(arguments.wants_logs);
-	if (status < 0) {
+	if (status == 0) {
+		words = calloc(arguments.command.count + 1, sizeof(*words));
+		status = words ? eal_log_take_over(arguments.wants_logs)
+			       : error_set(-ENOMEM, "out of memory");
+	}
+	if (status < 0 || !words) {
 		free(words);
 		eal_arguments_free(&arguments);
 		return status;
@@ -186,6 +188,7 @@ eal_stop(void)
 	lcores_forget();
 	if (state != STARTED)
 		return;
+	eal_interrupts_stop();
 	rte_eal_cleanup();
 	eal_arguments_free(&arguments);
 	state = SPENT;
