@@ -11,8 +11,10 @@ add_project_arguments('-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.proje
 	language: 'c')
 
 if get_option('fuzzers')
+	# The stack's depth varies with its random address, and would keep a seed from repeating.
 	add_project_arguments('-fsanitize=fuzzer-no-link,address,undefined',
-		'-fno-sanitize-recover=all', '-fno-omit-frame-pointer', language: 'c')
+		'-fno-sanitize-coverage=stack-depth', '-fno-sanitize-recover=all',
+		'-fno-omit-frame-pointer', language: 'c')
 	add_project_link_arguments('-fsanitize=address,undefined', language: 'c')
 endif
 

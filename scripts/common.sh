@@ -33,6 +33,10 @@ has_dpdk_driver() {
 		compgen -G "$libraries/dpdk/pmds-*/librte_$1.so*"
 }
 
+has_libfuzzer() {
+	compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*.a"
+}
+
 is_static() {
 	[[ -x $1 ]] && ! ldd "$1"
 }

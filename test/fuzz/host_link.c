@@ -46,6 +46,7 @@ receive(struct link_queue *queue, enum link_bank bank, struct link_datagram *dat
 	for (unsigned i = 0; i < count; i++) {
 		datagrams[i] = host_link_remove(host, 0);
 		host->banks[bank][i] = datagrams[i].data;
+		require(host->steer(&datagrams[i]).to <= LINK_TO_ALL);
 	}
 	queue->more_input = host->inbox_count > 0;
 	return count;
@@ -82,12 +83,13 @@ unbind_port(struct link_queue *queue __rte_unused, uint16_t port __rte_unused)
 }
 
 static int
-claim(struct weft_link *link, link_steer *steer __rte_unused, struct link_queue **queue)
+claim(struct weft_link *link, link_steer *steer, struct link_queue **queue)
 {
 	struct host *host = container_of(link, struct host, link);
 
 	require(!host->is_claimed);
 	host->is_claimed = true;
+	host->steer = steer;
 	for (unsigned i = 0; i < HOST_SLOTS; i++)
 		host->slots[i].data = malloc(host->queue.datagram_bytes);
 	*queue = &host->queue;

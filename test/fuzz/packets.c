@@ -308,8 +308,8 @@ put_forgery(FILE *seed, enum wire_type type)
 					  .packet_bytes = 1472 };
 	bool is_handshake = type >= WIRE_CONNECT;
 	const struct wire_header header = { type, is_handshake ? 0 : WIRE_FLAG_ACK(WEFT_LOW),
-					    .detail = is_handshake ? WIRE_VERSION : 1, .number = 1,
-					    .sequence = 1 };
+					    .detail = WIRE_VERSION, /* or as many messages */
+					    .number = 1, .sequence = 1 };
 	uint8_t bytes[WIRE_HEADER_BYTES + WIRE_HELLO_BYTES + WIRE_COOKIE_BYTES +
 		      WIRE_TRAILER_BYTES] = { 0 };
 	uint8_t *body = wire_write_header(bytes, &header);
@@ -357,10 +357,30 @@ write_seed(unsigned variant)
 	fclose(seed);
 }
 
+/* More long messages than the budget has room for, at a reader that keeps or ignores them. */
+static void
+write_crowded_seed(unsigned variant)
+{
+	FILE *seed = seed_open("crowded", variant);
+
+	if (!seed)
+		return;
+	seed_put(seed, 1, HABITS, 1, HABIT_RETAIN, 0);
+	for (unsigned whom = 0; whom < 6; whom += 2)
+		seed_put(seed, CONNECT, whom, 0, 0, SEND, whom, 0xdc, WEFT_DIRECT, SEND, whom, 0xa9,
+			 WEFT_BUFFERED | WEFT_HIGH);
+	seed_put(seed, ROUNDS(6), variant & 1 ? PAUSE : RESET, 3, 0, 0, ROUNDS(10));
+	seed_put(seed, SEND, 0, 0xb9, WEFT_HIGH, POLL, 0, 8, 0, REPORT, 1, variant, 64, ROUNDS(10));
+	seed_put(seed, RELEASE, 1, 0, 0, RESUME, 3, 0, 0, ROUNDS(31), RELEASE, 3, 0, 0, ROUNDS(31));
+	fclose(seed);
+}
+
 int
 LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 {
 	for (unsigned variant = 0; variant < 16; variant++)
 		write_seed(variant);
+	for (unsigned variant = 0; variant < 3; variant++)
+		write_crowded_seed(variant);
 	return 0;
 }

@@ -1,4 +1,5 @@
 /* The same bytes as a pipeline file, as lines or records to cut, and as a packet to hash. */
+#include <net/if.h>
 #include <netdb.h>
 #include <pcap/dlt.h>
 #include <sys/mman.h>
@@ -14,7 +15,11 @@ static struct catalogue *catalogue;
 static int file; /* in memory */
 static char path[32];
 
-/* These replace libc's, with which libpcap looks up the names in a filter's expression. */
+/*
+ * These replace the calls with which libpcap looks up the names in a filter's expression, and the
+ * mlx5 driver an interface.
+ */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 
 int
 getaddrinfo(const char *name __rte_unused, const char *service __rte_unused,
@@ -48,6 +53,22 @@ ether_hostton(const char *name __rte_unused, void *address __rte_unused)
 {
 	return -1;
 }
+
+unsigned
+if_nametoindex(const char *name __rte_unused)
+{
+	return 0;
+}
+
+struct ibv_device **ibv_get_device_list(int *count);
+
+struct ibv_device **
+ibv_get_device_list(int *count __rte_unused)
+{
+	return NULL;
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static void
 require_one_line(const struct problem *problem)
@@ -159,6 +180,14 @@ LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 		const uint8_t packet[64] = { version << 4 | 5, [9] = IPPROTO_UDP };
 
 		fwrite(packet, sizeof(packet), 1, seed);
+		fclose(seed);
+	}
+	if ((seed = seed_open("filter", 0))) {
+		fputs("{\"pipelines\":[{\"stages\":[{\"type\":\"read\",\"path\":\"-\",\"format\":"
+		      "\"pcap\"},"
+		      "{\"type\":\"filter\",\"expression\":\"udp port 7400 or host a.invalid\"},"
+		      "{\"type\":\"discard\"}]}]}",
+		      seed);
 		fclose(seed);
 	}
 	json_object_seed(1);

@@ -62,10 +62,11 @@ fail_each_allocation(struct series series)
 {
 	unsigned started = 0, running = 0, refused = 0, broken = 0;
 	static pid_t children[TRIALS_MAX];
+	const char *only = getenv("WEFT_SEED");
 	bool more = true;
 
-	if (getenv("WEFT_SEED")) {
-		run_trial(series, strtoul(getenv("WEFT_SEED"), NULL, 10));
+	if (only) {
+		run_trial(series, strtoul(only, NULL, 10));
 		return;
 	}
 	while (more || running) {
