@@ -206,8 +206,11 @@ wait_for(uint64_t duration_ns)
 {
 	clock_ns += duration_ns;
 	if (clock_ns >= net.deadline_ns) {
-		require(run_timers(clock_ns) <= NET_REPORTS_MAX);
-		require(net.deadline_ns > clock_ns);
+		unsigned count = run_timers(clock_ns);
+
+		/* A timer stays due only if its reports found no room. */
+		require(count <= NET_REPORTS_MAX);
+		require(net.deadline_ns > clock_ns || count == NET_REPORTS_MAX);
 	}
 	net_tap_expire(&net, clock_ns);
 }
