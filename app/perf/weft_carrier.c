@@ -26,6 +26,7 @@
 #define ARENA_MIN_BYTES (4 * MIB)
 
 #define COUNTERS_MAX 256
+#define CACHED_CONNECTIONS 256
 
 enum sender_state {
 	SENDER_IDLE,
@@ -232,6 +233,8 @@ carrier_turn(struct carrier *carrier)
 	int count = weft_poll(weft->worker, weft->events, EVENTS_PER_POLL);
 
 	traffic_begin_burst(weft->traffic);
+	for (int i = 0; weft->connection_count > CACHED_CONNECTIONS && i < count; i++)
+		__builtin_prefetch(weft->events[i].context);
 	for (int i = 0; i < count; i++) {
 		const struct weft_event *event = &weft->events[i];
 

@@ -1,6 +1,7 @@
 #include "engine/demux.h"
 
 #include "engine/admission.h"
+#include "engine/prefetch.h"
 #include "engine/scheduler.h"
 #include "engine/steering.h"
 #include "transport/handshake.h"
@@ -124,7 +125,7 @@ addressee(const struct weft_worker *worker, const struct attachment *attachment,
 }
 
 /* False if it is left for the next poll. */
-static bool
+static __rte_always_inline bool
 demux(struct weft_worker *worker, struct attachment *attachment,
       const struct link_datagram *datagram, struct arrival arrival, struct event_sink *sink)
 {
@@ -167,6 +168,42 @@ demux(struct weft_worker *worker, struct attachment *attachment,
 	return result != INPUT_LATER;
 }
 
+/* The endpoint that a datagram seems to be for, or NULL. */
+static const struct weft_endpoint *
+guess_addressee(const struct weft_worker *worker, const struct link_datagram *datagram)
+{
+	if (datagram->length < WIRE_HEADER_BYTES)
+		return NULL;
+	return epstate_find(
+		&worker->table,
+		steering_table_index(wire_read_header(datagram->data).index, &worker->table));
+}
+
+/* A CONNECT may destroy an endpoint, so each is looked up afresh. */
+static __rte_noinline unsigned
+demux_prefetching(struct weft_worker *worker, struct attachment *attachment,
+		  const struct link_datagram *datagrams, unsigned count, struct arrival arrival,
+		  struct event_sink *sink)
+{
+	const unsigned ahead = 3;
+	unsigned taken = 0;
+
+	for (unsigned i = 0; i < count; i++)
+		if (i < ahead)
+			prefetch_endpoint(guess_addressee(worker, &datagrams[i]));
+		else
+			rte_prefetch0(guess_addressee(worker, &datagrams[i]));
+	for (; taken < count; taken++) {
+		if (taken + ahead < count)
+			prefetch_endpoint(guess_addressee(worker, &datagrams[taken + ahead]));
+		if (taken + 1 < count)
+			prefetch_sending(guess_addressee(worker, &datagrams[taken + 1]));
+		if (!demux(worker, attachment, &datagrams[taken], arrival, sink))
+			break;
+	}
+	return taken;
+}
+
 unsigned
 demux_burst(struct weft_worker *worker, struct attachment *attachment,
 	    const struct link_datagram *datagrams, unsigned count, struct arrival arrival,
@@ -174,8 +211,11 @@ demux_burst(struct weft_worker *worker, struct attachment *attachment,
 {
 	unsigned taken = 0;
 
-	while (taken < count && demux(worker, attachment, &datagrams[taken], arrival, sink))
-		taken++;
+	if (prefetch_pays(worker))
+		taken = demux_prefetching(worker, attachment, datagrams, count, arrival, sink);
+	else
+		while (taken < count && demux(worker, attachment, &datagrams[taken], arrival, sink))
+			taken++;
 	attachment->packets += taken;
 	if (unlikely(attachment->filled_slots))
 		attachment_flush(attachment, worker->transport.now_ns);

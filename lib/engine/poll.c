@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "engine/demux.h"
+#include "engine/prefetch.h"
 #include "engine/scheduler.h"
 #include "engine/sleep.h"
 #include "transport/acknowledge.h"
@@ -51,13 +52,18 @@ admit_long_messages(struct weft_worker *worker)
 		endpoint_touch(endpoint_of(connection));
 }
 
-/* A timer that would fire too early is left alone, and finds that out when it does. */
+/*
+ * A timer that would fire too early is left alone, and finds that out when it does. In a crowd that
+ * visit would miss the cache, so it is moved now, unless output is about to move it again.
+ */
 static void
 arm_timer(struct weft_worker *worker, struct weft_endpoint *endpoint)
 {
 	uint64_t deadline_ns = timers_deadline_ns(&endpoint->connection);
 
-	if (deadline_ns < endpoint->timer.deadline_ns)
+	if (deadline_ns < endpoint->timer.deadline_ns ||
+	    (prefetch_pays(worker) && deadline_ns != endpoint->timer.deadline_ns &&
+	     !endpoint->in_line[LINE_LOW] && !endpoint->in_line[LINE_HIGH]))
 		wheel_arm(&worker->wheel, &endpoint->timer, deadline_ns);
 }
 

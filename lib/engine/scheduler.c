@@ -1,5 +1,6 @@
 #include "engine/scheduler.h"
 
+#include "engine/prefetch.h"
 #include "transport/output.h"
 
 /* Packets in a flow's turn, when others wait behind it. */
@@ -24,8 +25,28 @@ call_next(struct attachment *attachment, enum line line)
 
 	TAILQ_REMOVE(&attachment->lines[line], endpoint, lines[line]);
 	endpoint->in_line[line] = false;
+
+	const struct weft_endpoint *next = TAILQ_FIRST(&attachment->lines[line]);
+
+	if (next && prefetch_pays(endpoint_worker(endpoint))) {
+		prefetch_endpoint(TAILQ_NEXT(next, lines[line]));
+		prefetch_sending(next);
+	}
 	endpoint_touch(endpoint);
 	return endpoint;
+}
+
+/* A lone acknowledgement waits for the short segment that is in line, and saves a packet. */
+static inline void
+join_for_control(struct weft_endpoint *endpoint)
+{
+	const struct connection *connection = &endpoint->connection;
+	unsigned priority = connection->due == DUE_ACK(WEFT_HIGH);
+
+	if (output_has_control(connection) &&
+	    !(connection->due == DUE_ACK(priority) && endpoint->in_line[priority] &&
+	      output_has_room_for_ack(connection, priority)))
+		join(endpoint, LINE_CONTROL);
 }
 
 void
@@ -34,8 +55,7 @@ scheduler_enlist(struct weft_endpoint *endpoint)
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (output_has_segments(&endpoint->connection, priority))
 			join(endpoint, priority);
-	if (output_has_control(&endpoint->connection))
-		join(endpoint, LINE_CONTROL);
+	join_for_control(endpoint);
 }
 
 void
@@ -59,8 +79,7 @@ scheduler_offer(struct weft_endpoint *endpoint)
 		if (sent == room)
 			join(endpoint, priority);
 	}
-	if (output_has_control(connection))
-		join(endpoint, LINE_CONTROL);
+	join_for_control(endpoint);
 }
 
 static void
@@ -80,8 +99,10 @@ send_segments(struct attachment *attachment)
 		enum weft_priority priority = high ? WEFT_HIGH : WEFT_LOW;
 		struct weft_endpoint *endpoint = call_next(attachment, (enum line)priority);
 
-		if (!output_has_segments(&endpoint->connection, priority))
+		if (!output_has_segments(&endpoint->connection, priority)) {
+			join_for_control(endpoint);
 			continue;
+		}
 		if (!TAILQ_EMPTY(&lines[LINE_LOW]) || !TAILQ_EMPTY(&lines[LINE_HIGH]))
 			room = MIN(room, TURN_PACKETS);
 
@@ -92,6 +113,7 @@ send_segments(struct attachment *attachment)
 		attachment->high_run = high && low_waits ? attachment->high_run + sent : 0;
 		if (sent == room && output_has_segments(&endpoint->connection, priority))
 			join(endpoint, (enum line)priority);
+		join_for_control(endpoint);
 	}
 }
 

@@ -150,7 +150,7 @@ set_pace(struct congestion *congestion, uint32_t packet_bytes)
 	congestion->byte_ns = (float)MAX(byte_ns, congestion->policer.byte_ns);
 }
 
-static void
+static __rte_noinline void
 end_round(struct congestion *congestion, const struct congestion_signal *signal)
 {
 	/* A queue delays a whole round. A host's hiccup spares some of it, and so is not seen. */
@@ -230,6 +230,10 @@ congestion_on_ack(struct congestion *congestion, const struct congestion_signal 
 		congestion->round_queued = true;
 	if (unlikely(signal->beat != congestion->beat))
 		on_beat(congestion, signal);
+	/* A few short messages are too little to steer by, and too many rounds to pay for. */
+	if (congestion->round_acked_bytes < signal->packet_bytes / 2 && !congestion->round_marks &&
+	    !congestion->round_lost_bytes)
+		return;
 	/* Compared by age, which stays right however long the flow has been idle. */
 	if (signal->next_number - signal->echo <= signal->next_number - congestion->round_number)
 		end_round(congestion, signal);

@@ -46,8 +46,8 @@ events_are_due(const struct connection *connection)
 	       (unlikely(connection->owed) && next_owed(connection));
 }
 
-static void
-emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink)
+void
+events_emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink)
 {
 	struct send_queue *queue = &connection->send[priority].queue;
 	/* A copy, since any store to an event could otherwise have changed it. */
@@ -82,7 +82,7 @@ emit_flow(struct connection *connection, unsigned priority, struct event_sink *s
 	struct send_flow *send = &connection->send[priority];
 
 	if (send->queue.notifications)
-		emit_sent(connection, priority, sink);
+		events_emit_sent(connection, priority, sink);
 	if (send_owes_writable(connection, send) && event_room(sink)) {
 		send->wants_writable = false;
 		*sink->next++ = event_about(connection, WEFT_EVENT_WRITABLE, priority);

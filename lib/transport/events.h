@@ -38,6 +38,9 @@ event_about(struct connection *connection, enum weft_event_type type, unsigned p
 
 bool events_are_due(const struct connection *connection);
 
+/* Only the flow's WEFT_EVENT_SENT. */
+void events_emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink);
+
 /* Emits what is due, as far as there is room. */
 void events_emit(struct connection *connection, struct event_sink *sink);
 

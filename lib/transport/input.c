@@ -119,6 +119,13 @@ input_segment(struct connection *connection, const struct wire_packet *packet, b
 	}
 	plan.flow->congested += congested;
 	receive_commit(connection, packet, &plan, sink, arrival);
+
+	/* A reply completes its request. Saying so now spares the endpoint a visit in the next
+	 * poll. */
+	const struct send_queue *queue = &connection->send[plan.flow->priority].queue;
+
+	if (plan.route == RECEIVE_IN_PLACE && queue->received - queue->reported == 1)
+		events_emit_sent(connection, plan.flow->priority, sink);
 	return INPUT_DONE;
 }
 

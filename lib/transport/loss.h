@@ -48,7 +48,8 @@ loss_back_off_ns(uint64_t first_ns, unsigned attempts, uint64_t timeout_ns)
 {
 	/* One sample from a long queue must not put off a repair until after the timeout. */
 	first_ns = MIN(first_ns, timeout_ns / 4);
-	return MAX(first_ns, MIN(first_ns << MIN(attempts, 24), timeout_ns / 50));
+	return attempts ? MAX(first_ns, MIN(first_ns << MIN(attempts, 24), timeout_ns / 50))
+			: first_ns;
 }
 
 #endif

@@ -24,6 +24,16 @@ output_has_control(const struct connection *connection)
 	return connection->due;
 }
 
+/* Whether all that a flow has to send is one segment with room for its plain acknowledgement. */
+static inline bool
+output_has_room_for_ack(const struct connection *connection, enum weft_priority priority)
+{
+	const struct send_flow *flow = &connection->send[priority];
+
+	return flow->queue.unsent_charge + WIRE_ACK_BYTES <= send_body_limit(connection) &&
+	       !flight_span(&flow->flight) && !connection->receive[priority].window.held;
+}
+
 /*
  * Only if output_has_segments(). Fills up to `count` slots, not 0, and returns how many.
  * Acknowledgements ride along where they fit.

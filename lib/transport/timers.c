@@ -85,7 +85,7 @@ give_up_deadline_ns(const struct connection *connection)
 	return connection->heard_ns + MAX(timeout_ns / LINGER_FOR, probes_ns);
 }
 
-static uint64_t
+static inline uint64_t
 probe_deadline_ns(const struct connection *connection, const struct send_flow *flow)
 {
 	if (!flight_has(&flow->flight, SEGMENT_IN_FLIGHT) || flow->probe_due)
@@ -117,8 +117,8 @@ has_timers(const struct connection *connection)
 	       (!connection_has_ended(connection) || connection->lingering);
 }
 
-uint64_t
-timers_deadline_ns(const struct connection *connection)
+static __rte_noinline uint64_t
+any_deadline_ns(const struct connection *connection)
 {
 	if (!has_timers(connection))
 		return NEVER;
@@ -131,6 +131,31 @@ timers_deadline_ns(const struct connection *connection)
 			deadline_ns =
 				RTE_MIN(deadline_ns,
 					flow_deadline_ns(connection, &connection->send[priority]));
+	return deadline_ns;
+}
+
+/* It is asked after every exchange, when as a rule all is sent and the peer has just been heard. */
+uint64_t
+timers_deadline_ns(const struct connection *connection)
+{
+	if (unlikely(connection->state != CONNECTION_CONNECTED || connection->closing_said ||
+		     connection->asked_ns > connection->heard_ns))
+		return any_deadline_ns(connection);
+
+	uint64_t deadline_ns =
+		connection->heard_ns + connection->timeout_ms * (MS_NS / KEEPALIVE_AFTER);
+
+	for (const struct send_flow *flow = connection->send; flow < connection->send + PRIORITIES;
+	     flow++) {
+		if (!flow->sending)
+			continue;
+		if (send_has_unsent(flow) || flight_has(&flow->flight, SEGMENT_LOST))
+			return any_deadline_ns(connection);
+
+		uint64_t probe_ns = probe_deadline_ns(connection, flow);
+
+		deadline_ns = MIN(deadline_ns, MIN(probe_ns, flow->sending->loss_deadline_ns));
+	}
 	return deadline_ns;
 }
 

@@ -1,0 +1,53 @@
+/* Among thousands of endpoints each is out of the cache when its turn comes, so it is fetched
+ * ahead. */
+#ifndef ENGINE_PREFETCH_H
+#define ENGINE_PREFETCH_H
+
+#include <rte_prefetch.h>
+
+#include "engine/endpoint.h"
+
+/* Fewer than this stay in the cache by themselves. */
+#define PREFETCH_FROM_ENDPOINTS 256
+
+static inline bool
+prefetch_pays(const struct weft_worker *worker)
+{
+	return unlikely(worker->table.count >= PREFETCH_FROM_ENDPOINTS);
+}
+
+static inline void
+prefetch_bytes(const void *start, size_t bytes)
+{
+#pragma GCC unroll 16
+	for (size_t offset = 0; offset < bytes; offset += RTE_CACHE_LINE_SIZE)
+		rte_prefetch0((const char *)start + offset);
+	rte_prefetch0((const char *)start + bytes - 1);
+}
+
+static inline void
+prefetch_endpoint(const struct weft_endpoint *endpoint)
+{
+	if (endpoint)
+		prefetch_bytes(endpoint, sizeof(*endpoint));
+}
+
+/* What it points to, once the endpoint itself has come. */
+static inline void
+prefetch_sending(const struct weft_endpoint *endpoint)
+{
+	for (unsigned priority = 0; endpoint && priority < PRIORITIES; priority++) {
+		const struct send_flow *flow = &endpoint->connection.send[priority];
+
+		if (!flow->flight.ring || !flow->queue.ring)
+			continue;
+		prefetch_bytes(flow->sending, sizeof(*flow->sending));
+		prefetch_bytes(flight_at(&flow->flight, flow->flight.oldest),
+			       sizeof(struct segment));
+		prefetch_bytes(flight_at(&flow->flight, flow->flight.end), sizeof(struct segment));
+		rte_prefetch0(send_queue_at(&flow->queue, flow->queue.reported));
+		rte_prefetch0(send_queue_at(&flow->queue, flow->queue.accepted));
+	}
+}
+
+#endif
