@@ -22,6 +22,17 @@ struct variables {
 	struct problem *problem;
 };
 
+/* jansson 2.14 drops a character from a string, and says nothing, if an allocation fails. */
+static bool
+reads_alike(const json_t *root, const char *text, size_t length)
+{
+	json_t *again = json_loadb(text, length, 0, NULL);
+	bool alike = json_equal(root, again);
+
+	json_decref(again);
+	return alike;
+}
+
 static json_t *
 parse(const char *text, size_t length, struct problem *problem)
 {
@@ -33,18 +44,14 @@ parse(const char *text, size_t length, struct problem *problem)
 		length -= mark_bytes;
 	}
 
-	errno = 0;
-
 	json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-	bool short_of_memory = errno == ENOMEM;
 
 	if (!root)
 		problem_set(problem, "line %d, column %d: %s%s", error.line, error.column,
 			    error.text,
 			    json_error_code(&error) == json_error_invalid_utf8 ? "; expected UTF-8"
 									       : "");
-	/* jansson 2.14 may then drop a character from a string, and say nothing. */
-	if (short_of_memory) {
+	if (root && !reads_alike(root, text, length)) {
 		problem_set(problem, "out of memory");
 		json_decref(root);
 		errno = ENOMEM;
