@@ -21,6 +21,10 @@ endif
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 ibverbs = dependency('libibverbs')
 isal = dependency('libisal')
+ipsec_mb = cc.find_library('IPSec_MB', has_headers: 'intel-ipsec-mb.h', required: get_option('ipsec_mb'))
+if ipsec_mb.found()
+	add_project_arguments('-DWEFT_HAS_IPSEC_MB', language: 'c')
+endif
 jansson = dependency('jansson')
 libcrypto = dependency('libcrypto', version: '>= 3.0')
 mnl = dependency('libmnl')

@@ -1,3 +1,4 @@
 subdir('weft')
 subdir('perf')
+subdir('ctl')
 subdir('examples')

@@ -64,6 +64,7 @@ need_build_packages() {
 	need librte-net-ring23 has_dpdk_driver net_ring
 	need libisal-dev has_library libisal
 	need libibverbs-dev has_library libibverbs
+	[[ $(uname -m) != x86_64 ]] || need libipsec-mb-dev has_header intel-ipsec-mb.h
 	need libjansson-dev has_library jansson
 	need libmnl-dev has_library libmnl
 	need libnuma-dev has_library numa

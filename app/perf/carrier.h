@@ -28,6 +28,7 @@ struct station {
 	enum role role;
 	struct control *control;
 	struct weft_link *link;
+	struct weft_link *plain_link; /* with --encrypt: a second one of the same kind */
 	const char *server_address; /* without a port */
 	const char *device_name; /* of the link's DPDK port */
 	int raw_socket; /* on a socket link, in place of that port */

@@ -8,7 +8,9 @@
 struct end {
 	const struct station *station;
 	struct end_record *record;
+	struct station plain_station;
 	struct carrier *weft;
+	struct carrier *plain;
 	struct carrier *raw;
 	struct carrier *carrier; /* the one that is turned while waiting, or NULL */
 	struct note heard; /* the other end's last note */
@@ -66,13 +68,13 @@ settled(struct end *end)
 static bool
 connected(struct end *end)
 {
-	return weft_carrier_connected(end->weft);
+	return weft_carrier_connected(end->carrier);
 }
 
 static bool
 closed(struct end *end)
 {
-	return weft_carrier_closed(end->weft);
+	return weft_carrier_closed(end->carrier);
 }
 
 static void
@@ -171,12 +173,14 @@ static bool
 run_slice(struct end *end, enum slice_kind kind, uint64_t duration_ns, struct slice *slice)
 {
 	const struct settings *settings = end->station->settings;
-	struct carrier *carrier = kind == SLICE_RAW ? end->raw : end->weft;
+	struct carrier *carrier = kind == SLICE_RAW	? end->raw
+				  : kind == SLICE_PLAIN ? end->plain
+							: end->weft;
 
 	end->before = end->traffic.tally;
 	memset(&end->traffic.round_trips_ns, 0, sizeof(end->traffic.round_trips_ns));
-	if (settings->lossy)
-		weft_carrier_set_loss(end->weft, kind == SLICE_HEADLINE ? settings->loss : 0);
+	if (settings->lossy && kind != SLICE_RAW)
+		weft_carrier_set_loss(carrier, kind == SLICE_LOSS_FREE ? 0 : settings->loss);
 	carrier->ops->prepare(carrier);
 	if (!meet(end))
 		return false;
@@ -242,6 +246,21 @@ follow(struct end *end)
 }
 
 static bool
+open_carrier(struct end *end, const struct station *station, struct carrier **carrier)
+{
+	uint16_t port = 0;
+
+	if (station->role == ROLE_SERVER)
+		*carrier = weft_carrier_create(station, &end->traffic, &port);
+	tell(end, (struct note){ .port = port });
+	if (!hear(end))
+		return false;
+	if (station->role == ROLE_CLIENT)
+		*carrier = weft_carrier_create(station, &end->traffic, &end->heard.port);
+	return meet(end) && finish_together(end, *carrier, connected, "its connections");
+}
+
+static bool
 open_end(struct end *end)
 {
 	const struct station *station = end->station;
@@ -253,29 +272,25 @@ open_end(struct end *end)
 	if (!meet(end))
 		return false;
 
-	uint16_t port = 0;
-
-	if (station->role == ROLE_SERVER)
-		end->weft = weft_carrier_create(station, &end->traffic, &port);
-	tell(end, (struct note){ .port = port });
-	if (!hear(end))
+	if (!open_carrier(end, station, &end->weft))
 		return false;
-	if (station->role == ROLE_CLIENT)
-		end->weft = weft_carrier_create(station, &end->traffic, &end->heard.port);
 	if (station->settings->raw)
 		end->raw = station->settings->link == LINK_SOCKET
 				   ? raw_socket_create(station, &end->traffic)
 				   : raw_port_create(station, &end->traffic);
-	return meet(end) && finish_together(end, end->weft, connected, "its connections");
+	end->plain_station = *station;
+	end->plain_station.link = station->plain_link;
+	return meet(end) &&
+	       (!station->plain_link || open_carrier(end, &end->plain_station, &end->plain));
 }
 
-static void
-close_connections(struct end *end)
+static bool
+close_connections(struct end *end, struct carrier *carrier)
 {
 	if (end->station->settings->lossy)
-		weft_carrier_set_loss(end->weft, 0);
-	weft_carrier_close(end->weft);
-	finish_together(end, end->weft, closed, "its connections to close");
+		weft_carrier_set_loss(carrier, 0);
+	weft_carrier_close(carrier);
+	return finish_together(end, carrier, closed, "its connections to close");
 }
 
 void
@@ -284,13 +299,16 @@ end_run(const struct station *station, struct end_record *record)
 	struct end end = { .station = station, .record = record };
 
 	if (open_end(&end)) {
-		if (station->role == ROLE_CLIENT ? lead(&end) : follow(&end))
-			close_connections(&end);
+		if ((station->role == ROLE_CLIENT ? lead(&end) : follow(&end)) &&
+		    close_connections(&end, end.weft) && end.plain)
+			close_connections(&end, end.plain);
 		record->measured = true;
 	}
-	if (end.raw)
-		end.raw->ops->destroy(end.raw);
-	if (end.weft)
-		end.weft->ops->destroy(end.weft);
+
+	struct carrier *const carriers[] = { end.raw, end.plain, end.weft };
+
+	for (size_t i = 0; i < sizeof(carriers) / sizeof(*carriers); i++)
+		if (carriers[i])
+			carriers[i]->ops->destroy(carriers[i]);
 	traffic_free(&end.traffic);
 }

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -23,6 +24,7 @@
 #define LOOPBACK_ADDRESS "127.0.0.1"
 #define MEMIF_NAME "net_memif0"
 
+#define KEY_WORDS 8
 #define START_LIMIT_NS (60 * SECOND_NS)
 #define STOP_LIMIT_NS (3 * SECOND_NS)
 
@@ -38,9 +40,12 @@ struct run {
 	struct shared *shared;
 	struct control *control;
 	struct weft_link_options link_options[ROLES];
+	struct weft_link_options plain_options[ROLES]; /* with --encrypt */
 	struct station stations[ROLES]; /* with a link only if the end runs in this process */
 	unsigned lcores[ROLES];
 	char devices[ROLES][128];
+	char plain_devices[ROLES][128];
+	char key_path[32];
 };
 
 static bool
@@ -72,7 +77,9 @@ start_eal(struct run *run, const struct weft_link_options *link_options, unsigne
 static bool
 open_link(struct run *run, enum role role)
 {
-	if (weft_link_open(&run->link_options[role], &run->stations[role].link) < 0)
+	if (weft_link_open(&run->link_options[role], &run->stations[role].link) < 0 ||
+	    (run->settings->encrypt &&
+	     weft_link_open(&run->plain_options[role], &run->stations[role].plain_link) < 0))
 		return control_fail(run->control, STATUS_FAILED, "the %s cannot open its link: %s",
 				    role_names[role], weft_last_error());
 	run->shared->links_open++;
@@ -96,7 +103,12 @@ run_lcore(unsigned lcore, void *argument)
 static void
 run_ends(struct run *run, enum role first, unsigned count)
 {
-	bool ready = start_eal(run, run->link_options + first, count, ROLES);
+	struct weft_link_options options[2 * ROLES];
+
+	memcpy(options, run->link_options + first, count * sizeof(*options));
+	memcpy(options + count, run->plain_options + first, count * sizeof(*options));
+
+	bool ready = start_eal(run, options, run->settings->encrypt ? 2 * count : count, ROLES);
 
 	for (enum role role = first; ready && role < first + count; role++)
 		ready = open_link(run, role);
@@ -113,9 +125,10 @@ run_ends(struct run *run, enum role first, unsigned count)
 	run->shared->ends_stopped += count;
 	while (run->shared->ends_stopped < ROLES && weft_now_ns() < deadline_ns)
 		usleep(1000);
-	for (enum role role = 0; role < ROLES; role++)
-		if (run->stations[role].link)
-			weft_link_close(run->stations[role].link);
+	for (enum role role = 0; role < ROLES; role++) {
+		weft_link_close(run->stations[role].link);
+		weft_link_close(run->stations[role].plain_link);
+	}
 	weft_eal_stop();
 }
 
@@ -201,7 +214,11 @@ static void
 launch_ring(struct run *run)
 {
 	for (enum role role = 0; role < ROLES; role++) {
-		run->link_options[role].driver = "ring";
+		static const char *const plain_names[ROLES] = { "plain_client", "plain_server" };
+
+		run->plain_options[role].driver = run->link_options[role].driver = "ring";
+		run->plain_options[role].name = plain_names[role];
+		run->plain_options[role].peer = plain_names[!role];
 		run->link_options[role].name = role_names[role];
 		run->link_options[role].peer = role_names[!role];
 		snprintf(run->devices[role], sizeof(run->devices[role]), "net_ring_%s",
@@ -221,7 +238,12 @@ launch_memif(struct run *run)
 		snprintf(run->devices[role], sizeof(run->devices[role]),
 			 MEMIF_NAME ",role=%s,socket-abstract=yes,socket=weft-perf-%d-%" PRIx64,
 			 role_names[role], getpid(), now_ns);
-		run->link_options[role].driver = "ethdev";
+		snprintf(run->plain_devices[role], sizeof(run->plain_devices[role]),
+			 "net_memif1,role=%s,socket-abstract=yes,socket=weft-perf-%d-%" PRIx64
+			 "-plain",
+			 role_names[role], getpid(), now_ns);
+		run->plain_options[role].driver = run->link_options[role].driver = "ethdev";
+		run->plain_options[role].device = run->plain_devices[role];
 		run->link_options[role].device = run->devices[role];
 		run->stations[role].device_name = MEMIF_NAME;
 	}
@@ -236,8 +258,9 @@ launch_socket(struct run *run)
 	if (run->settings->raw && !raw_socket_pair(raw_sockets))
 		err(STATUS_FAILED, "raw: cannot open sockets on " LOOPBACK_ADDRESS);
 	for (enum role role = 0; role < ROLES; role++) {
-		run->link_options[role].driver = "socket";
-		run->link_options[role].address = LOOPBACK_ADDRESS;
+		run->plain_options[role].driver = run->link_options[role].driver = "socket";
+		run->plain_options[role].address = run->link_options[role].address =
+			LOOPBACK_ADDRESS;
 		run->stations[role].server_address = LOOPBACK_ADDRESS;
 		run->stations[role].raw_socket = raw_sockets[role];
 	}
@@ -281,6 +304,18 @@ static void (*const launchers[])(struct run *run) = {
 	[LINK_SOCKET] = launch_socket,
 };
 
+/* In a file that has no name, which both ends inherit. */
+static void
+make_key(struct run *run)
+{
+	int fd = memfd_create("key", 0);
+
+	for (unsigned i = 0; i < KEY_WORDS; i++)
+		if (fd < 0 || dprintf(fd, "%08" PRIx32, arc4random()) < 0)
+			err(STATUS_FAILED, "cannot make a key");
+	snprintf(run->key_path, sizeof(run->key_path), "/proc/self/fd/%d", fd);
+}
+
 const struct outcome *
 launch(const struct settings *settings)
 {
@@ -305,6 +340,8 @@ launch(const struct settings *settings)
 			.address = addresses[role],
 			.impairment = settings->lossy ? &no_faults_yet : NULL,
 		};
+		run.plain_options[role] = run.link_options[role];
+		run.link_options[role].key_file = settings->encrypt ? run.key_path : NULL;
 		run.stations[role] = (struct station){
 			.settings = settings,
 			.role = role,
@@ -312,6 +349,8 @@ launch(const struct settings *settings)
 			.server_address = SERVER_ADDRESS,
 		};
 	}
+	if (settings->encrypt)
+		make_key(&run);
 	if (settings->workers)
 		launch_workers(&run);
 	else

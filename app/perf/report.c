@@ -88,6 +88,13 @@ print_json(FILE *file, const struct settings *settings, const struct end_record 
 	if (settings->lossy)
 		json_object_set_new(report, "loss_ratio",
 				    json_real(figures[SLICE_LOSS_FREE].headline_ratio));
+	if (settings->encrypt) {
+		json_object_set_new(report, "plain",
+				    figures_json(settings, &figures[SLICE_PLAIN],
+						 errors_in(records, SLICE_PLAIN)));
+		json_object_set_new(report, "encrypt_ratio",
+				    json_real(figures[SLICE_PLAIN].headline_ratio));
+	}
 	if (settings->workers) {
 		set_count(report, "workers", settings->workers);
 		json_object_set_new(report, "one_worker",
@@ -135,6 +142,8 @@ print_table(FILE *file, const struct settings *settings, const struct end_record
 		fprintf(file, ", window %u", settings->window);
 	if (settings->lossy)
 		fprintf(file, ", loss %g%%", settings->loss * 100);
+	if (settings->encrypt)
+		fputs(", encrypted", file);
 	if (settings->workers)
 		fprintf(file, ", workers %u", settings->workers);
 	fprintf(file, "\n\n%-14s", "");
@@ -144,6 +153,7 @@ print_table(FILE *file, const struct settings *settings, const struct end_record
 
 	print_row(file, settings, records, SLICE_HEADLINE, "Weft");
 	print_row(file, settings, records, SLICE_LOSS_FREE, "Weft, no loss");
+	print_row(file, settings, records, SLICE_PLAIN, "Weft, plain");
 	print_row(file, settings, records, SLICE_ONE_WORKER, "one worker");
 	print_row(file, settings, records, SLICE_RAW, "raw");
 
@@ -154,6 +164,9 @@ print_table(FILE *file, const struct settings *settings, const struct end_record
 	if (settings->lossy)
 		fprintf(file, "%s, lossy over loss-free: %.3f\n", compared,
 			figures[SLICE_LOSS_FREE].headline_ratio);
+	if (settings->encrypt)
+		fprintf(file, "%s, encrypted over plain: %.3f\n", compared,
+			figures[SLICE_PLAIN].headline_ratio);
 	if (settings->workers)
 		fprintf(file, "%s, all workers over one: %.3f\n", compared,
 			figures[SLICE_ONE_WORKER].headline_ratio);

@@ -21,6 +21,7 @@ bool
 slice_kind_wanted(const struct settings *settings, enum slice_kind kind)
 {
 	return kind == SLICE_HEADLINE || (kind == SLICE_RAW && settings->raw) ||
+	       (kind == SLICE_PLAIN && settings->encrypt) ||
 	       (kind == SLICE_LOSS_FREE && settings->lossy) ||
 	       (kind == SLICE_ONE_WORKER && settings->workers > 0);
 }

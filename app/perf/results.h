@@ -9,6 +9,7 @@
 enum slice_kind {
 	SLICE_LOSS_FREE, /* Weft without the loss that was asked for */
 	SLICE_ONE_WORKER, /* one of the workers that were asked for; never with loss */
+	SLICE_PLAIN, /* Weft without the key that was asked for */
 	SLICE_HEADLINE, /* Weft as asked for */
 	SLICE_RAW,
 	SLICE_KINDS,

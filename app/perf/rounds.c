@@ -38,7 +38,8 @@ bool
 rounds_run(const struct settings *settings, struct control *control, slice_runner *run_slice,
 	   void *context, struct figures figures[SLICE_KINDS])
 {
-	unsigned kinds = 1 + settings->raw + settings->lossy + (settings->workers > 0);
+	unsigned kinds =
+		1 + settings->raw + settings->lossy + settings->encrypt + (settings->workers > 0);
 	unsigned count = MAX(1, (settings->time_ns / kinds + SLICE_NS / 2) / SLICE_NS);
 	struct rounds rounds = { settings, run_slice, context, settings->time_ns / count / kinds };
 	struct results *results = results_create(settings, count);

@@ -32,6 +32,7 @@ static const char help[] =
 	"  --endpoints N       connections (default 1)\n"
 	"  --send MODE         copy, buffered or direct (default direct)\n"
 	"  --loss FRACTION     drop packets both ways, and compare with no loss\n"
+	"  --encrypt           use a key, and compare with a second link that has none\n"
 	"  --raw               compare with the bare link\n"
 	"  --workers N         N lcores, each with both ends of a ring; compare with one\n"
 	"  --time SECONDS      to measure for, comparisons included (default 3)\n"
@@ -48,6 +49,7 @@ enum option_id {
 	OPTION_ENDPOINTS,
 	OPTION_SEND,
 	OPTION_LOSS,
+	OPTION_ENCRYPT,
 	OPTION_RAW,
 	OPTION_WORKERS,
 	OPTION_TIME,
@@ -64,6 +66,7 @@ static const struct option options[] = {
 	{ "endpoints", required_argument, NULL, OPTION_ENDPOINTS },
 	{ "send", required_argument, NULL, OPTION_SEND },
 	{ "loss", required_argument, NULL, OPTION_LOSS },
+	{ "encrypt", no_argument, NULL, OPTION_ENCRYPT },
 	{ "raw", no_argument, NULL, OPTION_RAW },
 	{ "workers", required_argument, NULL, OPTION_WORKERS },
 	{ "time", required_argument, NULL, OPTION_TIME },
@@ -212,6 +215,9 @@ parse_options(struct settings *settings, int argc, char **argv)
 			settings->loss = parse_number(&loss_range, optarg);
 			settings->lossy = true;
 			break;
+		case OPTION_ENCRYPT:
+			settings->encrypt = true;
+			break;
 		case OPTION_RAW:
 			settings->raw = true;
 			break;
@@ -266,8 +272,10 @@ settings_parse(struct settings *settings, int argc, char **argv)
 		errx(STATUS_USAGE, "--window times --endpoints must be at most %u", IN_FLIGHT_MAX);
 	if ((uint64_t)settings->size_bytes * settings->endpoints > BUFFER_BYTES_MAX)
 		errx(STATUS_USAGE, "--size times --endpoints must be at most 2GiB");
-	if (settings->workers && (settings->link != LINK_RING || settings->raw || settings->lossy))
-		errx(STATUS_USAGE, "--workers needs --link ring, without --raw or --loss");
+	if (settings->workers &&
+	    (settings->link != LINK_RING || settings->raw || settings->lossy || settings->encrypt))
+		errx(STATUS_USAGE,
+		     "--workers needs --link ring, without --raw, --loss or --encrypt");
 	if ((uint64_t)settings->size_bytes * settings->endpoints * settings->workers >
 	    BUFFER_BYTES_MAX)
 		errx(STATUS_USAGE, "--size times --endpoints times --workers must be at most 2GiB");

@@ -49,6 +49,7 @@ struct settings {
 	double loss;
 	uint64_t time_ns;
 	bool lossy; /* --loss was given, even as 0 */
+	bool encrypt;
 	bool raw;
 	bool json;
 };

@@ -1,1 +1,1 @@
-libweft_sources += files('keyed_hash.c')
+libweft_sources += files('aead.c', 'aead_ipsec_mb.c', 'aead_openssl.c', 'keyed_hash.c', 'keyring.c', 'noise.c')

@@ -10,6 +10,7 @@
 
 /* How many endpoints a connect at the limit looks through for one that it may replace. */
 #define EVICTION_REACH 64
+#define EVICTION_AFTER 50 /* a handshake has stalled after this fraction of the timeout */
 
 static int
 read_allowed(struct weft_worker *worker, struct port *port, const char *const *prefixes)
@@ -214,19 +215,26 @@ prove_address(struct weft_worker *worker, const struct path *path, const uint8_t
 	return false;
 }
 
+/* What a CONNECT has shown. */
+struct caller {
+	struct wire_hello hello;
+	struct noise noise; /* with a key */
+};
+
 static void
-accept_peer(struct weft_endpoint *endpoint, const struct path *path, const struct wire_hello *hello)
+accept_peer(struct weft_endpoint *endpoint, const struct path *path, struct caller *caller)
 {
 	endpoint->connection.local_id = path->local_id;
-	handshake_accept(&endpoint->connection, hello);
+	handshake_accept(&endpoint->connection, &caller->hello, &caller->noise);
 	endpoint_note_peer(endpoint);
 	endpoint_touch(endpoint);
 }
 
 /* True if the connect is for a connection that already has an endpoint here. */
 static bool
-join_existing(struct weft_worker *worker, const struct path *path, const struct wire_hello *hello)
+join_existing(struct weft_worker *worker, const struct path *path, struct caller *caller)
 {
+	const struct wire_hello *hello = &caller->hello;
 	struct weft_endpoint *endpoint =
 		endpoint_find_by_peer(worker, path, hello->index, hello->token);
 
@@ -244,7 +252,7 @@ join_existing(struct weft_worker *worker, const struct path *path, const struct 
 			continue;
 		if (handshake_yields(&endpoint->connection, hello)) {
 			transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
-			accept_peer(endpoint, path, hello);
+			accept_peer(endpoint, path, caller);
 		} else {
 			/* The peer is there now, and may not wait as long as this side has backed
 			 * off. */
@@ -269,8 +277,9 @@ evict_half_open(struct weft_worker *worker)
 			table->slots[worker->eviction_cursor++ % table->touched].entry;
 
 		if (endpoint->connection.passive &&
-		    endpoint->connection.state == CONNECTION_CONNECT_ACK &&
-		    endpoint->connection.asks && !endpoint->touched) {
+		    endpoint->connection.state == CONNECTION_CONNECT_ACK && !endpoint->touched &&
+		    worker->transport.now_ns - endpoint->connection.heard_ns >=
+			    connection_timeout_ns(&endpoint->connection) / EVICTION_AFTER) {
 			transport_count(&worker->transport, COUNT_CONNECTS_EVICTED);
 			connection_abandon(&endpoint->connection);
 			endpoint_destroy(endpoint);
@@ -280,7 +289,7 @@ evict_half_open(struct weft_worker *worker)
 }
 
 static enum wire_reason
-admit(struct weft_worker *worker, const struct path *path, const struct wire_hello *hello)
+admit(struct weft_worker *worker, const struct path *path, struct caller *caller)
 {
 	const struct port *port = port_find(path->attachment, path->local_port);
 	struct weft_endpoint *endpoint;
@@ -294,15 +303,38 @@ admit(struct weft_worker *worker, const struct path *path, const struct wire_hel
 
 	struct weft_endpoint_options options = port->options;
 
-	options.channel = hello->channel;
+	options.channel = caller->hello.channel;
 
 	int error = endpoint_create(worker, path, &options, &endpoint);
 
 	if (error)
 		return error == -ENOSPC ? WIRE_REASON_ENDPOINT_LIMIT : WIRE_REASON_MEMORY;
 	endpoint->connection.passive = true;
-	accept_peer(endpoint, path, hello);
-	return 0;
+	accept_peer(endpoint, path, caller);
+	if (!connection_has_ended(&endpoint->connection))
+		return 0;
+	endpoint_abandon(endpoint);
+	return WIRE_REASON_MEMORY;
+}
+
+/* For a CONNECT from an address that is proven. Returns why it is refused, or 0. */
+static enum wire_reason
+take_call(struct weft_worker *worker, const struct path *path, const struct wire_packet *packet,
+	  const struct wire_hello *hello)
+{
+	const struct keyring *keyring = path->attachment->link->keyring;
+	const size_t message_offset = WIRE_HELLO_BYTES + WIRE_COOKIE_BYTES;
+	struct caller caller = { .hello = *hello };
+	enum wire_reason refusal = 0;
+
+	if (keyring && (packet->body_bytes < message_offset + SESSION_CONNECT_BYTES ||
+			!session_read_connect(keyring, packet->body, packet->body + message_offset,
+					      &caller.noise)))
+		refusal = WIRE_REASON_KEY_WRONG;
+	else if (!join_existing(worker, path, &caller))
+		refusal = admit(worker, path, &caller);
+	explicit_bzero(&caller.noise, sizeof(caller.noise));
+	return refusal;
 }
 
 void
@@ -322,11 +354,13 @@ admission_on_connect(struct weft_worker *worker, const struct path *path,
 	}
 
 	struct wire_hello hello = wire_read_hello(packet->body);
-	enum wire_reason refusal = handshake_check(packet->header.detail, &hello);
+	enum wire_reason refusal =
+		handshake_check(packet->header.detail, &hello, path->attachment->link->keyring);
 
-	if (!refusal && prove_address(worker, path, packet->body) &&
-	    !join_existing(worker, path, &hello))
-		refusal = admit(worker, path, &hello);
+	if (!refusal && prove_address(worker, path, packet->body))
+		refusal = take_call(worker, path, packet, &hello);
+	if (refusal >= WIRE_REASON_KEY_WRONG && refusal <= WIRE_REASON_KEY_UNKNOWN)
+		transport_count(&worker->transport, COUNT_CONNECTS_WRONG_KEY);
 	if (refusal)
 		refuse(worker, path, packet->body, refusal);
 }

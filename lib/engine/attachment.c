@@ -27,7 +27,9 @@ attachment_get(struct weft_worker *worker, struct weft_link *link, struct attach
 
 	if (!fresh)
 		return error_set(-ENOMEM, "out of memory");
-	*fresh = (struct attachment){ .next = worker->attachments, .link = link };
+	*fresh = (struct attachment){ .next = worker->attachments,
+				      .link = link,
+				      .has_key = link->keyring };
 	for (unsigned line = 0; line < LINES; line++)
 		TAILQ_INIT(&fresh->lines[line]);
 

@@ -36,6 +36,7 @@ struct attachment {
 	struct link_queue *queue;
 	unsigned filled_slots;
 	unsigned high_run; /* packets of high flows sent while a low one waited */
+	bool has_key;
 	bool control_overdue;
 	bool watched; /* its descriptor wakes the worker */
 	bool naps; /* in the last sleep, its input might not have */

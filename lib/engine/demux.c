@@ -124,10 +124,42 @@ addressee(const struct weft_worker *worker, const struct attachment *attachment,
 	return endpoint;
 }
 
+/* Leaves a packet as a plain one would be, but for its checksum. False if it has been dealt with.
+ */
+static __rte_noinline bool
+open_sealed(struct weft_worker *worker, struct attachment *attachment,
+	    struct link_datagram *datagram)
+{
+	const struct wire_header header = wire_read_header(datagram->data);
+	struct weft_endpoint *endpoint = addressee(worker, attachment, datagram, &header);
+
+	if (!endpoint) {
+		const struct path path = path_of(attachment, datagram);
+
+		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
+		answer_unknown(worker, &path, &header);
+		return false;
+	}
+	if (!session_open(endpoint->connection.session, &worker->transport, datagram->data,
+			  datagram->length))
+		return false;
+	datagram->length -= SESSION_EXTRA_BYTES;
+	datagram->marks |= LINK_MARK_OPENED;
+	return true;
+}
+
+static bool
+needs_opening(const struct attachment *attachment, const struct link_datagram *datagram)
+{
+	return attachment->has_key && !(datagram->marks & LINK_MARK_OPENED) &&
+	       datagram->length >= WIRE_HEADER_BYTES + WIRE_TRAILER_BYTES &&
+	       datagram->data[0] < WIRE_CONNECT;
+}
+
 /* False if it is left for the next poll. */
 static __rte_always_inline bool
-demux(struct weft_worker *worker, struct attachment *attachment,
-      const struct link_datagram *datagram, struct arrival arrival, struct event_sink *sink)
+demux(struct weft_worker *worker, struct attachment *attachment, struct link_datagram *datagram,
+      struct arrival arrival, struct event_sink *sink)
 {
 	struct wire_packet packet;
 
@@ -135,6 +167,8 @@ demux(struct weft_worker *worker, struct attachment *attachment,
 		on_report(worker, attachment, datagram);
 		return true;
 	}
+	if (needs_opening(attachment, datagram) && !open_sealed(worker, attachment, datagram))
+		return true;
 	if (unlikely(!wire_parse(&packet, datagram->data, datagram->length))) {
 		transport_count(&worker->transport, DROP_TRUNCATED);
 		return true;
@@ -143,6 +177,8 @@ demux(struct weft_worker *worker, struct attachment *attachment,
 		transport_count(&worker->transport, DROP_MALFORMED);
 		return true;
 	}
+
+	packet.opened = datagram->marks & LINK_MARK_OPENED;
 
 	struct weft_endpoint *endpoint = addressee(worker, attachment, datagram, &packet.header);
 
@@ -182,7 +218,7 @@ guess_addressee(const struct weft_worker *worker, const struct link_datagram *da
 /* A CONNECT may destroy an endpoint, so each is looked up afresh. */
 static __rte_noinline unsigned
 demux_prefetching(struct weft_worker *worker, struct attachment *attachment,
-		  const struct link_datagram *datagrams, unsigned count, struct arrival arrival,
+		  struct link_datagram *datagrams, unsigned count, struct arrival arrival,
 		  struct event_sink *sink)
 {
 	const unsigned ahead = 3;
@@ -206,7 +242,7 @@ demux_prefetching(struct weft_worker *worker, struct attachment *attachment,
 
 unsigned
 demux_burst(struct weft_worker *worker, struct attachment *attachment,
-	    const struct link_datagram *datagrams, unsigned count, struct arrival arrival,
+	    struct link_datagram *datagrams, unsigned count, struct arrival arrival,
 	    struct event_sink *sink)
 {
 	unsigned taken = 0;

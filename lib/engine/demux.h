@@ -7,7 +7,7 @@
 
 /* Returns how many it took. Only a patient sink leaves any, and they are to be offered again. */
 unsigned demux_burst(struct weft_worker *worker, struct attachment *attachment,
-		     const struct link_datagram *datagrams, unsigned count, struct arrival arrival,
+		     struct link_datagram *datagrams, unsigned count, struct arrival arrival,
 		     struct event_sink *sink);
 
 #endif

@@ -44,9 +44,13 @@ endpoint_create(struct weft_worker *worker, const struct path *path,
 	if (!fresh)
 		return -ENOMEM;
 
-	int error = epstate_add(&worker->table, fresh, &index);
+	const struct keyring *keyring = path->attachment->link->keyring;
+	struct session *session = keyring ? session_create(&worker->transport, keyring) : NULL;
+	int error = keyring && !session ? -ENOMEM : epstate_add(&worker->table, fresh, &index);
 
 	if (error) {
+		if (session)
+			session_destroy(&worker->transport, session);
 		allocator->release(allocator, fresh, sizeof(*fresh));
 		return error;
 	}
@@ -57,6 +61,7 @@ endpoint_create(struct weft_worker *worker, const struct path *path,
 
 	connection_init(connection, &worker->transport, options,
 			path->attachment->queue->datagram_bytes);
+	connection->session = session;
 	connection->peer = path->peer;
 	connection->local_port = path->local_port;
 	connection->index = steering_wire_index(index, path->attachment->queue);

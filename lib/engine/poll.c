@@ -60,10 +60,14 @@ static void
 arm_timer(struct weft_worker *worker, struct weft_endpoint *endpoint)
 {
 	uint64_t deadline_ns = timers_deadline_ns(&endpoint->connection);
+	uint64_t armed_ns = endpoint->timer.deadline_ns;
+	bool may_move = prefetch_pays(worker) && armed_ns > worker->transport.now_ns &&
+			deadline_ns != NEVER && !endpoint->in_line[LINE_LOW] &&
+			!endpoint->in_line[LINE_HIGH];
 
-	if (deadline_ns < endpoint->timer.deadline_ns ||
-	    (prefetch_pays(worker) && deadline_ns != endpoint->timer.deadline_ns &&
-	     !endpoint->in_line[LINE_LOW] && !endpoint->in_line[LINE_HIGH]))
+	if (may_move)
+		deadline_ns = RTE_MIN(deadline_ns, timers_chores_ns(&endpoint->connection));
+	if (deadline_ns < armed_ns || (may_move && deadline_ns != armed_ns))
 		wheel_arm(&worker->wheel, &endpoint->timer, deadline_ns);
 }
 

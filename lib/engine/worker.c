@@ -45,6 +45,14 @@ start_cookies(struct weft_worker *worker)
 	return keyed_hash_init(&worker->cookie_hash, key);
 }
 
+static void
+fill_random(struct transport *transport, void *bytes, size_t length)
+{
+	struct environment *environment = worker_of(transport)->environment;
+
+	environment->fill_random(environment, bytes, length);
+}
+
 int
 worker_create(struct environment *environment, const struct weft_worker_options *options,
 	      struct weft_worker **worker)
@@ -64,6 +72,7 @@ worker_create(struct environment *environment, const struct weft_worker_options 
 	TAILQ_INIT(&fresh->eventful);
 	transport_init(&fresh->transport, allocator, complete.budget_bytes,
 		       complete.message_limit_bytes);
+	fresh->transport.fill_random = fill_random;
 	epstate_init(&fresh->table, worker_random(fresh), complete.endpoint_limit, allocator);
 	wheel_init(&fresh->wheel, worker_read_clock(fresh));
 	fresh->directory_seed = worker_random(fresh);

@@ -34,8 +34,11 @@
 #define LINK_MARK_TOO_BIG 0x10
 #define LINK_MARK_REPORT (LINK_MARK_PORT_CLOSED | LINK_MARK_UNREACHABLE | LINK_MARK_TOO_BIG)
 
+/* The worker's own, on a datagram that it has decrypted in place. */
+#define LINK_MARK_OPENED 0x20
+
 struct link_datagram {
-	uint8_t *data;
+	uint8_t *data; /* a received one is the worker's to change */
 	struct link_address peer;
 	uint16_t local_port;
 	uint16_t length;
@@ -130,6 +133,7 @@ struct link_ops {
 /* Drivers embed it. */
 struct weft_link {
 	const struct link_ops *ops;
+	struct keyring *keyring; /* or NULL. Drivers leave it alone */
 };
 
 #endif

@@ -1,5 +1,6 @@
 #include "pipeline/connection.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,8 +60,11 @@ info_of(const struct connection *connection)
 static bool
 failure_may_pass(const struct connection *connection)
 {
-	const char *reason = info_of(connection).peer_reason;
+	const struct weft_endpoint_info info = info_of(connection);
+	const char *reason = info.peer_reason;
 
+	if (info.error == -EACCES)
+		return false;
 	return !reason || strcmp(reason, REASON_CUT) == 0 || strcmp(reason, REASON_STOPPED) == 0;
 }
 

@@ -28,7 +28,7 @@ static const struct {
 	[OPTION_INPUT_FIFO] = { "the name of a FIFO" },
 	[OPTION_OUTPUT_FIFO] = { "the name of a FIFO" },
 	[OPTION_OUTPUT_FIFOS] = { "a list of the names of FIFOs" },
-	[OPTION_TEXTS] = { "a string, or a list of strings" },
+	[OPTION_TEXTS] = { "a string, or one or more strings in a list, none of them empty" },
 	[OPTION_OBJECT] = { "an object" },
 	[OPTION_ARRAY] = { "a list" },
 	[OPTION_ANY] = { "a value" },
@@ -84,7 +84,11 @@ refuse(const struct option_spec *spec, const json_t *json, struct json_path path
 				      json_string_value(json));
 	if (json_is_object(json) || json_is_array(json))
 		return problem_append(problem, ", not %s",
-				      json_is_object(json) ? "an object" : "a list");
+				      json_is_object(json) ? "an object"
+				      : spec->type == OPTION_TEXTS ||
+						      spec->type == OPTION_OUTPUT_FIFOS
+					      ? "this list"
+					      : "a list");
 	return problem_append(problem, ", not %s", spell(json, buffer, sizeof(buffer)));
 }
 
@@ -261,7 +265,7 @@ options_parse(const struct option_spec *specs, json_t *object, const char *also_
 		json_t *json = json_object_get(object, spec->name);
 		struct json_path here = json_path_key(path, spec->name);
 
-		if (json_is_string(json) && json_string_length(json) == 0)
+		if (!spec->refuses_empty && json_is_string(json) && json_string_length(json) == 0)
 			json = NULL;
 		if (json ? option_parse(spec, json, here, values, problem)
 			 : parse_missing(spec, here, values, problem))

@@ -48,6 +48,7 @@ struct option_spec {
 	enum option_type type;
 	size_t offset;
 	bool required;
+	bool refuses_empty; /* as an unset variable of the shell's must not switch it off */
 	const char *fallback; /* as the user would write it */
 	uint64_t min;
 	uint64_t max; /* 0 for no limit */

@@ -84,9 +84,12 @@ weft_pipelines_run(struct weft_pipelines *pipelines)
 	if (pipelines->has_run)
 		return -EINVAL;
 	pipelines->has_run = true;
-	pipelines->status = plan_check_access(pipelines->plan, &pipelines->problem)
-				    ? RUN_MISCONFIGURED
-				    : run_execute(pipelines->run, &pipelines->problem);
+	pipelines->status =
+		plan_check_access(pipelines->plan, &pipelines->problem) ||
+				plan_check_keys(pipelines->plan, pipelines->options.log,
+						pipelines->options.log_context, &pipelines->problem)
+			? RUN_MISCONFIGURED
+			: run_execute(pipelines->run, &pipelines->problem);
 	if (pipelines->problem.text[0])
 		pipelines_log_problem(pipelines, &pipelines->problem);
 	if (pipelines->status == RUN_DELIVERED)

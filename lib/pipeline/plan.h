@@ -21,6 +21,8 @@ struct link_keys {
 	const char *peer;
 	const char *gateway;
 	const char *tuning;
+	const char *key_file;
+	const char *spare_key_file;
 	uint64_t vlan;
 	uint64_t mtu;
 	bool offloads;
@@ -134,6 +136,10 @@ unsigned plan_lcores(const struct plan *plan, unsigned *lcores);
 /* Refuses a file with two uses that would harm each other. `report_path` may be NULL. */
 int plan_check_overlap(const struct plan *plan, const char *pipeline_path, const char *report_path,
 		       struct problem *problem);
+
+/* Refuses a key file that holds no key, and logs a line for each that others can read. */
+int plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *line),
+		    void *context, struct problem *problem);
 
 /* Refuses an input that cannot be read and an output that cannot be written, opening neither. */
 int plan_check_access(const struct plan *plan, struct problem *problem);

@@ -75,6 +75,19 @@ list_uses(const struct plan *plan, struct file_use *uses)
 				};
 			count++;
 		}
+	for (const struct plan_link *link = plan->links; link < plan->links + plan->link_count;
+	     link++)
+		for (int spare = 0; spare < 2; spare++) {
+			const char *name =
+				spare ? link->options.spare_key_file : link->options.key_file;
+
+			if (name && uses)
+				uses[count] = (struct file_use){
+					name, json_path_key(link->path,
+							    spare ? "spare_key_file" : "key_file")
+				};
+			count += name != NULL;
+		}
 	return count;
 }
 
@@ -119,6 +132,34 @@ check_input(const char *name, struct problem *problem)
 		return problem_set(problem, "cannot read %s: %s", name, strerror(errno));
 	if (S_ISDIR(status.st_mode))
 		return problem_set(problem, "cannot read %s: %s", name, strerror(EISDIR));
+	return 0;
+}
+
+int
+plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *line),
+		void *context, struct problem *problem)
+{
+	for (const struct plan_link *link = plan->links; link < plan->links + plan->link_count;
+	     link++)
+		for (int spare = 0; spare < 2; spare++) {
+			const char *path =
+				spare ? link->options.spare_key_file : link->options.key_file;
+			int result = path ? weft_key_check(path) : 0;
+			struct problem warning;
+
+			if (result < 0)
+				return problem_at(problem,
+						  json_path_key(link->path, spare ? "spare_key_file"
+										  : "key_file"),
+						  "%s", weft_last_error());
+			if (result > 0) {
+				problem_set(&warning,
+					    "warning: other users can read the key file %s; chmod "
+					    "600 it",
+					    path);
+				log(context, warning.text);
+			}
+		}
 	return 0;
 }
 

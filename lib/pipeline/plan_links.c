@@ -52,6 +52,11 @@ const struct option_spec plan_link_options[] = {
 	  .help = "mlx5: leave all other traffic to the kernel" },
 	{ "tuning", OPTION_TEXT, offsetof(struct link_keys, tuning),
 	  .help = "mlx5: latency or throughput (default the device's own settings)" },
+	{ "key_file", OPTION_TEXT, offsetof(struct link_keys, key_file), .refuses_empty = true,
+	  .help = "a file from weft-ctl keygen: only peers with its key get in, and traffic is "
+		  "encrypted (default none)" },
+	{ "spare_key_file", OPTION_TEXT, offsetof(struct link_keys, spare_key_file),
+	  .help = "another key that peers may connect with, while keys are being changed" },
 	{ "dscp", OPTION_OBJECT, offsetof(struct link_keys, dscp),
 	  .help = "how each priority's packets are marked", .members = dscp_options },
 	{ "impair", OPTION_OBJECT, offsetof(struct link_keys, impair),
@@ -112,6 +117,9 @@ parse_link(struct plan_link *link, json_t *json, struct problem *problem)
 		.peer = keys->peer,
 		.gateway = keys->gateway,
 		.tuning = keys->tuning,
+		.key_file = keys->key_file && strcmp(keys->key_file, "none") != 0 ? keys->key_file
+										  : NULL,
+		.spare_key_file = keys->spare_key_file,
 		.mtu = keys->mtu == OPTION_UNSET ? 0 : (uint32_t)keys->mtu,
 		.vlan = keys->vlan == OPTION_UNSET ? 0 : (uint16_t)keys->vlan,
 		.no_offloads = !keys->offloads,

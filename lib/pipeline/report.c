@@ -70,6 +70,12 @@ log_worker(const struct run *run, const struct loop *loop)
 
 	problem_set(&line, "lcore %u: %" PRIu64 " retransmission%s", loop->lcore, count,
 		    plural(count));
+	count = counter_value(&loop->final_counters, "connects_refused");
+	if (count)
+		problem_append(&line, ", %" PRIu64 " connect%s refused", count, plural(count));
+	count = counter_value(&loop->final_counters, "connects_wrong_key");
+	if (count)
+		problem_append(&line, " (%" PRIu64 " for a wrong or missing key)", count);
 	run_log(run, line.text);
 }
 

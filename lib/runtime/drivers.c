@@ -120,6 +120,9 @@ read_shared_options(struct driver_config *config, const char **member)
 		return error_set(-EINVAL, "expected a VLAN from 1 to %u, not %u", VLAN_MAX,
 				 options->vlan);
 
+	*member = "spare_key_file";
+	if (options->spare_key_file && !options->key_file)
+		return error_set(-EINVAL, "a spare key needs a key_file beside it");
 	*member = "tuning";
 	if (options->tuning && strcmp(options->tuning, "latency") != 0 &&
 	    strcmp(options->tuning, "throughput") != 0)

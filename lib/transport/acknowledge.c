@@ -214,6 +214,7 @@ take_timing(struct connection *connection, struct send_flow *flow, const struct 
 	}
 	congestion_on_ack(&flow->sending->congestion, &signal);
 	flow->marks = ack->congested;
+	connection->awaited_turn = false;
 	flow->loss.probes = 0;
 	flow->probe_due = false;
 	flow->sending->probe_from_ns = MAX(flow->sending->probe_from_ns, arrival.at_ns);

@@ -17,6 +17,17 @@ write_header(struct connection *connection, uint8_t *at, struct wire_header head
 	return wire_write_header(at, &header);
 }
 
+/* Ends the packet that has just been given a number, whose bytes go from `start` to `end`. */
+static uint16_t
+finish(struct connection *connection, uint8_t *start, uint8_t *end)
+{
+	const uint8_t *text = start + WIRE_HEADER_BYTES;
+
+	return connection->session ? session_seal(connection->session, connection->next_number - 1,
+						  start, text, end - text)
+				   : wire_seal(start, end);
+}
+
 static __rte_noinline uint8_t *
 write_ranges(const struct receive_flow *flow, uint8_t *at)
 {
@@ -150,6 +161,36 @@ write_body(const struct send_queue *queue, const struct segment *segment, uint8_
 					   : write_fragment(queue, segment, start, at);
 }
 
+/* Writes the body at `at`. A fragment that is all of the text is encrypted from where it lies. */
+static __rte_noinline uint16_t
+seal_segment(struct connection *connection, const struct send_queue *queue,
+	     const struct segment *segment, uint8_t *start, uint8_t *at)
+{
+	const struct queued_message *first = send_queue_at(queue, segment->message);
+	uint8_t *end = at + segment->body_bytes;
+
+	if (segment->type == WIRE_MORE && !first->part_count && at == start + WIRE_HEADER_BYTES)
+		return session_seal(connection->session, connection->next_number - 1, start,
+				    (const uint8_t *)first->data + segment->offset,
+				    segment->body_bytes);
+	if (segment->type != WIRE_WHOLE) {
+		write_fragment(queue, segment, at, at);
+		return finish(connection, start, end);
+	}
+	for (uint64_t number = segment->message; at != end; number++) {
+		const struct queued_message *message = send_queue_at(queue, number);
+
+		store16(at, message->length);
+		at += WIRE_LENGTH_BYTES;
+		if (message->part_count)
+			send_queue_copy(message, 0, message->length, at, CRC32C_INITIAL);
+		else if (message->length)
+			memcpy(at, message->data, message->length);
+		at += message->length;
+	}
+	return finish(connection, start, end);
+}
+
 uint16_t
 compose_segment(struct connection *connection, const struct send_flow *flow, uint32_t sequence,
 		uint8_t flags, uint8_t *start)
@@ -168,6 +209,9 @@ compose_segment(struct connection *connection, const struct send_flow *flow, uin
 
 	if (flags & DUE_ACKS)
 		at = write_acks(connection, flags, at);
+
+	if (connection->session)
+		return seal_segment(connection, &flow->queue, segment, start, at);
 
 	uint32_t crc = write_body(&flow->queue, segment, start, at);
 
@@ -195,8 +239,9 @@ compose_part(struct connection *connection, const struct send_flow *flow, uint32
 
 	uint8_t *at = wire_write_part(write_header(connection, start, header), part);
 
-	return wire_seal(start, mempcpy(at, body + offset,
-					MIN(WIRE_PART_BYTES, segment->body_bytes - offset)));
+	return finish(
+		connection, start,
+		mempcpy(at, body + offset, MIN(WIRE_PART_BYTES, segment->body_bytes - offset)));
 }
 
 uint16_t
@@ -214,7 +259,7 @@ compose_status(struct connection *connection, uint8_t *start)
 	connection->path.heard_bytes = 0;
 	if (connection->owns_reason)
 		at = mempcpy(at, connection->reason, strlen(connection->reason));
-	return wire_seal(start, at);
+	return finish(connection, start, at);
 }
 
 uint16_t
@@ -222,8 +267,9 @@ compose_size_probe(struct connection *connection, uint16_t packet_bytes, uint8_t
 {
 	const struct wire_header header = { .type = WIRE_STATUS, .flags = WIRE_FLAG_ASK };
 	uint8_t *at = write_header(connection, start, header);
-	uint8_t *end = start + packet_bytes - WIRE_TRAILER_BYTES;
+	uint8_t *end =
+		start + packet_bytes - WIRE_TRAILER_BYTES - connection_sealing_bytes(connection);
 
 	memset(at, 0, end - at);
-	return wire_seal(start, end);
+	return finish(connection, start, end);
 }

@@ -68,6 +68,8 @@ connection_destroy(struct connection *connection)
 {
 	delivery_settle(connection);
 	connection_trim(connection);
+	if (connection->session)
+		session_destroy(connection->transport, connection->session);
 	if (connection->owns_reason)
 		pool_release(&connection->transport->pool, (void *)connection->reason,
 			     strlen(connection->reason) + 1);

@@ -13,6 +13,7 @@
 #include "transport/held.h"
 #include "transport/loss.h"
 #include "transport/send_queue.h"
+#include "transport/session.h"
 
 #define PRIORITIES 2
 
@@ -120,6 +121,9 @@ enum connection_state {
 #define DUE_ASK WIRE_FLAG_ASK
 #define DUE_CONTROL 0x80 /* whichever packet the state calls for */
 
+/* With a key, anyone could have said that the peer no longer knows the connection. */
+#define REPORT_FORGOTTEN 0x80
+
 /* Events that are owed. */
 #define OWED_OPENED 0x01
 #define OWED_END 0x02
@@ -132,13 +136,15 @@ enum connection_state {
 struct connection {
 	struct transport *transport;
 	void *context;
+	struct session *session; /* NULL on a link without a key */
 	struct link_address peer;
 	uint16_t local_port;
 	uint16_t packet_bytes;
 	uint8_t local_id;
 	uint8_t state;
 	uint8_t due;
-	uint8_t report; /* the marks of an ICMP report from the present silence, or 0 */
+	uint8_t report; /* from the present silence: the marks of an ICMP report, REPORT_FORGOTTEN
+			   or 0 */
 	uint8_t wire_reason;
 	uint32_t index;
 	uint32_t token;
@@ -220,6 +226,20 @@ static inline uint64_t
 connection_timeout_ns(const struct connection *connection)
 {
 	return connection->timeout_ms * MS_NS;
+}
+
+/* What a packet of its has beyond a plain one. */
+static inline uint32_t
+connection_sealing_bytes(const struct connection *connection)
+{
+	return connection->session ? SESSION_EXTRA_BYTES : 0;
+}
+
+/* The length of a packet that carries only this segment. */
+static inline uint32_t
+connection_packet_for(const struct connection *connection, const struct segment *segment)
+{
+	return segment_weight(segment) + connection_sealing_bytes(connection);
 }
 
 static inline bool

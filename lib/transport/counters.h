@@ -20,6 +20,9 @@
 	X(COUNT_CONNECTS_MERGED, "connects_merged") \
 	X(COUNT_CONNECTS_REFUSED, "connects_refused") \
 	X(COUNT_CONNECTS_EVICTED, "connects_evicted") \
+	X(COUNT_CONNECTS_WRONG_KEY, "connects_wrong_key") \
+	X(DROP_NOT_AUTHENTIC, "drop_not_authentic") \
+	X(DROP_REPLAYED, "drop_replayed") \
 	X(DROP_TRUNCATED, "drop_truncated") \
 	X(DROP_CORRUPT, "drop_corrupt") \
 	X(DROP_MALFORMED, "drop_malformed") \

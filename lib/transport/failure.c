@@ -40,7 +40,18 @@ static const struct {
 				  "timed out: the peer stopped within a message, whose room others "
 				  "need",
 				  "the peer timed out waiting for the rest of a message" },
-	[WIRE_REASON_NOT_ALLOWED] = { 0, NULL, "refused: the peer does not allow this address" },
+	[WIRE_REASON_NOT_ALLOWED] = { -EACCES, NULL,
+				      "refused: the peer does not allow this address" },
+	[WIRE_REASON_KEY_WRONG] = { -EACCES, NULL,
+				    "refused: the peer has another key; compare the two key "
+				    "files" },
+	[WIRE_REASON_KEY_NEEDED] = { -EACCES, NULL,
+				     "refused: the peer requires a key, and this link has no "
+				     "key_file" },
+	[WIRE_REASON_KEY_UNKNOWN] = { -EACCES,
+				      "the peer requires a key, and this link has no key_file",
+				      "refused: this link has a key, and the peer's has no "
+				      "key_file" },
 };
 
 static void
@@ -108,7 +119,10 @@ explain_silence(struct connection *connection, bool was_connected)
 	bool closed = connection->report & LINK_MARK_PORT_CLOSED;
 
 	if (was_connected) {
-		if (connection->report)
+		if (connection->report == REPORT_FORGOTTEN)
+			connection->reason = "timed out: the peer has stopped answering, and seems "
+					     "to have restarted";
+		else if (connection->report)
 			connection->reason = closed ? "timed out: the peer has stopped answering, "
 						      "and its port is closed"
 						    : "timed out: the peer has stopped answering, "
@@ -153,7 +167,8 @@ connection_fail_by_peer(struct connection *connection, const struct wire_packet 
 	if (connection_has_ended(connection))
 		return;
 	if (packet->header.type == WIRE_REFUSE || reason == WIRE_REASON_NO_LISTENER) {
-		fail(connection, -ECONNREFUSED, reasons[reason].theirs);
+		fail(connection, reasons[reason].error == -EACCES ? -EACCES : -ECONNREFUSED,
+		     reasons[reason].theirs);
 		return;
 	}
 	fail(connection, -ECONNRESET, reasons[reason].theirs);
@@ -172,6 +187,10 @@ connection_peer_reason(const struct connection *connection)
 void
 connection_forgotten(struct connection *connection)
 {
+	if (connection->session && connection->state == CONNECTION_CONNECTED) {
+		connection->report = REPORT_FORGOTTEN;
+		return;
+	}
 	connection->lingering = false;
 	connection->due = 0;
 	if (!connection_has_ended(connection))

@@ -18,6 +18,8 @@ void
 handshake_connect(struct connection *connection)
 {
 	memset(connection->cookie, 0, sizeof(connection->cookie));
+	if (connection->session)
+		session_restart(connection->session);
 	enter(connection, CONNECTION_CONNECTING);
 }
 
@@ -28,12 +30,14 @@ within(uint32_t value, uint32_t least, uint32_t most)
 }
 
 enum wire_reason
-handshake_check(uint16_t version, const struct wire_hello *hello)
+handshake_check(uint16_t version, const struct wire_hello *hello, bool has_key)
 {
 	if (version != WIRE_VERSION)
 		return WIRE_REASON_VERSION;
-	if (hello->features_required)
+	if (hello->features_required & ~WIRE_FEATURE_KEY)
 		return WIRE_REASON_FEATURES;
+	if (has_key != (hello->features_required & WIRE_FEATURE_KEY))
+		return has_key ? WIRE_REASON_KEY_NEEDED : WIRE_REASON_KEY_UNKNOWN;
 	if (!within(hello->message_limit_bytes, 1, WEFT_MESSAGE_LIMIT_MAX) ||
 	    !within(hello->timeout_ms, WIRE_TIMEOUT_MIN_MS, WIRE_TIMEOUT_MAX_MS) ||
 	    !within(hello->credit_bytes, WIRE_CREDIT_MIN, WIRE_CREDIT_MAX) ||
@@ -71,10 +75,41 @@ agree(struct connection *connection, const struct wire_hello *hello)
 	}
 }
 
-void
-handshake_accept(struct connection *connection, const struct wire_hello *hello)
+static uint8_t *
+write_hello(const struct connection *connection, uint8_t *at)
 {
+	uint32_t features = connection->session ? WIRE_FEATURE_KEY : 0;
+	const struct wire_hello hello = {
+		.index = connection->index,
+		.token = connection->token,
+		.features_offered = features,
+		.features_required = features,
+		.channel = connection->channel,
+		.message_limit_bytes = connection->message_limit_bytes,
+		.timeout_ms = connection->timeout_ms,
+		.credit_bytes = connection->receive[WEFT_LOW].credit.high_watermark_bytes,
+		.packet_bytes = connection->packet_bytes,
+		.tag = connection->tag,
+	};
+
+	return wire_write_hello(at, &hello);
+}
+
+void
+handshake_accept(struct connection *connection, const struct wire_hello *hello, struct noise *noise)
+{
+	uint8_t ours[WIRE_HELLO_BYTES];
+
 	agree(connection, hello);
+	if (connection->session) {
+		write_hello(connection, ours);
+		/* Before it has keys, it must not be in a state that would send a reset. */
+		if (!session_write_accept(connection->session, connection->transport, noise,
+					  ours)) {
+			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
+			return;
+		}
+	}
 	enter(connection, CONNECTION_CONNECT_ACK);
 }
 
@@ -132,13 +167,30 @@ on_cookie(struct connection *connection, const uint8_t *cookie)
 	 */
 	if (first)
 		connection_start_asking(connection);
+	if (connection->session && !connection->session->has_connect) {
+		uint8_t hello[WIRE_HELLO_BYTES];
+
+		write_hello(connection, hello);
+		if (!session_write_connect(connection->session, connection->transport, hello))
+			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
+	}
 }
 
 static void
 on_accept(struct connection *connection, const struct wire_packet *packet)
 {
-	struct wire_hello hello = wire_read_hello(packet->body);
-	enum wire_reason refusal = handshake_check(packet->header.detail, &hello);
+	uint8_t opened[WIRE_HELLO_BYTES];
+
+	if (connection->session &&
+	    (packet->header.detail != WIRE_VERSION ||
+	     !session_read_accept(connection->session, packet->body, opened))) {
+		transport_count(connection->transport, DROP_NOT_AUTHENTIC);
+		return;
+	}
+
+	struct wire_hello hello = wire_read_hello(connection->session ? opened : packet->body);
+	enum wire_reason refusal =
+		handshake_check(packet->header.detail, &hello, connection->session);
 
 	if (refusal) {
 		connection_reset(connection, refusal, NULL);
@@ -153,7 +205,11 @@ on_accept(struct connection *connection, const struct wire_packet *packet)
 static void
 on_repeated_accept(struct connection *connection, const struct wire_packet *packet)
 {
-	if (wire_read_hello(packet->body).token != connection->peer_token) {
+	const struct session *session = connection->session;
+
+	/* A sealed hello cannot be read again, so it only earns a sealed answer. */
+	if (session ? !session->has_keys || connection->state == CONNECTION_CONNECT_ACK
+		    : wire_read_hello(packet->body).token != connection->peer_token) {
 		transport_count(connection->transport, DROP_UNEXPECTED);
 		return;
 	}
@@ -169,7 +225,8 @@ handshake_on_answer(struct connection *connection, const struct wire_packet *pac
 	uint8_t type = packet->header.type;
 
 	if ((type == WIRE_COOKIE && packet->body_bytes < WIRE_COOKIE_BYTES) ||
-	    (type == WIRE_ACCEPT && packet->body_bytes < WIRE_HELLO_BYTES))
+	    (type == WIRE_ACCEPT &&
+	     packet->body_bytes < (connection->session ? SESSION_ACCEPT_BYTES : WIRE_HELLO_BYTES)))
 		transport_count(connection->transport, DROP_TRUNCATED);
 	else if (connection->state > CONNECTION_CONNECTING && type == WIRE_ACCEPT)
 		on_repeated_accept(connection, packet);
@@ -204,20 +261,16 @@ handshake_write(struct connection *connection, uint8_t *packet)
 		.index = connecting ? 0 : connection->peer_index,
 		.token = connecting ? 0 : connection->peer_token,
 	};
-	const struct wire_hello hello = {
-		.index = connection->index,
-		.token = connection->token,
-		.channel = connection->channel,
-		.message_limit_bytes = connection->message_limit_bytes,
-		.timeout_ms = connection->timeout_ms,
-		.credit_bytes = connection->receive[WEFT_LOW].credit.high_watermark_bytes,
-		.packet_bytes = connection->packet_bytes,
-		.tag = connection->tag,
-	};
-	uint8_t *at = wire_write_hello(wire_write_header(packet, &header), &hello);
+	const struct session *session = connection->session;
+	uint8_t *at = wire_write_header(packet, &header);
 
 	connection->transmissions += connection->transmissions < UINT8_MAX;
-	if (connecting)
-		at = mempcpy(at, connection->cookie, WIRE_COOKIE_BYTES);
+	if (!connecting)
+		return wire_seal(packet,
+				 session ? mempcpy(at, session->message, SESSION_ACCEPT_BYTES)
+					 : write_hello(connection, at));
+	at = mempcpy(write_hello(connection, at), connection->cookie, WIRE_COOKIE_BYTES);
+	if (session && session->has_connect)
+		at = mempcpy(at, session->message, SESSION_CONNECT_BYTES);
 	return wire_seal(packet, at);
 }

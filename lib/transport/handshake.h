@@ -7,13 +7,14 @@
 void handshake_connect(struct connection *connection);
 
 /* 0 if this side can work with the peer, or why not. */
-enum wire_reason handshake_check(uint16_t version, const struct wire_hello *hello);
+enum wire_reason handshake_check(uint16_t version, const struct wire_hello *hello, bool has_key);
 
 /* Whether an endpoint without a peer should give way to a connect that crosses its own. */
 bool handshake_yields(const struct connection *connection, const struct wire_hello *hello);
 
-/* Takes a checked CONNECT for the peer. */
-void handshake_accept(struct connection *connection, const struct wire_hello *hello);
+/* Takes a checked CONNECT for the peer. With a key, `noise` has read it. */
+void handshake_accept(struct connection *connection, const struct wire_hello *hello,
+		      struct noise *noise);
 
 /* A verified COOKIE, ACCEPT or REFUSE. */
 void handshake_on_answer(struct connection *connection, const struct wire_packet *packet);

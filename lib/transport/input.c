@@ -15,13 +15,6 @@ drop(struct connection *connection, enum worker_counter reason)
 	return INPUT_DONE;
 }
 
-static uint64_t
-full_number(const struct connection *connection, uint32_t number)
-{
-	return connection->highest_number +
-	       (int32_t)(number - (uint32_t)connection->highest_number);
-}
-
 static inline bool
 is_fresh(const struct connection *connection, const struct wire_packet *packet, uint64_t number,
 	 unsigned priority)
@@ -82,7 +75,7 @@ defer_ack(struct connection *connection, const struct wire_packet *packet, uint6
 static inline bool
 hear(struct connection *connection, const struct wire_packet *packet, struct arrival arrival)
 {
-	uint64_t number = full_number(connection, packet->header.number);
+	uint64_t number = wire_full_number(connection->highest_number, packet->header.number);
 
 	if ((packet->header.flags & DUE_ACKS) && !defer_ack(connection, packet, number, arrival) &&
 	    !take_acks(connection, packet, number, arrival))
@@ -140,8 +133,9 @@ input_status(struct connection *connection, const struct wire_packet *packet,
 		     (packet->header.sequence || packet->body_bytes))) {
 		path_on_answer(connection, packet->header.sequence);
 		if (packet->body_bytes)
-			connection->path.heard_bytes = packet->body + packet->body_bytes +
-						       WIRE_TRAILER_BYTES - packet->start;
+			connection->path.heard_bytes =
+				packet->body + packet->body_bytes + WIRE_TRAILER_BYTES +
+				connection_sealing_bytes(connection) - packet->start;
 	}
 	if (packet->header.detail && connection->state != CONNECTION_FAILED)
 		closing_on_bits(connection, packet->header.detail);

@@ -92,7 +92,8 @@ send_next(struct connection *connection, enum weft_priority priority, uint8_t *p
 
 	if (first && send_is_starved(connection, flow))
 		flags |= WIRE_FLAG_STARVED;
-	if (unlikely(segment_weight(segment) > connection->packet_bytes || segment->next_part))
+	if (unlikely(connection_packet_for(connection, segment) > connection->packet_bytes ||
+		     segment->next_part))
 		return send_part(connection, flow, sequence, flags, first, packet);
 
 	uint16_t length = compose_segment(connection, flow, sequence, flags, packet);

@@ -3,7 +3,7 @@
 #include "link/link.h"
 #include "transport/receive.h"
 
-_Static_assert(WIRE_HEADER_BYTES + WIRE_PART_PREFIX_BYTES + WIRE_PART_BYTES + WIRE_TRAILER_BYTES <=
+_Static_assert(WIRE_HEADER_BYTES + WIRE_PART_PREFIX_BYTES + WIRE_PART_BYTES + AEAD_TAG_BYTES <=
 		       LINK_DATAGRAM_MIN,
 	       "every path carries a part");
 _Static_assert(LINK_DATAGRAM_MAX <= 16 * WIRE_PART_BYTES, "16 bits say which parts are missing");

@@ -36,8 +36,8 @@ path_on_too_big(struct connection *connection)
 void
 path_on_repeat(struct connection *connection, struct segment *segment)
 {
-	if (segment_weight(segment) <= LINK_DATAGRAM_MIN ||
-	    segment_weight(segment) > connection->packet_bytes)
+	if (connection_packet_for(connection, segment) <= LINK_DATAGRAM_MIN ||
+	    connection_packet_for(connection, segment) > connection->packet_bytes)
 		return;
 	if (segment->repeats < REPEATS_TO_ASK) {
 		segment->repeats++;

@@ -16,7 +16,8 @@ int send_cut(struct connection *connection, struct send_flow *flow);
 static inline uint32_t
 send_body_limit(const struct connection *connection)
 {
-	return connection->packet_bytes - WIRE_HEADER_BYTES - WIRE_TRAILER_BYTES;
+	return connection->packet_bytes - WIRE_HEADER_BYTES - WIRE_TRAILER_BYTES -
+	       connection_sealing_bytes(connection);
 }
 
 static inline bool

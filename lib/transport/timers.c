@@ -139,7 +139,7 @@ uint64_t
 timers_deadline_ns(const struct connection *connection)
 {
 	if (unlikely(connection->state != CONNECTION_CONNECTED || connection->closing_said ||
-		     connection->asked_ns > connection->heard_ns))
+		     connection->asked_ns > connection->heard_ns || (connection->due & DUE_ASK)))
 		return any_deadline_ns(connection);
 
 	uint64_t deadline_ns =
@@ -157,6 +157,17 @@ timers_deadline_ns(const struct connection *connection)
 		deadline_ns = MIN(deadline_ns, MIN(probe_ns, flow->sending->loss_deadline_ns));
 	}
 	return deadline_ns;
+}
+
+uint64_t
+timers_chores_ns(const struct connection *connection)
+{
+	uint64_t period_ns = UINT64_C(1)
+			     << (63 - __builtin_clzll(connection_timeout_ns(connection) / 2));
+	/* The token spreads a crowd's runs over the period. */
+	uint64_t offset_ns = (uint64_t)connection->token << 8 & (period_ns - 1);
+
+	return ((connection->transport->now_ns + offset_ns) | (period_ns - 1)) + 1 - offset_ns;
 }
 
 /*

@@ -7,6 +7,9 @@
 /* When timers_run() next has work, or NEVER. Ask after the connection's output has been taken. */
 uint64_t timers_deadline_ns(const struct connection *connection);
 
+/* Trimming and the watch on long messages have no deadline, but want a run about this soon. */
+uint64_t timers_chores_ns(const struct connection *connection);
+
 /* Does what is due. Early calls do no harm. */
 void timers_run(struct connection *connection);
 

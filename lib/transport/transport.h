@@ -37,6 +37,7 @@ struct transport {
 	TAILQ_HEAD(, receive_extra)
 	room_queue; /* long messages that wait for the budget, in turn */
 	uint64_t counters[WORKER_COUNTER_COUNT];
+	void (*fill_random)(struct transport *transport, void *bytes, size_t length);
 	struct allocator window_allocator; /* the pool, charged to the budget */
 	struct pool pool;
 	struct arena arena;

@@ -62,12 +62,18 @@ wire_verify(const struct wire_packet *packet)
 {
 	const uint8_t *end = packet->body + packet->body_bytes;
 
-	return ~crc32c(CRC32C_INITIAL, packet->start, end - packet->start) == load32(end);
+	return packet->opened ||
+	       ~crc32c(CRC32C_INITIAL, packet->start, end - packet->start) == load32(end);
 }
 
 bool
 wire_verify_into(const struct wire_packet *packet, void *destination)
 {
+	if (packet->opened) {
+		memcpy(destination, packet->body, packet->body_bytes);
+		return true;
+	}
+
 	uint32_t crc = crc32c(CRC32C_INITIAL, packet->start, packet->body - packet->start);
 
 	crc = crc32c_copy(crc, destination, packet->body, packet->body_bytes);

@@ -57,6 +57,9 @@ enum wire_type {
 #define WIRE_FLAG_ASK 0x10 /* answer with a STATUS */
 #define WIRE_FLAGS_KNOWN 0x1f
 
+/* Offered and required on a link that has a key. */
+#define WIRE_FEATURE_KEY 0x01
+
 /* In the detail of STATUS and RESET. A bit once set stays set. */
 #define WIRE_END 0x01
 #define WIRE_END_SEEN 0x02
@@ -78,6 +81,9 @@ enum wire_reason {
 	WIRE_REASON_PARAMETERS,
 	WIRE_REASON_STALLED,
 	WIRE_REASON_NOT_ALLOWED,
+	WIRE_REASON_KEY_WRONG,
+	WIRE_REASON_KEY_NEEDED,
+	WIRE_REASON_KEY_UNKNOWN,
 };
 
 struct wire_header {
@@ -131,6 +137,7 @@ struct wire_packet {
 	const uint8_t *acks[2]; /* by priority, or NULL */
 	const uint8_t *body;
 	uint32_t body_bytes;
+	bool opened; /* it was sealed, and is known to be authentic */
 };
 
 static inline bool
@@ -151,6 +158,13 @@ wire_is_well_formed(const struct wire_header *header)
 		       (header->detail && header->detail <= WIRE_MESSAGES_MAX);
 	return header->type == WIRE_PART || header->type == WIRE_STATUS ||
 	       header->type == WIRE_RESET;
+}
+
+/* The number with this low half that is nearest to the highest so far. */
+static inline uint64_t
+wire_full_number(uint64_t highest, uint32_t number)
+{
+	return highest + (int32_t)(number - (uint32_t)highest);
 }
 
 static inline uint16_t
@@ -218,6 +232,7 @@ wire_parse(struct wire_packet *packet, const uint8_t *data, uint32_t length)
 		if (offset > end)
 			return false;
 	}
+	packet->opened = false;
 	packet->start = data;
 	packet->body = data + offset;
 	packet->body_bytes = end - offset;

@@ -13,6 +13,7 @@
 #include "runtime/drivers.h"
 #include "runtime/eal.h"
 #include "runtime/entropy.h"
+#include "weft/key.h"
 #include "weft/link_options.h"
 #include "weft/options.h"
 
@@ -94,10 +95,17 @@ weft_link_open(const struct weft_link_options *options, struct weft_link **link)
 
 	if (status != 0)
 		return status;
-	entropy_fill(&checked.config.port_seed, sizeof(checked.config.port_seed));
-	status = eal_open_link(checked.driver, &checked.config, &opened);
+	struct keyring *keyring;
+
+	status = keyring_load(&checked.config.options, &keyring);
 	if (status != 0)
 		return status;
+	entropy_fill(&checked.config.port_seed, sizeof(checked.config.port_seed));
+	status = eal_open_link(checked.driver, &checked.config, &opened);
+	if (status != 0) {
+		keyring_free(keyring);
+		return status;
+	}
 
 	unsigned workers = checked.config.options.workers;
 
@@ -105,8 +113,9 @@ weft_link_open(const struct weft_link_options *options, struct weft_link **link)
 		status = steering_wrap(&opened, workers, checked.config.port_seed);
 	if (status == 0 && checked.config.options.impairment)
 		status = impair_link_wrap(&opened, workers, &checked.impairment);
+	opened->link.keyring = keyring;
 	if (status < 0)
-		eal_close_link(opened);
+		weft_link_close(&opened->link);
 	else
 		*link = &opened->link;
 	return status;
@@ -131,7 +140,15 @@ weft_link_impair(struct weft_link *link, const struct weft_impairment *impairmen
 int
 weft_link_close(struct weft_link *link)
 {
-	return link ? eal_close_link((struct driver_link *)link) : 0;
+	if (!link)
+		return 0;
+
+	struct keyring *keyring = link->keyring;
+	int status = eal_close_link((struct driver_link *)link);
+
+	if (status == 0)
+		keyring_free(keyring);
+	return status;
 }
 
 int

@@ -2,6 +2,7 @@
  * Two workers talk, and the input drives their applications, the clock and the network between
  * them. It also alters their packets and forges its own, which are then made to pass for real.
  */
+#include "crypto/keyring.h"
 #include "test/fuzz/host.h"
 #include "transport/wire.h"
 
@@ -51,6 +52,8 @@ enum {
 	FIX_ACKS = 16
 };
 
+#define SETUP_KEYS 8
+
 static struct host hosts[2];
 
 /* The latest that was on its way to each host. */
@@ -61,7 +64,7 @@ static struct overheard {
 	uint8_t cookie[WIRE_COOKIE_BYTES];
 } overheard[2];
 
-/* Makes a changed packet pass the receiver's check of its integrity. */
+/* Makes a changed packet pass the checksum. With keys, that helps only in the handshake. */
 static void
 reseal(struct link_datagram *packet)
 {
@@ -75,7 +78,10 @@ overhear(struct host *receiver, const struct link_datagram *datagram)
 	struct overheard *latest = &overheard[receiver - hosts];
 	struct wire_packet packet;
 
-	require(wire_parse(&packet, datagram->data, datagram->length));
+	if (receiver->link.keyring && datagram->data[0] < WIRE_CONNECT)
+		packet = (struct wire_packet){ .header = wire_read_header(datagram->data) };
+	else
+		require(wire_parse(&packet, datagram->data, datagram->length));
 	require(wire_is_well_formed(&packet.header));
 	latest->route = *datagram;
 	if (packet.header.type == WIRE_COOKIE)
@@ -110,10 +116,12 @@ fix_acks(struct link_datagram *forged, const struct overheard *latest)
 	}
 }
 
+/* With keys, whatever is forged, messages must still be as they were sent. */
 static void
 distrust(void)
 {
-	hosts[0].trusts_peer = hosts[1].trusts_peer = false;
+	if (!hosts[0].link.keyring)
+		hosts[0].trusts_peer = hosts[1].trusts_peer = false;
 }
 
 static void
@@ -266,6 +274,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct script script = { data, size };
 	unsigned setup = take8(&script);
+	struct keyring keyring = { aead_ipsec_mb() ? aead_ipsec_mb() : &aead_openssl, 5, 1 };
 
 	virtual_now_ns = SECOND_NS;
 	for (unsigned i = 0; i < 2; i++) {
@@ -276,6 +285,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					  .trusts_peer = true };
 		link_address_set_ipv4(&hosts[i].address, htobe32(0xc6120001 + i));
 		host_link_init(&hosts[i], setup & 1 ? HOST_DATAGRAM_MAX : 1472);
+		hosts[i].link.keyring = setup & SETUP_KEYS ? &keyring : NULL;
 		host_start(&hosts[i]);
 	}
 	for (unsigned i = 0; i < 2; i++)
@@ -331,17 +341,18 @@ put_forgery(FILE *seed, enum wire_type type)
 }
 
 static void
-write_seed(unsigned variant)
+write_seed(unsigned variant, unsigned setup)
 {
 	static const uint8_t types[] = { WIRE_WHOLE,  WIRE_FIRST,  WIRE_MORE,	 WIRE_PART,
 					 WIRE_STATUS, WIRE_RESET,  WIRE_CONNECT, WIRE_COOKIE,
 					 WIRE_ACCEPT, WIRE_REFUSE, WIRE_UNKNOWN };
 	unsigned mode = variant % 3 * WEFT_BUFFERED;
-	FILE *seed = seed_open("packets", variant);
+	FILE *seed = seed_open(setup ? "keys" : "packets", variant);
 
 	if (!seed)
 		return;
-	seed_put(seed, variant & 1, HABITS, 1, variant % 7, 0, CONNECT, 0, variant & 2, 0);
+	seed_put(seed, (variant & 1) | setup, HABITS, 1, variant % 7, 0, CONNECT, 0, variant & 2,
+		 0);
 	if (variant & 2)
 		seed_put(seed, CONNECT, 1, 3, 0);
 	seed_put(seed, SEND, 0, 0x25, mode, POLL, 0, 8, 0, ALTER, 1, 30, 0, ROUNDS(8));
@@ -378,8 +389,10 @@ write_crowded_seed(unsigned variant)
 int
 LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 {
-	for (unsigned variant = 0; variant < 16; variant++)
-		write_seed(variant);
+	for (unsigned variant = 0; variant < 16; variant++) {
+		write_seed(variant, 0);
+		write_seed(variant, SETUP_KEYS);
+	}
 	for (unsigned variant = 0; variant < 3; variant++)
 		write_crowded_seed(variant);
 	return 0;

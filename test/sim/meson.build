@@ -3,7 +3,7 @@ simulator = static_library('simulator', 'puppet.c', 'scenario.c',
 	'world/device.c', 'world/host.c', 'world/network.c', 'world/packet.c', 'world/world.c',
 	dependencies: [weft_internal, cmocka])
 
-foreach name : ['bad_packets', 'calls', 'closing', 'congestion', 'credit', 'crossing', 'crowds', 'opening', 'path',
+foreach name : ['bad_packets', 'calls', 'closing', 'congestion', 'credit', 'crossing', 'crowds', 'keys', 'opening', 'path',
 		'random',
 		'repair', 'restart', 'sharing']
 	test('sim-' + name,

@@ -24,6 +24,12 @@ sender_that_stops_halfway_loses_its_room_to_those_that_wait(void)
 	for (unsigned i = 0; i < RTE_DIM(others); i++)
 		others[i] = connected(new_client(WORKER()), server, ENDPOINT());
 
+	/* In a crowd, timers are treated differently. */
+	for (unsigned i = 1; world.seed % 2 && i <= 300; i++)
+		party_connect(others[0]->app, server->host,
+			      ENDPOINT(.channel = i, .connect_now = true));
+	run_for(MS_NS);
+
 	size_t idle_bytes = server->host->memory.live_bytes;
 
 	/* It still answers keepalives. */
@@ -36,7 +42,7 @@ sender_that_stops_halfway_loses_its_room_to_those_that_wait(void)
 	for (unsigned i = 0; i < RTE_DIM(others); i++)
 		expect_that(party_send(others[i], LARGEST_BYTES, WEFT_DIRECT), ==, 0);
 	for (unsigned i = 0; i < RTE_DIM(others); i++)
-		run_until(party_delivered(others[i]), TIMEOUT_NS);
+		run_until(party_delivered(others[i]), 2 * TIMEOUT_NS);
 	expect(strstr(stalled->reason, "the rest of a message") &&
 	       strstr(stalled->peer->reason, "stopped within a message"));
 	expect_that(server->peak_bytes - idle_bytes, <=, 2 * LARGEST_BYTES + LARGEST_BYTES / 2);
@@ -123,7 +129,7 @@ connects_that_return_a_cookie_and_stop_give_way_at_the_limit(void)
 		puppet.hello.token++;
 		puppet_prove_address(&puppet);
 	}
-	run_for(2 * MS_NS);
+	run_for(TIMEOUT_NS / 50);
 	expect_that(server->host->memory.live_bytes, <, 100 * KIB);
 	for (unsigned i = 0; i < 50; i++)
 		connected(new_client(WORKER()), server, ENDPOINT());
@@ -163,7 +169,7 @@ only_allowed_addresses_connect(void)
 		struct party *party = party_connect(new_client(WORKER()), server->host,
 						    ENDPOINT(.connect_now = true));
 
-		party->allowed_error = -ECONNREFUSED;
+		party->allowed_error = -EACCES;
 		run_for(3 * ROUND_TRIP_NS);
 		expect_that(party->connected, ==, number == 2 || number / 4 == 1);
 		expect(party->connected || strstr(party->reason, "does not allow this address"));

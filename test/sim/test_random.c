@@ -16,6 +16,7 @@ static struct {
 	uint64_t round_trip_ns;
 	uint64_t least_timeout_ns;
 	uint32_t next_channel;
+	bool has_keys;
 	bool eventful; /* things go wrong besides the network's faults */
 } plan;
 
@@ -176,6 +177,8 @@ add_host(void)
 		host->bottleneck.bits_per_second = between(5, 20) * GBIT;
 	if (host->path.loss > 0.05)
 		model.last_word_may_be_lost = true;
+	if (plan.has_keys)
+		host_give_key(host, 1, KEYRING_EPOCH_BITS);
 	setup_of(host)->worker = (struct weft_worker_options){
 		.message_limit_bytes = limit,
 		.budget_bytes =
@@ -339,7 +342,7 @@ check_faults_were_counted(void)
 		expect_that(total("retransmissions"), >, 0);
 	/* A few duplicates could all come after their connection has gone. */
 	if (network_counts.segments_duplicated > 20)
-		expect_that(total("drop_duplicate"), >, 0);
+		expect_that(total(plan.has_keys ? "drop_replayed" : "drop_duplicate"), >, 0);
 }
 
 /* With every endpoint gone and the lingering over, a worker has nothing left to do or hold. */
@@ -363,9 +366,10 @@ check_workers_come_to_rest(void)
 }
 
 static void
-guarantees_hold_in_random_scenarios(void)
+run_random_scenario(bool has_keys)
 {
 	memset(&plan, 0, sizeof(plan));
+	plan.has_keys = has_keys;
 	plan.host_count = between(2, HOSTS_MAX);
 	plan.round_trip_ns = scaled_between(2 * US_NS, 2 * MS_NS);
 	plan.least_timeout_ns = MAX(20 * MS_NS, 500 * plan.round_trip_ns);
@@ -392,11 +396,24 @@ guarantees_hold_in_random_scenarios(void)
 	check_workers_come_to_rest();
 }
 
+static void
+guarantees_hold_in_random_scenarios(void)
+{
+	run_random_scenario(false);
+}
+
+static void
+guarantees_hold_with_keys(void)
+{
+	run_random_scenario(true);
+}
+
 int
 main(void)
 {
 	static const struct scenario scenarios[] = {
 		SCENARIO(guarantees_hold_in_random_scenarios, 2000),
+		SCENARIO(guarantees_hold_with_keys, 500),
 	};
 
 	return scenarios_run("random", scenarios, RTE_DIM(scenarios));

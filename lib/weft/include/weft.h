@@ -58,6 +58,8 @@ struct weft_link_options {
 	const char *gateway; /* ethdev, ring: the router to other subnets */
 	const char *tuning; /* mlx5: "latency" or "throughput"; default the device's own settings */
 	const struct weft_impairment *impairment;
+	const char *key_file; /* only peers with its key get in, and traffic is encrypted */
+	const char *spare_key_file; /* peers with this key get in too, but connects never use it */
 	uint32_t mtu; /* default 1500; on mlx5, the interface's */
 	uint32_t workers; /* how many may use it at once: up to 128, default 1 */
 	uint16_t vlan; /* ethdev, ring: 1 to 4094 */
@@ -82,6 +84,12 @@ int weft_link_impair(struct weft_link *link, const struct weft_impairment *impai
 
 /* -EBUSY until the workers that used the link have been destroyed. */
 int weft_link_close(struct weft_link *link);
+
+/* Writes a new random key to a file that only its owner can read. -EEXIST never overwrites. */
+int weft_key_create(const char *path);
+
+/* Whether a file holds a key: 0, or 1 if other users can read it. A pipe is left unread. */
+int weft_key_check(const char *path);
 
 /* Workers */
 
@@ -129,8 +137,7 @@ struct weft_endpoint_options {
 	 */
 	uint32_t window_bytes;
 	uint32_t queue_bytes; /* unsent data at which a flow says -EAGAIN; default 256 KiB */
-	uint64_t
-		tag; /* the application's own; the peer reads it as `peer_tag` before any message */
+	uint64_t tag; /* the application's own; the peer's `peer_tag`. No key keeps it secret */
 	/*
 	 * For weft_listen() only: the peers that may connect, as addresses or prefixes
 	 * like "198.18.0.0/24", and then NULL. Default: all.
@@ -289,8 +296,9 @@ enum weft_event_type {
 	/*
 	 * The endpoint's last event, after every WEFT_EVENT_SENT and after what had arrived in
 	 * flows that are not paused. All buffers are the caller's again. `data` is the reason as a
-	 * string, and `status` is -ETIMEDOUT (silence), -ECONNREFUSED, -EHOSTUNREACH, -ECONNRESET
-	 * (the peer reset or restarted), -ECONNABORTED (weft_reset), -EMSGSIZE, -EPROTO or -ENOMEM.
+	 * string, and `status` is -ETIMEDOUT (silence), -ECONNREFUSED, -EACCES (a key, or `allow`),
+	 * -EHOSTUNREACH, -ECONNRESET (the peer reset or restarted), -ECONNABORTED (weft_reset),
+	 * -EMSGSIZE, -EPROTO or -ENOMEM.
 	 */
 	WEFT_EVENT_FAILED,
 };

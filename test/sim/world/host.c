@@ -115,6 +115,17 @@ host_add(uint16_t datagram_bytes)
 }
 
 void
+host_give_key(struct host *host, uint8_t key, unsigned epoch_bits)
+{
+	struct keyring *keyring = &host->keyring;
+
+	keyring->library = host->number % 2 && aead_ipsec_mb() ? aead_ipsec_mb() : &aead_openssl;
+	keyring->epoch_bits = epoch_bits;
+	memset(keyring->keys[keyring->count++], key, NOISE_KEY_BYTES);
+	host->device.link.keyring = keyring;
+}
+
+void
 hosts_begin(void)
 {
 	host_count = 0;
@@ -178,8 +189,12 @@ host_start(struct host *host, const struct weft_worker_options *options)
 static void
 check_corruption_was_counted(const struct host *host)
 {
-	expect_that(host_counter(host, "drop_corrupt") + host_counter(host, "drop_truncated"), >=,
-		    host->device.corrupted_reads);
+	/* Damage to a sealed packet's header gives it other reasons to be dropped. */
+	uint64_t counted = host->keyring.count ? host_drops(host)
+					       : host_counter(host, "drop_corrupt") +
+							 host_counter(host, "drop_truncated");
+
+	expect_that(counted, >=, host->device.corrupted_reads);
 }
 
 static void

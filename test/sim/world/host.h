@@ -2,6 +2,7 @@
 #ifndef SIM_HOST_H
 #define SIM_HOST_H
 
+#include "crypto/keyring.h"
 #include "engine/environment.h"
 #include "test/sim/world/device.h"
 #include "test/support/counting_allocator.h"
@@ -24,6 +25,7 @@ struct host {
 
 	/* Polls. True if it wants another turn, whatever the worker's deadline. */
 	bool (*take_turn)(struct host *host);
+	struct keyring keyring;
 	struct weft_worker *worker;
 	unsigned number; /* from 1 */
 
@@ -37,6 +39,10 @@ struct host {
 
 /* Has no worker yet: what it is sent stays in its inbox. 100 Gb/s, DELAY_NS and no faults. */
 struct host *host_add(uint16_t datagram_bytes);
+/* Before its worker uses the link. Odd and even hosts use different libraries, where there are two.
+ */
+void host_give_key(struct host *host, uint8_t key, unsigned epoch_bits);
+
 void hosts_begin(void);
 void hosts_end(void);
 

@@ -79,7 +79,8 @@ packet_parse(const struct packet *packet)
 struct wire_header
 packet_header(const struct packet *packet)
 {
-	return packet_parse(packet).header;
+	expect_that(packet->length, >=, WIRE_HEADER_BYTES);
+	return wire_read_header(packet->data);
 }
 
 struct wire_hello
@@ -172,9 +173,23 @@ check_body(const struct wire_packet *parsed)
 	}
 }
 
+static void
+check_keyed(const struct packet *packet)
+{
+	const struct wire_header header = packet_header(packet);
+
+	expect(wire_is_well_formed(&header));
+	if (header.type < WIRE_CONNECT)
+		expect_that(packet->length, >=, WIRE_HEADER_BYTES + AEAD_TAG_BYTES);
+}
+
 void
 packet_check(const struct packet *packet)
 {
+	if (packet->from->keyring.count) {
+		check_keyed(packet);
+		return;
+	}
 	struct wire_packet parsed = packet_parse(packet);
 	const struct wire_header *header = &parsed.header;
 

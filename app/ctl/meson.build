@@ -1,0 +1,1 @@
+executable('weft-ctl', 'main.c', dependencies: weft)
