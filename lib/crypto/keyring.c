@@ -13,6 +13,7 @@
 #define DIGITS (2 * (size_t)NOISE_KEY_BYTES)
 #define FILE_BYTES_MAX 1024
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define HEX "0123456789abcdefABCDEF"
 #define SPACE " \t\r\n\v\f"
 
 /* No stdio, whose buffer nobody would wipe. Returns the length, or a negative errno. */
@@ -38,11 +39,16 @@ parse(char *text, size_t length, uint8_t *key)
 	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		text += strlen(BYTE_ORDER_MARK);
 	text += strspn(text, SPACE);
-	if (strspn(text, "0123456789abcdefABCDEF") != DIGITS ||
-	    text[DIGITS + strspn(text + DIGITS, SPACE)])
+	if (strspn(text, HEX) != DIGITS || text[DIGITS + strspn(text + DIGITS, SPACE)])
 		return false;
 	text[DIGITS] = '\0';
 	return OPENSSL_hexstr2buf_ex(key, NOISE_KEY_BYTES, NULL, text, '\0');
+}
+
+bool
+key_file_name_is_key(const char *path)
+{
+	return path && strspn(path + strspn(path, SPACE), HEX) >= DIGITS && !strpbrk(path, "./");
 }
 
 int
@@ -66,7 +72,8 @@ key_file_read(const char *path, uint8_t *key)
 				 "%s is not a key file: expected 64 hexadecimal digits in ASCII, "
 				 "as weft-ctl keygen writes",
 				 path);
-	return S_ISREG(status.st_mode) && (status.st_mode & (S_IRGRP | S_IROTH));
+	return S_ISREG(status.st_mode) &&
+	       (status.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH));
 }
 
 int

@@ -24,4 +24,7 @@ int key_file_read(const char *path, uint8_t *key);
 /* -EEXIST if anything has that name. */
 int key_file_create(const char *path, const uint8_t *key);
 
+/* Whether the user gave a key in place of its file's name, which no message may then repeat. */
+bool key_file_name_is_key(const char *path);
+
 #endif

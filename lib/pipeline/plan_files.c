@@ -154,8 +154,8 @@ plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *
 						  "%s", weft_last_error());
 			if (result > 0) {
 				problem_set(&warning,
-					    "warning: other users can read the key file %s; chmod "
-					    "600 it",
+					    "warning: other users can read or change the key file "
+					    "%s; chmod 600 it",
 					    path);
 				log(context, warning.text);
 			}

@@ -101,6 +101,12 @@ path_of_member(const struct plan_link *link, const char *member)
 	return json_path_key(link->path, strcmp(member, "no_isolation") == 0 ? "isolate" : member);
 }
 
+static const char *
+unless_none(const char *path)
+{
+	return path && strcmp(path, "none") != 0 ? path : NULL;
+}
+
 static int
 parse_link(struct plan_link *link, json_t *json, struct problem *problem)
 {
@@ -117,9 +123,8 @@ parse_link(struct plan_link *link, json_t *json, struct problem *problem)
 		.peer = keys->peer,
 		.gateway = keys->gateway,
 		.tuning = keys->tuning,
-		.key_file = keys->key_file && strcmp(keys->key_file, "none") != 0 ? keys->key_file
-										  : NULL,
-		.spare_key_file = keys->spare_key_file,
+		.key_file = unless_none(keys->key_file),
+		.spare_key_file = unless_none(keys->spare_key_file),
 		.mtu = keys->mtu == OPTION_UNSET ? 0 : (uint32_t)keys->mtu,
 		.vlan = keys->vlan == OPTION_UNSET ? 0 : (uint16_t)keys->vlan,
 		.no_offloads = !keys->offloads,

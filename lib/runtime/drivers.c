@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/error.h"
+#include "crypto/keyring.h"
 #include "drivers/ethdev/ethdev.h"
 #include "drivers/ring/ring.h"
 #include "drivers/socket/socket.h"
@@ -120,7 +121,12 @@ read_shared_options(struct driver_config *config, const char **member)
 		return error_set(-EINVAL, "expected a VLAN from 1 to %u, not %u", VLAN_MAX,
 				 options->vlan);
 
-	*member = "spare_key_file";
+	*member = key_file_name_is_key(options->key_file) ? "key_file" : "spare_key_file";
+	if (key_file_name_is_key(options->key_file) ||
+	    key_file_name_is_key(options->spare_key_file))
+		return error_set(
+			-EINVAL,
+			"this looks like a key; expected the name of a file that holds it");
 	if (options->spare_key_file && !options->key_file)
 		return error_set(-EINVAL, "a spare key needs a key_file beside it");
 	*member = "tuning";

@@ -147,7 +147,11 @@ set_pace(struct congestion *congestion, uint32_t packet_bytes)
 			congestion->base_ns < LONG_PATH_NS
 				? 0
 				: byte_ns / (congestion->starting ? STARTING_PACE_GAIN : PACE_GAIN);
-	congestion->byte_ns = (float)MAX(byte_ns, congestion->policer.byte_ns);
+	/* What looks like a policer may be a full queue that this flow has never seen empty. */
+	double policed_byte_ns = congestion->policer.byte_ns *
+				 (congestion->dip_rounds ? CONGESTION_DIP_FRACTION : 1);
+
+	congestion->byte_ns = (float)MAX(byte_ns, policed_byte_ns);
 }
 
 static __rte_noinline void

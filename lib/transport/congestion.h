@@ -7,6 +7,8 @@
 /* A paced flow may be this far behind, and catch up in a burst. */
 #define CONGESTION_BURST_NS (10 * US_NS)
 
+#define CONGESTION_DIP_FRACTION 4
+
 struct congestion {
 	uint64_t paced_until_ns;
 	float byte_ns; /* the pace, or 0 */
@@ -58,7 +60,7 @@ congestion_on_loss(struct congestion *congestion, uint32_t bytes)
 static inline uint32_t
 congestion_usable_bytes(const struct congestion *congestion)
 {
-	return unlikely(congestion->dip_rounds) ? congestion->window_bytes / 4
+	return unlikely(congestion->dip_rounds) ? congestion->window_bytes / CONGESTION_DIP_FRACTION
 						: congestion->window_bytes;
 }
 

@@ -187,7 +187,7 @@ connection_peer_reason(const struct connection *connection)
 void
 connection_forgotten(struct connection *connection)
 {
-	if (connection->session && connection->state == CONNECTION_CONNECTED) {
+	if (connection->session && !connection_has_ended(connection)) {
 		connection->report = REPORT_FORGOTTEN;
 		return;
 	}

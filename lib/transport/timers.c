@@ -163,7 +163,7 @@ uint64_t
 timers_chores_ns(const struct connection *connection)
 {
 	uint64_t period_ns = UINT64_C(1)
-			     << (63 - __builtin_clzll(connection_timeout_ns(connection) / 2));
+			     << (63 - __builtin_clzll(connection_timeout_ns(connection) / 8));
 	/* The token spreads a crowd's runs over the period. */
 	uint64_t offset_ns = (uint64_t)connection->token << 8 & (period_ns - 1);
 

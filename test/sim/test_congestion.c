@@ -29,7 +29,6 @@ struct figures {
 	double goodput; /* of the most that the rate allows */
 	double fairness; /* Jain's index */
 	double retransmitted;
-	unsigned starved; /* senders that delivered nothing */
 };
 
 static struct line *
@@ -82,7 +81,6 @@ measure(uint64_t warm_up_ns, uint64_t duration_ns, uint64_t bits_per_second)
 {
 	static double earlier[SENDERS_MAX];
 	double sum = 0, squares = 0;
-	unsigned starved = 0;
 
 	run_for(warm_up_ns);
 
@@ -95,7 +93,6 @@ measure(uint64_t warm_up_ns, uint64_t duration_ns, uint64_t bits_per_second)
 		double messages = delivered_by(run.senders[i]) - earlier[i];
 
 		expect(!run.senders[i]->error);
-		starved += messages == 0;
 		sum += messages;
 		squares += messages * messages;
 	}
@@ -103,7 +100,6 @@ measure(uint64_t warm_up_ns, uint64_t duration_ns, uint64_t bits_per_second)
 	const struct line line = { .bits_per_second = bits_per_second };
 	const struct figures figures = {
 		.goodput = sum * (double)line_time_ns(&line, DATAGRAM_BYTES) / (double)duration_ns,
-		.starved = starved,
 		.fairness = sum * sum / (run.count * squares),
 		.retransmitted =
 			(repeated + sum_of("retransmissions")) / (sent + sum_of("segments_sent")),
@@ -145,13 +141,17 @@ hundred_senders_share_a_port_that_marks(void)
 static void
 thousand_senders_share_a_port(void)
 {
-	begin();
-	saturate(1000);
-	struct figures figures = measure(30 * MS_NS, 10 * MS_NS, LINE_RATE);
+	static double earlier[SENDERS_MAX];
 
-	/* A timeout is out of reach at this rate, but only a sender that gets nothing through could
-	 * meet it. */
-	expect(figures.goodput >= 0.8 && figures.starved == 0);
+	begin();
+	saturate(SENDERS_MAX);
+	expect(measure(20 * MS_NS, 10 * MS_NS, LINE_RATE).goodput >= 0.8);
+
+	/* A timeout is out of reach at this rate, but only a sender that is stuck could meet it. */
+	for (unsigned i = 0; i < run.count; i++)
+		earlier[i] = delivered_by(run.senders[i]);
+	for (unsigned i = 0; i < run.count; i++)
+		run_until(delivered_by(run.senders[i]) > earlier[i], TIMEOUT_NS / 20);
 }
 
 static void

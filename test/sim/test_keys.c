@@ -302,6 +302,27 @@ nothing_unauthenticated_ends_a_connection(void)
 	expect(counter(party, "icmp_reports") > 0 && counter(party, "drop_not_authentic") > 0);
 }
 
+/* The connector already counts the connection as established. */
+static void
+forged_unknown_does_not_end_a_handshake_that_was_answered(void)
+{
+	struct app *server = app_with(KEY, 0);
+	struct rule *accepts = RULE(RECORD, .types = TYPE(WIRE_ACCEPT), .limit = 1);
+	struct rule *connects = RULE(RECORD, .types = TYPE(WIRE_CONNECT), .limit = 1);
+	struct party *party = party_connect(app_with(KEY, 0), server->host, ENDPOINT());
+
+	expect_that(party_send(party, 100, WEFT_COPY), ==, 0);
+	run_until(accepts->count, MS_NS);
+
+	const struct wire_header accept = packet_header(TAILQ_FIRST(&accepts->kept));
+
+	inject_plain(
+		TAILQ_FIRST(&connects->kept),
+		(struct wire_header){ WIRE_UNKNOWN, .index = accept.index, .token = accept.token },
+		0);
+	run_until(party_delivered(party), MS_NS);
+}
+
 static void
 restarted_peer_explains_a_timeout_but_does_not_hasten_it(void)
 {
@@ -424,6 +445,7 @@ main(void)
 		SCENARIO(replayed_connection_is_never_accepted, 2),
 		SCENARIO(reflected_packets_are_dropped, 2),
 		SCENARIO(nothing_unauthenticated_ends_a_connection, 2),
+		SCENARIO(forged_unknown_does_not_end_a_handshake_that_was_answered, 2),
 		SCENARIO(restarted_peer_explains_a_timeout_but_does_not_hasten_it, 1),
 		SCENARIO(keys_are_renewed_under_loss_and_reordering_and_no_nonce_repeats, 10),
 		SCENARIO(sides_that_renew_at_different_times_cannot_talk, 1),

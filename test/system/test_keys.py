@@ -50,7 +50,8 @@ def test_a_file_crosses_hosts_sealed_whichever_library_each_uses(
     ends = [(far, "recv", {"out": "out", "key_file": "b", "spare_key_file": "a", "driver": "ethdev",
                            "device": "net_af_packet0,iface=eth0", "gateway": far.lan.address[4],
                            "address": f"{far.address[4]}/24"}),
-            (near, "send", {"in": "in", "key_file": "typed", "to": f"{far.address[4]}:7400"})]
+            (near, "send", {"in": "in", "key_file": "typed", "spare_key_file": "none",
+                            "to": f"{far.address[4]}:7400"})]
     with near.capture(tmp_path / "cable"):
         processes = [weft.start(CONFIG / f"{name}.json", prefix=host.prefix,
                                 settings={"timeout": "30s", **settings},
@@ -98,11 +99,18 @@ def test_a_file_crosses_rings_with_a_key(weft, keygen, tmp_path):
     ({"key_file": ""}, 'key_file: expected a string, not ""'),
     ({"key_file": "missing"}, "cannot read the key file missing"),
     ({"key_file": "in"}, "in is not a key file"),
-    ({"spare_key_file": "a"}, "a spare key needs a key_file"),
+    ({"spare_key_file": "a", "key_file": "none"}, "a spare key needs a key_file"),
     ({"key_file": "a", "out": "a"}, "the same file"),
 ])
 def test_a_doubtful_key_never_falls_back_to_plain_text(weft, keygen, settings, words):
     weft.start(CONFIG / "recv.json", settings=settings).expect(2, words)
+
+
+@pytest.mark.parametrize("name", ["key_file", "spare_key_file"])
+def test_a_key_given_in_place_of_its_file_is_not_repeated(weft, keygen, tmp_path, name):
+    key = (tmp_path / "a").read_text().strip()
+    process = weft.start(CONFIG / "recv.json", settings={"key_file": "a", name: key})
+    assert key not in process.expect(2, f".{name}: this looks like a key").log
 
 
 @pytest.mark.parametrize("link", ["ring", "memif", "socket"])

@@ -88,7 +88,7 @@ int weft_link_close(struct weft_link *link);
 /* Writes a new random key to a file that only its owner can read. -EEXIST never overwrites. */
 int weft_key_create(const char *path);
 
-/* Whether a file holds a key: 0, or 1 if other users can read it. A pipe is left unread. */
+/* Whether a file holds a key: 0, or 1 if others can read or change it. A pipe is left unread. */
 int weft_key_check(const char *path);
 
 /* Workers */
