@@ -1,7 +1,7 @@
 libweft_sources += files('endpoint.c', 'key.c', 'message.c', 'options.c', 'tap.c', 'tap_options.c',
 	'wait.c', 'worker.c')
 
-libweft_dependencies = [dpdk, ibverbs, ipsec_mb, isal, libcrypto, libm, mnl, numa, threads]
+libweft_dependencies = [dpdk, ibverbs, ipsec_mb, isal, jansson, libcrypto, libm, mnl, numa, threads]
 
 # Tests link this, to reach what the shared library hides.
 libweft_internal = static_library('weft-internal', libweft_sources,
