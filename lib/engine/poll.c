@@ -7,6 +7,7 @@
 #include "engine/sleep.h"
 #include "transport/acknowledge.h"
 #include "transport/delivery.h"
+#include "transport/holds.h"
 #include "transport/long_message.h"
 #include "transport/timers.h"
 
@@ -107,6 +108,7 @@ review_touched(struct weft_worker *worker)
 		endpoint->touched = false;
 		if (unlikely(connection_has_ended(&endpoint->connection)) && review_ended(endpoint))
 			continue;
+		holds_note(&endpoint->connection);
 		arm_timer(worker, endpoint);
 		note_events(worker, endpoint);
 	}
@@ -169,6 +171,7 @@ receive(struct weft_worker *worker, struct attachment *attachment, struct event_
 	attachment->burst_count = read_burst(attachment, LINK_BANK_POLL, attachment->burst, now_ns);
 	if (!attachment->burst_count)
 		return !attachment->backlogged;
+	worker->busy_since_ns = now_ns;
 	sink->patient = sink->capacity;
 	take_rest_of_burst(worker, attachment, sink);
 	return !attachment->backlogged && !attachment_has_input(attachment);
@@ -213,6 +216,8 @@ has_leftovers(const struct weft_worker *worker)
 static __rte_noinline void
 before_input(struct weft_worker *worker, struct event_sink *sink)
 {
+	if (worker->touched || !worker->slept)
+		worker->busy_since_ns = worker->transport.now_ns;
 	if (unlikely(worker->slept))
 		worker_on_waking(worker);
 	if (unlikely(!TAILQ_EMPTY(&worker->transport.room_queue)))
@@ -237,12 +242,32 @@ after_input(struct weft_worker *worker, struct event_sink *sink)
 		emit_events(worker, sink);
 }
 
+static __rte_noinline void
+receive_visit(struct weft_worker *worker)
+{
+	struct visit *visit = atomic_exchange(&worker->visit, NULL);
+
+	if (visit)
+		visit->run(visit, worker);
+}
+
+static __rte_always_inline uint64_t
+begin_turn(struct weft_worker *worker)
+{
+	uint64_t now_ns = worker_read_clock(worker);
+
+	worker_end_busy_time(worker);
+	if (unlikely(atomic_load_explicit(&worker->visit, memory_order_relaxed)))
+		receive_visit(worker);
+	return now_ns;
+}
+
 /* Half of an empty poll is in every round trip, so it is kept to the clock and the links. */
 unsigned
 worker_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity)
 {
 	struct event_sink sink = { events, capacity ? events + capacity : events, capacity };
-	uint64_t now_ns = worker_read_clock(worker);
+	uint64_t now_ns = begin_turn(worker);
 	bool input_drained = true;
 
 	if (worker->touched || worker->has_leftovers) {
@@ -265,7 +290,7 @@ void
 worker_progress(struct weft_worker *worker)
 {
 	struct event_sink no_room = { 0 };
-	uint64_t now_ns = worker_read_clock(worker);
+	uint64_t now_ns = begin_turn(worker);
 	bool input_drained = true;
 
 	admit_long_messages(worker);
@@ -277,6 +302,8 @@ worker_progress(struct weft_worker *worker)
 
 		unsigned count = read_burst(attachment, LINK_BANK_PROGRESS, burst, now_ns);
 
+		if (count)
+			worker->busy_since_ns = now_ns;
 		demux_burst(worker, attachment, burst, count, attachment->arrival, &no_room);
 		input_drained &= !attachment->backlogged;
 	}
@@ -287,6 +314,8 @@ worker_progress(struct weft_worker *worker)
 		scheduler_enlist(endpoint);
 	transmit(worker);
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
-	     endpoint = endpoint->next_touched)
+	     endpoint = endpoint->next_touched) {
+		holds_note(&endpoint->connection);
 		arm_timer(worker, endpoint);
+	}
 }

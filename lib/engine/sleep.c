@@ -52,6 +52,7 @@ worker_prepare_sleep(struct weft_worker *worker, uint64_t nap_ns)
 		if (attachment->naps)
 			deadline_ns = MIN(deadline_ns, now_ns + nap_ns);
 	}
+	worker_end_busy_time(worker);
 	worker->slept = true;
 	worker->has_leftovers = true;
 	return deadline_ns;

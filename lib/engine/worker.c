@@ -74,7 +74,8 @@ worker_create(struct environment *environment, const struct weft_worker_options 
 		       complete.message_limit_bytes);
 	fresh->transport.fill_random = fill_random;
 	epstate_init(&fresh->table, worker_random(fresh), complete.endpoint_limit, allocator);
-	wheel_init(&fresh->wheel, worker_read_clock(fresh));
+	fresh->created_ns = worker_read_clock(fresh);
+	wheel_init(&fresh->wheel, fresh->created_ns);
 	fresh->directory_seed = worker_random(fresh);
 	if (directory_init(&fresh->directories[BY_PEER_TOKEN], allocator) ||
 	    directory_init(&fresh->directories[BY_CHANNEL], allocator) || start_cookies(fresh)) {

@@ -1,6 +1,8 @@
 #ifndef ENGINE_WORKER_H
 #define ENGINE_WORKER_H
 
+#include <stdatomic.h>
+
 #include "crypto/keyed_hash.h"
 #include "engine/attachment.h"
 #include "engine/directory.h"
@@ -16,11 +18,19 @@ enum lookup {
 	LOOKUPS,
 };
 
+/* Another thread's request to run something between two polls. */
+struct visit {
+	void (*run)(struct visit *visit, struct weft_worker *worker);
+};
+
 struct weft_worker {
 	struct environment *environment;
 	struct attachment *attachments;
 	struct weft_endpoint *touched; /* changed since the last poll looked at them */
 	struct endpoint_list eventful; /* with events that have not found room yet */
+	_Atomic(struct visit *) visit; /* whoever swaps it for NULL has it */
+	uint64_t busy_since_ns; /* the start of the last poll if that had work, otherwise 0 */
+	uint64_t busy_ns;
 	bool has_leftovers;
 	bool slept;
 	unsigned timer_deferrals;
@@ -29,6 +39,7 @@ struct weft_worker {
 	struct directory directories[LOOKUPS];
 	uint32_t directory_seed;
 	uint32_t eviction_cursor;
+	uint64_t created_ns;
 	struct keyed_hash cookie_hash;
 	uint64_t cookie_time_mask;
 	struct wheel wheel;
@@ -45,6 +56,16 @@ worker_read_clock(struct weft_worker *worker)
 {
 	worker->transport.now_ns = worker->environment->now_ns(worker->environment);
 	return worker->transport.now_ns;
+}
+
+/* A poll that had work counts as busy until the next one, or a sleep. */
+static inline void
+worker_end_busy_time(struct weft_worker *worker)
+{
+	if (!worker->busy_since_ns)
+		return;
+	worker->busy_ns += worker->transport.now_ns - worker->busy_since_ns;
+	worker->busy_since_ns = 0;
 }
 
 static inline uint32_t

@@ -171,6 +171,19 @@ write_report(const char *path, const struct weft_pipelines *pipelines, struct pr
 	return result;
 }
 
+/* Not every file's name is fit to be the process's. */
+static void
+start_monitor(const char *pipeline_path)
+{
+	struct problem text;
+
+	problem_set(&text, "%s %s", program_invocation_short_name, pipeline_path);
+	if (weft_monitor_start(text.text) == 0 || weft_monitor_start("weft") == 0)
+		return;
+	problem_set(&text, "warning: weft-ctl will not see this process: %s", weft_last_error());
+	console_log(NULL, text.text);
+}
+
 static enum run_status
 run_pipelines(const struct command *command, struct weft_pipelines *pipelines)
 {
@@ -179,7 +192,9 @@ run_pipelines(const struct command *command, struct weft_pipelines *pipelines)
 	atomic_store(&running, pipelines);
 	handle_signals();
 	console_show_progress(pipelines->run);
+	start_monitor(command->pipeline_path);
 	weft_pipelines_run(pipelines);
+	weft_monitor_stop();
 	console_hide_progress();
 	if (!pipelines->problem.text[0])
 		run_log_summary(pipelines->run);

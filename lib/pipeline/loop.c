@@ -102,12 +102,10 @@ poll_pipeline(struct pipeline *pipeline, bool interrupted)
 static bool
 turn(struct loop *loop, bool interrupted)
 {
-	loop->now_ns = weft_now_ns();
-
 	bool busy = loop->now_ns >= loop->wake_ns;
 
 	loop->wake_ns = loop->now_ns + SLEEP_MAX_NS;
-	busy |= loop->has_link && poll_worker(loop->worker);
+	busy |= poll_worker(loop->worker);
 	for (unsigned i = 0; i < loop->pipeline_count; i++)
 		busy |= poll_pipeline(loop->pipelines[i], interrupted);
 	return busy;
@@ -120,6 +118,7 @@ loop_run(struct loop *loop)
 	const struct run *run = loop->run;
 	struct bell *bell = bell_of(loop->lcore);
 	struct idleness idleness = { .since_ns = weft_now_ns() };
+	bool busy = false;
 
 	bell->worker = loop->worker;
 	while (atomic_load_explicit(&run->running_pipelines, memory_order_relaxed)) {
@@ -130,7 +129,14 @@ loop_run(struct loop *loop)
 			break;
 		if (interrupts && !atomic_exchange(&loop->run->told_of_drain, true))
 			run_log(run, "delivering what is in hand; a second signal stops at once");
-		if (turn(loop, interrupts > 0))
+
+		uint64_t now_ns = weft_now_ns();
+
+		if (busy)
+			loop->busy_ns += now_ns - loop->now_ns;
+		loop->now_ns = now_ns;
+		busy = turn(loop, interrupts > 0);
+		if (busy)
 			idleness = (struct idleness){ .since_ns = loop->now_ns };
 		else if (!run->plan->busy_poll)
 			idle(loop, &idleness);

@@ -329,7 +329,7 @@ void
 options_print_help(const struct option_spec *specs, FILE *out)
 {
 	for (const struct option_spec *spec = specs; spec->name; spec++) {
-		fprintf(out, "    %-14s%s", spec->name, spec->help);
+		fprintf(out, "    %-15s %s", spec->name, spec->help);
 		for (size_t i = 0; spec->choices && spec->choices[i]; i++)
 			fprintf(out, "%s%s", i ? ", " : ": ", spec->choices[i]);
 		if (spec->required)

@@ -19,6 +19,10 @@ add_reader(struct plan *plan, struct plan_stage *stage, const char *name, struct
 {
 	const struct plan_fifo *taken = find_fifo(plan, name);
 
+	if (strlen(name) > WEFT_NAME_MAX)
+		return problem_at(problem, path, "expected a name of at most %u bytes",
+				  WEFT_NAME_MAX);
+
 	if (taken)
 		return problem_at(problem, path,
 				  "%s already reads the FIFO \"%s\"; expected one reader",

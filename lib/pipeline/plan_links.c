@@ -118,6 +118,7 @@ parse_link(struct plan_link *link, json_t *json, struct problem *problem)
 	link->options = (struct weft_link_options){
 		.size = sizeof(link->options),
 		.driver = keys->driver,
+		.name = link->name,
 		.address = keys->address,
 		.device = keys->device,
 		.peer = keys->peer,
@@ -130,8 +131,6 @@ parse_link(struct plan_link *link, json_t *json, struct problem *problem)
 		.no_offloads = !keys->offloads,
 		.no_isolation = !keys->isolate,
 	};
-	if (is_ring(link))
-		link->options.name = link->name;
 	if ((keys->dscp && parse_dscp(link, problem)) ||
 	    (keys->impair && parse_impairment(link, problem)))
 		return -1;

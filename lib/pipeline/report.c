@@ -15,13 +15,6 @@ counter_value(const struct counter_set *set, const char *name)
 	return 0;
 }
 
-/* A source's figures are those of the stage that it feeds. */
-static const struct stage *
-measured(const struct stage *stage)
-{
-	return stage == stage->pipeline->stages ? stage->next : stage;
-}
-
 static double
 active_seconds(const struct stage *stage)
 {
@@ -39,7 +32,7 @@ plural(uint64_t count)
 static void
 log_stage(const struct run *run, const struct stage *stage)
 {
-	const struct stage *figures = measured(stage);
+	const struct stage *figures = stage_measured(stage);
 	double seconds = active_seconds(figures);
 	struct problem line;
 
@@ -167,7 +160,7 @@ add_counters(json_t *object, const struct weft_counter *counters, unsigned count
 static json_t *
 stage_json(const struct stage *stage)
 {
-	const struct stage *figures = measured(stage);
+	const struct stage *figures = stage_measured(stage);
 	struct weft_counter counters[STAGE_COUNTERS_MAX];
 	json_t *json = json_pack("{ss sI sI sf}", "type", stage->type->name, "messages",
 				 (json_int_t)figures->messages, "bytes", (json_int_t)figures->bytes,

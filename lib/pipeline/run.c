@@ -2,6 +2,7 @@
 #include "pipeline/run.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <weft_eal.h>
@@ -116,8 +117,12 @@ create_loop(struct run *run, unsigned lcore, struct problem *problem)
 	loop->run = run;
 	loop->lcore = lcore;
 	loop->memory_node = run_memory_node(run, lcore);
-	loop->now_ns = weft_now_ns();
-	if (weft_worker_create(NULL, &loop->worker))
+	loop->now_ns = loop->started_ns = weft_now_ns();
+	snprintf(loop->name, sizeof(loop->name), "%u", (uint8_t)lcore);
+
+	const struct weft_worker_options options = { sizeof(options), .name = loop->name };
+
+	if (weft_worker_create(&options, &loop->worker))
 		return problem_set(problem, "lcore %u: %s", lcore, weft_last_error());
 	return 0;
 }
@@ -224,7 +229,7 @@ set_up(struct run *run, struct problem *problem)
 		if (start_stages(&run->pipelines[i], problem))
 			return -1;
 	atomic_init(&run->running_pipelines, run->plan->pipeline_count);
-	return 0;
+	return run_publish(run, problem);
 }
 
 static void

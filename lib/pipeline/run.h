@@ -68,6 +68,9 @@ struct counter_set {
 struct loop {
 	struct run *run;
 	unsigned lcore;
+	char name[sizeof("127")];
+	uint64_t started_ns;
+	uint64_t busy_ns;
 	uint64_t now_ns;
 	uint64_t wake_ns; /* the earliest time that a stage has waited for in this turn */
 	int memory_node; /* or -1 */
@@ -123,6 +126,8 @@ int run_memory_node(const struct run *run, unsigned lcore);
 void run_prefer_node(const struct run *run, int node);
 bool memory_policy_is_default(void);
 
+int run_publish(const struct run *run, struct problem *problem);
+
 /* Polls until every pipeline of the run has finished, or the second interrupt. */
 void loop_run(struct loop *loop);
 
@@ -138,6 +143,13 @@ static inline void
 run_log(const struct run *run, const char *line)
 {
 	run->options.log(run->options.log_context, line);
+}
+
+/* A source's figures are those of the stage that it feeds. */
+static inline const struct stage *
+stage_measured(const struct stage *stage)
+{
+	return stage == stage->pipeline->stages ? stage->next : stage;
 }
 
 static inline struct channel *

@@ -2,6 +2,7 @@
 
 #include <argz.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -26,12 +27,29 @@ static enum {
 
 static struct eal_arguments arguments; /* the EAL may keep pointers into them */
 static unsigned open_link_count;
+static pid_t runtime_directory_owner; /* or 0 if the user named it */
 
 bool
 eal_is_running(void)
 {
 	/* DPDK has no call for this, but measures the clock late in its start. */
 	return state == STARTED || (state == UNTOUCHED && rte_get_tsc_hz() != 0);
+}
+
+/* It holds only the telemetry sockets, which the EAL leaves until the process exits. */
+static void
+remove_runtime_directory(void)
+{
+	int directory = runtime_directory_owner == getpid()
+				? open(rte_eal_get_runtime_dir(), O_DIRECTORY | O_CLOEXEC)
+				: -1;
+
+	if (directory < 0)
+		return;
+	unlinkat(directory, "telemetry", 0);
+	unlinkat(directory, "dpdk_telemetry.v2", 0);
+	close(directory);
+	rmdir(rte_eal_get_runtime_dir());
 }
 
 /* Returns 0 or DPDK's errno. The calling thread becomes the main lcore, but is not left pinned. */
@@ -44,6 +62,9 @@ run_eal_init(const cpu_set_t *cpus, char **words)
 
 	/* The EAL reorders and overwrites the pointers. */
 	memcpy(words, arguments.command.words, arguments.command.count * sizeof(*words));
+	runtime_directory_owner = arguments.own_runtime_directory ? getpid() : 0;
+	if (atexit(remove_runtime_directory))
+		return ENOMEM;
 	lcores_block_signals(&signals);
 	eal_log_divert_standard_streams();
 	opterr = 1;
@@ -53,9 +74,6 @@ run_eal_init(const cpu_set_t *cpus, char **words)
 	eal_log_restore_standard_streams();
 	pthread_sigmask(SIG_SETMASK, &signals, NULL);
 	pthread_setaffinity_np(pthread_self(), sizeof(*cpus), cpus);
-	/* The EAL makes it even when it has nothing to put there. */
-	if (arguments.own_runtime_directory)
-		rmdir(rte_eal_get_runtime_dir());
 	return cause;
 }
 
@@ -188,6 +206,7 @@ eal_stop(void)
 	lcores_forget();
 	if (state != STARTED)
 		return;
+	remove_runtime_directory();
 	eal_interrupts_stop();
 	rte_eal_cleanup();
 	eal_arguments_free(&arguments);

@@ -230,8 +230,6 @@ derive_privacy(struct derivation *derivation)
 {
 	struct eal_arguments *result = derivation->result;
 
-	if (!user_gave(derivation, TOPIC(EAL_TELEMETRY) | TOPIC(EAL_NO_TELEMETRY)))
-		add(derivation, "--no-telemetry");
 	result->shared = user_gave(derivation, TOPIC(EAL_PROCESS_TYPE));
 	if (result->shared)
 		return;
@@ -241,8 +239,7 @@ derive_privacy(struct derivation *derivation)
 
 		add(derivation, result->hugepages && !needs_files ? "--in-memory" : "--no-shconf");
 	}
-	result->own_runtime_directory =
-		!user_gave(derivation, TOPIC(EAL_FILE_PREFIX) | TOPIC(EAL_TELEMETRY));
+	result->own_runtime_directory = !user_gave(derivation, TOPIC(EAL_FILE_PREFIX));
 	if (result->own_runtime_directory && derivation->plan->only_described)
 		append(derivation, &result->command, "--file-prefix=weft-PID");
 	else if (result->own_runtime_directory)

@@ -1,6 +1,7 @@
 #include "transport/connection.h"
 
 #include "transport/delivery.h"
+#include "transport/holds.h"
 
 static const struct receive_extra no_extra;
 #define NO_EXTRA ((struct receive_extra *)&no_extra)
@@ -113,14 +114,17 @@ sending_claim(struct connection *connection, struct send_flow *flow)
 }
 
 static void
-trim_sending(struct transport *transport, struct send_flow *flow)
+trim_sending(struct connection *connection, struct send_flow *flow)
 {
+	struct transport *transport = connection->transport;
+
 	if (flow->queue.reported == flow->queue.accepted)
 		send_queue_release(&flow->queue, transport);
 	if (flight_span(&flow->flight))
 		return;
 	flight_release(&flow->flight, &transport->pool);
 	if (flow->sending && !flow->queue.ring) {
+		holds_keep(connection, flow);
 		flow->base_ns = flow->sending->congestion.base_ns;
 		pool_release(&transport->pool, flow->sending, sizeof(*flow->sending));
 		flow->sending = NULL;
@@ -144,7 +148,7 @@ void
 connection_trim(struct connection *connection)
 {
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		trim_sending(connection->transport, &connection->send[priority]);
+		trim_sending(connection, &connection->send[priority]);
 		trim_receiving(connection->transport, &connection->receive[priority]);
 	}
 }

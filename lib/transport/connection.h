@@ -17,11 +17,22 @@
 
 #define PRIORITIES 2
 
+enum hold {
+	HOLD_APPLICATION, /* nothing waits to be sent */
+	HOLD_CREDIT,
+	HOLD_CONGESTION,
+	HOLD_HOST, /* it waits for its turn at the CPU or the device */
+};
+
+#define HOLDS_TIMED HOLD_HOST /* all but the first, which is the rest of the time */
+
 /* What a flow needs only while it has messages. After an idle time it starts slowly again. */
 struct sending {
 	struct congestion congestion;
 	uint64_t probe_from_ns;
 	uint64_t loss_deadline_ns;
+	uint64_t held_since_ns;
+	uint64_t held_ns[HOLDS_TIMED];
 };
 
 struct send_flow {
@@ -98,12 +109,10 @@ struct receive_flow {
 };
 
 struct path_size {
-	uint64_t probe_until_ns;
 	uint16_t limit_bytes; /* agreed with the peer */
 	uint16_t ceiling_bytes; /* the largest that has not failed */
 	uint16_t probe_bytes;
 	uint16_t heard_bytes; /* of the peer's probe, until it is answered */
-	uint8_t tries;
 };
 
 enum connection_state {
@@ -146,6 +155,10 @@ struct connection {
 	uint8_t report; /* from the present silence: the marks of an ICMP report, REPORT_FORGOTTEN
 			   or 0 */
 	uint8_t wire_reason;
+	uint8_t size_probe_tries : 4;
+	uint8_t held_by : 2; /* enum hold */
+	bool held_high : 1;
+	bool has_connected : 1;
 	uint32_t index;
 	uint32_t token;
 	uint32_t peer_index;
@@ -157,8 +170,14 @@ struct connection {
 	uint64_t asked_ns;
 	uint64_t active_ns; /* when a segment last came or went */
 	uint64_t arena_share_bytes;
-	uint64_t tag;
+	union {
+		uint64_t tag; /* until it has connected */
+		uint64_t connected_ns;
+	};
+	uint64_t size_probe_until_ns;
 	struct path_size path;
+	uint32_t held_earlier_ms[HOLDS_TIMED]; /* before the flows were last idle */
+	uint32_t retransmissions;
 	uint32_t message_limit_bytes;
 	uint32_t window_bytes;
 	uint32_t queue_bytes;

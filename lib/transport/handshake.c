@@ -144,6 +144,8 @@ handshake_complete(struct connection *connection)
 	}
 	transport_count(connection->transport, COUNT_ENDPOINTS_CONNECTED);
 	connection->state = CONNECTION_CONNECTED;
+	connection->has_connected = true;
+	connection->connected_ns = now_ns;
 	connection->heard_ns = now_ns;
 	connection->asked_ns = MIN(connection->asked_ns, now_ns);
 	connection->asks = 0;

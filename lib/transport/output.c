@@ -29,6 +29,7 @@ choose_repeat(struct connection *connection, struct send_flow *flow)
 	if (segment->next_part)
 		return sequence;
 	transport_count(connection->transport, COUNT_RETRANSMISSIONS);
+	connection->retransmissions++;
 	if (flow->probe_due)
 		transport_count(connection->transport, COUNT_TAIL_PROBES);
 	else

@@ -19,8 +19,8 @@ shrink(struct connection *connection)
 	/* Most often it was plain loss, and the first probe undoes this. */
 	path->probe_bytes = connection->packet_bytes;
 	path->ceiling_bytes = connection->packet_bytes;
-	path->probe_until_ns = 0;
-	path->tries = 0;
+	connection->size_probe_until_ns = 0;
+	connection->size_probe_tries = 0;
 	connection->packet_bytes = LINK_DATAGRAM_MIN;
 }
 
@@ -56,15 +56,15 @@ aim(struct connection *connection)
 {
 	struct path_size *path = &connection->path;
 
-	path->tries = 0;
+	connection->size_probe_tries = 0;
 	if (path->ceiling_bytes > connection->packet_bytes) {
 		path->probe_bytes = (connection->packet_bytes + path->ceiling_bytes + 1) / 2;
-		path->probe_until_ns = 0;
+		connection->size_probe_until_ns = 0;
 		return;
 	}
 	path->probe_bytes = path->limit_bytes;
 	path->ceiling_bytes = path->limit_bytes;
-	path->probe_until_ns = connection->transport->now_ns + SEARCH_AGAIN_NS;
+	connection->size_probe_until_ns = connection->transport->now_ns + SEARCH_AGAIN_NS;
 }
 
 uint16_t
@@ -72,15 +72,15 @@ path_next_probe(struct connection *connection, uint64_t answer_wait_ns)
 {
 	struct path_size *path = &connection->path;
 
-	if (path->tries == PROBE_TRIES) {
+	if (connection->size_probe_tries == PROBE_TRIES) {
 		path->ceiling_bytes = path->probe_bytes - 1;
 		aim(connection);
 		if (!path_wants_probe(connection))
 			return 0;
 	}
 	transport_count(connection->transport, COUNT_SIZE_PROBES);
-	path->tries++;
-	path->probe_until_ns = connection->transport->now_ns + answer_wait_ns;
+	connection->size_probe_tries++;
+	connection->size_probe_until_ns = connection->transport->now_ns + answer_wait_ns;
 	return path->probe_bytes;
 }
 

@@ -18,7 +18,7 @@ static inline bool
 path_wants_probe(const struct connection *connection)
 {
 	return connection->packet_bytes < connection->path.limit_bytes &&
-	       connection->heard_ns >= connection->path.probe_until_ns;
+	       connection->heard_ns >= connection->size_probe_until_ns;
 }
 
 /* Returns the size of the probe to send now, or 0 if the search has ended. */

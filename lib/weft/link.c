@@ -1,7 +1,6 @@
 /* The public calls on links. */
 #include <errno.h>
 
-#include <weft_counters.h>
 #include <weft_eal.h>
 
 #include "base/error.h"
@@ -9,6 +8,7 @@
 #include "drivers/socket/socket.h"
 #include "drivers/steering/steering.h"
 #include "link/prefix.h"
+#include "monitor/registry.h"
 #include "runtime/clock.h"
 #include "runtime/drivers.h"
 #include "runtime/eal.h"
@@ -51,6 +51,10 @@ link_options_read(struct link_options *ours, const struct weft_link_options *the
 		status = drivers_configure(&options, &ours->driver, &ours->config, &culprit);
 	if (status == 0)
 		status = read_impairment(&ours->impairment, options.impairment, &culprit);
+	if (status == 0 && options.name && strlen(options.name) > WEFT_NAME_MAX) {
+		culprit = "name";
+		status = error_set(-EINVAL, "expected a name of at most %u bytes", WEFT_NAME_MAX);
+	}
 	if (status != 0 && member)
 		*member = culprit;
 	return status;
@@ -114,6 +118,10 @@ weft_link_open(const struct weft_link_options *options, struct weft_link **link)
 	if (status == 0 && checked.config.options.impairment)
 		status = impair_link_wrap(&opened, workers, &checked.impairment);
 	opened->link.keyring = keyring;
+	if (status == 0)
+		status = registry_add_link(&opened->link, checked.config.options.name
+								  ? checked.config.options.name
+								  : checked.driver->name);
 	if (status < 0)
 		weft_link_close(&opened->link);
 	else
@@ -144,10 +152,17 @@ weft_link_close(struct weft_link *link)
 		return 0;
 
 	struct keyring *keyring = link->keyring;
+	uintptr_t address = (uintptr_t)link;
+
+	registry_lock();
+
 	int status = eal_close_link((struct driver_link *)link);
 
-	if (status == 0)
+	if (status == 0) {
+		registry_remove(address);
 		keyring_free(keyring);
+	}
+	registry_unlock();
 	return status;
 }
 
@@ -155,29 +170,4 @@ int
 weft_link_node(const struct weft_link *link)
 {
 	return ((const struct driver_link *)link)->node;
-}
-
-static uint64_t
-total(const struct driver_link *link, enum link_counter counter)
-{
-	uint64_t sum = 0;
-
-	for (unsigned i = 0; i < DRIVER_COUNTER_SETS && link->counters[i]; i++)
-		sum += __atomic_load_n(&link->counters[i][counter], __ATOMIC_RELAXED);
-	return sum;
-}
-
-unsigned
-weft_link_counters(const struct weft_link *link, struct weft_counter *counters, unsigned capacity)
-{
-	static const char *const names[] = {
-#define X(identifier, name) [identifier] = name,
-		LINK_COUNTERS(X)
-#undef X
-	};
-
-	for (unsigned i = 0; i < LINK_COUNTER_COUNT && i < capacity; i++)
-		counters[i] = (struct weft_counter){ names[i],
-						     total((const struct driver_link *)link, i) };
-	return LINK_COUNTER_COUNT;
 }

@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include <weft_counters.h>
 #include <weft_tap.h>
 
 #include "base/error.h"
+#include "monitor/registry.h"
 #include "runtime/entropy.h"
 #include "runtime/memory.h"
 #include "weft/options.h"
@@ -42,8 +42,15 @@ weft_worker_create(const struct weft_worker_options *options, struct weft_worker
 	error = sleeper_init(&world->sleeper);
 	if (!error && (error = worker_create(&world->environment, &ours, worker)))
 		sleeper_destroy(&world->sleeper);
-	if (error)
+	if (error) {
 		free(world);
+		return error;
+	}
+	error = registry_add_worker(*worker, ours.name ? ours.name : "main");
+	if (error) {
+		weft_worker_destroy(*worker);
+		*worker = NULL;
+	}
 	return error;
 }
 
@@ -56,6 +63,9 @@ weft_worker_destroy(struct weft_worker *worker)
 	struct real_world *world =
 		worker->environment->now_ns == real_now_ns ? real_world_of(worker) : NULL;
 
+	registry_lock();
+	registry_remove((uintptr_t)worker);
+	registry_unlock();
 	while (world && !LIST_EMPTY(&world->taps))
 		weft_tap_close(LIST_FIRST(&world->taps));
 	worker_wind_down(worker);
@@ -95,19 +105,4 @@ weft_arena_detach(struct weft_worker *worker, uint64_t timeout_ns, void **region
 		worker_progress(worker);
 	}
 	return error;
-}
-
-unsigned
-weft_worker_counters(const struct weft_worker *worker, struct weft_counter *counters,
-		     unsigned capacity)
-{
-	static const char *const names[] = {
-#define X(identifier, name) name,
-		WORKER_COUNTERS(X)
-#undef X
-	};
-
-	for (unsigned i = 0; i < MIN(capacity, WORKER_COUNTER_COUNT); i++)
-		counters[i] = (struct weft_counter){ names[i], worker->transport.counters[i] };
-	return WORKER_COUNTER_COUNT;
 }

@@ -36,6 +36,9 @@ const char *weft_last_error(void);
 /* The monotonic clock that workers use. Any thread. */
 uint64_t weft_now_ns(void);
 
+/* The most bytes in the name of a link or a worker, which is UTF-8. */
+#define WEFT_NAME_MAX 120
+
 /* Links */
 
 /* Faults applied to what a link sends: each is a probability per packet, from 0 to 1. */
@@ -53,7 +56,7 @@ struct weft_link_options {
 	const char *driver; /* "ethdev", "ring" or "socket" */
 	const char *address; /* "198.18.0.1/24" or IPv6. Default: a socket's any, otherwise none */
 	const char *device; /* ethdev: a known port, a device string, or an mlx5 interface */
-	const char *name; /* ring: this end */
+	const char *name; /* for weft-ctl; on a ring, this end */
 	const char *peer; /* ring: the other end */
 	const char *gateway; /* ethdev, ring: the router to other subnets */
 	const char *tuning; /* mlx5: "latency" or "throughput"; default the device's own settings */
@@ -106,6 +109,7 @@ struct weft_worker_options {
 	uint64_t budget_bytes;
 	uint32_t message_limit_bytes; /* a connection takes the lower of its two sides' limits */
 	uint32_t endpoint_limit; /* default 131072 */
+	const char *name; /* for weft-ctl */
 };
 
 int weft_worker_create(const struct weft_worker_options *options, struct weft_worker **worker);

@@ -5,8 +5,8 @@
 #include "test/unit/links/last_error.h"
 
 #define LCORE "--lcores=0@(2,3,5,8) "
-#define PRIVATE "--no-telemetry --no-shconf --file-prefix=PID"
-#define IN_MEMORY "--no-telemetry --in-memory --file-prefix=PID"
+#define PRIVATE "--no-shconf --file-prefix=PID"
+#define IN_MEMORY "--in-memory --file-prefix=PID"
 
 static char derived[1024];
 
@@ -89,7 +89,8 @@ the_users_choice_wins_in_every_spelling(void **state)
 		assert_derives(&virtual_link, lcores[i], "--no-pci --no-huge -m 74 " PRIVATE);
 	for (unsigned i = 0; i < sizeof(memory) / sizeof(*memory); i++)
 		assert_derives(&virtual_link, memory[i], LCORE "--no-pci --no-huge " PRIVATE);
-	assert_derives(&virtual_link, "--no-pci --no-huge --no-shconf --telemetry", LCORE "-m 74");
+	assert_derives(&virtual_link, "--no-pci --no-huge --no-shconf --file-prefix=x",
+		       LCORE "-m 74");
 	/* A value is not mistaken for an option. */
 	assert_derives(&virtual_link, "--trace -l", LCORE "--no-pci --no-huge -m 74 " PRIVATE);
 }
@@ -98,13 +99,12 @@ static void
 nothing_is_derived_that_conflicts_with_the_users_options(void **state)
 {
 	(void)state;
-	assert_derives(&virtual_link, "--in-memory",
-		       LCORE "--no-pci -m 26 --no-telemetry --file-prefix=PID");
+	assert_derives(&virtual_link, "--in-memory", LCORE "--no-pci -m 26 --file-prefix=PID");
 	assert_derives(&virtual_link, "--socket-mem=64,64", LCORE "--no-pci " IN_MEMORY);
 	assert_derives(&virtual_link, "--huge-unlink", LCORE "--no-pci -m 26 " PRIVATE);
 	assert_derives(&virtual_link, "--iova-mode pa", LCORE "--no-pci -m 26 " IN_MEMORY);
 	assert_derives(&virtual_link, "--iova-mode va", LCORE "--no-pci --no-huge -m 74 " PRIVATE);
-	assert_derives(&virtual_link, "--proc-type=primary", LCORE "--no-pci -m 26 --no-telemetry");
+	assert_derives(&virtual_link, "--proc-type=primary", LCORE "--no-pci -m 26");
 	assert_derives(&virtual_link, "--allow 01:00.0", LCORE "-m 26 " IN_MEMORY);
 	assert_derives(&pci_link, "--legacy-mem", LCORE "-a 0000:3b:00.0,x=1 -m 26 " PRIVATE);
 	assert_derives(&pci_link, "--no-huge", LCORE "-a 0000:3b:00.0,x=1 -m 74 " PRIVATE);
