@@ -1,3 +1,6 @@
 executable('echo-client', 'echo_client.c', dependencies: weft)
 executable('echo-server', 'echo_server.c', dependencies: weft)
 executable('custom-stage', 'custom_stage.c', dependencies: weft_pipeline)
+executable('kv-client', 'kv_client.c', dependencies: weft)
+executable('kv-server', 'kv_server.c', dependencies: weft)
+executable('own-eal', 'dpdk/own_eal.c', dependencies: [weft, dpdk])

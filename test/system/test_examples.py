@@ -1,4 +1,4 @@
-"""The echo server and client, joined by memif or by sockets on loopback."""
+"""The example programs, joined by memif or by sockets on loopback."""
 
 import json
 import os
@@ -128,3 +128,95 @@ def test_client_says_what_is_wrong_with_an_address(echo):
 def test_client_fits_in_40_lines_of_code():
     code = re.sub(r"/\*.*?\*/", "", (SOURCES / "echo_client.c").read_text(), flags=re.DOTALL)
     assert len([line for line in code.splitlines() if line.strip()]) <= 40
+
+
+def test_application_that_starts_the_eal_uses_its_own_port_and_lcore(echo):
+    cpus = ",".join(map(str, os.sched_getaffinity(0)))
+    application = subprocess.run(
+        [echo.programs / "own-eal", "--lcores", f"(0,5)@({cpus})", "--no-huge", "-m", "256",
+         "--no-pci", "--no-shconf", "--no-telemetry", "--vdev", echo.device + "client",
+         "--", "198.18.0.1/24", "198.18.0.2:7"], capture_output=True, text=True, timeout=DEADLINE_S)
+    assert application.returncode == 0, application.stderr
+    assert "100 echoes on lcore 5," in application.stdout
+    assert echo.stop() == (0, "")
+
+
+class Store:
+    """A running key-value server. Its ports are fixed, so on sockets it has its own address."""
+
+    PORT = 17400
+    SHARDS = 3
+
+    def __init__(self, build_dir, link):
+        self.programs = build_dir / "app/examples"
+        device = f"net_memif0,socket=weft-kv-{uuid.uuid4().hex},role="
+        self.host = "127.{}.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 3))
+        server_link, self.client_link = {
+            "memif": ([device + "server", "198.18.0.2/24"],
+                      [device + "client", "198.18.0.1/24", "198.18.0.2"]),
+            "socket": (["socket", self.host], ["socket", "127.0.0.1", self.host]),
+        }[link]
+        self.server = subprocess.Popen(
+            [self.programs / "kv-server", *server_link, str(self.PORT), str(self.SHARDS)],
+            stderr=subprocess.PIPE, text=True)
+
+    def client(self, *words, port=PORT):
+        done = subprocess.run([self.programs / "kv-client", *self.client_link, str(port), *words],
+                              capture_output=True, text=True, timeout=DEADLINE_S)
+        return done.returncode, done.stdout.splitlines(), done.stderr
+
+    def stop(self):
+        """Returns how many keys each shard held."""
+        self.server.terminate()
+        said = self.server.communicate(timeout=DEADLINE_S)[1]
+        assert self.server.returncode == 0, said
+        return [int(count) for count in re.findall(r"held (\d+) keys", said)]
+
+
+@pytest.fixture
+def store(build_dir, request):
+    store = Store(build_dir, getattr(request, "param", "socket"))
+    try:
+        assert "listening on ports" in store.server.stderr.readline()
+        yield store
+    finally:
+        store.server.kill()
+        store.server.wait()
+
+
+@pytest.mark.parametrize("store", ["memif", "socket"], indirect=True)
+def test_store_spreads_keys_over_its_shards_and_keeps_them_for_the_next_client(store):
+    values = {f"key {n}": f"välue {n}" for n in range(60)} | {"": "", "long": "x" * 65_530}
+    sets = [word for key, value in values.items() for word in ("set", key, value)]
+    gets = [word for key in values for word in ("get", key)]
+    assert store.client(*sets) == (0, [], "")
+    assert store.client(*gets) == (0, list(values.values()), "")
+    held = store.stop()
+    assert len(held) == Store.SHARDS and sum(held) == len(values) and min(held) >= 10
+
+
+def test_store_replaces_and_deletes_and_names_a_missing_key(store):
+    assert store.client(*"set a 1 set a 22 get a delete a get a set b 3 get b".split()) == (
+        1, ["22", "3"], "kv-client: a: no such key\n")
+    assert sum(store.stop()) == 1
+
+
+@pytest.mark.parametrize("mistake, complaint", [
+    (["set", "b"], "expected get KEY, set KEY VALUE or delete KEY at 'set'"),
+    (["fetch", "b"], "at 'fetch'"),
+    (["set", "long", "x" * 65_531], "65534 bytes"),
+], ids=["no value", "unknown", "too long"])
+def test_store_client_does_nothing_if_a_command_is_wrong(store, mistake, complaint):
+    status, _, said = store.client("set", "a", "1", *mistake)
+    assert status == 2 and complaint in said
+    assert sum(store.stop()) == 0
+
+
+def test_store_refuses_what_is_not_a_request_or_not_for_that_shard_and_carries_on(store):
+    stranger = subprocess.run(
+        [store.programs / "echo-client", "socket", "127.0.0.1", f"{store.host}:{Store.PORT}", "hi"],
+        capture_output=True, text=True, timeout=DEADLINE_S)
+    assert stranger.returncode == 1 and "a request has no key" in stranger.stderr
+    status, _, said = store.client("set", "a", "1", port=Store.PORT + 1)
+    assert status == 1 and "belongs to another shard" in said
+    assert store.client("set", "a", "2", "get", "a") == (0, ["2"], "")
