@@ -83,10 +83,12 @@ device_attach(const struct device *device, uint16_t *port_id)
 	pthread_mutex_unlock(&hotplug_lock);
 	free(text);
 	if (status < 0)
-		return error_set(
-			-ENODEV, "%s is not a port that the EAL knows, and cannot be attached%s",
-			device->name,
-			device->pci ? "; is it present, and bound to a driver for DPDK?" : "");
+		return error_set(-ENODEV,
+				 "%s is not a port that the EAL knows, and cannot be attached%s",
+				 device->name,
+				 device->pci ? "; another process may have it, or no installed "
+					       "driver of DPDK's supports it"
+					     : "");
 	if (!device_find_port(device, port_id))
 		return error_set(-ENODEV, "%s is not an Ethernet device", device->name);
 	return 0;

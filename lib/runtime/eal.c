@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "drivers/ethdev/device.h"
+#include "runtime/eal_causes.h"
 #include "runtime/eal_interrupts.h"
 #include "runtime/eal_log.h"
 #include "runtime/lcores.h"
@@ -78,8 +79,15 @@ run_eal_init(const cpu_set_t *cpus, char **words)
 }
 
 static int
-explain(int cause)
+explain(int cause, const struct eal_plan *plan)
 {
+	/* Then it has not yet looked at the machine. */
+	bool bad_arguments = cause == EINVAL && plan->argument_count > 0;
+
+	if (!bad_arguments && eal_causes_of_start(&arguments)) {
+		eal_log_forget();
+		return cause == EINVAL ? -ENODEV : -cause;
+	}
 	if (cause == EINVAL || ((cause == ENODEV || cause == ENOTSUP) && arguments.lists_devices))
 		return error_set(-EINVAL, "the EAL rejects its arguments");
 	if (arguments.hugepages && (cause == EACCES || cause == ENOMEM))
@@ -159,7 +167,7 @@ start(const struct eal_plan *plan)
 
 	free(words);
 	state = cause == 0 ? STARTED : SPENT;
-	status = eal_log_end(cause == 0 ? 0 : explain(cause));
+	status = eal_log_end(cause == 0 ? 0 : explain(cause, plan));
 	if (status == 0)
 		status = check_lcore_count(plan);
 	if (status == 0 && arguments.own_lcores && !lcores_are_threads())
@@ -255,8 +263,10 @@ eal_open_link(const struct driver *driver, const struct driver_config *config,
 	complete.options.device = complete_device(config->options.device);
 	complete.may_register_threads = state == STARTED && !arguments.shared;
 	eal_log_begin();
-	status = eal_log_end(driver->open(&complete, link));
-	if (status < 0)
+	status = driver->open(&complete, link);
+	if (status < 0 && eal_causes_of_link(driver, &complete, status))
+		eal_log_forget();
+	if (eal_log_end(status) < 0)
 		return status;
 	(*link)->holds_eal = true;
 	open_link_count++;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <rte_config.h>
@@ -224,6 +225,30 @@ derive_memory(struct derivation *derivation, bool pci)
 	append(derivation, &result->command, "%llu", (unsigned long long)mib);
 }
 
+/* Where the EAL makes its "dpdk" directory. */
+static const char *
+runtime_base(void)
+{
+	const char *base = getenv("RUNTIME_DIRECTORY");
+
+	if (!base)
+		base = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
+	return base ? base : "/tmp";
+}
+
+/* If not, the EAL would fail to start, or would put the socket in /tmp for all to see. */
+static bool
+telemetry_has_a_place(void)
+{
+	char path[sizeof(((struct sockaddr_un *)0)->sun_path) -
+		  sizeof("/weft-4194304/dpdk_telemetry.v2") + 1];
+
+	if (snprintf(path, sizeof(path), "%s/dpdk", runtime_base()) >= (int)sizeof(path))
+		return false;
+	return access(path, W_OK | X_OK) == 0 ||
+	       (errno == ENOENT && access(runtime_base(), W_OK | X_OK) == 0);
+}
+
 /* Keeps the process from meeting others, unless the user wants it to. */
 static void
 derive_privacy(struct derivation *derivation)
@@ -244,6 +269,8 @@ derive_privacy(struct derivation *derivation)
 		append(derivation, &result->command, "--file-prefix=weft-PID");
 	else if (result->own_runtime_directory)
 		append(derivation, &result->command, "--file-prefix=weft-%d", (int)getpid());
+	if (!user_gave(derivation, TOPIC(EAL_TELEMETRY)) && !telemetry_has_a_place())
+		add(derivation, "--no-telemetry");
 }
 
 int

@@ -89,9 +89,15 @@ eal_log_take_over(bool to_stderr)
 }
 
 void
-eal_log_begin(void)
+eal_log_forget(void)
 {
 	kept[0] = '\0';
+}
+
+void
+eal_log_begin(void)
+{
+	eal_log_forget();
 	keeping = true;
 	if (!taken_over && open_stream(&log_stream, write_log)) {
 		log_destination = rte_log_get_stream();

@@ -18,6 +18,9 @@ int eal_log_take_over(bool to_stderr);
 void eal_log_begin(void);
 int eal_log_end(int status);
 
+/* Drops the lines kept so far, for a failure whose cause has been found otherwise. */
+void eal_log_forget(void);
+
 /*
  * rte_eal_init() writes its usage to stdout and its complaints to stderr, past the log. Between
  * these, within the two above, this thread's go into the log and other threads' pass through.

@@ -6,12 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <rte_version.h>
+
 #include "base/error.h"
 
 /* The dash has getopt keep the order and return other words as STRAY_WORD. */
 #define SHORT_OPTIONS "-a:b:c:d:hl:m:n:r:s:S:v"
 #define STRAY_WORD 1
 #define LONG(topic) (256 + (topic))
+#define SYSLOG_ARGUMENT \
+	(RTE_VERSION >= RTE_VERSION_NUM(24, 11, 0, 0) ? optional_argument : required_argument)
 
 static const struct option long_options[] = {
 	{ "allow", required_argument, NULL, LONG(EAL_ALLOW) },
@@ -28,7 +32,9 @@ static const struct option long_options[] = {
 	{ "iova-mode", required_argument, NULL, LONG(EAL_IOVA_MODE) },
 	{ "lcores", required_argument, NULL, LONG(EAL_LCORES) },
 	{ "legacy-mem", no_argument, NULL, LONG(EAL_LEGACY_MEMORY) },
+	{ "log-color", optional_argument, NULL, LONG(EAL_OTHER) },
 	{ "log-level", required_argument, NULL, LONG(EAL_LOG_LEVEL) },
+	{ "log-timestamp", optional_argument, NULL, LONG(EAL_OTHER) },
 	{ "main-lcore", required_argument, NULL, LONG(EAL_MAIN_LCORE) },
 	{ "match-allocations", no_argument, NULL, LONG(EAL_HUGE_TUNING) },
 	{ "mbuf-pool-ops-name", required_argument, NULL, LONG(EAL_OTHER) },
@@ -36,15 +42,15 @@ static const struct option long_options[] = {
 	{ "no-huge", no_argument, NULL, LONG(EAL_NO_HUGE) },
 	{ "no-pci", no_argument, NULL, LONG(EAL_NO_PCI) },
 	{ "no-shconf", no_argument, NULL, LONG(EAL_NO_SHCONF) },
-	{ "no-telemetry", no_argument, NULL, LONG(EAL_OTHER) },
+	{ "no-telemetry", no_argument, NULL, LONG(EAL_TELEMETRY) },
 	{ "numa-limit", required_argument, NULL, LONG(EAL_HUGE_TUNING) },
 	{ "numa-mem", required_argument, NULL, LONG(EAL_NODE_MEMORY) },
 	{ "proc-type", required_argument, NULL, LONG(EAL_PROCESS_TYPE) },
 	{ "single-file-segments", no_argument, NULL, LONG(EAL_OTHER) },
 	{ "socket-limit", required_argument, NULL, LONG(EAL_HUGE_TUNING) },
 	{ "socket-mem", required_argument, NULL, LONG(EAL_NODE_MEMORY) },
-	{ "syslog", required_argument, NULL, LONG(EAL_OTHER) },
-	{ "telemetry", no_argument, NULL, LONG(EAL_OTHER) },
+	{ "syslog", SYSLOG_ARGUMENT, NULL, LONG(EAL_OTHER) },
+	{ "telemetry", no_argument, NULL, LONG(EAL_TELEMETRY) },
 	{ "trace", required_argument, NULL, LONG(EAL_OTHER) },
 	{ "trace-bufsz", required_argument, NULL, LONG(EAL_OTHER) },
 	{ "trace-dir", required_argument, NULL, LONG(EAL_OTHER) },

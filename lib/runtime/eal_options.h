@@ -25,6 +25,7 @@ enum eal_topic {
 	EAL_NO_PCI,
 	EAL_NO_SHCONF,
 	EAL_PROCESS_TYPE,
+	EAL_TELEMETRY, /* on or off */
 	EAL_VDEV,
 	EAL_VERSION,
 };

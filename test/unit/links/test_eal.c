@@ -98,14 +98,14 @@ an_ordinary_user_opens_a_link_silently_and_leaves_no_files(void)
 	setenv("RUNTIME_DIRECTORY", directory, 1);
 	assert_int_equal(weft_link_open(&ring, &link), 0);
 	assert_refused(weft_eal_start(NULL), -EALREADY, "already");
-	snprintf(inner, sizeof(inner), "%s/dpdk", directory);
-	assert_int_equal(rmdir(inner), 0);
-	assert_int_equal(rmdir(directory), 0);
 
 	weft_eal_stop(); /* too early, so it does nothing */
 	assert_int_equal(weft_link_close(link), 0);
 	weft_eal_stop();
 	assert_refused(weft_link_open(&ring, &link), -EALREADY, "twice");
+	snprintf(inner, sizeof(inner), "%s/dpdk", directory);
+	assert_int_equal(rmdir(inner), 0);
+	assert_int_equal(rmdir(directory), 0);
 }
 
 static atomic_uint arrivals;
@@ -279,8 +279,9 @@ a_device_that_cannot_be_had_is_explained(void)
 
 	assert_int_equal(start_with("-m", "8"), 0);
 	assert_refused(weft_link_open(&options, &link), -ENODEV, "net_null0");
+	assert_non_null(strstr(weft_last_error(), "DPDK: "));
 	options = ethdev("nonsense");
-	assert_refused(weft_link_open(&options, &link), -ENODEV, "DPDK: ");
+	assert_refused(weft_link_open(&options, &link), -ENODEV, "there is no device nonsense");
 	options = ethdev("ffff:ff:1f.7");
 	assert_refused(weft_link_open(&options, &link), -ENODEV, "--no-pci");
 	assert_refused(weft_link_open(&ring, &link), -ENOMEM, "raise its -m");

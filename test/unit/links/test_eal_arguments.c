@@ -180,5 +180,7 @@ main(void)
 		cmocka_unit_test(help_and_stray_words_are_refused_and_getopt_is_left_as_it_was),
 	};
 
+	/* One that cannot be written would add --no-telemetry. */
+	setenv("RUNTIME_DIRECTORY", "/var/tmp", 1);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,17 @@
+/*
+ * Why the EAL or a link failed to start, in weft-ctl doctor's words. Asked only after a failure,
+ * so a check never refuses what would have worked. Each of these either replaces the last error
+ * with the cause and returns true, or leaves it alone.
+ */
+#ifndef RUNTIME_EAL_CAUSES_H
+#define RUNTIME_EAL_CAUSES_H
+
+#include "runtime/eal_arguments.h"
+
+bool eal_causes_of_start(const struct eal_arguments *arguments);
+
+/* `status` is what the driver's open returned. */
+bool eal_causes_of_link(const struct driver *driver, const struct driver_config *config,
+			int status);
+
+#endif
