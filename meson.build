@@ -36,9 +36,23 @@ libm = cc.find_library('m')
 public_includes = include_directories('lib/weft/include')
 internal_includes = [public_includes, include_directories('lib', '.')]
 
+# Outside /usr the loader may not look for the libraries, or not before ldconfig has run.
+needs_rpath = get_option('prefix') != '/usr'
+install_rpath = ''
+if needs_rpath
+	install_rpath = (get_option('bindir') == 'bin' ? '$ORIGIN/..' : get_option('prefix')) / get_option('libdir')
+endif
+data_dir = get_option('datadir') / 'weft'
+doc_dir = get_option('datadir') / 'doc/weft'
+
 # Each folder adds its files; lib/weft links them.
 libweft_sources = []
 subdir('drivers')
 subdir('lib')
 subdir('app')
-subdir('test')
+subdir('config')
+subdir('packaging')
+
+if dependency('cmocka', required: get_option('tests')).found() or get_option('fuzzers')
+	subdir('test')
+endif

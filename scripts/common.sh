@@ -49,7 +49,7 @@ missing=()
 
 # need PACKAGE CHECK...: the Debian 12 package is missing unless the check succeeds.
 need() {
-	"${@:2}" >/dev/null 2>&1 || missing+=("$1")
+	"${@:2}" >/dev/null 2>&1 || [[ " ${missing[*]} " == *" $1 "* ]] || missing+=("$1")
 }
 
 need_build_packages() {
@@ -70,6 +70,19 @@ need_build_packages() {
 	need libnuma-dev has_library numa
 	need libpcap-dev has_library libpcap
 	need libssl-dev has_library libcrypto
+}
+
+need_packaging_packages() {
+	need debhelper has_program dh
+	need help2man has_program help2man
+}
+
+need_install_test_packages() {
+	need g++ has_program c++
+	need git has_program git
+	need iproute2 has_program ip
+	need mount has_program mount
+	need python3-pytest has_python_module pytest
 }
 
 need_vm_packages() {

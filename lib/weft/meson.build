@@ -11,6 +11,8 @@ weft_internal = declare_dependency(link_with: libweft_internal,
 
 # The EAL cannot start twice, so the library must never be unloaded.
 libweft = shared_library('weft', link_whole: libweft_internal, version: meson.project_version(),
-	dependencies: libweft_dependencies, link_depends: 'weft.map',
+	dependencies: libweft_dependencies, install: true, link_depends: 'weft.map',
 	link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / 'weft.map'])
 weft = declare_dependency(link_with: libweft, include_directories: public_includes)
+
+install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
