@@ -11,6 +11,8 @@ configure_file(input: 'weft@.service.in', output: 'weft@.service',
 	install_dir: 'lib/systemd/system')
 install_data('sysusers.conf', rename: 'weft.conf', install_dir: 'lib/sysusers.d')
 
+install_data('../wireshark/weft.lua', install_dir: get_option('libdir') / 'wireshark/plugins')
+
 install_data('../README.md', install_dir: doc_dir)
 install_subdir('../doc', install_dir: doc_dir)
 install_subdir('../app/examples', install_dir: doc_dir, exclude_files: 'meson.build')
