@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <rte_bitops.h>
 #include <rte_ring.h>
 
 #include "base/util.h"

@@ -1,6 +1,8 @@
 /* Which UDP ports a queue, and its link, have bound. */
 #include <errno.h>
 
+#include <rte_bitops.h>
+
 #include "base/error.h"
 #include "net/frame.h"
 

@@ -25,8 +25,8 @@ eal_interrupts_stop(void)
 {
 	struct call call;
 
-	/* A later release may end the thread itself. */
-	if (RTE_VERSION >= RTE_VERSION_NUM(23, 0, 0, 0) || sem_init(&call.answered, 0, 0))
+	/* It outlives the clean-up in 22.11 and 24.11. A later release may end it itself. */
+	if (RTE_VERSION >= RTE_VERSION_NUM(25, 0, 0, 0) || sem_init(&call.answered, 0, 0))
 		return;
 	if (rte_eal_alarm_set(1, name_thread, &call) == 0) {
 		while (sem_wait(&call.answered))

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include <rte_bitops.h>
+
 #include "test/support/seeded.h"
 
 struct world world;

@@ -31,7 +31,7 @@ enum {
 	IP = 14,
 	IP_LENGTH = 16,
 	IP_FRAGMENT = 20,
-	IP_PROTOCOL = 23,
+	IP4_PROTOCOL = 23,
 	IP_SUM = 24,
 	IP_SOURCE = 26,
 	IP_DESTINATION = 30,
@@ -180,7 +180,7 @@ mend(struct frame *frame)
 {
 	bool is_ipv4 = get16(frame, ETHER_TYPE) == RTE_ETHER_TYPE_IPV4;
 	unsigned start = is_ipv4 ? PAYLOAD : PAYLOAD6;
-	unsigned protocol = frame->bytes[is_ipv4 ? IP_PROTOCOL : IP6_PROTOCOL];
+	unsigned protocol = frame->bytes[is_ipv4 ? IP4_PROTOCOL : IP6_PROTOCOL];
 	unsigned pseudo_sum = add_words(frame, is_ipv4 ? IP_SOURCE : IP6_SOURCE, start, 0);
 
 	if (is_ipv4) {
