@@ -69,10 +69,11 @@ finding_lack(struct host_finding *finding, const char *format, ...)
 bool
 host_finding_format(const struct host_finding *finding, char *line, size_t capacity)
 {
-	char whole[sizeof(*finding) + sizeof(". Caution: . Fix: ")];
-	size_t length = snprintf(whole, sizeof(whole), "%s%s%s%s%s", finding->text,
-				 *finding->caution ? ". Caution: " : "", finding->caution,
-				 *finding->fix ? ". Fix: " : "", finding->fix);
+	char whole[sizeof(*finding) + sizeof(". Caution: . Fix: ``")];
+	size_t length =
+		snprintf(whole, sizeof(whole), "%s%s%s%s%s%s", finding->text,
+			 *finding->caution ? ". Caution: " : "", finding->caution,
+			 *finding->fix ? ". Fix: `" : "", finding->fix, *finding->fix ? "`" : "");
 
 	if (length >= capacity)
 		return false;

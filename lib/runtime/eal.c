@@ -84,7 +84,7 @@ explain(int cause, const struct eal_plan *plan)
 	/* Then it has not yet looked at the machine. */
 	bool bad_arguments = cause == EINVAL && plan->argument_count > 0;
 
-	if (!bad_arguments && eal_causes_of_start(&arguments)) {
+	if (!bad_arguments && eal_causes_of_start(&arguments, cause)) {
 		eal_log_forget();
 		return cause == EINVAL ? -ENODEV : -cause;
 	}

@@ -15,6 +15,7 @@
 
 /* Leaves room in the last error for what callers put before it. */
 #define CAUSES_BYTES 900
+#define SEPARATOR ". Also, "
 
 struct causes {
 	char text[CAUSES_BYTES];
@@ -23,17 +24,17 @@ struct causes {
 	bool has_pci_device;
 };
 
-/* One to a line, since each may end in a command. */
+/* A cause that does not fit whole is left out: half a command could do harm. */
 static void
 note(struct causes *causes, bool is_well)
 {
 	size_t used = strlen(causes->text);
-	size_t start = used ? used + 1 : 0;
+	size_t start = used ? used + strlen(SEPARATOR) : 0;
 
-	if (!is_well &&
-	    host_finding_format(&causes->finding, causes->text + start, CAUSES_BYTES - start) &&
-	    used)
-		causes->text[used] = '\n';
+	if (is_well || start >= CAUSES_BYTES)
+		return;
+	if (host_finding_format(&causes->finding, causes->text + start, CAUSES_BYTES - start))
+		memcpy(causes->text + used, SEPARATOR, start - used);
 }
 
 static bool
@@ -91,13 +92,14 @@ examine_hugepages(struct causes *causes)
 }
 
 bool
-eal_causes_of_start(const struct eal_arguments *arguments)
+eal_causes_of_start(const struct eal_arguments *arguments, int cause)
 {
 	struct causes causes = { 0 };
 
 	eal_options_scan((const char *const *)arguments->command.words + 1,
 			 arguments->command.count - 1, examine_option, &causes);
-	if (arguments->hugepages)
+	/* If it failed later, it still holds the pages that it got. */
+	if (arguments->hugepages && (cause == EACCES || cause == ENOMEM))
 		examine_hugepages(&causes);
 	if (causes.has_pci_device)
 		note(&causes, host_check_memlock(&host_here, causes.memory_bytes, &causes.finding));

@@ -8,7 +8,8 @@
 
 #include "runtime/eal_arguments.h"
 
-bool eal_causes_of_start(const struct eal_arguments *arguments);
+/* `cause` is DPDK's errno. */
+bool eal_causes_of_start(const struct eal_arguments *arguments, int cause);
 
 /* `status` is what the driver's open returned. */
 bool eal_causes_of_link(const struct driver *driver, const struct driver_config *config,
