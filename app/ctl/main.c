@@ -10,6 +10,7 @@
 
 #include <weft.h>
 
+#include "doctor.h"
 #include "views.h"
 
 #define STATUS_USAGE 2
@@ -137,6 +138,12 @@ top(const struct request *request)
 }
 
 static int
+doctor(const struct request *request)
+{
+	return doctor_run(request->json);
+}
+
+static int
 keygen(const struct request *request)
 {
 	if (weft_key_create(request->argument) < 0)
@@ -156,6 +163,7 @@ static const struct command {
 	{ "endpoints", "[PID]", "j", endpoints, "each connection, and what holds its sender back" },
 	{ "top", "[PID]", "in", top, "live rates" },
 	{ "metrics", "[PID]", "e", metrics, "the counters as Prometheus text" },
+	{ "doctor", "", "j", doctor, "check this host's set-up; it changes nothing" },
 	{ "keygen", "FILE", "", keygen, "write a new key for key_file; it never overwrites" },
 	{ 0 },
 };

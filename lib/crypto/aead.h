@@ -11,7 +11,7 @@
 #define AEAD_TAG_BYTES 16
 #define AEAD_NONCE_BYTES 12
 
-#define AEAD_STATE_BYTES 1024
+#define AEAD_STATE_BYTES 1280
 #define AEAD_STATE_ALIGNMENT 64
 
 /* It must not move while it has a key. */
