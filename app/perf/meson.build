@@ -8,7 +8,8 @@ perf_core = static_library('perf-core',
 	'../../lib/pipeline/quantity.c',
 	include_directories: perf_includes, dependencies: perf_dependencies)
 
-executable('weft-perf', 'control.c', 'end.c', 'launch.c', 'main.c', 'patience.c', 'raw_port.c',
+perf_program = executable('weft-perf', 'control.c', 'end.c', 'launch.c', 'main.c', 'patience.c', 'raw_port.c',
 	'raw_socket.c', 'rounds.c', 'scaling.c', 'weft_carrier.c',
 	include_directories: perf_includes, link_with: perf_core,
-	dependencies: [weft, dpdk, threads, perf_dependencies])
+	dependencies: [weft, dpdk, threads, perf_dependencies],
+	install: true, install_rpath: install_rpath)
