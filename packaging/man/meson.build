@@ -2,7 +2,7 @@
 pages = {
 	'weft': [weft_program, 'carry files, feeds and packets between machines, reliably and in order'],
 	'weft-ctl': [ctl_program, 'look inside running Weft programs, check the host, and make keys'],
-	'weft-perf': [get_variable('perf_program', weft_program), 'measure the latency and throughput of Weft on a link'],
+	'weft-perf': [perf_program, 'measure the latency and throughput of Weft on a link'],
 }
 
 common = configure_file(input: 'common.h2m', output: 'common.h2m', configuration: {
