@@ -27,6 +27,7 @@ if ipsec_mb.found()
 endif
 jansson = dependency('jansson')
 libcrypto = dependency('libcrypto', version: '>= 3.0')
+libfabric = dependency('libfabric', version: '>= 1.17', required: get_option('fabric'))
 mnl = dependency('libmnl')
 numa = dependency('numa')
 pcap = dependency('libpcap')

@@ -14,3 +14,6 @@ subdir('runtime')
 subdir('monitor')
 subdir('weft')
 subdir('pipeline')
+if libfabric.found()
+	subdir('fabric')
+endif

@@ -63,6 +63,7 @@ need_build_packages() {
 	need librte-net-memif23 has_dpdk_driver net_memif
 	need librte-net-ring23 has_dpdk_driver net_ring
 	need libisal-dev has_library libisal
+	need libfabric-dev has_library libfabric
 	need libibverbs-dev has_library libibverbs
 	[[ $(uname -m) != x86_64 ]] || need libipsec-mb-dev has_header intel-ipsec-mb.h
 	need libjansson-dev has_library jansson
@@ -81,6 +82,7 @@ need_install_test_packages() {
 	need g++ has_program c++
 	need git has_program git
 	need iproute2 has_program ip
+	need libfabric-bin has_program fi_info
 	need mount has_program mount
 	need python3-pytest has_python_module pytest
 }

@@ -4,6 +4,9 @@ pages = {
 	'weft-ctl': [ctl_program, 'look inside running Weft programs, check the host, and make keys'],
 	'weft-perf': [perf_program, 'measure the latency and throughput of Weft on a link'],
 }
+if libfabric.found()
+	pages += { 'weft-mpirun': [find_program(mpirun_program), 'run an Open MPI program over Weft'] }
+endif
 
 common = configure_file(input: 'common.h2m', output: 'common.h2m', configuration: {
 	'DATA_DIR': get_option('prefix') / data_dir,

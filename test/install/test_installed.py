@@ -59,6 +59,14 @@ def test_perf_measures_memif(installed):
     assert result["errors"] == 0 and result["msgs_per_s"] > 0
 
 
+def test_libfabric_finds_the_provider(installed):
+    assert "provider: weft" in installed.shell("""
+        providers=$(pkg-config --variable=libdir weft)/libfabric
+        grep -q "'$providers'" $prefix/bin/weft-mpirun
+        [[ $prefix == /usr ]] || export FI_PROVIDER_PATH=$providers
+        FI_WEFT_IFACE=lo fi_info -p weft""", prefix=installed.prefix)
+
+
 def test_every_pipeline_and_the_programs_own_schema_are_installed(installed):
     pipelines = {path.name for path in (ROOT / "config").glob("*.json")} - {"schema.json"}
     data = f"{installed.prefix}/share/weft"
@@ -67,7 +75,7 @@ def test_every_pipeline_and_the_programs_own_schema_are_installed(installed):
             == json.loads(installed.shell("weft --schema")))
 
 
-@pytest.mark.parametrize("program", ["weft", "weft-perf", "weft-ctl"])
+@pytest.mark.parametrize("program", ["weft", "weft-perf", "weft-ctl", "weft-mpirun"])
 def test_man_page_has_every_option_of_the_help(installed, program):
     options = set(re.findall(r"--[a-z][a-z-]*", installed.shell(f"{program} --help")))
     page = installed.shell(f"zcat -f {installed.prefix}/share/man/man1/{program}.1*")

@@ -18,6 +18,12 @@ from network import Network  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "threads: crosses lcores, and is run under ThreadSanitizer")
+    config.addinivalue_line("markers", "mpi: runs programs that are not built with sanitizers")
+    config.addinivalue_line("markers", "slow: waits for long, and so starts first")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
 @pytest.fixture(scope="session")

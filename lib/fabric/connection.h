@@ -1,0 +1,44 @@
+/* A Weft connection to a peer, and its events. All under the domain's lock. */
+#ifndef FABRIC_CONNECTION_H
+#define FABRIC_CONNECTION_H
+
+#include "fabric/peer.h"
+
+struct connection {
+	struct weft_endpoint *handle;
+	struct peer *peer;
+	struct operation_list sends; /* all that have not completed */
+	STAILQ_HEAD(, operation) streams; /* sends whose chunks are wanted, in that order */
+	struct operation_list pulls; /* receives that wait for chunks, in the same order */
+	STAILQ_HEAD(, waiting_header) waiting; /* for room in the high flow */
+	uint32_t next_id;
+	bool has_sent;
+	bool paused;
+	bool deaf; /* it has ended or broken, and only its last event matters */
+	bool has_failed; /* its operations, that is */
+	LIST_ENTRY(connection) entry;
+};
+
+/* Gives the peer a connection if it has none. A peer's lasting error comes back negated. */
+int connection_ensure(struct peer *peer);
+
+/* Sends a message of the high flow. -FI_EAGAIN if it is full. */
+int connection_send(struct connection *connection, const struct iovec *parts, unsigned count,
+		    unsigned flags, void *context);
+
+/* Sends a header alone, now or later, in order. If memory fails, so does the connection. */
+void connection_tell(struct connection *connection, struct header header);
+
+void connection_break(struct connection *connection, const char *reason);
+
+/* While unmatched messages are over their limit, the connections that bring more are paused. */
+void connection_pause(struct connection *connection);
+void connections_resume(struct endpoint *endpoint);
+
+void connection_on_event(const struct weft_event *event);
+
+/* For an endpoint that is closing: first in good order, and then whatever is left. */
+void connections_close(struct endpoint *endpoint);
+void connections_abandon(struct endpoint *endpoint);
+
+#endif

@@ -1,0 +1,152 @@
+#include "fabric/domain.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <weft_counters.h>
+
+#include "fabric/counter.h"
+#include "fabric/endpoint.h"
+#include "fabric/progress.h"
+#include "fabric/queue.h"
+#include "fabric/region.h"
+#include "fabric/vector.h"
+
+#define COUNTERS_MAX 64
+
+/* Weft opens and closes links, and its monitor, from one thread at a time. */
+static pthread_mutex_t process_lock = PTHREAD_MUTEX_INITIALIZER;
+static unsigned domain_count;
+static bool started_monitor;
+
+void
+domain_hold(struct domain *domain)
+{
+	domain_lock(domain);
+	domain->users++;
+	domain_unlock(domain);
+}
+
+int
+domain_release(struct domain *domain, const unsigned *users)
+{
+	domain_lock(domain);
+
+	bool busy = users && *users;
+
+	domain->users -= !busy;
+	domain_unlock(domain);
+	return busy ? -FI_EBUSY : 0;
+}
+
+static void
+log_counters(const char *kind, const struct weft_counter *counters, unsigned count)
+{
+	for (unsigned i = 0; i < MIN(count, COUNTERS_MAX); i++)
+		if (counters[i].value && !counters[i].is_level)
+			FI_INFO(&provider, FI_LOG_DOMAIN, "%s %s %" PRIu64 "\n", kind,
+				counters[i].name, counters[i].value);
+}
+
+static int
+attach(struct domain *domain)
+{
+	const struct weft_worker_options options = { sizeof(options),
+						     .message_limit_bytes = CHUNK_BYTES_MAX };
+	int error = place_open_link(&domain->settings, &domain->place, &domain->link);
+
+	if (error)
+		return error;
+	if ((error = weft_worker_create(&options, &domain->worker)) ||
+	    (error = progress_start_helper(domain))) {
+		weft_worker_destroy(domain->worker);
+		weft_link_close(domain->link);
+		return error;
+	}
+	if (domain_count++ == 0)
+		started_monitor = weft_monitor_start(program_invocation_short_name) == 0;
+	return 0;
+}
+
+static void
+detach(struct domain *domain)
+{
+	struct weft_counter counters[COUNTERS_MAX];
+
+	progress_stop_helper(domain);
+	log_counters("worker", counters,
+		     weft_worker_counters(domain->worker, counters, COUNTERS_MAX));
+	log_counters("link", counters, weft_link_counters(domain->link, counters, COUNTERS_MAX));
+	weft_worker_destroy(domain->worker);
+	pthread_mutex_lock(&process_lock);
+	weft_link_close(domain->link);
+	if (--domain_count == 0 && started_monitor)
+		weft_monitor_stop();
+	pthread_mutex_unlock(&process_lock);
+}
+
+static int
+close_domain(struct fid *fid)
+{
+	struct domain *domain = (struct domain *)fid;
+
+	/* A forked child must leave its parent's connections alone. */
+	if (domain->process != getpid())
+		return 0;
+	if (domain->users)
+		return -FI_EBUSY;
+	detach(domain);
+	domain->fabric->users--;
+	free(domain);
+	return 0;
+}
+
+int
+domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **opened,
+	    void *context)
+{
+	static struct fi_ops object_calls = OBJECT_CALLS(close_domain, UNSUPPORTED, UNSUPPORTED);
+	static struct fi_ops_domain calls = {
+		.size = offsetof(struct fi_ops_domain, endpoint2),
+		.av_open = vector_open,
+		.cq_open = queue_open,
+		.endpoint = endpoint_open,
+		.scalable_ep = UNSUPPORTED,
+		.cntr_open = counter_open,
+		.poll_open = UNSUPPORTED,
+		.stx_ctx = UNSUPPORTED,
+		.srx_ctx = UNSUPPORTED,
+		.query_atomic = UNSUPPORTED,
+		.query_collective = UNSUPPORTED,
+	};
+	struct domain *domain = malloc(sizeof(*domain));
+
+	if (!domain)
+		return -FI_ENOMEM;
+	*domain = (struct domain){
+		.fid = { { FI_CLASS_DOMAIN, context, &object_calls }, &calls, &region_calls },
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.process = getpid(),
+		.fabric = (struct fabric *)fabric,
+	};
+	pthread_mutex_lock(&process_lock);
+
+	int error = settings_read(&domain->settings);
+
+	if (!error)
+		error = place_find(
+			&domain->settings, info->domain_attr ? info->domain_attr->name : NULL,
+			info->src_addrlen == sizeof(struct address) ? info->src_addr : NULL,
+			&domain->place);
+	if (!error)
+		error = attach(domain);
+	pthread_mutex_unlock(&process_lock);
+	if (error) {
+		free(domain);
+		return error;
+	}
+	domain->fabric->users++;
+	*opened = &domain->fid;
+	return 0;
+}

@@ -1,0 +1,31 @@
+/* Another endpoint, whether or not it is in the address vector. All under the domain's lock. */
+#ifndef FABRIC_PEER_H
+#define FABRIC_PEER_H
+
+#include "fabric/endpoint.h"
+
+struct peer {
+	struct address address;
+	struct endpoint *endpoint;
+	struct connection *connection; /* the one that sends use, or NULL */
+	struct message_list unexpected[2];
+	bool is_self;
+	/* Messages may have been lost, so no later one may follow them as if nothing had happened.
+	 */
+	int error;
+	char *reason;
+};
+
+/* Each makes the peer if it is new, and it then lasts as long as the endpoint. */
+int peer_at_index(struct endpoint *endpoint, fi_addr_t index, struct peer **peer);
+struct peer *peer_at_address(struct endpoint *endpoint, const struct address *address);
+
+/* `error` is positive, or 0 to clear it. */
+void peer_set_error(struct peer *peer, int error, const char *reason);
+
+/* The index is being removed. A peer that has failed gets another chance if it is put back. */
+void peers_forget_index(const struct vector *vector, fi_addr_t index);
+
+void peers_free(struct endpoint *endpoint);
+
+#endif

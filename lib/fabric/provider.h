@@ -1,0 +1,48 @@
+/* What all of the libfabric provider shares. */
+#ifndef FABRIC_PROVIDER_H
+#define FABRIC_PROVIDER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_tagged.h>
+#include <rdma/providers/fi_log.h>
+#include <rdma/providers/fi_prov.h>
+#include <weft.h>
+
+#define MS_NS UINT64_C(1000000)
+#define SECOND_NS (1000 * MS_NS)
+
+#define PARTS_MAX 8
+#define ERROR_TEXT_BYTES 256
+
+#define COMPLETION_LEVELS \
+	(FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+#define SEND_DEFAULT_FLAGS (FI_COMPLETION | FI_INJECT | COMPLETION_LEVELS)
+#define RECEIVE_DEFAULT_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+
+extern struct fi_provider provider;
+
+struct fabric {
+	struct fid_fabric fid;
+	atomic_uint users;
+};
+
+#define warn(...) FI_WARN(&provider, FI_LOG_CORE, __VA_ARGS__)
+
+/* Fills the places in a table of calls that libfabric would otherwise jump through as NULL. */
+ssize_t refuse_call(void);
+#define UNSUPPORTED ((void *)refuse_call)
+
+#define OBJECT_CALLS(close, bind, control) \
+	{ \
+		sizeof(struct fi_ops), close, bind, control, UNSUPPORTED, UNSUPPORTED, UNSUPPORTED \
+	}
+
+int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
+	     const struct fi_info *hints, struct fi_info **info);
+
+#endif

@@ -1,0 +1,23 @@
+/* A completion queue. Its entries are the operations themselves, so it can never overflow. */
+#ifndef FABRIC_QUEUE_H
+#define FABRIC_QUEUE_H
+
+#include "fabric/domain.h"
+#include "fabric/operation.h"
+
+struct queue {
+	struct fid_cq fid;
+	struct domain *domain;
+	struct operation_list completed;
+	size_t entry_bytes; /* each format is the start of the next */
+	struct bell bell;
+	bool signalled;
+	unsigned users;
+	char error_text[ERROR_TEXT_BYTES];
+};
+
+int queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **opened,
+	       void *context);
+int queue_try_wait(struct fid *fid);
+
+#endif

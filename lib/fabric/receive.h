@@ -1,0 +1,26 @@
+/* Matching messages with receives, each in the order of their coming. Under the domain's lock. */
+#ifndef FABRIC_RECEIVE_H
+#define FABRIC_RECEIVE_H
+
+#include "fabric/connection.h"
+
+int receive_post(struct endpoint *endpoint, const struct request *request);
+
+/* Only one that has not been matched. */
+void receive_cancel(struct endpoint *endpoint, const void *context);
+
+/* `payload` is NULL for an announcement. */
+void receive_on_message(struct connection *connection, const struct header *header,
+			const void *payload);
+
+/* A whole send of the endpoint's to itself. */
+int receive_from_self(struct peer *self, const struct request *request,
+		      const struct header *header);
+
+/* Fails what waits for the connection or its peer. Whole messages can still be received. */
+void receive_on_loss(struct connection *connection);
+
+/* For an endpoint that is closing. */
+void receive_discard_all(struct endpoint *endpoint);
+
+#endif

@@ -1,0 +1,234 @@
+#include "fabric/settings.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define TIMEOUT_DEFAULT_NS (20 * SECOND_NS)
+#define UNEXPECTED_LIMIT_DEFAULT_BYTES (256u << 20)
+#define LIST_SEPARATORS "; \t\r\n"
+
+void
+settings_define(void)
+{
+	static const char *const parameters[][2] = {
+		{ "iface", "Sockets: the interface, or one of its addresses (default: the first "
+			   "that is up, and loopback last)" },
+		{ "device", "DPDK devices in place of sockets, one for each rank of a host, "
+			    "between semicolons" },
+		{ "address", "DPDK: rank 0's address and prefix length, from which the ranks count "
+			     "up; or one for each rank, between semicolons" },
+		{ "gateway", "DPDK: the router to other subnets" },
+		{ "eal", "DPDK: EAL options, between spaces" },
+		{ "mtu", "The MTU (default: the interface's, or 1500 for DPDK)" },
+		{ "key_file", "A file from weft-ctl keygen, to authenticate and encrypt" },
+		{ "impair", "Faults to apply to what is sent, like "
+			    "loss=0.01,reorder=0.01,duplicate=0,corrupt=0,seed=1" },
+		{ "timeout",
+		  "The silence after which a peer is dead, like 500ms or 2min (default: 20s)" },
+		{ "unexpected_limit", "An endpoint's memory for unmatched messages, past which "
+				      "their senders wait (default: 256MiB)" },
+	};
+
+	for (size_t i = 0; i < count_of(parameters); i++)
+		fi_param_define(&provider, parameters[i][0], FI_PARAM_STRING, "%s",
+				parameters[i][1]);
+}
+
+static const char *
+value_of(const char *name)
+{
+	char *text = NULL;
+
+	fi_param_get(&provider, name, &text);
+	return text;
+}
+
+static const char *
+unless_empty(const char *name)
+{
+	const char *text = value_of(name);
+
+	return text && text[0] ? text : NULL;
+}
+
+static int
+refuse(const char *name, const char *expected, const char *text)
+{
+	warn("FI_WEFT_%s: expected %s, not \"%s\"\n", name, expected, text ? text : "");
+	return -FI_EINVAL;
+}
+
+struct unit {
+	const char *name;
+	double size;
+};
+
+/* NULL leaves the value alone. */
+static bool
+parse_quantity(const char *text, const struct unit *unit, double least, double most,
+	       uint64_t *value)
+{
+	if (!text)
+		return true;
+
+	char *end;
+	double number = strtod(text, &end);
+
+	while (unit->name && strcmp(end + strspn(end, " "), unit->name) != 0)
+		unit++;
+	number *= unit->size;
+	if (end == text || !unit->name || !(number >= least && number <= most))
+		return false;
+	*value = (uint64_t)number;
+	return true;
+}
+
+static int
+read_quantities(struct settings *settings)
+{
+	static const struct unit times[] = { { "", 1e9 },     { "ms", 1e6 },   { "s", 1e9 },
+					     { "min", 60e9 }, { "h", 3600e9 }, { 0 } };
+	static const struct unit sizes[] = {
+		{ "", 1 },	   { "B", 1 },	      { "kB", 1e3 },
+		{ "MB", 1e6 },	   { "GB", 1e9 },     { "KiB", 0x1p10 },
+		{ "MiB", 0x1p20 }, { "GiB", 0x1p30 }, { 0 }
+	};
+	uint64_t mtu = 0;
+
+	if (!parse_quantity(unless_empty("timeout"), times, 1e7, 3600e9, &settings->timeout_ns))
+		return refuse("TIMEOUT", "from 10ms to 1h", value_of("timeout"));
+	if (!parse_quantity(unless_empty("unexpected_limit"), sizes, 1, 0x1p50,
+			    &settings->unexpected_limit_bytes))
+		return refuse("UNEXPECTED_LIMIT", "a size like 256MiB",
+			      value_of("unexpected_limit"));
+	if (!parse_quantity(unless_empty("mtu"), sizes, 1, UINT16_MAX, &mtu))
+		return refuse("MTU", "a number of bytes", value_of("mtu"));
+	settings->mtu = (unsigned)mtu;
+	return 0;
+}
+
+/* Launchers tell a process its place. */
+static unsigned
+rank_from(const char *const *variables)
+{
+	for (; *variables; variables++) {
+		const char *text = getenv(*variables);
+
+		if (text)
+			return (unsigned)strtoul(text, NULL, 10);
+	}
+	return 0;
+}
+
+static unsigned
+world_rank(void)
+{
+	return rank_from(
+		(const char *[]){ "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", NULL });
+}
+
+static unsigned
+local_rank(void)
+{
+	return rank_from((const char *[]){ "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+					   "SLURM_LOCALID", NULL });
+}
+
+static int
+read_impairment(const char *text, struct weft_impairment *impairment)
+{
+	char *const names[] = { "loss", "reorder", "duplicate", "corrupt", "seed", NULL };
+	double seed = 0;
+	double *const values[] = { &impairment->loss, &impairment->reorder, &impairment->duplicate,
+				   &impairment->corrupt, &seed };
+	char copy[SETTING_BYTES_MAX], *rest = copy;
+	bool good = (size_t)snprintf(copy, sizeof(copy), "%s", text) < sizeof(copy);
+
+	while (good && *(rest += strspn(rest, " "))) {
+		char *value, *end;
+		int which = getsubopt(&rest, names, &value);
+
+		good = which >= 0 && value && value[0];
+		if (good) {
+			*values[which] = strtod(value, &end);
+			good = !*end && *values[which] >= 0 && seed <= UINT32_MAX;
+		}
+	}
+	if (!good)
+		return refuse("IMPAIR",
+			      "a list like loss=0.01,reorder=0.01,duplicate=0,corrupt=0,seed=1",
+			      text);
+	impairment->size = sizeof(*impairment);
+	impairment->seed = (uint64_t)seed + ((uint64_t)world_rank() << 32);
+	return 0;
+}
+
+/* Copies the item with this index, if there is one, and returns how many the list has. */
+static unsigned
+take_item(const char *list, unsigned index, char *item)
+{
+	unsigned count = 0;
+
+	for (size_t length;
+	     (length = strcspn(list += strspn(list, LIST_SEPARATORS), LIST_SEPARATORS));
+	     list += length)
+		if (count++ == index)
+			snprintf(item, SETTING_BYTES_MAX, "%.*s", (int)length, list);
+	return count;
+}
+
+static int
+read_device_address(const char *list, struct settings *settings)
+{
+	char item[SETTING_BYTES_MAX] = "", *length = item, *end = item;
+	bool counts_up = take_item(list ? list : "", 0, item) == 1;
+	struct address *address = &settings->device_address;
+
+	if (!list || (!counts_up && take_item(list, world_rank(), item) <= world_rank()))
+		return refuse("ADDRESS", "one address with its prefix length, or one for each rank",
+			      list);
+	strsep(&length, "/");
+	if (length && length[0])
+		settings->prefix_length = (unsigned)MIN(strtoul(length, &end, 10), UINT8_MAX);
+	if (!length || *end || address_look_up(item, NULL, FI_NUMERICHOST, address))
+		return refuse("ADDRESS", "an address like 198.18.0.1/24", list);
+
+	unsigned host_bits =
+		(IN6_IS_ADDR_V4MAPPED(&address->host) ? 32 : 128) - settings->prefix_length;
+	uint64_t first = ntohl(address->host.s6_addr32[3]),
+		 own = first + (counts_up ? world_rank() : 0);
+
+	if ((first ^ own) >> MIN(host_bits, 32))
+		return refuse("ADDRESS", "a subnet with room for every rank", list);
+	address->host.s6_addr32[3] = htonl((uint32_t)own);
+	return 0;
+}
+
+int
+settings_read(struct settings *settings)
+{
+	const char *devices = unless_empty("device"), *impairment = unless_empty("impair");
+
+	*settings = (struct settings){
+		.interface = unless_empty("iface"),
+		.gateway = unless_empty("gateway"),
+		.eal_arguments = unless_empty("eal"),
+		/* An empty one is most likely a mistake, and must not mean plain text. */
+		.key_file = value_of("key_file"),
+		.timeout_ns = TIMEOUT_DEFAULT_NS,
+		.unexpected_limit_bytes = UNEXPECTED_LIMIT_DEFAULT_BYTES,
+	};
+	if (read_quantities(settings) ||
+	    (impairment && read_impairment(impairment, &settings->impairment)))
+		return -FI_EINVAL;
+	if (!devices && (unless_empty("address") || settings->gateway || settings->eal_arguments))
+		return refuse("DEVICE",
+			      "a device for FI_WEFT_ADDRESS, FI_WEFT_GATEWAY or FI_WEFT_EAL", NULL);
+	if (!devices)
+		return 0;
+	if (settings->interface)
+		return refuse("IFACE", "nothing beside FI_WEFT_DEVICE", settings->interface);
+	if (take_item(devices, local_rank(), settings->device) <= local_rank())
+		return refuse("DEVICE", "a device for each rank of this host", devices);
+	return read_device_address(unless_empty("address"), settings);
+}

@@ -1,0 +1,28 @@
+/* The FI_WEFT_ parameters. */
+#ifndef FABRIC_SETTINGS_H
+#define FABRIC_SETTINGS_H
+
+#include "fabric/address.h"
+
+#define SETTING_BYTES_MAX 1024
+
+struct settings {
+	const char *interface; /* each of these is NULL if it is not set */
+	const char *gateway;
+	const char *eal_arguments;
+	const char *key_file;
+	char device[SETTING_BYTES_MAX]; /* this rank's, or "" for sockets */
+	struct address device_address;
+	unsigned prefix_length;
+	unsigned mtu; /* or 0 */
+	struct weft_impairment impairment; /* its size is 0 for none */
+	uint64_t timeout_ns;
+	uint64_t unexpected_limit_bytes;
+};
+
+void settings_define(void);
+
+/* -FI_EINVAL, with the cause logged. */
+int settings_read(struct settings *settings);
+
+#endif

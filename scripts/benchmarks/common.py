@@ -1,0 +1,88 @@
+"""Building, installing, and two hosts on a veth pair."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+DEADLINE_SECONDS = 120
+
+
+def run(*command: object, text_in: str = "") -> str:
+    result = subprocess.run([str(word) for word in command], input=text_in, text=True,
+                            capture_output=True, timeout=DEADLINE_SECONDS)
+    if result.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def prepare(**packages: str) -> None:
+    """Builds Weft, and installs the package of each program that is missing."""
+    needs = "".join(f"need {package} has_program {program}; "
+                    for program, package in packages.items())
+    if os.geteuid():
+        sys.exit("network namespaces need root")
+    subprocess.run(["bash", "-ec", f'source "$0"; {needs}install_missing',
+                    ROOT / "scripts/common.sh"], check=True)
+    subprocess.run([ROOT / "scripts/build"], check=True)
+
+
+def spread(values: Sequence[float], unit: str = "") -> str:
+    """The median, then the range."""
+    low, middle, high = min(values), statistics.median(values), max(values)
+    digits = 2 if middle < 10 else 1 if middle < 100 else 0
+    return f"{middle:.{digits}f}{unit} ({low:.{digits}f}–{high:.{digits}f})"
+
+
+@dataclass
+class Host:
+    name: str
+    address: str
+    cpu: int
+
+    @property
+    def prefix(self) -> list[str]:
+        return ["setpriv", "--pdeathsig", "KILL", "ip", "netns", "exec", self.name]
+
+    def configure(self, *commands: str) -> None:
+        run(*self.prefix, "ip", "-batch", "-", text_in="\n".join(commands) + "\n")
+
+
+@contextlib.contextmanager
+def namespaces(*addresses: str) -> Iterator[list[Host]]:
+    """Hosts with no route out, that take this process's CPUs in turn."""
+    cpus = sorted(os.sched_getaffinity(0))
+    hosts = [Host(f"weft-bench-{os.getpid()}-{i}", address, cpus[i % len(cpus)])
+             for i, address in enumerate(addresses)]
+    with contextlib.ExitStack() as stack:
+        for host in hosts:
+            run("ip", "netns", "add", host.name)
+            stack.callback(run, "ip", "netns", "delete", host.name)
+            host.configure("link set lo up")
+        yield hosts
+
+
+def plug(host: Host, other: Host, port: str, port_address: str) -> None:
+    """A veth pair from the host's eth0 to the other's port."""
+    host.configure(f"link add eth0 type veth peer name {port} netns {other.name}")
+    for end, name, address in (host, "eth0", host.address), (other, port, port_address):
+        end.configure(f"address add {address}/24 dev {name}", f"link set {name} up")
+
+
+def turn_offloads_off(host: Host, interface: str) -> None:
+    """What leaves by it is then cut into packets."""
+    for offload in "tso", "gso", "tx-udp-segmentation":
+        run(*host.prefix, "ethtool", "-K", interface, offload, "off")
+
+
+@contextlib.contextmanager
+def veth_pair() -> Iterator[tuple[Host, Host]]:
+    with namespaces("198.18.0.1", "198.18.0.2") as (near, far):
+        plug(near, far, "eth0", far.address)
+        yield near, far

@@ -1,0 +1,321 @@
+/* What MPI programs ask of a transport. Each argument names a check to run on two ranks. */
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <mpi.h>
+
+#define WORLD MPI_COMM_WORLD
+#define LARGE_WORDS 100000
+#define SIZE_COUNT (sizeof(sizes) / sizeof(*sizes))
+
+#define check(condition) \
+	((condition) ? (void)0 \
+		     : (fprintf(stderr, "rank %d, line %d: not %s\n", rank, __LINE__, #condition), \
+			(void)MPI_Abort(WORLD, 1)))
+
+/* In words: empty, one packet, several, the largest that goes at once, and announced. */
+static const int sizes[] = { 0, 1, 1000, 8192, 8193, LARGE_WORDS };
+
+static int rank;
+static uint64_t buffer[LARGE_WORDS];
+
+static uint64_t *
+fill(uint64_t *words, size_t count, int tag)
+{
+	for (size_t i = 0; i < count; i++)
+		words[i] = i << 24 | (unsigned)tag;
+	return words;
+}
+
+static bool
+holds(const uint64_t *words, size_t count, int tag)
+{
+	uint64_t difference = 0;
+
+	for (size_t i = 0; i < count; i++)
+		difference |= words[i] ^ (i << 24 | (unsigned)tag);
+	return !difference;
+}
+
+static int
+count_in(const MPI_Status *status)
+{
+	int count;
+
+	MPI_Get_count(status, MPI_UINT64_T, &count);
+	return count;
+}
+
+static void
+send_words(int count, int tag)
+{
+	MPI_Send(fill(buffer, count, tag), count, MPI_UINT64_T, !rank, tag, WORLD);
+}
+
+static void
+expect_words(int count, int tag)
+{
+	MPI_Status status;
+
+	MPI_Recv(buffer, LARGE_WORDS, MPI_UINT64_T, !rank, tag, WORLD, &status);
+	check(count_in(&status) == count && holds(buffer, count, tag));
+}
+
+/* They return before any is received, and the last comes out first. */
+static void
+buffered_sends(void)
+{
+	static char attached[2 * sizeof(buffer)];
+	void *detached;
+	int bytes;
+
+	MPI_Buffer_attach(attached, sizeof(attached));
+	for (size_t i = 0; i < SIZE_COUNT; i++)
+		MPI_Bsend(fill(buffer, sizes[i], (int)i), sizes[i], MPI_UINT64_T, !rank, (int)i,
+			  WORLD);
+	MPI_Barrier(WORLD);
+	for (size_t i = SIZE_COUNT; i-- > 0;)
+		expect_words(sizes[i], (int)i);
+	MPI_Buffer_detach(&detached, &bytes);
+}
+
+static void
+synchronous_sends(void)
+{
+	for (size_t i = 0; i < SIZE_COUNT; i++) {
+		MPI_Request request;
+		int done;
+
+		if (rank) {
+			expect_words(0, 2);
+			send_words(0, 3);
+			expect_words(0, 4);
+			expect_words(sizes[i], 1);
+			continue;
+		}
+		MPI_Issend(fill(buffer, sizes[i], 1), sizes[i], MPI_UINT64_T, 1, 1, WORLD,
+			   &request);
+		send_words(0, 2);
+		expect_words(0, 3);
+		MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+		check(!done);
+		send_words(0, 4);
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
+	}
+}
+
+static void
+probes(void)
+{
+	for (size_t i = 0; i < SIZE_COUNT; i++) {
+		MPI_Message message;
+		MPI_Status status;
+		int found;
+
+		if (!rank) {
+			send_words(sizes[i], 5);
+			expect_words(0, 6);
+			continue;
+		}
+		MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+		check(status.MPI_SOURCE == 0 && status.MPI_TAG == 5 &&
+		      count_in(&status) == sizes[i]);
+		MPI_Iprobe(0, 99, WORLD, &found, &status);
+		check(!found);
+		MPI_Mprobe(0, 5, WORLD, &message, &status);
+		MPI_Iprobe(0, 5, WORLD, &found, &status);
+		check(!found);
+		MPI_Mrecv(buffer, sizes[i], MPI_UINT64_T, &message, &status);
+		check(holds(buffer, sizes[i], 5));
+		send_words(0, 6);
+	}
+}
+
+/* Small messages do not overtake large ones. A rank's own messages match too. */
+static void
+wildcards(void)
+{
+	static uint64_t sent[SIZE_COUNT][LARGE_WORDS];
+	MPI_Request requests[2 * SIZE_COUNT];
+	size_t next[2] = { SIZE_COUNT, SIZE_COUNT };
+
+	for (size_t i = SIZE_COUNT; i-- > 0;) {
+		fill(sent[i], sizes[i], (int)i);
+		for (int to = 0; to < 2; to++)
+			MPI_Isend(sent[i], sizes[i], MPI_UINT64_T, to, (int)i, WORLD,
+				  &requests[2 * i + to]);
+	}
+	while (next[0] || next[1]) {
+		MPI_Status status;
+
+		MPI_Recv(buffer, LARGE_WORDS, MPI_UINT64_T, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD,
+			 &status);
+
+		size_t i = --next[status.MPI_SOURCE];
+
+		check(status.MPI_TAG == (int)i && count_in(&status) == sizes[i] &&
+		      holds(buffer, sizes[i], (int)i));
+	}
+	MPI_Waitall(2 * SIZE_COUNT, requests, MPI_STATUSES_IGNORE);
+}
+
+static void
+cancel(void)
+{
+	MPI_Request request;
+	MPI_Status status;
+	uint64_t untouched = 0;
+	int cancelled;
+
+	MPI_Irecv(&untouched, 1, MPI_UINT64_T, !rank, 7, WORLD, &request);
+	MPI_Cancel(&request);
+	MPI_Wait(&request, &status);
+	MPI_Test_cancelled(&status, &cancelled);
+	MPI_Barrier(WORLD);
+	send_words(1, 7);
+	expect_words(1, 7);
+	check(cancelled && !untouched);
+}
+
+static void
+truncation(void)
+{
+	MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+	for (size_t i = 2; i < SIZE_COUNT; i++) {
+		int kind;
+
+		if (!rank) {
+			send_words(sizes[i], 8);
+			continue;
+		}
+		buffer[10] = 0;
+		MPI_Error_class(MPI_Recv(buffer, 10, MPI_UINT64_T, 0, 8, WORLD, MPI_STATUS_IGNORE),
+				&kind);
+		check(kind == MPI_ERR_TRUNCATE && holds(buffer, 10, 8) && !buffer[10]);
+	}
+	MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
+/* The message that is wanted first lies behind all the others. */
+static void
+flood(void)
+{
+	const int count = 50000;
+
+	for (int i = 0; i < count && !rank; i++)
+		send_words(i % 200, i % 1000 + 10);
+	if (!rank) {
+		send_words(1, 9);
+		return;
+	}
+	expect_words(1, 9);
+	for (int i = 0; i < count; i++)
+		expect_words(i % 200, i % 1000 + 10);
+}
+
+static void
+one_sided(void)
+{
+	static uint64_t exposed[LARGE_WORDS];
+	MPI_Win window;
+
+	MPI_Win_create(exposed, sizeof(exposed), 1, MPI_INFO_NULL, WORLD, &window);
+	MPI_Win_fence(0, window);
+	MPI_Put(fill(buffer, LARGE_WORDS, rank), LARGE_WORDS, MPI_UINT64_T, !rank, 0, LARGE_WORDS,
+		MPI_UINT64_T, window);
+	MPI_Win_fence(0, window);
+	check(holds(exposed, LARGE_WORDS, !rank));
+	MPI_Win_free(&window);
+}
+
+static void
+over_two_gibibytes(void)
+{
+	const int count = (1 << 28) + 1000;
+	uint64_t *words = malloc(count * sizeof(*words));
+
+	if (!words)
+		abort();
+	if (rank)
+		MPI_Recv(words, count, MPI_UINT64_T, 0, 11, WORLD, MPI_STATUS_IGNORE);
+	else
+		MPI_Send(fill(words, count, 11), count, MPI_UINT64_T, 1, 11, WORLD);
+	check(holds(words, count, 11));
+	free(words);
+}
+
+/* What rank 0 sent last arrives while it is away, however much of it is lost at first. */
+static void
+silent_minute(void)
+{
+	const int seconds = 60, count = 50;
+	double start = MPI_Wtime();
+
+	for (int i = 0; i < count; i++)
+		(rank ? expect_words : send_words)(1000, 12);
+	if (rank) {
+		check(MPI_Wtime() - start < seconds - 5);
+		send_words(1, 13);
+		sleep(seconds); /* rather than poll all that time */
+		expect_words(LARGE_WORDS, 14);
+		return;
+	}
+	sleep(seconds);
+	expect_words(1, 13);
+	send_words(LARGE_WORDS, 14);
+}
+
+/* mpirun would end the job for a rank that exits, so this one only stops. */
+static void
+dead_rank(void)
+{
+	if (rank) {
+		expect_words(0, 15);
+		raise(SIGSTOP);
+	}
+	send_words(0, 15);
+	MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+	check(MPI_Recv(buffer, 1, MPI_UINT64_T, 1, 15, WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+	puts("the receive failed");
+	fflush(stdout);
+	MPI_Abort(WORLD, 3);
+}
+
+int
+main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} checks[] = {
+		{ "bsend", buffered_sends },
+		{ "ssend", synchronous_sends },
+		{ "probe", probes },
+		{ "wildcards", wildcards },
+		{ "cancel", cancel },
+		{ "truncation", truncation },
+		{ "flood", flood },
+		{ "one-sided", one_sided },
+		{ "huge", over_two_gibibytes },
+		{ "silent", silent_minute },
+		{ "dead", dead_rank },
+	};
+
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(WORLD, &rank);
+	for (int i = 1; i < argc; i++)
+		for (size_t j = 0; j < sizeof(checks) / sizeof(*checks); j++)
+			if (strcmp(argv[i], checks[j].name) == 0) {
+				MPI_Barrier(WORLD);
+				checks[j].run();
+				MPI_Barrier(WORLD);
+				if (!rank)
+					printf("passed %s\n", argv[i]);
+			}
+	return MPI_Finalize();
+}

@@ -1,0 +1,4 @@
+mpi = dependency('ompi-c', required: false, include_type: 'system')
+if mpi.found()
+	executable('mpi-features', 'features.c', dependencies: mpi)
+endif
