@@ -51,8 +51,9 @@ struct socket_reports {
 struct socket_shortcut {
 	struct udp_socket udp; /* its port is 0 while there is none */
 	struct link_datagram way;
-	struct link_datagram candidate;
-	unsigned streak;
+	/* By priority, so that acknowledgements between its datagrams do not break a streak. */
+	struct link_datagram candidates[2];
+	unsigned streaks[2];
 	bool read_last;
 	uint64_t others_due_ns; /* when the other sockets are next read */
 };

@@ -6,6 +6,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include <weft.h>
+
 #include "drivers/socket/queue.h"
 
 /* Lone datagrams in a row that earn one. */
@@ -30,6 +32,8 @@ open_shortcut(struct socket_queue *queue, const struct link_datagram *way)
 	struct udp_settings settings = *queue->settings;
 
 	socket_close_shortcut(queue);
+	settings.traffic_class[WEFT_LOW] =
+		settings.traffic_class[way->marks & LINK_MARK_HIGH_PRIORITY];
 	if (way->local_id)
 		settings.address = queue->local_addresses->by_id[way->local_id];
 
@@ -47,11 +51,12 @@ bool
 socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *datagram)
 {
 	struct socket_shortcut *shortcut = &queue->shortcut;
+	unsigned priority = datagram->marks & LINK_MARK_HIGH_PRIORITY;
 
-	if (datagram->marks || !datagram->length)
+	if (!datagram->length)
 		return false;
 	if (shortcut->udp.port && socket_same_way(&shortcut->way, datagram)) {
-		shortcut->streak = 0;
+		shortcut->streaks[WEFT_LOW] = shortcut->streaks[WEFT_HIGH] = 0;
 		if (send(shortcut->udp.descriptor, datagram->data, datagram->length, 0) >= 0) {
 			link_count(queue->base.counters, LINK_PACKETS_SENT, 1);
 			return true;
@@ -59,10 +64,10 @@ socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *
 		/* The ordinary way deals with errors, and with a route that has changed. */
 		socket_collect_reports(queue, &shortcut->udp);
 		socket_close_shortcut(queue);
-	} else if (!socket_same_way(&shortcut->candidate, datagram)) {
-		shortcut->candidate = *datagram;
-		shortcut->streak = 0;
-	} else if (++shortcut->streak == STREAK && !queue->settings->shared &&
+	} else if (!socket_same_way(&shortcut->candidates[priority], datagram)) {
+		shortcut->candidates[priority] = *datagram;
+		shortcut->streaks[priority] = 0;
+	} else if (++shortcut->streaks[priority] == STREAK && !queue->settings->shared &&
 		   queue->by_port[datagram->local_port]) {
 		open_shortcut(queue, datagram);
 	}

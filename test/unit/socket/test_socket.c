@@ -234,17 +234,25 @@ favourite_peer_shuts_out_neither_other_peers_nor_its_own_answers(void **state __
 	struct sockaddr_in from;
 
 	start((struct weft_link_options){ 0 });
-	for (unsigned i = 0; i < 600; i++) {
+	/* High ones earn it first, with a few low ones between them, and then low ones alone. */
+	for (unsigned i = 0; i < 700; i++) {
+		bool high = i < 350 && i % 10;
+
+		if (i == 350)
+			assert_int_equal(((struct socket_queue *)queue)->shortcut.way.marks,
+					 LINK_MARK_HIGH_PRIORITY);
 		send_from_other("127.0.0.2", own_port, "x");
 		await_burst(LINK_BANK_POLL);
-		fill(0, &burst[0].peer, 10, 0);
+		fill(0, &burst[0].peer, 10, high ? LINK_MARK_HIGH_PRIORITY : 0);
 		queue->slots[0].local_id = burst[0].local_id;
 		queue->ops->transmit(queue, 1, 0);
-		assert_int_equal(receive_at_other(&from), IPTOS_ECN_ECT0);
+		assert_int_equal(receive_at_other(&from),
+				 IPTOS_ECN_ECT0 | (high ? IPTOS_DSCP_EF : 0));
 		assert_int_equal(from.sin_addr.s_addr, inet_addr("127.0.0.2"));
 		assert_int_equal(ntohs(from.sin_port), own_port);
 	}
 	assert_int_equal(((struct socket_queue *)queue)->shortcut.udp.port, own_port);
+	assert_int_equal(((struct socket_queue *)queue)->shortcut.way.marks, 0);
 	for (unsigned i = 0; i < 20; i++) {
 		close(other);
 		other = socket(AF_INET, SOCK_DGRAM, 0);
