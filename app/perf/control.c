@@ -1,5 +1,6 @@
 #include "control.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -12,12 +13,18 @@ control_post(struct control *control, enum role role, const struct note *note)
 	control->sides[role].posted++;
 }
 
+unsigned
+control_waiting(struct control *control, enum role role)
+{
+	return control->sides[!role].posted - control->sides[role].taken;
+}
+
 bool
 control_take(struct control *control, enum role role, struct note *note)
 {
 	unsigned next = control->sides[role].taken;
 
-	if (control->sides[!role].posted == next)
+	if (control_waiting(control, role) == 0)
 		return false;
 	*note = control->sides[!role].notes[next % CONTROL_NOTES];
 	control->sides[role].taken++;
@@ -35,6 +42,10 @@ control_fail(struct control *control, int status, const char *format, ...)
 		va_start(arguments, format);
 		vsnprintf(control->reason, sizeof(control->reason), format, arguments);
 		va_end(arguments);
+		/* A peer's words may be in it, and it goes to a terminal. */
+		for (char *at = control->reason; *at; at++)
+			if (iscntrl((unsigned char)*at))
+				*at = '?';
 	}
 	return false;
 }

@@ -1,6 +1,6 @@
 /*
- * How the two ends talk outside the link under test: notes in each direction, and the first
- * failure. It lives in memory that both share; all zeros is its initial state.
+ * How the two ends talk: notes in each direction, and the first failure. It lives in memory that
+ * both share, or each has its own and a line carries the notes. All zeros is its initial state.
  */
 #ifndef PERF_CONTROL_H
 #define PERF_CONTROL_H
@@ -9,6 +9,9 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "histogram.h"
+#include "tally.h"
 
 enum role {
 	ROLE_CLIENT, /* sends the requests or the stream, and leads */
@@ -20,15 +23,18 @@ extern const char *const role_names[ROLES];
 
 /* Each step of a run uses the members that it needs. */
 struct note {
-	uint32_t slice_kind;
-	bool warm_up;
-	uint16_t port;
-	uint64_t messages;
+	uint64_t slice_kind;
+	uint64_t warm_up;
+	uint64_t port;
 	uint64_t duration_ns;
+	struct tally tally; /* of this slice */
+	uint64_t retransmissions;
+	uint64_t unsent;
+	uint64_t has_round_trips; /* the server's, in `round_trips_ns` */
 };
 
-/* In each step both ends post one note and take one, so neither gets further ahead than this. */
-#define CONTROL_NOTES 2
+/* Neither end posts more than two notes between two that it takes, so none gets further ahead. */
+#define CONTROL_NOTES 4
 
 struct control {
 	struct {
@@ -39,9 +45,13 @@ struct control {
 	} sides[ROLES];
 	atomic_int status; /* the exit status of the first failure, or 0 */
 	char reason[512]; /* for when both ends have stopped */
+	struct histogram round_trips_ns;
 };
 
 void control_post(struct control *control, enum role role, const struct note *note);
+
+/* How many of the other end's notes have not been taken. */
+unsigned control_waiting(struct control *control, enum role role);
 
 /* The other end's next note, if it has posted one. */
 bool control_take(struct control *control, enum role role, struct note *note);

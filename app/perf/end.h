@@ -9,11 +9,18 @@
 struct end_record {
 	bool measured; /* it had connected, and what follows is complete */
 	struct tally tallies[SLICE_KINDS]; /* the warm-up included */
-	uint64_t retransmissions; /* in the measured headline slices */
-	struct figures figures[SLICE_KINDS]; /* the client's only */
+	/* Of the measured headline slices */
+	uint64_t retransmissions;
+	uint64_t unsent; /* fell due at a fixed rate, and were still waiting when the time was up */
+	/* The client's only */
+	struct figures figures[SLICE_KINDS];
+	struct histogram round_trips_ns; /* behind the headline's figures */
 };
 
-/* Returns once it no longer uses the link. */
-void end_run(const struct station *station, struct end_record *record);
+/*
+ * Returns once it no longer uses the link. It fills in its own record, and a remote end also what
+ * it has heard of the other's.
+ */
+void end_run(const struct station *station, struct end_record records[ROLES]);
 
 #endif

@@ -9,6 +9,23 @@ histogram_add(struct histogram *sum, const struct histogram *part)
 		sum->buckets[i] += part->buckets[i];
 }
 
+void
+histogram_subtract(struct histogram *sum, const struct histogram *part)
+{
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+		sum->buckets[i] -= part->buckets[i];
+}
+
+uint64_t
+histogram_count(const struct histogram *histogram)
+{
+	uint64_t count = 0;
+
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+		count += histogram->buckets[i];
+	return count;
+}
+
 static uint64_t
 bucket_middle(unsigned bucket)
 {
@@ -22,12 +39,7 @@ bucket_middle(unsigned bucket)
 uint64_t
 histogram_percentile(const struct histogram *histogram, double fraction)
 {
-	uint64_t count = 0;
-
-	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-		count += histogram->buckets[i];
-
-	uint64_t rank = (uint64_t)ceil(fraction * (double)count);
+	uint64_t rank = (uint64_t)ceil(fraction * (double)histogram_count(histogram));
 	uint64_t seen = 0;
 
 	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {

@@ -22,6 +22,9 @@ histogram_record(struct histogram *histogram, uint64_t value)
 }
 
 void histogram_add(struct histogram *sum, const struct histogram *part);
+void histogram_subtract(struct histogram *sum, const struct histogram *part);
+
+uint64_t histogram_count(const struct histogram *histogram);
 
 /* The least value that `fraction` of those recorded do not exceed, within 0.4%. 0 if empty. */
 uint64_t histogram_percentile(const struct histogram *histogram, double fraction);

@@ -14,15 +14,11 @@
 
 #include <weft_eal.h>
 
+#include "counters.h"
+#include "live.h"
+#include "pair.h"
 #include "scaling.h"
-
-/* From the block that is set aside for benchmarks. They never leave the link. */
-#define CLIENT_ADDRESS "198.18.0.1"
-#define SERVER_ADDRESS "198.18.0.2"
-#define PREFIX "/24"
-
-#define LOOPBACK_ADDRESS "127.0.0.1"
-#define MEMIF_NAME "net_memif0"
+#include "udp.h"
 
 #define KEY_WORDS 8
 #define START_LIMIT_NS (60 * SECOND_NS)
@@ -39,12 +35,11 @@ struct run {
 	const struct settings *settings;
 	struct shared *shared;
 	struct control *control;
-	struct weft_link_options link_options[ROLES];
-	struct weft_link_options plain_options[ROLES]; /* with --encrypt */
+	struct link_pair links;
+	struct link_pair plain_links; /* with --encrypt */
+	struct meter meters[ROLES];
 	struct station stations[ROLES]; /* with a link only if the end runs in this process */
 	unsigned lcores[ROLES];
-	char devices[ROLES][128];
-	char plain_devices[ROLES][128];
 	char key_path[32];
 };
 
@@ -71,19 +66,35 @@ start_eal(struct run *run, const struct weft_link_options *link_options, unsigne
 		return control_fail(run->control, error == -EINVAL ? STATUS_USAGE : STATUS_FAILED,
 				    "%s", weft_last_error());
 	weft_eal_lcores(run->lcores, ROLES);
+	counters_serve();
 	return true;
 }
 
 static bool
 open_link(struct run *run, enum role role)
 {
-	if (weft_link_open(&run->link_options[role], &run->stations[role].link) < 0 ||
+	if (weft_link_open(&run->links.options[role], &run->stations[role].link) < 0 ||
 	    (run->settings->encrypt &&
-	     weft_link_open(&run->plain_options[role], &run->stations[role].plain_link) < 0))
+	     weft_link_open(&run->plain_links.options[role], &run->stations[role].plain_link) < 0))
 		return control_fail(run->control, STATUS_FAILED, "the %s cannot open its link: %s",
 				    role_names[role], weft_last_error());
 	run->shared->links_open++;
 	return true;
+}
+
+static void
+run_steps(struct run *run, struct station *station)
+{
+	struct settings step;
+
+	station->settings = &step;
+	meter_attend(station->meter);
+	for (unsigned i = 0; i < run->settings->sweep.count && !control_failed(run->control); i++) {
+		settings_step(run->settings, i, &step);
+		end_run(station, run->shared->outcome.records[i]);
+	}
+	meter_leave(station->meter);
+	station->settings = NULL;
 }
 
 static void
@@ -93,7 +104,7 @@ run_lcore(unsigned lcore, void *argument)
 
 	for (enum role role = 0; role < ROLES; role++)
 		if (run->stations[role].link && run->lcores[role] == lcore)
-			end_run(&run->stations[role], &run->shared->outcome.records[role]);
+			run_steps(run, &run->stations[role]);
 }
 
 /*
@@ -105,16 +116,19 @@ run_ends(struct run *run, enum role first, unsigned count)
 {
 	struct weft_link_options options[2 * ROLES];
 
-	memcpy(options, run->link_options + first, count * sizeof(*options));
-	memcpy(options + count, run->plain_options + first, count * sizeof(*options));
+	memcpy(options, run->links.options + first, count * sizeof(*options));
+	memcpy(options + count, run->plain_links.options + first, count * sizeof(*options));
 
 	bool ready = start_eal(run, options, run->settings->encrypt ? 2 * count : count, ROLES);
 
 	for (enum role role = first; ready && role < first + count; role++)
 		ready = open_link(run, role);
 
+	struct live *live = live_start(&run->meters[ROLE_CLIENT], 1,
+				       first == ROLE_CLIENT ? run->settings->stats_period_ns : 0);
 	int error = ready ? weft_eal_run(run_lcore, run) : 0;
 
+	live_stop(live);
 	if (error < 0)
 		control_fail(run->control, STATUS_FAILED, "cannot run the lcores: %s",
 			     strerror(-error));
@@ -129,6 +143,7 @@ run_ends(struct run *run, enum role first, unsigned count)
 		weft_link_close(run->stations[role].link);
 		weft_link_close(run->stations[role].plain_link);
 	}
+	weft_monitor_stop();
 	weft_eal_stop();
 }
 
@@ -208,64 +223,7 @@ run_two_processes(struct run *run)
 	}
 }
 
-/* Links */
-
-static void
-launch_ring(struct run *run)
-{
-	for (enum role role = 0; role < ROLES; role++) {
-		static const char *const plain_names[ROLES] = { "plain_client", "plain_server" };
-
-		run->plain_options[role].driver = run->link_options[role].driver = "ring";
-		run->plain_options[role].name = plain_names[role];
-		run->plain_options[role].peer = plain_names[!role];
-		run->link_options[role].name = role_names[role];
-		run->link_options[role].peer = role_names[!role];
-		snprintf(run->devices[role], sizeof(run->devices[role]), "net_ring_%s",
-			 role_names[role]);
-		run->stations[role].device_name = run->devices[role];
-	}
-	run_ends(run, ROLE_CLIENT, ROLES);
-}
-
-static void
-launch_memif(struct run *run)
-{
-	/* An abstract socket leaves no file. Process ids alone repeat between containers. */
-	uint64_t now_ns = weft_now_ns();
-
-	for (enum role role = 0; role < ROLES; role++) {
-		snprintf(run->devices[role], sizeof(run->devices[role]),
-			 MEMIF_NAME ",role=%s,socket-abstract=yes,socket=weft-perf-%d-%" PRIx64,
-			 role_names[role], getpid(), now_ns);
-		snprintf(run->plain_devices[role], sizeof(run->plain_devices[role]),
-			 "net_memif1,role=%s,socket-abstract=yes,socket=weft-perf-%d-%" PRIx64
-			 "-plain",
-			 role_names[role], getpid(), now_ns);
-		run->plain_options[role].driver = run->link_options[role].driver = "ethdev";
-		run->plain_options[role].device = run->plain_devices[role];
-		run->link_options[role].device = run->devices[role];
-		run->stations[role].device_name = MEMIF_NAME;
-	}
-	run_two_processes(run);
-}
-
-static void
-launch_socket(struct run *run)
-{
-	int raw_sockets[ROLES] = { -1, -1 };
-
-	if (run->settings->raw && !raw_socket_pair(raw_sockets))
-		err(STATUS_FAILED, "raw: cannot open sockets on " LOOPBACK_ADDRESS);
-	for (enum role role = 0; role < ROLES; role++) {
-		run->plain_options[role].driver = run->link_options[role].driver = "socket";
-		run->plain_options[role].address = run->link_options[role].address =
-			LOOPBACK_ADDRESS;
-		run->stations[role].server_address = LOOPBACK_ADDRESS;
-		run->stations[role].raw_socket = raw_sockets[role];
-	}
-	run_two_processes(run);
-}
+/* Setting up */
 
 static void
 launch_workers(struct run *run)
@@ -278,8 +236,7 @@ launch_workers(struct run *run)
 
 	for (unsigned i = 0; i < count; i++) {
 		snprintf(names[i], sizeof(names[i]), "%s%u", role_names[i % ROLES], i / ROLES);
-		options[i] = run->link_options[i % ROLES];
-		options[i].driver = "ring";
+		options[i] = run->links.options[i % ROLES];
 		options[i].name = names[i];
 		options[i].peer = names[i ^ 1];
 	}
@@ -287,22 +244,21 @@ launch_workers(struct run *run)
 		return;
 	while (opened < count && weft_link_open(&options[opened], &links[opened]) == 0)
 		opened++;
-	if (opened == count)
-		scaling_run(run->settings, run->control, links, SERVER_ADDRESS,
-			    run->shared->outcome.records);
-	else
+	if (opened < count)
 		control_fail(run->control, STATUS_FAILED, "cannot open a link: %s",
 			     weft_last_error());
+	for (unsigned i = 0; i < run->settings->sweep.count && !control_failed(run->control); i++) {
+		struct settings step;
+
+		settings_step(run->settings, i, &step);
+		scaling_run(&step, run->control, links, run->links.server_address,
+			    run->shared->outcome.records[i]);
+	}
 	while (opened > 0)
 		weft_link_close(links[--opened]);
+	weft_monitor_stop();
 	weft_eal_stop();
 }
-
-static void (*const launchers[])(struct run *run) = {
-	[LINK_RING] = launch_ring,
-	[LINK_MEMIF] = launch_memif,
-	[LINK_SOCKET] = launch_socket,
-};
 
 /* In a file that has no name, which both ends inherit. */
 static void
@@ -319,8 +275,6 @@ make_key(struct run *run)
 const struct outcome *
 launch(const struct settings *settings)
 {
-	static const char *const addresses[ROLES] = { CLIENT_ADDRESS PREFIX,
-						      SERVER_ADDRESS PREFIX };
 	static const struct weft_impairment no_faults_yet = { .size = sizeof(no_faults_yet) };
 	struct shared *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
 				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -333,27 +287,35 @@ launch(const struct settings *settings)
 		.shared = shared,
 		.control = &shared->outcome.control,
 	};
+	int raw_sockets[ROLES] = { -1, -1 };
 
-	for (enum role role = 0; role < ROLES; role++) {
-		run.link_options[role] = (struct weft_link_options){
-			.size = sizeof(struct weft_link_options),
-			.address = addresses[role],
-			.impairment = settings->lossy ? &no_faults_yet : NULL,
-		};
-		run.plain_options[role] = run.link_options[role];
-		run.link_options[role].key_file = settings->encrypt ? run.key_path : NULL;
-		run.stations[role] = (struct station){
-			.settings = settings,
-			.role = role,
-			.control = run.control,
-			.server_address = SERVER_ADDRESS,
-		};
-	}
+	if (settings->link == LINK_SOCKET && settings->raw && !udp_pair(raw_sockets))
+		err(STATUS_FAILED, "raw: cannot open sockets on loopback");
 	if (settings->encrypt)
 		make_key(&run);
+	link_pair_init(&run.links, settings->link, 0);
+	link_pair_init(&run.plain_links, settings->link, 1);
+	for (enum role role = 0; role < ROLES; role++) {
+		run.links.options[role].impairment = run.plain_links.options[role].impairment =
+			settings->lossy ? &no_faults_yet : NULL;
+		run.links.options[role].key_file = settings->encrypt ? run.key_path : NULL;
+		meter_init(&run.meters[role]);
+		run.stations[role] = (struct station){
+			.role = role,
+			.control = run.control,
+			.on_device = settings->link != LINK_SOCKET,
+			.sets_loss = settings->lossy,
+			.device_name = run.links.port_names[role],
+			.meter = &run.meters[role],
+			.server_address = run.links.server_address,
+			.raw_socket = raw_sockets[role],
+		};
+	}
 	if (settings->workers)
 		launch_workers(&run);
+	else if (settings->link == LINK_RING)
+		run_ends(&run, ROLE_CLIENT, ROLES);
 	else
-		launchers[settings->link](&run);
+		run_two_processes(&run);
 	return &shared->outcome;
 }

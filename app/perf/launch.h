@@ -6,7 +6,7 @@
 
 struct outcome {
 	struct control control; /* holds the failure, if there was one */
-	struct end_record records[ROLES];
+	struct end_record records[SWEEP_MAX][ROLES]; /* by step */
 };
 
 /* Returns, in the calling process only, once both ends have stopped. The outcome lasts. */

@@ -1,28 +1,38 @@
 /* weft-perf: measures Weft, by itself or against the bare link. See doc/weft-perf.md. */
-#include <err.h>
-#include <inttypes.h>
-#include <stdlib.h>
+#include <sys/param.h>
 
+#include "hosts.h"
 #include "launch.h"
+#include "options.h"
+#include "prompt.h"
 #include "report.h"
+
+static int
+run_on_one_host(const struct settings *settings)
+{
+	const struct outcome *outcome = launch(settings);
+	int failure = outcome->control.status;
+	unsigned steps = 0;
+
+	while (steps < settings->sweep.count && outcome->records[steps][ROLE_CLIENT].measured &&
+	       outcome->records[steps][ROLE_SERVER].measured)
+		steps++;
+
+	int status = report_conclude(settings, *outcome->records, steps,
+				     failure ? outcome->control.reason : NULL);
+
+	return MAX(status, failure);
+}
 
 int
 main(int argc, char **argv)
 {
 	struct settings settings;
 
-	settings_parse(&settings, argc, argv);
-
-	const struct outcome *outcome = launch(&settings);
-	const struct end_record *records = outcome->records;
-	bool measured = records[ROLE_CLIENT].measured && records[ROLE_SERVER].measured;
-
-	if (measured && !report_print(stdout, &settings, records))
-		err(STATUS_FAILED, "cannot write the result");
-	if (outcome->control.status != 0)
-		errx(outcome->control.status, "%s", outcome->control.reason);
-	if (report_errors(records) > 0)
-		errx(STATUS_FAILED, "%" PRIu64 " messages were wrong or missing",
-		     report_errors(records));
-	return EXIT_SUCCESS;
+	options_parse(&settings, argc, argv);
+	if (settings.prompted)
+		return site_run(&settings, prompt_run);
+	if (settings.part == PART_BOTH)
+		return run_on_one_host(&settings);
+	return site_run(&settings, settings.part == PART_LISTEN ? hosts_listen : hosts_connect);
 }

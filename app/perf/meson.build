@@ -4,12 +4,24 @@ perf_dependencies = [jansson, libm]
 
 # The parts that need no link, which the unit tests use too.
 perf_core = static_library('perf-core',
-	'histogram.c', 'payload.c', 'report.c', 'results.c', 'settings.c', 'traffic.c',
+	'address.c', 'complaint.c', 'control.c', 'histogram.c', 'payload.c', 'report.c', 'request.c',
+	'results.c', 'settings.c', 'sizes.c', 'text_file.c', 'traffic.c',
 	'../../lib/pipeline/quantity.c',
 	include_directories: perf_includes, dependencies: perf_dependencies)
 
-perf_program = executable('weft-perf', 'control.c', 'end.c', 'launch.c', 'main.c', 'patience.c', 'raw_port.c',
-	'raw_socket.c', 'rounds.c', 'scaling.c', 'weft_carrier.c',
+perf_program = executable('weft-perf', 'main.c', 'options.c',
+	# Carriers
+	'raw.c', 'raw_port.c', 'raw_routed.c', 'raw_socket.c', 'udp.c', 'weft_carrier.c',
+	'weft_turn.c',
+	# One end of a run
+	'counters.c', 'end.c', 'end_slice.c', 'end_wait.c', 'live.c', 'meter.c',
+	'patience.c', 'rounds.c',
+	# Both ends on one host
+	'launch.c', 'pair.c', 'scaling.c',
+	# Two hosts
+	'hosts.c', 'line.c', 'seat.c', 'site.c',
+	# The prompt
+	'commands.c', 'prompt.c', 'show.c',
 	include_directories: perf_includes, link_with: perf_core,
 	dependencies: [weft, dpdk, threads, perf_dependencies],
 	install: true, install_rpath: install_rpath)

@@ -1,6 +1,5 @@
 #include "payload.h"
 
-#include <endian.h>
 #include <stdlib.h>
 
 #define WORD_BYTES sizeof(uint64_t)
@@ -9,11 +8,10 @@
 /* The first and last fragments of a message can be of any length, so its ends are never skipped. */
 #define END_BYTES 64u
 
-/* Multiplying by an odd number maps distinct indexes to distinct words, and stirs every byte. */
 static uint64_t
 pattern_word(uint64_t index)
 {
-	return htole64((index + 1) * UINT64_C(0x9e3779b97f4a7c15));
+	return htole64((index + 1) * PAYLOAD_FACTOR);
 }
 
 bool

@@ -8,12 +8,17 @@
 #ifndef PERF_PAYLOAD_H
 #define PERF_PAYLOAD_H
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
 /* Prime, so that a buffer left from any number of laps of a power-of-two ring is found stale. */
 #define PAYLOAD_POSITIONS 65521u
+
+/* Multiplying by an odd number maps distinct indexes to distinct words, and stirs every byte. */
+#define PAYLOAD_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+#define PAYLOAD_FACTOR_INVERSE UINT64_C(0xf1de83e19937733d)
 
 /* Messages up to this size are compared whole. */
 #define PAYLOAD_WHOLE_BYTES 2048u
@@ -34,6 +39,19 @@ bool payload_init(struct payload *payload, uint32_t size_bytes);
 void payload_free(struct payload *payload);
 
 bool payload_samples_match(const struct payload *payload, uint32_t position, const uint8_t *data);
+
+/* Where a message of at least a word belongs, if it is sound. Always below PAYLOAD_POSITIONS. */
+static inline uint32_t
+payload_position_of(const void *data)
+{
+	uint64_t word;
+
+	memcpy(&word, data, sizeof(word));
+
+	uint64_t index = le64toh(word) * PAYLOAD_FACTOR_INVERSE - 1;
+
+	return index < PAYLOAD_POSITIONS ? index : 0;
+}
 
 /* The message at a position, which is below PAYLOAD_POSITIONS. It never changes. */
 static inline void *

@@ -1,4 +1,4 @@
-/* The result, for a person or as JSON. */
+/* The result, for a person or for a program. */
 #ifndef PERF_REPORT_H
 #define PERF_REPORT_H
 
@@ -6,11 +6,24 @@
 
 #include "end.h"
 
-/* Messages that were wrong, missing or surplus, in either direction and every kind of slice. */
-uint64_t report_errors(const struct end_record records[ROLES]);
+/*
+ * Messages that were wrong, missing or surplus, in either direction and every kind of slice. What
+ * raw loses between two hosts is no error.
+ */
+uint64_t report_errors(const struct settings *settings, const struct end_record records[ROLES]);
 
-/* False if it could not be written. */
-bool report_print(FILE *file, const struct settings *settings,
-		  const struct end_record records[ROLES]);
+/* The test in a few words, with no newline. */
+void report_describe(FILE *file, const struct settings *settings, const char *link_name);
+
+/* `records` has ROLES for each of the first `steps` of the sweep. False if it was not written. */
+bool report_print(FILE *file, const struct settings *settings, const struct end_record *records,
+		  unsigned steps);
+
+/*
+ * Prints what steps there are to standard output, and the failure, if not NULL, or the number of
+ * errors to standard error. Returns the exit status.
+ */
+int report_conclude(const struct settings *settings, const struct end_record *records,
+		    unsigned steps, const char *failure);
 
 #endif

@@ -4,7 +4,7 @@
 
 struct total {
 	unsigned slices;
-	uint64_t messages;
+	struct volume counted[ROLES];
 	uint64_t elapsed_ns;
 	struct histogram round_trips_ns;
 };
@@ -29,7 +29,9 @@ slice_kind_wanted(const struct settings *settings, enum slice_kind kind)
 bool
 ratios_compare_round_trips(const struct settings *settings)
 {
-	return settings->mode == MODE_PINGPONG && settings->workers == 0;
+	bool paced = settings->rate > 0 && settings->mode != MODE_STREAM;
+
+	return paced || (settings->mode == MODE_PINGPONG && settings->workers == 0);
 }
 
 struct results *
@@ -57,17 +59,47 @@ per_second(uint64_t count, uint64_t elapsed_ns)
 	return elapsed_ns ? (double)count * SECOND_NS / (double)elapsed_ns : 0;
 }
 
+struct rate
+rate_of(struct volume volume, uint64_t elapsed_ns)
+{
+	return (struct rate){ per_second(volume.messages, elapsed_ns),
+			      per_second(volume.bytes, elapsed_ns) * 8 / 1e9 };
+}
+
+struct rate
+figures_rate(const struct figures *figures)
+{
+	const struct rate *rates = figures->rates;
+
+	return (struct rate){ rates[ROLE_CLIENT].msgs_per_s + rates[ROLE_SERVER].msgs_per_s,
+			      rates[ROLE_CLIENT].gbit_per_s + rates[ROLE_SERVER].gbit_per_s };
+}
+
+void
+figures_set_round_trips(struct figures *figures, const struct histogram *round_trips_ns)
+{
+	figures->rtt_p50_ns = histogram_percentile(round_trips_ns, 0.5);
+	figures->rtt_p99_ns = histogram_percentile(round_trips_ns, 0.99);
+	figures->rtt_p999_ns = histogram_percentile(round_trips_ns, 0.999);
+}
+
 void
 results_add(struct results *results, enum slice_kind kind, const struct slice *slice)
 {
 	struct total *total = &results->totals[kind];
+	uint64_t messages = 0;
 
-	/* Messages stand for payload, as all are of one size; that also serves a size of 0. */
+	for (enum role role = 0; role < ROLES; role++) {
+		messages += slice->counted[role].messages;
+		total->counted[role].messages += slice->counted[role].messages;
+		total->counted[role].bytes += slice->counted[role].bytes;
+	}
+	/* Messages stand for payload, as every slice has the same sizes; that also serves a size of
+	 * 0. */
 	row(results, kind)[total->slices++] =
 		ratios_compare_round_trips(results->settings)
 			? (double)histogram_percentile(slice->round_trips_ns, 0.5)
-			: per_second(slice->messages, slice->elapsed_ns);
-	total->messages += slice->messages;
+			: per_second(messages, slice->elapsed_ns);
 	total->elapsed_ns += slice->elapsed_ns;
 	histogram_add(&total->round_trips_ns, slice->round_trips_ns);
 }
@@ -102,14 +134,9 @@ void
 results_summarize(struct results *results, enum slice_kind kind, struct figures *figures)
 {
 	const struct total *total = &results->totals[kind];
-	double msgs_per_s = per_second(total->messages, total->elapsed_ns);
 
-	*figures = (struct figures){
-		.rtt_p50_ns = histogram_percentile(&total->round_trips_ns, 0.5),
-		.rtt_p99_ns = histogram_percentile(&total->round_trips_ns, 0.99),
-		.rtt_p999_ns = histogram_percentile(&total->round_trips_ns, 0.999),
-		.msgs_per_s = msgs_per_s,
-		.gbit_per_s = msgs_per_s * results->settings->size_bytes * 8 / 1e9,
-		.headline_ratio = median_ratio(results, kind),
-	};
+	figures_set_round_trips(figures, &total->round_trips_ns);
+	for (enum role role = 0; role < ROLES; role++)
+		figures->rates[role] = rate_of(total->counted[role], total->elapsed_ns);
+	figures->headline_ratio = median_ratio(results, kind);
 }

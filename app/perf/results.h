@@ -2,7 +2,7 @@
 #ifndef PERF_RESULTS_H
 #define PERF_RESULTS_H
 
-#include "histogram.h"
+#include "control.h"
 #include "settings.h"
 
 /* In the order of a round, which puts the headline next to the slices that it is compared with. */
@@ -15,22 +15,40 @@ enum slice_kind {
 	SLICE_KINDS,
 };
 
+struct volume {
+	uint64_t messages;
+	uint64_t bytes;
+};
+
 struct slice {
-	uint64_t messages; /* round trips, or what a stream's receiver counted */
+	/* By receiver: the replies that it got, or what it counted of a stream. */
+	struct volume counted[ROLES];
 	uint64_t elapsed_ns;
 	const struct histogram *round_trips_ns;
+	bool last; /* the user has stopped the run */
+};
+
+struct rate {
+	double msgs_per_s;
+	double gbit_per_s;
 };
 
 struct figures {
 	uint64_t rtt_p50_ns;
 	uint64_t rtt_p99_ns;
 	uint64_t rtt_p999_ns;
-	double msgs_per_s;
-	double gbit_per_s;
+	struct rate rates[ROLES]; /* by receiver */
 	double headline_ratio; /* the headline over this kind: the median of the rounds' ratios */
 };
 
 struct results;
+
+struct rate rate_of(struct volume volume, uint64_t elapsed_ns);
+
+/* Of both directions together. */
+struct rate figures_rate(const struct figures *figures);
+
+void figures_set_round_trips(struct figures *figures, const struct histogram *round_trips_ns);
 
 bool slice_kind_wanted(const struct settings *settings, enum slice_kind kind);
 

@@ -185,16 +185,18 @@ add_up(struct team *team, struct slice *slice)
 	memset(&team->round_trips_ns, 0, sizeof(team->round_trips_ns));
 	for (unsigned worker = 0; worker < team->settings->workers; worker++) {
 		const struct pair *pair = &team->pairs[worker];
+		struct tally served = traffic_tally(&pair->traffic[ROLE_SERVER]);
 
 		if (!has_a_part(team, worker))
 			continue;
 		start_ns = MIN(start_ns, pair->start_ns);
 		end_ns = MAX(end_ns, pair->end_ns);
-		slice->messages += pair->traffic[ROLE_SERVER].tally.received;
+		slice->counted[ROLE_SERVER].messages += served.received;
+		slice->counted[ROLE_SERVER].bytes += served.received_bytes;
 		histogram_add(&team->round_trips_ns, &pair->traffic[ROLE_CLIENT].round_trips_ns);
 		for (enum role role = 0; role < ROLES; role++)
 			tally_add(&team->records[role].tallies[team->plan.slice_kind],
-				  &pair->traffic[role].tally);
+				  traffic_tally(&pair->traffic[role]));
 	}
 	slice->elapsed_ns = end_ns - start_ns;
 	slice->round_trips_ns = &team->round_trips_ns;

@@ -1,284 +1,254 @@
 #include "settings.h"
 
-#include <err.h>
-#include <getopt.h>
 #include <math.h>
+#include <stddef.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include <weft.h>
-
+#define PORT_DEFAULT 7420
 #define RPC_WINDOW_DEFAULT 32
-#define IN_FLIGHT_MAX (1u << 22)
 #define BUFFER_BYTES_MAX (2 * GIB)
 
 const char *const link_names[] = { "ring", "memif", "socket", NULL };
 const char *const mode_names[] = { "pingpong", "rpc", "stream", NULL };
 const char *const send_names[] = { "copy", "buffered", "direct", NULL };
+const char *const direction_names[] = { "to_server", "to_client", "both", NULL };
+const char *const priority_names[] = { "low", "high", NULL };
 
-static const char help[] =
-	"Usage: weft-perf [EAL options --] --link LINK --mode MODE [OPTION]...\n"
-	"Runs both ends of a Weft connection, checks every message and reports the speed.\n"
-	"\n"
-	"  --link ring         two lcores of one process\n"
-	"         memif        two processes\n"
-	"         socket       two processes, on kernel UDP over loopback\n"
-	"  --mode pingpong     one request, then its reply\n"
-	"         rpc          a window of requests in flight\n"
-	"         stream       one way, as fast as it goes\n"
-	"  --size BYTES        of each message, 0 to 1GiB (default 64)\n"
-	"  --window N          in flight per endpoint (default: rpc 32, stream no limit)\n"
-	"  --endpoints N       connections (default 1)\n"
-	"  --send MODE         copy, buffered or direct (default direct)\n"
-	"  --loss FRACTION     drop packets both ways, and compare with no loss\n"
-	"  --encrypt           use a key, and compare with a second link that has none\n"
-	"  --raw               compare with the bare link\n"
-	"  --workers N         N lcores, each with both ends of a ring; compare with one\n"
-	"  --time SECONDS      to measure for, comparisons included (default 3)\n"
-	"  --json              print one JSON object\n"
-	"  --help, --version\n"
-	"\n"
-	"Exit status: 0 no errors, 1 errors or a failed end, 2 bad usage.\n";
+void
+settings_init(struct settings *settings)
+{
+	*settings = (struct settings){
+		.listener.port = PORT_DEFAULT,
+		.lcores = 1,
+		.send = SEND_DIRECT,
+		.size_bytes = 64,
+		.sweep = { 1, { 64 } },
+		.endpoints = 1,
+		.burst = BURST_MAX,
+		.time_ns = 3 * SECOND_NS,
+	};
+}
 
-enum option_id {
-	OPTION_LINK = 256, /* past every short option */
-	OPTION_MODE,
-	OPTION_SIZE,
-	OPTION_WINDOW,
-	OPTION_ENDPOINTS,
-	OPTION_SEND,
-	OPTION_LOSS,
-	OPTION_ENCRYPT,
-	OPTION_RAW,
-	OPTION_WORKERS,
-	OPTION_TIME,
-	OPTION_JSON,
-	OPTION_HELP,
-	OPTION_VERSION,
-};
+/* Values */
 
-static const struct option options[] = {
-	{ "link", required_argument, NULL, OPTION_LINK },
-	{ "mode", required_argument, NULL, OPTION_MODE },
-	{ "size", required_argument, NULL, OPTION_SIZE },
-	{ "window", required_argument, NULL, OPTION_WINDOW },
-	{ "endpoints", required_argument, NULL, OPTION_ENDPOINTS },
-	{ "send", required_argument, NULL, OPTION_SEND },
-	{ "loss", required_argument, NULL, OPTION_LOSS },
-	{ "encrypt", no_argument, NULL, OPTION_ENCRYPT },
-	{ "raw", no_argument, NULL, OPTION_RAW },
-	{ "workers", required_argument, NULL, OPTION_WORKERS },
-	{ "time", required_argument, NULL, OPTION_TIME },
-	{ "json", no_argument, NULL, OPTION_JSON },
-	{ "help", no_argument, NULL, OPTION_HELP },
-	{ "version", no_argument, NULL, OPTION_VERSION },
-	{ 0 },
-};
-
-/* What an option's number may be, and the words that say so. */
-struct range {
-	const char *option;
+/* A count is kept as a uint32_t, a duration as a uint64_t and a fraction as a double. */
+static const struct number {
+	const char *name;
+	size_t offset;
 	enum quantity quantity;
 	double min;
 	double max;
 	const char *expected;
+} numbers[] = {
+	{ "window", offsetof(struct settings, window), QUANTITY_COUNT, 1, IN_FLIGHT_MAX,
+	  "a whole number from 1 to 4194304" },
+	{ "endpoints", offsetof(struct settings, endpoints), QUANTITY_COUNT, 1, 131072,
+	  "a whole number from 1 to 131072" },
+	{ "workers", offsetof(struct settings, workers), QUANTITY_COUNT, 1, WORKERS_MAX,
+	  "a whole number from 1 to 16" },
+	{ "burst", offsetof(struct settings, burst), QUANTITY_COUNT, 1, BURST_MAX,
+	  "a whole number from 1 to 128" },
+	{ "loss", offsetof(struct settings, loss), QUANTITY_FRACTION, 0, LOSS_MAX,
+	  "a fraction from 0 to 0.99, such as 0.01 or 1%" },
+	{ "time", offsetof(struct settings, time_ns), QUANTITY_DURATION, MILLISECOND_NS,
+	  TIME_MAX_NS, "seconds from 0.001 to 86400" },
+	{ "stats-period", offsetof(struct settings, stats_period_ns), QUANTITY_DURATION, 0,
+	  TIME_MAX_NS, "seconds up to 86400, or 0 for none" },
+	{ 0 },
 };
 
-static const struct range size_range = {
-	.option = "--size",
-	.quantity = QUANTITY_SIZE,
-	.max = WEFT_MESSAGE_LIMIT_MAX,
-	.expected = "whole bytes from 0 to 1GiB, such as 64, 64KiB or 1MiB",
+static const struct choice {
+	const char *name;
+	size_t offset; /* of an enum or unsigned */
+	const char *const *names;
+	const char *expected;
+} choices[] = {
+	{ "link", offsetof(struct settings, link), link_names, "ring, memif or socket" },
+	{ "mode", offsetof(struct settings, mode), mode_names, "pingpong, rpc or stream" },
+	{ "send", offsetof(struct settings, send), send_names, "copy, buffered or direct" },
+	{ "priority", offsetof(struct settings, priority), priority_names, "low or high" },
+	{ 0 },
 };
 
-static const struct range window_range = {
-	.option = "--window",
-	.quantity = QUANTITY_COUNT,
-	.min = 1,
-	.max = IN_FLIGHT_MAX,
-	.expected = "a whole number from 1 to 4194304",
-};
-
-static const struct range endpoints_range = {
-	.option = "--endpoints",
-	.quantity = QUANTITY_COUNT,
-	.min = 1,
-	.max = 131072,
-	.expected = "a whole number from 1 to 131072",
-};
-
-static const struct range workers_range = {
-	.option = "--workers",
-	.quantity = QUANTITY_COUNT,
-	.min = 1,
-	.max = WORKERS_MAX,
-	.expected = "a whole number from 1 to 16",
-};
-
-static const struct range loss_range = {
-	.option = "--loss",
-	.quantity = QUANTITY_FRACTION,
-	.max = 0.99,
-	.expected = "a fraction from 0 to 0.99, such as 0.01 or 1%",
-};
-
-static const struct range time_range = {
-	.option = "--time",
-	.quantity = QUANTITY_DURATION,
-	.min = MILLISECOND_NS,
-	.max = 86400 * SECOND_NS,
-	.expected = "seconds from 0.001 to 86400",
-};
-
-static double
-parse_number(const struct range *range, const char *text)
+static bool
+set_number(void *member, const struct number *number, const char *text, struct complaint *complaint)
 {
-	bool whole = range->quantity == QUANTITY_COUNT || range->quantity == QUANTITY_SIZE;
 	long double precise = 0;
-	bool parsed = quantity_parse(range->quantity, text, &precise);
-	/* Rounding to a double makes 1.1kB exactly 1100. */
+	bool parsed = quantity_parse(number->quantity, text, &precise);
 	double value = (double)precise;
 
-	if (!parsed || value < range->min || value > range->max || (whole && value != floor(value)))
-		errx(STATUS_USAGE, "%s: expected %s, not '%s'", range->option, range->expected,
-		     text);
-	return value;
+	if (!parsed || value < number->min || value > number->max ||
+	    (number->quantity == QUANTITY_COUNT && value != floor(value)))
+		return complain(complaint, "expected %s, not '%s'", number->expected, text);
+	if (number->quantity == QUANTITY_COUNT)
+		*(uint32_t *)member = (uint32_t)value;
+	else if (number->quantity == QUANTITY_DURATION)
+		*(uint64_t *)member = (uint64_t)value;
+	else
+		*(double *)member = value;
+	return true;
 }
 
-/* `text` is NULL if the option was left out. */
-static unsigned
-parse_choice(const char *option, const char *const *names, const char *text)
+static bool
+set_choice(void *member, const struct choice *choice, const char *text, struct complaint *complaint)
 {
-	char expected[80] = "";
-
-	for (unsigned i = 0; names[i]; i++) {
-		size_t used = strlen(expected);
-		const char *joint = names[i + 1] ? ", " : " or ";
-
-		if (text && strcmp(text, names[i]) == 0)
-			return i;
-		snprintf(expected + used, sizeof(expected) - used, "%s%s", i ? joint : "",
-			 names[i]);
-	}
-	if (!text)
-		errx(STATUS_USAGE, "%s is required: %s (see --help)", option, expected);
-	errx(STATUS_USAGE, "%s: expected %s, not '%s'", option, expected, text);
-}
-
-/* Takes what precedes "--" for the EAL, and returns the index of the argument before our first. */
-static int
-split_eal_arguments(struct settings *settings, int argc, char **argv)
-{
-	for (int i = 1; i < argc; i++) {
-		if (strcmp(argv[i], "--") == 0) {
-			settings->eal_arguments = (const char *const *)argv + 1;
-			settings->eal_argument_count = i - 1;
-			return i;
+	for (unsigned i = 0; choice->names[i]; i++) {
+		if (strcmp(text, choice->names[i]) == 0) {
+			*(unsigned *)member = i;
+			return true;
 		}
 	}
-	return 0;
+	return complain(complaint, "expected %s, not '%s'", choice->expected, text);
 }
 
-static void
-parse_options(struct settings *settings, int argc, char **argv)
+static bool
+set_rate(struct settings *settings, const char *text, struct complaint *complaint)
 {
-	const char *link = NULL;
-	const char *mode = NULL;
+	long double value = 0;
+	bool in_messages = quantity_parse(QUANTITY_COUNT, text, &value);
 
-	for (;;) {
-		const char *word = argv[optind];
-		int id = getopt_long(argc, argv, "+:h", options, NULL);
+	if ((!in_messages && !quantity_parse(QUANTITY_RATE, text, &value)) || value < 0)
+		return complain(complaint,
+				"expected messages a second such as 50000, or a rate such as "
+				"100Mbit, not '%s'",
+				text);
+	settings->rate = in_messages ? (double)value : 0;
+	settings->rate_bits = in_messages ? 0 : (double)value;
+	return true;
+}
 
-		if (id == -1)
-			break;
-		switch (id) {
-		case OPTION_LINK:
-			link = optarg;
-			break;
-		case OPTION_MODE:
-			mode = optarg;
-			break;
-		case OPTION_SIZE:
-			settings->size_bytes = (uint32_t)parse_number(&size_range, optarg);
-			break;
-		case OPTION_WINDOW:
-			settings->window = (uint32_t)parse_number(&window_range, optarg);
-			break;
-		case OPTION_ENDPOINTS:
-			settings->endpoints = (uint32_t)parse_number(&endpoints_range, optarg);
-			break;
-		case OPTION_SEND:
-			settings->send = parse_choice("--send", send_names, optarg);
-			break;
-		case OPTION_LOSS:
-			settings->loss = parse_number(&loss_range, optarg);
-			settings->lossy = true;
-			break;
-		case OPTION_ENCRYPT:
-			settings->encrypt = true;
-			break;
-		case OPTION_RAW:
-			settings->raw = true;
-			break;
-		case OPTION_WORKERS:
-			settings->workers = (uint32_t)parse_number(&workers_range, optarg);
-			break;
-		case OPTION_TIME:
-			settings->time_ns = (uint64_t)parse_number(&time_range, optarg);
-			break;
-		case OPTION_JSON:
-			settings->json = true;
-			break;
-		case 'h':
-		case OPTION_HELP:
-			fputs(help, stdout);
-			exit(EXIT_SUCCESS);
-		case OPTION_VERSION:
-			puts("weft-perf " WEFT_VERSION);
-			exit(EXIT_SUCCESS);
-		case ':':
-			errx(STATUS_USAGE, "%s needs a value", word);
-		default:
-			errx(STATUS_USAGE,
-			     "unknown option '%s' (see --help; EAL options end with --)", word);
-		}
+bool
+settings_set(struct settings *settings, const char *name, const char *text,
+	     struct complaint *complaint)
+{
+	for (const struct number *number = numbers; number->name; number++)
+		if (strcmp(name, number->name) == 0)
+			return set_number((char *)settings + number->offset, number, text,
+					  complaint);
+	for (const struct choice *choice = choices; choice->name; choice++)
+		if (strcmp(name, choice->name) == 0)
+			return set_choice((char *)settings + choice->offset, choice, text,
+					  complaint);
+	if (strcmp(name, "rate") == 0)
+		return set_rate(settings, text, complaint);
+	if (strcmp(name, "size-file") == 0) {
+		settings->sweep.count = 1;
+		return mix_read(&settings->mix, text, complaint);
 	}
-	if (optind < argc)
-		errx(STATUS_USAGE, "unexpected argument '%s' (see --help)", argv[optind]);
-	settings->link = parse_choice("--link", link_names, link);
-	settings->mode = parse_choice("--mode", mode_names, mode);
+	if (strcmp(name, "size") == 0) {
+		settings->mix.count = 0;
+		return sweep_parse(&settings->sweep, text, complaint);
+	}
+	return complain(complaint, "there is no such setting");
+}
+
+/* How they go together */
+
+static double
+rate_at(const struct settings *settings, double size_bytes)
+{
+	if (settings->rate_bits == 0)
+		return settings->rate;
+	return size_bytes > 0 ? settings->rate_bits / 8 / size_bytes : INFINITY;
+}
+
+static double
+mean_size_at(const struct settings *settings, unsigned index)
+{
+	return settings->mix.count ? mix_mean_bytes(&settings->mix)
+				   : settings->sweep.sizes_bytes[index];
+}
+
+static const char *
+fault_in_sizes(const struct settings *settings)
+{
+	uint64_t buffer_bytes = (uint64_t)settings->size_bytes * settings->endpoints;
+
+	if ((uint64_t)settings->window * settings->endpoints > IN_FLIGHT_MAX)
+		return "--window times --endpoints must be at most 4194304";
+	if (settings->remote && settings->size_bytes > LISTENER_SIZE_MAX)
+		return "a listener takes a --size of at most 64MiB";
+	if (settings->remote && settings->endpoints > LISTENER_ENDPOINTS_MAX)
+		return "a listener takes at most 16384 --endpoints on each lcore";
+	if (settings->remote && buffer_bytes > LISTENER_BUFFER_BYTES_MAX)
+		return "for a listener --size times --endpoints must be at most 256MiB";
+	if (buffer_bytes > BUFFER_BYTES_MAX)
+		return "--size times --endpoints must be at most 2GiB";
+	if (buffer_bytes * settings->workers > BUFFER_BYTES_MAX)
+		return "--size times --endpoints times --workers must be at most 2GiB";
+	return NULL;
+}
+
+static const char *
+fault_in_test(const struct settings *settings)
+{
+	bool paced = settings->rate > 0 || settings->rate_bits > 0;
+
+	if (settings->mode == MODE_PINGPONG && settings->window > 1)
+		return "--window: pingpong has one request in flight; use --mode rpc";
+	if (settings->direction == BOTH_WAYS && settings->mode != MODE_STREAM)
+		return "--bidir needs --mode stream";
+	if (settings->raw && (paced || settings->mix.count))
+		return "--raw sends one size as fast as it can, so not with --rate or --size-file";
+	if (settings->lcores > 1 && (settings->raw || settings->lossy))
+		return "--raw and --loss compare on one lcore, so not with more --workers";
+	if (settings->workers &&
+	    (settings->link != LINK_RING || settings->raw || settings->lossy || settings->encrypt))
+		return "--workers needs --link ring, without --raw, --loss or --encrypt; or two "
+		       "hosts";
+	if (settings->workers &&
+	    (paced || settings->direction != TO_SERVER || settings->stats_period_ns))
+		return "--workers on a ring takes no --rate, --reverse, --bidir or --stats-period";
+	for (unsigned i = 0; paced && i < settings->sweep.count; i++) {
+		double rate = rate_at(settings, mean_size_at(settings, i));
+
+		if (rate < settings->lcores || rate > RATE_MAX)
+			return "--rate must come to between one message a second on each lcore and "
+			       "1e9 in all";
+	}
+	return NULL;
+}
+
+bool
+settings_complete(struct settings *settings, struct complaint *complaint)
+{
+	if (settings->mode != MODE_STREAM && settings->window == 0)
+		settings->window = settings->mode == MODE_RPC ? RPC_WINDOW_DEFAULT : 1;
+	if (settings->mix.count)
+		settings->sweep = (struct sweep){ 1, { mix_largest_bytes(&settings->mix) } };
+	settings->size_bytes = 0;
+	for (unsigned i = 0; i < settings->sweep.count; i++)
+		settings->size_bytes = MAX(settings->size_bytes, settings->sweep.sizes_bytes[i]);
+
+	const char *fault = fault_in_test(settings);
+
+	if (!fault)
+		fault = fault_in_sizes(settings);
+	return !fault || complain(complaint, "%s", fault);
 }
 
 void
-settings_parse(struct settings *settings, int argc, char **argv)
+settings_step(const struct settings *settings, unsigned index, struct settings *step)
 {
-	*settings = (struct settings){
-		.send = SEND_DIRECT,
-		.size_bytes = 64,
-		.endpoints = 1,
-		.time_ns = 3 * SECOND_NS,
-	};
+	*step = *settings;
+	step->size_bytes = settings->sweep.sizes_bytes[index];
+	step->rate = rate_at(settings, mean_size_at(settings, index));
+	step->rate_bits = 0;
+	step->more_follow = index + 1 < settings->sweep.count;
+}
 
-	int skipped = split_eal_arguments(settings, argc, argv);
+double
+settings_mean_size_bytes(const struct settings *settings)
+{
+	return settings->mix.count ? mix_mean_bytes(&settings->mix) : settings->size_bytes;
+}
 
-	parse_options(settings, argc - skipped, argv + skipped);
-
-	if (settings->mode == MODE_PINGPONG && settings->window > 1)
-		errx(STATUS_USAGE, "--window: pingpong has one request in flight; use --mode rpc");
-	if (settings->mode != MODE_STREAM && settings->window == 0)
-		settings->window = settings->mode == MODE_RPC ? RPC_WINDOW_DEFAULT : 1;
-	if ((uint64_t)settings->window * settings->endpoints > IN_FLIGHT_MAX)
-		errx(STATUS_USAGE, "--window times --endpoints must be at most %u", IN_FLIGHT_MAX);
-	if ((uint64_t)settings->size_bytes * settings->endpoints > BUFFER_BYTES_MAX)
-		errx(STATUS_USAGE, "--size times --endpoints must be at most 2GiB");
-	if (settings->workers &&
-	    (settings->link != LINK_RING || settings->raw || settings->lossy || settings->encrypt))
-		errx(STATUS_USAGE,
-		     "--workers needs --link ring, without --raw, --loss or --encrypt");
-	if ((uint64_t)settings->size_bytes * settings->endpoints * settings->workers >
-	    BUFFER_BYTES_MAX)
-		errx(STATUS_USAGE, "--size times --endpoints times --workers must be at most 2GiB");
+const char *
+settings_link_name(const struct settings *settings)
+{
+	return settings->device ? "ethdev" : link_names[settings->link];
 }
 
 uint64_t

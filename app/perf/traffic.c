@@ -8,18 +8,29 @@
 #define ONE_PACKET_BYTES 1024
 
 bool
+traffic_initiates(const struct settings *settings, enum role role)
+{
+	return settings->direction != (role == ROLE_CLIENT ? TO_CLIENT : TO_SERVER);
+}
+
+bool
 traffic_init(struct traffic *traffic, const struct settings *settings, enum role role)
 {
 	size_t lines = settings->size_bytes / CACHE_LINE_BYTES + 1;
 	size_t bytes = lines * CACHE_LINE_BYTES;
 
-	*traffic = (struct traffic){ .sending = true };
+	*traffic = (struct traffic){ .sending = !traffic_initiates(settings, role) };
 	if (settings->mode != MODE_STREAM)
-		traffic->reaction = role == ROLE_CLIENT ? REACT_REQUEST : REACT_REPLY;
+		traffic->reaction = traffic_initiates(settings, role) ? REACT_REQUEST : REACT_REPLY;
 	if (traffic->reaction == REACT_REQUEST) {
 		traffic->asked_ns =
 			calloc((size_t)settings->endpoints * settings->window, sizeof(uint64_t));
 		if (!traffic->asked_ns)
+			return false;
+	}
+	if (settings->mix.count) {
+		traffic->sizes_bytes = mix_sizes(&settings->mix);
+		if (!traffic->sizes_bytes)
 			return false;
 	}
 	if (settings->size_bytes > ONE_PACKET_BYTES) {
@@ -36,6 +47,19 @@ traffic_free(struct traffic *traffic)
 	payload_free(&traffic->payload);
 	free(traffic->inboxes);
 	free(traffic->asked_ns);
+	free(traffic->sizes_bytes);
+}
+
+struct tally
+traffic_tally(const struct traffic *traffic)
+{
+	struct tally tally = traffic->tally;
+
+	if (!traffic->sizes_bytes) {
+		tally.sent_bytes = tally.sent * traffic->payload.size_bytes;
+		tally.received_bytes = tally.received * traffic->payload.size_bytes;
+	}
+	return tally;
 }
 
 void

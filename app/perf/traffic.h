@@ -21,20 +21,6 @@ enum reaction {
 	REACT_REQUEST, /* it was a reply: time it, and ask again */
 };
 
-struct tally {
-	uint64_t sent;
-	uint64_t received;
-	uint64_t wrong;
-};
-
-static inline void
-tally_add(struct tally *sum, const struct tally *tally)
-{
-	sum->sent += tally->sent;
-	sum->received += tally->received;
-	sum->wrong += tally->wrong;
-}
-
 /* One ordered sequence of messages in each direction. */
 struct lane {
 	uint64_t due; /* messages that may be sent now */
@@ -47,24 +33,31 @@ struct lane {
 
 struct traffic {
 	struct payload payload;
-	struct tally tally; /* of the whole run */
+	struct tally tally; /* of the whole run; it has the bytes only for a mix */
 	enum reaction reaction;
-	bool sending; /* the client clears it to end a slice */
+	bool sending; /* an end that initiates sets it for the time of a slice */
 	uint64_t burst_ns; /* when this burst's replies came; 0 until one needs it */
 	uint8_t *inboxes;
 	size_t inbox_stride_bytes; /* 0 if messages fit a packet, as one inbox then serves all */
 	uint64_t *asked_ns;
+	uint32_t *sizes_bytes; /* of a mix, by position. Each in turn is the payload's size */
 	struct histogram round_trips_ns; /* of this slice */
 };
+
+/* Whether this end sends a stream or requests. */
+bool traffic_initiates(const struct settings *settings, enum role role);
 
 /* False if there is no memory. Free it either way. */
 bool traffic_init(struct traffic *traffic, const struct settings *settings, enum role role);
 void traffic_free(struct traffic *traffic);
 
+/* With the bytes. */
+struct tally traffic_tally(const struct traffic *traffic);
+
 /* Lanes start at different positions, so that a message on the wrong one is caught. */
 void lane_init(struct lane *lane, struct traffic *traffic, uint32_t index, uint32_t window);
 
-/* The client begins a slice: a whole window falls due. */
+/* An end that initiates begins a slice: a whole window falls due. */
 void lane_start(struct lane *lane, uint64_t now_ns);
 
 /* Where an endpoint's messages must end up. */
@@ -102,6 +95,18 @@ lane_time_reply(struct lane *lane, struct traffic *traffic)
 		lane->oldest = 0;
 }
 
+/* Counts a message that has arrived, and does what it leads to. */
+static inline __attribute__((always_inline)) void
+lane_react(struct lane *lane, struct traffic *traffic)
+{
+	traffic->tally.received++;
+	if (traffic->reaction == REACT_NOTHING)
+		return;
+	if (traffic->reaction == REACT_REQUEST)
+		lane_time_reply(lane, traffic);
+	lane->due++;
+}
+
 /*
  * Copies a message to its inbox, unless it is there already, then checks it and reacts. `sound` is
  * false if its carrier has found fault with it.
@@ -117,13 +122,8 @@ lane_received(struct lane *lane, struct traffic *traffic, uint8_t *inbox, const 
 
 	if (!sound || !matches)
 		traffic->tally.wrong++;
-	traffic->tally.received++;
 	lane->receive_position = payload_advance(position, 1);
-	if (traffic->reaction == REACT_NOTHING)
-		return;
-	if (traffic->reaction == REACT_REQUEST)
-		lane_time_reply(lane, traffic);
-	lane->due++;
+	lane_react(lane, traffic);
 }
 
 #endif

@@ -1,19 +1,13 @@
-/* The traffic over Weft, through the public API alone. */
-#include "carrier.h"
+/* The traffic over Weft, through the public API alone: opening, slices and closing. */
+#include "weft_carrier.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/queue.h>
 
-#include <weft_counters.h>
+#include "counters.h"
+#include "line.h"
 
-/* A poll has room for the completions of one turn's sends, and for as many messages again. */
-#define SENDS_PER_TURN 512u
-#define EVENTS_PER_POLL (2 * SENDS_PER_TURN)
-
-#define BURST_MESSAGES 128u
 #define BURST_BYTES (64 * KIB)
 
 /* Shared out among a stream's endpoints, so that it drains quickly however many there are. */
@@ -25,228 +19,16 @@
 
 #define ARENA_MIN_BYTES (4 * MIB)
 
-#define COUNTERS_MAX 256
-#define CACHED_CONNECTIONS 256
+/* Shared out among a remote end's endpoints, so that a peer cannot make it hold more. */
+#define REMOTE_WINDOW_BYTES (512 * MIB)
+#define WINDOW_MIN_BYTES (64 * KIB)
+#define WINDOW_DEFAULT_BYTES (32 * MIB)
 
-enum sender_state {
-	SENDER_IDLE,
-	SENDER_READY, /* in the ready list */
-	SENDER_BLOCKED, /* until WEFT_EVENT_WRITABLE */
-};
-
-struct connection {
-	struct lane lane;
-	struct weft_endpoint *endpoint;
-	uint8_t *inbox;
-	uint64_t next_number;
-	STAILQ_ENTRY(connection) next_ready;
-	enum sender_state state;
-};
-
-struct weft_carrier {
-	struct carrier carrier;
-	const struct station *station;
-	struct traffic *traffic;
-	struct weft_worker *worker;
-	void *arena;
-	struct connection *connections;
-	uint32_t connection_count;
-	uint32_t connected_count;
-	uint32_t settled_count;
-	uint32_t closed_count;
-	STAILQ_HEAD(, connection) ready; /* those with messages due */
-	uint64_t completions_awaited;
-	uint64_t loss_seed;
-	uint32_t burst_messages;
-	bool completes; /* each send has a WEFT_EVENT_SENT */
-	bool paced_by_completions; /* a stream with a window */
-	struct iovec parts[BURST_MESSAGES];
-	struct weft_message messages[BURST_MESSAGES];
-	struct weft_event events[EVENTS_PER_POLL];
-};
-
-static struct weft_carrier *
-weft_of(struct carrier *carrier)
-{
-	return (struct weft_carrier *)carrier;
-}
-
-static bool
-fail(struct weft_carrier *weft, const char *what, const char *why)
+bool
+weft_carrier_fail(struct weft_carrier *weft, const char *what, const char *why)
 {
 	return control_fail(weft->station->control, STATUS_FAILED, "the %s %s: %s",
 			    role_names[weft->station->role], what, why);
-}
-
-/* Sending */
-
-static inline void
-list_if_due(struct weft_carrier *weft, struct connection *connection)
-{
-	if (connection->lane.due > 0 && connection->state == SENDER_IDLE) {
-		connection->state = SENDER_READY;
-		STAILQ_INSERT_TAIL(&weft->ready, connection, next_ready);
-	}
-}
-
-/* The pattern never changes, so a direct send's memory is good until its completion and beyond. */
-static int
-send_burst(struct weft_carrier *weft, struct connection *connection)
-{
-	struct lane *lane = &connection->lane;
-	uint32_t count = MIN(weft->burst_messages, PAYLOAD_POSITIONS - lane->send_position);
-
-	count = MIN(count, lane->due);
-	for (uint32_t i = 0; i < count; i++)
-		weft->parts[i].iov_base =
-			payload_at(&weft->traffic->payload, lane->send_position + i);
-	for (uint32_t i = 0; weft->paced_by_completions && i < count; i++)
-		weft->messages[i].context = connection;
-
-	int accepted = weft_send_burst(connection->endpoint, weft->messages, count);
-
-	if (accepted > 0) {
-		lane_sent(lane, weft->traffic, accepted);
-		weft->completions_awaited += weft->completes ? accepted : 0;
-	}
-	return accepted;
-}
-
-static void
-send_due(struct weft_carrier *weft)
-{
-	for (unsigned sent = 0; sent < SENDS_PER_TURN && !STAILQ_EMPTY(&weft->ready);) {
-		struct connection *connection = STAILQ_FIRST(&weft->ready);
-		int accepted = send_burst(weft, connection);
-
-		/* The arena makes room by itself, and a failed endpoint's event gives the reason.
-		 */
-		if (accepted == -ENOBUFS || accepted == -ENOTCONN)
-			return;
-		STAILQ_REMOVE_HEAD(&weft->ready, next_ready);
-		connection->state = accepted == -EAGAIN ? SENDER_BLOCKED : SENDER_IDLE;
-		if (accepted == -EAGAIN)
-			continue;
-		if (accepted < 0) {
-			fail(weft, "cannot send", strerror(-accepted));
-			return;
-		}
-		sent += accepted;
-		list_if_due(weft, connection);
-	}
-}
-
-/* Events */
-
-static inline void
-on_message(struct weft_carrier *weft, const struct weft_event *event)
-{
-	struct connection *connection = event->context;
-
-	/* A message that fits a packet comes in place. Raw pays for a copy, so this does too. */
-	lane_received(&connection->lane, weft->traffic, connection->inbox, event->data,
-		      event->length, event->number == connection->next_number++);
-	list_if_due(weft, connection);
-}
-
-/* A send that failed needs no handling: its endpoint's failure follows. */
-static inline void
-on_sent(struct weft_carrier *weft, const struct weft_event *event)
-{
-	weft->completions_awaited--;
-	if (weft->paced_by_completions) {
-		struct connection *connection = event->context;
-
-		connection->lane.due++;
-		list_if_due(weft, connection);
-	}
-}
-
-static void
-on_incoming(struct weft_carrier *weft, const struct weft_event *event)
-{
-	struct connection *connection = event->context;
-
-	/* One of the wrong length is left to arrive in the worker's memory, and counted then. */
-	if (event->total == weft->traffic->payload.size_bytes && weft->traffic->inbox_stride_bytes)
-		weft_receive_into(event->endpoint, event->priority, connection->inbox);
-}
-
-/* Connects arrive in any order; the channel says which of the client's connections this is. */
-static void
-on_accepted(struct weft_carrier *weft, struct weft_endpoint *endpoint)
-{
-	struct weft_endpoint_info info = { .size = sizeof(info) };
-
-	weft_endpoint_info(endpoint, &info);
-
-	uint32_t index = info.channel - 1;
-
-	if (index >= weft->connection_count || weft->connections[index].endpoint) {
-		weft_endpoint_free(endpoint);
-		fail(weft, "accepted a connection", "the client did not make it");
-		return;
-	}
-	weft->connections[index].endpoint = endpoint;
-	weft_endpoint_set_context(endpoint, &weft->connections[index]);
-	weft->connected_count++;
-}
-
-static void
-on_other_event(struct weft_carrier *weft, const struct weft_event *event)
-{
-	struct connection *connection = event->context;
-
-	switch (event->type) {
-	case WEFT_EVENT_INCOMING:
-		on_incoming(weft, event);
-		break;
-	case WEFT_EVENT_WRITABLE:
-		if (connection->state == SENDER_BLOCKED)
-			connection->state = SENDER_IDLE;
-		list_if_due(weft, connection);
-		break;
-	case WEFT_EVENT_ACCEPTED:
-		on_accepted(weft, event->endpoint);
-		break;
-	case WEFT_EVENT_CONNECTED:
-		weft->connected_count++;
-		break;
-	case WEFT_EVENT_END:
-		weft_confirm(event->endpoint);
-		break;
-	case WEFT_EVENT_CLOSED:
-		weft->closed_count++;
-		break;
-	case WEFT_EVENT_FAILED:
-		fail(weft, "lost a connection", event->data);
-		break;
-	default:
-		break;
-	}
-}
-
-static void
-carrier_turn(struct carrier *carrier)
-{
-	struct weft_carrier *weft = weft_of(carrier);
-	int count = weft_poll(weft->worker, weft->events, EVENTS_PER_POLL);
-
-	traffic_begin_burst(weft->traffic);
-	for (int i = 0; weft->connection_count > CACHED_CONNECTIONS && i < count; i++)
-		__builtin_prefetch(weft->events[i].context);
-	for (int i = 0; i < count; i++) {
-		const struct weft_event *event = &weft->events[i];
-
-		if (event->type == WEFT_EVENT_MESSAGE)
-			on_message(weft, event);
-		else if (event->type == WEFT_EVENT_SENT)
-			on_sent(weft, event);
-		else
-			on_other_event(weft, event);
-	}
-	if (weft->traffic->sending)
-		send_due(weft);
 }
 
 /* Slices */
@@ -257,21 +39,11 @@ carrier_prepare(struct carrier *carrier)
 	weft_of(carrier)->settled_count = 0;
 }
 
-static void
-carrier_start(struct carrier *carrier, uint64_t now_ns)
-{
-	struct weft_carrier *weft = weft_of(carrier);
-
-	for (uint32_t i = 0; i < weft->connection_count; i++) {
-		lane_start(&weft->connections[i].lane, now_ns);
-		list_if_due(weft, &weft->connections[i]);
-	}
-}
-
 static bool
 carrier_settled(struct carrier *carrier)
 {
 	struct weft_carrier *weft = weft_of(carrier);
+	unsigned priority = weft->station->settings->priority;
 
 	if (weft->completes)
 		return weft->completions_awaited == 0;
@@ -279,7 +51,7 @@ carrier_settled(struct carrier *carrier)
 		struct weft_endpoint_info info = { .size = sizeof(info) };
 
 		weft_endpoint_info(weft->connections[weft->settled_count].endpoint, &info);
-		if (info.received[WEFT_LOW] != info.accepted[WEFT_LOW])
+		if (info.received[priority] != info.accepted[priority])
 			return false;
 	}
 	return true;
@@ -298,19 +70,24 @@ weft_carrier_set_loss(struct carrier *carrier, double loss)
 	int error = weft_link_impair(weft->station->link, &impairment);
 
 	if (error < 0)
-		fail(weft, "cannot set the loss", strerror(-error));
+		weft_carrier_fail(weft, "cannot set the loss", strerror(-error));
 }
 
 uint64_t
 weft_carrier_retransmissions(struct carrier *carrier)
 {
-	struct weft_counter counters[COUNTERS_MAX];
-	unsigned count = weft_worker_counters(weft_of(carrier)->worker, counters, COUNTERS_MAX);
+	struct counters counters;
 
-	for (unsigned i = 0; i < MIN(count, COUNTERS_MAX); i++)
-		if (strcmp(counters[i].name, "retransmissions") == 0)
-			return counters[i].value;
-	return 0;
+	counters_of_worker(&counters, weft_of(carrier)->worker);
+	return counters_find(&counters, "retransmissions");
+}
+
+const struct weft_endpoint *
+weft_carrier_endpoint(struct carrier *carrier, uint32_t index)
+{
+	struct weft_carrier *weft = weft_of(carrier);
+
+	return index < weft->connection_count ? weft->connections[index].endpoint : NULL;
 }
 
 /* Opening and closing */
@@ -336,22 +113,56 @@ weft_carrier_closed(struct carrier *carrier)
 	return weft_of(carrier)->closed_count == weft_of(carrier)->connection_count;
 }
 
+/* Leaves the line's worker with nothing of this test. */
+static void
+return_worker(struct weft_carrier *weft)
+{
+	struct control *control = weft->station->control;
+	void *region;
+	size_t bytes;
+
+	for (uint32_t i = 0; i < weft->connection_count; i++) {
+		struct weft_endpoint *endpoint = weft->connections[i].endpoint;
+
+		if (endpoint && control_failed(control))
+			weft_reset(endpoint, control->reason);
+		if (endpoint)
+			weft_endpoint_free(endpoint);
+	}
+	/* The endpoints' messages have gone with them, so this does not wait. */
+	if (weft->arena)
+		weft_arena_detach(weft->worker, SECOND_NS, &region, &bytes);
+	if (weft->station->role == ROLE_SERVER)
+		line_listen(weft->station->line, NULL);
+}
+
 static void
 carrier_destroy(struct carrier *carrier)
 {
 	struct weft_carrier *weft = weft_of(carrier);
 
-	if (weft->worker)
+	if (weft->station->line)
+		return_worker(weft);
+	else
 		weft_worker_destroy(weft->worker);
 	free(weft->arena);
 	free(weft->connections);
+	free(weft->schedules);
 	free(weft);
 }
 
-static const struct carrier_ops weft_ops = {
+static const struct carrier_ops lean_ops = {
 	.prepare = carrier_prepare,
-	.start = carrier_start,
-	.turn = carrier_turn,
+	.start = weft_carrier_start,
+	.turn = weft_carrier_lean_turn,
+	.settled = carrier_settled,
+	.destroy = carrier_destroy,
+};
+
+static const struct carrier_ops full_ops = {
+	.prepare = carrier_prepare,
+	.start = weft_carrier_start,
+	.turn = weft_carrier_full_turn,
 	.settled = carrier_settled,
 	.destroy = carrier_destroy,
 };
@@ -359,7 +170,8 @@ static const struct carrier_ops weft_ops = {
 static uint32_t
 window_of(const struct settings *settings)
 {
-	if (settings->window == 0 && settings->send == SEND_BUFFERED && settings->size_bytes == 0)
+	if (settings->window == 0 && settings->send == SEND_BUFFERED &&
+	    settings_mean_size_bytes(settings) < 1)
 		return howmany(EMPTY_STREAM_WINDOW, settings->endpoints);
 	return settings->window;
 }
@@ -373,14 +185,15 @@ prepare_messages(struct weft_carrier *weft)
 		[SEND_DIRECT] = WEFT_DIRECT,
 	};
 	const struct settings *settings = weft->station->settings;
-	uint32_t flags = WEFT_LOW | mode_flags[settings->send];
+	uint32_t flags = settings->priority | mode_flags[settings->send];
+	uint32_t mean_bytes = (uint32_t)settings_mean_size_bytes(settings);
 
 	weft->paced_by_completions = settings->mode == MODE_STREAM && window_of(settings) > 0;
 	weft->completes = weft->paced_by_completions || settings->send == SEND_DIRECT;
 	if (weft->completes && settings->send != SEND_DIRECT)
 		flags |= WEFT_NOTIFY;
-	weft->burst_messages = MIN(BURST_MESSAGES, BURST_BYTES / (settings->size_bytes + 1) + 1);
-	for (unsigned i = 0; i < BURST_MESSAGES; i++) {
+	weft->burst_messages = MIN(settings->burst, BURST_BYTES / (mean_bytes + 1) + 1);
+	for (unsigned i = 0; i < BURST_MAX; i++) {
 		weft->parts[i].iov_len = settings->size_bytes;
 		weft->messages[i] = (struct weft_message){
 			.parts = &weft->parts[i],
@@ -396,11 +209,14 @@ create_worker(struct weft_carrier *weft)
 	const struct settings *settings = weft->station->settings;
 	struct weft_worker_options options = {
 		.size = sizeof(options),
+		.name = role_names[weft->station->role],
 		.message_limit_bytes = MAX(settings->size_bytes, WEFT_MESSAGE_LIMIT_DEFAULT),
 	};
 
-	if (weft_worker_create(&options, &weft->worker) < 0)
-		return fail(weft, "cannot create a worker", weft_last_error());
+	if (weft->station->line)
+		weft->worker = weft->station->line->worker;
+	else if (weft_worker_create(&options, &weft->worker) < 0)
+		return weft_carrier_fail(weft, "cannot create a worker", weft_last_error());
 	if (settings->send != SEND_BUFFERED)
 		return true;
 
@@ -411,46 +227,84 @@ create_worker(struct weft_carrier *weft)
 
 	int error = weft->arena ? weft_arena_attach(weft->worker, weft->arena, bytes) : -ENOMEM;
 
-	return error == 0 || fail(weft, "cannot attach an arena", strerror(-error));
+	return error == 0 || weft_carrier_fail(weft, "cannot attach an arena", strerror(-error));
 }
 
-static bool
-create_connections(struct weft_carrier *weft, uint16_t *port)
+static struct weft_endpoint_options
+endpoint_options(const struct station *station)
 {
-	const struct station *station = weft->station;
 	const struct settings *settings = station->settings;
 	struct weft_endpoint_options options = {
 		.size = sizeof(options),
 		.timeout_ns = settings_timeout_ns(settings),
 	};
-	char server[WEFT_ADDRESS_TEXT_BYTES];
 
-	weft->connection_count = settings->endpoints;
+	if (station->line) {
+		options.window_bytes =
+			MIN(MAX(REMOTE_WINDOW_BYTES / settings->endpoints, WINDOW_MIN_BYTES),
+			    WINDOW_DEFAULT_BYTES);
+		options.queue_bytes = MIN(options.window_bytes, STREAM_QUEUE_BYTES);
+	}
+	if (settings->mode == MODE_STREAM && settings->endpoints > 1)
+		options.queue_bytes =
+			MAX(STREAM_QUEUE_BYTES / settings->endpoints, STREAM_QUEUE_MIN_BYTES);
+	return options;
+}
+
+static bool
+allocate_connections(struct weft_carrier *weft)
+{
+	const struct settings *settings = weft->station->settings;
+	bool paced = settings->rate > 0 && traffic_initiates(settings, weft->station->role);
+
 	weft->connections = calloc(settings->endpoints, sizeof(*weft->connections));
-	if (!weft->connections)
-		return fail(weft, "cannot create its endpoints", strerror(ENOMEM));
+	if (paced)
+		weft->schedules = calloc(settings->endpoints, sizeof(*weft->schedules));
+	if (!weft->connections || (paced && !weft->schedules))
+		return weft_carrier_fail(weft, "cannot create its endpoints", strerror(ENOMEM));
+	weft->connection_count = settings->endpoints;
 	for (uint32_t i = 0; i < settings->endpoints; i++) {
 		lane_init(&weft->connections[i].lane, weft->traffic, i, window_of(settings));
 		weft->connections[i].inbox = traffic_inbox(weft->traffic, i);
 	}
-	if (station->role == ROLE_SERVER) {
-		int result = weft_listen(weft->worker, station->link, 0, &options);
+	return true;
+}
 
-		*port = MAX(result, 0);
-		return result >= 0 || fail(weft, "cannot listen", weft_last_error());
-	}
+static bool
+listen_for_connections(struct weft_carrier *weft, uint16_t *port)
+{
+	const struct station *station = weft->station;
+	struct weft_endpoint_options options = endpoint_options(station);
 
-	snprintf(server, sizeof(server), "%s:%d", station->server_address, *port);
+	if (station->line)
+		return line_listen(station->line, &options);
+
+	int result = weft_listen(weft->worker, station->link, 0, &options);
+
+	*port = MAX(result, 0);
+	return result >= 0 || weft_carrier_fail(weft, "cannot listen", weft_last_error());
+}
+
+static bool
+make_connections(struct weft_carrier *weft, uint16_t port)
+{
+	const struct station *station = weft->station;
+	const struct line *line = station->line;
+	struct weft_endpoint_options options = endpoint_options(station);
+	struct address_text server;
+
+	if (!line)
+		server = address_format(station->server_address, port);
 	options.connect_now = true;
-	if (settings->mode == MODE_STREAM && settings->endpoints > 1)
-		options.queue_bytes =
-			MAX(STREAM_QUEUE_BYTES / settings->endpoints, STREAM_QUEUE_MIN_BYTES);
-	for (uint32_t i = 0; i < settings->endpoints; i++) {
+	options.tag = line ? line->ticket : 0;
+	for (uint32_t i = 0; i < weft->connection_count; i++) {
 		options.context = &weft->connections[i];
 		options.channel = i + 1;
-		if (weft_endpoint_create(weft->worker, station->link, server, &options,
+		if (weft_endpoint_create(weft->worker, station->link,
+					 line ? line->peer : server.text, &options,
 					 &weft->connections[i].endpoint) < 0)
-			return fail(weft, "cannot create an endpoint", weft_last_error());
+			return weft_carrier_fail(weft, "cannot create an endpoint",
+						 weft_last_error());
 	}
 	return true;
 }
@@ -458,18 +312,22 @@ create_connections(struct weft_carrier *weft, uint16_t *port)
 struct carrier *
 weft_carrier_create(const struct station *station, struct traffic *traffic, uint16_t *port)
 {
+	const struct settings *settings = station->settings;
+	bool lean = !station->line && !settings->mix.count && settings->rate == 0;
 	struct weft_carrier *weft = calloc(1, sizeof(*weft));
 
 	if (!weft) {
 		control_fail(station->control, STATUS_FAILED, "out of memory");
 		return NULL;
 	}
-	weft->carrier.ops = &weft_ops;
+	weft->carrier.ops = lean ? &lean_ops : &full_ops;
 	weft->station = station;
 	weft->traffic = traffic;
 	STAILQ_INIT(&weft->ready);
 	prepare_messages(weft);
-	if (!create_worker(weft) || !create_connections(weft, port)) {
+	if (!create_worker(weft) || !allocate_connections(weft) ||
+	    !(station->role == ROLE_SERVER ? listen_for_connections(weft, port)
+					   : make_connections(weft, *port))) {
 		carrier_destroy(&weft->carrier);
 		return NULL;
 	}

@@ -1,5 +1,6 @@
 """weft-perf's behaviour and output. Nothing here depends on how fast it runs."""
 
+import csv
 import json
 import os
 import signal
@@ -19,9 +20,9 @@ def start(build_dir):
     """Starts weft-perf with a command line that is split at spaces."""
     processes = []
 
-    def start(arguments, **options):
+    def start(arguments, prefix=(), **options):
         options.setdefault("stdout", subprocess.PIPE)
-        command = [build_dir / "app/perf/weft-perf", *arguments.split()]
+        command = [*prefix, build_dir / "app/perf/weft-perf", *arguments.split()]
         processes.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options))
         return processes[-1]
 
@@ -173,6 +174,34 @@ def test_workers_are_compared_with_one_of_them(measure, workers, work):
     assert report["scaling_ratio"] == pytest.approx(rates)
 
 
+@pytest.mark.parametrize("link, work", [
+    ("memif", "rpc --reverse --raw"), ("socket", "stream --reverse --raw"),
+    ("ring", "stream --bidir --raw --size 5000"), ("ring", "rpc --priority high --send copy"),
+])
+def test_each_direction_and_priority_delivers_on_one_host(measure, link, work):
+    report = measure(f"--link {link} --burst 3 --mode {work}")
+    assert report["burst"] == 3
+    assert report.get("direction") or report["priority"] == "high"
+
+
+def test_sweep_is_one_object_with_a_report_for_each_size(start):
+    status, output, _ = finish(start("--link socket --mode rpc --size 1:2,2KiB --raw -t 10ms -J"))
+    sweep = json.loads(output)["sweep"]
+    assert (status, [report["size"] for report in sweep]) == (0, [1, 2, 2048])
+    for report in sweep:
+        check_figures(report, "rpc", report["size"])
+        check_figures(report["raw"], "rpc", report["size"])
+
+
+def test_csv_has_a_row_for_each_size(start):
+    status, output, _ = finish(start("--link ring --mode stream --size 8,16 --raw -t 10ms --csv"))
+    rows = list(csv.DictReader(output.splitlines()))
+    assert status == 0
+    assert [(row["size"], row["window"], row["raw_errors"]) for row in rows] == [
+        ("8", "", "0"), ("16", "", "0")]
+    assert all(float(row["msgs_per_s"]) > 0 and float(row["ratio"]) > 0 for row in rows)
+
+
 def test_sockets_need_no_eal_and_runs_find_their_own_ports(start):
     runs = [start("--link socket --mode stream --raw --time 0.3 --json") for _ in range(2)]
     while any(run.poll() is None for run in runs):
@@ -249,12 +278,29 @@ def test_result_that_cannot_be_written_is_a_failure(start):
     ("-l 0,1 --link ring --mode rpc", "EAL options end with --"),
     ("--link memif --mode rpc --workers 2", "--workers needs --link ring"),
     ("--link ring --mode pingpong --window 2", "use --mode rpc"),
+    ("--listen --connect 127.0.0.1", "exclude each other"),
+    ("--listen --size 100", "--size is for the client"),
+    ("--listen 127.0.0.1:70000", "expected a port"),
+    ("--listen 127.0.0.1:0 --workers 2", "a port other than 0"),
+    ("--listen 127.0.0.1 --address 127.0.0.2", "different addresses"),
+    ("--listen 300.0.0.1", "--listen: "),
+    ("--listen --device net_memif0", "--device needs an --address"),
+    ("--listen --key-file /dev/null", "--key-file: "),
+    ("--connect :7420", "expected a host"),
+    ("--connect 127.0.0.1 --gateway 127.0.0.2", "--gateway needs --device"),
+    ("--connect 127.0.0.1 --encrypt", "--key-file"),
+    ("--connect 127.0.0.1 --size 65MiB", "at most 64MiB"),
+    ("--connect 127.0.0.1 --workers 2 --raw", "on one lcore"),
+    ("-i --raw", "--raw is a comparison"),
+    ("-i --size 1,2", "one size at a time"),
     *((f"--link ring --mode rpc {option}", option.split()[0]) for option in [
         "--bogus", "--send zero", "--size -1", "--size 1.5", "--size 2GiB", "--size 1XB",
         "--size KiB", "--size nan", "--size 1GiB --endpoints 3", "--window 0",
         "--window 4096 --endpoints 4096", "--endpoints 0", "--endpoints 1e9", "--loss 1",
         "--loss -0.1", "--loss nan", "--time 0", "--time inf", "--workers 0", "--workers 17",
         "--workers 2 --raw", "--workers 2 --loss 0", "--workers 3 --size 1GiB",
+        "--bidir", "--rate fast", "--rate 0.5", "--rate 1Gbit --size 0", "--rate 10 --raw",
+        "--burst 129", "--size-file /dev/null", "--size 2:1", "--json --csv", "--one-off",
     ]),
 ])
 def test_bad_usage_is_one_line_that_names_the_cause(start, arguments, cause):

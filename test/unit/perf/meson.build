@@ -1,4 +1,4 @@
-foreach name : ['figures', 'payload']
+foreach name : ['figures', 'input', 'payload']
 	test('perf_' + name,
 		executable('test_' + name, 'test_' + name + '.c', link_with: perf_core,
 			include_directories: internal_includes,

@@ -126,7 +126,10 @@ add_slice(struct results *results, enum slice_kind kind, uint64_t messages, uint
 	struct histogram histogram = { 0 };
 
 	histogram_record(&histogram, round_trip_ns);
-	results_add(results, kind, &(struct slice){ messages, SECOND_NS, &histogram });
+	results_add(results, kind,
+		    &(struct slice){ .counted = { { messages, messages * 125000 } },
+				     .elapsed_ns = SECOND_NS,
+				     .round_trips_ns = &histogram });
 }
 
 /* The pairs' ratios are 2, 0.5 and 3 by rate, and 1.5, 4 and 1.25 by round trip. */
@@ -164,8 +167,8 @@ figures_cover_every_slice_of_their_kind(void **state)
 	(void)state;
 	struct figures figures = summarize_three_rounds(MODE_RPC, SLICE_HEADLINE);
 
-	assert_float_equal(figures.msgs_per_s, 700, 1e-3);
-	assert_float_equal(figures.gbit_per_s, 0.7, 1e-6);
+	assert_float_equal(figures_rate(&figures).msgs_per_s, 700, 1e-3);
+	assert_float_equal(figures_rate(&figures).gbit_per_s, 0.7, 1e-6);
 	assert_int_equal(figures.rtt_p50_ns, 40);
 	assert_int_equal(figures.rtt_p999_ns, 100);
 }
@@ -174,7 +177,7 @@ static void
 errors_include_messages_that_never_arrived(void **state)
 {
 	(void)state;
-	struct settings settings = { .mode = MODE_RPC, .raw = true, .json = true };
+	struct settings settings = { .mode = MODE_RPC, .raw = true, .format = FORMAT_JSON };
 	struct end_record records[ROLES] = { 0 };
 	FILE *file = tmpfile();
 	int errors;
@@ -183,9 +186,9 @@ errors_include_messages_that_never_arrived(void **state)
 	records[ROLE_CLIENT].tallies[SLICE_HEADLINE] = (struct tally){ 100, 90, .wrong = 1 };
 	records[ROLE_SERVER].tallies[SLICE_HEADLINE] = (struct tally){ 97, 97, .wrong = 20 };
 	records[ROLE_CLIENT].tallies[SLICE_RAW].sent = 5;
-	assert_int_equal(report_errors(records), 3 + 7 + 1 + 20 + 5);
+	assert_int_equal(report_errors(&settings, records), 3 + 7 + 1 + 20 + 5);
 
-	assert_true(report_print(file, &settings, records));
+	assert_true(report_print(file, &settings, records, 1));
 	rewind(file);
 
 	json_t *report = json_loadf(file, 0, NULL);
