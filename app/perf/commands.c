@@ -273,7 +273,8 @@ command_describe(const struct command *command, int column, char *text, size_t c
 			 i ? " " : "", command->words[i]);
 	for (char *at = syntax; (at = strchr(at, '#'));)
 		*at = '|';
-	snprintf(text, capacity, "%-*s %s", column, strcat(syntax, ":"), command->help);
+	snprintf(text, capacity, "%s:%*s %s", syntax, MAX(column - (int)strlen(syntax), 0), "",
+		 command->help);
 }
 
 static bool

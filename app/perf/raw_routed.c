@@ -380,7 +380,7 @@ claim_port(struct raw_routed *raw, struct line *line)
 
 	if (line->shares_link || rte_eth_dev_info_get(raw->port.port, &info) < 0 ||
 	    info.nb_rx_queues != 1) {
-		fail(raw, "a device must have one queue and one of --workers");
+		fail(raw, "a device must have only one queue and one worker");
 		return false;
 	}
 
