@@ -158,11 +158,11 @@ mend_any(struct frame *frame)
 
 	if (type == RTE_ETHER_TYPE_IPV6 && frame->bytes[IP6_PROTOCOL] == IPPROTO_FRAGMENT) {
 		put16(frame, IP6_LENGTH, frame->length - PAYLOAD6);
-	} else if (type == RTE_ETHER_TYPE_IPV4 &&
-		   (is_fragment || start != PAYLOAD || frame->bytes[IP_PROTOCOL] == IPPROTO_IGMP)) {
+	} else if (type == RTE_ETHER_TYPE_IPV4 && (is_fragment || start != PAYLOAD ||
+						   frame->bytes[IP4_PROTOCOL] == IPPROTO_IGMP)) {
 		put16(frame, IP_LENGTH, frame->length - IP);
 		mend_ip_checksum(frame);
-		if (!is_fragment && frame->bytes[IP_PROTOCOL] != IPPROTO_UDP) {
+		if (!is_fragment && frame->bytes[IP4_PROTOCOL] != IPPROTO_UDP) {
 			put16(frame, start + 2, 0);
 			put16(frame, start + 2, ~add_words(frame, start, frame->length, 0));
 		}
