@@ -42,7 +42,7 @@ address_look_up(const char *node, const char *service, uint64_t flags, struct ad
 	const struct addrinfo *chosen = found;
 
 	/* Interfaces are given their IPv4 address by default. */
-	for (const struct addrinfo *other = found; other && chosen->ai_family != AF_INET;
+	for (const struct addrinfo *other = found->ai_next; other && chosen->ai_family != AF_INET;
 	     other = other->ai_next)
 		if (other->ai_family == AF_INET)
 			chosen = other;

@@ -8,7 +8,9 @@
 
 /* Programs repeat the direction among the flags, and that does no harm. */
 #define SEND_FLAGS (SEND_DEFAULT_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA | FI_SEND)
-#define RECEIVE_FLAGS (FI_COMPLETION | FI_MORE | FI_REMOTE_CQ_DATA | FI_RECV)
+#define RECEIVE_FLAGS \
+	(FI_COMPLETION | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MORE | \
+	 FI_REMOTE_CQ_DATA | FI_RECV)
 #define INJECTED (FI_SEND | FI_INJECT | FLAG_UNREPORTED)
 
 static uint64_t
@@ -35,8 +37,12 @@ post(struct fid_ep *fid, struct request request)
 
 	int error = sends ? send_post(endpoint, &request) : receive_post(endpoint, &request);
 
-	/* The caller may now compute for a long time, so what it has queued leaves at once. */
-	if (error == -FI_EAGAIN || (endpoint->has_output && !(request.flags & FI_MORE))) {
+	/*
+	 * The caller may now compute for a long time, so what it has queued leaves at once. One
+	 * that only peeks never finds its queue empty, so its reads do not poll.
+	 */
+	if (error == -FI_EAGAIN || request.flags & FI_PEEK ||
+	    (endpoint->has_output && !(request.flags & FI_MORE))) {
 		endpoint->has_output = false;
 		progress_poll(endpoint->domain);
 	}
@@ -151,8 +157,11 @@ receive_tagged_message(struct fid_ep *fid, const struct fi_msg_tagged *message, 
 {
 	if (flags & ~(RECEIVE_FLAGS | FI_PEEK | FI_CLAIM | FI_DISCARD))
 		return -FI_EBADFLAGS;
-	return post(fid, (struct request){ message->msg_iov, message->iov_count, message->addr,
-					   message->tag, message->ignore, 0, message->context,
+
+	size_t count = flags & (FI_PEEK | FI_DISCARD) ? 0 : message->iov_count;
+
+	return post(fid, (struct request){ message->msg_iov, count, message->addr, message->tag,
+					   message->ignore, 0, message->context,
 					   FI_RECV | FI_TAGGED | flags });
 }
 

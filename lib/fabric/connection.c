@@ -5,6 +5,7 @@
 #include "fabric/message.h"
 #include "fabric/receive.h"
 #include "fabric/send.h"
+#include "fabric/vector.h"
 
 #define PEER_CLOSED "the peer has closed its endpoint"
 
@@ -47,6 +48,7 @@ adopt(struct peer *peer, struct weft_endpoint *handle)
 	};
 	weft_endpoint_set_context(handle, connection);
 	LIST_INSERT_HEAD(&peer->endpoint->connections, connection, entry);
+	peer->open_connections++;
 	if (!peer->connection)
 		peer->connection = connection;
 	return connection;
@@ -101,7 +103,10 @@ on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
 		return;
 	}
 
-	struct peer *peer = peer_at_address(endpoint, &caller);
+	const struct vector *vector = endpoint->vector;
+	const struct address *listed =
+		vector ? vector_address(vector, vector_index(vector, &caller)) : NULL;
+	struct peer *peer = peer_at_address(endpoint, listed ? listed : &caller);
 
 	/* One that is known only by its port may be a new program. */
 	if (peer && !peer->address.incarnation_le)
@@ -221,6 +226,18 @@ on_header(struct connection *connection, const char *bytes, size_t length)
 	}
 }
 
+static struct connection *
+open_connection_to(const struct peer *peer)
+{
+	struct connection *connection = NULL;
+
+	if (peer->open_connections)
+		LIST_FOREACH(connection, &peer->endpoint->connections, entry)
+			if (connection->peer == peer && !connection->deaf)
+				break;
+	return connection;
+}
+
 /* Nothing more will come, and Weft holds no receive buffer. */
 static void
 fail_operations(struct connection *connection, int error, const char *reason)
@@ -230,10 +247,11 @@ fail_operations(struct connection *connection, int error, const char *reason)
 	connection->deaf = true;
 	while (!STAILQ_EMPTY(&connection->waiting))
 		drop_waiting(connection);
+	peer->open_connections--;
 	if (!peer->error)
 		peer_set_error(peer, error, reason);
 	if (peer->connection == connection)
-		peer->connection = NULL;
+		peer->connection = open_connection_to(peer);
 	send_fail_unanswered(connection);
 	receive_on_loss(connection);
 	connection->has_failed = true;

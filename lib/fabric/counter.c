@@ -125,6 +125,8 @@ close_counter(struct fid *fid)
 {
 	struct counter *counter = (struct counter *)fid;
 
+	if (is_inherited(counter->domain->process))
+		return 0;
 	if (domain_release(counter->domain, &counter->users))
 		return -FI_EBUSY;
 	bell_destroy(&counter->bell);

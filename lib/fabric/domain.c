@@ -8,6 +8,7 @@
 
 #include "fabric/counter.h"
 #include "fabric/endpoint.h"
+#include "fabric/event_queue.h"
 #include "fabric/progress.h"
 #include "fabric/queue.h"
 #include "fabric/region.h"
@@ -86,17 +87,33 @@ detach(struct domain *domain)
 	pthread_mutex_unlock(&process_lock);
 }
 
+/* Nothing that a domain does has an event, but programs bind a queue all the same. */
+static int
+bind_events(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct domain *domain = (struct domain *)fid;
+
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (other->fclass != FI_CLASS_EQ || domain->events)
+		return -FI_EINVAL;
+	domain->events = (struct event_queue *)other;
+	domain->events->users++;
+	return 0;
+}
+
 static int
 close_domain(struct fid *fid)
 {
 	struct domain *domain = (struct domain *)fid;
 
-	/* A forked child must leave its parent's connections alone. */
-	if (domain->process != getpid())
+	if (is_inherited(domain->process))
 		return 0;
 	if (domain->users)
 		return -FI_EBUSY;
 	detach(domain);
+	if (domain->events)
+		domain->events->users--;
 	domain->fabric->users--;
 	free(domain);
 	return 0;
@@ -106,7 +123,7 @@ int
 domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **opened,
 	    void *context)
 {
-	static struct fi_ops object_calls = OBJECT_CALLS(close_domain, UNSUPPORTED, UNSUPPORTED);
+	static struct fi_ops object_calls = OBJECT_CALLS(close_domain, bind_events, UNSUPPORTED);
 	static struct fi_ops_domain calls = {
 		.size = offsetof(struct fi_ops_domain, endpoint2),
 		.av_open = vector_open,

@@ -8,6 +8,7 @@
 struct domain {
 	struct fid_domain fid;
 	pthread_mutex_t lock;
+	atomic_uint lock_waiters;
 	struct weft_worker *worker;
 	_Atomic uint64_t polls; /* by the application's threads */
 	_Atomic uint64_t polls_seen; /* by the helper */
@@ -18,6 +19,7 @@ struct domain {
 	unsigned users;
 	LIST_HEAD(, endpoint) endpoints;
 	struct fabric *fabric;
+	struct event_queue *events;
 	struct weft_link *link;
 	struct place place;
 	struct settings settings;
@@ -29,7 +31,11 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 static inline void
 domain_lock(struct domain *domain)
 {
+	if (pthread_mutex_trylock(&domain->lock) == 0)
+		return;
+	domain->lock_waiters++;
 	pthread_mutex_lock(&domain->lock);
+	domain->lock_waiters--;
 }
 
 static inline void

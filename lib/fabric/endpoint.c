@@ -220,7 +220,7 @@ close_endpoint(struct fid *fid)
 {
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
-	if (endpoint->domain->process != getpid())
+	if (is_inherited(endpoint->domain->process))
 		return 0;
 	domain_lock(endpoint->domain);
 	drain(endpoint);
@@ -284,7 +284,8 @@ endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **o
 						 UNSUPPORTED,	       UNSUPPORTED, UNSUPPORTED,
 						 UNSUPPORTED };
 
-	if (!info->ep_attr || info->ep_attr->type != FI_EP_RDM || !info->tx_attr || !info->rx_attr)
+	if (!info->ep_attr || info->ep_attr->type != FI_EP_RDM || !info->tx_attr ||
+	    !info->rx_attr || !info_has_caps(info->caps))
 		return -FI_EINVAL;
 
 	struct endpoint *endpoint = malloc(sizeof(*endpoint));

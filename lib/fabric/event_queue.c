@@ -100,6 +100,7 @@ static ssize_t
 read_error(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
 {
 	struct event_queue *queue = (struct event_queue *)fid;
+	bool is_sized = queue->fabric->fid.api_version >= FI_VERSION(1, 5);
 	ssize_t result = -FI_EAGAIN;
 
 	pthread_mutex_lock(&queue->lock);
@@ -109,8 +110,13 @@ read_error(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
 	if (event && event->error) {
 		memcpy(entry, event->bytes, sizeof(struct fi_eq_entry));
 		entry->err = entry->prov_errno = event->error;
-		entry->err_data_size = 0;
-		result = sizeof(*entry);
+		/* Before 1.5 an entry had no size for its data. */
+		if (!is_sized || !entry->err_data_size)
+			entry->err_data = NULL;
+		if (is_sized)
+			entry->err_data_size = 0;
+		result =
+			is_sized ? sizeof(*entry) : offsetof(struct fi_eq_err_entry, err_data_size);
 		if (!(flags & FI_PEEK))
 			drop_first(queue);
 	}
@@ -151,6 +157,8 @@ close_queue(struct fid *fid)
 {
 	struct event_queue *queue = (struct event_queue *)fid;
 
+	if (is_inherited(queue->fabric->process))
+		return 0;
 	if (queue->users)
 		return -FI_EBUSY;
 	while (!STAILQ_EMPTY(&queue->events))

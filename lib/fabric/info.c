@@ -11,7 +11,7 @@
 #define ON_REQUEST (FI_DIRECTED_RECV | FI_SOURCE)
 #define SEND_CAPS (KINDS | FI_SEND)
 #define RECEIVE_CAPS (KINDS | FI_RECV | FI_MULTI_RECV | ON_REQUEST)
-#define ALL_CAPS (SEND_CAPS | RECEIVE_CAPS | REACH)
+#define ALL_CAPS (FI_SEND | RECEIVE_CAPS | REACH)
 
 /* Queues and tables grow, so this is advice and not a limit. */
 #define AMPLE 16384
@@ -19,8 +19,8 @@
 #define ALL_TAG_BITS UINT64_C(0xaaaaaaaaaaaaaaaa)
 
 /* Some programs ask for remote data here and not by its size. */
-static bool
-has_caps(uint64_t caps)
+bool
+info_has_caps(uint64_t caps)
 {
 	return !(caps & ~(ALL_CAPS | FI_REMOTE_CQ_DATA));
 }
@@ -28,7 +28,7 @@ has_caps(uint64_t caps)
 static bool
 can_send(const struct fi_tx_attr *hints)
 {
-	return has_caps(hints->caps) && !(hints->op_flags & ~SEND_DEFAULT_FLAGS) &&
+	return info_has_caps(hints->caps) && !(hints->op_flags & ~SEND_DEFAULT_FLAGS) &&
 	       !(hints->msg_order & ~FI_ORDER_SAS) && !hints->comp_order &&
 	       hints->inject_size <= EAGER_BYTES_MAX && hints->iov_limit <= PARTS_MAX &&
 	       !hints->rma_iov_limit && !hints->tclass;
@@ -37,7 +37,7 @@ can_send(const struct fi_tx_attr *hints)
 static bool
 can_receive(const struct fi_rx_attr *hints)
 {
-	return has_caps(hints->caps) && !(hints->op_flags & ~RECEIVE_DEFAULT_FLAGS) &&
+	return info_has_caps(hints->caps) && !(hints->op_flags & ~RECEIVE_DEFAULT_FLAGS) &&
 	       !(hints->msg_order & ~FI_ORDER_SAS) && !hints->comp_order &&
 	       hints->iov_limit <= PARTS_MAX;
 }
@@ -58,13 +58,16 @@ has_domain(const struct fi_domain_attr *hints)
 	return !(hints->caps & ~REACH) && hints->cq_data_size <= sizeof(uint64_t) &&
 	       hints->mr_key_size <= sizeof(uint64_t) && hints->max_ep_tx_ctx <= 1 &&
 	       hints->max_ep_rx_ctx <= 1 && !hints->max_ep_stx_ctx && !hints->max_ep_srx_ctx &&
-	       hints->mr_iov_limit <= PARTS_MAX && !hints->auth_key_size && !hints->tclass;
+	       MAX(hints->ep_cnt, MAX(hints->tx_ctx_cnt, hints->rx_ctx_cnt)) <= AMPLE &&
+	       hints->max_err_data <= ERROR_TEXT_BYTES && hints->mr_iov_limit <= PARTS_MAX &&
+	       !hints->auth_key_size && !hints->tclass;
 }
 
 static bool
 can_honour(const struct fi_info *hints)
 {
-	return has_caps(hints->caps) && hints->addr_format == FI_FORMAT_UNSPEC && !hints->handle &&
+	return info_has_caps(hints->caps) && hints->addr_format == FI_FORMAT_UNSPEC &&
+	       !hints->handle &&
 	       (!hints->src_addr || hints->src_addrlen == sizeof(struct address)) &&
 	       (!hints->dest_addr || hints->dest_addrlen == sizeof(struct address)) &&
 	       can_send(hints->tx_attr) && can_receive(hints->rx_attr) &&
@@ -72,12 +75,14 @@ can_honour(const struct fi_info *hints)
 	       (!hints->fabric_attr->name || strcmp(hints->fabric_attr->name, provider.name) == 0);
 }
 
+/* The two sides' hints add to the whole. To name FI_SEND for sending does not give up receiving. */
 static uint64_t
-caps_for(uint64_t wanted)
+caps_for(const struct fi_info *hints)
 {
-	uint64_t caps = (wanted & ALL_CAPS) | REACH;
+	uint64_t caps =
+		((hints->caps | hints->tx_attr->caps | hints->rx_attr->caps) & ALL_CAPS) | REACH;
 
-	caps |= (caps & KINDS ? 0 : KINDS) | (caps & DIRECTIONS ? 0 : DIRECTIONS);
+	caps |= (caps & KINDS ? 0 : KINDS) | (hints->caps & DIRECTIONS ? 0 : DIRECTIONS);
 	return caps | (caps & FI_MSG && caps & FI_RECV ? FI_MULTI_RECV : 0);
 }
 
@@ -117,7 +122,7 @@ static int
 describe(uint32_t version, const struct fi_info *hints, const struct settings *settings,
 	 struct place *place, struct address *destination, struct fi_info **info)
 {
-	uint64_t caps = caps_for(hints->caps | hints->tx_attr->caps | hints->rx_attr->caps);
+	uint64_t caps = caps_for(hints);
 	struct fi_domain_attr domain = domain_for(version, hints->domain_attr);
 
 	domain.name = place->name;

@@ -54,7 +54,12 @@ peer_at_index(struct endpoint *endpoint, fi_addr_t index, struct peer **peer)
 	if (index >= endpoint->indexed_peers && !grow_index(endpoint, endpoint->vector->capacity))
 		return -FI_ENOMEM;
 	*peer = endpoint->peers_by_index[index] = peer_at_address(endpoint, address);
-	return *peer ? 0 : -FI_ENOMEM;
+	if (!*peer)
+		return -FI_ENOMEM;
+	/* It may have called first, but from now on it is whoever is at the port. */
+	if (!address->incarnation_le)
+		(*peer)->address.incarnation_le = 0;
+	return 0;
 }
 
 void
@@ -72,12 +77,18 @@ peers_forget_index(const struct vector *vector, fi_addr_t index)
 {
 	struct endpoint *endpoint;
 
-	LIST_FOREACH(endpoint, &vector->domain->endpoints, entry)
-		if (endpoint->vector == vector && index < endpoint->indexed_peers &&
-		    endpoint->peers_by_index[index]) {
-			peer_set_error(endpoint->peers_by_index[index], 0, NULL);
+	LIST_FOREACH(endpoint, &vector->domain->endpoints, entry) {
+		if (endpoint->vector != vector)
+			continue;
+
+		struct peer **found = tfind(vector_address(vector, index),
+					    &endpoint->peers_by_address, address_compare);
+
+		if (found)
+			peer_set_error(*found, 0, NULL);
+		if (index < endpoint->indexed_peers)
 			endpoint->peers_by_index[index] = NULL;
-		}
+	}
 }
 
 static void

@@ -9,12 +9,20 @@ struct peer {
 	struct endpoint *endpoint;
 	struct connection *connection; /* the one that sends use, or NULL */
 	struct message_list unexpected[2];
+	unsigned open_connections; /* two, if connects crossed and one named only a port */
 	bool is_self;
 	/* Messages may have been lost, so no later one may follow them as if nothing had happened.
 	 */
 	int error;
 	char *reason;
 };
+
+/* No more messages will come. One that has closed may still have some on another connection. */
+static inline bool
+peer_is_gone(const struct peer *peer)
+{
+	return peer->error && (peer->error != FI_ESHUTDOWN || !peer->open_connections);
+}
 
 /* Each makes the peer if it is new, and it then lasts as long as the endpoint. */
 int peer_at_index(struct endpoint *endpoint, fi_addr_t index, struct peer **peer);

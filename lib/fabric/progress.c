@@ -1,6 +1,7 @@
 #include "fabric/progress.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -87,6 +88,10 @@ help(void *argument)
 		domain_lock(domain);
 		may_sleep = !poll_worker(domain) && weft_prepare_wait(domain->worker) == 0;
 		domain_unlock(domain);
+		/* A mutex is not fair, and under steady traffic this loop would win it every time.
+		 */
+		while (domain->lock_waiters && domain->polls == polls)
+			sched_yield();
 	}
 	return NULL;
 }

@@ -35,6 +35,8 @@ close_fabric(struct fid *fid)
 {
 	struct fabric *fabric = (struct fabric *)fid;
 
+	if (is_inherited(fabric->process))
+		return 0;
 	if (fabric->users)
 		return -FI_EBUSY;
 	free(fabric);
@@ -60,6 +62,7 @@ open_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **opened, void 
 	fabric->fid = (struct fid_fabric){ { FI_CLASS_FABRIC, context, &object_calls },
 					   &calls,
 					   attributes->api_version };
+	fabric->process = getpid();
 	*opened = &fabric->fid;
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <sys/param.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
@@ -29,7 +30,18 @@ extern struct fi_provider provider;
 struct fabric {
 	struct fid_fabric fid;
 	atomic_uint users;
+	pid_t process;
 };
+
+/*
+ * A forked child closes nothing of its parent's: the connections are not its own, and a lock may be
+ * held by a thread that it does not have.
+ */
+static inline bool
+is_inherited(pid_t opener)
+{
+	return opener != getpid();
+}
 
 #define warn(...) FI_WARN(&provider, FI_LOG_CORE, __VA_ARGS__)
 
@@ -42,7 +54,8 @@ ssize_t refuse_call(void);
 		sizeof(struct fi_ops), close, bind, control, UNSUPPORTED, UNSUPPORTED, UNSUPPORTED \
 	}
 
+bool info_has_caps(uint64_t caps);
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
-	     const struct fi_info *hints, struct fi_info **info);
+	     const struct fi_info *given, struct fi_info **info);
 
 #endif

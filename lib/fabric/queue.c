@@ -64,11 +64,12 @@ wait_and_read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t
 	(void)threshold;
 	domain_lock(queue->domain);
 	progress_until(queue->domain, &queue->bell, has_news, queue, bell_deadline_ns(timeout_ms));
-	/* A signal is for every sleeper, so the last to leave takes it. */
-	queue->signalled &= queue->bell.sleepers > 0;
 
 	ssize_t result = take(queue, entries, capacity, sources);
 
+	/* A signal is for every sleeper, so the last to leave with nothing else takes it. */
+	if (result == -FI_EAGAIN && !queue->bell.sleepers)
+		queue->signalled = false;
 	domain_unlock(queue->domain);
 	return result;
 }
@@ -170,6 +171,8 @@ close_queue(struct fid *fid)
 {
 	struct queue *queue = (struct queue *)fid;
 
+	if (is_inherited(queue->domain->process))
+		return 0;
 	if (domain_release(queue->domain, &queue->users))
 		return -FI_EBUSY;
 	operations_free(&queue->completed);

@@ -169,9 +169,12 @@ peek(struct operation *receive)
 	struct message *message = find_message(receive);
 	const struct peer *peer = receive->peer;
 
-	if (!message) {
-		operation_fail(receive, peer && peer->error ? peer->error : FI_ENOMSG,
-			       peer ? peer->reason : NULL);
+	if (receive->flags & FI_CLAIM)
+		*claim_in(receive) = receive->flags & FI_DISCARD ? NULL : message;
+	if (!message && peer && peer_is_gone(peer)) {
+		operation_fail(receive, peer->error, peer->reason);
+	} else if (!message) {
+		operation_fail(receive, FI_ENOMSG, NULL);
 	} else if (receive->flags & FI_DISCARD) {
 		message_describe(message, receive);
 		message_discard(message);
@@ -179,8 +182,6 @@ peek(struct operation *receive)
 	} else {
 		message_describe(message, receive);
 		message->claimed = receive->flags & FI_CLAIM;
-		if (message->claimed)
-			*claim_in(receive) = message;
 	}
 	/* The answer is all that a peek is for. */
 	receive->flags |= FI_COMPLETION;
@@ -218,7 +219,7 @@ match_or_wait(struct operation *receive)
 		if (outcome & WITHDRAWN)
 			return;
 	}
-	if (peer && peer->error)
+	if (peer && peer_is_gone(peer))
 		withdraw(receive, peer->error, peer->reason);
 }
 
@@ -273,7 +274,7 @@ receive_cancel(struct endpoint *endpoint, const void *context)
 
 	for (unsigned tagged = 0; tagged < 2; tagged++)
 		TAILQ_FOREACH(receive, &endpoint->posted[tagged], entry)
-			if (receive->result.op_context == context) {
+			if (context && receive->result.op_context == context) {
 				withdraw(receive, FI_ECANCELED, NULL);
 				return;
 			}
@@ -299,7 +300,7 @@ receive_on_loss(struct connection *connection)
 		for (receive = TAILQ_FIRST(&peer->endpoint->posted[tagged]); receive;
 		     receive = next) {
 			next = TAILQ_NEXT(receive, entry);
-			if (receive->peer == peer)
+			if (receive->peer == peer && peer_is_gone(peer))
 				withdraw(receive, peer->error, peer->reason);
 		}
 	}

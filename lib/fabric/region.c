@@ -12,7 +12,11 @@ struct region {
 static int
 close_region(struct fid *fid)
 {
-	domain_release(((struct region *)fid)->domain, NULL);
+	struct domain *domain = ((struct region *)fid)->domain;
+
+	if (is_inherited(domain->process))
+		return 0;
+	domain_release(domain, NULL);
 	free(fid);
 	return 0;
 }

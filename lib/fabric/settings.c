@@ -1,5 +1,6 @@
 #include "fabric/settings.h"
 
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -58,6 +59,17 @@ refuse(const char *name, const char *expected, const char *text)
 	return -FI_EINVAL;
 }
 
+/* The application may have chosen a locale with a decimal comma. */
+static double
+parse_number(const char *text, char **end)
+{
+	locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+	double number = strtod_l(text, end, plain);
+
+	freelocale(plain);
+	return number;
+}
+
 struct unit {
 	const char *name;
 	double size;
@@ -72,7 +84,7 @@ parse_quantity(const char *text, const struct unit *unit, double least, double m
 		return true;
 
 	char *end;
-	double number = strtod(text, &end);
+	double number = parse_number(text, &end);
 
 	while (unit->name && strcmp(end + strspn(end, " "), unit->name) != 0)
 		unit++;
@@ -150,7 +162,7 @@ read_impairment(const char *text, struct weft_impairment *impairment)
 
 		good = which >= 0 && value && value[0];
 		if (good) {
-			*values[which] = strtod(value, &end);
+			*values[which] = parse_number(value, &end);
 			good = !*end && *values[which] >= 0 && seed <= UINT32_MAX;
 		}
 	}

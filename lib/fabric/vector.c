@@ -192,6 +192,8 @@ close_vector(struct fid *fid)
 {
 	struct vector *vector = (struct vector *)fid;
 
+	if (is_inherited(vector->domain->process))
+		return 0;
 	if (domain_release(vector->domain, &vector->users))
 		return -FI_EBUSY;
 	if (vector->events)
