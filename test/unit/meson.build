@@ -10,3 +10,6 @@ subdir('pipeline')
 subdir('perf')
 subdir('allocation')
 subdir('host')
+if libfabric.found()
+	subdir('fabric')
+endif

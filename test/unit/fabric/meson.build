@@ -1,0 +1,15 @@
+# They load the module through libfabric, as a program would.
+provider_directory = '-DPROVIDER_DIRECTORY="@0@"'.format(meson.project_build_root() / 'lib/fabric')
+fabric_node = static_library('fabric_node', 'node.c',
+	c_args: provider_directory, dependencies: [libfabric, cmocka])
+
+foreach name : ['completion', 'info', 'matching', 'multi_receive', 'objects', 'parameters', 'peers',
+		'threads', 'transfer', 'unexpected']
+	test('fabric_' + name, executable('test_' + name, 'test_' + name + '.c',
+			c_args: provider_directory,
+			link_with: fabric_node, link_depends: fabric_provider,
+			dependencies: [weft, libfabric, cmocka, threads]),
+		# A library that libfabric loads would otherwise catch signals.
+		env: ['IPATH_NO_BACKTRACE=1'],
+		suite: name == 'threads' ? ['unit', 'threads'] : ['unit'], timeout: 120)
+endforeach
