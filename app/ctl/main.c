@@ -11,6 +11,7 @@
 #include <weft.h>
 
 #include "doctor.h"
+#include "monitor/places.h"
 #include "views.h"
 
 #define STATUS_USAGE 2
@@ -18,6 +19,7 @@
 
 struct request {
 	const char *argument; /* or NULL */
+	const char *peer; /* or NULL */
 	bool json;
 	bool all;
 	bool endpoints;
@@ -58,7 +60,10 @@ finish(const struct request *request, json_t *processes)
 		json_dumpf(processes, stdout, JSON_INDENT(2));
 		putchar('\n');
 	} else if (!json_array_size(processes)) {
-		warnx("no process of %s runs Weft", geteuid() ? "this user's" : "any user's");
+		const char *place = getenv(PLACE_VARIABLE);
+
+		warnx("found no process in %s",
+		      place && place[0] ? place : PLACE_OF_ROOT " or " PLACE_OF_USER "UID");
 	}
 	EACH(process, processes)
 		if (json_object_get(process, "error"))
@@ -87,11 +92,32 @@ stats(const struct request *request)
 	return finish(request, processes);
 }
 
+/* A host alone stands for all its ports. */
+static void
+keep_peer(json_t *process, const char *peer)
+{
+	json_t *kept = json_array();
+	size_t length = strlen(peer);
+
+	EACH(row, json_object_get(process, "endpoints")) {
+		const char *name = text_of(row, "name");
+
+		name += name[0] == '[' && peer[0] != '[';
+		if (!is_kind(row, "endpoint") ||
+		    (strncmp(name, peer, length) == 0 &&
+		     (!name[length] || name[length] == ']' || name + length == strrchr(name, ':'))))
+			json_array_append(kept, row);
+	}
+	json_object_set_new(process, "endpoints", kept);
+}
+
 static int
 endpoints(const struct request *request)
 {
 	json_t *processes = read_chosen(request, PART_ENDPOINTS);
 
+	EACH(process, request->peer ? processes : NULL)
+		keep_peer(process, request->peer);
 	if (!request->json)
 		view_endpoints(processes);
 	return finish(request, processes);
@@ -160,7 +186,8 @@ static const struct command {
 } commands[] = {
 	{ "list", "", "j", list, "the processes that run Weft" },
 	{ "stats", "[PID]", "ja", stats, "counters of links, workers, stages and FIFOs" },
-	{ "endpoints", "[PID]", "j", endpoints, "each connection, and what holds its sender back" },
+	{ "endpoints", "[PID]", "jp", endpoints,
+	  "each connection, and what holds its sender back" },
 	{ "top", "[PID]", "in", top, "live rates" },
 	{ "metrics", "[PID]", "e", metrics, "the counters as Prometheus text" },
 	{ "doctor", "", "j", doctor, "check this host's set-up; it changes nothing" },
@@ -169,10 +196,15 @@ static const struct command {
 };
 
 static const struct option options[] = {
-	{ "json", no_argument, NULL, 'j' },	   { "all", no_argument, NULL, 'a' },
-	{ "endpoints", no_argument, NULL, 'e' },   { "interval", required_argument, NULL, 'i' },
-	{ "count", required_argument, NULL, 'n' }, { "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, 'v' },	   { 0 },
+	{ "json", no_argument, NULL, 'j' },
+	{ "all", no_argument, NULL, 'a' },
+	{ "endpoints", no_argument, NULL, 'e' },
+	{ "interval", required_argument, NULL, 'i' },
+	{ "count", required_argument, NULL, 'n' },
+	{ "peer", required_argument, NULL, 'p' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'v' },
+	{ 0 },
 };
 
 static void
@@ -187,6 +219,7 @@ print_help(void)
 	puts("\nOptions:\n"
 	     "  --json               list, stats, endpoints, doctor: print JSON\n"
 	     "  --all                stats: show counters that are 0 too\n"
+	     "  --peer HOST[:PORT]   endpoints: only those with this address\n"
 	     "  --endpoints          metrics: add series for each endpoint\n"
 	     "  --interval SECONDS   top: the time between screens (default 1)\n"
 	     "  --count N            top: stop after so many screens\n"
@@ -207,7 +240,9 @@ parse_options(int argc, char **argv, struct request *request, unsigned *given)
 		request->json |= letter == 'j';
 		request->all |= letter == 'a';
 		request->endpoints |= letter == 'e';
-		if (letter == 'n') {
+		if (letter == 'p') {
+			request->peer = optarg;
+		} else if (letter == 'n') {
 			request->count = parse_count("a count from 1", optarg);
 		} else if (letter == 'i') {
 			request->interval_seconds = strtod(optarg, &end);

@@ -19,7 +19,7 @@ put_label(FILE *out, const char *name, const char *value)
 	fputc('"', out);
 }
 
-/* `row` may be NULL. */
+/* `row` may be NULL. A process that does not answer has no name, and its series must not change. */
 static json_t *
 labels_of(const json_t *process, const json_t *row)
 {
@@ -30,7 +30,8 @@ labels_of(const json_t *process, const json_t *row)
 	if (!out)
 		err(EXIT_FAILURE, NULL);
 	fprintf(out, "pid=\"%ju\"", (uintmax_t)number_of(process, "pid"));
-	put_label(out, "process", text_of(process, "name"));
+	if (row)
+		put_label(out, "process", text_of(process, "name"));
 	if (is_kind(row, "endpoint")) {
 		put_label(out, "worker", text_of(row, "worker"));
 		put_label(out, "peer", text_of(row, "name"));

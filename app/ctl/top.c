@@ -35,7 +35,10 @@ rise(const struct change *change, const char *name)
 {
 	uint64_t now = counter_of(change->row, name), before = counter_of(change->before, name);
 
-	return now > before ? now - before : 0;
+	/* Without counters from last time there is no rate, but only the total of a whole life. */
+	return now > before && json_object_size(json_object_get(change->before, "totals"))
+		       ? now - before
+		       : 0;
 }
 
 static double
@@ -134,7 +137,9 @@ print_endpoint(const struct change *change)
 			most = hold;
 	}
 	print_line(
-		"  %-22s %7s %7s %8s %8s  %s %s", format_name(text_of(change->row, "name")).text,
+		"  %-22s %6ju %7s %7s %8s %8s  %s %s",
+		format_name(text_of(change->row, "name")).text,
+		(uintmax_t)number_of(change->row, "id"),
 		format_rate(both_flows(change, "low_messages_sent", "high_messages_sent")).text,
 		format_rate(both_flows(change, "low_messages_delivered", "high_messages_delivered"))
 			.text,
@@ -197,8 +202,8 @@ print_process(const json_t *earlier, const json_t *process, unsigned endpoint_li
 		return;
 	changes = changes_of(earlier, process, "endpoints");
 	qsort(changes, count, sizeof(*changes), by_interest);
-	print_line("  %-22s %7s %7s %8s %8s  %s", "PEER", "OUT/s", "IN/s", "RESENT/s", "RTT",
-		   "MOSTLY HELD BY");
+	print_line("  %-22s %6s %7s %7s %8s %8s  %s", "PEER", "ID", "OUT/s", "IN/s", "RESENT/s",
+		   "RTT", "MOSTLY HELD BY");
 	for (size_t i = 0; i < count && i < endpoint_lines; i++)
 		if (is_kind(changes[i].row, "endpoint"))
 			print_endpoint(&changes[i]);

@@ -87,6 +87,9 @@ def test_a_slow_receiver_shows_in_every_view(ctl, stalled, port):
     assert sender["low_round_trip_ns"] > 0 < sender["low_window_bytes"]
     assert sender["low_unsent_bytes"] > 0 == receiver["held_by_credit_ns"]
 
+    for peer, count in (f"127.0.0.1:{port}", 1), ("127.0.0.1", 2), ("127.0.0", 0):
+        assert ctl("endpoints", "--peer", peer).count("connected") == count
+
     texts = ctl("stats", pid), ctl("endpoints"), ctl("top", "--interval", "0.1", "--count", "2")
     assert "    used_bytes" in texts[0] and "drop_corrupt" not in texts[0]
     assert "drop_corrupt" in ctl("stats", "--all")
@@ -106,6 +109,14 @@ def test_metrics_parse_and_names_stay_text(ctl, stalled):
     series = [(sample.name, *sample.labels.values())
               for family in families.values() for sample in family.samples]
     assert len(set(series)) == len(series) and "weft_endpoint" not in ctl("metrics")
+
+
+def test_a_stopped_process_is_down_under_the_same_labels(ctl, stalled):
+    series = f'weft_process_up{{pid="{stalled.popen.pid}"}}'
+    assert f"{series} 1\n" in ctl("metrics")
+    stalled.popen.send_signal(signal.SIGSTOP)
+    wait_until(lambda: stalled.status_field("State") == "T", "it has stopped")
+    assert f"{series} 0\n" in ctl("metrics")
 
 
 def test_top_redraws_a_terminal(build_dir, stalled):
