@@ -1,10 +1,7 @@
 #include "commands.h"
 
-#include <err.h>
 #include <stdio.h>
 #include <sys/param.h>
-
-#include "report.h"
 
 #define HELP_COLUMN 32
 
@@ -16,93 +13,13 @@ is_listener(const struct session *session)
 
 /* Starting and stopping */
 
-static void
-notice(const struct session *session, const char *what, const struct settings *test)
-{
-	if (!session->wanted.interactive)
-		return;
-	fputs(what, stdout);
-	if (test)
-		report_describe(stdout, test, settings_link_name(test));
-	putchar('\n');
-}
-
-/* False if the test had failed. */
-static bool
-finish(struct session *session, struct complaint *complaint)
-{
-	session->started = false;
-	if (site_finish(session->site, session->records, complaint))
-		return true;
-	session->status = STATUS_FAILED;
-	return false;
-}
-
-static void
-conclude(struct session *session, const struct settings *test)
-{
-	if (report_conclude(test, session->records, 1, NULL) != 0)
-		session->status = STATUS_FAILED;
-}
-
-static bool
-begin(struct session *session, const char *what, struct complaint *complaint)
-{
-	struct settings complete = session->wanted;
-	struct settings step;
-
-	if (!complete.timed)
-		complete.time_ns = TIME_MAX_NS;
-	if (!settings_complete(&complete, complaint))
-		return false;
-	settings_step(&complete, 0, &step);
-	site_start(session->site, &step);
-	session->started = true;
-	session->started_ns = weft_now_ns();
-	if (session->site->sides[ROLE_CLIENT].crew.stopped)
-		return finish(session, complaint);
-	notice(session, what, &step);
-	return true;
-}
-
-bool
-session_start(struct session *session, struct complaint *complaint)
-{
-	return begin(session, "Started ", complaint);
-}
-
-void
-session_stop(struct session *session)
-{
-	struct settings test = session->site->test;
-	struct complaint complaint;
-
-	if (!session->started)
-		return;
-	test.time_ns = MIN(test.time_ns, weft_now_ns() - session->started_ns);
-	if (!finish(session, &complaint))
-		warnx("%s", complaint.text);
-	else
-		conclude(session, &test);
-}
-
-void
-session_sleep(struct session *session, uint64_t duration_ns)
-{
-	uint64_t start_ns = weft_now_ns();
-
-	while (weft_now_ns() - start_ns < duration_ns && !site_interrupted() &&
-	       (!session->started || site_running(session->site)))
-		site_nap();
-}
-
 static bool
 start(struct session *session, const char *const *words, struct complaint *complaint)
 {
 	(void)words;
 	if (is_listener(session)) {
 		session->site->sides[ROLE_SERVER].crew.stopped = false;
-		notice(session, "Serving clients", NULL);
+		session_notice(session, "Serving clients", NULL);
 		return true;
 	}
 	if (session->started && site_running(session->site))
@@ -120,11 +37,11 @@ stop(struct session *session, const char *const *words, struct complaint *compla
 		session->site->sides[ROLE_SERVER].crew.stopped = true;
 		while (site_running(session->site))
 			site_nap();
-		notice(session, "Refusing clients", NULL);
+		session_notice(session, "Refusing clients", NULL);
 	} else if (session->started) {
 		session_stop(session);
 	} else {
-		notice(session, "Not started", NULL);
+		session_notice(session, "Not started", NULL);
 	}
 	return true;
 }
@@ -164,13 +81,7 @@ adopt(struct session *session, const struct settings *wanted, struct complaint *
 	if (!settings_complete(&complete, complaint))
 		return false;
 	session->wanted = *wanted;
-	if (!session->started)
-		return true;
-	if (!finish(session, complaint))
-		return false;
-	if (report_errors(&session->site->test, session->records) > 0)
-		conclude(session, &session->site->test);
-	return begin(session, "Restarted ", complaint);
+	return !session->started || session_restart(session, complaint);
 }
 
 static bool
@@ -188,10 +99,15 @@ static const struct forwarding {
 	enum mode mode;
 	enum direction direction;
 } forwardings[] = {
-	{ "txonly", MODE_STREAM, TO_SERVER },	  { "rxonly", MODE_STREAM, TO_CLIENT },
-	{ "bidir", MODE_STREAM, BOTH_WAYS },	  { "stream", MODE_STREAM, TO_SERVER },
-	{ "pingpong", MODE_PINGPONG, TO_SERVER }, { "rpc", MODE_RPC, TO_SERVER },
-	{ "echo", MODE_RPC, TO_CLIENT },	  { "echo", MODE_PINGPONG, TO_CLIENT },
+	{ "txonly", MODE_STREAM, TO_SERVER },
+	{ "rxonly", MODE_STREAM, TO_CLIENT },
+	{ "bidir", MODE_STREAM, BOTH_WAYS },
+	{ "stream", MODE_STREAM, TO_SERVER },
+	{ "pingpong", MODE_PINGPONG, TO_SERVER },
+	{ "rpc", MODE_RPC, TO_SERVER },
+	{ "echo", MODE_RPC, TO_CLIENT },
+	{ "echo", MODE_PINGPONG, TO_CLIENT },
+	{ NULL },
 };
 
 static bool
@@ -200,8 +116,13 @@ set_forwarding(struct session *session, const char *const *words, struct complai
 	const struct forwarding *forwarding = forwardings;
 	struct settings wanted = session->wanted;
 
-	while (strcmp(forwarding->name, words[2]) != 0)
+	while (forwarding->name && strcmp(forwarding->name, words[2]) != 0)
 		forwarding++;
+	if (!forwarding->name)
+		return complain(
+			complaint,
+			"expected txonly, rxonly, bidir, echo, stream, pingpong or rpc, not '%s'",
+			words[2]);
 	wanted.mode = forwarding->mode;
 	wanted.direction = forwarding->direction;
 	if (wanted.mode == MODE_PINGPONG)
@@ -217,7 +138,7 @@ print_test(const struct settings *test)
 	while (forwarding->mode != test->mode || forwarding->direction != test->direction)
 		forwarding++;
 	printf("  fwd:       %s (%s)\n", forwarding->name, mode_names[test->mode]);
-	if (test->mix.count)
+	if (test->mix.count > 1)
 		printf("  size:      a mix of %u, with a mean of %.1f\n", test->mix.count,
 		       mix_mean_bytes(&test->mix));
 	else

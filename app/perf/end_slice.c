@@ -57,13 +57,15 @@ settled(struct end *end)
 	return end->carrier->ops->settled(end->carrier);
 }
 
-static uint64_t
-count_unsent(const struct end *end)
+static void
+account_for_pace(const struct end *end, struct note *own)
 {
 	struct pace pace = pace_begin(end->station->settings, end->start_ns);
-	uint64_t due = pace_count(&pace, MIN(weft_now_ns(), end->deadline_ns) - 1);
+	uint64_t due = pace_count_before(&pace, weft_now_ns(), end->deadline_ns);
+	uint64_t sent = slice_tally(end).sent;
 
-	return due - MIN(due, slice_tally(end).sent);
+	own->unsent = due - MIN(due, sent);
+	own->duration_ns = pace_span_ns(&pace, sent);
 }
 
 /* Until the time is up, and each end knows how many messages it is to get. */
@@ -78,6 +80,7 @@ send_traffic(struct end *end, uint64_t duration_ns, struct note *own)
 	end->deadline_ns = end->start_ns + MAX(duration_ns, 1);
 	if (initiates) {
 		end->traffic.sending = true;
+		end->traffic.deadline_ns = end->deadline_ns;
 		end->carrier->ops->start(end->carrier, end->start_ns);
 	}
 	if ((initiates || role == ROLE_CLIENT) &&
@@ -85,7 +88,8 @@ send_traffic(struct end *end, uint64_t duration_ns, struct note *own)
 		return false;
 	if (initiates) {
 		end->traffic.sending = false;
-		own->unsent = settings->rate > 0 ? count_unsent(end) : 0;
+		if (settings->rate > 0)
+			account_for_pace(end, own);
 	}
 
 	struct note count = { .tally = slice_tally(end) };
@@ -108,7 +112,7 @@ await_traffic(struct end *end, struct note *own)
 	end->deadline_ns = weft_now_ns();
 	if (!end_wait_until(end, all_arrived, "the last messages"))
 		return false;
-	own->duration_ns = weft_now_ns() - end->start_ns;
+	own->duration_ns = MAX(own->duration_ns, weft_now_ns() - end->start_ns);
 	return true;
 }
 

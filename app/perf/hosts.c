@@ -27,7 +27,7 @@ hosts_connect(struct site *site)
 		steps += sound;
 	}
 
-	int status = report_conclude(settings, records ? *records : NULL, steps,
+	int status = report_conclude(stdout, settings, records ? *records : NULL, steps,
 				     sound ? NULL : complaint.text);
 
 	free(records);

@@ -18,7 +18,7 @@ run_on_one_host(const struct settings *settings)
 	       outcome->records[steps][ROLE_SERVER].measured)
 		steps++;
 
-	int status = report_conclude(settings, *outcome->records, steps,
+	int status = report_conclude(stdout, settings, *outcome->records, steps,
 				     failure ? outcome->control.reason : NULL);
 
 	return MAX(status, failure);

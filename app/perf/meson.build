@@ -5,7 +5,7 @@ perf_dependencies = [jansson, libm]
 # The parts that need no link, which the unit tests use too.
 perf_core = static_library('perf-core',
 	'address.c', 'complaint.c', 'control.c', 'histogram.c', 'payload.c', 'report.c', 'request.c',
-	'results.c', 'settings.c', 'sizes.c', 'text_file.c', 'traffic.c',
+	'results.c', 'settings.c', 'size_file.c', 'sizes.c', 'text_file.c', 'traffic.c',
 	'../../lib/pipeline/quantity.c',
 	include_directories: perf_includes, dependencies: perf_dependencies)
 
@@ -19,9 +19,9 @@ perf_program = executable('weft-perf', 'main.c', 'options.c',
 	# Both ends on one host
 	'launch.c', 'pair.c', 'scaling.c',
 	# Two hosts
-	'hosts.c', 'line.c', 'seat.c', 'site.c',
+	'hosts.c', 'line.c', 'seat.c', 'site.c', 'site_direct.c', 'site_threads.c',
 	# The prompt
-	'commands.c', 'prompt.c', 'show.c',
+	'commands.c', 'prompt.c', 'session.c', 'show.c',
 	include_directories: perf_includes, link_with: perf_core,
 	dependencies: [weft, dpdk, threads, perf_dependencies],
 	install: true, install_rpath: install_rpath)

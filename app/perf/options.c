@@ -197,6 +197,21 @@ take_option(struct settings *settings, const struct option *option, const char *
 	}
 }
 
+static const char *
+advice_on_unknown(int letter)
+{
+	switch (letter) {
+	case 'P':
+		return "for parallel connections write --endpoints N";
+	case 'p':
+		return "the port goes with the address, as HOST:PORT";
+	case 'b':
+		return "for a fixed rate write --rate, as in --rate 100Mbit";
+	default:
+		return "see --help";
+	}
+}
+
 static option_set
 take_options(struct settings *settings, int argc, char **argv)
 {
@@ -215,8 +230,8 @@ take_options(struct settings *settings, int argc, char **argv)
 		while (option->name && option->val != id)
 			option++;
 		if (!option->name)
-			errx(STATUS_USAGE,
-			     "unknown option '%s' (see --help; EAL options end with --)", word);
+			errx(STATUS_USAGE, "unknown option '%s' (%s; EAL options end with --)",
+			     word, advice_on_unknown(optopt));
 		/* getopt sees an optional value only after "=". */
 		if (id == 's' && !optarg && optind < argc && argv[optind] != word &&
 		    argv[optind][0] != '-')

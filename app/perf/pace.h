@@ -29,4 +29,18 @@ pace_count(const struct pace *pace, uint64_t now_ns)
 	return (uint64_t)((double)(now_ns - pace->start_ns) / pace->interval_ns) + 1;
 }
 
+/* The same, of those before the deadline, which is after the start. */
+static inline uint64_t
+pace_count_before(const struct pace *pace, uint64_t now_ns, uint64_t deadline_ns)
+{
+	return pace_count(pace, now_ns < deadline_ns ? now_ns : deadline_ns - 1);
+}
+
+/* The time that so many take up. Each has a whole interval, the last one too. */
+static inline uint64_t
+pace_span_ns(const struct pace *pace, uint64_t count)
+{
+	return pace_due_ns(pace, count) - pace->start_ns;
+}
+
 #endif

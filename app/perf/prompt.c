@@ -61,6 +61,27 @@ run_entry(void *parsed, struct cmdline *parser, void *data)
 		cmdline_quit(parser);
 }
 
+static int
+parse_any_word(cmdline_parse_token_hdr_t *token, const char *text, void *word, unsigned capacity)
+{
+	cmdline_parse_token_string_t any = { .hdr = *token };
+
+	return cmdline_token_string_ops.parse(&any.hdr, text, word, capacity);
+}
+
+/* A setting's choices are completed, but any word gets through, for the command to list them. */
+static struct cmdline_token_ops *
+token_ops(const char *const *words, unsigned index)
+{
+	static struct cmdline_token_ops choice_ops;
+
+	if (strcmp(words[0], "set") != 0 || !strchr(words[index], '#'))
+		return &cmdline_token_string_ops;
+	choice_ops = cmdline_token_string_ops;
+	choice_ops.parse = parse_any_word;
+	return &choice_ops;
+}
+
 static cmdline_parse_inst_t *
 make_instruction(struct entry *entry)
 {
@@ -76,7 +97,7 @@ make_instruction(struct entry *entry)
 	instruction->help_str = entry->help;
 	for (unsigned i = 0; i < COMMAND_WORDS_MAX && words[i]; i++) {
 		entry->tokens[i] = (cmdline_parse_token_string_t){
-			.hdr = { &cmdline_token_string_ops, i * sizeof(cmdline_fixed_string_t) },
+			.hdr = { token_ops(words, i), i * sizeof(cmdline_fixed_string_t) },
 			.string_data = { isupper((unsigned char)*words[i]) ? NULL : words[i] },
 		};
 		instruction->tokens[i] = &entry->tokens[i].hdr;
@@ -124,12 +145,28 @@ run_file(struct prompt *prompt, const char *path)
 	return sound;
 }
 
-/* As dpdk-testpmd does without -i, it starts by itself. */
+/* A program that reads JSON or CSV gets nothing else: what commands print joins standard error. */
+static FILE *
+open_results(const struct settings *settings)
+{
+	if (settings->interactive || settings->format == FORMAT_TABLE)
+		return stdout;
+
+	FILE *results = fdopen(dup(STDOUT_FILENO), "w");
+
+	if (!results || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+		err(STATUS_FAILED, "cannot write the result");
+	return results;
+}
+
+/* As dpdk-testpmd does without -i, it starts by itself, unless the file has seen to that. */
 static void
 run_unattended(struct session *session)
 {
 	struct complaint complaint;
 
+	if (session->ever_started && !session->started)
+		return;
 	if (session->site->settings->part == PART_LISTEN)
 		session_sleep(session, UINT64_MAX);
 	else if (session->started || session_start(session, &complaint))
@@ -190,6 +227,7 @@ prompt_run(struct site *site)
 
 	session->site = site;
 	session->wanted = *settings;
+	session->results = open_results(settings);
 	for (unsigned i = 0; i < COMMANDS_MAX && commands[i].run; i++) {
 		prompt->entries[i] = (struct entry){ prompt, &commands[i] };
 		prompt->context[i] = make_instruction(&prompt->entries[i]);
@@ -211,6 +249,8 @@ prompt_run(struct site *site)
 
 	for (unsigned i = 0; prompt->context[i]; i++)
 		free(prompt->context[i]);
+	if (session->results != stdout)
+		fclose(session->results);
 	free(prompt);
 	return status;
 }

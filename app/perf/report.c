@@ -96,15 +96,25 @@ figures_json(const struct settings *settings, const struct end_record *records,
 	return object;
 }
 
+static double
+measured_seconds(const struct figures figures[SLICE_KINDS])
+{
+	uint64_t elapsed_ns = 0;
+
+	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++)
+		elapsed_ns += figures[kind].elapsed_ns;
+	return (double)elapsed_ns / SECOND_NS;
+}
+
 static json_t *
-settings_json(const struct settings *settings)
+settings_json(const struct settings *settings, double measured_s)
 {
 	json_t *object =
 		json_pack("{ss ss si so si ss sf sf}", "link", settings_link_name(settings), "mode",
 			  mode_names[settings->mode], "size", (int)settings->size_bytes, "window",
 			  settings->window ? json_integer(settings->window) : json_null(),
 			  "endpoints", (int)settings->endpoints, "send", send_names[settings->send],
-			  "loss", settings->loss, "time", (double)settings->time_ns / SECOND_NS);
+			  "loss", settings->loss, "time", measured_s);
 
 	if (settings->remote || settings->direction != TO_SERVER)
 		json_object_set_new(object, "direction",
@@ -142,7 +152,7 @@ static json_t *
 step_json(const struct settings *step, const struct end_record *records)
 {
 	const struct figures *figures = records[ROLE_CLIENT].figures;
-	json_t *report = settings_json(step);
+	json_t *report = settings_json(step, measured_seconds(figures));
 
 	json_object_update_new(report, figures_json(step, records, SLICE_HEADLINE));
 	set_count(report, "errors",
@@ -236,7 +246,7 @@ report_describe(FILE *file, const struct settings *settings, const char *link_na
 	};
 
 	fprintf(file, "%s on %s: ", mode_names[settings->mode], link_name);
-	if (settings->mix.count)
+	if (settings->mix.count > 1)
 		fprintf(file, "a mix of %u sizes with a mean of %.1f B, ", settings->mix.count,
 			mix_mean_bytes(&settings->mix));
 	else if (settings->sweep.count == 1)
@@ -387,14 +397,14 @@ report_print(FILE *file, const struct settings *settings, const struct end_recor
 }
 
 int
-report_conclude(const struct settings *settings, const struct end_record *records, unsigned steps,
-		const char *failure)
+report_conclude(FILE *file, const struct settings *settings, const struct end_record *records,
+		unsigned steps, const char *failure)
 {
 	uint64_t errors = 0;
 
 	for (unsigned i = 0; i < steps; i++)
 		errors += report_errors(settings, records + i * ROLES);
-	if (steps > 0 && !report_print(stdout, settings, records, steps))
+	if (steps > 0 && !report_print(file, settings, records, steps))
 		warn("cannot write the result");
 	else if (failure)
 		warnx("%s", failure);

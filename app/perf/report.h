@@ -20,10 +20,10 @@ bool report_print(FILE *file, const struct settings *settings, const struct end_
 		  unsigned steps);
 
 /*
- * Prints what steps there are to standard output, and the failure, if not NULL, or the number of
+ * Prints what steps there are to `file`, and the failure, if not NULL, or the number of
  * errors to standard error. Returns the exit status.
  */
-int report_conclude(const struct settings *settings, const struct end_record *records,
+int report_conclude(FILE *file, const struct settings *settings, const struct end_record *records,
 		    unsigned steps, const char *failure);
 
 #endif

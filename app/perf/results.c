@@ -138,5 +138,6 @@ results_summarize(struct results *results, enum slice_kind kind, struct figures 
 	figures_set_round_trips(figures, &total->round_trips_ns);
 	for (enum role role = 0; role < ROLES; role++)
 		figures->rates[role] = rate_of(total->counted[role], total->elapsed_ns);
+	figures->elapsed_ns = total->elapsed_ns;
 	figures->headline_ratio = median_ratio(results, kind);
 }

@@ -38,6 +38,7 @@ struct figures {
 	uint64_t rtt_p99_ns;
 	uint64_t rtt_p999_ns;
 	struct rate rates[ROLES]; /* by receiver */
+	uint64_t elapsed_ns;
 	double headline_ratio; /* the headline over this kind: the median of the rounds' ratios */
 };
 

@@ -1,5 +1,6 @@
 #include "settings.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -108,7 +109,15 @@ set_rate(struct settings *settings, const char *text, struct complaint *complain
 {
 	long double value = 0;
 	bool in_messages = quantity_parse(QUANTITY_COUNT, text, &value);
+	int digits = (int)strspn(text, "0123456789.");
+	const char *prefix = text + digits;
 
+	if (digits > 0 && strlen(prefix) == 1 && strchr("kKmMgG", *prefix))
+		return complain(complaint,
+				"'%s' could be bits or messages: write %.*s%cbit, or messages a "
+				"second in digits alone",
+				text, digits, text,
+				tolower(*prefix) == 'k' ? 'k' : toupper(*prefix));
 	if ((!in_messages && !quantity_parse(QUANTITY_RATE, text, &value)) || value < 0)
 		return complain(complaint,
 				"expected messages a second such as 50000, or a rate such as "

@@ -3,17 +3,15 @@
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include <weft.h>
 
 #include "payload.h"
 #include "pipeline/quantity.h"
-#include "text_file.h"
 
-#define SEPARATORS " \t,;"
-#define WEIGHT_MAX 1e18
+#define DIGITS "0123456789"
 
 /*
  * The inverse, modulo PAYLOAD_POSITIONS, of that over the golden ratio. Messages in a row are then
@@ -21,14 +19,32 @@
  */
 #define SCATTER_STEP 843u
 
-static bool
-parse_size(const char *text, uint32_t *size_bytes, struct complaint *complaint)
+bool
+looks_grouped(const char *text, char mark)
+{
+	size_t digits = strspn(text, DIGITS);
+
+	return digits >= 1 && digits <= 3 && *text != '0' && text[digits] == mark &&
+	       strspn(text + digits + 1, DIGITS) == 3;
+}
+
+bool
+size_parse(const char *text, uint32_t *size_bytes, struct complaint *complaint)
 {
 	long double precise = 0;
 	bool parsed = quantity_parse(QUANTITY_SIZE, text, &precise);
 	/* Rounding to a double makes 1.1kB exactly 1100. */
 	double value = (double)precise;
+	int digits = (int)strspn(text, DIGITS ".");
+	int prefix = toupper((unsigned char)text[digits]);
 
+	if (looks_grouped(text, ',') || (looks_grouped(text, '.') && !prefix))
+		return complain(complaint, "expected a size with no thousands separator, not '%s'",
+				text);
+	if (digits > 0 && prefix && strchr("KMG", prefix) && !text[digits + 1])
+		return complain(
+			complaint, "'%s' could count in 1024s or 1000s: write %.*s%ciB or %.*s%cB",
+			text, digits, text, prefix, digits, text, prefix == 'K' ? 'k' : prefix);
 	if (!parsed || value < 0 || value > WEFT_MESSAGE_LIMIT_MAX || value != floor(value))
 		return complain(
 			complaint,
@@ -47,8 +63,8 @@ add_range(struct sweep *sweep, char *text, struct complaint *complaint)
 	uint32_t size_bytes = 0;
 	uint32_t last_bytes = 0;
 
-	if (!parse_size(first, &size_bytes, complaint) ||
-	    !parse_size(text ? text : first, &last_bytes, complaint))
+	if (!size_parse(first, &size_bytes, complaint) ||
+	    !size_parse(text ? text : first, &last_bytes, complaint))
 		return false;
 	if (last_bytes < size_bytes)
 		return complain(complaint, "expected the smaller size first, not '%s:%s'", first,
@@ -62,9 +78,36 @@ add_range(struct sweep *sweep, char *text, struct complaint *complaint)
 	return complain(complaint, "expected at most %u sizes", SWEEP_MAX);
 }
 
+/* Three commas between thousands would make too large a size, so that many are a list's. */
+static bool
+commas_may_group_digits(const char *text)
+{
+	unsigned commas = 0;
+	unsigned grouping = 0;
+
+	for (const char *at = text; *at; at += strcspn(at, ",:"), at += *at != '\0') {
+		const char *end = at + strcspn(at, ",:");
+
+		if (*end != ',')
+			continue;
+		if (end[1] == '0' && isdigit((unsigned char)end[2]))
+			return true;
+		commas++;
+		grouping += looks_grouped(at, ',');
+	}
+	return commas > 0 && commas < 3 && grouping == commas;
+}
+
 bool
 sweep_parse(struct sweep *sweep, const char *text, struct complaint *complaint)
 {
+	if (commas_may_group_digits(text))
+		return complain(
+			complaint,
+			"'%s' could be one size or a list: write one size with no thousands "
+			"separator, as in 1500, and a list with units, as in 64B,512B",
+			text);
+
 	char *copy = strdup(text);
 	bool sound = copy || complain(complaint, "out of memory");
 
@@ -76,89 +119,6 @@ sweep_parse(struct sweep *sweep, const char *text, struct complaint *complaint)
 }
 
 /* Mixes */
-
-struct weighing {
-	struct mix *mix;
-	double weights[MIX_MAX];
-};
-
-/* The size may have a blank before its unit. */
-static char *
-cut_off_weight(char *line)
-{
-	char *end = line + strcspn(line, SEPARATORS);
-	char *next = end + strspn(end, " ");
-
-	if (next > end && isalpha((unsigned char)*next))
-		end = next + strcspn(next, SEPARATORS);
-	next = end + strspn(end, SEPARATORS);
-	*end = '\0';
-	return next;
-}
-
-static bool
-read_entry(void *context, char *line, struct complaint *complaint)
-{
-	struct weighing *weighing = context;
-	struct mix *mix = weighing->mix;
-	long double weight = 1;
-	uint32_t size_bytes = 0;
-
-	/* A spreadsheet's heading */
-	if (mix->count == 0 && strncasecmp(line, "size", strlen("size")) == 0)
-		return true;
-
-	const char *weight_text = cut_off_weight(line);
-
-	if (!parse_size(line, &size_bytes, complaint))
-		return false;
-	if (*weight_text && (!quantity_parse(QUANTITY_FRACTION, weight_text, &weight) ||
-			     weight < 0 || weight > WEIGHT_MAX))
-		return complain(complaint, "expected a weight such as 7, 0.25 or 25%%, not '%s'",
-				weight_text);
-	if ((double)weight == 0)
-		return true;
-	if (mix->count == MIX_MAX)
-		return complain(complaint, "expected at most %u sizes", MIX_MAX);
-	mix->entries[mix->count].size_bytes = size_bytes;
-	weighing->weights[mix->count++] = (double)weight;
-	return true;
-}
-
-/* Every size gets one position, however rare it is, and the rest go by weight. */
-static void
-share_out(struct mix *mix, const double *weights)
-{
-	uint32_t positions = PAYLOAD_POSITIONS - mix->count;
-	uint32_t given = 0;
-	double total = 0;
-	double so_far = 0;
-
-	for (unsigned i = 0; i < mix->count; i++)
-		total += weights[i];
-	for (unsigned i = 0; i < mix->count; i++) {
-		so_far += weights[i];
-
-		uint32_t owed = (uint32_t)lround(so_far / total * positions);
-
-		mix->entries[i].share = 1 + owed - given;
-		given = owed;
-	}
-}
-
-bool
-mix_read(struct mix *mix, const char *path, struct complaint *complaint)
-{
-	struct weighing weighing = { .mix = mix };
-
-	mix->count = 0;
-	if (!text_file_read(path, read_entry, &weighing, complaint))
-		return false;
-	if (mix->count == 0)
-		return complain(complaint, "%s: expected a size with a weight above 0", path);
-	share_out(mix, weighing.weights);
-	return true;
-}
 
 double
 mix_mean_bytes(const struct mix *mix)

@@ -23,10 +23,15 @@ struct mix {
 	} entries[MIX_MAX];
 };
 
+/* Whether it starts as "1,500" does, with `mark` for the comma. */
+bool looks_grouped(const char *text, char mark);
+
+bool size_parse(const char *text, uint32_t *size_bytes, struct complaint *complaint);
+
 /* Sizes between commas, where FROM:TO stands for FROM, its doublings, and TO. */
 bool sweep_parse(struct sweep *sweep, const char *text, struct complaint *complaint);
 
-/* Each line has a size and perhaps a weight. */
+/* In size_file.c. Each line has a size, and all or none of them a weight. */
 bool mix_read(struct mix *mix, const char *path, struct complaint *complaint);
 
 double mix_mean_bytes(const struct mix *mix);

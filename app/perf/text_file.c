@@ -43,6 +43,19 @@ trim(char *line)
 	return line + strspn(line, " \t");
 }
 
+/* A line ends with LF, CR LF or CR. */
+static char *
+take_line(char **rest)
+{
+	char *end = *rest + strcspn(*rest, "\r\n");
+	bool pair = end[0] == '\r' && end[1] == '\n';
+	char *line = strsep(rest, "\r\n");
+
+	if (pair)
+		(*rest)++;
+	return line;
+}
+
 bool
 text_file_read(const char *path, line_reader *read_line, void *context, struct complaint *complaint)
 {
@@ -57,7 +70,7 @@ text_file_read(const char *path, line_reader *read_line, void *context, struct c
 	if (sound && strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		rest += strlen(BYTE_ORDER_MARK);
 	for (unsigned number = 1; sound && rest; number++) {
-		char *line = trim(strsep(&rest, "\n"));
+		char *line = trim(take_line(&rest));
 		struct complaint cause;
 
 		if (*line && !read_line(context, line, &cause))

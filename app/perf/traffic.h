@@ -42,6 +42,7 @@ struct traffic {
 	uint64_t *asked_ns;
 	uint32_t *sizes_bytes; /* of a mix, by position. Each in turn is the payload's size */
 	struct histogram round_trips_ns; /* of this slice */
+	uint64_t deadline_ns; /* nothing falls due at a fixed rate from then on */
 };
 
 /* Whether this end sends a stream or requests. */

@@ -40,7 +40,7 @@ list_if_due(struct weft_carrier *weft, struct connection *connection, bool full)
 static void
 offer(struct weft_carrier *weft)
 {
-	uint64_t count = pace_count(&weft->pace, weft_now_ns());
+	uint64_t count = pace_count_before(&weft->pace, weft_now_ns(), weft->traffic->deadline_ns);
 
 	for (unsigned i = 0; i < SENDS_PER_TURN && weft->offered < count; i++, weft->offered++) {
 		weft->schedules[weft->next_offer].backlog++;

@@ -99,10 +99,11 @@ def test_each_mode_reports_the_documented_keys(measure, link, mode):
     figures = {"msgs_per_s", "gbit_per_s", "errors", *(ROUND_TRIPS if mode != "stream" else [])}
     assert set(report) == SETTINGS | figures | {"retransmissions", "raw", "ratio"}
     assert set(report["raw"]) == figures
-    assert {key: report[key] for key in SETTINGS} == {
+    assert {key: report[key] for key in SETTINGS - {"time"}} == {
         "link": link, "mode": mode, "size": 64, "endpoints": 1, "send": "direct", "loss": 0,
-        "window": {"pingpong": 1, "rpc": 32, "stream": None}[mode], "time": 0.04,
+        "window": {"pingpong": 1, "rpc": 32, "stream": None}[mode],
     }
+    assert 0.03 < report["time"] < DEADLINE_S
 
 
 def test_comparisons_appear_only_when_asked_for(measure):

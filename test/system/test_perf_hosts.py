@@ -163,7 +163,22 @@ def test_fixed_rate_offers_what_is_due_and_no_more(listen, run):
     listener = listen()
     report = report_of(run(f"-c {listener.address} --rate 512kbit --time 0.2 --json"))
     assert report["rate"] == 1000
-    assert report["msgs_per_s"] < 1100 and report["unsent"] < 200
+    assert report["msgs_per_s"] <= 1000 and report["unsent"] < 200
+    assert round(report["msgs_per_s"] * report["time"]) + report["unsent"] == 200
+
+
+@pytest.mark.parametrize("mode", ["rpc", "stream"])
+def test_last_message_at_a_fixed_rate_takes_up_its_whole_interval(listen, run, mode):
+    report = result(run(f"-c {listen().address} --mode {mode} --rate 1 {QUICK}"))
+    assert report["time"] >= 1
+    assert report["msgs_per_s"] * report["time"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("option, advice", [
+    ("-P 4", "--endpoints"), ("-p 7420", "HOST:PORT"), ("-b 1G", "--rate")])
+def test_option_of_iperf3_is_answered_with_its_counterpart(run, option, advice):
+    status, _, complaints = finish(run(option))
+    assert status == 2 and advice in complaints
 
 
 def test_latency_counts_from_when_a_request_was_due(listen, run):
@@ -185,7 +200,9 @@ def test_live_figures_come_until_an_interrupt_ends_the_test_with_a_result(listen
     listener.expect(r"\n +0\.00-\d")
     assert "busy with another client" in failure(run(f"-c {listener.address}"))
     client.send_signal(signal.SIGINT)
-    check_figures(result(client), "rpc", 64)
+    report = result(client)
+    check_figures(report, "rpc", 64)
+    assert 0 < report["time"] < 500
 
 
 def test_client_says_why_it_has_no_listener(listen, run):

@@ -95,7 +95,8 @@ def test_prompt_completes_remembers_and_helps(prompt):
     assert "burst" in terminal.read_until(PROMPT + "set b")
     assert "1 to 128" in terminal.run("urst 0")
     assert "not found" in terminal.run("begin")
-    assert "Bad arguments" in terminal.run("set fwd io")
+    assert "pingpong or rpc, not 'io'" in terminal.run("set fwd io")
+    assert "low or high" in terminal.run("set priority top")
     assert "at most 64MiB" in terminal.run("set size 1GiB")
     assert "size:      64\n" in terminal.run("show config")
     terminal.type(CTRL_D)
@@ -178,6 +179,18 @@ def test_without_a_prompt_the_test_starts_after_the_file(run_file):
     assert (status, report["mode"], report["size"]) == (0, "rpc", 7)
     check_figures(report, "rpc", 7)
     assert "received/s" in live
+
+
+def test_json_is_alone_on_standard_output_and_a_stopped_test_stays_stopped(run_file):
+    status, output, shown = run_file(b"start\nsleep 10ms\nshow config\nstop\n", "--json")
+    assert status == 0 and 0 < json.loads(output)["time"] < DEADLINE_S
+    assert "fwd:       txonly" in shown
+
+
+def test_file_with_one_size_is_no_mix(run_file, tmp_path):
+    (tmp_path / "sizes").write_text("100\n")
+    status, output, _ = run_file(b"set size-file sizes\nshow config\n", "--time 0.01")
+    assert status == 0 and "size 100 B" in output and "mix" not in output
 
 
 def test_quit_in_a_file_ends_it(run_file):

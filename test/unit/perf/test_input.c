@@ -51,6 +51,32 @@ sweep_lists_sizes_and_doubles_through_ranges(void **state)
 }
 
 static void
+ambiguous_value_is_refused_with_how_to_write_it(void **state)
+{
+	(void)state;
+	const char *const cases[][3] = {
+		{ "size", "1,000", "no thousands separator" },
+		{ "size", "1,500", "no thousands separator" },
+		{ "size", "64,9,000", "no thousands separator" },
+		{ "size", "64:1,048,576", "no thousands separator" },
+		{ "size", "1K", "write 1KiB or 1kB" },
+		{ "rate", "100M", "write 100Mbit" },
+	};
+	const char *const lists[] = { "64B,512B", "64, 512", "64,512,1024", "64,128,256,512" };
+	struct settings settings;
+
+	settings_init(&settings);
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		assert_false(settings_set(&settings, cases[i][0], cases[i][1], &complaint));
+		assert_non_null(strstr(complaint.text, cases[i][2]));
+	}
+	for (size_t i = 0; i < COUNT(lists); i++) {
+		assert_true(settings_set(&settings, "size", lists[i], &complaint));
+		assert_int_equal(settings.sweep.sizes_bytes[0], 64);
+	}
+}
+
+static void
 mix_is_the_same_however_it_was_saved(void **state)
 {
 	(void)state;
@@ -58,7 +84,11 @@ mix_is_the_same_however_it_was_saved(void **state)
 		"\xef\xbb\xbfSize,Weight\r\n64,3\r\n1024,1\r\n",
 		"# two sizes\n\n  64\t75%  # short\n1 KiB 25%\n9000 0",
 		"64B; 0.75\n1KiB; 0.25\n\n",
-		"64 3\n1024",
+		"\"size\",\"weight\"\n\"64\",\"3\"\n\"1024\",\"1\"\n",
+		"64;0,75\n1024;0,25\n;\n",
+		"64,\"0,75\"\n1024,\"0,25\"\n",
+		"bytes,count\r64,300\r1024,100\r",
+		"64,300\n1024,100",
 	};
 	struct mix clean = { 0 };
 
@@ -79,7 +109,18 @@ bad_mix_is_refused_with_its_line(void **state)
 	const char *const cases[][2] = {
 		{ "64 1\nlarge 1\n", ":2: expected whole bytes" },
 		{ "64 -1\n", ":1: expected a weight" },
-		{ "64 0,5\n", ":1: expected a weight" },
+		{ "64,0,5\n", ":1: expected a weight" },
+		{ "64 1\r\n65 1\r66 x1\r", ":3: expected whole bytes" },
+		{ "1,500\n", "'1,500' is ambiguous" },
+		{ "size\n1,500\n", "'1,500' is ambiguous" },
+		{ "1,500\n9,000\n", ":2: '9,000' is ambiguous" },
+		{ "1,500;7\n", ":1: '1,500;7' is ambiguous" },
+		{ "\"1,500\",7\n", "no thousands separator" },
+		{ "9.000;7\n", "no thousands separator" },
+		{ "64;1,500\n", "no thousands separator" },
+		{ "64\n1,500\n", ":2: expected a weight on every line" },
+		{ "count,bytes\n7,64\n", ":1: expected the sizes in the first column" },
+		{ "size (KiB),count\n7,64\n", ":1: expected the unit after each size" },
 		{ "64 1e999\n", ":1: expected a weight" },
 		{ "2GiB\n", ":1: expected whole bytes" },
 		{ "# nothing\n64 0\n", "a weight above 0" },
@@ -239,6 +280,8 @@ rate_in_bits_follows_each_size_and_is_shared_by_the_lcores(void **state)
 	assert_int_equal(pace_count(&pace, 500), 1);
 	assert_int_equal(pace_count(&pace, pace_due_ns(&pace, 3) - 1), 3);
 	assert_int_equal(pace_count(&pace, pace_due_ns(&pace, 3)), 4);
+	assert_int_equal(pace_count_before(&pace, SECOND_NS, pace_due_ns(&pace, 3)), 3);
+	assert_int_equal(pace_span_ns(&pace, 3), 6 * MILLISECOND_NS);
 }
 
 static void
@@ -259,6 +302,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sweep_lists_sizes_and_doubles_through_ranges),
+		cmocka_unit_test(ambiguous_value_is_refused_with_how_to_write_it),
 		cmocka_unit_test(mix_is_the_same_however_it_was_saved),
 		cmocka_unit_test(bad_mix_is_refused_with_its_line),
 		cmocka_unit_test(any_hundred_messages_are_near_the_mix_and_no_size_is_left_out),
