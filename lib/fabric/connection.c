@@ -188,19 +188,24 @@ send_waiting(struct connection *connection)
 void
 connection_pause(struct connection *connection)
 {
-	connection->peer->endpoint->paused_connections += !connection->paused;
-	connection->paused = true;
+	struct endpoint *endpoint = connection->peer->endpoint;
+
+	if (!endpoint->has_paused)
+		warn("unmatched messages have reached FI_WEFT_UNEXPECTED_LIMIT, so their senders "
+		     "wait; raise it if the program hangs\n");
+	endpoint->has_paused = connection->paused = true;
 	weft_pause(connection->handle, WEFT_HIGH);
 }
 
 void
 connections_resume(struct endpoint *endpoint)
 {
-	for (struct connection *connection = LIST_FIRST(&endpoint->connections);
-	     endpoint->paused_connections; connection = LIST_NEXT(connection, entry))
-		if (connection->paused) {
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &endpoint->connections, entry)
+		if (connection->paused &&
+		    (endpoint->closing || !peer_must_wait(connection->peer))) {
 			connection->paused = false;
-			endpoint->paused_connections--;
 			weft_resume(connection->handle, WEFT_HIGH);
 		}
 }
@@ -267,7 +272,6 @@ destroy(struct connection *connection, int error, const char *reason)
 		fail_operations(connection, error, reason);
 	/* Only an endpoint that is closing leaves any. */
 	operations_free(&connection->sends);
-	endpoint->paused_connections -= connection->paused;
 	LIST_REMOVE(connection, entry);
 	free(connection);
 	bell_ring(&endpoint->connection_ended);

@@ -31,7 +31,7 @@ void connection_tell(struct connection *connection, struct header header);
 
 void connection_break(struct connection *connection, const char *reason);
 
-/* While unmatched messages are over their limit, the connections that bring more are paused. */
+/* A connection is paused while its peer must wait. */
 void connection_pause(struct connection *connection);
 void connections_resume(struct endpoint *endpoint);
 

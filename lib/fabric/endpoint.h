@@ -36,7 +36,7 @@ struct endpoint {
 	struct peer **peers_by_index; /* filled on first use */
 	size_t indexed_peers;
 	LIST_HEAD(, connection) connections;
-	unsigned paused_connections;
+	bool has_paused; /* one of them, ever */
 	struct bell connection_ended;
 
 	/* Each by whether they are tagged. */

@@ -29,7 +29,8 @@ message_keep(const struct message *message)
 	TAILQ_INSERT_TAIL(&endpoint->unexpected[message_is_tagged(kept)], kept, entry);
 	TAILQ_INSERT_TAIL(&kept->peer->unexpected[message_is_tagged(kept)], kept, peer_entry);
 	endpoint->unexpected_bytes += sizeof(*kept) + length;
-	if (kept->connection && endpoint_is_full(endpoint))
+	kept->peer->unexpected_bytes += sizeof(*kept) + length;
+	if (kept->connection && peer_must_wait(kept->peer))
 		connection_pause(kept->connection);
 	return 0;
 }
@@ -37,13 +38,16 @@ message_keep(const struct message *message)
 void
 message_forget(struct message *kept)
 {
-	struct endpoint *endpoint = kept->peer->endpoint;
+	struct peer *peer = kept->peer;
+	struct endpoint *endpoint = peer->endpoint;
+	bool was_full = endpoint_is_full(endpoint), had_to_wait = peer_must_wait(peer);
 
 	TAILQ_REMOVE(&endpoint->unexpected[message_is_tagged(kept)], kept, entry);
-	TAILQ_REMOVE(&kept->peer->unexpected[message_is_tagged(kept)], kept, peer_entry);
+	TAILQ_REMOVE(&peer->unexpected[message_is_tagged(kept)], kept, peer_entry);
 	endpoint->unexpected_bytes -= sizeof(*kept) + kept->copy.iov_len;
+	peer->unexpected_bytes -= sizeof(*kept) + kept->copy.iov_len;
 	free(kept);
-	if (!endpoint_is_full(endpoint))
+	if (was_full != endpoint_is_full(endpoint) || had_to_wait != peer_must_wait(peer))
 		connections_resume(endpoint);
 }
 

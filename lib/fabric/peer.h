@@ -10,6 +10,7 @@ struct peer {
 	struct connection *connection; /* the one that sends use, or NULL */
 	struct message_list unexpected[2];
 	unsigned open_connections; /* two, if connects crossed and one named only a port */
+	uint64_t unexpected_bytes;
 	bool is_self;
 	/* Messages may have been lost, so no later one may follow them as if nothing had happened.
 	 */
@@ -22,6 +23,18 @@ static inline bool
 peer_is_gone(const struct peer *peer)
 {
 	return peer->error && (peer->error != FI_ESHUTDOWN || !peer->open_connections);
+}
+
+/* Each peer has this much beyond the limit, so that one's flood does not stop the others. */
+#define PEER_SHARE_BYTES (256u << 10)
+
+static inline bool
+peer_must_wait(const struct peer *peer)
+{
+	return endpoint_is_full(peer->endpoint) &&
+	       peer->unexpected_bytes >=
+		       MIN(PEER_SHARE_BYTES,
+			   peer->endpoint->domain->settings.unexpected_limit_bytes);
 }
 
 /* Each makes the peer if it is new, and it then lasts as long as the endpoint. */

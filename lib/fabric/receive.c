@@ -146,8 +146,7 @@ receive_from_self(struct peer *self, const struct request *request, const struct
 	if (is_copied && !(header->flags & HEADER_DONE_ON_MATCH))
 		message.own_send = NULL;
 
-	int error =
-		is_copied && endpoint_is_full(self->endpoint) ? -FI_EAGAIN : message_keep(&message);
+	int error = is_copied && peer_must_wait(self) ? -FI_EAGAIN : message_keep(&message);
 
 	if (error)
 		operation_free(send);

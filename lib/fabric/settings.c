@@ -233,9 +233,10 @@ settings_read(struct settings *settings)
 	if (read_quantities(settings) ||
 	    (impairment && read_impairment(impairment, &settings->impairment)))
 		return -FI_EINVAL;
-	if (!devices && (unless_empty("address") || settings->gateway || settings->eal_arguments))
-		return refuse("DEVICE",
-			      "a device for FI_WEFT_ADDRESS, FI_WEFT_GATEWAY or FI_WEFT_EAL", NULL);
+	if (!devices && (unless_empty("address") || settings->gateway || settings->eal_arguments)) {
+		warn("FI_WEFT_ADDRESS, FI_WEFT_GATEWAY and FI_WEFT_EAL need FI_WEFT_DEVICE\n");
+		return -FI_EINVAL;
+	}
 	if (!devices)
 		return 0;
 	if (settings->interface)

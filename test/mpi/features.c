@@ -218,6 +218,33 @@ flood(void)
 		expect_words(i % 200, i % 1000 + 10);
 }
 
+/* On three ranks: the last fills the first one's memory for unmatched messages before it is heard.
+ */
+static void
+bystander(void)
+{
+	const int count = 100, words = 8000;
+
+	for (int i = 0; i < count && rank == 2; i++)
+		MPI_Send(fill(buffer, words, 16), words, MPI_UINT64_T, 0, 16, WORLD);
+	if (rank == 1) {
+		usleep(200000);
+		for (int tag = 17; tag < 20; tag++)
+			send_words(1, tag);
+		expect_words(LARGE_WORDS, 20);
+	}
+	if (rank)
+		return;
+	MPI_Probe(1, 17, WORLD, MPI_STATUS_IGNORE);
+	send_words(LARGE_WORDS, 20);
+	for (int tag = 17; tag < 20; tag++)
+		expect_words(1, tag);
+	for (int i = 0; i < count; i++) {
+		MPI_Recv(buffer, words, MPI_UINT64_T, 2, 16, WORLD, MPI_STATUS_IGNORE);
+		check(holds(buffer, words, 16));
+	}
+}
+
 static void
 one_sided(void)
 {
@@ -293,17 +320,12 @@ main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} checks[] = {
-		{ "bsend", buffered_sends },
-		{ "ssend", synchronous_sends },
-		{ "probe", probes },
-		{ "wildcards", wildcards },
-		{ "cancel", cancel },
-		{ "truncation", truncation },
-		{ "flood", flood },
-		{ "one-sided", one_sided },
-		{ "huge", over_two_gibibytes },
-		{ "silent", silent_minute },
-		{ "dead", dead_rank },
+		{ "bsend", buffered_sends }, { "ssend", synchronous_sends },
+		{ "probe", probes },	     { "wildcards", wildcards },
+		{ "cancel", cancel },	     { "truncation", truncation },
+		{ "flood", flood },	     { "bystander", bystander },
+		{ "one-sided", one_sided },  { "huge", over_two_gibibytes },
+		{ "silent", silent_minute }, { "dead", dead_rank },
 	};
 
 	MPI_Init(&argc, &argv);

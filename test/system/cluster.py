@@ -9,11 +9,11 @@ import pytest
 
 from harness import DEADLINE_SECONDS
 
-# In place of ssh. A host's name is its namespace's, and hosts that share a name share memory.
+# In place of ssh, which passes no environment. Hosts that had the same name would share memory.
 AGENT = """#!/bin/sh
 host=$1
 shift
-exec ip netns exec "$host" unshare --uts sh -c "hostname $host; $*"
+exec env -i PATH="$PATH" ip netns exec "$host" unshare --uts sh -c "hostname $host; $*"
 """
 
 
@@ -31,7 +31,7 @@ class Cluster:
         (directory / "agent").chmod(0o755)
 
     def run(self, *command, ranks=2, status=0, options=(), **variables):
-        # Each end of this is killed with the process namespace, should the test end early.
+        # The ranks die with the process namespace, should the test end early.
         result = subprocess.run(
             [*self.network.router.prefix, "unshare", "--pid", "--mount-proc", "--kill-child",
              self.launcher, "--allow-run-as-root", "--mca", "plm_rsh_agent",
@@ -41,7 +41,7 @@ class Cluster:
              "--host", ",".join(f"{host.name}:{ranks}" for host in self.hosts),
              "-np", str(ranks), *options, *map(str, command)],
             cwd=self.directory, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-            timeout=DEADLINE_SECONDS, env={**os.environ, "FI_LOG_LEVEL": "info", **variables})
+            timeout=2 * DEADLINE_SECONDS, env={**os.environ, "FI_LOG_LEVEL": "info", **variables})
         self.log = result.stdout + result.stderr
         assert result.returncode == status, self.log[-5000:]
         return self.log

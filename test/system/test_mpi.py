@@ -93,6 +93,18 @@ def test_every_kind_of_send_and_match_works_with_faults_and_a_key(features, buil
              FI_WEFT_IMPAIR="loss=0.01,reorder=0.01,duplicate=0.01,corrupt=0.01")
 
 
+def test_one_ranks_flood_does_not_stop_another(features):
+    log = features("bystander", ranks=3, FI_WEFT_UNEXPECTED_LIMIT="1MiB")
+    assert "have reached FI_WEFT_UNEXPECTED_LIMIT" in log
+
+
+def test_two_programs_on_two_hosts_run_without_a_warning(cluster, build_dir):
+    program = build_dir / "test/mpi/mpi-features", "cancel"
+    log = cluster.run(*program, ":", "--host", cluster.hosts.pop().name, "-np", 1, *program,
+                      ranks=1, FI_LOG_LEVEL="warn")
+    assert log == "passed cancel\n"
+
+
 def test_a_message_may_be_over_two_gibibytes(features):
     features(*FEATURES, "huge")
 
