@@ -29,7 +29,7 @@ main(int argc, char **argv)
 	    weft_endpoint_create(worker, link, argv[3], NULL, &server) < 0)
 		errx(1, "%s", weft_last_error());
 
-	for (char **next = argv + 4; event.type != WEFT_EVENT_CLOSED;) {
+	for (char **next = argv + 4; event.type != WEFT_EVENT_CLOSED && !event.status;) {
 		/* After -EAGAIN the next round offers the message again. */
 		int error = *next ? weft_send(server, *next, strlen(*next), WEFT_COPY) : 0;
 
@@ -46,8 +46,8 @@ main(int argc, char **argv)
 		else if (event.type == WEFT_EVENT_END)
 			weft_confirm(server);
 		else if (event.type == WEFT_EVENT_FAILED)
-			errx(1, "%s", (const char *)event.data);
+			warnx("%s", (const char *)event.data);
 	}
 	weft_worker_destroy(worker);
-	return weft_link_close(link) < 0;
+	return weft_link_close(link) < 0 || event.status;
 }

@@ -38,8 +38,8 @@ merit_of(const struct ifaddrs *entry, const struct settings *settings, struct pl
 	    (address_look_up(settings->interface, NULL, FI_NUMERICHOST, &wanted) ||
 	     !suits(place, NULL, &wanted)))
 		return 0;
-	return 1 + (family == AF_INET) + 2 * !(entry->ifa_flags & IFF_LOOPBACK) +
-	       4 * !!(entry->ifa_flags & IFF_RUNNING);
+	return 1 + (family == AF_INET) + 2 * !!(entry->ifa_flags & IFF_RUNNING) +
+	       4 * !(entry->ifa_flags & IFF_LOOPBACK);
 }
 
 static unsigned

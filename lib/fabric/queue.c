@@ -31,11 +31,16 @@ read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t *sources
 	struct queue *queue = (struct queue *)fid;
 
 	domain_lock(queue->domain);
-	if (TAILQ_EMPTY(&queue->completed) || !capacity)
+	/*
+	 * Programs read until the queue is empty, and only then answer. A poll in that last read
+	 * would send an acknowledgement by itself, which the answer could have carried.
+	 */
+	if ((TAILQ_EMPTY(&queue->completed) && !queue->was_just_read) || !capacity)
 		progress_poll(queue->domain);
 
 	ssize_t result = take(queue, entries, capacity, sources);
 
+	queue->was_just_read = result > 0;
 	domain_unlock(queue->domain);
 	return result;
 }

@@ -11,6 +11,7 @@ struct queue {
 	struct operation_list completed;
 	size_t entry_bytes; /* each format is the start of the next */
 	struct bell bell;
+	bool was_just_read;
 	bool signalled;
 	unsigned users;
 	char error_text[ERROR_TEXT_BYTES];

@@ -105,14 +105,14 @@ visit_worker(struct reading *reading, struct weft_worker *worker)
 	struct timespec deadline;
 	int result;
 
-	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_nsec += ANSWER_WITHIN_NS;
 	deadline.tv_sec += deadline.tv_nsec / (long)SECOND_NS;
 	deadline.tv_nsec %= (long)SECOND_NS;
 	atomic_store(&worker->visit, &reading->visit);
 	weft_wake(worker);
 	do
-		result = sem_clockwait(&reading->done, CLOCK_MONOTONIC, &deadline);
+		result = sem_timedwait(&reading->done, &deadline);
 	while (result && errno == EINTR);
 	if (result && atomic_exchange(&worker->visit, NULL))
 		return false;
