@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,13 +23,12 @@ def run(*command: object, text_in: str = "") -> str:
     return result.stdout
 
 
-def prepare(**packages: str) -> None:
-    """Builds Weft, and installs the package of each program that is missing."""
-    needs = "".join(f"need {package} has_program {program}; "
-                    for program, package in packages.items())
+def prepare(*needs: str) -> None:
+    """Installs what is missing, and builds. Each need is as for `need` in common.sh."""
     if os.geteuid():
         sys.exit("network namespaces need root")
-    subprocess.run(["bash", "-ec", f'source "$0"; {needs}install_missing',
+    script = "".join(f"need {need}; " for need in needs)
+    subprocess.run(["bash", "-ec", f'source "$0"; {script}install_missing',
                     ROOT / "scripts/common.sh"], check=True)
     subprocess.run([ROOT / "scripts/build"], check=True)
 
@@ -38,6 +38,11 @@ def spread(values: Sequence[float], unit: str = "") -> str:
     low, middle, high = min(values), statistics.median(values), max(values)
     digits = 2 if middle < 10 else 1 if middle < 100 else 0
     return f"{middle:.{digits}f}{unit} ({low:.{digits}f}–{high:.{digits}f})"
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [" ".join(["|", *(f"{cell} |".lstrip() for cell in row)]) for row in (headings, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(headings), *lines[1:], ""])
 
 
 @dataclass
@@ -73,6 +78,8 @@ def plug(host: Host, other: Host, port: str, port_address: str) -> None:
     host.configure(f"link add eth0 type veth peer name {port} netns {other.name}")
     for end, name, address in (host, "eth0", host.address), (other, port, port_address):
         end.configure(f"address add {address}/24 dev {name}", f"link set {name} up")
+    while "state UP" not in run(*host.prefix, "ip", "link", "show", "eth0"):
+        time.sleep(0.05)
 
 
 def turn_offloads_off(host: Host, interface: str) -> None:

@@ -1,0 +1,90 @@
+"""Weft against the bare link on memif, and that against dpdk-testpmd."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from typing import Any
+
+from benchmarks.common import BUILD, run, spread, table
+
+# The work, its options, and the ratio that it is judged by.
+ROWS = [
+    ("`pingpong`, 64 B", "pingpong --size 64 --raw", "ratio"),
+    ("`rpc`, 64 B, 32 in flight", "rpc --size 64 --raw", "ratio"),
+    ("`stream`, 64 B", "stream --size 64 --raw", "ratio"),
+    ("`stream`, 1 KiB", "stream --size 1KiB --raw", "ratio"),
+    ("`stream`, 64 KiB", "stream --size 64KiB --raw", "ratio"),
+    ("`stream`, 1 MiB", "stream --size 1MiB --raw", "ratio"),
+    ("`stream`, 1 MiB, 1% loss each way", "stream --size 1MiB --loss 0.01", "loss_ratio"),
+    ("`pingpong`, 64 B, with a key", "pingpong --size 64 --encrypt", "encrypt_ratio"),
+    ("`stream`, 1 MiB, with a key", "stream --size 1MiB --encrypt", "encrypt_ratio"),
+]
+BASELINES = {"ratio": "raw", "loss_ratio": "loss-free", "encrypt_ratio": "plain"}
+
+
+def weft_perf(options: str, seconds: float = 1.5) -> Any:
+    return json.loads(run(BUILD / "app/perf/weft-perf", "--link", "memif", "--json", "--time",
+                          seconds, "--mode", *options.split()))
+
+
+def figures(options: str, reports: list[Any]) -> str:
+    if "pingpong" in options:
+        return spread([report["rtt_p50_ns"] / 1e3 for report in reports], " µs")
+    if "iB" in options:
+        return spread([report["gbit_per_s"] for report in reports], " Gb/s")
+    return spread([report["msgs_per_s"] / 1e6 for report in reports], " M/s")
+
+
+def rows_of(work: str, options: str, ratio: str, rounds: int) -> list[list[str]]:
+    reports = [weft_perf(options) for _ in range(rounds)]
+    raw = [report["raw"] for report in reports if "raw" in report]
+    rows = [[work, figures(options, reports), figures(options, raw) if raw else "",
+             spread([report[ratio] for report in reports], f"x {BASELINES[ratio]}")]]
+    if "pingpong" in options and raw:
+        ours, theirs = ([report["rtt_p99_ns"] / 1e3 for report in side] for side in (reports, raw))
+        rows.append(["Its 99th percentile", spread(ours, " µs"), spread(theirs, " µs"),
+                     spread([a / b for a, b in zip(ours, theirs)], "x raw")])
+    return rows
+
+
+def send_mode_row(mode: str, rounds: int) -> list[str]:
+    """Neighbouring short runs, as one run has only one mode."""
+    pairs = [[weft_perf(f"stream --size 1KiB --send {each}", 0.2) for each in (mode, "direct")]
+             for _ in range(2 * rounds + 1)]
+    return [f"`stream`, 1 KiB, `{mode}`", figures("KiB", [ours for ours, _ in pairs]), "",
+            spread([a["msgs_per_s"] / b["msgs_per_s"] for a, b in pairs], "x `direct`")]
+
+
+def testpmd_rate(size: int) -> float:
+    """Packets a second from txonly to rxonly, which copy no payload in or out."""
+    def start(role: str, mode: str, cpu: int) -> subprocess.Popen[str]:
+        return subprocess.Popen(
+            ["timeout", "-s", "INT", "3", "dpdk-testpmd", f"--lcores=0@{cpu},1@{cpu}", "--no-pci",
+             "--no-huge", "-m", "256", "--no-shconf", "--no-telemetry",
+             f"--vdev=net_memif0,role={role},socket=weft-bench-{os.getpid()}", "--",
+             "--total-num-mbufs=8192", f"--forward-mode={mode}", f"--txpkts={size}",
+             "--stats-period=1"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+
+    cpus = sorted(os.sched_getaffinity(0))
+    receiver = start("server", "rxonly", cpus[0])
+    time.sleep(0.4)
+    sender = start("client", "txonly", cpus[1])
+    rates = re.findall(r"Rx-pps: +(\d+)", receiver.communicate()[0])
+    sender.communicate()
+    return max(map(float, rates))
+
+
+def testpmd_row(rounds: int) -> list[str]:
+    pairs = [(weft_perf("stream --size 64 --raw", 0.6)["raw"]["msgs_per_s"], testpmd_rate(64))
+             for _ in range(rounds)]
+    return ["dpdk-testpmd in Weft's place, 64 B", spread([b / 1e6 for _, b in pairs], " M/s"),
+            spread([raw / 1e6 for raw, _ in pairs], " M/s"),
+            "Raw is " + spread([raw / theirs for raw, theirs in pairs], "x that")]
+
+
+def section(rounds: int) -> str:
+    return table(["Work", "Weft", "Raw", "Ratio"], [
+        *(row for work in ROWS for row in rows_of(*work, rounds)),
+        *(send_mode_row(mode, rounds) for mode in ("buffered", "copy")), testpmd_row(rounds)])
