@@ -142,5 +142,8 @@ configure() {
 compile() {
 	local ninja=(ninja -C "$root/$1" "${@:2}")
 
-	[[ $("${ninja[@]}" -n 2>&1) == *'no work to do'* ]] || "${ninja[@]}" >&2
+	[[ $("${ninja[@]}" -n 2>&1) == *'no work to do'* ]] && return
+	# In a log, a line for each file would bury what failed.
+	[[ -t 2 ]] || ninja+=(--quiet)
+	"${ninja[@]}" >&2
 }

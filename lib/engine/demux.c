@@ -4,6 +4,7 @@
 #include "engine/prefetch.h"
 #include "engine/scheduler.h"
 #include "engine/steering.h"
+#include "transport/fragments.h"
 #include "transport/handshake.h"
 #include "transport/input.h"
 
@@ -141,7 +142,7 @@ open_sealed(struct weft_worker *worker, struct attachment *attachment,
 		return false;
 	}
 	if (!session_open(endpoint->connection.session, &worker->transport, datagram->data,
-			  datagram->length))
+			  datagram->length, datagram->data + WIRE_HEADER_BYTES))
 		return false;
 	datagram->length -= SESSION_EXTRA_BYTES;
 	datagram->marks |= LINK_MARK_OPENED;
@@ -156,26 +157,27 @@ needs_opening(const struct attachment *attachment, const struct link_datagram *d
 	       datagram->data[0] < WIRE_CONNECT;
 }
 
-/* False if it is left for the next poll. */
-static __rte_always_inline bool
+/* Returns how many it has taken: the first, and perhaps fragments after it. 0 leaves it for the
+ * next poll. */
+static __rte_always_inline unsigned
 demux(struct weft_worker *worker, struct attachment *attachment, struct link_datagram *datagram,
-      struct arrival arrival, struct event_sink *sink)
+      unsigned count, struct arrival arrival, struct event_sink *sink)
 {
 	struct wire_packet packet;
 
 	if (unlikely(datagram->marks & LINK_MARK_REPORT)) {
 		on_report(worker, attachment, datagram);
-		return true;
+		return 1;
 	}
 	if (needs_opening(attachment, datagram) && !open_sealed(worker, attachment, datagram))
-		return true;
+		return 1;
 	if (unlikely(!wire_parse(&packet, datagram->data, datagram->length))) {
 		transport_count(&worker->transport, DROP_TRUNCATED);
-		return true;
+		return 1;
 	}
 	if (unlikely(datagram->length > LINK_DATAGRAM_MAX)) {
 		transport_count(&worker->transport, DROP_MALFORMED);
-		return true;
+		return 1;
 	}
 
 	packet.opened = datagram->marks & LINK_MARK_OPENED;
@@ -186,7 +188,7 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 		const struct path path = path_of(attachment, datagram);
 
 		on_stray(worker, &path, &packet);
-		return true;
+		return 1;
 	}
 
 	enum input_result result =
@@ -201,7 +203,12 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 	if (unlikely(packet.header.type == WIRE_ACCEPT))
 		endpoint_note_peer(endpoint);
 	endpoint_touch(endpoint);
-	return result != INPUT_LATER;
+	if (unlikely(result == INPUT_LATER))
+		return 0;
+	if (packet.header.type != WIRE_MORE)
+		return 1;
+	return 1 + fragments_receive(&endpoint->connection, packet.header.flags & WIRE_FLAG_HIGH,
+				     datagram + 1, count - 1, arrival);
 }
 
 /* The endpoint that a datagram seems to be for, or NULL. */
@@ -229,13 +236,12 @@ demux_prefetching(struct weft_worker *worker, struct attachment *attachment,
 			prefetch_endpoint(guess_addressee(worker, &datagrams[i]));
 		else
 			rte_prefetch0(guess_addressee(worker, &datagrams[i]));
-	for (; taken < count; taken++) {
+	for (unsigned step = 1; step && taken < count; taken += step) {
 		if (taken + ahead < count)
 			prefetch_endpoint(guess_addressee(worker, &datagrams[taken + ahead]));
 		if (taken + 1 < count)
 			prefetch_sending(guess_addressee(worker, &datagrams[taken + 1]));
-		if (!demux(worker, attachment, &datagrams[taken], arrival, sink))
-			break;
+		step = demux(worker, attachment, &datagrams[taken], count - taken, arrival, sink);
 	}
 	return taken;
 }
@@ -250,8 +256,9 @@ demux_burst(struct weft_worker *worker, struct attachment *attachment,
 	if (prefetch_pays(worker))
 		taken = demux_prefetching(worker, attachment, datagrams, count, arrival, sink);
 	else
-		while (taken < count && demux(worker, attachment, &datagrams[taken], arrival, sink))
-			taken++;
+		for (unsigned step = 1; step && taken < count; taken += step)
+			step = demux(worker, attachment, &datagrams[taken], count - taken, arrival,
+				     sink);
 	attachment->packets += taken;
 	if (unlikely(attachment->filled_slots))
 		attachment_flush(attachment, worker->transport.now_ns);

@@ -21,7 +21,7 @@
  * Time that packets spend waiting for this worker is not congestion, and senders are told so.
  * Beyond this, a backlog that never drains does slow them, before the device's ring overflows.
  */
-#define BACKLOG_EXCUSED_NS (100 * US_NS)
+#define BACKLOG_EXCUSED_NS (20 * US_NS)
 
 /* Timers wait while input keeps coming, since their answer may be in it, but only so many polls. */
 #define TIMER_DEFERRALS_MAX 32

@@ -161,18 +161,13 @@ write_body(const struct send_queue *queue, const struct segment *segment, uint8_
 					   : write_fragment(queue, segment, start, at);
 }
 
-/* Writes the body at `at`. A fragment that is all of the text is encrypted from where it lies. */
+/* Writes the body at `at`, and ends the packet. */
 static __rte_noinline uint16_t
 seal_segment(struct connection *connection, const struct send_queue *queue,
 	     const struct segment *segment, uint8_t *start, uint8_t *at)
 {
-	const struct queued_message *first = send_queue_at(queue, segment->message);
 	uint8_t *end = at + segment->body_bytes;
 
-	if (segment->type == WIRE_MORE && !first->part_count && at == start + WIRE_HEADER_BYTES)
-		return session_seal(connection->session, connection->next_number - 1, start,
-				    (const uint8_t *)first->data + segment->offset,
-				    segment->body_bytes);
 	if (segment->type != WIRE_WHOLE) {
 		write_fragment(queue, segment, at, at);
 		return finish(connection, start, end);

@@ -1,6 +1,7 @@
 #include "transport/output.h"
 
 #include "transport/compose.h"
+#include "transport/fragments.h"
 #include "transport/handshake.h"
 #include "transport/path.h"
 
@@ -129,6 +130,16 @@ output_segments(struct connection *connection, enum weft_priority priority,
 	if (unlikely(filled == count))
 		return filled;
 	do {
+		unsigned run = connection->send[priority].queue.cut_bytes
+				       ? fragments_send(connection, priority, &slots[filled],
+							count - filled)
+				       : 0;
+
+		for (unsigned i = 0; i < run; i++, filled++)
+			address(connection, &slots[filled], slots[filled].length, priority);
+		if (run)
+			continue;
+
 		uint16_t length = send_next(connection, priority, slots[filled].data);
 
 		if (unlikely(!length)) {

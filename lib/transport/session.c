@@ -189,7 +189,8 @@ refuse(struct transport *transport, enum worker_counter reason)
 }
 
 bool
-session_open(struct session *session, struct transport *transport, uint8_t *packet, size_t length)
+session_open(struct session *session, struct transport *transport, const uint8_t *packet,
+	     size_t length, uint8_t *text)
 {
 	if (unlikely(length < WIRE_HEADER_BYTES + AEAD_TAG_BYTES))
 		return refuse(transport, DROP_TRUNCATED);
@@ -197,8 +198,7 @@ session_open(struct session *session, struct transport *transport, uint8_t *pack
 	uint64_t number =
 		wire_full_number(session->replay.highest, wire_read_header(packet).number);
 	uint64_t epoch = epoch_of(session, number);
-	uint8_t *text = packet + WIRE_HEADER_BYTES;
-	const struct aead_job job = { packet, WIRE_HEADER_BYTES, text, text,
+	const struct aead_job job = { packet, WIRE_HEADER_BYTES, packet + WIRE_HEADER_BYTES, text,
 				      length - WIRE_HEADER_BYTES - AEAD_TAG_BYTES };
 
 	if (unlikely(!session->has_keys))

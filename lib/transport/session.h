@@ -54,8 +54,9 @@ bool session_read_accept(struct session *session, const uint8_t *message, uint8_
 uint16_t session_seal(struct session *session, uint64_t number, uint8_t *packet,
 		      const uint8_t *text, size_t length);
 
-/* Decrypts in place. If it is false, the packet is spoilt and has been counted. */
-bool session_open(struct session *session, struct transport *transport, uint8_t *packet,
-		  size_t length);
+/* Decrypts what follows the header, in place or not. If it is false, `text` is spoilt and the
+ * packet has been counted. */
+bool session_open(struct session *session, struct transport *transport, const uint8_t *packet,
+		  size_t length, uint8_t *text);
 
 #endif

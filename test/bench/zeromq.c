@@ -62,7 +62,7 @@ exchange_mark(void *socket)
 static void
 drive(void *socket, bool echoes, const void *bytes, size_t size, double seconds)
 {
-	double count = 0;
+	unsigned long count = 0;
 
 	exchange_mark(socket);
 
@@ -75,7 +75,7 @@ drive(void *socket, bool echoes, const void *bytes, size_t size, double seconds)
 				checked(zmq_recv(socket, NULL, 0, 0));
 		}
 	exchange_mark(socket);
-	printf("%f\n", count / (now_seconds() - start));
+	printf("%f\n", (double)count / (now_seconds() - start));
 }
 
 int

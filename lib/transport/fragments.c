@@ -1,0 +1,191 @@
+#include "transport/fragments.h"
+
+#include "checksum/crc32c.h"
+#include "transport/long_message.h"
+#include "transport/send.h"
+
+static uint32_t
+left_of(uint32_t limit, uint32_t used)
+{
+	return limit - MIN(limit, used);
+}
+
+/* Neither the message's last fragment, nor one after which the flow is starved. */
+static unsigned
+count_sendable(const struct connection *connection, const struct send_flow *flow,
+	       const struct queued_message *message)
+{
+	const struct congestion *congestion = &flow->sending->congestion;
+	uint32_t bytes = left_of(flow->credit_limit - flow->credit_spent,
+				 connection->path.limit_bytes + WIRE_CHARGE_BYTES);
+
+	if (flow->probe_due || flight_has(&flow->flight, SEGMENT_LOST) ||
+	    connection->due & DUE_ACKS || congestion->byte_ns || message->part_count ||
+	    flow->stride > send_body_limit(connection))
+		return 0;
+	bytes = MIN(bytes,
+		    left_of(connection->window_bytes, flow->credit_spent - flow->credit_acked));
+	bytes = MIN(bytes, left_of(congestion_usable_bytes(congestion), flow->flight.bytes));
+
+	unsigned count = MIN(bytes / wire_charge(WIRE_MORE, flow->stride, 0),
+			     (message->length - flow->queue.cut_bytes - 1) / flow->stride);
+
+	return MIN(count, flow->flight.capacity - flight_span(&flow->flight));
+}
+
+static inline uint16_t
+write_packet(struct connection *connection, const struct wire_header *header, uint8_t *packet,
+	     const uint8_t *body, uint32_t body_bytes)
+{
+	uint8_t *at = wire_write_header(packet, header);
+
+	if (connection->session)
+		return session_seal(connection->session, connection->next_number, packet, body,
+				    body_bytes);
+	store32(at + body_bytes, ~crc32c_copy(crc32c(CRC32C_INITIAL, packet, WIRE_HEADER_BYTES), at,
+					      body, body_bytes));
+	return (uint16_t)(WIRE_HEADER_BYTES + body_bytes + WIRE_TRAILER_BYTES);
+}
+
+unsigned
+fragments_send(struct connection *connection, enum weft_priority priority,
+	       struct link_datagram *slots, unsigned count)
+{
+	struct send_flow *flow = &connection->send[priority];
+	const struct queued_message *message = send_queue_at(&flow->queue, flow->queue.unsent);
+	const uint8_t *body = (const uint8_t *)message->data + flow->queue.cut_bytes;
+	uint64_t now_ns = connection->transport->now_ns;
+	uint32_t stride = flow->stride;
+	struct wire_header header = { WIRE_MORE, priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0, 0,
+				      connection->peer_index, connection->peer_token };
+
+	count = RTE_MIN(count, count_sendable(connection, flow, message));
+	for (unsigned i = 0; i < count; i++, body += stride, connection->next_number++) {
+		header.number = connection->next_number;
+		header.sequence = flow->flight.end++;
+		*flight_at(&flow->flight, header.sequence) = (struct segment){
+			.sent_ns = now_ns,
+			.first_sent_ns = now_ns,
+			.message = flow->queue.unsent,
+			.number = header.number,
+			.first_number = header.number,
+			.offset = flow->queue.cut_bytes + i * stride,
+			.body_bytes = stride,
+			.type = WIRE_MORE,
+			.state = SEGMENT_ACKED,
+		};
+		flight_move(&flow->flight, header.sequence, SEGMENT_IN_FLIGHT);
+		slots[i].length = write_packet(connection, &header, slots[i].data, body, stride);
+	}
+	flow->queue.cut_bytes += count * stride;
+	flow->queue.unsent_charge -= (uint64_t)count * stride;
+	flow->credit_spent += count * wire_charge(WIRE_MORE, stride, 0);
+	if (count)
+		congestion_on_send(&flow->sending->congestion, 0, flow->flight.bytes, now_ns);
+	return count;
+}
+
+/* It has counted the packet if it is false. */
+static inline bool
+read_packet(struct connection *connection, const struct link_datagram *datagram,
+	    uint8_t *destination, uint32_t body_bytes)
+{
+	const uint8_t *body = datagram->data + WIRE_HEADER_BYTES;
+
+	if (connection->session)
+		return session_open(connection->session, connection->transport, datagram->data,
+				    datagram->length, destination);
+	if (likely(~crc32c_copy(crc32c(CRC32C_INITIAL, datagram->data, WIRE_HEADER_BYTES),
+				destination, body, body_bytes) == load32(body + body_bytes)))
+		return true;
+	transport_count(connection->transport, DROP_CORRUPT);
+	return false;
+}
+
+/* A fragment with no acknowledgement, flag or mark, and newer than any packet so far. */
+static inline bool
+is_plain(const struct connection *connection, uint8_t flags, const struct link_datagram *datagram,
+	 const struct wire_header *header)
+{
+	return header->type == WIRE_MORE && header->flags == flags &&
+	       header->index == connection->index && header->token == connection->token &&
+	       wrapped_before(connection->highest_number, header->number) && !datagram->marks &&
+	       datagram->local_port == connection->local_port &&
+	       link_address_equal(&datagram->peer, &connection->peer);
+}
+
+/* Never one that ends the message, or that lets held ones follow it. */
+static inline bool
+has_place(const struct receive_flow *flow, uint32_t sequence)
+{
+	const struct long_message *incoming = &flow->extra->incoming;
+
+	return window_classify(&flow->window, sequence) ==
+		       (flow->window.held || sequence != flow->window.next ? WINDOW_EARLY
+									   : WINDOW_NEXT) &&
+	       long_message_offset(incoming, sequence) + incoming->stride < incoming->total_bytes &&
+	       credit_covers(&flow->credit, wire_charge(WIRE_MORE, incoming->stride, 0));
+}
+
+/* It has counted the packet if it is false. */
+static inline bool
+note_placed(struct transport *transport, struct receive_flow *flow, uint32_t sequence)
+{
+	if (sequence == flow->window.next) {
+		window_advance(&flow->window);
+		long_message_pass_placed(flow);
+		return true;
+	}
+
+	bool held = window_hold(&flow->window, sequence, LONG_MESSAGE_PLACED,
+				&transport->window_allocator) == 0;
+
+	transport_count(transport, held ? COUNT_SEGMENTS_EARLY : DROP_NO_BUDGET);
+	return held;
+}
+
+unsigned
+fragments_receive(struct connection *connection, enum weft_priority priority,
+		  const struct link_datagram *datagrams, unsigned count, struct arrival arrival)
+{
+	struct transport *transport = connection->transport;
+	struct receive_flow *flow = &connection->receive[priority];
+	const struct long_message *incoming = &flow->extra->incoming;
+	uint32_t stride = incoming->stride;
+	uint32_t length = WIRE_HEADER_BYTES + stride + WIRE_TRAILER_BYTES +
+			  connection_sealing_bytes(connection);
+	unsigned taken = 0, placed = 0;
+
+	if (incoming->state != LONG_PLACING || connection->state != CONNECTION_CONNECTED ||
+	    connection->closing_heard & WIRE_END)
+		return 0;
+	for (; taken < count && datagrams[taken].length == length; taken++) {
+		const struct link_datagram *datagram = &datagrams[taken];
+		const struct wire_header header = wire_read_header(datagram->data);
+
+		if (!is_plain(connection, priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0, datagram,
+			      &header) ||
+		    !has_place(flow, header.sequence))
+			break;
+		if (unlikely(!read_packet(connection, datagram,
+					  incoming->buffer +
+						  long_message_offset(incoming, header.sequence),
+					  stride) ||
+			     !note_placed(transport, flow, header.sequence)))
+			continue;
+		connection->highest_number =
+			wire_full_number(connection->highest_number, header.number);
+		flow->credit.arrived += wire_charge(WIRE_MORE, stride, 0);
+		flow->echo_sequence = header.sequence;
+		placed++;
+	}
+	if (!placed)
+		return taken;
+	flow->echo = connection->highest_number;
+	flow->echo_ns = connection->active_ns = arrival.at_ns;
+	flow->echo_wait_us = wire_microseconds(arrival.wait_ns);
+	connection->heard_ns = transport->now_ns;
+	connection->due |= DUE_ACK(priority);
+	transport->counters[COUNT_SEGMENTS_RECEIVED] += placed;
+	return taken;
+}
