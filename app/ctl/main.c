@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <weft.h>
+#include <weft_eal.h>
 
 #include "doctor.h"
 #include "monitor/places.h"

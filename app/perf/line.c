@@ -15,7 +15,8 @@
 #define EVENTS_PER_POLL 64
 #define ANSWER_LIMIT_NS (10 * SECOND_NS)
 
-/* A message is little-endian words. The first is a new ticket before a request, or 0 before a note.
+/*
+ * A message is little-endian words. The first is a new ticket before a request, or 0 before a note.
  */
 #define NOTE_WORDS (sizeof(struct note) / sizeof(uint64_t))
 
@@ -273,7 +274,8 @@ line_round_trip_ns(const struct line *line)
 	return info.round_trip_ns[WEFT_HIGH];
 }
 
-/* The listener closes last, so a client that has seen its end will find it free for the next test.
+/*
+ * The listener closes last, so a client that has seen its end will find it free for the next test.
  */
 void
 line_hang_up(struct line *line)

@@ -4,7 +4,8 @@ perf_dependencies = [jansson, libm]
 
 # The parts that need no link, which the unit tests use too.
 perf_core = static_library('perf-core',
-	'address.c', 'complaint.c', 'control.c', 'histogram.c', 'payload.c', 'report.c', 'request.c',
+	'address.c', 'complaint.c', 'control.c', 'histogram.c', 'outcome.c', 'payload.c', 'report.c',
+	'report_data.c', 'report_table.c', 'request.c',
 	'results.c', 'settings.c', 'size_file.c', 'sizes.c', 'text_file.c', 'traffic.c',
 	'../../lib/pipeline/quantity.c',
 	include_directories: perf_includes, dependencies: perf_dependencies)

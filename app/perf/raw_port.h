@@ -14,7 +14,8 @@ struct raw_port {
 	uint16_t port;
 	uint16_t padding_bytes; /* of each message */
 	bool arrived_sound;
-	/* Mbufs are fetched ahead, so that no reply waits for one. The first `filled` hold frames.
+	/*
+	 * Mbufs are fetched ahead, so that no reply waits for one. The first `filled` hold frames.
 	 */
 	struct rte_mbuf *out[BURST];
 };
@@ -41,7 +42,8 @@ raw_port_restock(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_c
 	return spent_count;
 }
 
-/* Offers the port the frames that are filled. Frees the mbufs that were received, or reuses them.
+/*
+ * Offers the port the frames that are filled. Frees the mbufs that were received, or reuses them.
  */
 static inline void
 raw_port_flush(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_count)

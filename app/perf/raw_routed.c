@@ -325,7 +325,8 @@ count_upsets(const struct weft_link *link)
 	return counters_find(&counters, "disconnects") + counters_find(&counters, "device_resets");
 }
 
-/* A poll is where Weft lets go of a port that is to be unmapped or reset. Raw must then keep off.
+/*
+ * A poll is where Weft lets go of a port that is to be unmapped or reset. Raw must then keep off.
  */
 static void
 routed_after_poll(struct carrier *carrier)

@@ -6,18 +6,18 @@
 
 #include "end.h"
 
-/*
- * Messages that were wrong, missing or surplus, in either direction and every kind of slice. What
- * raw loses between two hosts is no error.
- */
-uint64_t report_errors(const struct settings *settings, const struct end_record records[ROLES]);
-
 /* The test in a few words, with no newline. */
 void report_describe(FILE *file, const struct settings *settings, const char *link_name);
 
 /* `records` has ROLES for each of the first `steps` of the sweep. False if it was not written. */
 bool report_print(FILE *file, const struct settings *settings, const struct end_record *records,
 		  unsigned steps);
+
+/* Its two forms. */
+bool report_print_data(FILE *file, const struct settings *settings,
+		       const struct end_record *records, unsigned steps);
+void report_print_table(FILE *file, const struct settings *settings,
+			const struct end_record *records, unsigned steps);
 
 /*
  * Prints what steps there are to `file`, and the failure, if not NULL, or the number of

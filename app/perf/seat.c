@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "outcome.h"
 #include "report.h"
 
 /* How long an idle lcore may take to notice the director. */
@@ -83,7 +84,7 @@ log_outcome(struct seat *seat)
 			"%s is done: %" PRIu64 " messages received, %" PRIu64 " sent, %" PRIu64
 			" errors\n",
 			line->peer, sum.received, sum.sent,
-			report_errors(&line->request, seat->records));
+			outcome_all_errors(&line->request, seat->records));
 }
 
 static bool
@@ -118,7 +119,7 @@ serve(struct seat *seat)
 
 	bool failed = control_failed(&line->control);
 
-	if (failed || report_errors(&line->request, seat->records) > 0)
+	if (failed || outcome_all_errors(&line->request, seat->records) > 0)
 		site->served_badly = true;
 	if (seat->index == 0 && (failed || !line->request.more_follow))
 		site->served++;

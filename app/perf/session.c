@@ -2,6 +2,7 @@
 
 #include <err.h>
 
+#include "outcome.h"
 #include "report.h"
 
 void
@@ -63,7 +64,7 @@ session_restart(struct session *session, struct complaint *complaint)
 {
 	if (!finish(session, complaint))
 		return false;
-	if (report_errors(&session->site->test, session->records) > 0)
+	if (outcome_all_errors(&session->site->test, session->records) > 0)
 		conclude(session);
 	return begin(session, "Restarted ", complaint);
 }

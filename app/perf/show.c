@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include <weft_eal.h>
+
 #include "raw_port.h"
 
 #define ENDPOINTS_SHOWN_MAX 32u

@@ -1,6 +1,6 @@
 /*
- * One worker's struct link_queue on a port. queue.c makes it and runs the data path; sharing.c
- * finds it a lane when it cannot keep one, and sleep.c lets its worker sleep.
+ * One worker's struct link_queue on a port. queue.c makes it, bursts.c runs the data path,
+ * sharing.c finds it a lane when it cannot keep one, and sleep.c lets its worker sleep.
  */
 #ifndef DRIVERS_ETHDEV_QUEUE_H
 #define DRIVERS_ETHDEV_QUEUE_H
@@ -75,6 +75,14 @@ struct queue {
 /* On the device's NUMA node. Sets the last error if it fails. */
 int queue_create(struct port_link *link, unsigned id, struct queue **created);
 void queue_destroy(struct queue *queue);
+
+/* bursts.c */
+
+unsigned queue_receive(struct link_queue *base, enum link_bank bank_index,
+		       struct link_datagram *datagrams, uint64_t now_ns);
+void queue_transmit(struct link_queue *base, unsigned count, uint64_t now_ns);
+/* For net's own frames. `context` is the queue. */
+void queue_send_copy(void *context, const void *frame, unsigned frame_bytes);
 
 /* Between these a worker has the queue. Outside them it holds no mbuf, lane or UDP port. */
 void queue_start(struct queue *queue);

@@ -1,4 +1,5 @@
-/* Seeded loss, reordering, duplication and corruption of what any link queue sends. Needs no DPDK.
+/*
+ * Seeded loss, reordering, duplication and corruption of what any link queue sends. Needs no DPDK.
  */
 #ifndef DRIVERS_IMPAIR_IMPAIR_H
 #define DRIVERS_IMPAIR_IMPAIR_H

@@ -5,7 +5,8 @@
 #include "drivers/driver.h"
 #include "drivers/impair/impair.h"
 
-/* Replaces the link with a wrapper that owns it. -ENOMEM, with the last error set, changes nothing.
+/*
+ * Replaces the link with a wrapper that owns it. -ENOMEM, with the last error set, changes nothing.
  */
 int impair_link_wrap(struct driver_link **link, unsigned queue_count,
 		     const struct weft_impairment *impairment);

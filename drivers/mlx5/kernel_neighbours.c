@@ -116,7 +116,8 @@ prompt(const struct kernel_neighbours *table, const struct link_address *neighbo
 	exchange(table, message);
 }
 
-/* It looks first, because a prompt would turn an administrator's permanent entry into a plain one.
+/*
+ * It looks first, because a prompt would turn an administrator's permanent entry into a plain one.
  */
 static void
 answer(struct kernel_neighbours *table, const struct link_address *neighbour)

@@ -108,7 +108,8 @@ check_card(const struct mlx5_card *card, const struct device *device,
 	return check_mtu(card->interface, card->mtu, wanted_mtu(config), &config->subnet.address);
 }
 
-/* A name that means nothing here passes: the file may be for another machine, or the port to come.
+/*
+ * A name that means nothing here passes: the file may be for another machine, or the port to come.
  */
 int
 mlx5_check(const struct device *device, const struct driver_config *config, const char **member)

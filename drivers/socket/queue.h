@@ -60,6 +60,7 @@ struct socket_shortcut {
 
 struct socket_queue {
 	struct link_queue base;
+	void *block; /* that it lies in */
 	const struct udp_settings *settings;
 	struct local_addresses *local_addresses;
 	LIST_HEAD(, udp_socket) sockets;

@@ -5,17 +5,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
 #include <unistd.h>
+
+#include <rte_ip.h>
+#include <rte_udp.h>
 
 #include "base/error.h"
 #include "base/util.h"
 #include "drivers/socket/queue.h"
 #include "drivers/socket/tap.h"
-
-#define IPV4_OVERHEAD_BYTES 28
-#define IPV6_OVERHEAD_BYTES 48
-#define IPV6_MTU_MIN 1280
 
 struct socket_link {
 	struct driver_link base;
@@ -177,22 +175,27 @@ static const struct link_queue_ops queue_ops = {
 	.prepare_sleep = socket_prepare_sleep,
 };
 
-/* Mapped, since most of it is never touched. */
+/* From calloc(), since most of it is never touched, and leak checkers look into no mapping. */
 static int
 make_queue(struct socket_link *link, unsigned id)
 {
 	int epoll = epoll_create1(EPOLL_CLOEXEC);
-	struct socket_queue *queue = epoll < 0 ? MAP_FAILED
-					       : mmap(NULL, sizeof(*queue), PROT_READ | PROT_WRITE,
-						      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *block =
+		epoll < 0 ? NULL
+			  : calloc(1, sizeof(struct socket_queue) + _Alignof(struct socket_queue));
 
-	if (queue == MAP_FAILED) {
+	if (!block) {
 		int error = errno;
 
 		if (epoll >= 0)
 			close(epoll);
 		return error_set(-error, "cannot make a socket link's queue: %s", strerror(error));
 	}
+
+	struct socket_queue *queue =
+		RTE_PTR_ADD(block, -(uintptr_t)block % _Alignof(struct socket_queue));
+
+	queue->block = block;
 	queue->base = (struct link_queue){
 		.ops = &queue_ops,
 		.slots = queue->slots,
@@ -246,7 +249,7 @@ release(struct weft_link *base, struct link_queue *queue_base)
 	pthread_mutex_lock(&link->lock);
 	link->queues[queue_base->id] = NULL;
 	pthread_mutex_unlock(&link->lock);
-	munmap(queue, sizeof(*queue));
+	free(queue->block);
 }
 
 static const struct link_ops link_ops = { .claim = claim, .release = release, .resolve = resolve };
@@ -276,9 +279,9 @@ check(const struct driver_config *config, const char **member)
 	if (read_settings(config, &settings) < 0)
 		return -EINVAL;
 	*member = "mtu";
-	if (peer_family(&settings) == AF_INET6 && config->options.mtu < IPV6_MTU_MIN)
+	if (peer_family(&settings) == AF_INET6 && config->options.mtu < RTE_IPV6_MIN_MTU)
 		return error_set(-EINVAL, "expected an MTU of at least %u for IPv6, not %u",
-				 IPV6_MTU_MIN, config->options.mtu);
+				 RTE_IPV6_MIN_MTU, config->options.mtu);
 	return 0;
 }
 
@@ -314,6 +317,8 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 	if (status < 0)
 		return status;
 
+	size_t ip_bytes = peer_family(&settings) == AF_INET6 ? sizeof(struct rte_ipv6_hdr)
+							     : sizeof(struct rte_ipv4_hdr);
 	struct socket_link *link =
 		aligned_alloc(_Alignof(struct socket_link),
 			      sizeof(*link) + queue_count * sizeof(*link->counters));
@@ -328,9 +333,7 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 			  .node = -1 },
 		.settings = settings,
 		.local_addresses.lock = PTHREAD_MUTEX_INITIALIZER,
-		.datagram_bytes = config->options.mtu - (peer_family(&settings) == AF_INET6
-								 ? IPV6_OVERHEAD_BYTES
-								 : IPV4_OVERHEAD_BYTES),
+		.datagram_bytes = config->options.mtu - ip_bytes - sizeof(struct rte_udp_hdr),
 		.queue_count = queue_count,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};

@@ -118,7 +118,8 @@ recover(struct socket_queue *queue, const struct udp_socket *udp, const struct r
 		link_count(queue->base.counters, LINK_DEVICE_FULL, run->datagrams);
 		return false;
 	}
-	/* A socket hands an ICMP error to whichever call comes next, which is then worth repeating.
+	/*
+	 * A socket hands an ICMP error to whichever call comes next, which is then worth repeating.
 	 */
 	if (socket_collect_reports(queue, udp))
 		return true;

@@ -1,4 +1,5 @@
-/* AES-256-GCM with Noise's nonces, from either of two libraries. One thread at a time for each key.
+/*
+ * AES-256-GCM with Noise's nonces, from either of two libraries. One thread at a time for each key.
  */
 #ifndef CRYPTO_AEAD_H
 #define CRYPTO_AEAD_H

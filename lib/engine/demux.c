@@ -125,7 +125,8 @@ addressee(const struct weft_worker *worker, const struct attachment *attachment,
 	return endpoint;
 }
 
-/* Leaves a packet as a plain one would be, but for its checksum. False if it has been dealt with.
+/*
+ * Leaves a packet as a plain one would be, but for its checksum. False if it has been dealt with.
  */
 static __rte_noinline bool
 open_sealed(struct weft_worker *worker, struct attachment *attachment,

@@ -13,6 +13,9 @@ struct environment {
 	uint64_t (*now_ns)(struct environment *environment);
 	void (*fill_random)(struct environment *environment, void *bytes, size_t length);
 	struct allocator *allocator;
+	/* Each may be NULL. weft_worker_destroy() calls one before its work, and one after. */
+	void (*detach)(struct environment *environment);
+	void (*destroy)(struct environment *environment);
 };
 
 /* weft_worker_create(), with full-sized options. */

@@ -98,7 +98,8 @@ review_ended(struct weft_endpoint *endpoint)
 	return false;
 }
 
-/* Empties the touched list, once its endpoints have been settled and their output has had a turn.
+/*
+ * Empties the touched list, once its endpoints have been settled and their output has had a turn.
  */
 static void
 review_touched(struct weft_worker *worker)

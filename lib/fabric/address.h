@@ -8,7 +8,8 @@
 
 struct address {
 	struct in6_addr host; /* IPv4 is mapped */
-	/* Random, so that a later user of the port is not taken for it; 0 means whoever is there.
+	/*
+	 * Random, so that a later user of the port is not taken for it; 0 means whoever is there.
 	 */
 	uint64_t incarnation_le;
 	uint16_t port_be;

@@ -1,4 +1,5 @@
-/* A message that has come or been announced, and its way into a receive. Under the domain's lock.
+/*
+ * A message that has come or been announced, and its way into a receive. Under the domain's lock.
  */
 #ifndef FABRIC_MESSAGE_H
 #define FABRIC_MESSAGE_H

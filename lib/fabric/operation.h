@@ -33,8 +33,8 @@ struct operation {
 	size_t length; /* of the parts */
 	size_t wanted_bytes; /* of an announced message */
 	size_t moved_bytes; /* of those; or what messages have taken of a multi-receive buffer */
-	unsigned holds; /* what must still happen before a send or a multi-receive buffer completes
-			 */
+	/* What must still happen before a send or a multi-receive buffer completes. */
+	unsigned holds;
 	struct header header; /* a send's; or for a receive, that of its message */
 
 	/* Receives */

@@ -12,7 +12,8 @@ struct peer {
 	unsigned open_connections; /* two, if connects crossed and one named only a port */
 	uint64_t unexpected_bytes;
 	bool is_self;
-	/* Messages may have been lost, so no later one may follow them as if nothing had happened.
+	/*
+	 * Messages may have been lost, so no later one may follow them as if nothing had happened.
 	 */
 	int error;
 	char *reason;

@@ -88,7 +88,8 @@ help(void *argument)
 		domain_lock(domain);
 		may_sleep = !poll_worker(domain) && weft_prepare_wait(domain->worker) == 0;
 		domain_unlock(domain);
-		/* A mutex is not fair, and under steady traffic this loop would win it every time.
+		/*
+		 * A mutex is not fair, and under steady traffic this loop would win it every time.
 		 */
 		while (domain->lock_waiters && domain->polls == polls)
 			sched_yield();

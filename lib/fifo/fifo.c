@@ -395,7 +395,8 @@ start_reading(struct weft_fifo *fifo)
 	fifo->reading = run_from(fifo, &place, count);
 }
 
-/* Moves `passed`, which counts segments, over cancelled claims and then over one payload, if any.
+/*
+ * Moves `passed`, which counts segments, over cancelled claims and then over one payload, if any.
  */
 static inline bool
 next_payload(const struct weft_fifo *fifo, uint32_t *passed, uint32_t *position)

@@ -43,7 +43,8 @@ struct link_datagram {
 	uint16_t local_port;
 	uint16_t length;
 	uint8_t marks;
-	/* Which of the link's addresses it came to, or is to leave from; 0 for the driver's choice.
+	/*
+	 * Which of the link's addresses it came to, or is to leave from; 0 for the driver's choice.
 	 */
 	uint8_t local_id;
 };
@@ -91,12 +92,13 @@ struct link_queue_ops {
 /* One worker's queue pair of a link. */
 struct link_queue {
 	const struct link_queue_ops *ops;
-	/* The driver sets each slot's `data`; the worker writes there and sets the other members.
+	/*
+	 * The driver sets each slot's `data`; the worker writes there and sets the other members.
 	 */
 	struct link_datagram *slots;
 	unsigned slot_count;
-	unsigned slot_capacity; /* slot_count when nothing holds the driver back; at most LINK_BURST
-				 */
+	/* Slot_count when nothing holds the driver back; at most LINK_BURST. */
+	unsigned slot_capacity;
 	bool more_input; /* set by receive(): it did not find the end of what is waiting */
 	bool must_poll; /* some input does not show on `descriptor`, so the worker may only nap */
 	int descriptor; /* for epoll, and the same while the queue is claimed; or -1 */

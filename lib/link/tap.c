@@ -72,7 +72,8 @@ link_tap_buffer_consume(struct link_tap_buffer *buffer, unsigned count)
 {
 	count = MIN(count, link_tap_buffer_count(buffer));
 	buffer->consumed += count;
-	/* Starting afresh keeps a buffer that is seldom needed in the cache, and mostly untouched.
+	/*
+	 * Starting afresh keeps a buffer that is seldom needed in the cache, and mostly untouched.
 	 */
 	if (link_tap_buffer_count(buffer) == 0) {
 		buffer->oldest = buffer->next = buffer->wrap = 0;

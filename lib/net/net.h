@@ -149,7 +149,8 @@ void net_unbind_all(struct net *net);
 int net_reserve(struct net *net, uint16_t wanted);
 void net_unreserve(struct net *net, uint16_t port);
 
-/* Tells the network where the address is. For one queue, at the start and when the link comes up.
+/*
+ * Tells the network where the address is. For one queue, at the start and when the link comes up.
  */
 void net_announce(struct net *net, uint64_t now_ns);
 

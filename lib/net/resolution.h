@@ -11,7 +11,8 @@ void resolution_hold(struct net *net, const struct link_address *next_hop,
 /* Asks for the neighbour with nothing waiting. True if that begins a search. */
 bool resolution_seek(struct net *net, const struct link_address *neighbour, uint64_t now_ns);
 
-/* Asks a known neighbour again if its entry is old. Returns when to call again, if still sending.
+/*
+ * Asks a known neighbour again if its entry is old. Returns when to call again, if still sending.
  */
 uint64_t resolution_use(struct net *net, const struct link_address *address,
 			const struct neighbour *neighbour, uint64_t now_ns);

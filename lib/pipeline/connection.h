@@ -25,7 +25,8 @@ struct connection_set {
 	struct stage *stage;
 	uint64_t timeout_ns;
 	bool allows_drops; /* that its senders report */
-	/* If not NULL, the stage reconnects: this tells it of each success, by the outbound stream.
+	/*
+	 * If not NULL, the stage reconnects: this tells it of each success, by the outbound stream.
 	 */
 	void (*on_connected)(struct stream *stream);
 	struct connection_list all;

@@ -1,4 +1,5 @@
-/* What a stream's messages are, and how that crosses a connection. doc/protocol.md has the format.
+/*
+ * What a stream's messages are, and how that crosses a connection. doc/protocol.md has the format.
  */
 #ifndef PIPELINE_CONTENT_H
 #define PIPELINE_CONTENT_H

@@ -22,7 +22,8 @@ struct framing {
 	size_t bytes;
 };
 
-/* For a whole message, or in FORMAT_BYTES a piece. Returns 0, or -1 if the format cannot hold it.
+/*
+ * For a whole message, or in FORMAT_BYTES a piece. Returns 0, or -1 if the format cannot hold it.
  */
 int format_frame(enum format format, const struct stream *stream, const struct message *message,
 		 struct framing *framing, struct problem *problem);

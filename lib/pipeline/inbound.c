@@ -4,7 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Retained messages. A flow is paused as soon as it has one here, so each gives one poll's worth.
+/*
+ * Retained messages. A flow is paused as soon as it has one here, so each gives one poll's worth.
  */
 struct backlog {
 	unsigned ready_count;

@@ -11,7 +11,8 @@
 
 int pcap_file_link_type(pcap_t *pcap, uint32_t *link_type, struct problem *problem);
 
-/* For times in nanoseconds and the longest packets that libpcap reads, in this host's byte order.
+/*
+ * For times in nanoseconds and the longest packets that libpcap reads, in this host's byte order.
  */
 int pcap_file_make_header(uint32_t link_type, struct pcap_file_header *header,
 			  struct problem *problem);

@@ -1,4 +1,5 @@
-/* What struct weft_pipelines holds, for the command, which does more with it than the calls allow.
+/*
+ * What struct weft_pipelines holds, for the command, which does more with it than the calls allow.
  */
 #ifndef PIPELINE_PIPELINES_H
 #define PIPELINE_PIPELINES_H

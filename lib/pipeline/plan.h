@@ -121,7 +121,8 @@ struct site {
 	bool movable;
 };
 
-/* Places the pipelines again, near their links. Movable sites get the nodes that they should have.
+/*
+ * Places the pipelines again, near their links. Movable sites get the nodes that they should have.
  */
 int plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct problem *problem);
 

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <weft_eal.h>
+
 #include "pipeline/output.h"
 #include "pipeline/plan.h"
 

@@ -184,7 +184,8 @@ refuse_cycle(const struct plan *plan, const struct plan_fifo *fifo, struct probl
 			  fifo->name);
 }
 
-/* A pipeline is checked after all that feed it. What is never ready is in a cycle, or behind one.
+/*
+ * A pipeline is checked after all that feed it. What is never ready is in a cycle, or behind one.
  */
 static int
 check_in_order(struct plan *plan, struct problem *problem)

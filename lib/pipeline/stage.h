@@ -74,8 +74,8 @@ struct stream {
 	struct stage *to;
 	void *from_state; /* the earlier stage's own */
 	void *to_state; /* the later stage's own: `stream_state_bytes`, zeroed */
-	unsigned borrowed; /* how many of the last messages that it took the later stage still reads
-			    */
+	/* How many of the last messages that it took the later stage still reads. */
+	unsigned borrowed;
 	uint64_t taken; /* whole messages */
 	uint64_t consumed; /* as stream_consumed() last said */
 	struct drops drops;
@@ -176,7 +176,8 @@ struct stage_type {
 	/* The CONTENT_BIT()s that it takes with these options. Others are refused. If NULL, any. */
 	unsigned (*contents)(const void *options);
 
-	/* As the earlier stage, never from inside a call of its own. The stream is freed on return.
+	/*
+	 * As the earlier stage, never from inside a call of its own. The stream is freed on return.
 	 */
 	void (*answered)(struct stage *stage, struct stream *stream);
 

@@ -289,7 +289,8 @@ eal_plan_check(const struct eal_plan *plan)
 	return 0;
 }
 
-/* The user's words come last, so that an option which lacks its value cannot swallow a derived one.
+/*
+ * The user's words come last, so that an option which lacks its value cannot swallow a derived one.
  */
 static void
 derive(struct derivation *derivation, const cpu_set_t *cpus)

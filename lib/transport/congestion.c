@@ -63,7 +63,8 @@ queue_target_ns(const struct congestion *congestion, uint32_t packet_bytes)
 				     (double)congestion->base_ns / ALLOWANCE_PATH_FRACTION);
 }
 
-/* The share of the window that ECN leaves: the more often packets are marked, the less (RFC 8257).
+/*
+ * The share of the window that ECN leaves: the more often packets are marked, the less (RFC 8257).
  */
 static double
 share_after_marks(struct congestion *congestion, uint32_t packet_bytes)

@@ -16,8 +16,8 @@ _Static_assert(WINDOW_SPAN <= FLIGHT_NONE, "no segment is named FLIGHT_NONE");
 enum segment_state {
 	SEGMENT_IN_FLIGHT,
 	SEGMENT_LOST,
-	SEGMENT_UNTOLD, /* overtaken, but outside the ranges that the acknowledgement had room for
-			 */
+	/* Overtaken, but outside the ranges that the acknowledgement had room for. */
+	SEGMENT_UNTOLD,
 	SEGMENT_ACKED, /* or new: on no list */
 };
 

@@ -9,7 +9,8 @@
 #include "link/link.h"
 #include "transport/connection.h"
 
-/* Only if output_has_segments(). Sets the data and length of up to `count` slots; returns how many.
+/*
+ * Only if output_has_segments(). Sets the data and length of up to `count` slots; returns how many.
  */
 unsigned fragments_send(struct connection *connection, enum weft_priority priority,
 			struct link_datagram *slots, unsigned count);

@@ -165,7 +165,8 @@ on_cookie(struct connection *connection, const uint8_t *cookie)
 
 	memcpy(connection->cookie, cookie, WIRE_COOKIE_BYTES);
 	connection->report = 0;
-	/* Later ones wait for the timer, or a peer that rejects every cookie would start a storm.
+	/*
+	 * Later ones wait for the timer, or a peer that rejects every cookie would start a storm.
 	 */
 	if (first)
 		connection_start_asking(connection);
@@ -245,7 +246,8 @@ handshake_on_answer(struct connection *connection, const struct wire_packet *pac
 void
 handshake_on_unknown(struct connection *connection)
 {
-	/* An endpoint of the application's merged with a stale connect, and can still make its own.
+	/*
+	 * An endpoint of the application's merged with a stale connect, and can still make its own.
 	 */
 	if (connection->passive)
 		connection_forgotten(connection);

@@ -1,4 +1,5 @@
-/* A connection's keys: the key exchange inside its handshake, and then the sealing of its packets.
+/*
+ * A connection's keys: the key exchange inside its handshake, and then the sealing of its packets.
  */
 #ifndef TRANSPORT_SESSION_H
 #define TRANSPORT_SESSION_H

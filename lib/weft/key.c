@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include <weft_eal.h>
+
 #include "base/error.h"
 #include "runtime/entropy.h"
 

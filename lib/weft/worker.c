@@ -24,6 +24,24 @@ real_fill_random(struct environment *environment __rte_unused, void *bytes, size
 	entropy_fill(bytes, length);
 }
 
+static void
+real_detach(struct environment *environment)
+{
+	struct real_world *world = container_of(environment, struct real_world, environment);
+
+	while (!LIST_EMPTY(&world->taps))
+		weft_tap_close(LIST_FIRST(&world->taps));
+}
+
+static void
+real_destroy(struct environment *environment)
+{
+	struct real_world *world = container_of(environment, struct real_world, environment);
+
+	sleeper_destroy(&world->sleeper);
+	free(world);
+}
+
 int
 weft_worker_create(const struct weft_worker_options *options, struct weft_worker **worker)
 {
@@ -37,8 +55,8 @@ weft_worker_create(const struct weft_worker_options *options, struct weft_worker
 
 	if (!world)
 		return error_set(-ENOMEM, "out of memory");
-	*world = (struct real_world){ .environment = { real_now_ns, real_fill_random,
-						       &memory_heap } };
+	*world = (struct real_world){ .environment = { real_now_ns, real_fill_random, &memory_heap,
+						       real_detach, real_destroy } };
 	error = sleeper_init(&world->sleeper);
 	if (!error && (error = worker_create(&world->environment, &ours, worker)))
 		sleeper_destroy(&world->sleeper);
@@ -60,19 +78,17 @@ weft_worker_destroy(struct weft_worker *worker)
 	if (!worker)
 		return;
 
-	struct real_world *world =
-		worker->environment->now_ns == real_now_ns ? real_world_of(worker) : NULL;
+	struct environment *environment = worker->environment;
 
 	registry_lock();
 	registry_remove((uintptr_t)worker);
 	registry_unlock();
-	while (world && !LIST_EMPTY(&world->taps))
-		weft_tap_close(LIST_FIRST(&world->taps));
+	if (environment->detach)
+		environment->detach(environment);
 	worker_wind_down(worker);
 	worker_destroy(worker);
-	if (world)
-		sleeper_destroy(&world->sleeper);
-	free(world);
+	if (environment->destroy)
+		environment->destroy(environment);
 }
 
 int

@@ -218,7 +218,8 @@ flood(void)
 		expect_words(i % 200, i % 1000 + 10);
 }
 
-/* On three ranks: the last fills the first one's memory for unmatched messages before it is heard.
+/*
+ * On three ranks: the last fills the first one's memory for unmatched messages before it is heard.
  */
 static void
 bystander(void)

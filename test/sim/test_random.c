@@ -227,7 +227,8 @@ check_memory(const struct app *app)
 
 		if (party->app != app)
 			continue;
-		/* Copies wait in the queue, then stay under way as far as the peer's credit goes.
+		/*
+		 * Copies wait in the queue, then stay under way as far as the peer's credit goes.
 		 */
 		for (unsigned priority = 0; priority < 2; priority++)
 			for (uint64_t n = 0; n < party->out[priority].accepted; n++)

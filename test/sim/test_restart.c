@@ -1,4 +1,5 @@
-/* A program dies and starts again at the same address and index, while its old packets come late.
+/*
+ * A program dies and starts again at the same address and index, while its old packets come late.
  */
 #include "test/sim/scenario.h"
 
@@ -82,7 +83,8 @@ restart_and_replay(bool restarts_client, bool restarts_server)
 	run_for(10 * ROUND_TRIP_NS);
 	close_cleanly(fresh);
 
-	/* The side that lived on is told, long before a timeout, that the old connection is over.
+	/*
+	 * The side that lived on is told, long before a timeout, that the old connection is over.
 	 */
 	run_until(party_ended(old) && party_ended(old->peer), TIMEOUT_NS / 4);
 	for (unsigned i = 0; i < 2; i++) {

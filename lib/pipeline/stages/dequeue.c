@@ -200,7 +200,8 @@ dequeue_poll(struct stage *stage)
 	return done > 0;
 }
 
-/* It ends when its writers do: on a signal they end by themselves, and on a failure it tells them.
+/*
+ * It ends when its writers do: on a signal they end by themselves, and on a failure it tells them.
  */
 static void
 dequeue_stop(struct stage *stage, enum stop_cause cause)

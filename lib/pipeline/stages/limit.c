@@ -91,7 +91,8 @@ limit_push(struct stage *stage, struct stream *stream, const struct message *mes
 		return 0;
 	}
 
-	/* What came due while the loop overslept is not lost to a bucket that was being waited on.
+	/*
+	 * What came due while the loop overslept is not lost to a bucket that was being waited on.
 	 */
 	double ceiling = sender->waiting ? burst + bytes_per_ns * OVERSLEEP_NS : burst;
 

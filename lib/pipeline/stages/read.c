@@ -281,7 +281,8 @@ read_stop(struct stage *stage, enum stop_cause cause)
 	struct read *state = stage->state;
 	bool reading = state->step != READ_OPEN || (state->stream && !state->stream->ended);
 
-	/* A failure reaches it as its stream's answer, and must not be taken for the input's end.
+	/*
+	 * A failure reaches it as its stream's answer, and must not be taken for the input's end.
 	 */
 	if (cause != STOP_SIGNAL && state->step == READ_OPEN)
 		return;

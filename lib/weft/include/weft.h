@@ -79,20 +79,11 @@ struct weft_link_options {
  */
 int weft_link_open(const struct weft_link_options *options, struct weft_link **link);
 
-/* The NUMA node of the link's device, or -1 if it has none. */
-int weft_link_node(const struct weft_link *link);
-
 /* Changes the faults of a link that was opened with an impairment. Any one thread at a time. */
 int weft_link_impair(struct weft_link *link, const struct weft_impairment *impairment);
 
 /* -EBUSY until the workers that used the link have been destroyed. */
 int weft_link_close(struct weft_link *link);
-
-/* Writes a new random key to a file that only its owner can read. -EEXIST never overwrites. */
-int weft_key_create(const char *path);
-
-/* Whether a file holds a key: 0, or 1 if others can read or change it. A pipe is left unread. */
-int weft_key_check(const char *path);
 
 /* Workers */
 
@@ -192,8 +183,7 @@ struct weft_endpoint_info {
 	enum weft_state state;
 	int error; /* 0, or the status of WEFT_EVENT_FAILED */
 	const char *reason; /* the error in words, or ""; lives as long as the endpoint */
-	const char
-		*peer_reason; /* what the peer gave weft_reset(), if that is the cause; or NULL */
+	const char *peer_reason; /* from the peer's weft_reset(), if that is the cause; or NULL */
 	char peer[WEFT_ADDRESS_TEXT_BYTES];
 	uint32_t channel;
 	uint64_t peer_tag; /* once it has connected */
@@ -202,7 +192,8 @@ struct weft_endpoint_info {
 	uint32_t message_limit_bytes;
 	uint64_t timeout_ns;
 	uint32_t packet_bytes; /* the UDP payload that the path is known to carry */
-	/* Of messages from this side, by priority. After a failure the rest may have arrived too.
+	/*
+	 * Of messages from this side, by priority. After a failure the rest may have arrived too.
 	 */
 	uint64_t accepted[2];
 	uint64_t received[2];
@@ -276,7 +267,8 @@ enum weft_event_type {
 	 * delivered whole from the worker's memory.
 	 */
 	WEFT_EVENT_INCOMING,
-	/* The bytes at `offset` of such a message. Pieces come in order, from offset 0 to `total`.
+	/*
+	 * The bytes at `offset` of such a message. Pieces come in order, from offset 0 to `total`.
 	 */
 	WEFT_EVENT_PIECE,
 	/* The peer has the message, or `status` says why it may not. In order within a flow. */
@@ -290,7 +282,8 @@ enum weft_event_type {
 	WEFT_EVENT_ACCEPTED,
 	/* An endpoint from weft_endpoint_create() has connected. */
 	WEFT_EVENT_CONNECTED,
-	/* The peer has closed and all its messages are delivered. Confirm, or refuse with a reset.
+	/*
+	 * The peer has closed and all its messages are delivered. Confirm, or refuse with a reset.
 	 */
 	WEFT_EVENT_END,
 	/* The peer's application has consumed every message and confirmed this side's close. */

@@ -1,4 +1,4 @@
-/* Checking a set-up, starting DPDK's EAL for it, and running code on its lcores. */
+/* Setting up: checking options and keys, starting DPDK's EAL, and running code on its lcores. */
 #ifndef WEFT_EAL_H
 #define WEFT_EAL_H
 
@@ -25,6 +25,12 @@ int weft_peer_check(const struct weft_link_options *options, const char *peer);
  */
 int weft_peer_resolve(struct weft_link *link, const char *peer,
 		      char address[WEFT_ADDRESS_TEXT_BYTES]);
+
+/* Writes a new random key to a file that only its owner can read. -EEXIST never overwrites. */
+int weft_key_create(const char *path);
+
+/* Whether a file holds a key: 0, or 1 if others can read or change it. A pipe is left unread. */
+int weft_key_check(const char *path);
 
 struct weft_eal_options {
 	size_t size;
@@ -63,6 +69,9 @@ void weft_eal_stop(void);
 
 /* Fills at most `capacity` lcore ids, in rising order, and returns how many the EAL has. */
 unsigned weft_eal_lcores(unsigned *lcores, unsigned capacity);
+
+/* The NUMA node of the link's device, or -1 if it has none. */
+int weft_link_node(const struct weft_link *link);
 
 /* The NUMA node of an lcore, or -1. */
 int weft_eal_lcore_node(unsigned lcore);

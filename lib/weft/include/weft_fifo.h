@@ -28,7 +28,8 @@ struct weft_fifo_options {
 	uint32_t segment_bytes; /* rounds up to the alignment; default 64, at most 1 GiB */
 	uint32_t alignment; /* of every segment: a power of two, default 64, at most 1 GiB */
 	uint32_t node; /* the NUMA node to prefer, with `on_node` */
-	/* The caller's memory, of any alignment, lent until the FIFO is destroyed. Default: Weft's.
+	/*
+	 * The caller's memory, of any alignment, lent until the FIFO is destroyed. Default: Weft's.
 	 */
 	void *region;
 	size_t region_bytes;

@@ -137,11 +137,13 @@ int weft_pipelines_load(const struct weft_pipelines_options *options,
  */
 int weft_pipelines_run(struct weft_pipelines *pipelines);
 
-/* The first ends the sources and drains, the second stops at once. Any thread, and signal handlers.
+/*
+ * The first ends the sources and drains, the second stops at once. Any thread, and signal handlers.
  */
 void weft_pipelines_stop(struct weft_pipelines *pipelines);
 
-/* After a run: what `weft --report` writes, for the caller to free(). NULL without memory or a run.
+/*
+ * After a run: what `weft --report` writes, for the caller to free(). NULL without memory or a run.
  */
 char *weft_pipelines_report(const struct weft_pipelines *pipelines);
 

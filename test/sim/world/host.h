@@ -39,7 +39,8 @@ struct host {
 
 /* Has no worker yet: what it is sent stays in its inbox. 100 Gb/s, DELAY_NS and no faults. */
 struct host *host_add(uint16_t datagram_bytes);
-/* Before its worker uses the link. Odd and even hosts use different libraries, where there are two.
+/*
+ * Before its worker uses the link. Odd and even hosts use different libraries, where there are two.
  */
 void host_give_key(struct host *host, uint8_t key, unsigned epoch_bits);
 

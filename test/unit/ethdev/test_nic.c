@@ -2,6 +2,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <weft_eal.h>
+
 #include "drivers/ethdev/quirks.h"
 #include "link/link.h"
 #include "test/unit/ethdev/host.h"

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include <weft.h>
+#include <weft_eal.h>
 
 #include "node.h"
 

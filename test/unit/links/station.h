@@ -1,4 +1,5 @@
-/* A link and its queue, driven as a worker would: it sends numbered datagrams and checks others'.
+/*
+ * A link and its queue, driven as a worker would: it sends numbered datagrams and checks others'.
  */
 #ifndef TEST_UNIT_LINKS_STATION_H
 #define TEST_UNIT_LINKS_STATION_H

@@ -199,7 +199,8 @@ clients_that_leave_in_mid_handshake_or_are_refused_do_not_block_the_next(void **
 	for (unsigned i = 0; i < 40; i++) {
 		close(unix_connect(&address));
 		client = open_side(CLIENT, ",secret=right");
-		/* No outcome depends on this: it only moves the point at which the client leaves.
+		/*
+		 * No outcome depends on this: it only moves the point at which the client leaves.
 		 */
 		usleep(i * 25);
 		station_close(&client);

@@ -9,6 +9,7 @@
 
 #include <jansson.h>
 
+#include "app/perf/outcome.h"
 #include "app/perf/report.h"
 
 static uint64_t clock_ns;
@@ -186,7 +187,7 @@ errors_include_messages_that_never_arrived(void **state)
 	records[ROLE_CLIENT].tallies[SLICE_HEADLINE] = (struct tally){ 100, 90, .wrong = 1 };
 	records[ROLE_SERVER].tallies[SLICE_HEADLINE] = (struct tally){ 97, 97, .wrong = 20 };
 	records[ROLE_CLIENT].tallies[SLICE_RAW].sent = 5;
-	assert_int_equal(report_errors(&settings, records), 3 + 7 + 1 + 20 + 5);
+	assert_int_equal(outcome_all_errors(&settings, records), 3 + 7 + 1 + 20 + 5);
 
 	assert_true(report_print(file, &settings, records, 1));
 	rewind(file);
