@@ -23,10 +23,12 @@
 
 struct udp_socket {
 	LIST_ENTRY(udp_socket) link;
+	const struct link_datagram *way; /* if it is connected */
 	int descriptor;
 	uint32_t overflows; /* the kernel's count, as last seen */
 	uint16_t port;
 	bool watched; /* by the queue's epoll, which costs every arrival a little */
+	bool has_one_sender; /* what others sent before it was connected has been read */
 };
 
 /* What one system call received. */

@@ -68,11 +68,14 @@ describe(struct socket_queue *queue, struct udp_socket *udp, struct mmsghdr *rec
 {
 	struct msghdr *message = &received->msg_hdr;
 
-	link_address_from_sockaddr(&model->peer, message->msg_name);
+	if (message->msg_name)
+		link_address_from_sockaddr(&model->peer, message->msg_name);
+	else
+		model->peer = udp->way->peer;
 	model->local_port = udp->port;
 	model->length = received->msg_len;
 	model->marks = 0;
-	model->local_id = 0;
+	model->local_id = udp->way ? udp->way->local_id : 0;
 	for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item;
 	     item = CMSG_NXTHDR(message, item)) {
 		const uint32_t *value = (const void *)CMSG_DATA(item);
@@ -113,6 +116,7 @@ read_socket(struct socket_queue *queue, struct udp_socket *udp, struct socket_ba
 {
 	int count;
 
+	batch->messages[0].msg_hdr.msg_name = udp->has_one_sender ? NULL : &batch->names[0];
 	if (queue->messages_wanted == 1) {
 		ssize_t length = recvmsg(udp->descriptor, &batch->messages[0].msg_hdr, 0);
 
@@ -122,7 +126,9 @@ read_socket(struct socket_queue *queue, struct udp_socket *udp, struct socket_ba
 		count = recvmmsg(udp->descriptor, batch->messages, queue->messages_wanted, 0, NULL);
 	}
 	if (count < 0) {
-		if (errno != EAGAIN)
+		if (errno == EAGAIN)
+			udp->has_one_sender = udp->way;
+		else
 			socket_collect_reports(queue, udp);
 		return false;
 	}

@@ -1,7 +1,7 @@
 /*
  * A second, connected socket on the port of a peer that gets datagram after datagram. It spares the
  * kernel a route look-up for each, which is a tenth of a round trip on loopback. The kernel then
- * also gives it what that peer sends.
+ * also gives it what that peer sends, and need not say who sent it or to which address.
  */
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -36,14 +36,19 @@ open_shortcut(struct socket_queue *queue, const struct link_datagram *way)
 		settings.traffic_class[way->marks & LINK_MARK_HIGH_PRIORITY];
 	if (way->local_id)
 		settings.address = queue->local_addresses->by_id[way->local_id];
+	else if (settings.any_address && link_address_is_ipv4(&way->peer))
+		link_address_set_ipv4(&settings.address, INADDR_ANY);
+	settings.family = link_address_is_ipv4(&way->peer) ? AF_INET : AF_INET6;
+	settings.any_address = false;
 
 	int descriptor = udp_open_beside(&settings, queue->by_port[way->local_port]->descriptor,
 					 way->local_port, &way->peer);
 
 	if (descriptor < 0)
 		return;
-	queue->shortcut.udp =
-		(struct udp_socket){ .descriptor = descriptor, .port = way->local_port };
+	queue->shortcut.udp = (struct udp_socket){ .way = &queue->shortcut.way,
+						   .descriptor = descriptor,
+						   .port = way->local_port };
 	queue->shortcut.way = *way;
 }
 
