@@ -7,7 +7,7 @@
 static inline uint8_t *
 datagram_of(struct rte_mbuf *mbuf)
 {
-	return (uint8_t *)(mbuf + 1) + POOL_FRAME_OFFSET + NET_HEADER_BYTES;
+	return (uint8_t *)(mbuf + 1) + RTE_PKTMBUF_HEADROOM + NET_HEADER_BYTES;
 }
 
 /* A free mbuf already has one segment and one reference. This sets the rest that devices read. */
@@ -161,7 +161,7 @@ queue_transmit(struct link_queue *base, unsigned count, uint64_t now_ns)
 	unsigned frame_count = 0;
 	unsigned unused = 0;
 	unsigned header_bytes = queue->net.header_bytes;
-	unsigned offset = POOL_FRAME_OFFSET + NET_HEADER_BYTES - header_bytes;
+	unsigned offset = RTE_PKTMBUF_HEADROOM + NET_HEADER_BYTES - header_bytes;
 
 	for (unsigned i = 0; i < count; i++) {
 		const struct link_datagram *slot = &queue->slots[i];
@@ -193,7 +193,7 @@ queue_send_copy(void *context, const void *frame, unsigned frame_bytes)
 		link_count(queue->counters, LINK_DROP_UNSENT, 1);
 		return;
 	}
-	seal(mbuf, POOL_FRAME_OFFSET, frame_bytes);
+	seal(mbuf, RTE_PKTMBUF_HEADROOM, frame_bytes);
 	memcpy(rte_pktmbuf_mtod(mbuf, void *), frame, frame_bytes);
 	send_frames(queue, &mbuf, 1);
 	offer_slots(queue);

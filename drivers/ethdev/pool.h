@@ -7,9 +7,6 @@
 /* Asked of the device, in each direction. */
 #define POOL_DESCRIPTORS 1024
 
-/* Where a frame for transmission starts in its buffer: Weft's data then starts a cache line. */
-#define POOL_FRAME_OFFSET (RTE_PKTMBUF_HEADROOM + 2)
-
 /*
  * Mbufs in the cache of an lcore that the worker has left are out of reach, and no other thread may
  * flush it. So a queue lets only this many lcores keep any.

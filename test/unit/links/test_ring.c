@@ -65,7 +65,8 @@ datagrams_cross_in_order_from_the_very_first(void **state)
 	open_pair();
 	for (unsigned round = 0; round < 1000; round++)
 		exchange(32 - round % 32);
-	assert_int_equal((uintptr_t)(a.queue->slots[0].data + 20) % RTE_CACHE_LINE_SIZE, 0);
+	/* The frame starts a cache line, which devices copy fastest from. */
+	assert_int_equal((uintptr_t)(a.queue->slots[0].data - 42) % RTE_CACHE_LINE_SIZE, 0);
 	assert_int_equal(station_counter(&a, "packets_sent"),
 			 station_counter(&b, "packets_received"));
 	assert_int_equal(station_counter(&a, "packets_sent"),

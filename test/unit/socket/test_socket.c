@@ -231,6 +231,7 @@ each_of_many_ports_receives(void **state __rte_unused)
 static void
 favourite_peer_shuts_out_neither_other_peers_nor_its_own_answers(void **state __rte_unused)
 {
+	struct link_datagram first = { 0 };
 	struct sockaddr_in from;
 
 	start((struct weft_link_options){ 0 });
@@ -241,8 +242,12 @@ favourite_peer_shuts_out_neither_other_peers_nor_its_own_answers(void **state __
 		if (i == 350)
 			assert_int_equal(((struct socket_queue *)queue)->shortcut.way.marks,
 					 LINK_MARK_HIGH_PRIORITY);
+		/* Only a shortcut that has been found empty is read without addresses. */
+		assert_int_equal(queue->ops->receive(queue, LINK_BANK_POLL, burst, 0), 0);
 		send_from_other("127.0.0.2", own_port, "x");
 		await_burst(LINK_BANK_POLL);
+		first = i ? first : burst[0];
+		assert_true(socket_same_way(&first, &burst[0]));
 		fill(0, &burst[0].peer, 10, high ? LINK_MARK_HIGH_PRIORITY : 0);
 		queue->slots[0].local_id = burst[0].local_id;
 		queue->ops->transmit(queue, 1, 0);
@@ -253,6 +258,7 @@ favourite_peer_shuts_out_neither_other_peers_nor_its_own_answers(void **state __
 	}
 	assert_int_equal(((struct socket_queue *)queue)->shortcut.udp.port, own_port);
 	assert_int_equal(((struct socket_queue *)queue)->shortcut.way.marks, 0);
+	assert_true(((struct socket_queue *)queue)->shortcut.udp.has_one_sender);
 	for (unsigned i = 0; i < 20; i++) {
 		close(other);
 		other = socket(AF_INET, SOCK_DGRAM, 0);
