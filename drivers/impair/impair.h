@@ -16,7 +16,7 @@
 #define IMPAIR_REORDER_NS 50000
 
 /* Room for a burst in which every packet is both duplicated and reordered, and for stragglers. */
-#define IMPAIR_HELD_MAX (3 * LINK_BURST)
+#define IMPAIR_HELD_MAX (2 * LINK_SLOTS_MAX + LINK_BURST)
 
 struct impair_held {
 	struct link_datagram datagram; /* its `data` is kept while the entry is unused */

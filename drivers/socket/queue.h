@@ -9,8 +9,12 @@
 #include "drivers/socket/udp.h"
 #include "link/link.h"
 
-/* As many full datagrams as one segmented send holds at an MTU of 1500. */
-#define SOCKET_SLOTS 44
+/*
+ * A burst is three segmented sends of 44 datagrams at an MTU of 1500, which spreads the cost of a
+ * poll. Larger datagrams get fewer slots, so that a burst stays in the cache.
+ */
+#define SOCKET_SLOTS_MIN 44
+#define SOCKET_BURST_BYTES (3 * SOCKET_SEGMENTED_BYTES_MAX)
 #define SOCKET_SEGMENTED_BYTES_MAX 65000
 
 #define SOCKET_BATCH_MESSAGES 16
@@ -70,7 +74,7 @@ struct socket_queue {
 	struct socket_shortcut shortcut;
 	struct udp_socket *by_port[UINT16_MAX + 1];
 
-	struct link_datagram slots[SOCKET_SLOTS];
+	struct link_datagram slots[LINK_SLOTS_MAX];
 	unsigned unsent_first; /* the slots that a full socket has yet to take */
 	unsigned unsent_end;
 	bool segments; /* UDP_SEGMENT works */
@@ -83,7 +87,7 @@ struct socket_queue {
 	struct socket_reports lent_reports[LINK_BANKS];
 
 	struct socket_batch batches[LINK_BANKS];
-	_Alignas(64) uint8_t slot_bytes[SOCKET_SLOTS * LINK_DATAGRAM_MAX];
+	_Alignas(64) uint8_t slot_bytes[SOCKET_SLOTS_MIN * LINK_DATAGRAM_MAX];
 };
 
 static inline bool

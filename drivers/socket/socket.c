@@ -194,13 +194,15 @@ make_queue(struct socket_link *link, unsigned id)
 
 	struct socket_queue *queue =
 		RTE_PTR_ADD(block, -(uintptr_t)block % _Alignof(struct socket_queue));
+	unsigned slot_count = MIN(MAX(SOCKET_BURST_BYTES / link->datagram_bytes, SOCKET_SLOTS_MIN),
+				  LINK_SLOTS_MAX);
 
 	queue->block = block;
 	queue->base = (struct link_queue){
 		.ops = &queue_ops,
 		.slots = queue->slots,
-		.slot_count = SOCKET_SLOTS,
-		.slot_capacity = SOCKET_SLOTS,
+		.slot_count = slot_count,
+		.slot_capacity = slot_count,
 		.descriptor = epoll,
 		.id = id,
 		.datagram_bytes = link->datagram_bytes,
@@ -209,7 +211,7 @@ make_queue(struct socket_link *link, unsigned id)
 	queue->settings = &link->settings;
 	queue->local_addresses = &link->local_addresses;
 	queue->segments = link->settings.offloads;
-	for (unsigned i = 0; i < SOCKET_SLOTS; i++)
+	for (unsigned i = 0; i < slot_count; i++)
 		queue->slots[i].data = queue->slot_bytes + i * link->datagram_bytes;
 	socket_receive_init(queue);
 	link->queues[id] = queue;

@@ -142,9 +142,9 @@ send_some(struct socket_queue *queue)
 {
 	uint16_t port = queue->slots[queue->unsent_first].local_port;
 	const struct udp_socket *udp = queue->by_port[port];
-	struct mmsghdr messages[SOCKET_SLOTS];
-	struct iovec spans[SOCKET_SLOTS];
-	struct run runs[SOCKET_SLOTS];
+	struct mmsghdr messages[LINK_SLOTS_MAX];
+	struct iovec spans[LINK_SLOTS_MAX];
+	struct run runs[LINK_SLOTS_MAX];
 	unsigned count = 0;
 	unsigned span_count = 0;
 
@@ -189,5 +189,5 @@ socket_transmit(struct link_queue *base, unsigned count, uint64_t now_ns __rte_u
 	}
 	while (queue->unsent_first < queue->unsent_end && send_some(queue))
 		continue;
-	base->slot_count = queue->unsent_first < queue->unsent_end ? 0 : SOCKET_SLOTS;
+	base->slot_count = queue->unsent_first < queue->unsent_end ? 0 : base->slot_capacity;
 }

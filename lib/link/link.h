@@ -13,8 +13,9 @@
 #include "link/address.h"
 #include "link/counters.h"
 
-/* The most datagrams in a burst, either way. A driver may keep to fewer. */
+/* The most datagrams in a received burst, and in a transmitted one. A driver may keep to fewer. */
 #define LINK_BURST 64
+#define LINK_SLOTS_MAX 132
 
 #define LINK_QUEUES_MAX 128
 
@@ -97,8 +98,7 @@ struct link_queue {
 	 */
 	struct link_datagram *slots;
 	unsigned slot_count;
-	/* Slot_count when nothing holds the driver back; at most LINK_BURST. */
-	unsigned slot_capacity;
+	unsigned slot_capacity; /* slot_count when nothing holds the driver back */
 	bool more_input; /* set by receive(): it did not find the end of what is waiting */
 	bool must_poll; /* some input does not show on `descriptor`, so the worker may only nap */
 	int descriptor; /* for epoll, and the same while the queue is claimed; or -1 */

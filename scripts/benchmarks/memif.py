@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from benchmarks.common import BUILD, run, spread, table
@@ -23,8 +25,11 @@ ROWS = [
 ]
 BASELINES = {"ratio": "raw", "loss_ratio": "loss-free", "encrypt_ratio": "plain"}
 
+# The bare round trip is three times as long between cores that share no cache.
+APART_FACTOR = 1.7
 
-def weft_perf(options: str, seconds: float = 1.5) -> Any:
+
+def weft_perf(options: str, seconds: float = 0.8) -> Any:
     return json.loads(run(BUILD / "app/perf/weft-perf", "--link", "memif", "--json", "--time",
                           seconds, "--mode", *options.split()))
 
@@ -37,8 +42,7 @@ def figures(options: str, reports: list[Any]) -> str:
     return spread([report["msgs_per_s"] / 1e6 for report in reports], " M/s")
 
 
-def rows_of(work: str, options: str, ratio: str, rounds: int) -> list[list[str]]:
-    reports = [weft_perf(options) for _ in range(rounds)]
+def rows_of(work: str, options: str, ratio: str, reports: list[Any]) -> list[list[str]]:
     raw = [report["raw"] for report in reports if "raw" in report]
     rows = [[work, figures(options, reports), figures(options, raw) if raw else "",
              spread([report[ratio] for report in reports], f"x {BASELINES[ratio]}")]]
@@ -49,12 +53,14 @@ def rows_of(work: str, options: str, ratio: str, rounds: int) -> list[list[str]]
     return rows
 
 
-def send_mode_row(mode: str, rounds: int) -> list[str]:
+def send_mode_pair(mode: str) -> list[Any]:
     """Neighbouring short runs, as one run has only one mode."""
-    pairs = [[weft_perf(f"stream --size 1KiB --send {each}", 0.2) for each in (mode, "direct")]
-             for _ in range(2 * rounds + 1)]
-    return [f"`stream`, 1 KiB, `{mode}`", figures("KiB", [ours for ours, _ in pairs]), "",
-            spread([a["msgs_per_s"] / b["msgs_per_s"] for a, b in pairs], "x `direct`")]
+    return [weft_perf(f"stream --size 1KiB --send {each}", 0.2) for each in (mode, "direct")]
+
+
+def send_mode_rows(mode: str, pairs: list[Any]) -> list[list[str]]:
+    return [[f"`stream`, 1 KiB, `{mode}`", figures("KiB", [ours for ours, _ in pairs]), "",
+             spread([a["msgs_per_s"] / b["msgs_per_s"] for a, b in pairs], "x `direct`")]]
 
 
 def testpmd_rate(size: int) -> float:
@@ -76,15 +82,45 @@ def testpmd_rate(size: int) -> float:
     return max(map(float, rates))
 
 
-def testpmd_row(rounds: int) -> list[str]:
-    pairs = [(weft_perf("stream --size 64 --raw", 0.6)["raw"]["msgs_per_s"], testpmd_rate(64))
-             for _ in range(rounds)]
-    return ["dpdk-testpmd in Weft's place, 64 B", spread([b / 1e6 for _, b in pairs], " M/s"),
-            spread([raw / 1e6 for raw, _ in pairs], " M/s"),
-            "Raw is " + spread([raw / theirs for raw, theirs in pairs], "x that")]
+def testpmd_pair() -> list[float]:
+    return [weft_perf("stream --size 64 --raw", 0.6)["raw"]["msgs_per_s"], testpmd_rate(64)]
+
+
+def testpmd_rows(pairs: list[Any]) -> list[list[str]]:
+    return [["dpdk-testpmd in Weft's place, 64 B", spread([b / 1e6 for _, b in pairs], " M/s"),
+             spread([raw / 1e6 for raw, _ in pairs], " M/s"),
+             "Raw is " + spread([raw / theirs for raw, theirs in pairs], "x that")]]
+
+
+# One run, and the rows that a list of its results makes.
+TRIALS: list[tuple[Callable[[], Any], Callable[[list[Any]], list[list[str]]]]] = [
+    *((partial(weft_perf, row[1]), partial(rows_of, *row)) for row in ROWS),
+    *((partial(send_mode_pair, mode), partial(send_mode_rows, mode))
+      for mode in ("buffered", "copy")),
+    (testpmd_pair, testpmd_rows),
+]
+
+
+def bare_round_trip_ns() -> float:
+    return float(weft_perf("pingpong --size 64 --raw", 0.1)["raw"]["rtt_p50_ns"])
 
 
 def section(rounds: int) -> str:
-    return table(["Work", "Weft", "Raw", "Ratio"], [
-        *(row for work in ROWS for row in rows_of(*work, rounds)),
-        *(send_mode_row(mode, rounds) for mode in ("buffered", "copy")), testpmd_row(rounds)])
+    """A table for each placement of the cores. A run during which that changed is in neither."""
+    runs = []
+    probes = [bare_round_trip_ns()]
+    for _round in range(3 * rounds):
+        for index, (measure, _) in enumerate(TRIALS):
+            runs.append((index, measure()))
+            probes.append(bare_round_trip_ns())
+    apart = [probe > APART_FACTOR * min(probes) for probe in probes]
+    tables = []
+    for placement, heading in enumerate(("Cores near", "Cores apart")):
+        rows = []
+        for wanted, (_, summarise) in enumerate(TRIALS):
+            results = [result for (index, result), before, after in zip(runs, apart, apart[1:])
+                       if index == wanted and before == after == placement]
+            rows += [[*row, str(len(results))] for row in summarise(results)] if results else []
+        if rows:
+            tables.append(table([heading, "Weft", "Raw", "Ratio", "Runs"], rows))
+    return "\n".join(tables)
