@@ -8,5 +8,6 @@ foreach name : ['bad_packets', 'calls', 'closing', 'congestion', 'counters', 'cr
 	test('sim-' + name,
 		executable('sim-' + name, 'test_@0@.c'.format(name), link_with: simulator,
 			dependencies: [weft_internal, cmocka]),
-		suite: 'sim', timeout: 900, priority: name == 'congestion' ? 1 : 0) # the longest starts first
+		suite: 'sim', timeout: 900,
+		priority: name in ['congestion', 'random'] ? 1 : 0) # the longest start first
 endforeach
