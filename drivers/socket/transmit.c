@@ -6,6 +6,9 @@
 #include "base/util.h"
 #include "drivers/socket/queue.h"
 
+/* Older kernels refuse a message of more. */
+#define SEGMENTS_MAX 64
+
 /* Datagrams that one message carries: to one peer, and of one size but for a shorter last one. */
 struct run {
 	unsigned first;
@@ -34,7 +37,7 @@ gather(const struct socket_queue *queue, struct run *run, struct iovec *spans)
 			continue;
 		if (last->length != first->length || slot->length > first->length ||
 		    bytes + slot->length > SOCKET_SEGMENTED_BYTES_MAX ||
-		    !socket_same_way(first, slot))
+		    run->datagrams == SEGMENTS_MAX || !socket_same_way(first, slot))
 			break;
 		if (slot->data != last->data + last->length)
 			*++span = (struct iovec){ slot->data, 0 };

@@ -1,7 +1,7 @@
 #ifndef TRANSPORT_COUNTERS_H
 #define TRANSPORT_COUNTERS_H
 
-/* X(identifier, public name). doc/library.md says what each one counts. */
+/* X(identifier, public name). doc/monitoring.md says what each one counts. */
 #define WORKER_COUNTERS(X) \
 	X(COUNT_SEGMENTS_SENT, "segments_sent") \
 	X(COUNT_SEGMENTS_RECEIVED, "segments_received") \

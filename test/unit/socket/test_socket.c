@@ -121,6 +121,27 @@ burst_without_offloads_does_too(void **state __rte_unused)
 }
 
 static void
+full_burst_of_short_datagrams_is_cut_to_what_any_kernel_segments(void **state __rte_unused)
+{
+	struct link_address self;
+
+	start((struct weft_link_options){ .address = "127.0.0.1" });
+	self = other_address;
+	self.port = own_port;
+	for (unsigned i = 0; i < LINK_SLOTS_MAX; i++)
+		fill(i, &self, 100, 0);
+	assert_int_equal(queue->slot_count, LINK_SLOTS_MAX);
+	queue->ops->transmit(queue, LINK_SLOTS_MAX, 0);
+	assert_int_equal(queue->counters[LINK_PACKETS_SENT], LINK_SLOTS_MAX);
+	for (unsigned slot = 0; slot < LINK_SLOTS_MAX;) {
+		for (unsigned i = 0, count = await_burst(LINK_BANK_POLL); i < count; i++)
+			assert_int_equal(burst[i].data[0], slot++);
+		assert_in_range(((struct socket_queue *)queue)->current->messages[0].msg_len, 100,
+				64 * 100);
+	}
+}
+
+static void
 priority_sets_the_dscp_and_every_datagram_can_be_marked(void **state __rte_unused)
 {
 	struct sockaddr_in from;
@@ -293,6 +314,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(segmented_burst_keeps_its_boundaries),
 		TEST(burst_without_offloads_does_too),
+		TEST(full_burst_of_short_datagrams_is_cut_to_what_any_kernel_segments),
 		TEST(priority_sets_the_dscp_and_every_datagram_can_be_marked),
 		TEST(congestion_mark_reaches_the_worker),
 		TEST(link_without_an_address_answers_from_the_one_asked),
