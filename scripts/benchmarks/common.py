@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -27,6 +28,11 @@ def prepare(*needs: str) -> None:
     """Installs what is missing, and builds. Each need is as for `need` in common.sh."""
     if os.geteuid():
         sys.exit("network namespaces need root")
+    if len(os.sched_getaffinity(0)) < 2:
+        sys.exit("each end needs a CPU of its own")
+    # Leaving by an exception removes the namespaces.
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda *_: sys.exit("stopped"))
     script = "".join(f"need {need}; " for need in needs)
     subprocess.run(["bash", "-ec", f'source "$0"; {script}install_missing',
                     ROOT / "scripts/common.sh"], check=True)
@@ -78,8 +84,9 @@ def plug(host: Host, other: Host, port: str, port_address: str) -> None:
     host.configure(f"link add eth0 type veth peer name {port} netns {other.name}")
     for end, name, address in (host, "eth0", host.address), (other, port, port_address):
         end.configure(f"address add {address}/24 dev {name}", f"link set {name} up")
-    while "state UP" not in run(*host.prefix, "ip", "link", "show", "eth0"):
-        time.sleep(0.05)
+    for end, name in (host, "eth0"), (other, port):
+        while "state UP" not in run(*end.prefix, "ip", "link", "show", name):
+            time.sleep(0.05)
 
 
 def turn_offloads_off(host: Host, interface: str) -> None:
@@ -89,7 +96,10 @@ def turn_offloads_off(host: Host, interface: str) -> None:
 
 
 @contextlib.contextmanager
-def veth_pair() -> Iterator[tuple[Host, Host]]:
+def veth_pair(tcp_algorithm: str = "cubic") -> Iterator[tuple[Host, Host]]:
+    """TCP's congestion control is set, since the host's default can halve its rate."""
     with namespaces("198.18.0.1", "198.18.0.2") as (near, far):
         plug(near, far, "eth0", far.address)
+        for host in near, far:
+            host.configure(f"route replace 198.18.0.0/24 dev eth0 congctl {tcp_algorithm}")
         yield near, far

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -79,7 +80,7 @@ def testpmd_rate(size: int) -> float:
     sender = start("client", "txonly", cpus[1])
     rates = re.findall(r"Rx-pps: +(\d+)", receiver.communicate()[0])
     sender.communicate()
-    return max(map(float, rates))
+    return max(map(float, rates)) if rates else sys.exit("dpdk-testpmd printed no rate")
 
 
 def testpmd_pair() -> list[float]:
@@ -115,7 +116,7 @@ def section(rounds: int) -> str:
             probes.append(bare_round_trip_ns())
     apart = [probe > APART_FACTOR * min(probes) for probe in probes]
     tables = []
-    for placement, heading in enumerate(("Cores near", "Cores apart")):
+    for placement, heading in enumerate(("Cores near", "Cores apart") if any(apart) else ("Work",)):
         rows = []
         for wanted, (_, summarise) in enumerate(TRIALS):
             results = [result for (index, result), before, after in zip(runs, apart, apart[1:])

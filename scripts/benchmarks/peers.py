@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Work:
     def count(self) -> int:
         """For tools that take no duration: about a second's worth."""
         if self.size > 64:
-            return 100 if self.lossy else 1000
+            return 500 if self.lossy else 3000
         if self.mode == "stream":
             return 200000
         return 1000 if self.lossy else 50000
@@ -34,7 +35,7 @@ class Pair:
     far: Host
 
     def run(self, server: str, client: str) -> Optional[str]:
-        """What the client printed, or None if it failed or did not finish."""
+        """What the client printed, or None if it did not finish in time."""
         def command(host: Host, words: str) -> list[str]:
             return [*host.prefix, "taskset", "-c", str(host.cpu), *words.split()]
 
@@ -44,16 +45,20 @@ class Pair:
                 while process.poll() is None and not run(*self.far.prefix, "ss", "-Hltun"):
                     time.sleep(0.01)
                 return subprocess.check_output(command(self.near, client), text=True,
-                                               stderr=subprocess.DEVNULL, timeout=PATIENCE_SECONDS)
-            except subprocess.SubprocessError:
+                                               stderr=subprocess.PIPE, timeout=PATIENCE_SECONDS)
+            except subprocess.TimeoutExpired:
                 return None
+            except subprocess.CalledProcessError as error:
+                sys.exit(f"{client} failed:\n{error.stdout}{error.stderr}")
             finally:
                 process.kill()
 
 
 def number_after(pattern: str, output: Optional[str]) -> Optional[float]:
-    match = re.search(pattern + r"\s*([\d.]+)", output or "")
-    return float(match[1]) if match else None
+    if output is None:
+        return None
+    match = re.search(pattern + r"\s*([\d.]+)", output)
+    return float(match[1]) if match else sys.exit(f"no figure in:\n{output}")
 
 
 def weft_report(pair: Pair, work: Work, options: str = "") -> Any:
@@ -70,7 +75,7 @@ def weft(pair: Pair, work: Work) -> Optional[float]:
 
 
 def tcp(pair: Pair, work: Work) -> Optional[float]:
-    """A busy-polled round trip without Nagle's delay, and streams with it."""
+    """A busy-polled round trip without Nagle's delay, and streams with it, uncopied if that pays."""
     address = pair.far.address
     if work.mode == "pingpong":
         options = f"--tcp --nonblocked -i {address}"
@@ -78,7 +83,9 @@ def tcp(pair: Pair, work: Work) -> Optional[float]:
             f"sockperf server {options}",
             f"sockperf ping-pong {options} -m {work.size} -t {3 if work.lossy else 1} --full-rtt"))
         return 1e6 / microseconds if microseconds else None
-    output = pair.run(f"iperf3 -s -1 -B {address}", f"iperf3 -c {address} -t 1 -l {work.size} -J")
+    uncopied = "-Z" if work.size > 64 and not work.lossy else ""
+    output = pair.run(f"iperf3 -s -1 -B {address}",
+                      f"iperf3 -c {address} -t 1 -l {work.size} -J {uncopied}")
     if not output:
         return None
     return float(json.loads(output)["end"]["sum_received"]["bits_per_second"]) / 8 / work.size
@@ -98,7 +105,7 @@ def ucx(pair: Pair, work: Work) -> Optional[float]:
 def libfabric(options: str) -> Callable[[Pair, Work], Optional[float]]:
     """fi_pingpong has no stream, so long messages go back and forth."""
     def measure(pair: Pair, work: Work) -> Optional[float]:
-        count = work.count() // (1 if work.mode == "pingpong" else 10)
+        count = work.count() // (1 if work.mode == "pingpong" else 6)
         program = f"fi_pingpong {options} -d eth0 -S {work.size} -I {count}"
         output = pair.run(program, f"{program} {pair.far.address}")
         if not output:

@@ -43,7 +43,7 @@ def measured_loss(host: Host) -> float:
 
 
 def measure(pair: Pair, works: list[Work], rounds: int) -> Figures:
-    """One that fails is not tried again at that work."""
+    """One that does not finish is not tried again at that work."""
     figures: Figures = defaultdict(list)
     for work in works:
         names = [name for name in CONTENDERS if takes_part(name, work)]
@@ -55,7 +55,7 @@ def measure(pair: Pair, works: list[Work], rounds: int) -> Figures:
                     names.remove(name)
                     figures[name, work].clear()
         if "Weft" not in names:
-            sys.exit(f"weft-perf failed at {work}")
+            sys.exit(f"weft-perf did not finish {work}")
     return figures
 
 
@@ -94,7 +94,7 @@ def plot(figures: Figures, works: list[Work]) -> None:
 
 def section(rounds: int, lossy: bool) -> str:
     works = [Work(mode, size, lossy) for mode, size in WORKS]
-    with veth_pair() as hosts:
+    with veth_pair("bbr" if lossy else "cubic") as hosts:
         for host in hosts if lossy else ():
             add_loss(host)
         figures = measure(Pair(*hosts), works, rounds)
@@ -102,9 +102,10 @@ def section(rounds: int, lossy: bool) -> str:
         rows.append(["Weft over the best peer", *(over_best_peer(figures, work) for work in works)])
         if lossy:
             return table(["", *WORKS.values()], rows) + (
-                f"\nThe receiver's rule dropped {measured_loss(hosts[1]):.2%} of its packets.\n")
+                f"\nRuns of each: {rounds}. The receiver's rule dropped "
+                f"{measured_loss(hosts[1]):.2%} of its packets.\n")
         rows.append(["Weft over raw UDP", *(
             spread([weft_report(Pair(*hosts), work, "--raw")["ratio"] for _ in range(rounds)], "x")
             for work in works)])
     plot(figures, works)
-    return table(["", *WORKS.values()], rows)
+    return table(["", *WORKS.values()], rows) + f"\nRuns of each: {rounds}.\n"

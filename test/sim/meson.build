@@ -4,7 +4,7 @@ simulator = static_library('simulator', 'puppet.c', 'scenario.c',
 	dependencies: [weft_internal, cmocka])
 
 foreach name : ['bad_packets', 'calls', 'closing', 'congestion', 'counters', 'credit', 'crossing', 'crowds',
-		'keys', 'opening', 'path', 'random', 'repair', 'restart', 'sharing']
+		'keys', 'opening', 'path', 'random', 'repair', 'restart', 'runs', 'sharing']
 	test('sim-' + name,
 		executable('sim-' + name, 'test_@0@.c'.format(name), link_with: simulator,
 			dependencies: [weft_internal, cmocka]),
