@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.common import BUILD, run, spread, table
 
@@ -25,9 +25,6 @@ ROWS = [
     ("`stream`, 1 MiB, with a key", "stream --size 1MiB --encrypt", "encrypt_ratio"),
 ]
 BASELINES = {"ratio": "raw", "loss_ratio": "loss-free", "encrypt_ratio": "plain"}
-
-# The bare round trip is three times as long between cores that share no cache.
-APART_FACTOR = 1.7
 
 
 def weft_perf(options: str, seconds: float = 0.8) -> Any:
@@ -93,35 +90,31 @@ def testpmd_rows(pairs: list[Any]) -> list[list[str]]:
              "Raw is " + spread([raw / theirs for raw, theirs in pairs], "x that")]]
 
 
-# One run, and the rows that a list of its results makes.
-TRIALS: list[tuple[Callable[[], Any], Callable[[list[Any]], list[list[str]]]]] = [
-    *((partial(weft_perf, row[1]), partial(rows_of, *row)) for row in ROWS),
-    *((partial(send_mode_pair, mode), partial(send_mode_rows, mode))
-      for mode in ("buffered", "copy")),
-    (testpmd_pair, testpmd_rows),
+def baseline_rate(report: Any) -> float:
+    return float(report.get("raw", report.get("plain", report))["msgs_per_s"])
+
+
+class Trial(NamedTuple):
+    measure: Callable[[], Any]
+    baseline_of: Callable[[Any], float]
+    rows_of: Callable[[list[Any]], list[list[str]]]
+
+
+TRIALS = [
+    *(Trial(partial(weft_perf, row[1]), baseline_rate, partial(rows_of, *row)) for row in ROWS),
+    *(Trial(partial(send_mode_pair, mode), lambda pair: baseline_rate(pair[1]),
+            partial(send_mode_rows, mode)) for mode in ("buffered", "copy")),
+    Trial(testpmd_pair, lambda pair: float(pair[0]), testpmd_rows),
 ]
 
 
-def bare_round_trip_ns() -> float:
-    return float(weft_perf("pingpong --size 64 --raw", 0.1)["raw"]["rtt_p50_ns"])
-
-
 def section(rounds: int) -> str:
-    """A table for each placement of the cores. A run during which that changed is in neither."""
-    runs = []
-    probes = [bare_round_trip_ns()]
-    for _round in range(3 * rounds):
-        for index, (measure, _) in enumerate(TRIALS):
-            runs.append((index, measure()))
-            probes.append(bare_round_trip_ns())
-    apart = [probe > APART_FACTOR * min(probes) for probe in probes]
-    tables = []
-    for placement, heading in enumerate(("Cores near", "Cores apart") if any(apart) else ("Work",)):
-        rows = []
-        for wanted, (_, summarise) in enumerate(TRIALS):
-            results = [result for (index, result), before, after in zip(runs, apart, apart[1:])
-                       if index == wanted and before == after == placement]
-            rows += [[*row, str(len(results))] for row in summarise(results)] if results else []
-        if rows:
-            tables.append(table([heading, "Weft", "Raw", "Ratio", "Runs"], rows))
-    return "\n".join(tables)
+    """A median of all runs would jump with where the host has put the cores: so give both ends."""
+    passes = [[trial.measure() for trial in TRIALS] for _ in range(3 * rounds)]
+    ranked = [sorted(results, key=trial.baseline_of)
+              for trial, results in zip(TRIALS, zip(*passes))]
+    thirds = {"fastest": slice(-rounds, None), "slowest": slice(rounds)}
+    return "\n".join(
+        table([f"The {name} {rounds} of {3 * rounds} runs", "Weft", "Raw", "Ratio"],
+              [row for trial, runs in zip(TRIALS, ranked) for row in trial.rows_of(runs[third])])
+        for name, third in thirds.items())

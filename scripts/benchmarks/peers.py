@@ -75,7 +75,7 @@ def weft(pair: Pair, work: Work) -> Optional[float]:
 
 
 def tcp(pair: Pair, work: Work) -> Optional[float]:
-    """A busy-polled round trip without Nagle's delay, and streams with it, uncopied if that pays."""
+    """A busy-polled round trip without Nagle's delay. Streams have it, and no copy if faster."""
     address = pair.far.address
     if work.mode == "pingpong":
         options = f"--tcp --nonblocked -i {address}"
