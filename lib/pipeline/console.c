@@ -10,15 +10,15 @@
 #define DEFAULT_COLUMNS 80
 #define ERASE_LINE "\r\033[K"
 
-/* Standard error's own lock guards `drawn`. */
 static struct {
 	const struct run *run;
 	pthread_t thread;
 	atomic_bool hidden;
+	pthread_mutex_t lock; /* over `drawn`, and the line that it speaks of */
 	bool drawn;
 	uint64_t sampled_ns;
 	uint64_t sampled_bytes[PLAN_PIPELINES_MAX];
-} progress;
+} progress = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static void
 erase(void)
@@ -32,10 +32,10 @@ void
 console_log(void *context, const char *line)
 {
 	(void)context;
-	flockfile(stderr);
+	pthread_mutex_lock(&progress.lock);
 	erase();
 	fprintf(stderr, "weft: %s\n", line);
-	funlockfile(stderr);
+	pthread_mutex_unlock(&progress.lock);
 }
 
 static void
@@ -70,11 +70,11 @@ draw(void)
 	if (tcgetpgrp(STDERR_FILENO) > 0 && tcgetpgrp(STDERR_FILENO) != getpgrp())
 		return;
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-	flockfile(stderr);
+	pthread_mutex_lock(&progress.lock);
 	fprintf(stderr, ERASE_LINE "%.*s", (window.ws_col ? window.ws_col : DEFAULT_COLUMNS) - 1,
 		line.text);
 	progress.drawn = true;
-	funlockfile(stderr);
+	pthread_mutex_unlock(&progress.lock);
 }
 
 static void *
