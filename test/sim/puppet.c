@@ -22,6 +22,21 @@ puppet_make(struct app *target)
 	};
 }
 
+void
+puppet_make_impostors(const struct puppet *puppet, struct puppet impostors[IMPOSTORS])
+{
+	expect_that(
+		weft_listen(puppet->target->worker, &puppet->target->device.link, PORT + 1, NULL),
+		==, PORT + 1);
+	for (unsigned i = 0; i < IMPOSTORS; i++)
+		impostors[i] = *puppet;
+	impostors[0].their_hello.index++;
+	impostors[1].their_hello.token++;
+	impostors[2].host = host_add(DATAGRAM_BYTES);
+	impostors[3].port++;
+	impostors[4].target_port++;
+}
+
 struct packet *
 puppet_forge(struct puppet *puppet, struct forgery forgery)
 {

@@ -34,6 +34,11 @@ struct puppet puppet_called_by(struct app *app, struct weft_endpoint_options opt
 /* Makes one and connects it to the app's listener. `party` has a peer only in the model's books. */
 struct puppet puppet_connected_to(struct app *app);
 
+#define IMPOSTORS 5
+
+/* Copies that differ in one thing each: index, token, host, port, and the target's port. */
+void puppet_make_impostors(const struct puppet *puppet, struct puppet impostors[IMPOSTORS]);
+
 /* Sealed, and not yet sent. */
 struct packet *puppet_forge(struct puppet *puppet, struct forgery forgery);
 

@@ -99,15 +99,9 @@ static void
 packet_is_taken_only_if_index_token_address_and_ports_all_match(void)
 {
 	struct puppet puppet = new_puppet();
-	struct puppet others[] = { puppet, puppet, puppet, puppet, puppet };
+	struct puppet others[IMPOSTORS];
 
-	expect_that(weft_listen(puppet.target->worker, &puppet.target->device.link, PORT + 1, NULL),
-		    ==, PORT + 1);
-	others[0].their_hello.index++;
-	others[1].their_hello.token++;
-	others[2].host = host_add(DATAGRAM_BYTES);
-	others[3].port++;
-	others[4].target_port++;
+	puppet_make_impostors(&puppet, others);
 	for (size_t i = 0; i < RTE_DIM(others); i++) {
 		struct wire_header unknown = { .type = WIRE_UNKNOWN,
 					       .index = puppet.hello.index + (i == 0),

@@ -42,15 +42,9 @@ static void
 index_token_address_and_ports_must_all_match(void)
 {
 	struct puppet puppet = puppet_in_mid_message();
-	struct puppet others[] = { puppet, puppet, puppet, puppet, puppet };
+	struct puppet others[IMPOSTORS];
 
-	expect_that(weft_listen(puppet.target->worker, &puppet.target->device.link, PORT + 1, NULL),
-		    ==, PORT + 1);
-	others[0].their_hello.index++;
-	others[1].their_hello.token++;
-	others[2].host = host_add(DATAGRAM_BYTES);
-	others[3].port++;
-	others[4].target_port++;
+	puppet_make_impostors(&puppet, others);
 	for (uint32_t i = 0; i < RTE_DIM(others); i++) {
 		struct packet *good = fragment(&puppet, i + 1);
 
