@@ -15,7 +15,6 @@ struct channel {
 	struct weft_fifo *fifo;
 	atomic_uint unfinished_writers;
 	atomic_bool writer_failed;
-	atomic_uint news; /* rises whenever the reader sets a flag here or in a crossing */
 	atomic_bool broken; /* the reader's pipeline can do no more */
 	struct problem breakage;
 	struct bell *reader_bell;
@@ -31,17 +30,32 @@ channel_wake_writers(struct channel *channel)
 		bell_ring(channel->writer_bells[i]);
 }
 
+/* News of a crossing, from its reader to its writer. */
+struct completion {
+	struct completion *next;
+	void *context; /* the writer's */
+};
+
+/* A writer's completions, newest first. Any reader adds one, and the writer takes them all. */
+struct completions {
+	struct completion *_Atomic newest;
+	struct bell *bell;
+};
+
 static inline void
-channel_announce(struct channel *channel)
+completions_add(struct completions *completions, struct completion *completion)
 {
-	atomic_fetch_add(&channel->news, 1);
-	channel_wake_writers(channel);
+	completion->next = atomic_load(&completions->newest);
+	while (!atomic_compare_exchange_weak(&completions->newest, &completion->next, completion))
+		continue;
+	bell_ring(completions->bell);
 }
 
 /* One stream on both sides of the FIFO. The writer owns it. */
 struct crossing {
 	/* The writer's, which the reader may read after the OPEN and the END record. */
 	struct origin origin;
+	struct completions *completions;
 	struct problem end_failure; /* empty if the stream is complete */
 
 	/* The writer's, which the reader reads at each DROPS record. */
@@ -54,12 +68,14 @@ struct crossing {
 	/* The reader's, which the writer may read once `answered`. */
 	struct problem answer_failure; /* empty for success */
 	atomic_bool answered;
-	atomic_bool
-		released; /* the reader has answered, seen the END and will not touch it again */
+
+	struct completion on_answer;
+	struct completion on_release; /* the reader has also seen the END, and lets go */
 
 	/* The reader's alone. */
 	struct stream *downstream;
 	bool end_seen;
+	bool awaits_receipt;
 	LIST_ENTRY(crossing) receipts_entry;
 };
 

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "pipeline/wait_queue.h"
+
 /* The longest wait for something that is only a courtesy to the peer. */
 #define COURTESY_MAX_NS SECOND_NS
 
@@ -167,6 +169,8 @@ handle(struct event_handler *handler, struct weft_event *events, unsigned count)
 		return outbound_on_sent(&connection->outbound, events, count);
 	case WEFT_EVENT_WRITABLE:
 		connection->outbound.full = false;
+		if (connection->outbound.stream)
+			stream_wake(connection->outbound.stream);
 		return 1;
 	case WEFT_EVENT_CONNECTED:
 		on_connected(connection);
@@ -188,6 +192,14 @@ handle(struct event_handler *handler, struct weft_event *events, unsigned count)
 	}
 	attend(connection);
 	return 1;
+}
+
+void
+connection_set_init(struct connection_set *set, struct stage *stage, uint64_t timeout_ns)
+{
+	set->stage = stage;
+	set->timeout_ns = timeout_ns;
+	TAILQ_INIT(&set->lingering);
 }
 
 static struct connection *
@@ -281,6 +293,8 @@ connection_push(struct connection *connection, const struct message *messages, u
 
 	if (taken < 0)
 		fail(connection, problem.text);
+	else if (connection->outbound.full)
+		stream_park(connection->outbound.stream);
 	return taken < 0 ? 0 : (unsigned)taken;
 }
 
@@ -308,6 +322,13 @@ connection_answered(struct stage *stage, struct stream *stream)
 	if (stream->failed)
 		reset(connection, stream->failure.text);
 	attend(connection);
+}
+
+void
+connection_woken(struct stage *stage, struct stream *stream)
+{
+	(void)stage;
+	attend(stream->from_state);
 }
 
 /* Starts a short wait on its first call, and then tells whether that is over. */
@@ -426,30 +447,47 @@ destroy(struct connection *connection)
 	LIST_REMOVE(connection, all_entry);
 	if (connection->is_waiting)
 		LIST_REMOVE(connection, waiting_entry);
+	if (connection->is_lingering)
+		TAILQ_REMOVE(&set->lingering, connection, lingering_entry);
 	weft_endpoint_free(connection->endpoint);
 	inbound_free(&connection->inbound);
 	stage_release(set->stage);
 	free(connection);
 }
 
+/* The work is done, but the peer is given a moment to close in good order. */
+static void
+linger(struct connection *connection)
+{
+	if (connection->is_lingering)
+		return;
+	connection->is_lingering = true;
+	connection->deadline_ns = 0;
+	courtesy_is_over(connection);
+	TAILQ_INSERT_TAIL(&connection->set->lingering, connection, lingering_entry);
+}
+
 static bool
 advance(struct connection *connection)
 {
-	bool busy = inbound_drain(&connection->inbound, connection->endpoint);
+	struct inbound *inbound = &connection->inbound;
+	bool busy = inbound_drain(inbound, connection->endpoint);
 
 	advance_inbound(connection);
 
-	bool again = advance_outbound(connection) || inbound_is_behind(&connection->inbound);
+	bool again = advance_outbound(connection) ||
+		     (inbound_is_behind(inbound) && !(inbound->stream && inbound->stream->parked));
 
 	if (connection->notices.in_use)
 		again |= advance_notices(connection);
-	if (!connection->inbound.stream && !connection->outbound.stream) {
-		/* The work is done, but the peer is given a moment to close in good order. */
-		if (connection->gone || courtesy_is_over(connection)) {
+	if (!inbound->stream && !connection->outbound.stream) {
+		if (connection->gone) {
 			destroy(connection);
 			return true;
 		}
-	} else if (!again) {
+		linger(connection);
+	}
+	if (!again) {
 		connection->is_waiting = false;
 		LIST_REMOVE(connection, waiting_entry);
 	}
@@ -465,6 +503,12 @@ connection_set_poll(struct connection_set *set)
 	     connection = next) {
 		next = LIST_NEXT(connection, waiting_entry);
 		busy |= advance(connection);
+	}
+	for (struct connection *connection = TAILQ_FIRST(&set->lingering), *next;
+	     connection && courtesy_is_over(connection); connection = next) {
+		next = TAILQ_NEXT(connection, lingering_entry);
+		destroy(connection);
+		busy = true;
 	}
 	return busy;
 }

@@ -31,6 +31,7 @@ struct connection_set {
 	void (*on_connected)(struct stream *stream);
 	struct connection_list all;
 	struct connection_list waiting; /* those that have more to do than wait for an event */
+	TAILQ_HEAD(, connection) lingering; /* their work is done; the oldest first */
 	/* Of those that have ended. */
 	uint64_t unread_messages;
 	uint64_t direct_messages;
@@ -48,6 +49,7 @@ struct connection {
 	uint32_t envelope_bytes; /* that each inbound message must have */
 	bool accepted; /* the peer began it */
 	bool is_waiting;
+	bool is_lingering;
 
 	bool closed_ours;
 	bool peer_confirmed;
@@ -59,7 +61,11 @@ struct connection {
 	struct problem failure; /* empty until it fails */
 	LIST_ENTRY(connection) all_entry;
 	LIST_ENTRY(connection) waiting_entry;
+	TAILQ_ENTRY(connection) lingering_entry;
 };
+
+/* On a zeroed set. */
+void connection_set_init(struct connection_set *set, struct stage *stage, uint64_t timeout_ns);
 
 /*
  * Each takes over the endpoint and, if the stage has a next, opens a stream to it. Without memory
@@ -74,8 +80,9 @@ unsigned connection_push(struct connection *connection, const struct message *me
 			 unsigned count);
 void connection_note_change(struct connection *connection);
 
-/* For the inbound stream: a stage's `answered`. */
+/* For the inbound stream: a stage's `answered` and `woken`. */
 void connection_answered(struct stage *stage, struct stream *stream);
+void connection_woken(struct stage *stage, struct stream *stream);
 
 bool connection_set_poll(struct connection_set *set);
 

@@ -26,13 +26,16 @@ struct sender {
 		SENDER_FLUSHING,
 		SENDER_DONE
 	} step;
+	bool is_active;
 	LIST_ENTRY(sender) entry;
+	LIST_ENTRY(sender) active_entry;
 };
 
 struct weft_stage {
 	const struct weft_stage_type *type;
 	void *state;
 	LIST_HEAD(, sender) senders;
+	LIST_HEAD(, sender) active; /* those that have work for the next poll */
 	struct sender source;
 	bool stopped;
 	struct problem failure;
@@ -131,8 +134,26 @@ reason(const struct weft_stage *custom, int error)
 }
 
 static void
+activate(struct weft_stage *custom, struct sender *sender)
+{
+	if (sender->is_active || sender->step == SENDER_DONE)
+		return;
+	sender->is_active = true;
+	LIST_INSERT_HEAD(&custom->active, sender, active_entry);
+}
+
+static void
+deactivate(struct sender *sender)
+{
+	if (sender->is_active)
+		LIST_REMOVE(sender, active_entry);
+	sender->is_active = false;
+}
+
+static void
 let_go(struct sender *sender)
 {
+	deactivate(sender);
 	LIST_REMOVE(sender, entry);
 	free(sender->emitted);
 	sender->emitted = NULL;
@@ -239,18 +260,21 @@ custom_push(struct stage *stage, struct stream *stream, const struct message *me
 	       sender->emitted_bytes < EMITTED_MAX_BYTES && take(stage, stream, &messages[taken]))
 		taken++;
 	pass_emitted(sender);
+	if (sender->emitted_bytes)
+		activate(stage->state, sender);
 	return taken;
 }
 
 static void
 custom_end(struct stage *stage, struct stream *stream)
 {
-	const struct weft_stage *custom = stage->state;
+	struct weft_stage *custom = stage->state;
 	struct sender *sender = stream->to_state;
 
 	if (sender->step == SENDER_OPEN)
 		sender->step =
 			custom->type->end && !stream->failed ? SENDER_ENDING : SENDER_FLUSHING;
+	activate(custom, sender);
 }
 
 static void
@@ -285,6 +309,9 @@ advance(struct stage *stage, struct sender *sender)
 
 	bool busy = pass_emitted(sender);
 
+	if (sender->emitted_bytes ? sender->relay.onward->parked
+				  : sender->stream && sender->step == SENDER_OPEN)
+		deactivate(sender);
 	if (sender->step != SENDER_FLUSHING || sender->emitted_bytes)
 		return busy;
 	conclude(sender, sender->stream ? stream_failure(sender->stream) : NULL);
@@ -302,6 +329,7 @@ begin_source(struct stage *stage)
 		LIST_INSERT_HEAD(&custom->senders, &custom->source, entry);
 	else
 		custom->source.step = SENDER_DONE;
+	activate(custom, &custom->source);
 	stage_release(stage);
 }
 
@@ -314,8 +342,8 @@ custom_poll(struct stage *stage)
 	if (custom->type->role == WEFT_SOURCE && custom->source.step == SENDER_OPEN &&
 	    !custom->source.relay.onward)
 		begin_source(stage);
-	for (struct sender *sender = LIST_FIRST(&custom->senders), *next; sender; sender = next) {
-		next = LIST_NEXT(sender, entry);
+	for (struct sender *sender = LIST_FIRST(&custom->active), *next; sender; sender = next) {
+		next = LIST_NEXT(sender, active_entry);
 		busy |= advance(stage, sender);
 	}
 	return busy;
@@ -337,16 +365,28 @@ custom_consumed(struct stage *stage, struct stream *stream)
 								    : relay_consumed(stage, stream);
 }
 
+static struct sender *
+sender_of(struct weft_stage *custom, const struct stream *onward)
+{
+	const struct stream *stream = onward->from_state;
+
+	return stream ? stream->to_state : &custom->source;
+}
+
+static void
+custom_woken(struct stage *stage, struct stream *onward)
+{
+	activate(stage->state, sender_of(stage->state, onward));
+}
+
 static void
 custom_answered(struct stage *stage, struct stream *onward)
 {
-	struct weft_stage *custom = stage->state;
-	const struct stream *stream = onward->from_state;
-	struct sender *sender = stream ? stream->to_state : &custom->source;
+	struct sender *sender = sender_of(stage->state, onward);
 
 	if (sender->step != SENDER_DONE)
 		let_go(sender);
-	if (stream)
+	if (onward->from_state)
 		relay_answered(stage, onward);
 }
 
@@ -454,6 +494,7 @@ custom_type_init(struct custom_type *custom, const struct weft_stage_type *their
 		.consumed = custom_consumed,
 		.wants_whole = stage_always,
 		.answered = custom_answered,
+		.woken = custom_woken,
 	};
 	return read_keys(custom, problem);
 }

@@ -39,8 +39,10 @@ fail_all(struct stage *stage)
 	const char *failure = stage_error(stage, "%s", weft_last_error());
 
 	stage_break(stage, failure);
-	while (!LIST_EMPTY(&emitter->emissions))
-		answer(LIST_FIRST(&emitter->emissions)->stream, failure);
+	while (!LIST_EMPTY(&emitter->open))
+		answer(LIST_FIRST(&emitter->open)->stream, failure);
+	while (!LIST_EMPTY(&emitter->ended))
+		answer(LIST_FIRST(&emitter->ended)->stream, failure);
 }
 
 void
@@ -50,7 +52,7 @@ emitter_open(struct stage *stage, struct stream *stream)
 	struct emission *emission = stream->to_state;
 
 	emission->stream = stream;
-	LIST_INSERT_HEAD(&emitter->emissions, emission, entry);
+	LIST_INSERT_HEAD(&emitter->open, emission, entry);
 }
 
 unsigned
@@ -70,19 +72,26 @@ emitter_push(struct stage *stage, struct stream *stream, const struct message *m
 	while (sent < count &&
 	       (status = weft_tap_send(emitter->tap, packets + sent, count - sent)) > 0)
 		sent += (unsigned)status;
+	if (sent)
+		wait_queue_leave(stream);
 	if (status == -EMSGSIZE)
 		emitter_refuse(stage, stream, "message %ju: %s",
 			       (uintmax_t)stream->taken + sent + 1, weft_last_error());
 	else if (status < 0 && status != -EAGAIN)
 		fail_all(stage);
+	else if (sent < count)
+		wait_queue_join(&emitter->waiting, stream);
 	return sent;
 }
 
 void
 emitter_end(struct stage *stage, struct stream *stream)
 {
-	(void)stream;
-	((struct emitter *)stage->state)->some_have_ended = true;
+	struct emitter *emitter = stage->state;
+	struct emission *emission = stream->to_state;
+
+	LIST_REMOVE(emission, entry);
+	LIST_INSERT_HEAD(&emitter->ended, emission, entry);
 }
 
 static bool
@@ -106,15 +115,10 @@ emitter_poll(struct stage *stage)
 {
 	struct emitter *emitter = stage->state;
 
-	if (!emitter->some_have_ended || !all_has_left(stage))
+	if (LIST_EMPTY(&emitter->ended) || !all_has_left(stage))
 		return false;
-	emitter->some_have_ended = false;
-	for (struct emission *emission = LIST_FIRST(&emitter->emissions), *next; emission;
-	     emission = next) {
-		next = LIST_NEXT(emission, entry);
-		if (emission->stream->ended)
-			answer(emission->stream, NULL);
-	}
+	while (!LIST_EMPTY(&emitter->ended))
+		answer(LIST_FIRST(&emitter->ended)->stream, NULL);
 	return true;
 }
 

@@ -4,7 +4,7 @@
 
 #include <weft_tap.h>
 
-#include "pipeline/stage.h"
+#include "pipeline/wait_queue.h"
 
 /* The stage's state for a stream. */
 struct emission {
@@ -15,8 +15,9 @@ struct emission {
 /* The stage's state. */
 struct emitter {
 	struct weft_tap *tap;
-	LIST_HEAD(, emission) emissions;
-	bool some_have_ended;
+	struct wait_queue waiting;
+	LIST_HEAD(, emission) open;
+	LIST_HEAD(, emission) ended;
 };
 
 int emitter_start(struct stage *stage, struct weft_tap_options tap, struct problem *problem);

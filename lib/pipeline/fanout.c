@@ -10,6 +10,9 @@ const char *const on_full_choices[] = { [ON_FULL_BLOCK] = "block", [ON_FULL_DROP
 
 struct branch {
 	struct passage passage;
+	struct fanout_output *output;
+	bool is_owing;
+	TAILQ_ENTRY(branch) owing_entry;
 	unsigned ahead; /* it is done with so many of the messages that will be offered again */
 	uint64_t dropped;
 	uint64_t awaited; /* of its messages, for the fork's mark */
@@ -19,6 +22,7 @@ struct branch {
 struct fork {
 	struct stream *stream; /* NULL once answered */
 	LIST_ENTRY(fork) entry;
+	unsigned completions; /* each branch brings two */
 	uint64_t marked;
 	unsigned chosen; /* so many of the messages that will be offered again have a choice */
 	uint8_t choices[BATCH_MAX];
@@ -45,10 +49,14 @@ channel_at(const struct stage *stage, unsigned index)
 int
 fanout_start(struct stage *stage, struct problem *problem)
 {
+	struct fanout *fanout = stage->state;
+
 	(void)problem;
+	fanout->completions.bell = stage_bell(stage);
 	for (unsigned i = 0; i < stage->plan->output_count; i++) {
 		struct channel *channel = channel_at(stage, i);
 
+		TAILQ_INIT(&fanout->outputs[i].owing);
 		channel->writer_bells[channel->writer_count++] = stage_bell(stage);
 	}
 	return 0;
@@ -60,6 +68,16 @@ fanout_wants_whole(const struct stage *stage)
 	const struct fanout *fanout = stage->state;
 
 	return fanout->choose || fanout->drops_when_full;
+}
+
+static void
+set_owing(struct branch *branch, bool is_owing)
+{
+	if (is_owing && !branch->is_owing)
+		TAILQ_INSERT_TAIL(&branch->output->owing, branch, owing_entry);
+	if (!is_owing && branch->is_owing)
+		TAILQ_REMOVE(&branch->output->owing, branch, owing_entry);
+	branch->is_owing = is_owing;
 }
 
 void
@@ -77,22 +95,29 @@ fanout_open(struct stage *stage, struct stream *stream)
 	origin.cargo.may_drop |= fanout->drops_when_full;
 	fork->stream = stream;
 	fork->branch_count = count;
-	for (unsigned i = 0; i < count; i++)
-		passage_open(&fork->branches[i].passage, channel_at(stage, i), &origin,
+	for (unsigned i = 0; i < count; i++) {
+		struct branch *branch = &fork->branches[i];
+		struct crossing *crossing = &branch->passage.crossing;
+
+		passage_open(&branch->passage, channel_at(stage, i), &origin,
 			     fanout->drops_when_full);
+		crossing->completions = &fanout->completions;
+		crossing->on_answer.context = crossing->on_release.context = fork;
+		branch->output = &fanout->outputs[i];
+		set_owing(branch, true);
+	}
 	((struct fanout_stream *)stream->to_state)->fork = fork;
 	LIST_INSERT_HEAD(&fanout->forks, fork, entry);
-	fanout->records_owed = true;
 	stage_hold(stage);
 }
 
 static void
-tell_drops(struct fanout *fanout, const struct stream *stream, struct branch *branch)
+tell_drops(const struct stream *stream, struct branch *branch)
 {
 	passage_set_drops(
 		&branch->passage,
 		(struct drops){ stream->drops.lost, stream->drops.allowed + branch->dropped });
-	fanout->records_owed = true;
+	set_owing(branch, true);
 }
 
 /* Returns how many it is done with. */
@@ -106,7 +131,7 @@ put(struct fanout *fanout, const struct stream *stream, struct branch *branch,
 		return done;
 	branch->dropped += count - done;
 	fanout->dropped += count - done;
-	tell_drops(fanout, stream, branch);
+	tell_drops(stream, branch);
 	return count;
 }
 
@@ -133,13 +158,13 @@ fanout_push(struct stage *stage, struct stream *stream, const struct message *me
 {
 	struct fanout *fanout = stage->state;
 	struct fork *fork = fork_of(stream);
+	const struct branch *slowest = NULL;
 	unsigned taken = count;
 
 	for (; fanout->choose && fork->chosen < count; fork->chosen++)
 		fork->choices[fork->chosen] =
 			(uint8_t)fanout->choose(stage, stream, &messages[fork->chosen]);
-	BRANCH_FOREACH(branch, fork)
-	{
+	BRANCH_FOREACH(branch, fork) {
 		if (branch->ahead >= count)
 			continue;
 		if (fanout->choose)
@@ -147,10 +172,17 @@ fanout_push(struct stage *stage, struct stream *stream, const struct message *me
 		else
 			branch->ahead += put(fanout, stream, branch, messages + branch->ahead,
 					     count - branch->ahead);
-		taken = MIN(taken, branch->ahead);
+		if (branch->ahead < taken) {
+			taken = branch->ahead;
+			slowest = branch;
+		}
 	}
+	if (taken)
+		wait_queue_leave(stream);
+	if (slowest)
+		wait_queue_join(&slowest->output->streams, stream);
 	BRANCH_FOREACH(branch, fork)
-	branch->ahead -= taken;
+		branch->ahead -= taken;
 	if (fanout->choose) {
 		fork->chosen -= taken;
 		memmove(fork->choices, fork->choices + taken, fork->chosen);
@@ -159,24 +191,27 @@ fanout_push(struct stage *stage, struct stream *stream, const struct message *me
 }
 
 static void
-end_branches(struct fanout *fanout, struct fork *fork, const char *failure)
+end_branches(struct fork *fork, const char *failure)
 {
-	BRANCH_FOREACH(branch, fork)
-	passage_end(&branch->passage, failure);
-	fanout->records_owed = true;
+	BRANCH_FOREACH(branch, fork) {
+		passage_end(&branch->passage, failure);
+		set_owing(branch, true);
+	}
 }
 
 void
 fanout_end(struct stage *stage, struct stream *stream)
 {
-	end_branches(stage->state, fork_of(stream), stream_failure(stream));
+	(void)stage;
+	end_branches(fork_of(stream), stream_failure(stream));
 }
 
 void
 fanout_dropped(struct stage *stage, struct stream *stream)
 {
+	(void)stage;
 	BRANCH_FOREACH(branch, fork_of(stream))
-	tell_drops(stage->state, stream, branch);
+		tell_drops(stream, branch);
 }
 
 /* As relay_consumed(), over every branch. */
@@ -188,8 +223,7 @@ fanout_consumed(struct stage *stage, struct stream *stream)
 	bool caught_up = true;
 
 	(void)stage;
-	BRANCH_FOREACH(branch, fork)
-	{
+	BRANCH_FOREACH(branch, fork) {
 		uint64_t consumed = atomic_load(&branch->passage.crossing.consumed);
 
 		if (consumed < branch->awaited)
@@ -200,19 +234,18 @@ fanout_consumed(struct stage *stage, struct stream *stream)
 		return stream->taken;
 	fork->marked = stream->taken;
 	BRANCH_FOREACH(branch, fork)
-	branch->awaited = branch->passage.messages;
+		branch->awaited = branch->passage.messages;
 	return marked;
 }
 
 /* One branch's failure is the stream's, and so the other branches' too. */
 static void
-collect_answers(struct fanout *fanout, struct fork *fork)
+collect_answers(struct fork *fork)
 {
 	const char *failure = NULL;
 	bool all = true;
 
-	BRANCH_FOREACH(branch, fork)
-	{
+	BRANCH_FOREACH(branch, fork) {
 		const struct crossing *crossing = &branch->passage.crossing;
 
 		if (!atomic_load(&crossing->answered))
@@ -222,58 +255,60 @@ collect_answers(struct fanout *fanout, struct fork *fork)
 	}
 	if (!all && !failure)
 		return;
-	end_branches(fanout, fork, failure);
+	end_branches(fork, failure);
 	stream_answer(fork->stream, failure);
 	fork->stream = NULL;
 }
 
 static void
-advance(struct stage *stage, struct fork *fork)
+complete(struct stage *stage, struct fork *fork)
+{
+	if (fork->stream)
+		collect_answers(fork);
+	if (++fork->completions < 2 * fork->branch_count)
+		return;
+	BRANCH_FOREACH(branch, fork)
+		set_owing(branch, false);
+	LIST_REMOVE(fork, entry);
+	free(fork);
+	stage_release(stage);
+}
+
+static bool
+take_completions(struct stage *stage)
 {
 	struct fanout *fanout = stage->state;
-	bool released = true;
 
-	BRANCH_FOREACH(branch, fork)
-	released &= atomic_load(&branch->passage.crossing.released);
-	if (fork->stream)
-		collect_answers(fanout, fork);
-	if (released) {
-		LIST_REMOVE(fork, entry);
-		free(fork);
-		stage_release(stage);
-		return;
+	if (!atomic_load(&fanout->completions.newest))
+		return false;
+	for (struct completion *completion = atomic_exchange(&fanout->completions.newest, NULL),
+			       *next;
+	     completion; completion = next) {
+		next = completion->next;
+		complete(stage, completion->context);
 	}
-	BRANCH_FOREACH(branch, fork)
-	if (!passage_catch_up(&branch->passage))
-		fanout->records_owed = true;
+	return true;
 }
 
 bool
 fanout_poll(struct stage *stage)
 {
 	struct fanout *fanout = stage->state;
-	unsigned news = 0;
+	bool busy = take_completions(stage);
 
 	if (fanout->dropped)
 		drop_report_update(&fanout->report, stage,
 				   (struct drops){ .allowed = fanout->dropped }, WHERE_DROPPED);
-	for (unsigned i = 0; i < stage->plan->output_count; i++)
-		news += atomic_load_explicit(&channel_at(stage, i)->news, memory_order_acquire);
+	for (unsigned i = 0; i < stage->plan->output_count; i++) {
+		struct branch *branch;
 
-	bool has_news = news != fanout->news_seen;
-
-	if (!has_news && !fanout->records_owed)
-		return false;
-	fanout->news_seen = news;
-	fanout->records_owed = false;
-	for (unsigned i = 0; i < stage->plan->output_count; i++)
 		if (atomic_load(&channel_at(stage, i)->broken))
 			stage_break(stage, channel_at(stage, i)->breakage.text);
-	for (struct fork *fork = LIST_FIRST(&fanout->forks), *next; fork; fork = next) {
-		next = LIST_NEXT(fork, entry);
-		advance(stage, fork);
+		while ((branch = TAILQ_FIRST(&fanout->outputs[i].owing)) &&
+		       passage_catch_up(&branch->passage))
+			set_owing(branch, false);
 	}
-	return has_news;
+	return busy;
 }
 
 void

@@ -2,8 +2,9 @@
 #ifndef PIPELINE_FANOUT_H
 #define PIPELINE_FANOUT_H
 
+#include "pipeline/channel.h"
 #include "pipeline/drop_report.h"
-#include "pipeline/plan.h"
+#include "pipeline/wait_queue.h"
 
 enum on_full {
 	ON_FULL_BLOCK,
@@ -30,6 +31,12 @@ extern const char *const on_full_choices[];
 			.help = "what a full branch does" \
 	}
 
+/* What waits for room in one of the stage's FIFOs. */
+struct fanout_output {
+	struct wait_queue streams;
+	TAILQ_HEAD(, branch) owing; /* a record that is not data */
+};
+
 /* The start of the stage's state. */
 struct fanout {
 	bool drops_when_full;
@@ -39,8 +46,8 @@ struct fanout {
 			   const struct message *message);
 
 	/* The rest is fanout.c's. */
-	unsigned news_seen; /* summed over the branches */
-	bool records_owed;
+	struct completions completions;
+	struct fanout_output outputs[PLAN_BRANCHES_MAX];
 	uint64_t dropped;
 	struct drop_report report;
 	LIST_HEAD(, fork) forks;

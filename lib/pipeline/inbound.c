@@ -4,17 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-/*
- * Retained messages. A flow is paused as soon as it has one here, so each gives one poll's worth.
- */
-struct backlog {
-	unsigned ready_count;
-	unsigned overtaking_count;
-	struct message ready[2 * BATCH_MAX];
-	/* Came on the other flow between the pieces of a message, and must wait for its end. */
-	struct message overtaking[BATCH_MAX];
-};
-
 static struct message
 message_of(const struct weft_event *event)
 {
@@ -40,19 +29,36 @@ inbound_on_incoming(struct inbound *inbound, const struct weft_event *event)
 }
 
 static bool
-keep(struct inbound *inbound, struct weft_event *event, bool overtaking)
+make_room(struct retained *retained)
 {
-	if (!inbound->backlog)
-		inbound->backlog = calloc(1, sizeof(*inbound->backlog));
+	if (retained->ready_count + retained->overtaking_count < retained->capacity)
+		return true;
 
-	struct backlog *backlog = inbound->backlog;
+	unsigned capacity = MAX(2 * retained->capacity, 4);
+	struct message *messages = realloc(retained->messages, capacity * sizeof(*messages));
 
-	if (!backlog || weft_retain(event))
+	if (!messages)
 		return false;
-	if (overtaking)
-		backlog->overtaking[backlog->overtaking_count++] = message_of(event);
-	else
-		backlog->ready[backlog->ready_count++] = message_of(event);
+	retained->messages = messages;
+	retained->capacity = capacity;
+	return true;
+}
+
+static bool
+keep(struct retained *retained, struct weft_event *event, bool overtaking)
+{
+	if (!make_room(retained) || weft_retain(event))
+		return false;
+
+	struct message *ready_end = retained->messages + retained->ready_count;
+
+	if (overtaking) {
+		ready_end[retained->overtaking_count++] = message_of(event);
+	} else {
+		memmove(ready_end + 1, ready_end, retained->overtaking_count * sizeof(*ready_end));
+		*ready_end = message_of(event);
+		retained->ready_count++;
+	}
 	weft_pause(event->endpoint, event->priority);
 	return true;
 }
@@ -60,15 +66,9 @@ keep(struct inbound *inbound, struct weft_event *event, bool overtaking)
 static void
 end_pieces(struct inbound *inbound)
 {
-	struct backlog *backlog = inbound->backlog;
-
 	inbound->in_pieces = false;
-	if (!backlog)
-		return;
-	memcpy(backlog->ready + backlog->ready_count, backlog->overtaking,
-	       backlog->overtaking_count * sizeof(struct message));
-	backlog->ready_count += backlog->overtaking_count;
-	backlog->overtaking_count = 0;
+	inbound->retained.ready_count += inbound->retained.overtaking_count;
+	inbound->retained.overtaking_count = 0;
 }
 
 static unsigned
@@ -98,7 +98,7 @@ inbound_on_data(struct inbound *inbound, struct weft_event *events, unsigned cou
 	unsigned taken =
 		overtaking || inbound_is_behind(inbound) ? 0 : offer(inbound, messages, length);
 
-	while (taken < length && keep(inbound, &events[taken], overtaking))
+	while (taken < length && keep(&inbound->retained, &events[taken], overtaking))
 		taken++;
 	*lost = taken < length;
 	if (first.type == WEFT_EVENT_PIECE && message_ends(&messages[length - 1]))
@@ -107,30 +107,24 @@ inbound_on_data(struct inbound *inbound, struct weft_event *events, unsigned cou
 }
 
 bool
-inbound_is_behind(const struct inbound *inbound)
-{
-	return inbound->backlog && inbound->backlog->ready_count;
-}
-
-bool
 inbound_drain(struct inbound *inbound, struct weft_endpoint *endpoint)
 {
 	if (!inbound_is_behind(inbound))
 		return false;
 
-	struct backlog *backlog = inbound->backlog;
-	unsigned taken = offer(inbound, backlog->ready, MIN(backlog->ready_count, BATCH_MAX));
+	struct retained *retained = &inbound->retained;
+	unsigned taken = offer(inbound, retained->messages, MIN(retained->ready_count, BATCH_MAX));
 
 	if (taken == 0)
 		return false;
 	for (unsigned i = 0; i < taken; i++)
-		weft_release(endpoint, backlog->ready[i].data);
-	backlog->ready_count -= taken;
-	memmove(backlog->ready, backlog->ready + taken,
-		backlog->ready_count * sizeof(struct message));
-	if (backlog->ready_count == 0)
+		weft_release(endpoint, retained->messages[i].data);
+	retained->ready_count -= taken;
+	memmove(retained->messages, retained->messages + taken,
+		(retained->ready_count + retained->overtaking_count) * sizeof(struct message));
+	if (retained->ready_count == 0)
 		for (int flow = WEFT_LOW; flow <= WEFT_HIGH; flow++)
-			if (backlog->overtaking_count == 0 || flow == inbound->piece_flow)
+			if (retained->overtaking_count == 0 || flow == inbound->piece_flow)
 				weft_resume(endpoint, flow);
 	return true;
 }
@@ -138,5 +132,5 @@ inbound_drain(struct inbound *inbound, struct weft_endpoint *endpoint)
 void
 inbound_free(struct inbound *inbound)
 {
-	free(inbound->backlog);
+	free(inbound->retained.messages);
 }

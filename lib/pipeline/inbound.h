@@ -4,13 +4,23 @@
 
 #include "pipeline/stage.h"
 
+/* Retained messages. A flow is paused as soon as it has one, so each gives one poll's worth. */
+struct retained {
+	struct message *messages;
+	unsigned capacity;
+	unsigned ready_count;
+	/* After those: they came on the other flow amid a message's pieces, and wait for its end.
+	 */
+	unsigned overtaking_count;
+};
+
 struct inbound {
 	struct stream *stream; /* without one, messages are only counted */
 	bool takes_pieces;
 	bool in_pieces; /* a message on `piece_flow` has begun and not ended */
 	uint8_t piece_flow;
 	uint64_t unread_messages;
-	struct backlog *backlog; /* made when first needed */
+	struct retained retained;
 };
 
 void inbound_on_incoming(struct inbound *inbound, const struct weft_event *event);
@@ -23,7 +33,11 @@ unsigned inbound_on_data(struct inbound *inbound, struct weft_event *events, uns
 			 bool *lost);
 
 /* Whether it holds messages for inbound_drain() to offer. */
-bool inbound_is_behind(const struct inbound *inbound);
+static inline bool
+inbound_is_behind(const struct inbound *inbound)
+{
+	return inbound->retained.ready_count > 0;
+}
 
 /* Returns whether the stream took any. */
 bool inbound_drain(struct inbound *inbound, struct weft_endpoint *endpoint);

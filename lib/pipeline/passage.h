@@ -4,7 +4,7 @@
 
 #include "pipeline/channel.h"
 
-/* It must stay until its crossing is `released`. */
+/* It must stay until both completions of its crossing have come. */
 struct passage {
 	struct crossing crossing;
 	struct channel *channel;

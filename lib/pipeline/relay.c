@@ -11,7 +11,9 @@ relay_open(struct stage *stage, struct stream *stream)
 	if (origin.life == DATA_LENT)
 		origin.life = DATA_TRANSIENT;
 	relay->onward = stream_open(stage, &origin, stream);
-	if (!relay->onward)
+	if (relay->onward)
+		relay->onward->first = stream->first;
+	else
 		stream_answer(stream, "out of memory");
 }
 

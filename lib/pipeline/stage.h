@@ -86,6 +86,12 @@ struct stream {
 	bool assembled; /* and refused */
 	bool wants_whole;
 
+	/* See wait_queue.h. */
+	struct stream *first; /* of those that middle stages have joined to it; or itself */
+	bool parked;
+	struct wait_queue *wait_queue; /* or NULL */
+	TAILQ_ENTRY(stream) wait_entry;
+
 	bool ended;
 	bool answered;
 	bool failed;
@@ -180,6 +186,8 @@ struct stage_type {
 	 * As the earlier stage, never from inside a call of its own. The stream is freed on return.
 	 */
 	void (*answered)(struct stage *stage, struct stream *stream);
+	/* As the earlier stage: a stream is no longer `parked`. It must not push from here. */
+	void (*woken)(struct stage *stage, struct stream *stream);
 
 	/* Adds to the report. Returns how many it filled, at most STAGE_COUNTERS_MAX. */
 	unsigned (*counters)(const struct stage *stage, struct weft_counter *counters);

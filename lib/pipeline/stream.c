@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "pipeline/run.h"
+#include "pipeline/wait_queue.h"
 
 static bool
 takes_content(const struct stage *stage, enum content content)
@@ -35,6 +36,7 @@ open_between(struct stage *from, struct stage *to, const struct origin *origin, 
 	stream->origin = *origin;
 	stream->from = from;
 	stream->to = to;
+	stream->first = stream;
 	stream->from_state = from_state;
 	stream->to_state = stream + 1;
 	stream->wants_whole = to->type->wants_whole && to->type->wants_whole(to);
@@ -144,6 +146,7 @@ stream_push(struct stream *stream, const struct message *messages, unsigned coun
 {
 	if (stream->answered || stream->ended || count == 0)
 		return count;
+	stream->parked = false;
 
 	/* Only a stage that reuses its memory makes pieces. */
 	unsigned taken = stream->wants_whole && stream->origin.life == DATA_TRANSIENT
@@ -186,6 +189,14 @@ mark_failed(struct stream *stream, const char *failure)
 		pipeline_remember_error(stream->from->pipeline, failure);
 }
 
+/* From now on the stream swallows what it is offered. */
+static void
+stop_waiting(struct stream *stream)
+{
+	wait_queue_leave(stream);
+	stream_wake(stream);
+}
+
 void
 stream_end(struct stream *stream, const char *failure)
 {
@@ -197,6 +208,7 @@ stream_end(struct stream *stream, const char *failure)
 		stream->to->type->end(stream->to, stream);
 	else
 		stream_answer(stream, NULL);
+	stop_waiting(stream);
 }
 
 void
@@ -210,6 +222,7 @@ stream_answer(struct stream *stream, const char *failure)
 	stream->borrowed = 0;
 	stream->to->last_ns = weft_now_ns();
 	mark_failed(stream, failure);
+	stop_waiting(stream);
 	TAILQ_REMOVE(&pipeline->open_streams, stream, entry);
 	TAILQ_INSERT_TAIL(&pipeline->answered_streams, stream, entry);
 }

@@ -58,36 +58,33 @@ record_of(const struct weft_fifo_payload *payload)
 
 /* Once it is released the crossing may be freed at any moment. */
 static void
-release_if_done(struct channel *channel, struct crossing *crossing)
+release_if_done(struct crossing *crossing)
 {
 	if (crossing->end_seen && !crossing->downstream)
-		atomic_store(&crossing->released, true);
-	channel_announce(channel);
+		completions_add(crossing->completions, &crossing->on_release);
 }
 
 static void
-answer(struct channel *channel, struct crossing *crossing, const char *failure)
+answer(struct crossing *crossing, const char *failure)
 {
 	if (failure)
 		problem_set(&crossing->answer_failure, "%s", failure);
 	crossing->downstream = NULL;
 	atomic_store(&crossing->answered, true);
-	release_if_done(channel, crossing);
+	completions_add(crossing->completions, &crossing->on_answer);
+	release_if_done(crossing);
 }
 
 static void
 take_control(struct stage *stage, struct record record)
 {
-	struct dequeue *dequeue = stage->state;
 	struct crossing *crossing = record.crossing;
 	const char *failure = crossing->end_failure.text;
 
 	if (record.kind == RECORD_OPEN) {
 		crossing->downstream = stream_open(stage, &crossing->origin, crossing);
 		if (!crossing->downstream)
-			answer(dequeue->channel, crossing, "out of memory");
-		else if (crossing->origin.cargo.wants_receipts)
-			LIST_INSERT_HEAD(&dequeue->awaiting_receipts, crossing, receipts_entry);
+			answer(crossing, "out of memory");
 		return;
 	}
 	if (record.kind == RECORD_DROPS) {
@@ -101,14 +98,14 @@ take_control(struct stage *stage, struct record record)
 	if (crossing->downstream)
 		stream_end(crossing->downstream, failure[0] ? failure : NULL);
 	else
-		release_if_done(dequeue->channel, crossing);
+		release_if_done(crossing);
 }
 
 /* Offers the run of one stream's data that `payloads` starts with. Returns how many are done. */
 static unsigned
 take_data(struct dequeue *dequeue, const struct weft_fifo_payload *payloads, unsigned count)
 {
-	const struct crossing *crossing = record_of(payloads).crossing;
+	struct crossing *crossing = record_of(payloads).crossing;
 	struct message messages[BATCH_MAX];
 	unsigned message_count = 0;
 
@@ -137,6 +134,11 @@ take_data(struct dequeue *dequeue, const struct weft_fifo_payload *payloads, uns
 	while (taken && taken >= 1u + (payloads[done].spans[1].iov_len != 0))
 		taken -= 1u + (payloads[done++].spans[1].iov_len != 0);
 	dequeue->half_taken = taken;
+	if (crossing->downstream && crossing->origin.cargo.wants_receipts &&
+	    !crossing->awaits_receipt) {
+		crossing->awaits_receipt = true;
+		LIST_INSERT_HEAD(&dequeue->awaiting_receipts, crossing, receipts_entry);
+	}
 	return done;
 }
 
@@ -156,14 +158,17 @@ end(struct stage *stage)
 static void
 pass_receipts(struct dequeue *dequeue)
 {
-	struct crossing *crossing;
-
-	LIST_FOREACH(crossing, &dequeue->awaiting_receipts, receipts_entry) {
+	for (struct crossing *crossing = LIST_FIRST(&dequeue->awaiting_receipts), *next; crossing;
+	     crossing = next) {
 		uint64_t consumed = stream_consumed(crossing->downstream);
 
+		next = LIST_NEXT(crossing, receipts_entry);
+		crossing->awaits_receipt = consumed < crossing->downstream->taken;
+		if (!crossing->awaits_receipt)
+			LIST_REMOVE(crossing, receipts_entry);
 		if (consumed != atomic_load_explicit(&crossing->consumed, memory_order_relaxed)) {
 			atomic_store(&crossing->consumed, consumed);
-			channel_wake_writers(dequeue->channel);
+			bell_ring(crossing->completions->bell);
 		}
 	}
 }
@@ -212,18 +217,18 @@ dequeue_stop(struct stage *stage, enum stop_cause cause)
 		return;
 	channel->breakage = stage->pipeline->breakage;
 	atomic_store(&channel->broken, true);
-	channel_announce(channel);
+	channel_wake_writers(channel);
 }
 
 static void
 dequeue_answered(struct stage *stage, struct stream *stream)
 {
-	struct dequeue *dequeue = stage->state;
 	struct crossing *crossing = stream->from_state;
 
-	if (crossing->origin.cargo.wants_receipts)
+	(void)stage;
+	if (crossing->awaits_receipt)
 		LIST_REMOVE(crossing, receipts_entry);
-	answer(dequeue->channel, crossing, stream_failure(stream));
+	answer(crossing, stream_failure(stream));
 }
 
 const struct stage_type dequeue_stage = {

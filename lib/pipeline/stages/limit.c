@@ -4,6 +4,7 @@
  */
 #include "pipeline/quantity.h"
 #include "pipeline/relay.h"
+#include "pipeline/wait_queue.h"
 
 #define OVERSLEEP_NS MILLISECOND_NS
 
@@ -20,16 +21,10 @@ static const struct option_spec limit_options[] = {
 	{ 0 },
 };
 
-struct sender {
-	struct relay relay;
-	bool waiting;
-	TAILQ_ENTRY(sender) entry;
-};
-
 struct limit {
 	double tokens; /* bytes */
 	uint64_t filled_ns;
-	TAILQ_HEAD(, sender) line; /* of those that wait for tokens, so that they take turns */
+	struct wait_queue waiting; /* for tokens, so that senders take turns */
 };
 
 static int
@@ -41,30 +36,7 @@ limit_start(struct stage *stage, struct problem *problem)
 	(void)problem;
 	limit->tokens = (double)options->burst_bytes;
 	limit->filled_ns = stage_now_ns(stage);
-	TAILQ_INIT(&limit->line);
 	return 0;
-}
-
-static void
-leave_line(struct stage *stage, struct sender *sender)
-{
-	struct limit *limit = stage->state;
-
-	if (!sender->waiting)
-		return;
-	TAILQ_REMOVE(&limit->line, sender, entry);
-	sender->waiting = false;
-	/* The next may already have had its go in this turn of the loop. */
-	if (!TAILQ_EMPTY(&limit->line))
-		stage_time_has_come(stage, stage_now_ns(stage) + 1);
-}
-
-static void
-join_line(struct limit *limit, struct sender *sender)
-{
-	if (!sender->waiting)
-		TAILQ_INSERT_TAIL(&limit->line, sender, entry);
-	sender->waiting = true;
 }
 
 /* An empty message costs a byte, or any number of them would pass at once. */
@@ -82,19 +54,16 @@ limit_push(struct stage *stage, struct stream *stream, const struct message *mes
 	const double bytes_per_ns = (double)options->rate / 8 / SECOND_NS;
 	const double burst = (double)options->burst_bytes;
 	struct limit *limit = stage->state;
-	struct sender *sender = stream->to_state;
 	uint64_t now_ns = stage_now_ns(stage);
 	unsigned affordable = 0;
 
-	if (!TAILQ_EMPTY(&limit->line) && TAILQ_FIRST(&limit->line) != sender) {
-		join_line(limit, sender);
+	if (!wait_queue_admits(&limit->waiting, stream))
 		return 0;
-	}
 
 	/*
 	 * What came due while the loop overslept is not lost to a bucket that was being waited on.
 	 */
-	double ceiling = sender->waiting ? burst + bytes_per_ns * OVERSLEEP_NS : burst;
+	double ceiling = stream->wait_queue ? burst + bytes_per_ns * OVERSLEEP_NS : burst;
 
 	limit->tokens = MIN(limit->tokens + (double)(now_ns - limit->filled_ns) * bytes_per_ns,
 			    MAX(ceiling, limit->tokens));
@@ -105,35 +74,19 @@ limit_push(struct stage *stage, struct stream *stream, const struct message *mes
 	while (affordable < count && tokens >= MIN(cost(stream, &messages[affordable]), burst))
 		tokens -= cost(stream, &messages[affordable++]);
 
-	unsigned taken = stream_push(sender->relay.onward, messages, affordable);
+	unsigned taken = stream_push(relay_onward(stream), messages, affordable);
 
 	for (unsigned i = 0; i < taken; i++)
 		limit->tokens -= cost(stream, &messages[i]);
 	if (affordable)
-		leave_line(stage, sender);
+		wait_queue_leave(stream);
 	if (taken == affordable && taken < count) {
 		double lacking = MIN(cost(stream, &messages[taken]), burst) - limit->tokens;
 
-		join_line(limit, sender);
+		wait_queue_join(&limit->waiting, stream);
 		stage_time_has_come(stage, now_ns + 1 + (uint64_t)(lacking / bytes_per_ns));
 	}
 	return taken;
-}
-
-static void
-limit_end(struct stage *stage, struct stream *stream)
-{
-	leave_line(stage, stream->to_state);
-	relay_end(stage, stream);
-}
-
-static void
-limit_answered(struct stage *stage, struct stream *onward)
-{
-	const struct stream *stream = onward->from_state;
-
-	leave_line(stage, stream->to_state);
-	relay_answered(stage, onward);
 }
 
 const struct stage_type limit_stage = {
@@ -143,13 +96,13 @@ const struct stage_type limit_stage = {
 	.options = limit_options,
 	.options_bytes = sizeof(struct limit_options),
 	.state_bytes = sizeof(struct limit),
-	.stream_state_bytes = sizeof(struct sender),
+	.stream_state_bytes = sizeof(struct relay),
 	.start = limit_start,
 	.open = relay_open,
 	.push = limit_push,
-	.end = limit_end,
+	.end = relay_end,
 	.dropped = relay_dropped,
 	.consumed = relay_consumed,
 	.wants_whole = stage_next_wants_whole,
-	.answered = limit_answered,
+	.answered = relay_answered,
 };

@@ -163,8 +163,7 @@ recv_start(struct stage *stage, struct problem *problem)
 
 	recv->quota = &((struct recv *)first_copy(stage->pipeline)->stages->state)->own_quota;
 	recv->listener.handle = handle_listener;
-	recv->connections.stage = stage;
-	recv->connections.timeout_ns = options->timeout_ns;
+	connection_set_init(&recv->connections, stage, options->timeout_ns);
 	recv->connections.allows_drops = options->allow_drops;
 	find_feeders(stage);
 	if (weft_listen(stage->worker, stage->link, stage->plan->listen_port, &endpoint_options) <
@@ -311,5 +310,6 @@ const struct stage_type recv_stage = {
 	.poll = recv_poll,
 	.stop = recv_stop,
 	.answered = recv_answered,
+	.woken = connection_woken,
 	.counters = recv_counters,
 };

@@ -133,8 +133,7 @@ send_start(struct stage *stage, struct problem *problem)
 	struct send *send = stage->state;
 
 	(void)problem;
-	send->connections.stage = stage;
-	send->connections.timeout_ns = options->timeout_ns;
+	connection_set_init(&send->connections, stage, options->timeout_ns);
 	send->connections.on_connected = options->reconnect ? resumer_note_connected : NULL;
 	send->resumers = (struct resumer_set){ stage, options->to, options->arena_bytes,
 					       options->patience_ns };
@@ -237,6 +236,14 @@ send_answered(struct stage *stage, struct stream *stream)
 		connection_answered(stage, stream);
 }
 
+/* A resumer with messages to send looks at its attempt in every turn. */
+static void
+send_woken(struct stage *stage, struct stream *stream)
+{
+	if (stream->to != stage)
+		connection_woken(stage, stream);
+}
+
 static bool
 send_poll(struct stage *stage)
 {
@@ -288,5 +295,6 @@ const struct stage_type send_stage = {
 	.wants_whole = stage_always,
 	.contents = send_contents,
 	.answered = send_answered,
+	.woken = send_woken,
 	.counters = send_counters,
 };
