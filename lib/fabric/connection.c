@@ -141,13 +141,29 @@ connection_break(struct connection *connection, const char *reason)
 }
 
 void
+connection_on_refusal(struct connection *connection, int refusal)
+{
+	/* After these three, an event follows by itself: WRITABLE, FAILED or CLOSED. */
+	if (refusal != -EAGAIN && refusal != -ENOTCONN && refusal != -EPIPE)
+		connection_break(connection,
+				 refusal == -ENOMEM ? "out of memory" : fi_strerror(-refusal));
+}
+
+void
 connection_tell(struct connection *connection, struct header header)
 {
-	header = header_swapped(header);
-	if (connection->deaf ||
-	    connection_send(connection, &(struct iovec){ &header, header_bytes(&header) }, 1,
-			    WEFT_COPY, NULL) == 0)
+	if (connection->deaf)
 		return;
+	header = header_swapped(header);
+
+	int error = connection_send(connection, &(struct iovec){ &header, header_bytes(&header) },
+				    1, WEFT_COPY, NULL);
+
+	if (error != -FI_EAGAIN) {
+		if (error)
+			connection_on_refusal(connection, error);
+		return;
+	}
 
 	struct waiting_header *waiting = malloc(sizeof(*waiting));
 
@@ -176,10 +192,10 @@ send_waiting(struct connection *connection)
 		int error = weft_send(connection->handle, &first->header,
 				      header_bytes(&first->header), WEFT_HIGH);
 
-		if (error == -ENOMEM)
-			connection_break(connection, "out of memory");
-		if (error)
+		if (error) {
+			connection_on_refusal(connection, error);
 			return;
+		}
 	}
 	if (connection->peer->endpoint->closing)
 		weft_close(connection->handle);

@@ -31,6 +31,12 @@ void connection_tell(struct connection *connection, struct header header);
 
 void connection_break(struct connection *connection, const char *reason);
 
+/*
+ * For what Weft has refused and the application cannot be asked to repeat. Breaks the connection
+ * unless an event will follow, so that nothing waits for ever.
+ */
+void connection_on_refusal(struct connection *connection, int refusal);
+
 /* A connection is paused while its peer must wait. */
 void connection_pause(struct connection *connection);
 void connections_resume(struct endpoint *endpoint);

@@ -139,10 +139,10 @@ send_stream(struct connection *connection)
 		};
 		int result = weft_send_burst(connection->handle, &chunk, 1);
 
-		if (result == -ENOMEM)
-			connection_break(connection, "out of memory");
-		if (result < 0)
+		if (result < 0) {
+			connection_on_refusal(connection, result);
 			return;
+		}
 		send->moved_bytes += length;
 		/* The hold for its place in the line passes to the last chunk. */
 		if (send->moved_bytes == send->wanted_bytes)
