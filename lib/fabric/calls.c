@@ -16,7 +16,12 @@
 static uint64_t
 defaults(const struct fid_ep *fid, unsigned side)
 {
-	return ((const struct endpoint *)fid)->sides[side].default_flags;
+	const struct endpoint *endpoint = (const struct endpoint *)fid;
+	uint64_t flags = endpoint->sides[side].default_flags;
+
+	if (side == SIDE_SEND && endpoint->domain->settings.inject_complete)
+		return (flags & ~COMPLETION_LEVELS) | FI_INJECT_COMPLETE;
+	return flags;
 }
 
 static ssize_t

@@ -12,6 +12,7 @@
 struct waiting_header {
 	STAILQ_ENTRY(waiting_header) entry;
 	struct header header;
+	struct operation *send; /* whose header it is, or NULL for one that stands alone */
 };
 
 /*
@@ -119,18 +120,47 @@ on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
 	adopt(peer, handle);
 }
 
-int
-connection_send(struct connection *connection, const struct iovec *parts, unsigned count,
-		unsigned flags, void *context)
+/* Returns 0 or Weft's refusal. Only an EAGER header is followed by the parts. */
+static int
+write_message(struct connection *connection, const struct header *header,
+	      const struct iovec *payload, size_t payload_count, struct operation *to_notify)
 {
-	const struct weft_message message = { parts, count, WEFT_HIGH | flags, context };
-	int result = STAILQ_EMPTY(&connection->waiting)
-			     ? weft_send_burst(connection->handle, &message, 1)
-			     : -EAGAIN;
+	struct header swapped = header_swapped(*header);
+	struct iovec parts[1 + PARTS_MAX] = { { &swapped, header_bytes(header) } };
+	struct weft_message message = { parts, 1, WEFT_HIGH | (to_notify ? WEFT_NOTIFY : WEFT_COPY),
+					to_notify };
+
+	for (size_t i = 0; header->type == HEADER_EAGER && i < payload_count; i++)
+		parts[message.part_count++] = payload[i];
+
+	int accepted = weft_send_burst(connection->handle, &message, 1);
+
+	return MIN(accepted, 0);
+}
+
+int
+connection_send(struct connection *connection, const struct header *header,
+		const struct iovec *payload, size_t payload_count, struct operation *to_notify)
+{
+	int error = STAILQ_EMPTY(&connection->waiting)
+			    ? write_message(connection, header, payload, payload_count, to_notify)
+			    : -EAGAIN;
 
 	connection->has_sent = connection->peer->endpoint->has_output = true;
 	/* After a failure, its cause comes with the next poll. */
-	return result == -ENOTCONN ? -FI_EAGAIN : MIN(result, 0);
+	return error == -ENOTCONN ? -FI_EAGAIN : error;
+}
+
+int
+connection_defer(struct connection *connection, const struct header *header, struct operation *send)
+{
+	struct waiting_header *waiting = malloc(sizeof(*waiting));
+
+	if (!waiting)
+		return -FI_ENOMEM;
+	*waiting = (struct waiting_header){ .header = *header, .send = send };
+	STAILQ_INSERT_TAIL(&connection->waiting, waiting, entry);
+	return 0;
 }
 
 void
@@ -154,25 +184,13 @@ connection_tell(struct connection *connection, struct header header)
 {
 	if (connection->deaf)
 		return;
-	header = header_swapped(header);
 
-	int error = connection_send(connection, &(struct iovec){ &header, header_bytes(&header) },
-				    1, WEFT_COPY, NULL);
+	int error = connection_send(connection, &header, NULL, 0, NULL);
 
-	if (error != -FI_EAGAIN) {
-		if (error)
-			connection_on_refusal(connection, error);
-		return;
-	}
-
-	struct waiting_header *waiting = malloc(sizeof(*waiting));
-
-	if (!waiting) {
-		connection_break(connection, "out of memory");
-		return;
-	}
-	waiting->header = header;
-	STAILQ_INSERT_TAIL(&connection->waiting, waiting, entry);
+	if (error == -FI_EAGAIN)
+		error = connection_defer(connection, &header, NULL);
+	if (error)
+		connection_on_refusal(connection, error);
 }
 
 static void
@@ -189,13 +207,17 @@ send_waiting(struct connection *connection)
 {
 	for (const struct waiting_header *first; (first = STAILQ_FIRST(&connection->waiting));
 	     drop_waiting(connection)) {
-		int error = weft_send(connection->handle, &first->header,
-				      header_bytes(&first->header), WEFT_HIGH);
+		struct operation *send = first->send;
+		int error = send ? write_message(connection, &first->header, send->parts,
+						 send->part_count, send_to_notify(send))
+				 : write_message(connection, &first->header, NULL, 0, NULL);
 
 		if (error) {
 			connection_on_refusal(connection, error);
 			return;
 		}
+		if (send)
+			send_on_copied(send);
 	}
 	if (connection->peer->endpoint->closing)
 		weft_close(connection->handle);
@@ -336,6 +358,8 @@ connection_on_event(const struct weft_event *event)
 		if (!connection->has_failed && !connection->peer->endpoint->closing)
 			warn("%s: %s\n", address_text(&connection->peer->address).text,
 			     (const char *)event->data);
+		if (!connection->has_failed)
+			receive_on_failure(connection->peer, -event->status, event->data);
 		destroy(connection, -event->status, event->data);
 		break;
 	default:

@@ -22,9 +22,13 @@ struct connection {
 /* Gives the peer a connection if it has none. A peer's lasting error comes back negated. */
 int connection_ensure(struct peer *peer);
 
-/* Sends a message of the high flow. -FI_EAGAIN if it is full. */
-int connection_send(struct connection *connection, const struct iovec *parts, unsigned count,
-		    unsigned flags, void *context);
+/* Copies a message into the high flow. -FI_EAGAIN if that is full, or others wait for it. */
+int connection_send(struct connection *connection, const struct header *header,
+		    const struct iovec *payload, size_t payload_count, struct operation *to_notify);
+
+/* After -FI_EAGAIN: keeps the message's place until there is room. `send` may be NULL. */
+int connection_defer(struct connection *connection, const struct header *header,
+		     struct operation *send);
 
 /* Sends a header alone, now or later, in order. If memory fails, so does the connection. */
 void connection_tell(struct connection *connection, struct header header);

@@ -45,6 +45,10 @@ struct endpoint {
 	uint64_t unexpected_bytes;
 	size_t multi_receive_min_bytes;
 
+	/* With FI_WEFT_FAIL_ANY_SOURCE, that of the first peer to die: 0 or positive. */
+	int any_source_error;
+	char any_source_reason[ERROR_TEXT_BYTES];
+
 	LIST_ENTRY(endpoint) entry;
 };
 

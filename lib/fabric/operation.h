@@ -46,6 +46,7 @@ struct operation {
 	struct connection *connection;
 	STAILQ_ENTRY(operation) stream_entry;
 	uint8_t awaited; /* the type of the answer that it waits for, or 0 */
+	bool is_copied; /* Weft has taken its header, and any payload that goes with it */
 
 	unsigned part_count;
 	struct iovec parts[];

@@ -1,5 +1,7 @@
 #include "fabric/receive.h"
 
+#include <stdio.h>
+
 #include "fabric/message.h"
 
 static bool
@@ -203,11 +205,22 @@ take_claimed(struct operation *receive)
 	message_forget(message);
 }
 
+/* For a posted receive that no message matches. */
+static void
+withdraw_if_hopeless(struct operation *receive)
+{
+	const struct endpoint *endpoint = receive->endpoint;
+	const struct peer *peer = receive->peer;
+
+	if (peer && peer_is_gone(peer))
+		withdraw(receive, peer->error, peer->reason);
+	else if (!peer && endpoint->any_source_error)
+		withdraw(receive, endpoint->any_source_error, endpoint->any_source_reason);
+}
+
 static void
 match_or_wait(struct operation *receive)
 {
-	const struct peer *peer = receive->peer;
-
 	receive->holds = 1;
 	TAILQ_INSERT_TAIL(list_of(receive), receive, entry);
 	for (struct message *message; (message = find_message(receive));) {
@@ -218,8 +231,7 @@ match_or_wait(struct operation *receive)
 		if (outcome & WITHDRAWN)
 			return;
 	}
-	if (peer && peer_is_gone(peer))
-		withdraw(receive, peer->error, peer->reason);
+	withdraw_if_hopeless(receive);
 }
 
 static bool
@@ -280,6 +292,18 @@ receive_cancel(struct endpoint *endpoint, const void *context)
 }
 
 void
+receive_on_failure(const struct peer *peer, int error, const char *reason)
+{
+	struct endpoint *endpoint = peer->endpoint;
+
+	if (!endpoint->domain->settings.fail_any_source || endpoint->any_source_error)
+		return;
+	endpoint->any_source_error = error;
+	snprintf(endpoint->any_source_reason, sizeof(endpoint->any_source_reason), "%s: %s",
+		 address_text(&peer->address).text, reason);
+}
+
+void
 receive_on_loss(struct connection *connection)
 {
 	const struct peer *peer = connection->peer;
@@ -299,8 +323,7 @@ receive_on_loss(struct connection *connection)
 		for (receive = TAILQ_FIRST(&peer->endpoint->posted[tagged]); receive;
 		     receive = next) {
 			next = TAILQ_NEXT(receive, entry);
-			if (receive->peer == peer && peer_is_gone(peer))
-				withdraw(receive, peer->error, peer->reason);
+			withdraw_if_hopeless(receive);
 		}
 	}
 }

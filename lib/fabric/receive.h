@@ -17,6 +17,9 @@ void receive_on_message(struct connection *connection, const struct header *head
 int receive_from_self(struct peer *self, const struct request *request,
 		      const struct header *header);
 
+/* The peer has died, not closed. Call it before receive_on_loss(). `error` is positive. */
+void receive_on_failure(const struct peer *peer, int error, const char *reason);
+
 /* Fails what waits for the connection or its peer. Whole messages can still be received. */
 void receive_on_loss(struct connection *connection);
 

@@ -30,25 +30,11 @@ wants_done(const struct header *header)
 	return header->flags & (HEADER_DONE_ON_ARRIVAL | HEADER_DONE_ON_MATCH);
 }
 
-static int
-send_copy(struct connection *connection, const struct request *request, struct header header,
-	  struct operation *to_notify)
-{
-	struct iovec parts[1 + PARTS_MAX] = { { &header, header_bytes(&header) } };
-	unsigned count = header.type == HEADER_EAGER ? (unsigned)request->part_count : 0;
-
-	header = header_swapped(header);
-	for (unsigned i = 0; i < count; i++)
-		parts[1 + i] = request->parts[i];
-	return connection_send(connection, parts, 1 + count, to_notify ? WEFT_NOTIFY : WEFT_COPY,
-			       to_notify);
-}
-
 /* Nobody will ask how it went. Open MPI cannot bear -FI_EAGAIN for an empty one. */
 static int
 send_untracked(struct connection *connection, const struct request *request, struct header header)
 {
-	int error = send_copy(connection, request, header, NULL);
+	int error = connection_send(connection, &header, request->parts, request->part_count, NULL);
 
 	if (error == -FI_EAGAIN && !header.length && !(request->flags & FI_INJECT)) {
 		connection_tell(connection, header);
@@ -68,6 +54,30 @@ release(struct operation *send)
 	operation_complete(send);
 }
 
+static bool
+ends_with_copy(const struct operation *send)
+{
+	return !send->awaited && (send->flags & COMPLETION_LEVELS) == FI_INJECT_COMPLETE;
+}
+
+struct operation *
+send_to_notify(struct operation *send)
+{
+	return send->awaited || ends_with_copy(send) ? NULL : send;
+}
+
+void
+send_on_copied(struct operation *send)
+{
+	send->is_copied = true;
+	if (ends_with_copy(send))
+		release(send);
+}
+
+/*
+ * A full flow delays the completion and does not refuse the call, if the caller will hear when its
+ * buffer is free. Open MPI leaks memory with each refusal, and retries them all at each poll.
+ */
 static int
 send_tracked(struct connection *connection, const struct request *request, struct header header)
 {
@@ -83,17 +93,20 @@ send_tracked(struct connection *connection, const struct request *request, struc
 						       : 0;
 	send->holds = 1;
 
-	bool ends_with_copy = (request->flags & COMPLETION_LEVELS) == FI_INJECT_COMPLETE;
-	int error = send_copy(connection, request, header,
-			      send->awaited || ends_with_copy ? NULL : send);
+	int error = connection_send(connection, &header, send->parts, send->part_count,
+				    send_to_notify(send));
+	bool is_deferred = error == -FI_EAGAIN &&
+			   (request->flags & (FI_COMPLETION | FI_INJECT)) == FI_COMPLETION;
 
+	if (is_deferred)
+		error = connection_defer(connection, &header, send);
 	if (error) {
 		operation_free(send);
 		return error;
 	}
 	TAILQ_INSERT_TAIL(&connection->sends, send, entry);
-	if (!send->awaited && ends_with_copy)
-		release(send);
+	if (!is_deferred)
+		send_on_copied(send);
 	return 0;
 }
 
@@ -160,7 +173,7 @@ send_on_answer(struct connection *connection, const struct header *answer)
 	TAILQ_FOREACH(send, &connection->sends, entry)
 		if (send->header.id == answer->id)
 			break;
-	if (!send || !send->awaited || send->awaited != answer->type ||
+	if (!send || !send->is_copied || !send->awaited || send->awaited != answer->type ||
 	    answer->length > send->length)
 		return false;
 	send->awaited = 0;
@@ -199,8 +212,8 @@ send_fail_unanswered(struct connection *connection)
 
 	STAILQ_INIT(&connection->streams);
 	for (struct operation *send = TAILQ_FIRST(&connection->sends), *next; send; send = next) {
-		unsigned lost_holds =
-			(send->awaited != 0) + (send->moved_bytes < send->wanted_bytes);
+		unsigned lost_holds = (send->awaited || !send->is_copied) +
+				      (send->moved_bytes < send->wanted_bytes);
 
 		next = TAILQ_NEXT(send, entry);
 		if (!lost_holds)

@@ -9,6 +9,12 @@ int send_post(struct endpoint *endpoint, const struct request *request);
 /* False if it is no READY or DONE that a send waits for. */
 bool send_on_answer(struct connection *connection, const struct header *answer);
 
+/* The send, if it completes with WEFT_EVENT_SENT for its message of the high flow; or NULL. */
+struct operation *send_to_notify(struct operation *send);
+
+/* Weft has taken that message. The send may complete. */
+void send_on_copied(struct operation *send);
+
 void send_on_sent(const struct weft_event *event);
 
 /* Gives Weft the chunks that it has room for. */

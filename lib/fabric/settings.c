@@ -28,6 +28,11 @@ settings_define(void)
 		  "The silence after which a peer is dead, like 500ms or 2min (default: 20s)" },
 		{ "unexpected_limit", "An endpoint's memory for unmatched messages, past which "
 				      "their senders wait (default: 256MiB)" },
+		{ "inject_complete",
+		  "1: sends that take the endpoint's default flags complete once "
+		  "their buffer is free, whatever level those ask (default: 0)" },
+		{ "fail_any_source", "1: once a peer has died, receives from any source fail too "
+				     "(default: 0)" },
 	};
 
 	for (size_t i = 0; i < count_of(parameters); i++)
@@ -116,6 +121,25 @@ read_quantities(struct settings *settings)
 	if (!parse_quantity(unless_empty("mtu"), sizes, 1, UINT16_MAX, &mtu))
 		return refuse("MTU", "a number of bytes", value_of("mtu"));
 	settings->mtu = (unsigned)mtu;
+	return 0;
+}
+
+/* NULL leaves the value alone. */
+static bool
+parse_flag(const char *text, bool *value)
+{
+	if (text)
+		*value = strcmp(text, "1") == 0;
+	return !text || *value || strcmp(text, "0") == 0;
+}
+
+static int
+read_flags(struct settings *settings)
+{
+	if (!parse_flag(unless_empty("inject_complete"), &settings->inject_complete))
+		return refuse("INJECT_COMPLETE", "0 or 1", value_of("inject_complete"));
+	if (!parse_flag(unless_empty("fail_any_source"), &settings->fail_any_source))
+		return refuse("FAIL_ANY_SOURCE", "0 or 1", value_of("fail_any_source"));
 	return 0;
 }
 
@@ -230,7 +254,7 @@ settings_read(struct settings *settings)
 		.timeout_ns = TIMEOUT_DEFAULT_NS,
 		.unexpected_limit_bytes = UNEXPECTED_LIMIT_DEFAULT_BYTES,
 	};
-	if (read_quantities(settings) ||
+	if (read_quantities(settings) || read_flags(settings) ||
 	    (impairment && read_impairment(impairment, &settings->impairment)))
 		return -FI_EINVAL;
 	if (!devices && (unless_empty("address") || settings->gateway || settings->eal_arguments)) {

@@ -79,6 +79,22 @@ only_inject_complete_succeeds_without_a_peer(void **state)
 }
 
 static void
+the_inject_complete_parameter_lowers_only_the_default_level(void **state UNUSED)
+{
+	setenv("FI_WEFT_INJECT_COMPLETE", "1", true);
+	node_open(a, (struct node_options){ 0 });
+	node_open(b, (struct node_options){ 0 });
+	meet(a, &b->name);
+	OK(fi_control(&a->ep->fid, FI_SETOPSFLAG, &(uint64_t){ FI_TRANSMIT | FI_MATCH_COMPLETE }));
+	POST(send_with(a, "x", 1, 1, CONTEXT(1), FI_MATCH_COMPLETE));
+	POST(fi_tsend(a->ep, "y", 1, NULL, a->peer, 2, CONTEXT(2)));
+	expect(a, CONTEXT(2), 0);
+	expect_nothing(a);
+	POST(receive_with(b, blank(1), 1, 1, b, 0));
+	expect(a, CONTEXT(1), 0);
+}
+
+static void
 delivery_complete_means_that_the_data_is_in_the_buffer(void **state UNUSED)
 {
 	open_pair((struct node_options){ 0 });
@@ -276,6 +292,7 @@ main(void)
 		TEST(default_flags_apply_to_calls_that_take_none),
 		TEST(levels_below_match_need_no_receive_and_free_the_buffer),
 		TEST(only_inject_complete_succeeds_without_a_peer),
+		TEST(the_inject_complete_parameter_lowers_only_the_default_level),
 		TEST(delivery_complete_means_that_the_data_is_in_the_buffer),
 		TEST(match_complete_waits_for_the_receive),
 		TEST(each_format_fills_exactly_its_own_entries),

@@ -33,11 +33,18 @@ assert_offer(struct setting setting, int expected)
 static void
 every_parameter_is_listed_with_help(void **state UNUSED)
 {
-	static const char *const names[] = { "FI_WEFT_IFACE",	 "FI_WEFT_DEVICE",
-					     "FI_WEFT_ADDRESS",	 "FI_WEFT_GATEWAY",
-					     "FI_WEFT_EAL",	 "FI_WEFT_MTU",
-					     "FI_WEFT_KEY_FILE", "FI_WEFT_IMPAIR",
-					     "FI_WEFT_TIMEOUT",	 "FI_WEFT_UNEXPECTED_LIMIT" };
+	static const char *const names[] = { "FI_WEFT_IFACE",
+					     "FI_WEFT_DEVICE",
+					     "FI_WEFT_ADDRESS",
+					     "FI_WEFT_GATEWAY",
+					     "FI_WEFT_EAL",
+					     "FI_WEFT_MTU",
+					     "FI_WEFT_KEY_FILE",
+					     "FI_WEFT_IMPAIR",
+					     "FI_WEFT_TIMEOUT",
+					     "FI_WEFT_UNEXPECTED_LIMIT",
+					     "FI_WEFT_INJECT_COMPLETE",
+					     "FI_WEFT_FAIL_ANY_SOURCE" };
 	struct fi_param *parameters;
 	int count;
 
@@ -78,14 +85,24 @@ static void
 bad_values_withdraw_the_provider(void **state)
 {
 	static const struct setting bad[] = {
-		{ "FI_WEFT_IFACE", "no-such-one" },   { "FI_WEFT_TIMEOUT", "soon" },
-		{ "FI_WEFT_TIMEOUT", "1ms" },	      { "FI_WEFT_TIMEOUT", "2h" },
-		{ "FI_WEFT_TIMEOUT", "nan" },	      { "FI_WEFT_UNEXPECTED_LIMIT", "0" },
-		{ "FI_WEFT_UNEXPECTED_LIMIT", "-1" }, { "FI_WEFT_UNEXPECTED_LIMIT", "5 apples" },
-		{ "FI_WEFT_MTU", "70000" },	      { "FI_WEFT_IMPAIR", "loss" },
-		{ "FI_WEFT_IMPAIR", "loss=1%" },      { "FI_WEFT_IMPAIR", "loss=-1" },
-		{ "FI_WEFT_IMPAIR", "lose=0.1" },     { "FI_WEFT_ADDRESS", "198.18.0.1/24" },
-		{ "FI_WEFT_EAL", "--no-huge" },	      { "FI_WEFT_DEVICE", "net_null0" },
+		{ "FI_WEFT_IFACE", "no-such-one" },
+		{ "FI_WEFT_TIMEOUT", "soon" },
+		{ "FI_WEFT_TIMEOUT", "1ms" },
+		{ "FI_WEFT_TIMEOUT", "2h" },
+		{ "FI_WEFT_TIMEOUT", "nan" },
+		{ "FI_WEFT_UNEXPECTED_LIMIT", "0" },
+		{ "FI_WEFT_UNEXPECTED_LIMIT", "-1" },
+		{ "FI_WEFT_UNEXPECTED_LIMIT", "5 apples" },
+		{ "FI_WEFT_MTU", "70000" },
+		{ "FI_WEFT_IMPAIR", "loss" },
+		{ "FI_WEFT_IMPAIR", "loss=1%" },
+		{ "FI_WEFT_IMPAIR", "loss=-1" },
+		{ "FI_WEFT_IMPAIR", "lose=0.1" },
+		{ "FI_WEFT_ADDRESS", "198.18.0.1/24" },
+		{ "FI_WEFT_EAL", "--no-huge" },
+		{ "FI_WEFT_DEVICE", "net_null0" },
+		{ "FI_WEFT_INJECT_COMPLETE", "maybe" },
+		{ "FI_WEFT_FAIL_ANY_SOURCE", "2" },
 	};
 
 	for (size_t i = 0; i < count_of(bad); i++) {

@@ -220,6 +220,34 @@ a_killed_peer_fails_what_waits_for_it(void **state UNUSED)
 }
 
 static void
+on_request_a_killed_peer_fails_receives_from_any_source(void **state UNUSED)
+{
+	setenv("FI_WEFT_TIMEOUT", SHORT_TIMEOUT, true);
+	setenv("FI_WEFT_FAIL_ANY_SOURCE", "1", true);
+
+	pid_t child = open_with_child();
+
+	POST(receive_with(a, NULL, 0, 7, CONTEXT(1), 0));
+	POST(fi_recv(a->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, CONTEXT(2)));
+	end_child(child);
+	expect_failures(a, 2);
+	POST(fi_recv(a->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, CONTEXT(1)));
+	expect_failures(a, 1);
+}
+
+static void
+a_peer_that_closes_never_fails_receives_from_any_source(void **state UNUSED)
+{
+	setenv("FI_WEFT_FAIL_ANY_SOURCE", "1", true);
+	open_pair((struct node_options){ 0 });
+	settle(a, b);
+	POST(receive_with(a, NULL, 0, 7, CONTEXT(2), 0));
+	POST(fi_trecv(a->ep, NULL, 0, NULL, a->peer, 7, 0, CONTEXT(1)));
+	node_close(b);
+	expect_failures(a, 1);
+}
+
+static void
 closing_does_not_wait_for_ever_for_a_frozen_peer(void **state UNUSED)
 {
 	setenv("FI_WEFT_TIMEOUT", SHORT_TIMEOUT, true);
@@ -337,6 +365,8 @@ main(void)
 		TEST(what_was_sent_before_a_close_still_arrives),
 		TEST(a_closed_peer_fails_what_waits_for_it),
 		TEST(a_killed_peer_fails_what_waits_for_it),
+		TEST(on_request_a_killed_peer_fails_receives_from_any_source),
+		TEST(a_peer_that_closes_never_fails_receives_from_any_source),
 		TEST(closing_does_not_wait_for_ever_for_a_frozen_peer),
 		TEST(a_new_program_on_an_old_port_is_not_taken_for_the_old),
 		TEST(a_peer_named_by_its_port_may_be_replaced),

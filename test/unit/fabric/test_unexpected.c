@@ -107,6 +107,60 @@ an_empty_send_without_a_completion_is_never_refused(void **state UNUSED)
 	}
 }
 
+static const uint64_t levels[] = { FI_INJECT_COMPLETE, FI_TRANSMIT_COMPLETE, FI_DELIVERY_COMPLETE,
+				   FI_MATCH_COMPLETE };
+
+/* Leaves a with a full flow, and a send of each level behind it. Returns the flood's count. */
+static size_t
+send_behind_flood(const char *bytes)
+{
+	setenv("FI_WEFT_UNEXPECTED_LIMIT", "1", true);
+	open_pair((struct node_options){ 0 });
+
+	size_t count = flood(bytes);
+
+	for (size_t i = 0; i < count_of(levels); i++)
+		OK(send_with(a, bytes + count + i, EAGER_BYTES, count + i, CONTEXT(i + 1),
+			     levels[i]));
+	return count;
+}
+
+static void
+sends_with_a_completion_wait_in_order_for_a_full_flow(void **state UNUSED)
+{
+	const char *bytes = pattern(2 * EAGER_BYTES + FLOOD_MESSAGES_MAX);
+	size_t count = send_behind_flood(bytes);
+	unsigned seen = 0;
+
+	receive_flood(b, bytes, count + count_of(levels));
+	for (size_t i = 0; i < count_of(levels); i++) {
+		struct fi_cq_err_entry entry = next_entry(a);
+
+		OK(entry.err);
+		seen |= 1u << (uintptr_t)entry.op_context;
+	}
+	assert_int_equal(seen, (2u << count_of(levels)) - 2);
+}
+
+static void
+sends_that_wait_for_a_full_flow_fail_with_their_peer(void **state UNUSED)
+{
+	const char *bytes = pattern(2 * EAGER_BYTES + FLOOD_MESSAGES_MAX);
+	size_t count = send_behind_flood(bytes);
+
+	/* A closing endpoint discards what comes, so enough must wait that some never leave. */
+	for (size_t i = 0; i < 10 * FLOOD_MESSAGES_MAX; i++)
+		OK(send_with(a, bytes, EAGER_BYTES, count, a, FI_INJECT_COMPLETE | FI_MORE));
+	node_close(b);
+
+	size_t failures = 0;
+
+	for (size_t i = 0; i < count_of(levels) + 10 * FLOOD_MESSAGES_MAX; i++)
+		failures += next_entry(a).err != 0;
+	assert_true(failures > count_of(levels));
+	expect_nothing(a);
+}
+
 static void
 sends_to_self_obey_the_limit(void **state UNUSED)
 {
@@ -139,6 +193,8 @@ main(void)
 		TEST(unmatched_messages_do_not_block_those_behind_them),
 		TEST(past_the_limit_the_sender_waits_and_nothing_is_lost),
 		TEST(an_empty_send_without_a_completion_is_never_refused),
+		TEST(sends_with_a_completion_wait_in_order_for_a_full_flow),
+		TEST(sends_that_wait_for_a_full_flow_fail_with_their_peer),
 		TEST(sends_to_self_obey_the_limit),
 		TEST(a_full_endpoint_closes_and_its_sender_hears),
 	};
