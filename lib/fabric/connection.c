@@ -2,18 +2,13 @@
 
 #include <stdlib.h>
 
+#include "fabric/high_flow.h"
 #include "fabric/message.h"
 #include "fabric/receive.h"
 #include "fabric/send.h"
 #include "fabric/vector.h"
 
 #define PEER_CLOSED "the peer has closed its endpoint"
-
-struct waiting_header {
-	STAILQ_ENTRY(waiting_header) entry;
-	struct header header;
-	struct operation *send; /* whose header it is, or NULL for one that stands alone */
-};
 
 /*
  * The same from both sides, so that connects which cross become one. It also shows the listener
@@ -120,49 +115,6 @@ on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
 	adopt(peer, handle);
 }
 
-/* Returns 0 or Weft's refusal. Only an EAGER header is followed by the parts. */
-static int
-write_message(struct connection *connection, const struct header *header,
-	      const struct iovec *payload, size_t payload_count, struct operation *to_notify)
-{
-	struct header swapped = header_swapped(*header);
-	struct iovec parts[1 + PARTS_MAX] = { { &swapped, header_bytes(header) } };
-	struct weft_message message = { parts, 1, WEFT_HIGH | (to_notify ? WEFT_NOTIFY : WEFT_COPY),
-					to_notify };
-
-	for (size_t i = 0; header->type == HEADER_EAGER && i < payload_count; i++)
-		parts[message.part_count++] = payload[i];
-
-	int accepted = weft_send_burst(connection->handle, &message, 1);
-
-	return MIN(accepted, 0);
-}
-
-int
-connection_send(struct connection *connection, const struct header *header,
-		const struct iovec *payload, size_t payload_count, struct operation *to_notify)
-{
-	int error = STAILQ_EMPTY(&connection->waiting)
-			    ? write_message(connection, header, payload, payload_count, to_notify)
-			    : -EAGAIN;
-
-	connection->has_sent = connection->peer->endpoint->has_output = true;
-	/* After a failure, its cause comes with the next poll. */
-	return error == -ENOTCONN ? -FI_EAGAIN : error;
-}
-
-int
-connection_defer(struct connection *connection, const struct header *header, struct operation *send)
-{
-	struct waiting_header *waiting = malloc(sizeof(*waiting));
-
-	if (!waiting)
-		return -FI_ENOMEM;
-	*waiting = (struct waiting_header){ .header = *header, .send = send };
-	STAILQ_INSERT_TAIL(&connection->waiting, waiting, entry);
-	return 0;
-}
-
 void
 connection_break(struct connection *connection, const char *reason)
 {
@@ -177,50 +129,6 @@ connection_on_refusal(struct connection *connection, int refusal)
 	if (refusal != -EAGAIN && refusal != -ENOTCONN && refusal != -EPIPE)
 		connection_break(connection,
 				 refusal == -ENOMEM ? "out of memory" : fi_strerror(-refusal));
-}
-
-void
-connection_tell(struct connection *connection, struct header header)
-{
-	if (connection->deaf)
-		return;
-
-	int error = connection_send(connection, &header, NULL, 0, NULL);
-
-	if (error == -FI_EAGAIN)
-		error = connection_defer(connection, &header, NULL);
-	if (error)
-		connection_on_refusal(connection, error);
-}
-
-static void
-drop_waiting(struct connection *connection)
-{
-	struct waiting_header *first = STAILQ_FIRST(&connection->waiting);
-
-	STAILQ_REMOVE_HEAD(&connection->waiting, entry);
-	free(first);
-}
-
-static void
-send_waiting(struct connection *connection)
-{
-	for (const struct waiting_header *first; (first = STAILQ_FIRST(&connection->waiting));
-	     drop_waiting(connection)) {
-		struct operation *send = first->send;
-		int error = send ? write_message(connection, &first->header, send->parts,
-						 send->part_count, send_to_notify(send))
-				 : write_message(connection, &first->header, NULL, 0, NULL);
-
-		if (error) {
-			connection_on_refusal(connection, error);
-			return;
-		}
-		if (send)
-			send_on_copied(send);
-	}
-	if (connection->peer->endpoint->closing)
-		weft_close(connection->handle);
 }
 
 void
@@ -248,7 +156,9 @@ connections_resume(struct endpoint *endpoint)
 		}
 }
 
-static void
+/* Handles the header that `bytes` starts with. Returns how many bytes it took, or 0 if it is wrong.
+ */
+static size_t
 on_header(struct connection *connection, const char *bytes, size_t length)
 {
 	struct header header = { 0 };
@@ -257,16 +167,43 @@ on_header(struct connection *connection, const char *bytes, size_t length)
 		memcpy(&header, bytes, MIN(length, sizeof(header)));
 	header = header_swapped(header);
 
-	bool well_formed = length >= header_bytes(&header);
+	size_t payload_at = header_bytes(&header);
 
-	if (well_formed && header.type == HEADER_EAGER) {
-		header.length = length - HEADER_EAGER_BYTES;
-		receive_on_message(connection, &header, bytes + HEADER_EAGER_BYTES);
-	} else if (well_formed && header.type == HEADER_ANNOUNCE) {
+	if (length < payload_at)
+		return 0;
+	connection->takes_batches = header.flags & HEADER_TAKES_BATCHES;
+	switch (header.type) {
+	case HEADER_EAGER:
+		header.length = length - payload_at;
+		receive_on_message(connection, &header, bytes + payload_at);
+		return length;
+	case HEADER_BATCHED:
+		if (header.length > length - payload_at)
+			return 0;
+		header.type = HEADER_EAGER;
+		receive_on_message(connection, &header, bytes + payload_at);
+		return payload_at + header.length;
+	case HEADER_ANNOUNCE:
 		receive_on_message(connection, &header, NULL);
-	} else if (!well_formed || !send_on_answer(connection, &header)) {
-		connection_break(connection, "the peer broke the provider's protocol");
+		return length;
+	default:
+		return send_on_answer(connection, &header) ? length : 0;
 	}
+}
+
+static void
+on_headers(struct connection *connection, const char *bytes, size_t length)
+{
+	do {
+		size_t taken = on_header(connection, bytes, length);
+
+		if (!taken) {
+			connection_break(connection, "the peer broke the provider's protocol");
+			return;
+		}
+		bytes += taken;
+		length -= taken;
+	} while (length && !connection->deaf);
 }
 
 static struct connection *
@@ -288,8 +225,7 @@ fail_operations(struct connection *connection, int error, const char *reason)
 	struct peer *peer = connection->peer;
 
 	connection->deaf = true;
-	while (!STAILQ_EMPTY(&connection->waiting))
-		drop_waiting(connection);
+	high_flow_discard(connection);
 	peer->open_connections--;
 	if (!peer->error)
 		peer_set_error(peer, error, reason);
@@ -321,7 +257,7 @@ on_data(struct connection *connection, const struct weft_event *event)
 	if (event->priority == WEFT_LOW)
 		message_on_chunk(connection, event);
 	else if (event->type == WEFT_EVENT_MESSAGE && !connection->peer->endpoint->closing)
-		on_header(connection, event->data, event->length);
+		on_headers(connection, event->data, event->length);
 }
 
 void
@@ -340,7 +276,7 @@ connection_on_event(const struct weft_event *event)
 		send_on_sent(event);
 		break;
 	case WEFT_EVENT_WRITABLE:
-		send_waiting(connection);
+		high_flow_flush(connection);
 		send_stream(connection);
 		break;
 	case WEFT_EVENT_ACCEPTED:
@@ -379,7 +315,7 @@ connections_close(struct endpoint *endpoint)
 		weft_endpoint_info(connection->handle, &info);
 		/* A peer that was only to be received from is not worth waiting for. */
 		if (connection->has_sent || info.state != WEFT_STATE_CONNECTING)
-			send_waiting(connection);
+			high_flow_flush(connection);
 		else
 			destroy(connection, FI_ESHUTDOWN, PEER_CLOSED);
 	}

@@ -10,28 +10,20 @@ struct connection {
 	struct operation_list sends; /* all that have not completed */
 	STAILQ_HEAD(, operation) streams; /* sends whose chunks are wanted, in that order */
 	struct operation_list pulls; /* receives that wait for chunks, in the same order */
-	STAILQ_HEAD(, waiting_header) waiting; /* for room in the high flow */
+	STAILQ_HEAD(, waiting_message) waiting; /* for room in the high flow, or for a poll */
 	uint32_t next_id;
 	bool has_sent;
+	bool takes_batches; /* the peer has said so */
+	bool corked; /* it is on the domain's list, to be flushed by the next poll */
 	bool paused;
 	bool deaf; /* it has ended or broken, and only its last event matters */
 	bool has_failed; /* its operations, that is */
 	LIST_ENTRY(connection) entry;
+	LIST_ENTRY(connection) cork_entry;
 };
 
 /* Gives the peer a connection if it has none. A peer's lasting error comes back negated. */
 int connection_ensure(struct peer *peer);
-
-/* Copies a message into the high flow. -FI_EAGAIN if that is full, or others wait for it. */
-int connection_send(struct connection *connection, const struct header *header,
-		    const struct iovec *payload, size_t payload_count, struct operation *to_notify);
-
-/* After -FI_EAGAIN: keeps the message's place until there is room. `send` may be NULL. */
-int connection_defer(struct connection *connection, const struct header *header,
-		     struct operation *send);
-
-/* Sends a header alone, now or later, in order. If memory fails, so does the connection. */
-void connection_tell(struct connection *connection, struct header header);
 
 void connection_break(struct connection *connection, const char *reason);
 

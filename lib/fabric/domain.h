@@ -18,6 +18,7 @@ struct domain {
 	pid_t process;
 	unsigned users;
 	LIST_HEAD(, endpoint) endpoints;
+	LIST_HEAD(, connection) corked;
 	struct fabric *fabric;
 	struct event_queue *events;
 	struct weft_link *link;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "fabric/high_flow.h"
 #include "fabric/vector.h"
 
 int
@@ -73,12 +74,11 @@ take(const struct message *message, size_t wanted_bytes)
 	if (message->own_send)
 		operation_complete(message->own_send);
 	else if (message->connection && header->type == HEADER_ANNOUNCE)
-		connection_tell(
-			message->connection,
-			(struct header){ HEADER_READY, .id = header->id, .length = wanted_bytes });
+		high_flow_tell(message->connection, (struct header){ HEADER_READY, .id = header->id,
+								     .length = wanted_bytes });
 	else if (message->connection && header->flags & HEADER_DONE_ON_MATCH)
-		connection_tell(message->connection,
-				(struct header){ HEADER_DONE, .id = header->id });
+		high_flow_tell(message->connection,
+			       (struct header){ HEADER_DONE, .id = header->id });
 }
 
 void
@@ -144,8 +144,8 @@ message_on_chunk(struct connection *connection, const struct weft_event *event)
 	if (receive->moved_bytes < receive->wanted_bytes)
 		return;
 	if (receive->header.flags & (HEADER_DONE_ON_ARRIVAL | HEADER_DONE_ON_MATCH))
-		connection_tell(connection,
-				(struct header){ HEADER_DONE, .id = receive->header.id });
+		high_flow_tell(connection,
+			       (struct header){ HEADER_DONE, .id = receive->header.id });
 	TAILQ_REMOVE(&connection->pulls, receive, entry);
 	finish(receive);
 }

@@ -95,7 +95,7 @@ operation_complete(struct operation *operation)
 {
 	const struct endpoint *endpoint = operation->endpoint;
 	struct operation *buffer = operation->buffer;
-	/* Open MPI crashes on an error without a context. Later calls for that peer will fail. */
+	/* Open MPI's MTL crashes on an error with no context. Later calls for that peer fail. */
 	bool is_wanted = operation->flags & FI_COMPLETION ||
 			 (operation->error && operation->result.op_context);
 

@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "fabric/connection.h"
+#include "fabric/high_flow.h"
 
 #define EVENTS_MAX 64
 
@@ -20,6 +20,9 @@ static int
 poll_worker(struct domain *domain)
 {
 	struct weft_event events[EVENTS_MAX];
+
+	high_flows_uncork(domain);
+
 	int count = weft_poll(domain->worker, events, EVENTS_MAX);
 
 	for (int i = 0; i < count; i++)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "fabric/high_flow.h"
 #include "fabric/message.h"
 
 static bool
@@ -125,7 +126,7 @@ receive_on_message(struct connection *connection, const struct header *header, c
 	if (!find_receive(&message) && message_keep(&message))
 		connection_break(connection, "out of memory");
 	else if (payload && header->flags & HEADER_DONE_ON_ARRIVAL)
-		connection_tell(connection, (struct header){ HEADER_DONE, .id = header->id });
+		high_flow_tell(connection, (struct header){ HEADER_DONE, .id = header->id });
 }
 
 int

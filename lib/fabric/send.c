@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "fabric/counter.h"
+#include "fabric/high_flow.h"
 #include "fabric/receive.h"
 
 static struct header
@@ -30,14 +31,14 @@ wants_done(const struct header *header)
 	return header->flags & (HEADER_DONE_ON_ARRIVAL | HEADER_DONE_ON_MATCH);
 }
 
-/* Nobody will ask how it went. Open MPI cannot bear -FI_EAGAIN for an empty one. */
+/* Nobody will ask how it went. Open MPI's MTL cannot bear -FI_EAGAIN for an empty one. */
 static int
 send_untracked(struct connection *connection, const struct request *request, struct header header)
 {
-	int error = connection_send(connection, &header, request->parts, request->part_count, NULL);
+	int error = high_flow_send(connection, &header, request->parts, request->part_count, NULL);
 
 	if (error == -FI_EAGAIN && !header.length && !(request->flags & FI_INJECT)) {
-		connection_tell(connection, header);
+		high_flow_tell(connection, header);
 		return 0;
 	}
 	if (!error)
@@ -75,9 +76,27 @@ send_on_copied(struct operation *send)
 }
 
 /*
- * A full flow delays the completion and does not refuse the call, if the caller will hear when its
- * buffer is free. Open MPI leaks memory with each refusal, and retries them all at each poll.
+ * A send may wait in its caller's buffer if the caller will hear when that is free. A full flow
+ * then refuses no call: Open MPI's BTL leaks memory with each refusal, and retries them all at each
+ * poll.
  */
+static int
+copy_or_keep(struct connection *connection, struct operation *send)
+{
+	uint64_t batch_bytes = connection->peer->endpoint->domain->settings.batch_bytes;
+	bool may_wait = (send->flags & (FI_COMPLETION | FI_INJECT)) == FI_COMPLETION;
+
+	if (may_wait && batch_bytes && send->length >= batch_bytes && ends_with_copy(send))
+		return high_flow_cork(connection, send);
+
+	int error = high_flow_send(connection, &send->header, send->parts, send->part_count,
+				   send_to_notify(send));
+
+	send->is_copied = !error;
+	return error == -FI_EAGAIN && may_wait ? high_flow_defer(connection, &send->header, send)
+					       : error;
+}
+
 static int
 send_tracked(struct connection *connection, const struct request *request, struct header header)
 {
@@ -93,19 +112,14 @@ send_tracked(struct connection *connection, const struct request *request, struc
 						       : 0;
 	send->holds = 1;
 
-	int error = connection_send(connection, &header, send->parts, send->part_count,
-				    send_to_notify(send));
-	bool is_deferred = error == -FI_EAGAIN &&
-			   (request->flags & (FI_COMPLETION | FI_INJECT)) == FI_COMPLETION;
+	int error = copy_or_keep(connection, send);
 
-	if (is_deferred)
-		error = connection_defer(connection, &header, send);
 	if (error) {
 		operation_free(send);
 		return error;
 	}
 	TAILQ_INSERT_TAIL(&connection->sends, send, entry);
-	if (!is_deferred)
+	if (send->is_copied)
 		send_on_copied(send);
 	return 0;
 }

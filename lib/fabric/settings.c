@@ -31,6 +31,9 @@ settings_define(void)
 		{ "inject_complete",
 		  "1: sends that take the endpoint's default flags complete once "
 		  "their buffer is free, whatever level those ask (default: 0)" },
+		{ "batch",
+		  "Sends of this size or more that complete once their buffer is free wait "
+		  "for the next poll, to share packets (default: 0, for none)" },
 		{ "fail_any_source", "1: once a peer has died, receives from any source fail too "
 				     "(default: 0)" },
 	};
@@ -118,6 +121,8 @@ read_quantities(struct settings *settings)
 			    &settings->unexpected_limit_bytes))
 		return refuse("UNEXPECTED_LIMIT", "a size like 256MiB",
 			      value_of("unexpected_limit"));
+	if (!parse_quantity(unless_empty("batch"), sizes, 0, 0x1p50, &settings->batch_bytes))
+		return refuse("BATCH", "a size like 4KiB", value_of("batch"));
 	if (!parse_quantity(unless_empty("mtu"), sizes, 1, UINT16_MAX, &mtu))
 		return refuse("MTU", "a number of bytes", value_of("mtu"));
 	settings->mtu = (unsigned)mtu;

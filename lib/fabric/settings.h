@@ -18,6 +18,7 @@ struct settings {
 	struct weft_impairment impairment; /* its size is 0 for none */
 	uint64_t timeout_ns;
 	uint64_t unexpected_limit_bytes;
+	uint64_t batch_bytes; /* or 0 */
 	bool inject_complete;
 	bool fail_any_source;
 };

@@ -17,12 +17,14 @@ enum header_type {
 	HEADER_ANNOUNCE,
 	HEADER_READY, /* send so many bytes of the announced message */
 	HEADER_DONE,
+	HEADER_BATCHED, /* as EAGER, but it has a length, and another header may follow */
 };
 
 #define HEADER_TAGGED 0x01
 #define HEADER_HAS_DATA 0x02
 #define HEADER_DONE_ON_ARRIVAL 0x04
 #define HEADER_DONE_ON_MATCH 0x08
+#define HEADER_TAKES_BATCHES 0x10 /* the sender of this header understands BATCHED */
 
 struct header {
 	uint8_t type;

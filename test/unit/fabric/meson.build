@@ -3,10 +3,10 @@ provider_directory = '-DPROVIDER_DIRECTORY="@0@"'.format(meson.project_build_roo
 fabric_node = static_library('fabric_node', 'node.c',
 	c_args: provider_directory, dependencies: [libfabric, cmocka])
 
-foreach name : ['completion', 'info', 'matching', 'memory', 'multi_receive', 'objects', 'parameters',
-		'peers', 'threads', 'transfer', 'unexpected']
+foreach name : ['batches', 'completion', 'info', 'matching', 'memory', 'multi_receive', 'objects',
+		'parameters', 'peers', 'threads', 'transfer', 'unexpected']
 	test('fabric_' + name, executable('test_' + name, 'test_' + name + '.c',
-			c_args: provider_directory, export_dynamic: name == 'memory',
+			c_args: provider_directory, export_dynamic: name in ['batches', 'memory'],
 			link_with: fabric_node, link_depends: fabric_provider,
 			dependencies: [weft, libfabric, cmocka, threads]),
 		# A library that libfabric loads would otherwise catch signals.

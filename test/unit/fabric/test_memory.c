@@ -1,4 +1,4 @@
-/* Weft refuses a send for lack of memory. The provider calls the two wrappers below. */
+/* Weft refuses a send for lack of memory. The provider calls the wrapper below. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
@@ -20,24 +20,14 @@ weft_send_burst(struct weft_endpoint *endpoint, const struct weft_message *messa
 	return calls_until_refusal-- == 1 ? -ENOMEM : real(endpoint, messages, count);
 }
 
-int
-weft_send(struct weft_endpoint *endpoint, const void *data, size_t length, unsigned flags)
-{
-	const struct iovec part = { (void *)data, length };
-	const struct weft_message message = { &part, 1, flags, (void *)data };
-	int accepted = weft_send_burst(endpoint, &message, 1);
-
-	return MIN(accepted, 0);
-}
-
-/* Between them they need every kind of header, and chunks. */
+/* Between them they need every kind of header, chunks and a batch. */
 static const struct {
 	size_t length;
 	uint64_t flags;
 } sends[] = {
 	{ 100, FI_DELIVERY_COMPLETE }, { 100, FI_MATCH_COMPLETE },
 	{ ANNOUNCED_BYTES, 0 },	       { CHUNK_BYTES + 1, FI_DELIVERY_COMPLETE },
-	{ 100, FI_INJECT_COMPLETE },
+	{ 100, FI_INJECT_COMPLETE },   { 4 * KIB, FI_INJECT_COMPLETE },
 };
 
 /* Returns false if either side was told of a failure. */
@@ -66,6 +56,7 @@ every_operation_ends_whichever_send_finds_no_memory(void **state UNUSED)
 {
 	char *source = pattern(CHUNK_BYTES + 1), *target = blank(CHUNK_BYTES + 1);
 
+	setenv("FI_WEFT_BATCH", "4KiB", true);
 	for (int refused = 1;; refused++) {
 		size_t done = 0;
 

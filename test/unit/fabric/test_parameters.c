@@ -44,7 +44,8 @@ every_parameter_is_listed_with_help(void **state UNUSED)
 					     "FI_WEFT_TIMEOUT",
 					     "FI_WEFT_UNEXPECTED_LIMIT",
 					     "FI_WEFT_INJECT_COMPLETE",
-					     "FI_WEFT_FAIL_ANY_SOURCE" };
+					     "FI_WEFT_FAIL_ANY_SOURCE",
+					     "FI_WEFT_BATCH" };
 	struct fi_param *parameters;
 	int count;
 
@@ -103,6 +104,7 @@ bad_values_withdraw_the_provider(void **state)
 		{ "FI_WEFT_DEVICE", "net_null0" },
 		{ "FI_WEFT_INJECT_COMPLETE", "maybe" },
 		{ "FI_WEFT_FAIL_ANY_SOURCE", "2" },
+		{ "FI_WEFT_BATCH", "some" },
 	};
 
 	for (size_t i = 0; i < count_of(bad); i++) {
