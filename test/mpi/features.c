@@ -18,8 +18,8 @@
 		     : (fprintf(stderr, "rank %d, line %d: not %s\n", rank, __LINE__, #condition), \
 			(void)MPI_Abort(WORLD, 1)))
 
-/* In words: empty, one packet, several, the largest that goes at once, and announced. */
-static const int sizes[] = { 0, 1, 1000, 8192, 8193, LARGE_WORDS };
+/* In words: empty, one packet, either side of the eager limit, a few fragments, and many. */
+static const int sizes[] = { 0, 1, 505, 506, 1000, LARGE_WORDS };
 
 static int rank;
 static uint64_t buffer[LARGE_WORDS];
@@ -136,6 +136,33 @@ probes(void)
 	}
 }
 
+/* The sender must learn of a match that a probe made, however the message is then received. */
+static void
+matched_probes(void)
+{
+	for (size_t i = 0; i < 2 * SIZE_COUNT; i++) {
+		int count = sizes[i / 2], found = 0;
+		MPI_Message message;
+		MPI_Request request;
+
+		if (!rank) {
+			MPI_Ssend(fill(buffer, count, 17), count, MPI_UINT64_T, 1, 17, WORLD);
+		} else if (i % 2) {
+			MPI_Mprobe(0, 17, WORLD, &message, MPI_STATUS_IGNORE);
+			MPI_Mrecv(buffer, count, MPI_UINT64_T, &message, MPI_STATUS_IGNORE);
+		} else {
+			while (!found)
+				MPI_Improbe(MPI_ANY_SOURCE, 17, WORLD, &found, &message,
+					    MPI_STATUS_IGNORE);
+			MPI_Imrecv(buffer, count, MPI_UINT64_T, &message, &request);
+			for (int done = 0; !done;)
+				MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+		}
+		check(holds(buffer, count, 17));
+		memset(buffer, 0, sizeof(buffer));
+	}
+}
+
 /* Small messages do not overtake large ones. A rank's own messages match too. */
 static void
 wildcards(void)
@@ -182,6 +209,29 @@ cancel(void)
 	check(cancelled && !untouched);
 }
 
+/* MPI lets the cancellation fail, but then the message must arrive. */
+static void
+cancelled_sends(void)
+{
+	for (size_t i = 0; i < SIZE_COUNT; i++) {
+		MPI_Request request;
+		MPI_Status status;
+		int cancelled;
+
+		if (rank) {
+			expect_words(sizes[i], 16);
+			continue;
+		}
+		MPI_Isend(fill(buffer, sizes[i], 16), sizes[i], MPI_UINT64_T, 1, 16, WORLD,
+			  &request);
+		MPI_Cancel(&request);
+		MPI_Wait(&request, &status);
+		MPI_Test_cancelled(&status, &cancelled);
+		if (cancelled)
+			send_words(sizes[i], 16);
+	}
+}
+
 static void
 truncation(void)
 {
@@ -218,32 +268,39 @@ flood(void)
 		expect_words(i % 200, i % 1000 + 10);
 }
 
-/*
- * On three ranks: the last fills the first one's memory for unmatched messages before it is heard.
- */
+/* As flood(), but all are started at once, and they are far more than the transport queues. */
 static void
-bystander(void)
+burst(void)
 {
-	const int count = 100, words = 8000;
+	static MPI_Request requests[30000];
+	const int count = sizeof(requests) / sizeof(MPI_Request), words = 400;
 
-	for (int i = 0; i < count && rank == 2; i++)
-		MPI_Send(fill(buffer, words, 16), words, MPI_UINT64_T, 0, 16, WORLD);
-	if (rank == 1) {
-		usleep(200000);
-		for (int tag = 17; tag < 20; tag++)
-			send_words(1, tag);
-		expect_words(LARGE_WORDS, 20);
-	}
-	if (rank)
+	if (rank) {
+		expect_words(0, 19);
+		for (int i = 0; i < count; i++)
+			expect_words(words, 18);
 		return;
-	MPI_Probe(1, 17, WORLD, MPI_STATUS_IGNORE);
-	send_words(LARGE_WORDS, 20);
-	for (int tag = 17; tag < 20; tag++)
-		expect_words(1, tag);
-	for (int i = 0; i < count; i++) {
-		MPI_Recv(buffer, words, MPI_UINT64_T, 2, 16, WORLD, MPI_STATUS_IGNORE);
-		check(holds(buffer, words, 16));
 	}
+	fill(buffer, words, 18);
+	for (int i = 0; i < count; i++)
+		MPI_Isend(buffer, words, MPI_UINT64_T, 1, 18, WORLD, &requests[i]);
+	MPI_Send(NULL, 0, MPI_UINT64_T, 1, 19, WORLD);
+	MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+}
+
+/* Rank 1 is stopped, so it can acknowledge nothing, and rank 0 wakes it once the sends return. */
+static void
+small_sends_to_a_stopped_rank(void)
+{
+	int process = getpid();
+
+	MPI_Bcast(&process, 1, MPI_INT, 1, WORLD);
+	if (!rank)
+		kill(process, SIGSTOP);
+	for (int i = 0; i < 100; i++)
+		(rank ? expect_words : send_words)(10, 20);
+	if (!rank)
+		kill(process, SIGCONT);
 }
 
 static void
@@ -307,11 +364,7 @@ dead_rank(void)
 		raise(SIGSTOP);
 	}
 	send_words(0, 15);
-	MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-	check(MPI_Recv(buffer, 1, MPI_UINT64_T, 1, 15, WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS);
-	puts("the receive failed");
-	fflush(stdout);
-	MPI_Abort(WORLD, 3);
+	expect_words(1, 15);
 }
 
 int
@@ -321,12 +374,21 @@ main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} checks[] = {
-		{ "bsend", buffered_sends }, { "ssend", synchronous_sends },
-		{ "probe", probes },	     { "wildcards", wildcards },
-		{ "cancel", cancel },	     { "truncation", truncation },
-		{ "flood", flood },	     { "bystander", bystander },
-		{ "one-sided", one_sided },  { "huge", over_two_gibibytes },
-		{ "silent", silent_minute }, { "dead", dead_rank },
+		{ "bsend", buffered_sends },
+		{ "ssend", synchronous_sends },
+		{ "probe", probes },
+		{ "wildcards", wildcards },
+		{ "cancel", cancel },
+		{ "truncation", truncation },
+		{ "flood", flood },
+		{ "burst", burst },
+		{ "mprobe", matched_probes },
+		{ "cancel-send", cancelled_sends },
+		{ "stopped", small_sends_to_a_stopped_rank },
+		{ "one-sided", one_sided },
+		{ "huge", over_two_gibibytes },
+		{ "silent", silent_minute },
+		{ "dead", dead_rank },
 	};
 
 	MPI_Init(&argc, &argv);

@@ -1,4 +1,6 @@
 mpi = dependency('ompi-c', required: false, include_type: 'system')
 if mpi.found()
-	executable('mpi-features', 'features.c', dependencies: mpi)
+	foreach name : ['datatypes', 'features']
+		executable('mpi-' + name, name + '.c', dependencies: mpi)
+	endforeach
 endif

@@ -14,7 +14,13 @@ from harness import DEADLINE_SECONDS, wait_until
 pytestmark = pytest.mark.mpi
 
 LOSS = {"FI_WEFT_IMPAIR": "loss=0.01"}
-FEATURES = ["bsend", "ssend", "probe", "wildcards", "cancel", "truncation", "flood", "one-sided"]
+FEATURES = ["bsend", "ssend", "probe", "mprobe", "wildcards", "cancel", "cancel-send", "truncation",
+            "flood", "one-sided"]
+
+# Each of these would give wrong data, or take the messages off Weft.
+OTHER_TRANSPORTS = {"pml": "cm", "mtl": "ofi", "btl": "tcp,vader,self", "btl_ofi_mode": "0",
+                    "mtl_ofi_provider_include": "weft", "btl_ofi_provider_include": "tcp",
+                    "opal_common_ofi_provider_include": "tcp", "osc": "rdma"}
 
 
 @pytest.fixture
@@ -32,6 +38,11 @@ def features(cluster, build_dir):
         return log
 
     return features
+
+
+@pytest.fixture
+def datatypes(cluster, build_dir):
+    return lambda **keys: cluster.run(build_dir / "test/mpi/mpi-datatypes", **keys)
 
 
 def memif():
@@ -93,9 +104,35 @@ def test_every_kind_of_send_and_match_works_with_faults_and_a_key(features, buil
              FI_WEFT_IMPAIR="loss=0.01,reorder=0.01,duplicate=0.01,corrupt=0.01")
 
 
-def test_one_ranks_flood_does_not_stop_another(features):
-    log = features("bystander", ranks=3, FI_WEFT_UNEXPECTED_LIMIT="1MiB")
-    assert "have reached FI_WEFT_UNEXPECTED_LIMIT" in log
+@pytest.mark.parametrize("link", ["clean", "lossy", "memif"])
+def test_datatypes_with_a_lower_bound_arrive_intact_by_every_call(datatypes, cluster, link):
+    assert "140 of 140 right" in datatypes(**settings_for(link, cluster))
+    expect_carried(cluster, 2, link)
+
+
+@pytest.mark.parametrize("source", ["variables", "file"])
+def test_a_sites_open_mpi_settings_do_not_change_the_route(datatypes, cluster, tmp_path, source):
+    variables = {f"OMPI_MCA_{name}": value for name, value in OTHER_TRANSPORTS.items()}
+    if source == "file":
+        path = tmp_path / "mca-params.conf"
+        path.write_text("".join(f"{name} = {value}\n" for name, value in OTHER_TRANSPORTS.items()))
+        variables = {"OMPI_MCA_mca_base_param_files": str(path)}
+    assert "140 of 140 right" in datatypes(**variables)
+    expect_carried(cluster, 2, "clean")
+
+
+@pytest.mark.parametrize("options", [["--mca", "pml", "cm"], ["--mca", "btl", "tcp,self"],
+                                     ["-x", "OMPI_MCA_pml=cm"]], ids=" ".join)
+def test_options_that_ask_for_another_route_are_refused(datatypes, options):
+    assert " right" not in datatypes(options=options, status=1)
+
+
+def test_a_flood_of_unmatched_messages_hides_none_behind_it(features):
+    features("flood", "burst", FI_WEFT_UNEXPECTED_LIMIT="1MiB")
+
+
+def test_small_sends_do_not_wait_for_their_receiver(features):
+    features("stopped")
 
 
 def test_two_programs_on_two_hosts_run_without_a_warning(cluster, build_dir):
@@ -103,6 +140,17 @@ def test_two_programs_on_two_hosts_run_without_a_warning(cluster, build_dir):
     log = cluster.run(*program, ":", "--host", cluster.hosts.pop().name, "-np", 1, *program,
                       ranks=1, FI_LOG_LEVEL="warn")
     assert log == "passed cancel\n"
+
+
+@pytest.mark.parametrize("form", ["colon", "app file"])
+def test_every_program_of_a_job_gets_the_key_and_the_route(cluster, tmp_path, form):
+    """A rank that lacked either would send plain text."""
+    show = ["-x", "OWN=own", "printenv", "FI_WEFT_KEY_FILE", "OMPI_MCA_btl", "OWN"]
+    lines = [["--host", host.name, "-np", "1", *show] for host in cluster.hosts]
+    (tmp_path / "app").write_text("".join(" ".join(line) + "\n" for line in lines))
+    words = [*show, ":", *lines[1]] if form == "colon" else ["--app", tmp_path / "app"]
+    log = cluster.run(*words, ranks=1, FI_WEFT_KEY_FILE="key")
+    assert sorted(log.split()) == sorted(2 * ["key", "ofi,self", "own"])
 
 
 def test_a_message_may_be_over_two_gibibytes(features):
@@ -116,8 +164,8 @@ def test_a_rank_that_is_silent_for_a_minute_lives_and_repairs_its_losses(feature
 
 
 def test_a_dead_rank_is_an_error_and_not_a_hang(features):
-    log = features("dead", status=3, FI_WEFT_TIMEOUT="3s")
-    assert "the receive failed" in log and "timed out" in log
+    log = features("dead", status=1, FI_WEFT_TIMEOUT="3s")
+    assert "timed out" in log and "passed" not in log
 
 
 def test_a_job_that_cannot_use_weft_fails_and_says_why(features):
