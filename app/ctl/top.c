@@ -73,6 +73,20 @@ fill(const json_t *row, const char *part, const char *whole)
 	return format_share(counter_of(row, part), counter_of(row, whole));
 }
 
+/* The receiver of a send with reconnect. */
+static void
+print_peer(const char *label, const json_t *row)
+{
+	uint64_t absent_ns = counter_of(row, "absent_ns");
+
+	print_line("  %-22s %s%s, backlog %s in %ju messages, arena %s", label,
+		   absent_ns ? "absent for " : "connected",
+		   absent_ns ? format_duration(absent_ns).text : "",
+		   format_size(counter_of(row, "backlog_bytes")).text,
+		   (uintmax_t)counter_of(row, "backlog_messages"),
+		   fill(row, "backlog_bytes", "arena_bytes").text);
+}
+
 static void
 print_row(const struct change *change)
 {
@@ -98,6 +112,8 @@ print_row(const struct change *change)
 	else if (is_kind(row, "stage"))
 		print_line("  %-22s %s messages/s, %sbit/s", label, rate(change, "messages").text,
 			   format_rate(8 * per_second(change, "bytes")).text);
+	else if (is_kind(row, "peer"))
+		print_peer(label, row);
 	else if (is_kind(row, "fifo"))
 		print_line("  %-22s %s full", label,
 			   fill(row, "used_bytes", "capacity_bytes").text);
@@ -129,6 +145,7 @@ static void
 print_endpoint(const struct change *change)
 {
 	const struct hold *most = holds;
+	char cause[2 * sizeof(struct words)] = "the peer, which has not answered";
 	uint64_t whole_ns = 0;
 
 	for (const struct hold *hold = holds; hold < holds + HOLD_COUNT; hold++) {
@@ -136,9 +153,11 @@ print_endpoint(const struct change *change)
 		if (rise(change, hold->counter) > rise(change, most->counter))
 			most = hold;
 	}
+	if (strcmp(text_of(change->row, "state"), "connecting") != 0)
+		snprintf(cause, sizeof(cause), "%s %s", most->name,
+			 format_share(rise(change, most->counter), whole_ns).text);
 	print_line(
-		"  %-22s %6ju %7s %7s %8s %8s  %s %s",
-		format_name(text_of(change->row, "name")).text,
+		"  %-22s %6ju %7s %7s %8s %8s  %s", format_name(text_of(change->row, "name")).text,
 		(uintmax_t)number_of(change->row, "id"),
 		format_rate(both_flows(change, "low_messages_sent", "high_messages_sent")).text,
 		format_rate(both_flows(change, "low_messages_delivered", "high_messages_delivered"))
@@ -151,7 +170,7 @@ print_endpoint(const struct change *change)
 					   ? "high_round_trip_ns"
 					   : "low_round_trip_ns"))
 			.text,
-		most->name, format_share(rise(change, most->counter), whole_ns).text);
+		cause);
 }
 
 static const char *

@@ -19,6 +19,7 @@
 
 struct settings {
 	bool server;
+	bool refuses_strangers;
 	struct unix_address socket;
 	char others[256]; /* the arguments that the device gets as they are, each after a comma */
 };
@@ -110,6 +111,8 @@ read_arguments(const struct rte_kvargs *arguments, uint32_t mtu, struct settings
 		if (used >= sizeof(settings->others))
 			return error_set(-EINVAL, "the memif arguments are too long");
 	}
+	/* An abstract socket has no permissions, so any user could take either side's place. */
+	settings->refuses_strangers = abstract && !rte_kvargs_count(arguments, "secret");
 	unix_address_set(&settings->socket, socket_name, abstract);
 	return 0;
 }
@@ -200,6 +203,7 @@ memif_open(const struct device *device, const struct driver_config *config,
 		status = memif_relay_create(&settings.socket, settings.server, &relay);
 	if (status != 0)
 		return status;
+	relay->refuses_strangers = settings.refuses_strangers;
 	status = attach_to_relay(device, &settings, relay);
 	if (status < 0) {
 		memif_relay_destroy(relay);

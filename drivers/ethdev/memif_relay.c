@@ -11,6 +11,7 @@
 #include <rte_ethdev.h>
 
 #include "base/error.h"
+#include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/thread.h"
 
 /* The type, in a message's first two bytes, with which a server ends the handshake. */
@@ -137,6 +138,13 @@ serve_peer(struct memif_relay *relay)
 
 	if (peer < 0)
 		return false;
+	if (relay->refuses_strangers && !unix_peer_is_trusted(peer)) {
+		/* A plain port has no supervisor thread, so this one may write those counters. */
+		link_count(relay->port.link->supervisor.counters, LINK_STRANGERS_REFUSED, 1);
+		close(peer);
+		return await(relay, -1, -1, relay->server ? 0 : RETRY_AFTER_REFUSAL_MS) !=
+		       WOKEN_BY_STOP;
+	}
 
 	int device = meet(relay, !relay->server, &relay->device_address);
 	bool connected = device >= 0 && shake_hands(relay, peer, device);

@@ -18,6 +18,7 @@
 struct memif_relay {
 	struct port port;
 	bool server;
+	bool refuses_strangers; /* peers of other users than this one and root */
 	struct unix_address peer_address;
 	struct unix_address device_address; /* a name for `device_socket_file` */
 	int device_socket_file;

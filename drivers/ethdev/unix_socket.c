@@ -103,6 +103,16 @@ unix_connect(const struct unix_address *address)
 }
 
 bool
+unix_peer_is_trusted(int connection)
+{
+	struct ucred peer;
+	socklen_t length = sizeof(peer);
+
+	return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+	       (peer.uid == geteuid() || peer.uid == 0);
+}
+
+bool
 unix_receive(int connection, struct unix_message *message)
 {
 	union descriptor_space space;

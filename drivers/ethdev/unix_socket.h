@@ -29,6 +29,9 @@ void unix_unlisten(int listener, const struct unix_address *address);
 int unix_accept(int listener);
 int unix_connect(const struct unix_address *address);
 
+/* Whether the other end belongs to this user or to root. */
+bool unix_peer_is_trusted(int connection);
+
 /* A message, and the descriptor that may come with it. */
 struct unix_message {
 	unsigned char bytes[128];

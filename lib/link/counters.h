@@ -9,6 +9,7 @@
 	X(LINK_PACKETS_SENT, "packets_sent") \
 	X(LINK_DEVICE_FULL, "device_full") \
 	X(LINK_DISCONNECTS, "disconnects") \
+	X(LINK_STRANGERS_REFUSED, "strangers_refused") \
 	X(LINK_LINK_DOWNS, "link_downs") \
 	X(LINK_DEVICE_RESETS, "device_resets") \
 	X(LINK_BUFFER_SHORTAGES, "buffer_shortages") \

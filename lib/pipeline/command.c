@@ -12,6 +12,7 @@
 #include "pipeline/output.h"
 #include "pipeline/pipelines.h"
 #include "pipeline/run.h"
+#include "pipeline/standard_fds.h"
 
 #define USAGE \
 	"weft [EAL options --] [--set NAME=VALUE]... [--check | --graph] [--report FILE] " \
@@ -74,13 +75,44 @@ on_interrupt(int number)
 }
 
 static void
-handle_signals(void)
+on_reopen(int number)
+{
+	struct weft_pipelines *pipelines = atomic_load(&running);
+
+	(void)number;
+	if (pipelines)
+		weft_pipelines_reopen(pipelines);
+}
+
+static bool
+has_output_to_reopen(const struct plan *plan)
+{
+	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));)
+		if (stage->reopens)
+			return true;
+	return false;
+}
+
+static void
+handle_signals(const struct plan *plan)
 {
 	struct sigaction interrupt = { .sa_handler = on_interrupt, .sa_flags = SA_RESTART };
+	struct sigaction reopen = { .sa_handler = on_reopen, .sa_flags = SA_RESTART };
+	struct sigaction inherited;
 
 	sigfillset(&interrupt.sa_mask);
+	/* For any but a collector, SIGHUP says that the terminal has gone. nohup ignores it. */
+	sigaction(SIGHUP, NULL, &inherited);
+	if (has_output_to_reopen(plan))
+		sigaction(SIGHUP, &reopen, NULL);
+	else if (inherited.sa_handler != SIG_IGN)
+		sigaction(SIGHUP, &interrupt, NULL);
 	sigaction(SIGINT, &interrupt, NULL);
 	sigaction(SIGTERM, &interrupt, NULL);
+	/* If a parent left it ignored, the kernel would discard the exit status of a command. */
+	sigaction(SIGCHLD, NULL, &inherited);
+	if (inherited.sa_handler == SIG_IGN)
+		sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
 	/* Both come back from write() as errors, which can then be explained. */
 	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
 	sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
@@ -140,6 +172,7 @@ print_help(const struct catalogue *catalogue)
 	     "Runs the pipelines in a JSON file until every source has ended and all is "
 	     "delivered.\n"
 	     "The first SIGINT or SIGTERM ends the sources and drains; the second stops at once.\n"
+	     "SIGHUP makes a collector open its files again.\n"
 	     "\n"
 	     "  --set NAME=VALUE  give ${NAME} this value\n"
 	     "  --check           check the file and print the plan, without running it\n"
@@ -158,7 +191,7 @@ write_report(const char *path, const struct weft_pipelines *pipelines, struct pr
 {
 	char *text = weft_pipelines_report(pipelines);
 	struct output output;
-	int result = text ? output_open(&output, path, false, problem)
+	int result = text ? output_open(&output, path, OUTPUT_REPLACE, DEFFILEMODE, problem)
 			  : problem_set(problem, "out of memory");
 
 	if (text && result == 0 &&
@@ -190,7 +223,7 @@ run_pipelines(const struct command *command, struct weft_pipelines *pipelines)
 	struct problem problem;
 
 	atomic_store(&running, pipelines);
-	handle_signals();
+	handle_signals(pipelines->plan);
 	console_show_progress(pipelines->run);
 	start_monitor(command->pipeline_path);
 	weft_pipelines_run(pipelines);
@@ -252,8 +285,8 @@ run_file(const struct command *command)
 	if (plan_check_overlap(pipelines->plan, command->pipeline_path, command->report_path,
 			       &problem) ||
 	    (only_describes ? describe(command, pipelines, &problem)
-			    : command->report_path &&
-				      output_check(command->report_path, false, &problem))) {
+			    : command->report_path && output_check(command->report_path,
+								   OUTPUT_REPLACE, &problem))) {
 		pipelines_log_problem(pipelines, &problem);
 		status = RUN_MISCONFIGURED;
 	} else if (!only_describes) {
@@ -297,6 +330,7 @@ weft_pipeline_main(int argc, char **argv, const struct weft_stage_type *const *s
 	enum run_status status = RUN_DELIVERED;
 	struct problem problem;
 
+	standard_fds_reserve();
 	if (!command.settings || !command.eal_arguments) {
 		console_log(NULL, "out of memory");
 		status = RUN_FAILED;
@@ -312,9 +346,9 @@ weft_pipeline_main(int argc, char **argv, const struct weft_stage_type *const *s
 	}
 	free(command.settings);
 	free(command.eal_arguments);
-	if (fflush(stdout)) {
+	if (fflush(stdout) || ferror(stdout)) {
+		status = errno == EBADF ? RUN_MISCONFIGURED : RUN_FAILED;
 		fprintf(stderr, "weft: cannot write standard output: %s\n", strerror(errno));
-		status = RUN_FAILED;
 	}
 	return (int)status;
 }

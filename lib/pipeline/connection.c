@@ -11,7 +11,6 @@
 /* The longest wait for something that is only a courtesy to the peer. */
 #define COURTESY_MAX_NS SECOND_NS
 
-/* A sender that reconnects goes by these words, so they are part of the protocol. */
 #define REASON_CUT "the receiver was stopped before the sender had finished"
 #define REASON_STOPPED "stopped by a signal"
 
@@ -58,18 +57,6 @@ info_of(const struct connection *connection)
 	return info;
 }
 
-/* Whether a later connection might succeed: the peer did not refuse, but went away or stopped. */
-static bool
-failure_may_pass(const struct connection *connection)
-{
-	const struct weft_endpoint_info info = info_of(connection);
-	const char *reason = info.peer_reason;
-
-	if (info.error == -EACCES)
-		return false;
-	return !reason || strcmp(reason, REASON_CUT) == 0 || strcmp(reason, REASON_STOPPED) == 0;
-}
-
 static void
 on_failed(struct connection *connection, const char *reason)
 {
@@ -79,10 +66,11 @@ on_failed(struct connection *connection, const char *reason)
 	bool outbound_harmed = connection->outbound.stream && !connection->peer_confirmed;
 
 	connection->gone = true;
-	if (outbound_harmed && connection->set->on_connected && !has_failed(connection) &&
-	    failure_may_pass(connection)) {
+	if (outbound_harmed && connection->set->on_connected && !has_failed(connection)) {
 		connection->outbound.stream->may_be_retried = true;
 		reset(connection, reason);
+	} else if (connection->is_leaving) {
+		reset(connection, REASON_CUT);
 	} else if (inbound_harmed || outbound_harmed) {
 		fail(connection, reason);
 	}
@@ -134,7 +122,7 @@ on_data(struct connection *connection, struct weft_event *events, unsigned count
 		return 1;
 	}
 	/* Nothing may follow a gap. */
-	if (connection->lost_data)
+	if (connection->lost_data || connection->is_leaving)
 		return 1;
 	if (connection->envelope_bytes && !(count = count_enveloped(connection, events, count))) {
 		connection->lost_data = true;
@@ -251,7 +239,8 @@ connection_accept(struct connection_set *set, struct weft_endpoint *endpoint)
 		return NULL;
 	connection->accepted = true;
 
-	bool understood = cargo_from_tag(info_of(connection).peer_tag, &cargo, &data_flow);
+	struct weft_endpoint_info info = info_of(connection);
+	bool understood = cargo_from_hello(info.peer_tag, info.channel, &cargo, &data_flow);
 
 	notices_init(&connection->notices, &cargo, data_flow);
 	open_inbound(connection, &cargo);
@@ -276,6 +265,9 @@ connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
 	/* Replies are of the kind that was sent. */
 	if (set->stage->next)
 		open_inbound(connection, &(struct cargo){ .content = cargo->content,
+							  .unvouched = cargo->unvouched,
+							  .has_mode = cargo->has_mode,
+							  .mode = cargo->mode,
 							  .link_type = cargo->link_type });
 	return connection;
 }
@@ -304,6 +296,12 @@ close_ours(struct connection *connection)
 	if (!connection->closed_ours)
 		weft_close(connection->endpoint);
 	connection->closed_ours = true;
+}
+
+void
+connection_abort(struct connection *connection, const char *reason)
+{
+	reset(connection, reason);
 }
 
 void
@@ -363,6 +361,8 @@ advance_inbound(struct connection *connection)
 	if (has_failed(connection)) {
 		if (stream && connection->gone)
 			stream_end(stream, connection->failure.text);
+	} else if (connection->is_leaving) {
+		return;
 	} else if (connection->peer_ended && stream) {
 		stream_end(stream, NULL);
 	} else if (connection->peer_ended && !connection->confirmed) {
@@ -435,6 +435,22 @@ advance_notices(struct connection *connection)
 	       !notices_send_receipt(&connection->notices, connection->endpoint, stream);
 }
 
+/* Resets once the sender has its last receipt. Returns whether it must be looked at again. */
+static bool
+advance_leaving(struct connection *connection)
+{
+	const struct stream *stream = connection->inbound.stream;
+
+	if (!connection->is_leaving || !stream || has_failed(connection))
+		return false;
+	if (!inbound_is_behind(&connection->inbound) &&
+	    connection->notices.receipt == stream->taken &&
+	    (stream->taken == 0 || peer_has_consumed_all(connection) ||
+	     courtesy_is_over(connection)))
+		reset(connection, REASON_CUT);
+	return true;
+}
+
 static void
 destroy(struct connection *connection)
 {
@@ -480,6 +496,7 @@ advance(struct connection *connection)
 
 	if (connection->notices.in_use)
 		again |= advance_notices(connection);
+	again |= advance_leaving(connection);
 	if (!inbound->stream && !connection->outbound.stream) {
 		if (connection->gone) {
 			destroy(connection);
@@ -514,12 +531,29 @@ connection_set_poll(struct connection_set *set)
 }
 
 void
+connection_set_dismiss(struct connection_set *set)
+{
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &set->all, all_entry) {
+		const struct stream *stream = connection->inbound.stream;
+
+		if (stream && stream->origin.cargo.wants_receipts && !connection->peer_ended) {
+			connection->is_leaving = true;
+			attend(connection);
+		}
+	}
+}
+
+void
 connection_set_cut(struct connection_set *set)
 {
 	struct connection *connection;
 
 	LIST_FOREACH(connection, &set->all, all_entry)
-		if (!connection->peer_ended && !has_failed(connection)) {
+		if (connection->is_leaving) {
+			reset(connection, REASON_CUT);
+		} else if (!connection->peer_ended && !has_failed(connection)) {
 			stage_error(set->stage, "%s: %s", connection->peer, REASON_CUT);
 			reset(connection, REASON_CUT);
 		}

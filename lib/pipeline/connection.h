@@ -56,6 +56,7 @@ struct connection {
 	bool peer_ended;
 	bool confirmed;
 	bool lost_data;
+	bool is_leaving; /* it takes no more messages, which the sender will send again */
 	bool gone; /* the endpoint has had its last event */
 	uint64_t deadline_ns; /* of a delayed reset, or of the linger at the end; 0 for none */
 	struct problem failure; /* empty until it fails */
@@ -80,13 +81,19 @@ unsigned connection_push(struct connection *connection, const struct message *me
 			 unsigned count);
 void connection_note_change(struct connection *connection);
 
+/* Fails it at once, without a word to the user. */
+void connection_abort(struct connection *connection, const char *reason);
+
 /* For the inbound stream: a stage's `answered` and `woken`. */
 void connection_answered(struct stage *stage, struct stream *stream);
 void connection_woken(struct stage *stage, struct stream *stream);
 
 bool connection_set_poll(struct connection_set *set);
 
-/* The stage is stopping: fails every connection whose peer has not finished sending. */
+/* The stage is stopping: senders that can resume get their last receipts, and then a reset. */
+void connection_set_dismiss(struct connection_set *set);
+
+/* Later, it fails every connection whose peer has not finished sending. */
 void connection_set_cut(struct connection_set *set);
 
 void connection_set_close(struct connection_set *set);

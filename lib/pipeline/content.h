@@ -15,6 +15,7 @@ enum content {
 	CONTENT_LINES,
 	CONTENT_DATAGRAMS, /* each after an envelope */
 	CONTENT_PACKETS, /* likewise */
+	CONTENT_RECORDS, /* of a file; in a tag they are CONTENT_MESSAGES */
 	CONTENTS,
 };
 
@@ -29,6 +30,9 @@ struct cargo {
 	bool wants_receipts; /* stream_consumed() will be, and what it leaves out may come again */
 	bool retried; /* it follows a stream that was cut off */
 	bool resumed; /* and some of that one was consumed */
+	bool unvouched; /* as from a pipe: an end in good order may be the producer's death */
+	bool has_mode; /* it comes from a file */
+	uint16_t mode; /* that file's permission bits */
 	uint32_t link_type; /* of packets, as in a pcap file's header */
 };
 
@@ -40,8 +44,11 @@ const char *content_name(enum content content);
 
 uint64_t cargo_to_tag(const struct cargo *cargo, uint8_t priority);
 
+/* What the tag has no room for. Each call gives another channel, until they wrap. Any thread. */
+uint32_t cargo_to_channel(const struct cargo *cargo);
+
 /* False for a tag from a later release. */
-bool cargo_from_tag(uint64_t tag, struct cargo *cargo, uint8_t *priority);
+bool cargo_from_hello(uint64_t tag, uint32_t channel, struct cargo *cargo, uint8_t *priority);
 
 #define ENVELOPE_BYTES 16u
 
@@ -56,7 +63,9 @@ _Static_assert(sizeof(struct envelope) == ENVELOPE_BYTES, "it is copied whole");
 static inline uint32_t
 cargo_envelope_bytes(const struct cargo *cargo)
 {
-	return cargo->content >= CONTENT_DATAGRAMS ? ENVELOPE_BYTES : 0;
+	return cargo->content == CONTENT_DATAGRAMS || cargo->content == CONTENT_PACKETS
+		       ? ENVELOPE_BYTES
+		       : 0;
 }
 
 static inline void

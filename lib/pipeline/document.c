@@ -19,6 +19,7 @@ struct variables {
 	json_t *declared; /* the file's "vars", or NULL */
 	json_t *settings;
 	json_t *used; /* name to final text; null while that is being worked out */
+	json_t *blanks;
 	struct problem *problem;
 };
 
@@ -156,6 +157,22 @@ look_up(struct variables *variables, const char *name, struct json_path path, un
 	return json_string_value(value);
 }
 
+/* Notes that a variable which is empty, by a setting or through others, stands at `path`. */
+static int
+note_blank(struct variables *variables, const char *name, struct json_path path)
+{
+	struct json_path declared = json_path_key((struct json_path){ "vars" }, name);
+	const char *setting =
+		json_object_get(variables->settings, name)
+			? name
+			: json_string_value(json_object_get(variables->blanks, declared.text));
+
+	if (setting &&
+	    json_object_set_new_nocheck(variables->blanks, path.text, json_string_nocheck(setting)))
+		return problem_set(variables->problem, "out of memory");
+	return 0;
+}
+
 /* The value of the "${name}" at *text, which it steps over. */
 static const char *
 take_reference(struct variables *variables, const char **text, struct json_path path,
@@ -174,7 +191,10 @@ take_reference(struct variables *variables, const char **text, struct json_path 
 	memcpy(name, start, length);
 	name[length] = '\0';
 	*text = start + length + 1;
-	return look_up(variables, name, path, depth);
+
+	const char *value = look_up(variables, name, path, depth);
+
+	return value && !value[0] && note_blank(variables, name, path) ? NULL : value;
 }
 
 /* Returns a new reference, or NULL. Paths from --set need not be UTF-8, hence "nocheck". */
@@ -204,6 +224,9 @@ expand(struct variables *variables, const char *text, struct json_path path, uns
 		memcpy(result + used, part, length);
 		used += length;
 	}
+
+	if (used)
+		json_object_del(variables->blanks, path.text);
 
 	json_t *expanded = json_stringn_nocheck(result, used);
 
@@ -293,7 +316,7 @@ check_settings_used(const struct variables *variables)
 
 json_t *
 document_load(const char *path, const char *const *settings, unsigned setting_count,
-	      struct problem *problem)
+	      json_t **blanks, struct problem *problem)
 {
 	json_t *root = read_file(path, problem);
 
@@ -304,6 +327,7 @@ document_load(const char *path, const char *const *settings, unsigned setting_co
 		.declared = json_object_get(root, "vars"),
 		.settings = json_object(),
 		.used = json_object(),
+		.blanks = *blanks = json_object(),
 		.problem = problem,
 	};
 

@@ -6,8 +6,12 @@
 
 #include "pipeline/problem.h"
 
-/* Each setting is "NAME=VALUE", and wins over "vars". Returns a new reference, or NULL. */
+/*
+ * Each setting is "NAME=VALUE", and wins over "vars". Returns a new reference, or NULL. `*blanks`
+ * is a new reference too: from the path of each string that empty settings have left empty, to
+ * the name of one of them.
+ */
 json_t *document_load(const char *path, const char *const *settings, unsigned setting_count,
-		      struct problem *problem);
+		      json_t **blanks, struct problem *problem);
 
 #endif

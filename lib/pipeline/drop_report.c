@@ -2,7 +2,6 @@
 
 #include "pipeline/drop_report.h"
 #include "pipeline/quantity.h"
-#include "pipeline/run.h"
 
 #define QUIET_NS (5 * SECOND_NS)
 
@@ -16,9 +15,10 @@ tell(struct drop_report *report, struct stage *stage, struct drops drops, const 
 	problem_set(&line, "%" PRIu64 " message%s dropped %s%s%s", count,
 		    count == 1 ? " was" : "s were", where, extent,
 		    drops.lost ? "" : ", as allowed");
-	stage_note(stage, "%s", line.text);
 	if (drops.lost)
-		stage->pipeline->loss = line;
+		stage_loss(stage, "%s", line.text);
+	else
+		stage_note(stage, "%s", line.text);
 	report->told = drops;
 	report->quiet_until_ns = stage_now_ns(stage) + QUIET_NS;
 }

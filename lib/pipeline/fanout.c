@@ -319,7 +319,7 @@ fanout_finish(struct stage *stage)
 	drop_report_end(&fanout->report, stage, (struct drops){ .allowed = fanout->dropped },
 			WHERE_DROPPED);
 	for (unsigned i = 0; i < stage->plan->output_count; i++) {
-		if (stage->pipeline->first_error.text[0])
+		if (stage_has_failed(stage))
 			atomic_store(&channel_at(stage, i)->writer_failed, true);
 		atomic_fetch_sub(&channel_at(stage, i)->unfinished_writers, 1);
 	}

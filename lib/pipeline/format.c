@@ -12,6 +12,33 @@ const char *const format_names[] = {
 	NULL,
 };
 
+enum content
+format_content(enum format format)
+{
+	static const enum content contents[] = {
+		[FORMAT_BYTES] = CONTENT_BYTES,
+		[FORMAT_LINES] = CONTENT_LINES,
+		[FORMAT_RECORDS] = CONTENT_RECORDS,
+		[FORMAT_PCAP] = CONTENT_PACKETS,
+	};
+
+	return contents[format];
+}
+
+/* `bytes` at either end asks for a copy, so what would not equal the file is left out. */
+unsigned
+format_takes(enum format format)
+{
+	static const unsigned refused[] = {
+		[FORMAT_BYTES] = CONTENT_BIT(CONTENT_RECORDS) | CONTENT_BIT(CONTENT_PACKETS),
+		[FORMAT_LINES] = CONTENT_BIT(CONTENT_BYTES) | CONTENT_BIT(CONTENT_PACKETS),
+		[FORMAT_RECORDS] = CONTENT_BIT(CONTENT_BYTES),
+		[FORMAT_PCAP] = ~CONTENT_BIT(CONTENT_PACKETS),
+	};
+
+	return CONTENT_ANY & ~refused[format];
+}
+
 static int
 frame_packet(const struct message *message, struct framing *framing, struct problem *problem)
 {
@@ -77,7 +104,7 @@ whole_packets(FILE *file, off_t file_bytes, uint32_t link_type, struct problem *
 
 	if (pcap_file_make_header(link_type, &ours, problem))
 		return -1;
-	if (fread(&theirs, sizeof(theirs), 1, file) != 1 ||
+	if (fseeko(file, 0, SEEK_SET) || fread(&theirs, sizeof(theirs), 1, file) != 1 ||
 	    memcmp(&ours, &theirs, sizeof(ours)) != 0)
 		return problem_set(problem,
 				   "it is not a capture that Weft wrote with this link type");

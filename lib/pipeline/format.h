@@ -15,6 +15,12 @@ extern const char *const format_names[];
 
 #define RECORD_LENGTH_BYTES 4u
 
+/* What reading a file of this format makes. */
+enum content format_content(enum format format);
+
+/* The CONTENT_BIT()s that it can be written from. */
+unsigned format_takes(enum format format);
+
 /* A message as it is written. */
 struct framing {
 	uint32_t header[4];

@@ -37,7 +37,8 @@ io_thread_start(struct io_thread *thread, const cpu_set_t *cpus, void *(*functio
 }
 
 bool
-io_thread_sleep(struct io_thread *thread, int fd, bool (*has_work)(void *), void *argument)
+io_thread_sleep(struct io_thread *thread, int fd, int timeout_ms, bool (*has_work)(void *),
+		void *argument)
 {
 	struct pollfd watched[] = { { thread->bell_fd, POLLIN }, { fd, POLLIN } };
 	eventfd_t rings;
@@ -45,7 +46,7 @@ io_thread_sleep(struct io_thread *thread, int fd, bool (*has_work)(void *), void
 	/* Both sides swap `asleep`, so whichever comes second sees what the other did before. */
 	atomic_exchange(&thread->asleep, true);
 	if (!has_work(argument))
-		poll(watched, 2, -1);
+		poll(watched, 2, timeout_ms);
 	atomic_exchange(&thread->asleep, false);
 	if (watched[0].revents)
 		eventfd_read(thread->bell_fd, &rings);

@@ -21,10 +21,12 @@ int io_thread_start(struct io_thread *thread, const cpu_set_t *cpus, void *(*fun
 		    void *argument);
 
 /*
- * On the thread. Sleeps until it is woken or `fd`, unless -1, can be read, and returns whether it
- * can. It does not sleep if `has_work` holds once a wake could no longer be missed.
+ * On the thread. Sleeps until it is woken, `timeout_ms` has passed or `fd` can be read, and
+ * returns whether it can. Either may be -1. It does not sleep if `has_work` holds once a wake could
+ * no longer be missed.
  */
-bool io_thread_sleep(struct io_thread *thread, int fd, bool (*has_work)(void *), void *argument);
+bool io_thread_sleep(struct io_thread *thread, int fd, int timeout_ms, bool (*has_work)(void *),
+		     void *argument);
 
 /* After a change that `has_work` sees. It makes a system call only if the thread is asleep. */
 void io_thread_wake(struct io_thread *thread);

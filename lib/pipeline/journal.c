@@ -92,3 +92,13 @@ journal_forget(struct journal *journal, uint64_t number)
 			journal->wrap_offset = journal->capacity;
 	}
 }
+
+size_t
+journal_used_bytes(const struct journal *journal)
+{
+	if (journal->oldest.number == journal->end.number)
+		return 0;
+	if (journal->end.offset > journal->oldest.offset)
+		return journal->end.offset - journal->oldest.offset;
+	return journal->wrap_offset - journal->oldest.offset + journal->end.offset;
+}

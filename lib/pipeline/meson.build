@@ -1,12 +1,14 @@
 # Only libweft's public headers and exported symbols, as for any other user of it.
 pipeline_includes = include_directories('..')
-pipeline_dependencies = [weft, jansson, libm, numa, pcap, threads]
+pipeline_dependencies = [weft, isal, jansson, libm, numa, pcap, threads]
 
 # Tests link this, to reach what the shared library hides.
 libpipeline = static_library('pipeline',
 	files(
+		'backlog.c',
 		'bell.c',
 		'catalogue.c',
+		'child.c',
 		'command.c',
 		'connection.c',
 		'console.c',
@@ -14,13 +16,16 @@ libpipeline = static_library('pipeline',
 		'custom.c',
 		'cutter.c',
 		'describe.c',
+		'destination.c',
 		'document.c',
 		'drop_report.c',
 		'emitter.c',
 		'fanout.c',
+		'file_source.c',
 		'flow_hash.c',
 		'format.c',
 		'inbound.c',
+		'input_check.c',
 		'io_thread.c',
 		'journal.c',
 		'live.c',
@@ -61,6 +66,7 @@ libpipeline = static_library('pipeline',
 		'stages/read.c',
 		'stages/recv.c',
 		'stages/reply.c',
+		'stages/run.c',
 		'stages/send.c',
 		'stages/stages.c',
 		'stages/tee.c',

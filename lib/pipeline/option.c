@@ -29,6 +29,7 @@ static const struct {
 	[OPTION_OUTPUT_FIFO] = { "the name of a FIFO" },
 	[OPTION_OUTPUT_FIFOS] = { "a list of the names of FIFOs" },
 	[OPTION_TEXTS] = { "a string, or one or more strings in a list, none of them empty" },
+	[OPTION_COMMAND] = { "a list of words, such as [\"tar\", \"c\", \"doc\"]" },
 	[OPTION_OBJECT] = { "an object" },
 	[OPTION_ARRAY] = { "a list" },
 	[OPTION_ANY] = { "a value" },
@@ -44,6 +45,12 @@ static bool
 is_text(enum option_type type)
 {
 	return type >= OPTION_TEXT && type <= OPTION_OUTPUT_FIFO;
+}
+
+static bool
+is_list_of_texts(enum option_type type)
+{
+	return type >= OPTION_OUTPUT_FIFOS && type <= OPTION_COMMAND;
 }
 
 static void *
@@ -84,11 +91,9 @@ refuse(const struct option_spec *spec, const json_t *json, struct json_path path
 				      json_string_value(json));
 	if (json_is_object(json) || json_is_array(json))
 		return problem_append(problem, ", not %s",
-				      json_is_object(json) ? "an object"
-				      : spec->type == OPTION_TEXTS ||
-						      spec->type == OPTION_OUTPUT_FIFOS
-					      ? "this list"
-					      : "a list");
+				      json_is_object(json)	     ? "an object"
+				      : is_list_of_texts(spec->type) ? "this list"
+								     : "a list");
 	return problem_append(problem, ", not %s", spell(json, buffer, sizeof(buffer)));
 }
 
@@ -143,11 +148,14 @@ read_flag(const json_t *json, bool *value)
 }
 
 static bool
-is_list_of_names(const json_t *json)
+list_fits(enum option_type type, const json_t *json)
 {
-	for (size_t i = 0; i < json_array_size(json); i++)
-		if (json_string_length(json_array_get(json, i)) == 0)
+	for (size_t i = 0; i < json_array_size(json); i++) {
+		const char *text = json_string_value(json_array_get(json, i));
+
+		if (!text || (!text[0] && (type != OPTION_COMMAND || i == 0)))
 			return false;
+	}
 	return json_array_size(json) > 0;
 }
 
@@ -187,9 +195,9 @@ option_parse(const struct option_spec *spec, json_t *json, struct json_path path
 	} else if (is_text(spec->type)) {
 		*(const char **)value = text;
 		valid = text && text[0];
-	} else if (spec->type == OPTION_OUTPUT_FIFOS || spec->type == OPTION_TEXTS) {
+	} else if (is_list_of_texts(spec->type)) {
 		*(json_t **)value = json;
-		valid = is_list_of_names(json) || (text && spec->type == OPTION_TEXTS);
+		valid = list_fits(spec->type, json) || (text && spec->type == OPTION_TEXTS);
 	} else {
 		*(json_t **)value = json;
 		valid = spec->type == OPTION_ANY ||
@@ -320,7 +328,7 @@ options_print(const struct option_spec *specs, const void *values, FILE *out)
 			fprintf(out, " %s=%s", spec->name, *(const bool *)value ? "true" : "false");
 		else if (is_text(spec->type) && option_text(spec, values))
 			fprintf(out, " %s=%s", spec->name, option_text(spec, values));
-		else if (spec->type == OPTION_OUTPUT_FIFOS || spec->type == OPTION_TEXTS)
+		else if (is_list_of_texts(spec->type))
 			print_names(spec->name, *(json_t *const *)value, out);
 	}
 }

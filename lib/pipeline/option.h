@@ -38,6 +38,7 @@ enum option_type {
 	/* Stored as json_t *, for the caller to look into. */
 	OPTION_OUTPUT_FIFOS, /* a list of names */
 	OPTION_TEXTS, /* a list of strings, or one */
+	OPTION_COMMAND, /* a list of strings, of which the first is not empty */
 	OPTION_OBJECT,
 	OPTION_ARRAY,
 	OPTION_ANY,

@@ -104,6 +104,13 @@ weft_pipelines_stop(struct weft_pipelines *pipelines)
 	bell_ring_all();
 }
 
+void
+weft_pipelines_reopen(struct weft_pipelines *pipelines)
+{
+	atomic_fetch_add(&pipelines->run->reopens, 1);
+	bell_ring_all();
+}
+
 char *
 weft_pipelines_report(const struct weft_pipelines *pipelines)
 {

@@ -132,7 +132,8 @@ parse_stage(const struct plan *plan, struct plan_stage *stage, json_t *json,
 	for (const struct option_spec *spec = stage->type->options; spec->name; spec++) {
 		bool is_path = spec->type == OPTION_INPUT_PATH || spec->type == OPTION_OUTPUT_PATH;
 
-		if (pipeline->copies > 1 && (is_path || spec->type == OPTION_INPUT_FIFO))
+		if (pipeline->copies > 1 &&
+		    (is_path || spec->type == OPTION_COMMAND || spec->type == OPTION_INPUT_FIFO))
 			return problem_at(problem, json_path_key(pipeline->path, "lcore"),
 					  "expected one lcore, as \"%s\" cannot run in copies",
 					  stage->type->name);
@@ -232,6 +233,7 @@ parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct pr
 
 		struct plan_pipeline *pipeline = &plan->pipelines[plan->pipeline_count++];
 
+		pipeline->plan = plan;
 		pipeline->path = path;
 		pipeline->copies = (unsigned)copies;
 		pipeline->copy = (unsigned)copy;
@@ -273,7 +275,7 @@ plan_load(const struct catalogue *catalogue, const char *path, const char *const
 		return NULL;
 	}
 	plan->catalogue = catalogue;
-	plan->document = document_load(path, settings, setting_count, problem);
+	plan->document = document_load(path, settings, setting_count, &plan->blanks, problem);
 	if (!plan->document || parse_document(plan, problem) || plan_check_flow(plan, problem) ||
 	    plan_place_on_cpus(plan, problem)) {
 		plan_free(plan);
@@ -293,7 +295,21 @@ plan_free(struct plan *plan)
 		free(plan->pipelines[i].stages);
 	}
 	json_decref(plan->document);
+	json_decref(plan->blanks);
 	free(plan);
+}
+
+int
+plan_refuse_blank(const struct plan_stage *stage, struct json_path path, struct problem *problem)
+{
+	const char *name =
+		json_string_value(json_object_get(stage->pipeline->plan->blanks, path.text));
+
+	if (!name)
+		return 0;
+	return problem_at(problem, path,
+			  "--set %s is empty, which would let in everything; expected a value",
+			  name);
 }
 
 const struct plan_stage *

@@ -69,6 +69,7 @@ struct plan_stage {
 	uint64_t arena_bytes;
 	uint64_t buffer_bytes; /* any other memory of its own that is worth showing in the plan */
 	bool appends; /* to its output, which it then need not be able to replace */
+	bool reopens; /* its output when asked to, for a rotation of logs */
 
 	/* The destination as an address, once the run has looked it up. */
 	char resolved[WEFT_ADDRESS_TEXT_BYTES];
@@ -76,6 +77,7 @@ struct plan_stage {
 
 /* A list of lcores makes one of these for each. */
 struct plan_pipeline {
+	const struct plan *plan;
 	char name[WEFT_ADDRESS_TEXT_BYTES];
 	struct json_path path;
 	bool pinned; /* the file chose its lcore */
@@ -91,6 +93,7 @@ struct plan_pipeline {
 struct plan {
 	const struct catalogue *catalogue;
 	json_t *document; /* holds every string */
+	json_t *blanks; /* see document_load() */
 	bool busy_poll;
 	unsigned link_count;
 	unsigned fifo_count;
@@ -164,11 +167,22 @@ int plan_parse_links(struct plan *plan, json_t *links, struct problem *problem);
 int plan_check_flow(struct plan *plan, struct problem *problem);
 int plan_place_on_cpus(struct plan *plan, struct problem *problem);
 
+/*
+ * For a key that lets in more if it is left out: refuses a value that an empty --set has made
+ * empty, as the shell does for a variable that is not set.
+ */
+int plan_refuse_blank(const struct plan_stage *stage, struct json_path path,
+		      struct problem *problem);
+
 /* Appends why the stage cannot take this content. Returns -1. */
 int plan_explain_content(const struct plan_stage *stage, enum content content,
 			 struct problem *problem);
 
 const struct plan_link *plan_find_link(const struct plan *plan, const char *name);
+
+/* Whether only this host can reach it. */
+bool plan_link_is_local(const struct plan_link *link);
+
 void plan_print_links(const struct plan *plan, FILE *out);
 
 /* Visits every stage of every pipeline: for (stage = NULL; (stage = plan_next_stage(...));) */

@@ -9,6 +9,7 @@
 
 #include "pipeline/output.h"
 #include "pipeline/plan.h"
+#include "pipeline/standard_fds.h"
 
 struct file_use {
 	const char *name;
@@ -33,8 +34,9 @@ identify(struct file_use *use)
 	char directory[PATH_MAX];
 
 	if (is_standard(use)) {
-		use->identified =
-			fstat(use->written ? STDOUT_FILENO : STDIN_FILENO, &use->status) == 0;
+		int fd = use->written ? STDOUT_FILENO : STDIN_FILENO;
+
+		use->identified = standard_fd_is_usable(fd) && fstat(fd, &use->status) == 0;
 	} else if (stat(use->name, &use->status) == 0) {
 		use->identified = true;
 	} else if (output_follow_links(use->name, target) == 0) {
@@ -130,6 +132,8 @@ check_input(const char *name, struct problem *problem)
 	struct stat status;
 	bool standard = strcmp(name, "-") == 0;
 
+	if (standard && !standard_fd_is_usable(STDIN_FILENO))
+		return problem_set(problem, "cannot read standard input: %s", strerror(EBADF));
 	if (standard ? fstat(STDIN_FILENO, &status) : stat(name, &status) || eaccess(name, R_OK))
 		return problem_set(problem, "cannot read %s: %s", name, strerror(errno));
 	if (S_ISDIR(status.st_mode))
@@ -175,8 +179,8 @@ plan_check_access(const struct plan *plan, struct problem *problem)
 			if ((spec->type == OPTION_INPUT_PATH &&
 			     check_input(option_text(spec, stage->options), &cause)) ||
 			    (spec->type == OPTION_OUTPUT_PATH &&
-			     output_check(option_text(spec, stage->options), stage->appends,
-					  &cause)))
+			     output_check(option_text(spec, stage->options),
+					  stage->appends ? OUTPUT_APPEND : OUTPUT_REPLACE, &cause)))
 				return problem_at(problem, json_path_key(stage->path, spec->name),
 						  "%s", cause.text);
 	return 0;

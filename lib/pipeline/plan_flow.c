@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "pipeline/format.h"
 #include "pipeline/plan.h"
 
 static struct plan_fifo *
@@ -104,26 +105,45 @@ merge_traffic(struct plan_fifo *fifo, const struct traffic *traffic)
 	fifo->traffic.senders_min += traffic->senders_min;
 	fifo->traffic.message_bytes_max =
 		MAX(fifo->traffic.message_bytes_max, traffic->message_bytes_max);
+	fifo->traffic.has_open_listener |= traffic->has_open_listener;
 	fifo->traffic.may_be_longer |= traffic->may_be_longer;
 	fifo->traffic.contents |= traffic->contents;
 	fifo->unchecked_writers--;
+}
+
+/* Returns the value of the stage's "format", or NULL if it has no such key. */
+static const char *
+format_of(const struct plan_stage *stage)
+{
+	for (const struct option_spec *spec = stage->type->options; spec->name; spec++)
+		if (spec->choices == format_names)
+			return format_names[*(uint64_t *)((char *)stage->options + spec->offset)];
+	return NULL;
 }
 
 int
 plan_explain_content(const struct plan_stage *stage, enum content content, struct problem *problem)
 {
 	unsigned wanted = stage->type->contents(stage->options);
+	const char *format = format_of(stage);
 	const char *joint = "; expected ";
 
-	problem_append(problem, "\"%s\" cannot take %s with these keys", stage->type->name,
-		       content_name(content));
+	problem_append(problem, "\"%s\" cannot take %s", stage->type->name, content_name(content));
+	if (format)
+		problem_append(problem, " in the format \"%s\"", format);
+	else
+		problem_append(problem, " with these keys");
 	for (unsigned other = 0; other < CONTENTS; other++)
 		if (wanted & CONTENT_BIT(other)) {
 			problem_append(problem, "%s%s", joint, content_name(other));
 			joint = wanted >> (other + 1) & ((wanted >> (other + 1)) - 1) ? ", "
 										      : " or ";
 		}
-	if (content == CONTENT_BYTES)
+	if (format && (content == CONTENT_BYTES || content == CONTENT_RECORDS))
+		problem_append(
+			problem, ": it was read in the format \"%s\"; give both ends the same",
+			format_names[content == CONTENT_BYTES ? FORMAT_BYTES : FORMAT_RECORDS]);
+	else if (content == CONTENT_BYTES)
 		problem_append(problem, ": give \"read\" a \"format\", such as \"lines\"");
 	else if (content == CONTENT_PACKETS)
 		problem_append(problem, ": packets need the \"format\" \"pcap\" or \"records\"");

@@ -236,6 +236,18 @@ is_loopback(const struct in6_addr *host)
 	       (IN6_IS_ADDR_V4MAPPED(host) && host->s6_addr[12] == IN_LOOPBACKNET);
 }
 
+bool
+plan_link_is_local(const struct plan_link *link)
+{
+	const char *address = link->options.address;
+	const char *device = link->options.device;
+	struct in6_addr host;
+
+	return is_ring(link) ||
+	       (device && strncmp(device, "net_memif", strlen("net_memif")) == 0) ||
+	       (address && parse_host(address, strcspn(address, "/"), &host) && is_loopback(&host));
+}
+
 static bool
 is_addressed_to(const struct plan_stage *sender, const struct plan_stage *listener)
 {

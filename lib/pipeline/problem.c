@@ -17,7 +17,7 @@ append(struct problem *problem, const char *format, va_list arguments)
 	vsnprintf(problem->text + used, sizeof(problem->text) - used, format, arguments);
 	/* Paths, keys and a peer's reasons must not break the line or drive the terminal. */
 	for (char *next = problem->text + used; *next; next++)
-		if (iscntrl((unsigned char)*next))
+		if ((unsigned char)*next < ' ' || *next == '\x7f')
 			*next = '?';
 	return -1;
 }

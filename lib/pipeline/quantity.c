@@ -1,6 +1,7 @@
 #include "pipeline/quantity.h"
 
 #include <inttypes.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,9 +52,16 @@ static const struct unit *const units[] = {
 bool
 quantity_parse(enum quantity quantity, const char *text, long double *value)
 {
+	/* The host program's locale may have a decimal comma. */
+	locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
 	char *end;
-	long double number = strtold(text, &end);
 
+	if (!plain)
+		return false;
+
+	long double number = strtold_l(text, &end, plain);
+
+	freelocale(plain);
 	/* strtold() also takes hexadecimal, "inf" and "nan". */
 	if (end == text || end > text + strspn(text, " +-.0123456789eE"))
 		return false;

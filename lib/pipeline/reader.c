@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,22 +12,37 @@
 
 #define SEGMENTS_MIN 2u
 
+/* Ctrl-C reaches a pipe's producer too, and the end of the pipe may overtake the signal. */
+#define SIGNAL_LAG_MS 10
+
 static bool
 is_stopping(void *argument)
 {
 	struct reader *reader = argument;
 
-	return atomic_load(&reader->stopping);
+	return atomic_load(&reader->stop) != READER_RUNNING;
+}
+
+/* Bytes are no use without their end, and a file keeps what has not been read. */
+static bool
+is_aborting(struct reader *reader)
+{
+	if (reader->format == FORMAT_BYTES || reader->has_an_end)
+		return is_stopping(reader);
+	return atomic_load(&reader->stop) == READER_ABORTING;
 }
 
 /* Waiting for half the FIFO saves a wake-up for each segment. */
 static bool
+is_half_empty(const struct reader *reader)
+{
+	return weft_fifo_used_bytes(reader->fifo) <= weft_fifo_payload_limit(reader->fifo) / 2;
+}
+
+static bool
 has_room(void *argument)
 {
-	struct reader *reader = argument;
-
-	return is_stopping(reader) ||
-	       weft_fifo_used_bytes(reader->fifo) <= weft_fifo_payload_limit(reader->fifo) / 2;
+	return is_aborting(argument) || is_half_empty(argument);
 }
 
 /* False if it was stopped first. */
@@ -34,9 +50,9 @@ static bool
 claim_chunk(struct reader *reader)
 {
 	while (weft_fifo_claim(reader->fifo, reader->chunk_bytes, &reader->claim)) {
-		if (is_stopping(reader))
+		if (is_aborting(reader))
 			return false;
-		io_thread_sleep(&reader->thread, -1, has_room, reader);
+		io_thread_sleep(&reader->thread, -1, -1, has_room, reader);
 	}
 	return true;
 }
@@ -51,22 +67,53 @@ commit_chunk(struct reader *reader)
 	bell_ring(reader->loop_bell);
 }
 
-/* As read(), but it waits where a stop can reach it, which is then ECANCELED. */
+static void
+stop_producer(struct reader *reader)
+{
+	if (reader->drain_bytes >= 0)
+		return;
+	if (reader->command)
+		child_stop(&reader->child);
+	if (ioctl(reader->fd, FIONREAD, &reader->drain_bytes))
+		reader->drain_bytes = 0;
+}
+
+/* The producer has been told that what is in the pipe was written. */
+static ssize_t
+drain_input(struct reader *reader, void *buffer, size_t capacity)
+{
+	stop_producer(reader);
+
+	ssize_t length =
+		is_aborting(reader) || reader->drain_bytes == 0
+			? 0
+			: read(reader->fd, buffer, MIN(capacity, (size_t)reader->drain_bytes));
+
+	if (length <= 0) {
+		errno = ECANCELED;
+		return -1;
+	}
+	reader->drain_bytes -= (int)length;
+	return length;
+}
+
+/* As read(), but it waits where a stop can reach it, which ends in ECANCELED. */
 static ssize_t
 read_input(struct reader *reader, void *buffer, size_t capacity)
 {
 	while (!is_stopping(reader)) {
 		if (!reader->has_an_end &&
-		    !io_thread_sleep(&reader->thread, reader->fd, is_stopping, reader))
+		    !io_thread_sleep(&reader->thread, reader->fd, -1, is_stopping, reader))
 			continue;
 
 		ssize_t length = read(reader->fd, buffer, capacity);
 
+		if (length > 0 && S_ISREG(reader->status.st_mode))
+			input_check_add(&reader->check, buffer, (size_t)length);
 		if (length >= 0 || (errno != EAGAIN && errno != EINTR))
 			return length;
 	}
-	errno = ECANCELED;
-	return -1;
+	return drain_input(reader, buffer, capacity);
 }
 
 static void
@@ -133,7 +180,10 @@ put_packet(struct reader *reader, const struct pcap_pkthdr *header, const u_char
 	       put(reader, packet, header->caplen);
 }
 
-/* Packets from a pipe go on before it waits for more. */
+/*
+ * Packets from a pipe go on before it waits for more. A stop is shown as the end, at which libpcap
+ * tells whether a packet was cut.
+ */
 static ssize_t
 read_for_libpcap(void *argument, char *buffer, size_t capacity)
 {
@@ -141,7 +191,11 @@ read_for_libpcap(void *argument, char *buffer, size_t capacity)
 
 	if (!reader->has_an_end)
 		commit_chunk(reader);
-	return read_input(reader, buffer, capacity);
+
+	ssize_t length = read_input(reader, buffer, capacity);
+
+	reader->cancelled = length < 0 && errno == ECANCELED;
+	return reader->cancelled ? 0 : length;
 }
 
 static int
@@ -185,49 +239,129 @@ read_capture(struct reader *reader, struct problem *cause)
 		problem_set(cause, "%s", text);
 		fclose(file);
 	}
-	return error && is_stopping(reader) ? ECANCELED : error;
+	reader->cut_packet = reader->cancelled && error == EPROTO && pcap;
+	return reader->cancelled ? ECANCELED : error;
 }
 
 static void
-finish(struct reader *reader, int error, const struct problem *cause)
+announce_done(struct reader *reader)
 {
-	/* A stop is how a pipe or a terminal normally ends, but it leaves a file incomplete. */
-	if (error == ECANCELED && (reader->has_an_end || !atomic_load(&reader->opened)))
-		problem_set(&reader->failure, "stopped before the end of %s", reader->name);
-	else if (error && error != ECANCELED)
-		problem_set(&reader->failure, "cannot read %s: %s", reader->name,
-			    cause->text[0] ? cause->text : strerror(error));
 	atomic_store(&reader->done, true);
 	announce_open(reader);
 }
 
-static void *
-read_on_thread(void *argument)
+static void
+explain(struct reader *reader, int error, const struct problem *cause)
 {
-	struct reader *reader = argument;
+	if (error == ECANCELED)
+		problem_set(&reader->failure, "stopped before the end of %s", reader->name);
+	else if (error)
+		problem_set(&reader->failure, "cannot read %s: %s", reader->name,
+			    cause->text[0] ? cause->text : strerror(error));
+}
+
+/* Returns as read_chunks() does. */
+static int
+read_all(struct reader *reader, struct problem *cause)
+{
+	if (fstat(reader->fd, &reader->status))
+		return errno;
+	reader->has_an_end = S_ISREG(reader->status.st_mode) || S_ISBLK(reader->status.st_mode);
+	if (S_ISREG(reader->status.st_mode))
+		input_check_begin(&reader->check, reader->fd, &reader->status);
+	return reader->format == FORMAT_PCAP ? read_capture(reader, cause) : read_chunks(reader);
+}
+
+/* A stop is how a pipe of messages normally ends, but it leaves anything else incomplete. */
+static bool
+may_end_at_stop(struct reader *reader)
+{
+	return !is_aborting(reader) && atomic_load(&reader->opened);
+}
+
+static void
+read_file(struct reader *reader)
+{
 	struct problem cause = { "" };
-	struct stat status = { 0 };
 
 	/* Without O_NONBLOCK a named pipe would wait for its writer where no stop can reach it. */
 	reader->fd = strcmp(reader->path, "-") == 0
 			     ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
 			     : open(reader->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
-	int error = reader->fd < 0 || fstat(reader->fd, &status) ? errno : 0;
+	int error = reader->fd < 0 ? errno : read_all(reader, &cause);
 
-	reader->has_an_end = S_ISREG(status.st_mode) || S_ISBLK(status.st_mode);
-	reader->file_bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
-	if (!error)
-		error = reader->is_capture ? read_capture(reader, &cause) : read_chunks(reader);
+	if ((error == 0 || error == EPROTO) && S_ISREG(reader->status.st_mode)) {
+		int change = input_check_end(&reader->check, &cause);
+
+		reader->producer_goes_on = change == INPUT_GREW;
+		error = change < 0 ? EPROTO : error;
+	} else if (error == 0 && !reader->has_an_end) {
+		uint64_t until_ns = weft_now_ns() + SIGNAL_LAG_MS * MILLISECOND_NS;
+
+		while (!is_stopping(reader) && weft_now_ns() < until_ns)
+			io_thread_sleep(&reader->thread, -1, SIGNAL_LAG_MS, is_stopping, reader);
+		error = is_stopping(reader) ? ECANCELED : 0;
+	}
+	reader->producer_goes_on |= error == ECANCELED;
+	explain(reader, error == ECANCELED && may_end_at_stop(reader) ? 0 : error, &cause);
+}
+
+static void
+read_command(struct reader *reader)
+{
+	struct child *child = &reader->child;
+	struct problem cause = { "" }, ending;
+
+	reader->fd = child_start(child, reader->command, STDOUT_FILENO, &reader->failure);
+	if (reader->fd < 0)
+		return;
+
+	int error = read_all(reader, &cause);
+
+	while (error == 0 &&
+	       !io_thread_sleep(&reader->thread, child->exit_fd, -1, is_stopping, reader))
+		error = is_stopping(reader) ? ECANCELED : 0;
+
+	/* Output that ends badly is best explained by how the command did. */
+	bool ended_itself =
+		error == 0 || (error != ECANCELED && child_exits_within(child, SIGNAL_LAG_MS));
+
+	if (!ended_itself)
+		stop_producer(reader);
+
+	bool failed = child_finish(child, &ending) != 0;
+
+	reader->producer_goes_on = error == ECANCELED;
+	if (failed && ended_itself)
+		reader->failure = ending;
+	else if (failed || error != ECANCELED || !may_end_at_stop(reader))
+		explain(reader, error, &cause);
+}
+
+static void *
+read_on_thread(void *argument)
+{
+	struct reader *reader = argument;
+
+	(reader->command ? read_command : read_file)(reader);
 	if (reader->fd >= 0)
 		close(reader->fd);
-	finish(reader, error, &cause);
+	announce_done(reader);
 	return NULL;
 }
 
+static void
+release(struct reader *reader)
+{
+	weft_fifo_destroy(reader->fifo);
+	free(reader->command);
+	free(reader);
+}
+
 struct reader *
-reader_create(struct stage *stage, const char *path, bool is_capture, size_t chunk_bytes,
-	      struct problem *problem)
+reader_create(struct stage *stage, const char *path, const json_t *command, enum format format,
+	      size_t chunk_bytes, struct problem *problem)
 {
 	struct weft_fifo_options fifo_options = {
 		.size = sizeof(fifo_options),
@@ -237,17 +371,27 @@ reader_create(struct stage *stage, const char *path, bool is_capture, size_t chu
 	};
 	struct reader *reader = calloc(1, sizeof(*reader));
 
-	if (!reader || weft_fifo_create(&fifo_options, &reader->fifo)) {
-		problem_set(problem, "%s", reader ? weft_last_error() : "out of memory");
+	if (!reader || (command && !(reader->command = child_copy_words(command)))) {
+		problem_set(problem, "out of memory");
 		free(reader);
 		return NULL;
 	}
-	snprintf(reader->path, sizeof(reader->path), "%s", path);
-	reader->name = strcmp(path, "-") == 0 ? "standard input" : reader->path;
+	if (weft_fifo_create(&fifo_options, &reader->fifo)) {
+		problem_set(problem, "%s", weft_last_error());
+		release(reader);
+		return NULL;
+	}
+	if (command)
+		snprintf(reader->path, sizeof(reader->path), "the output of %s",
+			 reader->command[0]);
+	else
+		snprintf(reader->path, sizeof(reader->path), "%s", path);
+	reader->name = strcmp(reader->path, "-") == 0 ? "standard input" : reader->path;
 	reader->loop_bell = stage_bell(stage);
-	reader->is_capture = is_capture;
+	reader->format = format;
 	reader->chunk_bytes = chunk_bytes;
-	reader->link_type = is_capture ? LINK_TYPE_ETHERNET : 0;
+	reader->drain_bytes = -1;
+	reader->link_type = format == FORMAT_PCAP ? LINK_TYPE_ETHERNET : 0;
 	return reader;
 }
 
@@ -258,22 +402,24 @@ reader_start(struct reader *reader, struct stage *stage)
 				    reader);
 
 	reader->started = error == 0;
-	if (error)
-		finish(reader, -error, &(struct problem){ "cannot start a thread" });
+	if (reader->started)
+		return;
+	explain(reader, -error, &(struct problem){ "cannot start a thread" });
+	announce_done(reader);
 }
 
 void
 reader_release(struct reader *reader, unsigned chunks)
 {
 	weft_fifo_release(reader->fifo, chunks);
-	if (has_room(reader))
+	if (is_half_empty(reader))
 		io_thread_wake(&reader->thread);
 }
 
 void
-reader_stop(struct reader *reader)
+reader_stop(struct reader *reader, enum reader_stop stop)
 {
-	atomic_store(&reader->stopping, true);
+	atomic_store(&reader->stop, MAX(stop, atomic_load(&reader->stop)));
 	if (reader->started)
 		io_thread_wake(&reader->thread);
 }
@@ -281,9 +427,7 @@ reader_stop(struct reader *reader)
 void
 reader_destroy(struct reader *reader)
 {
-	reader_stop(reader);
-	if (reader->started && !io_thread_join(&reader->thread))
-		return;
-	weft_fifo_destroy(reader->fifo);
-	free(reader);
+	reader_stop(reader, READER_ABORTING);
+	if (!reader->started || io_thread_join(&reader->thread))
+		release(reader);
 }

@@ -86,6 +86,20 @@ log_impairment(const struct run *run, const char *name, const struct counter_set
 	run_log(run, line.text);
 }
 
+static void
+log_strangers(const struct run *run, const char *name, const struct counter_set *set)
+{
+	struct problem line;
+
+	problem_set(
+		&line,
+		"link %s: refused a memif peer of another user; to allow that, give both devices "
+		"a secret or socket-abstract=no",
+		name);
+	if (counter_value(set, "strangers_refused"))
+		run_log(run, line.text);
+}
+
 void
 run_log_summary(const struct run *run)
 {
@@ -102,9 +116,11 @@ run_log_summary(const struct run *run)
 	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++)
 		if (run->loops[lcore] && run->loops[lcore]->has_link)
 			log_worker(run, run->loops[lcore]);
-	for (unsigned i = 0; i < run->plan->link_count; i++)
+	for (unsigned i = 0; i < run->plan->link_count; i++) {
+		log_strangers(run, run->plan->links[i].name, &run->final_link_counters[i]);
 		if (run->plan->links[i].options.impairment)
 			log_impairment(run, run->plan->links[i].name, &run->final_link_counters[i]);
+	}
 }
 
 /* Null if it is empty. Paths and peers' reasons need not be UTF-8, but JSON must. */

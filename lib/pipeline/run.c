@@ -322,8 +322,7 @@ run_execute(struct run *run, struct problem *problem)
 		status = RUN_FAILED;
 	take_down(run, problem->text[0] ? "did not start" : "stopped by a second signal");
 	for (unsigned i = 0; i < run->plan->pipeline_count && status == RUN_DELIVERED; i++)
-		if (atomic_load(&run->pipelines[i].state) == PIPELINE_FAILED ||
-		    run->pipelines[i].loss.text[0])
+		if (run->pipelines[i].first_error.text[0] || run->pipelines[i].loss.text[0])
 			status = RUN_FAILED;
 	return status;
 }

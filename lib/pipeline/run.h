@@ -55,7 +55,7 @@ struct pipeline {
 	struct problem first_error;
 	struct problem last_error;
 	struct problem breakage;
-	struct problem loss; /* drops, which fail the run but stop nothing */
+	struct problem loss; /* drops and fragments, which fail the run but stop nothing */
 };
 
 #define COUNTERS_MAX 128
@@ -91,6 +91,7 @@ struct run {
 	uint64_t elapsed_ns;
 	atomic_uint running_pipelines;
 	atomic_bool told_of_drain;
+	atomic_uint reopens; /* call bell_ring_all() after raising it */
 	struct loop *loops[PLAN_LCORES_MAX]; /* by lcore */
 	/* In the plan's order. */
 	struct weft_link *links[PLAN_LINKS_MAX];

@@ -54,6 +54,9 @@ value_schema(const struct option_spec *spec)
 	case OPTION_TEXTS:
 		return json_pack("{s[ss]s{ss}si}", "type", "array", "string", "items", "type",
 				 "string", "minItems", 1);
+	case OPTION_COMMAND:
+		return json_pack("{sss{ss}si}", "type", "array", "items", "type", "string",
+				 "minItems", 1);
 	case OPTION_OBJECT:
 		return spec->members ? object_schema(spec->members)
 				     : json_pack("{ss}", "type", "object");

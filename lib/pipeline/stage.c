@@ -50,11 +50,46 @@ stage_error(struct stage *stage, const char *format, ...)
 }
 
 void
+stage_loss(struct stage *stage, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	problem_vset(&stage->pipeline->loss, format, arguments);
+	va_end(arguments);
+	log_line(stage, stage->pipeline->loss.text);
+}
+
+bool
+stage_has_failed(const struct stage *stage)
+{
+	return stage->pipeline->first_error.text[0] != '\0';
+}
+
+void
 stage_break(struct stage *stage, const char *reason)
 {
 	pipeline_remember_error(stage->pipeline, reason);
 	if (!stage->pipeline->breakage.text[0])
 		problem_set(&stage->pipeline->breakage, "%s", reason);
+}
+
+const char *
+stage_breakage(const struct stage *stage)
+{
+	return stage->pipeline->breakage.text[0] ? stage->pipeline->breakage.text : NULL;
+}
+
+bool
+stage_is_stopping(const struct stage *stage)
+{
+	return atomic_load(stage->pipeline->run->options.interrupts) > 0;
+}
+
+unsigned
+stage_reopens(const struct stage *stage)
+{
+	return atomic_load(&stage->pipeline->run->reopens);
 }
 
 void

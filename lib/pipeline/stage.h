@@ -95,7 +95,7 @@ struct stream {
 	bool ended;
 	bool answered;
 	bool failed;
-	bool may_be_retried; /* the failure is the peer's absence, and has not been reported */
+	bool may_be_retried; /* the failure is the peer's or the network's, and was not reported */
 	struct problem failure;
 	TAILQ_ENTRY(stream) entry;
 };
@@ -115,6 +115,7 @@ enum stop_cause {
 /* What the plan can tell of the messages that pass between two stages. */
 struct traffic {
 	uint64_t senders_min;
+	bool has_open_listener; /* a recv without `peers`, so any number of senders may come */
 	uint32_t message_bytes_max; /* of those made in this process */
 	bool may_be_longer; /* some come from the network, or from a file that decides */
 	unsigned contents; /* a CONTENT_BIT() for each that is known to come; none from a recv */
@@ -233,6 +234,9 @@ void stream_end(struct stream *stream, const char *failure);
  */
 void stream_answer(struct stream *stream, const char *failure);
 
+/* From the later stage's `open`: answers with an error that names the sender. */
+void stream_refuse(struct stream *stream, const char *cause);
+
 /* Tells the later stage of drops, as totals. Only if the cargo says `may_drop`. */
 void stream_set_drops(struct stream *stream, struct drops drops);
 
@@ -271,8 +275,23 @@ void stage_note(const struct stage *stage, const char *format, ...) PRINTF_LIKE(
  */
 const char *stage_error(struct stage *stage, const char *format, ...) PRINTF_LIKE(2);
 
+/* Tells the user of data that is gone. It makes the exit status 1, but fails no stream. */
+void stage_loss(struct stage *stage, const char *format, ...) PRINTF_LIKE(2);
+
+/* Whether the stage's pipeline has had an error. */
+bool stage_has_failed(const struct stage *stage);
+
 /* The pipeline can do no more: its source is stopped, and new streams fail with this reason. */
 void stage_break(struct stage *stage, const char *reason);
+
+/* That reason, or NULL. */
+const char *stage_breakage(const struct stage *stage);
+
+/* Whether the first signal has come. */
+bool stage_is_stopping(const struct stage *stage);
+
+/* How often the user has asked for outputs to be opened again. */
+unsigned stage_reopens(const struct stage *stage);
 
 /* A pipeline runs while it has a stream or a hold. Its source begins with one hold. */
 void stage_hold(struct stage *stage);

@@ -19,8 +19,7 @@ refuse_content(struct stage *stage, struct stream *stream)
 	struct problem cause = { "" };
 
 	plan_explain_content(stage->plan, stream->origin.cargo.content, &cause);
-	stream_answer(stream,
-		      stage_error(stage, "refused %s: %s", stream->origin.sender, cause.text));
+	stream_refuse(stream, cause.text);
 }
 
 static struct stream *
@@ -184,8 +183,12 @@ mark_failed(struct stream *stream, const char *failure)
 		return;
 	stream->failed = true;
 	problem_set(&stream->failure, "%s", failure);
-	/* A stage that talks to itself decides what counts as a failure. */
-	if (stream->from != stream->to)
+	/*
+	 * A stage that talks to itself decides what counts as a failure. And a stop loses nothing
+	 * of a sender that keeps each message until its receipt.
+	 */
+	if (stream->from != stream->to &&
+	    !(stream->origin.cargo.wants_receipts && stage_is_stopping(stream->from)))
 		pipeline_remember_error(stream->from->pipeline, failure);
 }
 
@@ -225,6 +228,13 @@ stream_answer(struct stream *stream, const char *failure)
 	stop_waiting(stream);
 	TAILQ_REMOVE(&pipeline->open_streams, stream, entry);
 	TAILQ_INSERT_TAIL(&pipeline->answered_streams, stream, entry);
+}
+
+void
+stream_refuse(struct stream *stream, const char *cause)
+{
+	stream_answer(stream,
+		      stage_error(stream->to, "refused %s: %s", stream->origin.sender, cause));
 }
 
 bool

@@ -1,10 +1,6 @@
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "pipeline/output.h"
-#include "pipeline/pcap_file.h"
 #include "pipeline/quantity.h"
 #include "pipeline/run.h"
 #include "pipeline/writer.h"
@@ -12,101 +8,33 @@
 /* How long a segment that is not full waits for more. */
 #define FLUSH_AFTER_NS (200 * MICROSECOND_NS)
 
-#define TORN_SUFFIX ".torn"
-
 static bool
 has_work(void *argument)
 {
 	struct writer *writer = argument;
 	struct weft_fifo_payload payload;
 
-	return atomic_load(&writer->ending) != ENDING_NOT_YET ||
+	return atomic_load(&writer->ending) != ENDING_NOT_YET || atomic_load(&writer->reopening) ||
 	       atomic_load(&writer->syncs_asked) != atomic_load(&writer->syncs_done) ||
 	       weft_fifo_peek_burst(writer->fifo, &payload, 1) > 0;
 }
 
-/* Moves the end of the file, from `start`, to the end of PATH.torn. */
-static int
-set_aside(struct writer *writer, struct output *output, FILE *file, off_t start,
-	  struct problem *problem)
+/* The thread may outlive the stage, so the loop does the telling. */
+static void
+leave_note(void *context, const char *line)
 {
-	char path[PATH_MAX + sizeof(TORN_SUFFIX)];
-	char block[BUFSIZ];
-	struct output torn;
-	int result = 0;
+	struct writer *writer = context;
 
-	snprintf(path, sizeof(path), "%s" TORN_SUFFIX, writer->path);
-	if (fseeko(file, start, SEEK_SET))
-		return problem_set(problem, "%s", strerror(errno));
-	if (output_open(&torn, path, true, problem))
-		return -1;
-	for (size_t length; !result && (length = fread(block, 1, sizeof(block), file));)
-		result = output_write(&torn, block, length, problem);
-	if (result || output_commit(&torn, problem)) {
-		output_abandon(&torn, problem);
-		return -1;
-	}
-	return ferror(file) || ftruncate(output->fd, start)
-		       ? problem_set(problem, "%s", strerror(errno))
-		       : 0;
+	pthread_mutex_lock(&writer->notes_lock);
+	problem_append(&writer->notes, "%s%s", writer->notes.text[0] ? "; " : "", line);
+	pthread_mutex_unlock(&writer->notes_lock);
+	atomic_store(&writer->has_notes, true);
+	bell_ring(writer->loop_bell);
 }
 
+/* Returns how the stream ended, or -1 if the destination failed first. */
 static int
-reach_boundary(struct writer *writer, struct output *output, FILE *file, off_t file_bytes,
-	       struct problem *problem)
-{
-	const struct writer_options *options = &writer->options;
-	off_t whole_bytes =
-		format_whole_bytes(options->format, options->link_type, file, file_bytes, problem);
-
-	if (whole_bytes < 0 || whole_bytes == file_bytes)
-		return whole_bytes < 0 ? -1 : 0;
-	if (options->mends)
-		return set_aside(writer, output, file, whole_bytes, problem);
-	if (options->format == FORMAT_LINES)
-		return output_write(output, "\n", 1, problem);
-	return problem_set(problem, "it ends within a message; its first %jd bytes are whole",
-			   (intmax_t)whole_bytes);
-}
-
-static int
-continue_output(struct writer *writer, struct output *output, off_t file_bytes)
-{
-	FILE *file = fopen(writer->path, "rbe");
-	struct problem cause;
-	int result = file ? reach_boundary(writer, output, file, file_bytes, &cause)
-			  : problem_set(&cause, "cannot read its end: %s", strerror(errno));
-
-	if (file)
-		fclose(file);
-	return result ? problem_set(&writer->failure, "cannot add to %s: %s", writer->path,
-				    cause.text)
-		      : 0;
-}
-
-/* Writes what a new file starts with, or checks the end of one that is added to. */
-static int
-begin_output(struct writer *writer, struct output *output)
-{
-	const struct writer_options *options = &writer->options;
-	struct pcap_file_header header;
-	struct stat status;
-
-	if (options->append && output->target[0] && fstat(output->fd, &status) == 0 &&
-	    S_ISREG(status.st_mode) && status.st_size > 0)
-		return options->format == FORMAT_BYTES
-			       ? 0
-			       : continue_output(writer, output, status.st_size);
-	if (options->format != FORMAT_PCAP)
-		return 0;
-	if (pcap_file_make_header(options->link_type, &header, &writer->failure))
-		return -1;
-	return output_write(output, &header, sizeof(header), &writer->failure);
-}
-
-/* Returns how the stream ended, or -1 if the output failed first. */
-static int
-write_all(struct writer *writer, struct output *output)
+write_all(struct writer *writer, struct destination *destination)
 {
 	struct weft_fifo_payload payload;
 	uint64_t written_bytes = 0;
@@ -116,29 +44,56 @@ write_all(struct writer *writer, struct output *output)
 	for (;;) {
 		enum ending ending = atomic_load(&writer->ending);
 
-		if (ending == ENDING_AT_ONCE)
-			return (int)ending;
+		if (atomic_load(&writer->cancelled))
+			return ENDING_AT_ONCE;
 		if (writer_has_synced(writer, ticket)) {
 			ticket = atomic_load(&writer->syncs_asked);
 			sync_bytes = atomic_load(&writer->sync_bytes);
 		}
 		if (!writer_has_synced(writer, ticket) && written_bytes >= sync_bytes) {
-			if (output_sync(output, atomic_load(&writer->publishing), &writer->failure))
+			if (destination_sync(destination, atomic_load(&writer->publishing),
+					     &writer->failure))
 				return -1;
 			atomic_store(&writer->syncs_done, ticket);
 			bell_ring(writer->loop_bell);
 		} else if (weft_fifo_peek_burst(writer->fifo, &payload, 1) > 0) {
-			if (output_write(output, payload.spans[0].iov_base,
-					 payload.spans[0].iov_len, &writer->failure))
+			if (destination_write(destination, payload.spans[0].iov_base,
+					      payload.spans[0].iov_len, payload.metadata[0],
+					      &writer->failure))
 				return -1;
 			written_bytes += payload.spans[0].iov_len;
 			weft_fifo_release(writer->fifo, 1);
 			bell_ring(writer->loop_bell);
 		} else if (ending != ENDING_NOT_YET) {
 			return (int)ending;
+		} else if (atomic_exchange(&writer->reopening, false)) {
+			if (destination_follow(destination, &writer->failure))
+				return -1;
 		} else {
-			io_thread_sleep(&writer->thread, -1, has_work, writer);
+			io_thread_sleep(&writer->thread, -1, -1, has_work, writer);
 		}
+	}
+}
+
+static void
+write_and_close(struct writer *writer, struct destination *destination)
+{
+	const struct output *output = &destination->output;
+	int ending = write_all(writer, destination);
+
+	if (ending == ENDING_COMPLETE && destination_commit(destination, &writer->failure))
+		ending = -1;
+	writer->broke = ending < 0 && !atomic_load(&writer->cancelled);
+	writer->left_data =
+		!output->partial[0] && (output->written_bytes || ending == ENDING_COMPLETE);
+	if (ending == ENDING_SUSPENDED) {
+		destination_suspend(destination);
+	} else if (ending != ENDING_COMPLETE) {
+		if (!writer->broke)
+			problem_set(&writer->failure,
+				    writer->command ? "%s was stopped" : "%s is incomplete",
+				    output->name);
+		destination_abandon(destination, &writer->failure);
 	}
 }
 
@@ -146,31 +101,29 @@ static void *
 write_on_thread(void *argument)
 {
 	struct writer *writer = argument;
-	struct output output;
+	struct destination destination = { &writer->options, &writer->cancelled, leave_note,
+					   writer };
 
-	writer->broke =
-		output_open(&output, writer->path, writer->options.append, &writer->failure) != 0;
-	if (!writer->broke) {
-		int ending = begin_output(writer, &output) ? -1 : write_all(writer, &output);
-
-		if (ending == ENDING_COMPLETE)
-			writer->broke = output_commit(&output, &writer->failure) != 0;
-		else if (ending < 0)
-			writer->broke = true;
-		else
-			problem_set(&writer->failure, "%s is incomplete", output.name);
-		writer->left_data =
-			!output.partial[0] && (output.written_bytes || ending == ENDING_COMPLETE);
-		if (writer->failure.text[0])
-			output_abandon(&output, &writer->failure);
-	}
+	if (destination_open(&destination, &writer->failure))
+		writer->broke = true;
+	else
+		write_and_close(writer, &destination);
 	atomic_store(&writer->done, true);
 	bell_ring(writer->loop_bell);
 	return NULL;
 }
 
+static void
+destroy(struct writer *writer)
+{
+	weft_fifo_destroy(writer->fifo);
+	free(writer->command);
+	free(writer);
+}
+
 struct writer *
-writer_start(struct stage *stage, const struct writer_options *options, struct problem *problem)
+writer_start(struct stage *stage, const struct destination_options *options, const json_t *command,
+	     struct problem *problem)
 {
 	struct weft_fifo_options fifo_options = {
 		.size = sizeof(fifo_options),
@@ -179,14 +132,18 @@ writer_start(struct stage *stage, const struct writer_options *options, struct p
 	};
 	struct writer *writer = calloc(1, sizeof(*writer));
 
-	if (!writer) {
+	if (!writer || (command && !(writer->command = child_copy_words(command)))) {
+		free(writer);
 		problem_set(problem, "out of memory");
 		return NULL;
 	}
-	snprintf(writer->path, sizeof(writer->path), "%s", options->path);
+	snprintf(writer->path, sizeof(writer->path), "%s",
+		 command ? writer->command[0] : options->path);
 	writer->options = *options;
 	writer->options.path = writer->path;
+	writer->options.command = writer->command;
 	writer->loop_bell = stage_bell(stage);
+	pthread_mutex_init(&writer->notes_lock, NULL);
 
 	int error = weft_fifo_create(&fifo_options, &writer->fifo);
 
@@ -196,79 +153,116 @@ writer_start(struct stage *stage, const struct writer_options *options, struct p
 	if (!error)
 		return writer;
 	problem_set(problem, "cannot start writing: %s", strerror(-error));
-	writer_free(writer);
+	destroy(writer);
 	return NULL;
 }
 
+/* A segment's metadata says whether it ends with a message. Bytes may be cut anywhere. */
 static void
 flush(struct writer *writer)
 {
+	const uint64_t metadata[WEFT_FIFO_METADATA_BYTES / sizeof(uint64_t)] = {
+		writer->put_bytes == 0 || writer->options.format == FORMAT_BYTES
+	};
+
 	if (!writer->claimed)
 		return;
 	writer->claimed = false;
 	writer->flushed_bytes += writer->filled_bytes;
-	weft_fifo_commit(writer->fifo, &writer->claim, writer->filled_bytes, NULL);
+	weft_fifo_commit(writer->fifo, &writer->claim, writer->filled_bytes, metadata);
 	io_thread_wake(&writer->thread);
 }
 
-/* Returns how many bytes there was room for. */
-static size_t
-put(struct writer *writer, struct stage *stage, const char *data, size_t length)
+/* Makes sure of a segment with room. Returns false if there is none. */
+static bool
+claim_room(struct writer *writer, struct stage *stage)
 {
-	size_t done = 0;
-
-	while (done < length) {
-		if (!writer->claimed) {
-			if (weft_fifo_claim(writer->fifo, WRITER_SEGMENT_BYTES, &writer->claim))
-				break;
-			writer->claimed = true;
-			writer->filled_bytes = 0;
-			writer->flush_ns = stage_now_ns(stage) + FLUSH_AFTER_NS;
-		}
-
-		size_t step = MIN(length - done, WRITER_SEGMENT_BYTES - writer->filled_bytes);
-
-		memcpy((char *)writer->claim.spans[0].iov_base + writer->filled_bytes, data + done,
-		       step);
-		writer->filled_bytes += step;
-		done += step;
-		if (writer->filled_bytes == WRITER_SEGMENT_BYTES)
-			flush(writer);
-	}
-	return done;
+	if (writer->filled_bytes == WRITER_SEGMENT_BYTES)
+		flush(writer);
+	if (writer->claimed)
+		return true;
+	if (weft_fifo_claim(writer->fifo, WRITER_SEGMENT_BYTES, &writer->claim))
+		return false;
+	writer->claimed = true;
+	writer->filled_bytes = 0;
+	writer->flush_ns = stage_now_ns(stage) + FLUSH_AFTER_NS;
+	return true;
 }
 
-bool
-writer_put(struct writer *writer, struct stage *stage, const struct framing *framing,
-	   size_t *put_bytes)
+/*
+ * Puts in what follows the first `put_bytes` of a message. Returns whether it is all in. One that
+ * fits a segment is written by one call, so that a kill seldom tears it.
+ */
+static bool
+put(struct writer *writer, struct stage *stage, const struct framing *framing)
 {
 	size_t start = 0;
 
-	if (*put_bytes == 0 && writer->options.format != FORMAT_BYTES &&
+	if (writer->put_bytes == 0 && writer->options.format != FORMAT_BYTES &&
 	    framing->bytes > WRITER_SEGMENT_BYTES - writer->filled_bytes)
 		flush(writer);
 	for (size_t i = 0; i < COUNT_OF(framing->parts); i++) {
 		size_t end = start + framing->parts[i].iov_len;
 
-		if (*put_bytes < end)
-			*put_bytes +=
-				put(writer, stage,
-				    (const char *)framing->parts[i].iov_base + (*put_bytes - start),
-				    end - *put_bytes);
-		if (*put_bytes < end)
-			return false;
+		while (writer->put_bytes < end) {
+			if (!claim_room(writer, stage))
+				return false;
+
+			size_t step = MIN(end - writer->put_bytes,
+					  WRITER_SEGMENT_BYTES - writer->filled_bytes);
+
+			memcpy((char *)writer->claim.spans[0].iov_base + writer->filled_bytes,
+			       (const char *)framing->parts[i].iov_base +
+				       (writer->put_bytes - start),
+			       step);
+			writer->filled_bytes += step;
+			writer->put_bytes += step;
+		}
 		start = end;
 	}
+	writer->put_bytes = 0;
+	if (writer->filled_bytes == WRITER_SEGMENT_BYTES)
+		flush(writer);
 	return true;
 }
 
-void
+unsigned
+writer_push(struct writer *writer, struct stage *stage, const struct stream *stream,
+	    const struct message *messages, unsigned count, struct problem *problem)
+{
+	struct framing framing;
+	unsigned taken = 0;
+
+	problem->text[0] = '\0';
+	while (taken < count &&
+	       !format_frame(writer->options.format, stream, &messages[taken], &framing, problem) &&
+	       put(writer, stage, &framing))
+		taken++;
+	return taken;
+}
+
+static void
+tell_notes(struct writer *writer, struct stage *stage)
+{
+	if (!atomic_load(&writer->has_notes))
+		return;
+	atomic_store(&writer->has_notes, false);
+	pthread_mutex_lock(&writer->notes_lock);
+	if (writer->notes.text[0])
+		stage_note(stage, "%s", writer->notes.text);
+	writer->notes.text[0] = '\0';
+	pthread_mutex_unlock(&writer->notes_lock);
+}
+
+bool
 writer_poll(struct writer *writer, struct stage *stage)
 {
 	/* While the thread is busy anyway, the segment may as well fill. */
 	if (writer->claimed && stage_time_has_come(stage, writer->flush_ns) &&
 	    weft_fifo_used_bytes(writer->fifo) <= WRITER_SEGMENT_BYTES)
 		flush(writer);
+	tell_notes(writer, stage);
+	return atomic_load(&writer->done);
 }
 
 uint64_t
@@ -286,22 +280,35 @@ writer_sync(struct writer *writer, bool publish)
 }
 
 void
+writer_reopen(struct writer *writer)
+{
+	atomic_store(&writer->reopening, true);
+	io_thread_wake(&writer->thread);
+}
+
+void
 writer_end(struct writer *writer, enum ending ending)
 {
 	flush(writer);
+	/* A command must not go on with a stream that will not be complete. */
+	if (ending == ENDING_AT_ONCE || (writer->command && ending != ENDING_COMPLETE))
+		atomic_store(&writer->cancelled, true);
 	atomic_store(&writer->ending, ending);
 	io_thread_wake(&writer->thread);
 }
 
 bool
-writer_join(struct writer *writer)
+writer_finish(struct writer *writer, struct stage *stage, struct problem *failure)
 {
-	return io_thread_join(&writer->thread);
-}
+	if (!io_thread_join(&writer->thread)) {
+		problem_set(failure, "gave up waiting for \"%s\"", writer->path);
+		return true;
+	}
 
-void
-writer_free(struct writer *writer)
-{
-	weft_fifo_destroy(writer->fifo);
-	free(writer);
+	bool broke = writer->broke;
+
+	tell_notes(writer, stage);
+	*failure = writer->failure;
+	destroy(writer);
+	return broke;
 }

@@ -12,7 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "network")
 
-from harness import ROOT, Weft  # noqa: E402
+from harness import ROOT, Loopback, Weft  # noqa: E402
 from network import Network  # noqa: E402
 
 
@@ -85,3 +85,8 @@ def port():
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@pytest.fixture
+def loopback(weft, port):
+    return Loopback(weft, port)

@@ -1,11 +1,14 @@
 """Writing pipeline files, and running weft on them."""
 
+import fcntl
 import hashlib
 import json
 import random
 import signal
 import struct
 import subprocess
+import sys
+import termios
 import time
 from pathlib import Path
 
@@ -177,3 +180,46 @@ def capture_of(packets, link_type=1):
     return struct.pack("=IHHIIII", 0xa1b23c4d, 2, 4, 0, 0, 262144, link_type) + b"".join(
         struct.pack("=IIII", *divmod(at, 10 ** 9), len(data), len(data)) + data
         for at, data in packets)
+
+
+class Loopback:
+    """Receivers and senders in processes of their own, on one port."""
+
+    # No pause of a loaded machine may look like a dead peer.
+    TIMEOUT = f"{DEADLINE_SECONDS}s"
+
+    def __init__(self, weft, port):
+        self.weft = weft
+        self.port = port
+        self.to = f"127.0.0.1:{port}"
+
+    def receive(self, sink, link=None, popen=None, **keys):
+        """`keys` are the recv's."""
+        links = {"b": {**SOCKETS["b"], **(link or {})}}
+        source = recv(**{"port": self.port, "timeout": self.TIMEOUT, **keys})
+        process = self.weft.start(plan([source, sink], links=links), **(popen or {}))
+        process.wait_until_running()
+        return process
+
+    def send(self, source, link=None, popen=None, **keys):
+        """`keys` are the send's. Standard input is a pipe."""
+        links = {"a": {**SOCKETS["a"], **(link or {})}}
+        sink = send(**{"to": self.to, "timeout": self.TIMEOUT, **keys})
+        return self.weft.start(plan([source, sink], links=links),
+                               **{"stdin": subprocess.PIPE, **(popen or {})})
+
+
+def read(format="bytes", path="-", **keys):
+    return stage("read", path=path, format=format, **keys)
+
+
+def write(format="bytes", path="out", **keys):
+    return stage("write", path=path, format=format, **keys)
+
+
+def numbered_lines(start, end, name=b"line"):
+    return b"".join(b"%s %d\n" % (name, number) for number in range(start, end))
+
+
+def unread_bytes(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import socket
 import subprocess
@@ -13,7 +14,7 @@ from urllib.parse import unquote
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import SOCKETS, plan, recv, rings, send, stage, wait_until
+from harness import SOCKETS, plan, read, recv, rings, send, stage, wait_until
 
 ODD_NAME = 'a "b" \\n\n\x1b[31m}é'
 
@@ -96,6 +97,25 @@ def test_a_slow_receiver_shows_in_every_view(ctl, stalled, port):
     assert f"with 127.0.0.1:{port}" in texts[1] and "application:100% credit:0%" in texts[1]
     assert texts[2].count("MOSTLY HELD BY") == 2 and " credit " in texts[2]
     assert "\x1b" not in "".join(texts)
+
+
+def test_an_absent_peer_is_named_with_its_backlog(ctl, loopback):
+    sender = loopback.send(read("lines"), reconnect=True, arena="4MiB")
+    sender.feed((b"x" * 1019 + b"\n") * 1024)
+
+    def peer():
+        return next((row for row in ctl.rows("stats") if row["kind"] == "peer"), {})
+
+    wait_until(lambda: peer().get("backlog_messages") == 1024, "the lines are in the backlog")
+    screen = ctl("top", "--interval", "0.1", "--count", "1")
+    assert re.search(f"peer +{loopback.to} +absent for .*, backlog 1.0MiB in 1024 messages, "
+                     "arena 25%", screen)
+    assert "the peer, which has not answered" in screen and "application" not in screen
+    gauge, = (family for family in text_string_to_metric_families(ctl("metrics"))
+              if family.name == "weft_peer_backlog_bytes")
+    assert (gauge.type, gauge.samples[0].value) == ("gauge", 1 << 20)
+    loopback.receive(stage("discard"))
+    wait_until(lambda: peer()["backlog_bytes"] == peer()["absent_ns"] == 0, "it has delivered")
 
 
 def test_metrics_parse_and_names_stay_text(ctl, stalled):

@@ -73,7 +73,7 @@ def test_a_wrong_or_missing_key_delivers_nothing(weft, keygen, tmp_path, port, o
     receiver = weft.start(CONFIG / "recv.json", settings={"out": "out", "port": port,
                                                           "key_file": theirs})
     weft.start(CONFIG / "logs-send.json", settings={
-        "in": "in", "to": f"127.0.0.1:{port}", "key_file": ours, "reconnect": "true",
+        "in": "in", "to": f"127.0.0.1:{port}", "key_file": ours,
         "timeout": "30s"}).expect(1, "refused", "key")
     receiver.popen.terminate()
     assert receiver.expect(0, "wrong or missing key").report["workers"][0]["connects_wrong_key"] > 0

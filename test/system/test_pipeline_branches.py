@@ -162,9 +162,11 @@ def test_a_file_is_replaced_and_then_continued_after_a_kill_in_mid_record(weft, 
     assert list(dict.fromkeys(written(tmp_path, "out"))) == messages
 
 
-def test_reconnect_gives_up_on_a_refusal_at_once_and_on_absence_in_time(weft):
-    weft.start(plan([READ, send(reconnect=True)], [recv(), stage("write", path="out")],
-                    links=rings())).expect(1, "repeats would corrupt")
+def test_reconnect_gives_up_on_a_refusal_and_on_absence_in_time(weft):
+    lines = stage("read", path="in", format="lines")
+    weft.start(plan([lines, send(reconnect=True, reconnect_for="100ms")],
+                    [recv(), stage("write", path="out")],
+                    links=rings())).expect(1, "repeats would corrupt", "gave up after 100ms")
     weft.start(plan([READ, send(reconnect=True, reconnect_for="100ms", timeout="20ms")],
                     links=rings())).expect(1, "trying again", "gave up after 100ms with 3000")
 

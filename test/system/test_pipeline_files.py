@@ -177,15 +177,6 @@ def test_the_first_signal_ends_the_sources_and_drains(weft, number):
     assert received == run.counters(0, 0)["bytes"] > 0
 
 
-def test_a_signal_is_a_pipes_ordinary_end(weft, files):
-    run = weft.start(copy("-"), stdin=subprocess.PIPE)
-    run.feed(b"so far")
-    wait_for_size(files / "out.partial", 6)
-    run.popen.send_signal(signal.SIGINT)
-    run.expect(0)
-    assert (files / "out").read_bytes() == b"so far"
-
-
 def test_a_file_cut_short_by_a_signal_is_no_complete_copy(weft, files):
     os.truncate(files / "in", 64 * GIB)
     run = weft.start(copy())

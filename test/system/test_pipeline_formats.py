@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from harness import (KIB, MIB, capture_of, digest, parse_records, plan, random_bytes, records,
-                     recv, rings, send, stage, wait_for_size)
+                     recv, rings, send, stage, wait_for_size, write)
 from network import run
 
 ENQUEUE, DEQUEUE = stage("enqueue", fifo="f"), stage("dequeue", fifo="f", size="16KiB")
@@ -20,10 +20,6 @@ EXPRESSIONS = [
 
 def read(format, path="in", **keys):
     return stage("read", path=path, format=format, **keys)
-
-
-def write(format, path="out", **keys):
-    return stage("write", path=path, format=format, **keys)
 
 
 @pytest.mark.threads

@@ -194,3 +194,26 @@ def test_an_endless_receiver_outlives_a_sender_and_never_mixes_two(pair, tmp_pat
     receiver.popen.send_signal(signal.SIGINT)
     receiver.expect(1)
     assert (receiver.counters(0, 0)["senders"], receiver.counters(0, 0)["failed_senders"]) == (3, 2)
+
+
+@pytest.mark.parametrize("secret", [False, True])
+@pytest.mark.parametrize("stranger", ["memif-send.json", "memif-recv.json"])
+def test_another_user_attaches_only_with_a_secret(weft, ordinary_weft, pair, stranger, secret):
+    if os.geteuid() != 0:
+        pytest.skip("only root can run a process as another user")
+    home = ordinary_weft.directory
+    (home / "in").write_bytes(b"private")
+    shared = {"socket": pair.socket + (",secret=word" if secret else "")}
+
+    def start(name, **settings):
+        return (ordinary_weft if name == stranger else weft).start(
+            json.loads((CONFIG / name).read_text()), settings={**shared, **settings})
+
+    receiver = start("memif-recv.json", out=home / "out")
+    wait_until(pair.is_listening, "it listens")
+    sender = start("memif-send.json", timeout=60 if secret else 1, **{"in": home / "in"})
+    sender.expect(0 if secret else 1)
+    if not secret:
+        receiver.popen.terminate()
+    assert ("refused a memif peer of another user" in receiver.expect(0).log + sender.log) != secret
+    assert (home / "out").exists() == secret

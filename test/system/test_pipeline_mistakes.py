@@ -142,7 +142,7 @@ MISTAKES = {
     "bytes as lines": (plan([READ, stage("write", path="out", format="lines")]),
                        f"{SECOND}: \"write\" cannot take a file's bytes"),
     "lines as a capture": (plan([LINES, stage("write", path="out", format="pcap")]),
-                           "cannot take lines with these keys; expected packets"),
+                           'cannot take lines in the format "pcap"; expected packets'),
     "filter without packets": (plan([GENERATE, stage("filter", expression="tcp"), DISCARD]),
                                '"filter" cannot take plain messages'),
     "filter behind a FIFO": (plan([LINES, stage("enqueue", fifo="f")],
@@ -175,6 +175,10 @@ MISTAKES = {
                         'allow: "198.18.0.1/24" could mean one host or its network'),
     "field without by": (plan([GENERATE, stage("balance", to=["f"], offset=2)],
                               [stage("dequeue", fifo="f"), DISCARD]), "offset: has no effect"),
+    "command as one string": (plan([stage("run", command="tar c doc"), DISCARD]),
+                              f"{FIRST}.command: expected a list of words"),
+    "command without a program": (plan([READ, stage("run", command=["", "x"])]),
+                                  f"{SECOND}.command: expected a list of words"),
     "output is a directory": (plan([READ, stage("write", path=".")]), "Is a directory"),
 }
 

@@ -148,7 +148,7 @@ end(struct stage *stage)
 	struct dequeue *dequeue = stage->state;
 
 	/* A writer may have failed with no stream open to carry the news. */
-	if (atomic_load(&dequeue->channel->writer_failed) && !stage->pipeline->first_error.text[0])
+	if (atomic_load(&dequeue->channel->writer_failed) && !stage_has_failed(stage))
 		stage_error(stage, "a writer of the FIFO \"%s\" has failed",
 			    stage->plan->input_fifo->name);
 	dequeue->ended = true;

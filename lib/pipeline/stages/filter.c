@@ -51,6 +51,8 @@ filter_check(struct plan_stage *stage, struct traffic *traffic, struct problem *
 	struct problem cause;
 
 	(void)traffic;
+	if (plan_refuse_blank(stage, json_path_key(stage->path, "expression"), problem))
+		return -1;
 	for (size_t i = 0; i < COUNT_OF(usual); i++)
 		if (pcap_file_compile(usual[i], expression_of(stage->options), &program, &cause) ==
 		    0) {

@@ -57,7 +57,7 @@ check_allowed(const struct plan_stage *stage, const json_t *allow, struct proble
 	for (size_t i = 0; i < option_text_count(allow); i++)
 		if (weft_prefix_check(option_text_at(allow, i)))
 			return problem_at(problem, path, "%s", weft_last_error());
-	return 0;
+	return plan_refuse_blank(stage, path, problem);
 }
 
 static int
@@ -72,7 +72,10 @@ recv_check(struct plan_stage *stage, struct traffic *traffic, struct problem *pr
 	traffic->senders_min = options->peers == OPTION_UNSET ? 1 : options->peers;
 	if (stage->pipeline->copy > 0)
 		traffic->senders_min = 0; /* the first stands for them all */
+	traffic->has_open_listener = options->peers == OPTION_UNSET;
 	traffic->may_be_longer = true;
+	if (plan_refuse_blank(stage, json_path_key(stage->link->path, "address"), problem))
+		return -1;
 	return check_allowed(stage, options->allow, problem);
 }
 
@@ -97,6 +100,20 @@ has_all_peers(const struct stage *stage)
 	return atomic_load(&recv->quota->senders) >= options->peers;
 }
 
+/* A collector's many senders would flood the log. */
+static void
+name_sender(const struct stage *stage, const struct connection *connection)
+{
+	const struct recv_options *options = stage->options;
+	const struct stream *stream = connection ? connection->inbound.stream : NULL;
+
+	if (stream && !stream->answered &&
+	    (options->peers == 1 || stream->origin.cargo.has_mode ||
+	     stream->origin.cargo.content == CONTENT_BYTES))
+		stage_note(stage, "receiving %s from %s",
+			   content_name(stream->origin.cargo.content), connection->peer);
+}
+
 /* Only WEFT_EVENT_ACCEPTED comes with the listener's context. */
 static unsigned
 handle_listener(struct event_handler *listener, struct weft_event *events, unsigned count)
@@ -112,7 +129,7 @@ handle_listener(struct event_handler *listener, struct weft_event *events, unsig
 		weft_endpoint_free(endpoint);
 		return 1;
 	}
-	connection_accept(&recv->connections, endpoint);
+	name_sender(stage, connection_accept(&recv->connections, endpoint));
 	recv->senders++;
 	if (has_all_peers(stage)) {
 		stop_listening(stage);
@@ -144,6 +161,20 @@ find_feeders(struct stage *stage)
 	}
 }
 
+static void
+warn_if_open_to_all(const struct stage *stage)
+{
+	const struct recv_options *options = stage->options;
+	const struct plan_link *link = stage->plan->link;
+
+	if (!options->allow && !link->options.key_file && !plan_link_is_local(link) &&
+	    stage->pipeline->plan->copy == 0)
+		stage_note(stage,
+			   "anyone who can reach port %u may connect; \"allow\" or a \"key_file\" "
+			   "would keep strangers out",
+			   stage->plan->listen_port);
+}
+
 static int
 recv_start(struct stage *stage, struct problem *problem)
 {
@@ -170,18 +201,21 @@ recv_start(struct stage *stage, struct problem *problem)
 	    0)
 		return problem_set(problem, "%s", weft_last_error());
 	recv->listening = true;
+	warn_if_open_to_all(stage);
 	return 0;
 }
 
-/* Senders that are under way get one timeout to finish. */
+/* Senders that are under way, and cannot resume, get one timeout to finish. */
 static void
 wind_down(struct stage *stage)
 {
 	struct recv *recv = stage->state;
 
 	stop_listening(stage);
-	if (!recv->cut_ns)
-		recv->cut_ns = stage_now_ns(stage) + recv->connections.timeout_ns;
+	if (recv->cut_ns)
+		return;
+	recv->cut_ns = stage_now_ns(stage) + recv->connections.timeout_ns;
+	connection_set_dismiss(&recv->connections);
 }
 
 /* Returns whether this copy is the first to. */
@@ -268,10 +302,17 @@ recv_answered(struct stage *stage, struct stream *stream)
 {
 	const struct recv_options *options = stage->options;
 	struct recv *recv = stage->state;
+	const struct connection *connection = stream->from_state;
 
 	connection_answered(stage, stream);
 	if (!stream->failed)
 		return;
+	/* A stop is the normal end of a feed, but not of a file that the stage was to wait for. */
+	if (connection->is_leaving &&
+	    !(stream->origin.cargo.has_mode && options->peers != OPTION_UNSET))
+		return;
+	if (connection->is_leaving)
+		stage_error(stage, "%s: %s", connection->peer, stream->failure.text);
 	recv->failed_senders++;
 	if (options->peers != OPTION_UNSET)
 		give_up(stage);

@@ -1,4 +1,5 @@
 /* Each sender upstream gets a connection of its own, so it stays apart and is confirmed alone. */
+#include <errno.h>
 #include <sys/param.h>
 #include <weft_eal.h>
 
@@ -121,9 +122,17 @@ send_check(struct plan_stage *stage, struct traffic *traffic, struct problem *pr
 		return -1;
 	stage->destination = options->to;
 	*traffic = (struct traffic){ .senders_min = traffic->senders_min,
+				     .has_open_listener = traffic->has_open_listener,
 				     .may_be_longer = true,
 				     .contents = traffic->contents };
 	return 0;
+}
+
+static void
+abort_attempt(struct stream *attempt, const char *reason)
+{
+	if (!attempt->answered)
+		connection_abort(((struct outlet *)attempt->to_state)->connection, reason);
 }
 
 static int
@@ -132,12 +141,11 @@ send_start(struct stage *stage, struct problem *problem)
 	const struct send_options *options = stage->options;
 	struct send *send = stage->state;
 
-	(void)problem;
 	connection_set_init(&send->connections, stage, options->timeout_ns);
 	send->connections.on_connected = options->reconnect ? resumer_note_connected : NULL;
 	send->resumers = (struct resumer_set){ stage, options->to, options->arena_bytes,
-					       options->patience_ns };
-	return 0;
+					       options->patience_ns, abort_attempt };
+	return options->reconnect ? resumer_set_start(&send->resumers, problem) : 0;
 }
 
 static enum send_mode
@@ -168,9 +176,14 @@ open_connection(struct stage *stage, struct stream *stream)
 	};
 	struct send *send = stage->state;
 	struct weft_endpoint *endpoint;
+	int error;
 
-	if (weft_endpoint_create(stage->worker, stage->link, stage->plan->resolved,
-				 &endpoint_options, &endpoint)) {
+	do {
+		endpoint_options.channel = cargo_to_channel(&stream->origin.cargo);
+		error = weft_endpoint_create(stage->worker, stage->link, stage->plan->resolved,
+					     &endpoint_options, &endpoint);
+	} while (error == -EEXIST);
+	if (error) {
 		stream_answer(stream, stage_error(stage, "%s: %s", options->to, weft_last_error()));
 		return NULL;
 	}
@@ -206,14 +219,15 @@ send_push(struct stage *stage, struct stream *stream, const struct message *mess
 			       : connection_push(outlet->connection, messages, count);
 }
 
-/* A resumer looks at its stream in every turn. */
 static void
 send_note_change(struct stage *stage, struct stream *stream)
 {
 	const struct outlet *outlet = stream->to_state;
 
 	(void)stage;
-	if (outlet->connection)
+	if (outlet->resumer)
+		resumer_note_change(outlet->resumer);
+	else
 		connection_note_change(outlet->connection);
 }
 

@@ -4,6 +4,7 @@
 #define STAGES(X) \
 	X(read) \
 	X(write) \
+	X(run) \
 	X(generate) \
 	X(verify) \
 	X(send) \

@@ -33,7 +33,9 @@ tap_of(const struct udp_in_options *options)
 static int
 udp_in_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
 {
-	return live_check(stage, tap_of(stage->options), traffic, problem);
+	if (live_check(stage, tap_of(stage->options), traffic, problem))
+		return -1;
+	return plan_refuse_blank(stage, json_path_key(stage->link->path, "address"), problem);
 }
 
 static int

@@ -2,8 +2,9 @@
  * Bytes have a writer for each sender, which ends with it. In the other formats the senders share
  * one, and each is answered once its messages are on disk.
  */
+#include "pipeline/plan.h"
 #include "pipeline/quantity.h"
-#include "pipeline/run.h"
+#include "pipeline/wait_queue.h"
 #include "pipeline/writer.h"
 
 /* Between the syncs that one sender's receipts cause. */
@@ -13,6 +14,10 @@ struct write_options {
 	const char *path;
 	uint64_t format;
 	bool append;
+
+	/* From the plan. */
+	bool has_several_senders;
+	bool collects; /* it takes senders until it is stopped, so no run's file is the whole */
 };
 
 static const struct option_spec write_options[] = {
@@ -27,20 +32,22 @@ static const struct option_spec write_options[] = {
 
 struct sender {
 	struct stream *stream;
-	size_t put_bytes; /* of the message that was refused */
 	struct mark receipt; /* `awaited` is a ticket */
 	uint64_t receipt_ns;
 	uint64_t last_ticket; /* once it has ended */
-	LIST_ENTRY(sender) entry;
+	TAILQ_ENTRY(sender) entry;
 };
+
+TAILQ_HEAD(sender_list, sender);
 
 struct write {
 	struct writer *writer;
-	LIST_HEAD(, sender) senders;
-	const struct sender *midway; /* nobody else's message may come before the rest of its own */
-	unsigned ended_senders;
+	struct sender_list open;
+	struct sender_list ended; /* by ticket */
+	struct wait_queue waiting; /* the first may be in the middle of a message */
+	unsigned reopens; /* as last seen */
 	bool opened_any;
-	bool published;
+	bool some_failed;
 	char owner[WEFT_ADDRESS_TEXT_BYTES]; /* the sender whose bytes it has, or empty */
 };
 
@@ -53,32 +60,36 @@ write_is_shared(const struct stage *stage)
 static unsigned
 write_contents(const void *options)
 {
-	switch (((const struct write_options *)options)->format) {
-	case FORMAT_PCAP:
-		return CONTENT_BIT(CONTENT_PACKETS);
-	case FORMAT_LINES:
-		/* Bytes are cut anywhere, and each cut would become a line's end. */
-		return CONTENT_ANY & ~CONTENT_BIT(CONTENT_BYTES) & ~CONTENT_BIT(CONTENT_PACKETS);
-	case FORMAT_BYTES:
-		/* It would look like a capture, and nothing could read it. */
-		return CONTENT_ANY & ~CONTENT_BIT(CONTENT_PACKETS);
-	default:
-		return CONTENT_ANY;
-	}
+	return format_takes((enum format)((const struct write_options *)options)->format);
 }
 
 static int
 write_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
 {
-	const struct write_options *options = stage->options;
+	struct write_options *options = stage->options;
+	bool is_shared = options->format != FORMAT_BYTES;
 
+	options->collects = is_shared && traffic->has_open_listener;
+	options->has_several_senders = options->collects || (is_shared && traffic->senders_min > 1);
 	stage->appends = options->append;
-	stage->buffer_bytes = (uint64_t)WRITER_SEGMENT_BYTES * WRITER_SEGMENT_COUNT;
-	if (options->format == FORMAT_BYTES && traffic->senders_min > 1 && !options->append)
+	stage->reopens = (options->append || options->collects) && strcmp(options->path, "-") != 0;
+	stage->buffer_bytes = WRITER_BUFFER_BYTES;
+	if (!is_shared && traffic->senders_min > 1 && !options->append)
 		return problem_at(problem, stage->path,
 				  "the bytes of several senders would be mixed in \"%s\"; expected "
 				  "one sender, or another \"format\"",
 				  options->path);
+	return 0;
+}
+
+static int
+write_start(struct stage *stage, struct problem *problem)
+{
+	struct write *state = stage->state;
+
+	(void)problem;
+	TAILQ_INIT(&state->open);
+	TAILQ_INIT(&state->ended);
 	return 0;
 }
 
@@ -96,44 +107,56 @@ check_sender(const struct stage *stage, const struct cargo *cargo, struct proble
 				   "it has reconnect, whose repeats would corrupt the bytes in %s",
 				   options->path);
 	if (options->format == FORMAT_PCAP && state->writer &&
-	    state->writer->options.link_type != cargo->link_type)
+	    state->writer->options.cargo.link_type != cargo->link_type)
 		return problem_set(problem, "its link type is %u, and %s has %u", cargo->link_type,
-				   options->path, state->writer->options.link_type);
+				   options->path, state->writer->options.cargo.link_type);
 	return 0;
+}
+
+static struct writer *
+start_writer(struct stage *stage, const struct cargo *cargo, struct problem *problem)
+{
+	const struct write_options *options = stage->options;
+	struct destination_options destination = {
+		.path = options->path,
+		.format = (enum format)options->format,
+		.policy = OUTPUT_REPLACE,
+		.cargo = *cargo,
+		.has_several_senders = options->has_several_senders,
+	};
+
+	if (options->append)
+		destination.policy = OUTPUT_APPEND;
+	else if (options->collects || cargo->resumed)
+		destination.policy = OUTPUT_CONTINUE;
+	return writer_start(stage, &destination, NULL, problem);
 }
 
 static void
 write_open(struct stage *stage, struct stream *stream)
 {
-	const struct write_options *options = stage->options;
 	const struct cargo *cargo = &stream->origin.cargo;
-	/* The file may hold what was consumed before a restart, which must not be replaced. */
-	const struct writer_options writer_options = { options->path, (enum format)options->format,
-						       cargo->link_type,
-						       options->append || cargo->resumed,
-						       cargo->retried };
 	struct sender *sender = stream->to_state;
 	struct write *state = stage->state;
 	struct problem problem;
 
 	if (check_sender(stage, cargo, &problem)) {
-		stream_answer(stream, stage_error(stage, "refused %s: %s", stream->origin.sender,
-						  problem.text));
+		stream_refuse(stream, problem.text);
 		return;
 	}
-	if (options->format == FORMAT_BYTES && cargo->content == CONTENT_DATAGRAMS)
+	if (!write_is_shared(stage) && cargo->content == CONTENT_DATAGRAMS)
 		stage_note(stage,
 			   "the datagrams of %s are joined; the format \"records\" would keep them "
 			   "apart",
 			   stream->origin.sender);
 	state->opened_any = true;
-	if (!state->writer && !(state->writer = writer_start(stage, &writer_options, &problem))) {
+	if (!state->writer && !(state->writer = start_writer(stage, cargo, &problem))) {
 		stage_break(stage, stage_error(stage, "%s", problem.text));
 		stream_answer(stream, problem.text);
 		return;
 	}
 	sender->stream = stream;
-	LIST_INSERT_HEAD(&state->senders, sender, entry);
+	TAILQ_INSERT_TAIL(&state->open, sender, entry);
 	if (!write_is_shared(stage))
 		memcpy(state->owner, stream->origin.sender, sizeof(state->owner));
 }
@@ -142,30 +165,24 @@ static unsigned
 write_push(struct stage *stage, struct stream *stream, const struct message *messages,
 	   unsigned count)
 {
-	const struct write_options *options = stage->options;
-	struct sender *sender = stream->to_state;
 	struct write *state = stage->state;
-	struct framing framing;
 	struct problem problem;
 
-	if (state->midway && state->midway != sender)
+	/* Nothing can follow a part of a message whose sender has failed. */
+	if (atomic_load_explicit(&state->writer->ending, memory_order_relaxed) != ENDING_NOT_YET ||
+	    !wait_queue_admits(&state->waiting, stream))
 		return 0;
-	for (unsigned i = 0; i < count; i++) {
-		if (format_frame((enum format)options->format, stream, &messages[i], &framing,
-				 &problem)) {
-			stream_end(stream, stage_error(stage, "from %s: %s", stream->origin.sender,
-						       problem.text));
-			return i;
-		}
 
-		bool whole = writer_put(state->writer, stage, &framing, &sender->put_bytes);
+	unsigned taken = writer_push(state->writer, stage, stream, messages, count, &problem);
 
-		state->midway = !whole && sender->put_bytes ? sender : NULL;
-		if (!whole)
-			return i;
-		sender->put_bytes = 0;
-	}
-	return count;
+	if (problem.text[0])
+		stream_end(stream,
+			   stage_error(stage, "from %s: %s", stream->origin.sender, problem.text));
+	else if (taken < count)
+		wait_queue_join(&state->waiting, stream);
+	else
+		wait_queue_leave(stream);
+	return taken;
 }
 
 static void
@@ -174,16 +191,20 @@ write_end(struct stage *stage, struct stream *stream)
 	struct sender *sender = stream->to_state;
 	struct write *state = stage->state;
 
+	state->some_failed |= stream->failed;
 	if (!write_is_shared(stage)) {
 		writer_end(state->writer, stream->failed ? ENDING_INCOMPLETE : ENDING_COMPLETE);
-	} else if (state->midway == sender) {
-		/* Nothing can follow a part of a message. */
+	} else if (state->writer->put_bytes && TAILQ_FIRST(&state->waiting) == stream) {
 		stage_break(stage, stream->failure.text);
 		writer_end(state->writer, ENDING_INCOMPLETE);
 	} else {
-		sender->last_ticket = writer_sync(state->writer, !stream->failed);
-		state->published |= !stream->failed;
-		state->ended_senders++;
+		/* One of several that has nothing to confirm is no reason to replace the file. */
+		sender->last_ticket = writer_sync(
+			state->writer,
+			!stream->failed &&
+				(stream->taken > 0 || !state->writer->options.has_several_senders));
+		TAILQ_REMOVE(&state->open, sender, entry);
+		TAILQ_INSERT_TAIL(&state->ended, sender, entry);
 	}
 }
 
@@ -200,16 +221,16 @@ write_consumed(struct stage *stage, struct stream *stream)
 	    stage_time_has_come(stage, sender->receipt_ns)) {
 		sender->receipt = (struct mark){ stream->taken, writer_sync(state->writer, true) };
 		sender->receipt_ns = stage_now_ns(stage) + RECEIPT_EVERY_NS;
-		state->published = true;
 	}
 	return consumed;
 }
 
 static void
-answer(struct write *state, struct sender *sender, const char *failure)
+answer_first(struct sender_list *list, const char *failure)
 {
-	state->ended_senders -= sender->last_ticket != 0;
-	LIST_REMOVE(sender, entry);
+	struct sender *sender = TAILQ_FIRST(list);
+
+	TAILQ_REMOVE(list, sender, entry);
 	stream_answer(sender->stream, failure);
 }
 
@@ -218,12 +239,10 @@ answer_synced(struct write *state)
 {
 	bool any = false;
 
-	for (struct sender *sender = LIST_FIRST(&state->senders), *next; sender; sender = next) {
-		next = LIST_NEXT(sender, entry);
-		if (sender->last_ticket && writer_has_synced(state->writer, sender->last_ticket)) {
-			answer(state, sender, NULL);
-			any = true;
-		}
+	while (!TAILQ_EMPTY(&state->ended) &&
+	       writer_has_synced(state->writer, TAILQ_FIRST(&state->ended)->last_ticket)) {
+		answer_first(&state->ended, NULL);
+		any = true;
 	}
 	return any;
 }
@@ -231,22 +250,24 @@ answer_synced(struct write *state)
 static void
 conclude(struct stage *stage)
 {
+	const struct write_options *options = stage->options;
 	struct write *state = stage->state;
-	struct writer *writer = state->writer;
-	const char *failure =
-		writer->failure.text[0] ? stage_error(stage, "%s", writer->failure.text) : NULL;
+	struct problem problem;
 
-	if (writer->broke)
-		stage_break(stage, failure);
 	/* Another sender may follow if the user asked for appends, or this one left nothing. */
-	if (writer->options.append || !writer->left_data)
+	if (options->append || !state->writer->left_data)
 		state->owner[0] = '\0';
-	while (!LIST_EMPTY(&state->senders))
-		answer(state, LIST_FIRST(&state->senders), failure);
-	state->midway = NULL;
+
+	bool broke = writer_finish(state->writer, stage, &problem);
+	const char *failure = problem.text[0] ? stage_error(stage, "%s", problem.text) : NULL;
+
 	state->writer = NULL;
-	if (writer_join(writer))
-		writer_free(writer);
+	if (broke)
+		stage_break(stage, failure);
+	while (!TAILQ_EMPTY(&state->open))
+		answer_first(&state->open, failure);
+	while (!TAILQ_EMPTY(&state->ended))
+		answer_first(&state->ended, failure);
 }
 
 static bool
@@ -256,12 +277,17 @@ write_poll(struct stage *stage)
 
 	if (!state->writer)
 		return false;
-	if (atomic_load(&state->writer->done)) {
-		conclude(stage);
-		return true;
+	if (stage_reopens(stage) != state->reopens) {
+		state->reopens = stage_reopens(stage);
+		writer_reopen(state->writer);
 	}
-	writer_poll(state->writer, stage);
-	return state->ended_senders && answer_synced(state);
+
+	bool done = writer_poll(state->writer, stage);
+	bool busy = answer_synced(state);
+
+	if (done)
+		conclude(stage);
+	return busy || done;
 }
 
 static void
@@ -270,31 +296,27 @@ write_finish(struct stage *stage)
 	const struct write_options *options = stage->options;
 	const struct write *state = stage->state;
 
-	if (!state->opened_any && !stage->pipeline->first_error.text[0])
+	if (!state->opened_any && !stage_has_failed(stage))
 		stage_note(stage, "no sender came, so \"%s\" was not written", options->path);
 	/* All of it is on disk already. */
 	if (state->writer)
-		writer_end(state->writer, state->published ? ENDING_COMPLETE : ENDING_INCOMPLETE);
+		writer_end(state->writer, state->some_failed ? ENDING_SUSPENDED : ENDING_COMPLETE);
 }
 
 static void
 write_close(struct stage *stage)
 {
-	const struct write_options *options = stage->options;
-	struct writer *writer = ((struct write *)stage->state)->writer;
+	struct write *state = stage->state;
+	struct problem failure;
 
-	if (!writer)
+	if (!state->writer)
 		return;
-	if (!LIST_EMPTY(&((struct write *)stage->state)->senders) ||
-	    atomic_load(&writer->ending) == ENDING_NOT_YET)
-		writer_end(writer, ENDING_AT_ONCE);
-	if (!writer_join(writer)) {
-		stage_note(stage, "gave up waiting for \"%s\"", options->path);
-		return;
-	}
-	if (writer->failure.text[0])
-		stage_note(stage, "%s", writer->failure.text);
-	writer_free(writer);
+	if (!TAILQ_EMPTY(&state->open) || !TAILQ_EMPTY(&state->ended) ||
+	    atomic_load(&state->writer->ending) == ENDING_NOT_YET)
+		writer_end(state->writer, ENDING_AT_ONCE);
+	writer_finish(state->writer, stage, &failure);
+	if (failure.text[0])
+		stage_error(stage, "%s", failure.text);
 }
 
 const struct stage_type write_stage = {
@@ -306,6 +328,7 @@ const struct stage_type write_stage = {
 	.state_bytes = sizeof(struct write),
 	.stream_state_bytes = sizeof(struct sender),
 	.check = write_check,
+	.start = write_start,
 	.close = write_close,
 	.poll = write_poll,
 	.finish = write_finish,

@@ -143,6 +143,12 @@ int weft_pipelines_run(struct weft_pipelines *pipelines);
 void weft_pipelines_stop(struct weft_pipelines *pipelines);
 
 /*
+ * Each `write` whose file has been renamed or removed opens its path again now, and not at its next
+ * message. Any thread, and signal handlers.
+ */
+void weft_pipelines_reopen(struct weft_pipelines *pipelines);
+
+/*
  * After a run: what `weft --report` writes, for the caller to free(). NULL without memory or a run.
  */
 char *weft_pipelines_report(const struct weft_pipelines *pipelines);

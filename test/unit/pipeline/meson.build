@@ -14,3 +14,17 @@ test('pipeline_inbound',
 test('pipeline_custom',
 	executable('test_custom', 'test_custom.c', dependencies: [weft_pipeline, cmocka]),
 	suite: 'unit')
+
+test('pipeline_crowd',
+	executable('test_crowd', 'test_crowd.c', dependencies: [pipeline, cmocka],
+		link_args: '-Wl,--wrap=weft_poll,--wrap=stream_push,--wrap=passage_catch_up,--wrap=stage_time_has_come'),
+	suite: 'unit', timeout: 120)
+
+# localedef gives status 1 for the categories that the definition leaves out.
+comma_locale = custom_target(input: ['comma.charmap', 'comma.locale'], output: 'comma',
+	command: ['sh', '-c', 'localedef --quiet -c -f "$0" -i "$1" "$2"; test -s "$2/LC_NUMERIC"',
+		'@INPUT0@', '@INPUT1@', '@OUTPUT@'],
+	build_by_default: true)
+test('pipeline_locale',
+	executable('test_locale', 'test_locale.c', dependencies: [pipeline, cmocka]),
+	env: {'LOCPATH': meson.current_build_dir()}, depends: comma_locale, suite: 'unit')

@@ -38,6 +38,12 @@ messages_come_back_in_order_through_wraps_and_rewinds(void **state)
 						   &(struct message){ bytes, length, 0, length }) ||
 				    !was_empty);
 
+		size_t used_bytes = 0;
+
+		for (uint64_t number = journal.oldest.number; number < journal.end.number; number++)
+			used_bytes += sizeof(uint32_t) + length_of(number);
+		assert_int_equal(journal_used_bytes(&journal), used_bytes);
+
 		unsigned count = journal_peek(&journal, shown, COUNT_OF(shown));
 
 		assert_int_equal(count,
