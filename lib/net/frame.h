@@ -58,6 +58,7 @@ net_describe(struct link_datagram *datagram, struct rte_udp_hdr *udp)
 	datagram->peer.port = rte_be_to_cpu_16(udp->src_port);
 	datagram->local_port = rte_be_to_cpu_16(udp->dst_port);
 	datagram->length = rte_be_to_cpu_16(udp->dgram_len) - sizeof(*udp);
+	datagram->local_id = 0; /* the link has one address */
 }
 
 /* What follows the Ethernet header and its VLAN tag. */

@@ -135,6 +135,7 @@ read_error(struct net *net, const struct packet *packet, uint8_t mark, struct li
 	report->peer.port = rte_be_to_cpu_16(udp->dst_port);
 	report->local_port = rte_be_to_cpu_16(udp->src_port);
 	report->marks = mark;
+	report->local_id = 0;
 	if (!net_is_bound(net, report->local_port))
 		return drop(net, LINK_DROP_CLOSED_PORT);
 	count(net, LINK_ICMP_ERRORS_RECEIVED);

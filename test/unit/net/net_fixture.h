@@ -212,9 +212,14 @@ arrives_with(const struct frame *frame, unsigned offloads)
 {
 	static uint8_t data[sizeof(frame->bytes)];
 	uint8_t *copy = memcpy(malloc(frame->length + !frame->length), frame->bytes, frame->length);
+
+	/* A worker's burst is uninitialised, so every member has to be written. */
+	memset(&received, 0xee, sizeof(received));
+
 	bool delivered = net_unframe(&net, copy, frame->length, offloads, &received, clock_ns);
 
 	if (delivered) {
+		assert_int_equal(received.local_id, 0);
 		assert_true(received.data + received.length <= copy + frame->length);
 		received.data = memcpy(data, received.data, received.length);
 	}
