@@ -262,8 +262,9 @@ exchange(struct party *party)
 	static const uint32_t lengths[] = { 64, 1400, 50000 };
 	static const uint32_t modes[] = { WEFT_COPY, WEFT_BUFFERED, WEFT_DIRECT };
 
-	/* The same bursts and gather lists each time, so that the need does not grow. */
-	world.random.state = world.seed;
+	/* A steady load repeats its gather lists too: the copy of each takes a block of its size.
+	 */
+	party->habits.gather_period = 200;
 	for (unsigned i = 0; i < 9; i++) {
 		STREAM(party, .count = 200, .length = lengths[i % 3], .flags = modes[i / 3]);
 		STREAM(party->peer, .count = 200, .length = 100, .flags = WEFT_HIGH);
@@ -316,7 +317,7 @@ main(void)
 		SCENARIO(message_that_arrived_but_waits_for_room_is_delivered_before_a_failure, 1),
 		SCENARIO(retaining_a_largest_message_holds_up_nobody_else, 1),
 		SCENARIO(flow_may_retain_its_whole_window_and_no_more, 1),
-		SCENARIO(steady_state_never_calls_the_allocator, 1),
+		SCENARIO(steady_state_never_calls_the_allocator, 5),
 		SCENARIO(receiver_without_memory_leaves_segments_unacknowledged, 1),
 	};
 

@@ -24,6 +24,7 @@ struct habits {
 	double supply_buffer;
 	double take_pieces;
 	uint64_t dawdle_ns; /* the longest that it retains or pauses; NEVER leaves it to the test */
+	uint32_t gather_period; /* if not 0, part counts repeat after so many messages */
 	bool withholds_confirmation;
 	bool closes_when_done; /* once its streams are sent */
 	bool frees_when_ended;

@@ -9,6 +9,20 @@ struct draft {
 	struct iovec parts[WEFT_PARTS_MAX];
 };
 
+static uint32_t
+pick_part_count(const struct party *party, uint64_t number, uint32_t least)
+{
+	uint32_t period = party->habits.gather_period;
+
+	if (!period)
+		return chance(0.7) ? 1 : scaled_between(least, WEFT_PARTS_MAX);
+
+	/* Not from the world's generator, in which the order of the draws depends on timing. */
+	struct random own = { world.seed * period + number % period };
+
+	return 1 + random_size(&own, WEFT_PARTS_MAX - 1);
+}
+
 /* The parts lie in the buffer last first, so that reading across their ends gives wrong bytes. */
 static struct weft_message
 compose(struct party *party, struct draft *draft, uint64_t number)
@@ -16,7 +30,7 @@ compose(struct party *party, struct draft *draft, uint64_t number)
 	uint32_t length = draft->outgoing.length;
 	uint64_t key = message_key(party, draft->outgoing.flags & WEFT_HIGH, number);
 	uint8_t *buffer = length ? malloc(length) : NULL;
-	uint32_t part_count = chance(0.7) ? 1 : scaled_between(length > 0, WEFT_PARTS_MAX);
+	uint32_t part_count = pick_part_count(party, number, length > 0);
 
 	require(buffer || !length, "out of memory");
 	for (uint32_t i = 0, offset = 0; i < part_count; i++) {
