@@ -7,7 +7,7 @@
 
 #define RING_MIN 4
 
-/* Only empty buffered messages, which no other limit counts, can come near it. */
+/* Only a window and a queue of about 1 GiB each, full of empty messages, can come near it. */
 #define RING_MAX (1u << 25)
 
 static int
@@ -84,6 +84,20 @@ pack(struct queued_message *queued, struct send_queue *queue, struct transport *
 	return 0;
 }
 
+/*
+ * An empty buffered message takes none of the arena, but it does take a place in the ring. So the
+ * unsent messages that hold no bytes are limited to what the arena and the queue would count.
+ */
+static __rte_noinline bool
+has_room_for_empty(const struct send_queue *queue, const struct transport *transport,
+		   const struct send_limits *limits, uint64_t number)
+{
+	uint64_t bytes =
+		MIN(limits->arena_bytes, transport->arena.region_bytes) + limits->unsent_charge;
+
+	return number - queue->unsent < queue->holders + howmany(bytes, WEFT_ARENA_OVERHEAD);
+}
+
 unsigned
 send_queue_push(struct send_queue *queue, struct transport *transport,
 		const struct send_limits *limits, const struct weft_message *messages,
@@ -122,13 +136,20 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 		queued->length = length;
 		queued->flags = queued_flags;
 		queued->part_count = 0;
-		if ((flags & WEFT_DIRECT) && likely(message->part_count == 1))
+		if ((flags & WEFT_DIRECT) && likely(message->part_count == 1)) {
 			queued->data = message->parts[0].iov_base;
-		else if (length &&
-			 (refusal = flags & WEFT_DIRECT
-					    ? borrow_list(queued, queue, transport, message)
-					    : pack(queued, queue, transport, limits, message)))
+		} else if (length) {
+			refusal = flags & WEFT_DIRECT
+					  ? borrow_list(queued, queue, transport, message)
+					  : pack(queued, queue, transport, limits, message);
+			if (refusal)
+				break;
+		} else if ((flags & WEFT_BUFFERED) &&
+			   !has_room_for_empty(queue, transport, limits,
+					       queue->accepted + (queued - first))) {
+			refusal = -ENOBUFS;
 			break;
+		}
 		charge += length + WIRE_CHARGE_BYTES;
 	}
 	count = queued - first;

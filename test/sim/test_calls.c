@@ -383,6 +383,28 @@ freed_endpoint_keeps_its_data_and_ignores_calls_until_the_next_poll(void)
 	expect_that(party_info(party).consumed[WEFT_LOW], ==, 0);
 }
 
+/* Each seed has an arena or none, and a share or none. */
+static void
+empty_buffered_sends_are_bounded_and_resume(void)
+{
+	uint64_t arena_bytes = world.seed % 2 * ARENA_BYTES;
+	uint64_t share_bytes = world.seed / 2 % 2 ? 4 * KIB : ARENA_BYTES;
+	struct party *party = connected_pair(
+		ENDPOINT(.queue_bytes = 8 * KIB,
+			 .arena_share_bytes = share_bytes < ARENA_BYTES ? share_bytes : 0));
+	uint64_t most = (MIN(arena_bytes, share_bytes) + 8 * KIB) / WEFT_ARENA_OVERHEAD;
+
+	if (arena_bytes)
+		app_attach_arena(party->app, arena_bytes);
+	for (unsigned round = 0; round < 2; round++) {
+		for (uint64_t i = 0; i < most; i++)
+			expect_that(party_send(party, 0, WEFT_BUFFERED), ==, 0);
+		expect_that(party_send(party, 0, WEFT_BUFFERED), ==, -ENOBUFS);
+		run_until(party_delivered(party), SECOND_NS);
+	}
+	close_cleanly(party);
+}
+
 int
 main(void)
 {
@@ -404,6 +426,7 @@ main(void)
 		SCENARIO(info_and_counters_fill_only_the_room_they_are_given, 1),
 		SCENARIO(oldest_retained_message_holds_back_the_consumed_count, 1),
 		SCENARIO(freed_endpoint_keeps_its_data_and_ignores_calls_until_the_next_poll, 1),
+		SCENARIO(empty_buffered_sends_are_bounded_and_resume, 4),
 	};
 
 	return scenarios_run("calls", scenarios, RTE_DIM(scenarios));
