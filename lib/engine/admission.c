@@ -109,10 +109,19 @@ open_on(struct weft_worker *worker, const struct path *path,
 		if (!is_unannounced(connection))
 			return error_set(-EEXIST, "channel %u to that peer is already open",
 					 options->channel);
-		/* The peer's connect came first. */
+
+		/* The peer's connect came first, and was answered with the listener's options. */
+		const char *conflict = connection_adopt(
+			connection, &port_find(path->attachment, path->local_port)->options,
+			options);
+
+		if (conflict)
+			return error_set(
+				-EEXIST,
+				"the listener has accepted channel %u from that peer, with "
+				"another %s",
+				options->channel, conflict);
 		transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
-		connection->passive = false;
-		connection_configure(connection, options);
 		*endpoint = twin;
 		return 0;
 	}

@@ -6,6 +6,16 @@
 static const struct receive_extra no_extra;
 #define NO_EXTRA ((struct receive_extra *)&no_extra)
 
+/* Takes the options that the peer is not told. */
+static void
+configure(struct connection *connection, const struct weft_endpoint_options *options)
+{
+	connection->context = options->context;
+	connection->arena_share_bytes = options->arena_share_bytes;
+	connection->window_bytes = options->window_bytes;
+	connection->queue_bytes = options->queue_bytes;
+}
+
 void
 connection_init(struct connection *connection, struct transport *transport,
 		const struct weft_endpoint_options *options, uint16_t packet_bytes)
@@ -15,10 +25,12 @@ connection_init(struct connection *connection, struct transport *transport,
 		.packet_bytes = packet_bytes,
 		.next_number = WIRE_ORIGIN,
 		.highest_number = WIRE_ORIGIN - 1,
-		.timeout_ms = WIRE_TIMEOUT_MAX_MS,
+		.timeout_ms = options->timeout_ns / MS_NS,
+		.channel = options->channel,
+		.tag = options->tag,
 		.message_limit_bytes = transport->message_limit_bytes,
 	};
-	connection_configure(connection, options);
+	configure(connection, options);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		struct send_flow *send = &connection->send[priority];
 		struct receive_flow *receive = &connection->receive[priority];
@@ -39,16 +51,28 @@ connection_init(struct connection *connection, struct transport *transport,
 	}
 }
 
-void
-connection_configure(struct connection *connection, const struct weft_endpoint_options *options)
+const char *
+connection_adopt(struct connection *connection, const struct weft_endpoint_options *listener,
+		 const struct weft_endpoint_options *options)
 {
-	connection->context = options->context;
-	connection->arena_share_bytes = options->arena_share_bytes;
-	connection->timeout_ms = MIN(connection->timeout_ms, options->timeout_ns / MS_NS);
-	connection->window_bytes = options->window_bytes;
-	connection->queue_bytes = options->queue_bytes;
-	connection->channel = options->channel;
-	connection->tag = options->tag;
+	const struct budget *budget = &connection->transport->budget;
+	uint32_t timeout_ms = options->timeout_ns / MS_NS;
+
+	if (options->tag != listener->tag)
+		return "tag";
+	if (timeout_ms < connection->timeout_ms ||
+	    (timeout_ms > connection->timeout_ms && !connection->timeout_is_peers))
+		return "timeout_ns";
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (credit_open_bytes(&connection->receive[priority].credit) >
+		    options->window_bytes)
+			return "window_bytes";
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		credit_set_window(&connection->receive[priority].credit, budget,
+				  options->window_bytes);
+	configure(connection, options);
+	connection->passive = false;
+	return NULL;
 }
 
 void

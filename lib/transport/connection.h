@@ -193,6 +193,7 @@ struct connection {
 	bool lingering : 1;
 	bool owns_reason : 1;
 	bool awaited_turn : 1; /* so its next repeat is not put off again */
+	bool timeout_is_peers : 1; /* the peer asked for no more than was agreed */
 	int16_t error;
 	union {
 		uint8_t cookie[WIRE_COOKIE_BYTES]; /* while connecting */
@@ -208,8 +209,14 @@ struct connection {
 /* The options are complete. The engine sets the addresses, index and token. */
 void connection_init(struct connection *connection, struct transport *transport,
 		     const struct weft_endpoint_options *options, uint16_t packet_bytes);
-void connection_configure(struct connection *connection,
-			  const struct weft_endpoint_options *options);
+
+/*
+ * Hands a connection that a listener has accepted to a creator with these complete options.
+ * Returns NULL, or changes nothing and names an option that contradicts what the peer was told.
+ */
+const char *connection_adopt(struct connection *connection,
+			     const struct weft_endpoint_options *listener,
+			     const struct weft_endpoint_options *options);
 
 /* The application lets go: resets it if it is open, and drops every event and borrowed buffer. */
 void connection_abandon(struct connection *connection);

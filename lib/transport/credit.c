@@ -17,16 +17,20 @@ share_of(uint64_t bytes)
 void
 credit_init(struct credit *credit, const struct budget *budget, uint32_t window_bytes)
 {
-	uint32_t most_bytes = MIN(window_bytes, share_of(budget->half_bytes));
-	uint32_t initial_bytes = MIN(INITIAL_BYTES, most_bytes);
-
 	*credit = (struct credit){
-		.limit = WIRE_CREDIT_ORIGIN + initial_bytes,
 		.arrived = WIRE_CREDIT_ORIGIN,
 		.drained = WIRE_CREDIT_ORIGIN,
-		.high_watermark_bytes = initial_bytes,
-		.most_bytes = most_bytes,
+		.high_watermark_bytes = INITIAL_BYTES,
 	};
+	credit_set_window(credit, budget, window_bytes);
+	credit->limit = WIRE_CREDIT_ORIGIN + credit->high_watermark_bytes;
+}
+
+void
+credit_set_window(struct credit *credit, const struct budget *budget, uint32_t window_bytes)
+{
+	credit->most_bytes = MIN(window_bytes, share_of(budget->half_bytes));
+	credit->high_watermark_bytes = MIN(credit->high_watermark_bytes, credit->most_bytes);
 }
 
 void

@@ -15,6 +15,16 @@ struct credit {
 
 void credit_init(struct credit *credit, const struct budget *budget, uint32_t window_bytes);
 
+/* Credit that has been granted stays granted, so the window must cover credit_open_bytes(). */
+void credit_set_window(struct credit *credit, const struct budget *budget, uint32_t window_bytes);
+
+/* What the sender may still send, and what has arrived and not been drained. */
+static inline uint32_t
+credit_open_bytes(const struct credit *credit)
+{
+	return credit->limit - credit->drained;
+}
+
 static inline bool
 credit_covers(const struct credit *credit, uint32_t charge)
 {
@@ -42,7 +52,7 @@ credit_wanted_bytes(const struct credit *credit, bool placing)
 static inline bool
 credit_is_low(const struct credit *credit, bool placing)
 {
-	return credit->limit - credit->drained < credit_wanted_bytes(credit, placing) / 4 * 3;
+	return credit_open_bytes(credit) < credit_wanted_bytes(credit, placing) / 4 * 3;
 }
 
 /* Raises the limit to the high watermark, which first shrinks if the budget is running out. */

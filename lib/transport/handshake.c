@@ -64,6 +64,7 @@ agree(struct connection *connection, const struct wire_hello *hello)
 	connection->peer_tag = hello->tag;
 	connection->packet_bytes = MIN(connection->packet_bytes, hello->packet_bytes);
 	connection->path.limit_bytes = connection->packet_bytes;
+	connection->timeout_is_peers = hello->timeout_ms <= connection->timeout_ms;
 	connection->timeout_ms = MIN(connection->timeout_ms, hello->timeout_ms);
 	connection->message_limit_bytes =
 		MIN(connection->message_limit_bytes, hello->message_limit_bytes);

@@ -1,4 +1,6 @@
 /* Two hosts that connect to each other at once, in every order. */
+#include <string.h>
+
 #include "test/sim/scenario.h"
 
 /* A side creates its endpoint and sends. Then come CONNECT, COOKIE, CONNECT and ACCEPT. */
@@ -210,6 +212,82 @@ channel_can_be_used_again_while_its_last_connection_lingers(void)
 	close_cleanly(parties[0]);
 }
 
+/*
+ * The listener has answered the caller's connect, but not yet announced it. With even seeds the
+ * handshake is complete. Returns the creator's side, or NULL.
+ */
+static struct party *
+create_after_the_listener_answered(struct party **caller, struct weft_endpoint_options listener,
+				   struct weft_endpoint_options options)
+{
+	struct app *late = new_server(WORKER(), listener);
+	struct rule *accepts = RULE(WATCH, .types = TYPE(WIRE_ACCEPT));
+	int status;
+
+	late->progress = 1;
+	*caller = party_connect(new_client(WORKER()), late->host,
+				ENDPOINT(.channel = 7, .local_port = PORT, .connect_now = true));
+	run_until(accepts->count, MS_NS);
+	run_for(world.seed % 2 ? 0 : 2 * ROUND_TRIP_NS);
+	options.channel = 7;
+	options.local_port = PORT;
+
+	struct party *party = party_try_connect(late, (*caller)->host, options, &status);
+
+	expect_that(status, ==, party ? 0 : -EEXIST);
+	late->progress = 0;
+	run_until((*caller)->connected && (*caller)->peer && (*caller)->peer->connected, MS_NS);
+	expect_that(party_info(*caller).timeout_ns, ==, party_info((*caller)->peer).timeout_ns);
+	expect_that(party_info(*caller).peer_tag, ==, (*caller)->peer->options.tag);
+	return party;
+}
+
+static void
+option_that_contradicts_the_listeners_answer_is_refused_by_name(void)
+{
+	const struct {
+		struct weft_endpoint_options listener, creator;
+		const char *name;
+	} cases[] = {
+		{ ENDPOINT(.tag = 1), ENDPOINT(.tag = 2), "tag" },
+		{ ENDPOINT(), ENDPOINT(.timeout_ns = SECOND_NS), "timeout_ns" },
+		{ ENDPOINT(.timeout_ns = SECOND_NS), ENDPOINT(), "timeout_ns" },
+		{ ENDPOINT(), ENDPOINT(.window_bytes = 64 * KIB), "window_bytes" },
+	};
+
+	for (unsigned i = 0; i < RTE_DIM(cases); i++) {
+		struct party *caller;
+
+		expect(!create_after_the_listener_answered(&caller, cases[i].listener,
+							   cases[i].creator));
+		expect(strstr(weft_last_error(), cases[i].name));
+		expect(caller->peer->accepted_in_poll);
+		close_cleanly(caller);
+	}
+}
+
+static void
+creators_options_replace_the_listeners(void)
+{
+	const uint32_t windows[] = { 64 * KIB, 512 * KIB, 2 * MIB };
+
+	for (unsigned i = 0; i < 2; i++) {
+		struct party *caller;
+		struct party *party = create_after_the_listener_answered(
+			&caller, ENDPOINT(.tag = 3, .window_bytes = windows[2 * i]),
+			ENDPOINT(.tag = 3, .timeout_ns = 2 * TIMEOUT_NS,
+				 .window_bytes = windows[1]));
+		uint64_t fitting = windows[1] / (1000 + WIRE_CHARGE_BYTES);
+
+		expect(party);
+		party->habits = (struct habits){ .retain = 1, .dawdle_ns = NEVER };
+		STREAM(caller, .count = 2 * fitting, .length = 1000);
+		run_for(10 * MS_NS);
+		expect_that(party->in[WEFT_LOW].delivered, >=, fitting - 3);
+		expect_that(party->in[WEFT_LOW].delivered, <=, fitting + 32);
+	}
+}
+
 int
 main(void)
 {
@@ -221,6 +299,8 @@ main(void)
 		SCENARIO(crossing_connects_merge_under_every_fault, 500),
 		SCENARIO(latecomer_with_a_short_timeout_does_not_wait_for_the_others_retry, 16),
 		SCENARIO(channel_can_be_used_again_while_its_last_connection_lingers, 8),
+		SCENARIO(option_that_contradicts_the_listeners_answer_is_refused_by_name, 2),
+		SCENARIO(creators_options_replace_the_listeners, 2),
 	};
 
 	return scenarios_run("crossing", scenarios, RTE_DIM(scenarios));

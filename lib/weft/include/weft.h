@@ -160,6 +160,8 @@ int weft_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t p
  * Makes an endpoint for the peer at "address:port", "[IPv6 address]:port" or "name:port"; looking
  * up a name may block. It connects on its first send or close.
  * -EEXIST if the application already holds a live endpoint for that peer, local port and channel.
+ * Also if a listener has just accepted that connection, and told the peer a `tag`, `timeout_ns` or
+ * `window_bytes` that contradicts these: the error names it, and WEFT_EVENT_ACCEPTED follows.
  */
 int weft_endpoint_create(struct weft_worker *worker, struct weft_link *link, const char *peer,
 			 const struct weft_endpoint_options *options,
@@ -240,7 +242,10 @@ int weft_send_burst(struct weft_endpoint *endpoint, const struct weft_message *m
 /* One message of one part, with `data` as its context. Returns 0 or an error as above. */
 int weft_send(struct weft_endpoint *endpoint, const void *data, size_t length, unsigned flags);
 
-/* The most that a buffered message takes beyond its length. An empty one takes nothing. */
+/*
+ * The most that a buffered message takes beyond its length. An empty one takes nothing, but a flow
+ * queues only one for each 64 bytes of its share of the arena and of `queue_bytes`.
+ */
 #define WEFT_ARENA_OVERHEAD 64
 
 /*
