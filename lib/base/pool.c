@@ -1,26 +1,57 @@
 #include "base/pool.h"
 
+/* Freeing more blocks at once would hold up a poll. */
+#define AGE_BATCH_BLOCKS 4096
+
 void
 pool_init(struct pool *pool, struct allocator *upstream, size_t spare_limit_bytes)
 {
 	*pool = (struct pool){ .upstream = upstream, .spare_limit_bytes = spare_limit_bytes };
 }
 
+static void
+give_back(struct pool *pool, struct pool_block **lists, unsigned size_class)
+{
+	pool->upstream->release(pool->upstream, pool_take(pool, lists, size_class),
+				pool_class_bytes(size_class));
+}
+
 void
 pool_drain(struct pool *pool)
 {
 	for (unsigned size_class = 0; size_class < POOL_CLASSES; size_class++) {
-		size_t bytes = pool_class_bytes(size_class);
-
 		while (pool->spare[size_class])
-			pool->upstream->release(pool->upstream, pool_allocate(pool, bytes), bytes);
+			give_back(pool, pool->spare, size_class);
+		while (pool->unused[size_class])
+			give_back(pool, pool->unused, size_class);
 	}
+}
+
+bool
+pool_age(struct pool *pool)
+{
+	unsigned left = AGE_BATCH_BLOCKS;
+
+	for (unsigned size_class = POOL_CLASSES; size_class--;)
+		while (pool->unused[size_class] && pool_has_excess(pool)) {
+			if (!left--)
+				return false;
+			give_back(pool, pool->unused, size_class);
+		}
+	for (unsigned size_class = 0; size_class < POOL_CLASSES; size_class++)
+		if (!pool->unused[size_class]) {
+			pool->unused[size_class] = pool->spare[size_class];
+			pool->spare[size_class] = NULL;
+		}
+	return true;
 }
 
 void *
 pool_grow(struct pool *pool, unsigned size_class)
 {
-	if (pool->spare_bytes > pool->spare_limit_bytes)
+	if (pool->unused[size_class])
+		return pool_take(pool, pool->unused, size_class);
+	if (pool_has_excess(pool))
 		pool_drain(pool);
 	return pool->upstream->allocate(pool->upstream, pool_class_bytes(size_class));
 }

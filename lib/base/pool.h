@@ -24,9 +24,10 @@ struct pool_block {
 
 struct pool {
 	struct allocator *upstream;
-	size_t spare_bytes;
-	size_t spare_limit_bytes; /* beyond it, they all go when another size is needed */
+	size_t spare_bytes; /* of both lists */
+	size_t spare_limit_bytes; /* beyond it, they go when they age or another size is needed */
 	struct pool_block *spare[POOL_CLASSES];
+	struct pool_block *unused[POOL_CLASSES]; /* spare ever since pool_age() */
 };
 
 void pool_init(struct pool *pool, struct allocator *upstream, size_t spare_limit_bytes);
@@ -34,7 +35,19 @@ void pool_init(struct pool *pool, struct allocator *upstream, size_t spare_limit
 /* Gives every spare block back. Blocks in use stay valid. */
 void pool_drain(struct pool *pool);
 
+/*
+ * Gives back the excess that has stayed unused since the last call, so a load that swings by more
+ * than the limit keeps its blocks. Returns false after a batch, if there is more: call it again.
+ */
+bool pool_age(struct pool *pool);
+
 void *pool_grow(struct pool *pool, unsigned size_class);
+
+static inline bool
+pool_has_excess(const struct pool *pool)
+{
+	return pool->spare_bytes > pool->spare_limit_bytes;
+}
 
 /* Four classes to each doubling. */
 static inline unsigned
@@ -54,19 +67,27 @@ pool_class_bytes(unsigned size_class)
 	return (size_t)(4 + size_class % 4) << (size_class / 4 + POOL_SMALLEST_BITS - 2);
 }
 
+/* Takes the first block of a list that is not empty. */
+static inline void *
+pool_take(struct pool *pool, struct pool_block **lists, unsigned size_class)
+{
+	struct pool_block *block = lists[size_class];
+
+	ASAN_UNPOISON_MEMORY_REGION(block, pool_class_bytes(size_class));
+	lists[size_class] = block->next;
+	pool->spare_bytes -= pool_class_bytes(size_class);
+	return block;
+}
+
 /* At most 4 GiB. Uninitialised and aligned to 16 bytes, or NULL. */
 static inline void *
 pool_allocate(struct pool *pool, size_t bytes)
 {
 	unsigned size_class = pool_class(bytes);
-	struct pool_block *block = pool->spare[size_class];
 
-	if (unlikely(!block))
+	if (unlikely(!pool->spare[size_class]))
 		return pool_grow(pool, size_class);
-	ASAN_UNPOISON_MEMORY_REGION(block, pool_class_bytes(size_class));
-	pool->spare[size_class] = block->next;
-	pool->spare_bytes -= pool_class_bytes(size_class);
-	return block;
+	return pool_take(pool, pool->spare, size_class);
 }
 
 static inline void

@@ -287,6 +287,7 @@ evict_half_open(struct weft_worker *worker)
 
 		if (endpoint->connection.passive &&
 		    endpoint->connection.state == CONNECTION_CONNECT_ACK && !endpoint->touched &&
+		    !endpoint->unsettled &&
 		    worker->transport.now_ns - endpoint->connection.heard_ns >=
 			    connection_timeout_ns(&endpoint->connection) / EVICTION_AFTER) {
 			transport_count(&worker->transport, COUNT_CONNECTS_EVICTED);

@@ -9,11 +9,13 @@ struct weft_endpoint {
 	struct connection connection;
 	struct attachment *attachment;
 	struct weft_endpoint *next_touched;
+	struct weft_endpoint *next_unsettled;
 	TAILQ_ENTRY(weft_endpoint) lines[LINES];
 	TAILQ_ENTRY(weft_endpoint) eventful_link;
 	struct timer timer;
 	struct directory_entry entries[LOOKUPS];
 	bool touched;
+	bool unsettled;
 	bool eventful;
 	bool in_line[LINES];
 };
@@ -44,7 +46,7 @@ int endpoint_create(struct weft_worker *worker, const struct path *path,
 /* Nobody holds it any more. A later poll destroys it, once it is gone for the peer too. */
 void endpoint_abandon(struct weft_endpoint *endpoint);
 
-/* For an abandoned one that is not on the touched list. */
+/* For an abandoned one that is on neither the touched nor the unsettled list. */
 void endpoint_destroy(struct weft_endpoint *endpoint);
 
 /* Lists it under its peer's token, once the handshake has told that. */

@@ -16,6 +16,8 @@ struct environment {
 	/* Each may be NULL. weft_worker_destroy() calls one before its work, and one after. */
 	void (*detach)(struct environment *environment);
 	void (*destroy)(struct environment *environment);
+	/* For calls that wait for a peer, as worker_sleep(). If it is NULL, they spin. */
+	void (*sleep)(struct weft_worker *worker, uint64_t timeout_ns);
 };
 
 /* weft_worker_create(), with full-sized options. */

@@ -1,4 +1,4 @@
-/* One turn of a worker's loop. */
+/* The turns of a worker's loop: weft_poll() and weft_progress(). */
 #include <limits.h>
 
 #include "engine/demux.h"
@@ -28,6 +28,12 @@
 
 /* Even then only so many fire, lest a worker that is behind make more work for itself. */
 #define TIMERS_WHILE_BEHIND 128
+
+/* A call that has nothing to deliver goes on until the links are drained, or for so many bursts. */
+#define TURNS_MAX 128
+
+/* So does a poll that has events, by copying, if its input may have waited this long. */
+#define CATCH_UP_AFTER_NS MS_NS
 
 static __rte_always_inline void
 transmit(struct weft_worker *worker)
@@ -115,6 +121,35 @@ review_touched(struct weft_worker *worker)
 	}
 }
 
+/* After weft_progress(), which leaves settling and events to a poll. */
+static __rte_noinline void
+touch_unsettled(struct weft_worker *worker)
+{
+	for (struct weft_endpoint *endpoint; (endpoint = worker->unsettled);) {
+		worker->unsettled = endpoint->next_unsettled;
+		endpoint->unsettled = false;
+		endpoint_touch(endpoint);
+	}
+}
+
+/* Empties the touched list without settling, so that the next progress does not visit it again. */
+static void
+defer_touched(struct weft_worker *worker)
+{
+	for (struct weft_endpoint *endpoint; (endpoint = worker->touched);) {
+		worker->touched = endpoint->next_touched;
+		endpoint->touched = false;
+		holds_note(&endpoint->connection);
+		arm_timer(worker, endpoint);
+		if (endpoint->unsettled)
+			continue;
+		endpoint->unsettled = true;
+		endpoint->next_unsettled = worker->unsettled;
+		worker->unsettled = endpoint;
+		worker->has_leftovers = true;
+	}
+}
+
 /* One that does not finish is touched, and so comes back at the end of the line. */
 static void
 emit_events(struct weft_worker *worker, struct event_sink *sink)
@@ -191,6 +226,11 @@ run_timers(struct weft_worker *worker, bool input_drained)
 	unsigned left = input_drained ? UINT_MAX : TIMERS_WHILE_BEHIND;
 
 	for (struct timer *timer; left && (timer = wheel_expire(&worker->wheel, now_ns)); left--) {
+		if (timer == &worker->pool_timer) {
+			worker_age_pool(worker);
+			continue;
+		}
+
 		struct weft_endpoint *endpoint = container_of(timer, struct weft_endpoint, timer);
 
 		timers_run(&endpoint->connection);
@@ -217,6 +257,8 @@ has_leftovers(const struct weft_worker *worker)
 static __rte_noinline void
 before_input(struct weft_worker *worker, struct event_sink *sink)
 {
+	if (unlikely(worker->unsettled))
+		touch_unsettled(worker);
 	if (worker->touched || !worker->slept)
 		worker->busy_since_ns = worker->transport.now_ns;
 	if (unlikely(worker->slept))
@@ -230,6 +272,7 @@ before_input(struct weft_worker *worker, struct event_sink *sink)
 	}
 	transmit(worker);
 	review_touched(worker);
+	worker_watch_pool(worker);
 	emit_events(worker, sink);
 }
 
@@ -263,32 +306,49 @@ begin_turn(struct weft_worker *worker)
 	return now_ns;
 }
 
-/* Half of an empty poll is in every round trip, so it is kept to the clock and the links. */
-unsigned
-worker_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity)
+/* Whether a turn has left input unread, or control packets unsent that a link has room for. */
+static __rte_noinline bool
+needs_another_turn(const struct weft_worker *worker)
 {
-	struct event_sink sink = { events, capacity ? events + capacity : events, capacity };
+	/* What a tap receives is lost unless the application takes it between bursts. */
+	if (worker->receiving_taps)
+		return false;
+	for (const struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (attachment->backlogged || attachment_has_input(attachment) ||
+		    (!TAILQ_EMPTY(&attachment->lines[LINE_CONTROL]) &&
+		     attachment->queue->slot_count))
+			return true;
+	return false;
+}
+
+/*
+ * Half of an empty poll is in every round trip, so it is kept to the clock and the links.
+ * `sink` is empty, and starts at `events`. Returns true if the links have no more input.
+ */
+static __rte_always_inline bool
+poll_turn(struct weft_worker *worker, const struct weft_event *events, struct event_sink *sink)
+{
 	uint64_t now_ns = begin_turn(worker);
 	bool input_drained = true;
 
 	if (worker->touched || worker->has_leftovers) {
-		before_input(worker, &sink);
+		before_input(worker, sink);
 		worker->has_leftovers = has_leftovers(worker);
 	}
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
-		input_drained &= receive(worker, attachment, &sink);
+		input_drained &= receive(worker, attachment, sink);
 	if (unlikely(now_ns >= worker->wheel.next_ns))
 		run_timers(worker, input_drained);
 	/* Messages do not wait for the search for other events; the next poll finds those. */
-	if (worker->touched && sink.next == events)
-		after_input(worker, &sink);
-	return sink.next - events;
+	if (worker->touched && sink->next == events)
+		after_input(worker, sink);
+	return input_drained;
 }
 
-/* Endpoints stay on the touched list, since only a poll may settle them. */
-void
-worker_progress(struct weft_worker *worker)
+static void
+progress_turn(struct weft_worker *worker)
 {
 	struct event_sink no_room = { 0 };
 	uint64_t now_ns = begin_turn(worker);
@@ -314,9 +374,53 @@ worker_progress(struct weft_worker *worker)
 	     endpoint = endpoint->next_touched)
 		scheduler_enlist(endpoint);
 	transmit(worker);
-	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
-	     endpoint = endpoint->next_touched) {
-		holds_note(&endpoint->connection);
-		arm_timer(worker, endpoint);
+	defer_touched(worker);
+	worker_watch_pool(worker);
+}
+
+void
+worker_progress(struct weft_worker *worker)
+{
+	unsigned turns = 0;
+
+	do
+		progress_turn(worker);
+	while (++turns < TURNS_MAX && needs_another_turn(worker));
+}
+
+static bool
+input_has_waited(const struct weft_worker *worker)
+{
+	for (const struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (attachment->backlogged && attachment->arrival.wait_ns > CATCH_UP_AFTER_NS)
+			return true;
+	return false;
+}
+
+/*
+ * A caller that gets no event may stay away for a while, and so may one that is slow over its
+ * events. Neither must leave a backlog behind, whose senders would take this side for dead.
+ */
+static __rte_noinline void
+catch_up(struct weft_worker *worker, const struct weft_event *events, struct event_sink *sink)
+{
+	if (sink->next != events) {
+		if (input_has_waited(worker) && needs_another_turn(worker))
+			worker_progress(worker);
+		return;
 	}
+	for (unsigned turns = 1;
+	     turns < TURNS_MAX && sink->next == events && needs_another_turn(worker); turns++)
+		poll_turn(worker, events, sink);
+}
+
+unsigned
+worker_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity)
+{
+	struct event_sink sink = { events, capacity ? events + capacity : events, capacity };
+
+	if (!poll_turn(worker, events, &sink) || worker->has_leftovers)
+		catch_up(worker, events, &sink);
+	return sink.next - events;
 }

@@ -12,14 +12,20 @@ has_work_in_hand(const struct weft_worker *worker)
 	const struct transport *transport = &worker->transport;
 	const struct receive_extra *waiting = TAILQ_FIRST(&transport->room_queue);
 
-	return worker->touched || !TAILQ_EMPTY(&worker->eventful) ||
+	return worker->touched ||
 	       (waiting && budget_admits_long(&transport->budget, waiting->incoming.total_bytes));
+}
+
+bool
+worker_awaits_poll(const struct weft_worker *worker)
+{
+	return worker->unsettled || !TAILQ_EMPTY(&worker->eventful);
 }
 
 uint64_t
 worker_deadline_ns(const struct weft_worker *worker)
 {
-	if (has_work_in_hand(worker))
+	if (has_work_in_hand(worker) || worker_awaits_poll(worker))
 		return 0;
 	for (const struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)

@@ -4,9 +4,12 @@
 
 #include "engine/worker.h"
 
+/* Whether it may have events, or other work that weft_progress() does not do. */
+bool worker_awaits_poll(const struct weft_worker *worker);
+
 /*
- * Readies the links to wake the worker, and returns when it must poll anyway: within `nap_ns` if a
- * link cannot wake it.
+ * Readies the links to wake the worker, and returns when it must make progress anyway: within
+ * `nap_ns` if a link cannot wake it.
  */
 uint64_t worker_prepare_sleep(struct weft_worker *worker, uint64_t nap_ns);
 

@@ -6,9 +6,10 @@
 #include "base/error.h"
 #include "engine/endpoint.h"
 
-/* Leaves every rank of the budget room for the least credit that a flow is given. */
+/* Leaves every rank of the budget room for some segments, beside a longest message. */
 #define BUDGET_MIN_BYTES (4 * (uint64_t)WIRE_CREDIT_MIN)
 #define ENDPOINT_LIMIT_DEFAULT 131072
+#define POOL_BATCH_EVERY_NS MS_NS
 
 static int
 complete_options(struct weft_worker_options *options)
@@ -68,7 +69,8 @@ worker_create(struct environment *environment, const struct weft_worker_options 
 
 	if (!fresh)
 		return error_set(-ENOMEM, "out of memory");
-	*fresh = (struct weft_worker){ .environment = environment };
+	*fresh =
+		(struct weft_worker){ .environment = environment, .pool_timer.deadline_ns = NEVER };
 	TAILQ_INIT(&fresh->eventful);
 	transport_init(&fresh->transport, allocator, complete.budget_bytes,
 		       complete.message_limit_bytes);
@@ -87,6 +89,16 @@ worker_create(struct environment *environment, const struct weft_worker_options 
 }
 
 void
+worker_age_pool(struct weft_worker *worker)
+{
+	if (pool_age(&worker->transport.pool))
+		worker_watch_pool(worker);
+	else
+		wheel_arm(&worker->wheel, &worker->pool_timer,
+			  worker->transport.now_ns + POOL_BATCH_EVERY_NS);
+}
+
+void
 worker_wind_down(struct weft_worker *worker)
 {
 	worker_read_clock(worker);
@@ -99,8 +111,12 @@ worker_wind_down(struct weft_worker *worker)
 	}
 	ENDPOINT_FOREACH(endpoint, worker)
 		endpoint_abandon(endpoint);
-	while (worker->table.count)
+	for (;;) {
 		worker_poll(worker, NULL, 0);
+		if (!worker->table.count)
+			return;
+		worker_sleep(worker, NEVER);
+	}
 }
 
 void

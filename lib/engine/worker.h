@@ -11,6 +11,9 @@
 #include "epstate/epstate.h"
 #include "transport/transport.h"
 
+/* Excess blocks go back once they have not been used for this long. */
+#define POOL_AGE_NS SECOND_NS
+
 /* The ways to find an endpoint by its addresses and one more number. */
 enum lookup {
 	BY_PEER_TOKEN,
@@ -26,7 +29,8 @@ struct visit {
 struct weft_worker {
 	struct environment *environment;
 	struct attachment *attachments;
-	struct weft_endpoint *touched; /* changed since the last poll looked at them */
+	struct weft_endpoint *touched; /* changed since the last turn looked at them */
+	struct weft_endpoint *unsettled; /* looked at by weft_progress(), and not yet by a poll */
 	struct endpoint_list eventful; /* with events that have not found room yet */
 	_Atomic(struct visit *) visit; /* whoever swaps it for NULL has it */
 	uint64_t busy_since_ns; /* the start of the last poll if that had work, otherwise 0 */
@@ -34,6 +38,7 @@ struct weft_worker {
 	bool has_leftovers;
 	bool slept;
 	unsigned timer_deferrals;
+	unsigned receiving_taps;
 	struct epstate table;
 	struct transport transport;
 	struct directory directories[LOOKUPS];
@@ -42,6 +47,7 @@ struct weft_worker {
 	uint64_t created_ns;
 	struct keyed_hash cookie_hash;
 	uint64_t cookie_time_mask;
+	struct timer pool_timer; /* armed while the pool has an excess */
 	struct wheel wheel;
 };
 
@@ -79,6 +85,27 @@ worker_random(struct weft_worker *worker)
 
 /* Frees every endpoint for the application, and polls until the last has stopped lingering. */
 void worker_wind_down(struct weft_worker *worker);
+
+/* Gives the pool's unused excess back. Call it when `pool_timer` fires. */
+void worker_age_pool(struct weft_worker *worker);
+
+/* Call it after a turn that may have freed blocks. */
+static inline void
+worker_watch_pool(struct weft_worker *worker)
+{
+	if (unlikely(pool_has_excess(&worker->transport.pool)) &&
+	    worker->pool_timer.deadline_ns == NEVER)
+		wheel_arm(&worker->wheel, &worker->pool_timer,
+			  worker->transport.now_ns + POOL_AGE_NS);
+}
+
+/* Sleeps, if the environment can, until weft_progress() may have work or for `timeout_ns`. */
+static inline void
+worker_sleep(struct weft_worker *worker, uint64_t timeout_ns)
+{
+	if (worker->environment->sleep)
+		worker->environment->sleep(worker, timeout_ns);
+}
 
 /* weft_poll() and weft_progress(). */
 unsigned worker_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity);

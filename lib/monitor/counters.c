@@ -67,7 +67,7 @@ weft_worker_counters(const struct weft_worker *worker, struct weft_counter *coun
 	add_level(&list, "endpoints", worker->table.count);
 	add_level(&list, "arena_bytes", transport->arena.region_bytes);
 	add_level(&list, "arena_used_bytes", transport->arena.used_bytes);
-	add_level(&list, "budget_bytes", 2 * transport->budget.half_bytes);
+	add_level(&list, "budget_bytes", transport->budget.total_bytes);
 	add_level(&list, "budget_used_bytes",
 		  transport->budget.short_bytes + transport->budget.long_bytes);
 	return list.count;

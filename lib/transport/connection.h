@@ -68,8 +68,9 @@ struct long_message {
 	uint32_t total_bytes;
 	uint32_t passed_bytes; /* in order */
 	uint32_t first_sequence;
-	uint32_t watched_bytes; /* `passed_bytes` when it was last seen to have moved */
+	uint32_t watched_bytes; /* `passed_bytes` when it was last looked at */
 	uint64_t watched_ns; /* and when that was, or 0 */
+	uint64_t stalled_ns; /* for how long it has been seen not to move */
 	uint16_t stride;
 	uint8_t state;
 	bool in_pieces : 1;
@@ -93,12 +94,12 @@ struct receive_extra {
 struct receive_flow {
 	struct window window;
 	struct credit credit;
+	uint32_t settled; /* the low half of `delivered` when the last poll began */
 	struct held_list backlog; /* in order, and not yet delivered */
 	struct held *lent; /* delivered by the last poll; chained through link.tqe_next */
 	struct receive_extra *extra;
 	uint64_t delivered; /* messages */
 	uint64_t echo_ns;
-	uint32_t settled; /* the low half of `delivered` when the last poll began */
 	uint32_t echo;
 	uint32_t echo_sequence;
 	uint8_t congested;

@@ -2,17 +2,14 @@
 
 #include "transport/wire.h"
 
-/* One flow is offered at most this fraction of what is free, so several can stall harmlessly. */
-#define BUDGET_FRACTION 4
+/* A flow's window is at most this fraction of the budget, so several can stall harmlessly. */
+#define BUDGET_FRACTION 8
+
+/* Of the room for early segments it is offered this fraction, which it could hold after a loss. */
+#define ROOM_FRACTION 3
 
 /* Enough to fill a rack's round trip. A flow that needs more shows it by starving. */
 #define INITIAL_BYTES (256 * KIB)
-
-static uint64_t
-share_of(uint64_t bytes)
-{
-	return MAX(bytes / BUDGET_FRACTION, WIRE_CREDIT_MIN);
-}
 
 void
 credit_init(struct credit *credit, const struct budget *budget, uint32_t window_bytes)
@@ -29,15 +26,18 @@ credit_init(struct credit *credit, const struct budget *budget, uint32_t window_
 void
 credit_set_window(struct credit *credit, const struct budget *budget, uint32_t window_bytes)
 {
-	credit->most_bytes = MIN(window_bytes, share_of(budget->half_bytes));
+	credit->most_bytes =
+		MIN(window_bytes, MAX(budget->total_bytes / BUDGET_FRACTION, WIRE_CREDIT_MIN));
 	credit->high_watermark_bytes = MIN(credit->high_watermark_bytes, credit->most_bytes);
 }
 
 void
 credit_top_up(struct credit *credit, const struct budget *budget, bool placing)
 {
+	uint64_t share_bytes = budget_room_bytes(budget, BUDGET_EARLY) / ROOM_FRACTION;
+
 	credit->high_watermark_bytes =
-		MIN(credit->high_watermark_bytes, share_of(budget_free_bytes(budget)));
+		MIN(credit->high_watermark_bytes, MAX(share_bytes, WIRE_CREDIT_MIN));
 	if (credit_is_low(credit, placing))
 		credit->limit = credit->drained + credit_wanted_bytes(credit, placing);
 }

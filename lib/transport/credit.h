@@ -4,8 +4,9 @@
 
 #include "transport/budget.h"
 
+/* Without padding, which would take an idle endpoint over 1 KiB. */
 struct credit {
-	uint64_t retained_bytes;
+	uint64_t retained_bytes __attribute__((packed));
 	uint32_t limit; /* what the sender has been told */
 	uint32_t arrived;
 	uint32_t drained; /* handed to the application, or put into a long message */

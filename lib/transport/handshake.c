@@ -170,7 +170,7 @@ on_cookie(struct connection *connection, const uint8_t *cookie)
 	 * Later ones wait for the timer, or a peer that rejects every cookie would start a storm.
 	 */
 	if (first)
-		connection_start_asking(connection);
+		enter(connection, CONNECTION_CONNECTING);
 	if (connection->session && !connection->session->has_connect) {
 		uint8_t hello[WIRE_HELLO_BYTES];
 

@@ -82,11 +82,11 @@ start_placing(struct connection *connection, struct receive_flow *flow)
 }
 
 static void
-start_in_own_buffer(struct connection *connection, struct receive_flow *flow, bool in_long_half)
+start_in_own_buffer(struct connection *connection, struct receive_flow *flow, bool is_long)
 {
 	struct long_message *incoming = &flow->extra->incoming;
 	struct held *held = held_create(connection->transport, incoming->total_bytes,
-					incoming->total_bytes, in_long_half);
+					incoming->total_bytes, is_long);
 
 	if (!held) {
 		*incoming = (struct long_message){ .state = LONG_NONE };
@@ -176,13 +176,17 @@ long_message_hogs(const struct connection *connection, struct receive_flow *flow
 {
 	struct long_message *incoming = &flow->extra->incoming;
 	const struct transport *transport = connection->transport;
+	uint64_t timeout_ns = connection_timeout_ns(connection);
 
 	if (incoming->state != LONG_PLACING || !incoming->own_buffer)
 		return false;
-	if (!incoming->watched_ns || incoming->watched_bytes != incoming->passed_bytes) {
-		incoming->watched_bytes = incoming->passed_bytes;
-		incoming->watched_ns = transport->now_ns;
-	}
-	return transport->now_ns - incoming->watched_ns >= connection_timeout_ns(connection) &&
-	       !TAILQ_EMPTY(&transport->room_queue);
+	/* A worker that runs looks more often than this, so a longer gap is its own absence. */
+	if (incoming->watched_ns && incoming->watched_bytes == incoming->passed_bytes)
+		incoming->stalled_ns +=
+			MIN(transport->now_ns - incoming->watched_ns, timeout_ns / 4);
+	else
+		incoming->stalled_ns = 0;
+	incoming->watched_bytes = incoming->passed_bytes;
+	incoming->watched_ns = transport->now_ns;
+	return incoming->stalled_ns >= timeout_ns && !TAILQ_EMPTY(&transport->room_queue);
 }

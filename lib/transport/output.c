@@ -4,6 +4,7 @@
 #include "transport/fragments.h"
 #include "transport/handshake.h"
 #include "transport/path.h"
+#include "transport/timers.h"
 
 static void
 address(const struct connection *connection, struct link_datagram *slot, uint16_t length,
@@ -16,15 +17,16 @@ address(const struct connection *connection, struct link_datagram *slot, uint16_
 	slot->marks = priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0;
 }
 
-/* A probe, or else the repair that has waited longest. */
+/* The oldest segment, as a probe or a repair, or else the repair that has waited longest. */
 static uint32_t
 choose_repeat(struct connection *connection, struct send_flow *flow)
 {
 	struct flight *flight = &flow->flight;
-	/* The oldest is the one that a receiver short of memory can always take. */
-	uint32_t sequence = flow->probe_due
-				    ? flight->oldest
-				    : flight_sequence(flight, flight->lists[SEGMENT_LOST].first);
+	/* The oldest is the one that a receiver short of memory can always take, and waits for. */
+	uint32_t sequence =
+		flow->probe_due || flight_at(flight, flight->oldest)->state == SEGMENT_LOST
+			? flight->oldest
+			: flight_sequence(flight, flight->lists[SEGMENT_LOST].first);
 	struct segment *segment = flight_at(flight, sequence);
 
 	if (segment->next_part)
@@ -162,7 +164,9 @@ output_control(struct connection *connection, struct link_datagram *slot)
 				  : compose_status(connection, slot->data);
 
 	address(connection, slot, length, WEFT_HIGH);
-	if (connection->due & DUE_ASK)
+	if (connection->due & DUE_ASK) {
+		timers_excuse_absence(connection);
 		connection->asked_ns = connection->transport->now_ns;
+	}
 	connection->due = 0;
 }

@@ -35,7 +35,7 @@ joining(struct transport *transport, struct receive_flow *flow, uint32_t sequenc
 		held_destroy(transport, held);
 	flow->extra->parts = NULL;
 	if (budget_admits(&transport->budget,
-			  sequence == flow->window.next ? BUDGET_PASSES : BUDGET_WAITS, charge))
+			  sequence == flow->window.next ? BUDGET_PASSES : BUDGET_EARLY, charge))
 		flow->extra->parts = held_create(transport, bytes, charge, false);
 	if (flow->extra->parts) {
 		flow->extra->parts->number = sequence;

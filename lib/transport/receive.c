@@ -10,11 +10,39 @@ refuse(struct receive_plan *plan, enum worker_counter reason)
 	return RECEIVE_DROP;
 }
 
-static enum receive_route
-hold(struct transport *transport, const struct wire_packet *packet, enum budget_rank rank,
-     struct receive_plan *plan)
+/* Whether the flow will free nothing until the application acts, or other flows have. */
+static bool
+has_stopped(const struct receive_flow *flow)
 {
-	if (!budget_admits(&transport->budget, rank, plan->charge))
+	uint8_t state = flow->extra->incoming.state;
+
+	return flow->paused || state == LONG_WAITING ||
+	       (state == LONG_ANNOUNCED && credit_is_all_retained(&flow->credit));
+}
+
+/*
+ * A flow that runs must leave as much free as it holds, so that those which hold little find room
+ * behind any number that hold much. The segment that all its others wait for is exempt.
+ */
+static bool
+has_room(const struct budget *budget, const struct receive_flow *flow, uint32_t sequence,
+	 uint32_t charge)
+{
+	uint64_t held_bytes = flow->credit.arrived - flow->credit.drained;
+
+	if (has_stopped(flow))
+		return budget_admits(budget, BUDGET_STOPPED, charge);
+	if (sequence != flow->window.next)
+		return budget_admits(budget, BUDGET_EARLY, held_bytes + charge);
+	if (!TAILQ_EMPTY(&flow->backlog))
+		return budget_admits(budget, BUDGET_QUEUES, held_bytes + charge);
+	return budget_admits(budget, BUDGET_NEXT, charge);
+}
+
+static enum receive_route
+hold(struct transport *transport, const struct wire_packet *packet, struct receive_plan *plan)
+{
+	if (!has_room(&transport->budget, plan->flow, packet->header.sequence, plan->charge))
 		return refuse(plan, DROP_NO_BUDGET);
 	plan->held = held_create(transport, packet->body_bytes, plan->charge, false);
 	if (unlikely(!plan->held))
@@ -65,10 +93,7 @@ route_next(struct connection *connection, const struct wire_packet *packet,
 	if (sink->patient && announced &&
 	    (delivery_resumes_next_poll(flow) || delivery_is_due(flow)))
 		return RECEIVE_LATER;
-	bool lacks_room =
-		packet->header.type == WIRE_MORE && flow->extra->incoming.state != LONG_PIECES;
-
-	return hold(transport, packet, lacks_room ? BUDGET_WAITS : BUDGET_QUEUES, plan);
+	return hold(transport, packet, plan);
 }
 
 static enum receive_route
@@ -101,7 +126,7 @@ route(struct connection *connection, const struct wire_packet *packet,
 		return route_next(connection, packet, sink, plan);
 	if (sink->patient && delivery_resumes_next_poll(flow))
 		return RECEIVE_LATER;
-	return hold(connection->transport, packet, BUDGET_WAITS, plan);
+	return hold(connection->transport, packet, plan);
 }
 
 void

@@ -14,10 +14,18 @@
 #define LINGER_FOR 10
 #define TRIM_AFTER 10
 
+/* A question that is later than this fraction of the wait shows that the worker did not run. */
+#define ABSENT_AFTER 10
+
 #define LINGER_MIN_PROBES 8
 
-/* A worker's connections together make one probe or handshake retry in this time, after a burst. */
+/*
+ * A worker's connections together make one probe or handshake retry in this time, after a burst.
+ * Overdue ones have waited so long that their peer is more likely slow or gone than unlucky.
+ */
 #define REPEAT_EVERY_NS (16 * US_NS)
+#define OVERDUE_REPEAT_EVERY_NS (256 * US_NS)
+#define OVERDUE_AFTER 50 /* this fraction of the timeout */
 #define REPEAT_BURST 64
 #define TURNS_AHEAD_MAX_NS SECOND_NS
 #define REPEAT_PUT_OFF_FOR 10 /* at most this fraction of the timeout */
@@ -62,9 +70,10 @@ ask_deadline_ns(const struct connection *connection)
 {
 	uint64_t timeout_ns = connection_timeout_ns(connection);
 
-	/* The last question still waits for the link. */
+	/* The last question still waits for the link. The timer only shows that the worker runs. */
 	if (unlikely(connection->due & DUE_ASK))
-		return NEVER;
+		return MAX(connection->heard_ns, connection->asked_ns) +
+		       timeout_ns / KEEPALIVE_EVERY;
 	if (likely(question(connection) == COUNT_KEEPALIVES))
 		return MAX(connection->heard_ns + timeout_ns / KEEPALIVE_AFTER,
 			   connection->asked_ns + timeout_ns / KEEPALIVE_EVERY);
@@ -83,6 +92,19 @@ give_up_deadline_ns(const struct connection *connection)
 	uint64_t probes_ns = MIN(LINGER_MIN_PROBES * answer_wait_ns(connection), timeout_ns);
 
 	return connection->heard_ns + MAX(timeout_ns / LINGER_FOR, probes_ns);
+}
+
+void
+timers_excuse_absence(struct connection *connection)
+{
+	uint64_t now_ns = connection->transport->now_ns;
+	uint64_t wait_ns = give_up_deadline_ns(connection) - connection->heard_ns;
+	uint64_t due_ns = RTE_MAX(ask_deadline_ns(connection),
+				  connection->heard_ns + wait_ns / KEEPALIVE_AFTER);
+	uint64_t absent_from_ns = due_ns + wait_ns / ABSENT_AFTER;
+
+	if (now_ns > absent_from_ns)
+		connection->heard_ns += now_ns - absent_from_ns;
 }
 
 static inline uint64_t
@@ -172,28 +194,32 @@ timers_chores_ns(const struct connection *connection)
 
 /*
  * Thousands of connections that start together queue behind each other, all take that for loss, and
- * would bury the peer in repeats. So they take turns. Returns 0 to repeat now, or when to wait
- * from.
+ * would bury the peer in repeats. So they take turns, and overdue ones take theirs apart, where
+ * they delay no fresh repair. Returns 0 to repeat now, or when to wait from.
  */
 static uint64_t
-await_turn_to_repeat(struct connection *connection)
+await_turn_to_repeat(struct connection *connection, uint64_t unanswered_since_ns)
 {
 	struct transport *transport = connection->transport;
 	uint64_t now_ns = transport->now_ns;
+	bool overdue =
+		now_ns - unanswered_since_ns >= connection_timeout_ns(connection) / OVERDUE_AFTER;
+	uint64_t every_ns = overdue ? OVERDUE_REPEAT_EVERY_NS : REPEAT_EVERY_NS;
+	uint64_t *until_ns = &transport->repeats_until_ns[overdue];
 
 	if (connection->awaited_turn) {
 		connection->awaited_turn = false;
 		return 0;
 	}
 
-	uint64_t ahead_ns = MAX(transport->repeats_until_ns, now_ns) - now_ns;
+	uint64_t ahead_ns = MAX(*until_ns, now_ns) - now_ns;
 
-	ahead_ns = MIN(ahead_ns + REPEAT_EVERY_NS, TURNS_AHEAD_MAX_NS);
-	transport->repeats_until_ns = now_ns + ahead_ns;
-	if (ahead_ns <= REPEAT_BURST * REPEAT_EVERY_NS)
+	ahead_ns = MIN(ahead_ns + every_ns, TURNS_AHEAD_MAX_NS);
+	*until_ns = now_ns + ahead_ns;
+	if (ahead_ns <= REPEAT_BURST * every_ns)
 		return 0;
 	connection->awaited_turn = true;
-	return now_ns + MIN(ahead_ns - REPEAT_BURST * REPEAT_EVERY_NS,
+	return now_ns + MIN(ahead_ns - REPEAT_BURST * every_ns,
 			    connection_timeout_ns(connection) / REPEAT_PUT_OFF_FOR);
 }
 
@@ -207,7 +233,8 @@ run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 	if (now_ns < probe_deadline_ns(connection, flow))
 		return;
 
-	uint64_t turn_ns = await_turn_to_repeat(connection);
+	uint64_t turn_ns = await_turn_to_repeat(
+		connection, flight_at(&flow->flight, flow->flight.oldest)->first_sent_ns);
 
 	if (turn_ns) {
 		flow->sending->probe_from_ns = turn_ns;
@@ -220,8 +247,13 @@ run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 static void
 ask(struct connection *connection)
 {
-	uint64_t turn_ns =
-		connection->state < CONNECTION_CONNECTED ? await_turn_to_repeat(connection) : 0;
+	connection->asked_ns = connection->transport->now_ns;
+	if (connection->due & DUE_ASK)
+		return;
+
+	uint64_t turn_ns = connection->state < CONNECTION_CONNECTED
+				   ? await_turn_to_repeat(connection, connection->heard_ns)
+				   : 0;
 
 	if (turn_ns) {
 		connection->asked_ns = turn_ns;
@@ -240,6 +272,7 @@ timers_run(struct connection *connection)
 
 	if (!has_timers(connection))
 		return;
+	timers_excuse_absence(connection);
 	if (now_ns >= give_up_deadline_ns(connection)) {
 		connection->lingering = false;
 		connection->due = 0;

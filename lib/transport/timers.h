@@ -10,6 +10,12 @@ uint64_t timers_deadline_ns(const struct connection *connection);
 /* Trimming and the watch on long messages have no deadline, but want a run about this soon. */
 uint64_t timers_chores_ns(const struct connection *connection);
 
+/*
+ * A peer that has not been asked is not silent. If a question is long overdue, because the worker
+ * did not run, this takes that time out of the silence. Call it before `asked_ns` moves.
+ */
+void timers_excuse_absence(struct connection *connection);
+
 /* Does what is due. Early calls do no harm. */
 void timers_run(struct connection *connection);
 

@@ -9,7 +9,7 @@ allocate_window(struct allocator *allocator, size_t bytes)
 {
 	struct transport *transport = container_of(allocator, struct transport, window_allocator);
 
-	if (bytes > SMALL_WINDOW_BYTES && !budget_admits(&transport->budget, BUDGET_WAITS, bytes))
+	if (bytes > SMALL_WINDOW_BYTES && !budget_admits(&transport->budget, BUDGET_EARLY, bytes))
 		return NULL;
 
 	void *memory = pool_allocate(&transport->pool, bytes);
@@ -34,7 +34,7 @@ transport_init(struct transport *transport, struct allocator *allocator, uint64_
 {
 	*transport = (struct transport){
 		.message_limit_bytes = message_limit_bytes,
-		.budget.half_bytes = budget_bytes / 2,
+		.budget = budget_make(budget_bytes, message_limit_bytes),
 		.window_allocator = { allocate_window, release_window },
 	};
 	TAILQ_INIT(&transport->room_queue);

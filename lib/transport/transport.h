@@ -31,7 +31,7 @@ struct transport {
 	uint32_t message_limit_bytes;
 	const struct connection *last_acknowledged; /* only compared */
 	uint8_t beat;
-	uint64_t repeats_until_ns; /* the turns to repeat that have been given out */
+	uint64_t repeats_until_ns[2]; /* the turns given out to fresh and to overdue repeats */
 	struct budget budget;
 	struct deferred_ack deferred;
 	TAILQ_HEAD(, receive_extra)

@@ -18,6 +18,7 @@ stop_receiving(struct weft_tap *tap)
 	if (!tap->receiving)
 		return;
 	tap->receiving = false;
+	tap->worker->receiving_taps--;
 	if (tap->driven->descriptor >= 0)
 		sleeper_unwatch(&real_world_of(tap->worker)->sleeper, tap->driven->descriptor);
 	tap->driven->ops->stop(tap->driven, worker_read_clock(tap->worker));
@@ -56,6 +57,7 @@ start(struct weft_tap *tap, struct weft_link *link, const struct tap_options *op
 	if (status < 0)
 		return status;
 	tap->receiving = wanted.config.receives;
+	tap->worker->receiving_taps += tap->receiving;
 	if (tap->driven->descriptor >= 0)
 		status = sleeper_watch(&real_world_of(tap->worker)->sleeper,
 				       tap->driven->descriptor);

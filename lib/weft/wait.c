@@ -37,7 +37,7 @@ idle_time_ns(struct weft_worker *worker, uint64_t now_ns)
 
 /* Returns when to wake at the latest, or 0 if the caller should poll instead. */
 static uint64_t
-plan_sleep(struct weft_worker *worker, uint64_t now_ns)
+plan_sleep(struct weft_worker *worker, uint64_t now_ns, bool wants_events)
 {
 	struct sleeper *sleeper = &real_world_of(worker)->sleeper;
 	uint64_t idle_ns = idle_time_ns(worker, now_ns);
@@ -48,6 +48,8 @@ plan_sleep(struct weft_worker *worker, uint64_t now_ns)
 		sched_yield();
 		return 0;
 	}
+	if (wants_events && worker_awaits_poll(worker))
+		return 0;
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
 		if (!attachment->watched && attachment->queue->descriptor >= 0)
@@ -64,11 +66,11 @@ plan_sleep(struct weft_worker *worker, uint64_t now_ns)
 	return deadline_ns > now_ns ? deadline_ns : 0;
 }
 
-int
-weft_wait(struct weft_worker *worker, uint64_t timeout_ns)
+static int
+wait_for_work(struct weft_worker *worker, uint64_t timeout_ns, bool wants_events)
 {
 	uint64_t now_ns = worker_read_clock(worker);
-	uint64_t deadline_ns = plan_sleep(worker, now_ns);
+	uint64_t deadline_ns = plan_sleep(worker, now_ns, wants_events);
 
 	if (!deadline_ns)
 		return 0;
@@ -77,6 +79,23 @@ weft_wait(struct weft_worker *worker, uint64_t timeout_ns)
 	int status = sleeper_sleep(&real_world_of(worker)->sleeper, MIN(own_ns, timeout_ns));
 
 	return status == -ETIMEDOUT && own_ns < timeout_ns ? 0 : status;
+}
+
+int
+weft_wait(struct weft_worker *worker, uint64_t timeout_ns)
+{
+	return wait_for_work(worker, timeout_ns, true);
+}
+
+void
+real_sleep(struct weft_worker *worker, uint64_t timeout_ns)
+{
+	struct sleeper *sleeper = &real_world_of(worker)->sleeper;
+
+	/* A wake is meant for the application's wait, so one is left in case this took it. */
+	sleeper_take_wake(sleeper);
+	wait_for_work(worker, timeout_ns, false);
+	sleeper_wake(sleeper);
 }
 
 void
@@ -94,7 +113,7 @@ weft_wait_descriptor(const struct weft_worker *worker)
 int
 weft_prepare_wait(struct weft_worker *worker)
 {
-	uint64_t deadline_ns = plan_sleep(worker, worker_read_clock(worker));
+	uint64_t deadline_ns = plan_sleep(worker, worker_read_clock(worker), true);
 
 	return deadline_ns && sleeper_arm(&real_world_of(worker)->sleeper, deadline_ns) ? 0
 											: -EAGAIN;

@@ -56,7 +56,7 @@ weft_worker_create(const struct weft_worker_options *options, struct weft_worker
 	if (!world)
 		return error_set(-ENOMEM, "out of memory");
 	*world = (struct real_world){ .environment = { real_now_ns, real_fill_random, &memory_heap,
-						       real_detach, real_destroy } };
+						       real_detach, real_destroy, real_sleep } };
 	error = sleeper_init(&world->sleeper);
 	if (!error && (error = worker_create(&world->environment, &ours, worker)))
 		sleeper_destroy(&world->sleeper);
@@ -116,8 +116,11 @@ weft_arena_detach(struct weft_worker *worker, uint64_t timeout_ns, void **region
 	int error;
 
 	while ((error = arena_detach(&worker->transport.arena, region, bytes)) == -EBUSY) {
-		if (worker->transport.now_ns - start_ns >= timeout_ns)
+		uint64_t waited_ns = worker->transport.now_ns - start_ns;
+
+		if (waited_ns >= timeout_ns)
 			return -ETIMEDOUT;
+		worker_sleep(worker, timeout_ns - waited_ns);
 		worker_progress(worker);
 	}
 	return error;

@@ -22,4 +22,7 @@ real_world_of(const struct weft_worker *worker)
 	return container_of(worker->environment, struct real_world, environment);
 }
 
+/* The environment's `sleep`. */
+void real_sleep(struct weft_worker *worker, uint64_t timeout_ns);
+
 #endif

@@ -3,8 +3,9 @@ simulator = static_library('simulator', 'puppet.c', 'scenario.c',
 	'world/device.c', 'world/host.c', 'world/network.c', 'world/packet.c', 'world/world.c',
 	dependencies: [weft_internal, cmocka])
 
-foreach name : ['bad_packets', 'calls', 'closing', 'congestion', 'counters', 'credit', 'crossing', 'crowds',
-		'keys', 'opening', 'path', 'random', 'repair', 'restart', 'runs', 'sharing']
+foreach name : ['absence', 'bad_packets', 'calls', 'closing', 'congestion', 'counters', 'credit',
+		'crossing', 'crowds', 'keys', 'opening', 'path', 'random', 'repair', 'restart', 'runs',
+		'sharing']
 	test('sim-' + name,
 		executable('sim-' + name, 'test_@0@.c'.format(name), link_with: simulator,
 			dependencies: [weft_internal, cmocka]),

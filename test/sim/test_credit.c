@@ -304,6 +304,43 @@ receiver_without_memory_leaves_segments_unacknowledged(void)
 	close_cleanly(party);
 }
 
+static void
+fill_queues(struct party *crowd[CROWD])
+{
+	for (unsigned i = 0; i < CROWD; i++)
+		while (party_send(crowd[i], 1000, WEFT_COPY) == 0)
+			continue;
+	for (unsigned i = 0; i < CROWD; i++)
+		run_until(party_delivered(crowd[i]), SECOND_NS);
+}
+
+static void
+freed_blocks_stay_while_they_are_used_and_then_go_back(void)
+{
+	struct app *client = new_client(
+		WORKER(.budget_bytes = BUDGET_BYTES, .message_limit_bytes = BUDGET_BYTES / 2));
+	struct app *server = new_server(WORKER(), ENDPOINT());
+	const struct counting_allocator *memory = &client->host->memory;
+	struct party *crowd[CROWD];
+
+	for (unsigned i = 0; i < CROWD; i++)
+		crowd[i] = connected(client, server, ENDPOINT(.channel = i + 1));
+
+	size_t idle_bytes = memory->live_bytes;
+
+	fill_queues(crowd);
+	for (unsigned round = 0; round < 6; round++) {
+		run_for(400 * MS_NS);
+		expect_that(memory->live_bytes, >, CROWD * 240 * 1000);
+		fill_queues(crowd);
+	}
+	/* With nothing left that has a timer of its own. */
+	for (unsigned i = 0; i < CROWD; i++)
+		party_free(crowd[i]);
+	run_for(2100 * MS_NS);
+	expect_that(memory->live_bytes, <=, idle_bytes + BUDGET_BYTES / 2);
+}
+
 int
 main(void)
 {
@@ -319,6 +356,7 @@ main(void)
 		SCENARIO(flow_may_retain_its_whole_window_and_no_more, 1),
 		SCENARIO(steady_state_never_calls_the_allocator, 5),
 		SCENARIO(receiver_without_memory_leaves_segments_unacknowledged, 1),
+		SCENARIO(freed_blocks_stay_while_they_are_used_and_then_go_back, 1),
 	};
 
 	return scenarios_run("credit", scenarios, RTE_DIM(scenarios));

@@ -176,6 +176,92 @@ only_allowed_addresses_connect(void)
 	}
 }
 
+#define STOPPED_FLOWS 64
+#define SHARED_BYTES (8 * MIB)
+
+/* Sends short messages and long ones, with and without loss. */
+static uint64_t
+time_of_healthy_flow_ns(struct party *party)
+{
+	static const uint32_t lengths[] = { 1000, 2000, SHARED_BYTES / 4 };
+	uint64_t start_ns = world.now_ns;
+
+	for (unsigned i = 0; i < 2 * RTE_DIM(lengths); i++) {
+		uint32_t length = lengths[i / 2];
+
+		party->host->path.loss = i % 2 * 0.02;
+		STREAM(party, .count = MAX(MIB / length, 2), .length = length,
+		       .flags = WEFT_DIRECT);
+		run_until(party_delivered(party), SECOND_NS);
+	}
+	return world.now_ns - start_ns;
+}
+
+/*
+ * Their credit adds up to twice the budget. With even seeds they pause before their data, and with
+ * odd ones only after the worker has held what it could for them.
+ */
+static void
+crowd_of_paused_flows_does_not_hold_up_a_healthy_one(void)
+{
+	struct app *server = new_server(
+		WORKER(.budget_bytes = SHARED_BYTES, .message_limit_bytes = SHARED_BYTES / 4),
+		ENDPOINT());
+	struct party *healthy = connected(new_client(WORKER()), server, ENDPOINT());
+	struct app *client = new_client(WORKER());
+	struct party *stopped[STOPPED_FLOWS];
+	uint64_t alone_ns = time_of_healthy_flow_ns(healthy);
+	bool pauses_late = world.seed % 2;
+
+	for (unsigned i = 0; i < STOPPED_FLOWS; i++) {
+		stopped[i] = connected(client, server, ENDPOINT(.channel = i + 1));
+		stopped[i]->peer->habits.dawdle_ns = NEVER;
+	}
+	server->progress = pauses_late;
+	server->host->turn_ns = pauses_late ? 10 * US_NS : server->host->turn_ns;
+	for (unsigned i = 0; i < STOPPED_FLOWS; i++) {
+		STREAM(stopped[i], .count = 300, .length = 1000);
+		if (pauses_late)
+			continue;
+		party_pause(stopped[i]->peer, WEFT_LOW);
+		run_for(100 * US_NS);
+	}
+	run_for(20 * MS_NS);
+	for (unsigned i = 0; pauses_late && i < STOPPED_FLOWS; i++)
+		party_pause(stopped[i]->peer, WEFT_LOW);
+	server->progress = 0;
+	server->host->turn_ns = client->host->turn_ns;
+	expect_that(host_counter(server->host, "drop_no_budget"), >, 0);
+	/* Late pauses leave so little of the budget that its window no longer fills the path. */
+	expect_that(time_of_healthy_flow_ns(healthy), <=, (pauses_late ? 5 : 2) * alone_ns);
+	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
+		party_resume(stopped[i]->peer, WEFT_LOW);
+	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
+		run_until(party_delivered(stopped[i]), TIMEOUT_NS);
+}
+
+/* Odd seeds retain short messages, and even ones long. */
+static void
+retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts(void)
+{
+	struct app *server = new_server(
+		WORKER(.budget_bytes = SHARED_BYTES, .message_limit_bytes = SHARED_BYTES / 4),
+		ENDPOINT());
+	struct party *healthy = connected(new_client(WORKER()), server, ENDPOINT());
+	uint64_t alone_ns = time_of_healthy_flow_ns(healthy);
+	uint32_t charge = world.seed % 2 ? KIB : SHARED_BYTES / 16;
+
+	for (unsigned i = 0; i < 7; i++) {
+		struct party *party = connected(new_client(WORKER()), server, ENDPOINT());
+
+		party->peer->habits = (struct habits){ .retain = 1, .dawdle_ns = NEVER };
+		STREAM(party, .count = SHARED_BYTES / 16 / charge,
+		       .length = charge - WIRE_CHARGE_BYTES);
+		run_until(party_delivered(party), SECOND_NS);
+	}
+	expect_that(time_of_healthy_flow_ns(healthy), <=, 2 * alone_ns);
+}
+
 int
 main(void)
 {
@@ -187,6 +273,8 @@ main(void)
 		SCENARIO(connects_that_return_a_cookie_and_stop_give_way_at_the_limit, 2),
 		SCENARIO(connects_whose_tokens_collide_are_two_connections, 1),
 		SCENARIO(only_allowed_addresses_connect, 1),
+		SCENARIO(crowd_of_paused_flows_does_not_hold_up_a_healthy_one, 2),
+		SCENARIO(retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts, 2),
 	};
 
 	return scenarios_run("crowds", scenarios, RTE_DIM(scenarios));

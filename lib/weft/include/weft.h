@@ -94,8 +94,8 @@ int weft_link_close(struct weft_link *link);
 struct weft_worker_options {
 	size_t size;
 	/*
-	 * Bounds received data that the worker holds. Half is for putting long messages together,
-	 * so it must be at least twice the message limit. Default: 256 MiB, or that if more.
+	 * Bounds received data that the worker holds. Room for one longest message is set aside,
+	 * and it must be at least twice the message limit. Default: 256 MiB, or that if more.
 	 */
 	uint64_t budget_bytes;
 	uint32_t message_limit_bytes; /* a connection takes the lower of its two sides' limits */
@@ -108,6 +108,7 @@ int weft_worker_create(const struct weft_worker_options *options, struct weft_wo
 /*
  * Frees every endpoint as weft_endpoint_free() does, then drives the links until peers have heard
  * the last confirmation or reset: a round trip as a rule, a tenth of the timeout if one is gone.
+ * It sleeps meanwhile.
  */
 void weft_worker_destroy(struct weft_worker *worker);
 
@@ -255,7 +256,7 @@ int weft_send(struct weft_endpoint *endpoint, const void *data, size_t length, u
 int weft_arena_attach(struct weft_worker *worker, void *region, size_t bytes);
 
 /*
- * Drives weft_progress() until the arena is empty, then gives back what was attached.
+ * Drives weft_progress(), asleep in between, until the arena is empty, then gives it back.
  * -ETIMEDOUT leaves it attached; -ENOENT if there is none.
  */
 int weft_arena_detach(struct weft_worker *worker, uint64_t timeout_ns, void **region,
@@ -320,14 +321,16 @@ struct weft_event {
 };
 
 /*
- * Transmits, receives and runs timers, without blocking. Returns the number of events.
+ * Transmits, receives and runs timers, without blocking. Returns the number of events. It returns 0
+ * only once the links' input is drained, or after 128 bursts; with a tap that receives, after one.
  * Small messages are fastest with room for 64 events or more.
  */
 int weft_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity);
 
 /*
  * Transmits, acknowledges, repairs and keeps alive, but delivers nothing. Data from the last poll
- * stays valid and unconsumed, and what arrives is held for the next one.
+ * stays valid and unconsumed, and what arrives is held for the next one. It reads as much as a poll
+ * that returns 0.
  */
 void weft_progress(struct weft_worker *worker);
 

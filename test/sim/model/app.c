@@ -80,6 +80,10 @@ take_turn(struct host *host)
 	else
 		poll_events(app);
 	app->peak_bytes = MAX(app->peak_bytes, host->memory.live_bytes);
+	if (app->tick_ns && (only_progress || !app->event_count))
+		host_freeze(host, app->tick_ns);
+	else if (app->event_ns && !only_progress && app->event_count)
+		host_freeze(host, app->event_count * app->event_ns);
 	return only_progress || app->event_count > 0;
 }
 

@@ -140,6 +140,8 @@ struct app {
 	struct habits habits; /* for its new parties */
 	void (*on_accept)(struct party *party);
 	unsigned event_capacity;
+	uint64_t tick_ns; /* how long it stays away after a turn that has no event */
+	uint64_t event_ns; /* how long it takes over each event */
 	double progress; /* how often a turn is weft_progress() and not weft_poll() */
 	uint32_t message_limit_bytes;
 	struct weft_endpoint_options listener;

@@ -177,6 +177,27 @@ hundred_thousand_idle_endpoints_take_under_a_kibibyte_each_and_no_work(void **st
 	side_close(&server);
 }
 
+/* A turn's work is a visit to each endpoint on the touched list. */
+static void
+progress_visits_an_idle_endpoint_only_for_its_keepalive(void **state)
+{
+	const unsigned count = 2000;
+
+	(void)state;
+	connect_many(count, 0);
+	for (uint64_t end_ns = clock_ns + 6 * SECOND_NS; clock_ns < end_ns;
+	     clock_ns += 10 * MS_NS) {
+		turn(&client);
+		weft_progress(server.worker);
+		assert_null(server.worker->touched);
+	}
+	/* Either would fail the test with an endpoint's failure. */
+	for (unsigned i = 0; i < 100; i++)
+		turn_both();
+	side_close(&client);
+	side_close(&server);
+}
+
 int
 main(void)
 {
@@ -185,6 +206,7 @@ main(void)
 			ten_thousand_simultaneous_connects_succeed_within_the_default_timeout),
 		cmocka_unit_test(
 			hundred_thousand_idle_endpoints_take_under_a_kibibyte_each_and_no_work),
+		cmocka_unit_test(progress_visits_an_idle_endpoint_only_for_its_keepalive),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <time.h>
 
 #include <weft.h>
 
@@ -158,6 +159,49 @@ timers_wake_a_worker_that_gets_no_packet(void **state __rte_unused)
 	side_close(&deaf);
 }
 
+static uint64_t
+cpu_time_ns(void)
+{
+	struct timespec used;
+
+	assert_int_equal(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used), 0);
+	return used.tv_sec * SECOND_NS + used.tv_nsec;
+}
+
+/* Each call waits 0.5 s for a peer that has stopped polling. A busy machine only lowers the cost.
+ */
+static void
+detach_and_destroy_sleep_while_they_wait(void **state __rte_unused)
+{
+	struct side client = side_open(), server = side_open();
+	const struct weft_endpoint_options options = { sizeof(options),
+						       .timeout_ns = 5 * SECOND_NS };
+	struct weft_endpoint *endpoint = endpoint_to(
+		&client, weft_listen(server.worker, server.link, 0, &options), options.timeout_ns);
+	struct weft_event event;
+	char arena[256];
+	void *region;
+	size_t bytes;
+
+	assert_int_equal(weft_send(endpoint, "", 0, WEFT_NOTIFY), 0);
+	/* Its events stay due, which must not keep it awake. */
+	do
+		weft_poll(client.worker, NULL, 0);
+	while (!weft_poll(server.worker, &event, 1));
+	assert_int_equal(weft_arena_attach(client.worker, arena, sizeof(arena)), 0);
+	assert_int_equal(weft_send(endpoint, "x", 1, WEFT_BUFFERED), 0);
+
+	uint64_t start_ns = cpu_time_ns();
+
+	assert_int_equal(weft_arena_detach(client.worker, 500 * MS_NS, &region, &bytes),
+			 -ETIMEDOUT);
+	assert_in_range(cpu_time_ns() - start_ns, 0, 100 * MS_NS);
+	start_ns = cpu_time_ns();
+	side_close(&client);
+	assert_in_range(cpu_time_ns() - start_ns, 0, 100 * MS_NS);
+	side_close(&server);
+}
+
 int
 main(void)
 {
@@ -166,6 +210,7 @@ main(void)
 		cmocka_unit_test(wake_from_another_thread_is_never_lost),
 		cmocka_unit_test(packets_wake_a_worker_that_has_no_timer),
 		cmocka_unit_test(timers_wake_a_worker_that_gets_no_packet),
+		cmocka_unit_test(detach_and_destroy_sleep_while_they_wait),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
