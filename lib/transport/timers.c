@@ -26,6 +26,7 @@
 #define REPEAT_EVERY_NS (16 * US_NS)
 #define OVERDUE_REPEAT_EVERY_NS (256 * US_NS)
 #define OVERDUE_AFTER 50 /* this fraction of the timeout */
+#define OVERDUE_REPEATS_MIN 16384 /* in a timeout, so that a short one leaves enough tries */
 #define REPEAT_BURST 64
 #define TURNS_AHEAD_MAX_NS SECOND_NS
 #define REPEAT_PUT_OFF_FOR 10 /* at most this fraction of the timeout */
@@ -202,9 +203,11 @@ await_turn_to_repeat(struct connection *connection, uint64_t unanswered_since_ns
 {
 	struct transport *transport = connection->transport;
 	uint64_t now_ns = transport->now_ns;
-	bool overdue =
-		now_ns - unanswered_since_ns >= connection_timeout_ns(connection) / OVERDUE_AFTER;
-	uint64_t every_ns = overdue ? OVERDUE_REPEAT_EVERY_NS : REPEAT_EVERY_NS;
+	uint64_t timeout_ns = connection_timeout_ns(connection);
+	uint64_t slow_ns = MIN(OVERDUE_REPEAT_EVERY_NS, timeout_ns / OVERDUE_REPEATS_MIN);
+	bool overdue = slow_ns > REPEAT_EVERY_NS &&
+		       now_ns - unanswered_since_ns >= timeout_ns / OVERDUE_AFTER;
+	uint64_t every_ns = overdue ? slow_ns : REPEAT_EVERY_NS;
 	uint64_t *until_ns = &transport->repeats_until_ns[overdue];
 
 	if (connection->awaited_turn) {
@@ -219,8 +222,7 @@ await_turn_to_repeat(struct connection *connection, uint64_t unanswered_since_ns
 	if (ahead_ns <= REPEAT_BURST * every_ns)
 		return 0;
 	connection->awaited_turn = true;
-	return now_ns + MIN(ahead_ns - REPEAT_BURST * every_ns,
-			    connection_timeout_ns(connection) / REPEAT_PUT_OFF_FOR);
+	return now_ns + MIN(ahead_ns - REPEAT_BURST * every_ns, timeout_ns / REPEAT_PUT_OFF_FOR);
 }
 
 static void

@@ -186,6 +186,8 @@ time_of_healthy_flow_ns(struct party *party)
 	static const uint32_t lengths[] = { 1000, 2000, SHARED_BYTES / 4 };
 	uint64_t start_ns = world.now_ns;
 
+	/* The budget is a 32nd of the default, so the path is scaled down too. */
+	party->host->device.line.bits_per_second = 10 * GBIT;
 	for (unsigned i = 0; i < 2 * RTE_DIM(lengths); i++) {
 		uint32_t length = lengths[i / 2];
 
@@ -232,8 +234,7 @@ crowd_of_paused_flows_does_not_hold_up_a_healthy_one(void)
 	server->progress = 0;
 	server->host->turn_ns = client->host->turn_ns;
 	expect_that(host_counter(server->host, "drop_no_budget"), >, 0);
-	/* Late pauses leave so little of the budget that its window no longer fills the path. */
-	expect_that(time_of_healthy_flow_ns(healthy), <=, (pauses_late ? 5 : 2) * alone_ns);
+	expect_that(time_of_healthy_flow_ns(healthy), <=, alone_ns + alone_ns / 2);
 	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
 		party_resume(stopped[i]->peer, WEFT_LOW);
 	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
@@ -259,7 +260,7 @@ retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts(void)
 		       .length = charge - WIRE_CHARGE_BYTES);
 		run_until(party_delivered(party), SECOND_NS);
 	}
-	expect_that(time_of_healthy_flow_ns(healthy), <=, 2 * alone_ns);
+	expect_that(time_of_healthy_flow_ns(healthy), <=, alone_ns + alone_ns / 2);
 }
 
 int

@@ -282,6 +282,26 @@ round_trip_far_above_the_handshakes_retry_is_learnt(void)
 	expect_that(counter(party, "retransmissions"), <, 20);
 }
 
+/* A lost probe makes the oldest segment the last that is found lost. Nothing moves without it. */
+static void
+oldest_lost_segment_is_repaired_first(void)
+{
+	struct party *party = connected_pair(ENDPOINT());
+	struct rule *lost = RULE(DROP, .types = SEGMENTS, .limit = 9);
+
+	STREAM(party, .count = 8, .length = 1400);
+	run_until(lost->count == 9, MS_NS);
+	run_for(ROUND_TRIP_NS / 2);
+
+	struct rule *repair = RULE(RECORD, .types = SEGMENTS, .skip = 1, .limit = 1);
+
+	expect_that(party_send(party, 1400, WEFT_COPY), ==, 0);
+	run_until(repair->count, MS_NS);
+	expect_that(counter(party, "tail_probes"), ==, 1);
+	expect_that(packet_header(TAILQ_FIRST(&repair->kept)).sequence, ==, WIRE_ORIGIN);
+	close_cleanly(party);
+}
+
 int
 main(void)
 {
@@ -300,6 +320,7 @@ main(void)
 		SCENARIO(more_holes_than_an_acknowledgement_can_name_are_repaired, 1),
 		SCENARIO(sender_stops_at_the_windows_span_behind_a_stubborn_hole, 1),
 		SCENARIO(round_trip_far_above_the_handshakes_retry_is_learnt, 1),
+		SCENARIO(oldest_lost_segment_is_repaired_first, 1),
 	};
 
 	return scenarios_run("repair", scenarios, RTE_DIM(scenarios));
