@@ -13,6 +13,7 @@
 #define KEEPALIVE_EVERY 50
 #define LINGER_FOR 10
 #define TRIM_AFTER 10
+#define PACE_FOR 8
 
 /* A question that is later than this fraction of the wait shows that the worker did not run. */
 #define ABSENT_AFTER 10
@@ -118,6 +119,14 @@ probe_deadline_ns(const struct connection *connection, const struct send_flow *f
 							       connection_timeout_ns(connection));
 }
 
+/* However slow its pace, a flow must not look to its peer as if it had stopped within a message. */
+static uint64_t
+pace_deadline_ns(const struct connection *connection, const struct send_flow *flow)
+{
+	return MIN(flow->sending->congestion.paced_until_ns,
+		   flow->sending->probe_from_ns + connection_timeout_ns(connection) / PACE_FOR);
+}
+
 static uint64_t
 flow_deadline_ns(const struct connection *connection, const struct send_flow *flow)
 {
@@ -129,7 +138,7 @@ flow_deadline_ns(const struct connection *connection, const struct send_flow *fl
 
 	if (unlikely(flow->sending->congestion.paced_until_ns > connection->transport->now_ns) &&
 	    send_has_work(connection, flow))
-		return MIN(deadline_ns, flow->sending->congestion.paced_until_ns);
+		return RTE_MIN(deadline_ns, pace_deadline_ns(connection, flow));
 	return deadline_ns;
 }
 
@@ -232,6 +241,9 @@ run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 		return;
 	if (now_ns >= flow->sending->loss_deadline_ns)
 		acknowledge_detect_loss(flow, now_ns);
+	if (flow->sending->congestion.paced_until_ns > now_ns &&
+	    now_ns >= pace_deadline_ns(connection, flow))
+		flow->sending->congestion.paced_until_ns = now_ns;
 	if (now_ns < probe_deadline_ns(connection, flow))
 		return;
 

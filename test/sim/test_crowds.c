@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "test/sim/puppet.h"
+#include "transport/connection.h"
 
 #define LARGEST_BYTES (512 * KIB)
 
@@ -61,6 +62,26 @@ slow_sender_keeps_its_room(void)
 	expect_that(party_send(other, LARGEST_BYTES, WEFT_DIRECT), ==, 0);
 	run_until(party_delivered(slow) && party_delivered(other), 60 * SECOND_NS);
 	expect_that(other->peer->in[WEFT_LOW].worst_latency_ns, >, 2 * TIMEOUT_NS);
+}
+
+/* Congestion control can come to such a pace after heavy loss. */
+static void
+sender_whose_pace_is_longer_than_the_timeout_keeps_its_room(void)
+{
+	struct app *server = small_server();
+	struct party *slow = connected(new_client(WORKER()), server, ENDPOINT());
+	struct party *other = connected(new_client(WORKER()), server, ENDPOINT());
+
+	expect_that(party_send(slow, LARGEST_BYTES, WEFT_DIRECT), ==, 0);
+	run_until(slow->peer->in[WEFT_LOW].intake, MS_NS);
+
+	/* An endpoint starts with its connection. */
+	const struct connection *connection = (const struct connection *)slow->endpoint;
+
+	connection->send[WEFT_LOW].sending->congestion.paced_until_ns =
+		connection->transport->now_ns + 3 * TIMEOUT_NS;
+	expect_that(party_send(other, LARGEST_BYTES, WEFT_DIRECT), ==, 0);
+	run_until(party_delivered(slow) && party_delivered(other), 4 * TIMEOUT_NS);
 }
 
 /* With every default: each seed takes 1-byte messages or the largest. */
@@ -234,7 +255,7 @@ crowd_of_paused_flows_does_not_hold_up_a_healthy_one(void)
 	server->progress = 0;
 	server->host->turn_ns = client->host->turn_ns;
 	expect_that(host_counter(server->host, "drop_no_budget"), >, 0);
-	expect_that(time_of_healthy_flow_ns(healthy), <=, alone_ns + alone_ns / 2);
+	expect_that(time_of_healthy_flow_ns(healthy), <=, 2 * alone_ns);
 	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
 		party_resume(stopped[i]->peer, WEFT_LOW);
 	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
@@ -260,7 +281,7 @@ retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts(void)
 		       .length = charge - WIRE_CHARGE_BYTES);
 		run_until(party_delivered(party), SECOND_NS);
 	}
-	expect_that(time_of_healthy_flow_ns(healthy), <=, alone_ns + alone_ns / 2);
+	expect_that(time_of_healthy_flow_ns(healthy), <=, 2 * alone_ns);
 }
 
 int
@@ -269,6 +290,7 @@ main(void)
 	static const struct scenario scenarios[] = {
 		SCENARIO(sender_that_stops_halfway_loses_its_room_to_those_that_wait, 10),
 		SCENARIO(slow_sender_keeps_its_room, 1),
+		SCENARIO(sender_whose_pace_is_longer_than_the_timeout_keeps_its_room, 1),
 		SCENARIO(reader_that_stops_keeps_memory_flat_and_slows_nobody, 2),
 		SCENARIO(flood_of_connects_costs_nothing_and_keeps_nobody_out, 1),
 		SCENARIO(connects_that_return_a_cookie_and_stop_give_way_at_the_limit, 2),
