@@ -255,7 +255,10 @@ crowd_of_paused_flows_does_not_hold_up_a_healthy_one(void)
 	server->progress = 0;
 	server->host->turn_ns = client->host->turn_ns;
 	expect_that(host_counter(server->host, "drop_no_budget"), >, 0);
-	expect_that(time_of_healthy_flow_ns(healthy), <=, 2 * alone_ns);
+	/* Late pauses leave too little room for the credit that it already had, which costs
+	 * repairs. */
+	expect_that(time_of_healthy_flow_ns(healthy), <=,
+		    pauses_late ? 4 * alone_ns : alone_ns + alone_ns / 10);
 	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
 		party_resume(stopped[i]->peer, WEFT_LOW);
 	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
@@ -281,7 +284,7 @@ retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts(void)
 		       .length = charge - WIRE_CHARGE_BYTES);
 		run_until(party_delivered(party), SECOND_NS);
 	}
-	expect_that(time_of_healthy_flow_ns(healthy), <=, 2 * alone_ns);
+	expect_that(time_of_healthy_flow_ns(healthy), <=, alone_ns + alone_ns / 10);
 }
 
 int
