@@ -1,12 +1,16 @@
 #include "base/pool.h"
 
+#define KEPT_MAX_BYTES (4 * MIB)
+
 /* Freeing more blocks at once would hold up a poll. */
 #define AGE_BATCH_BLOCKS 4096
 
 void
 pool_init(struct pool *pool, struct allocator *upstream, size_t spare_limit_bytes)
 {
-	*pool = (struct pool){ .upstream = upstream, .spare_limit_bytes = spare_limit_bytes };
+	*pool = (struct pool){ .upstream = upstream,
+			       .spare_limit_bytes = spare_limit_bytes,
+			       .kept_bytes = MIN(spare_limit_bytes, KEPT_MAX_BYTES) };
 }
 
 static void
@@ -51,7 +55,7 @@ pool_grow(struct pool *pool, unsigned size_class)
 {
 	if (pool->unused[size_class])
 		return pool_take(pool, pool->unused, size_class);
-	if (pool_has_excess(pool))
+	if (pool->spare_bytes > pool->spare_limit_bytes)
 		pool_drain(pool);
 	return pool->upstream->allocate(pool->upstream, pool_class_bytes(size_class));
 }

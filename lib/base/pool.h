@@ -25,7 +25,8 @@ struct pool_block {
 struct pool {
 	struct allocator *upstream;
 	size_t spare_bytes; /* of both lists */
-	size_t spare_limit_bytes; /* beyond it, they go when they age or another size is needed */
+	size_t spare_limit_bytes; /* beyond it, they all go when another size is needed */
+	size_t kept_bytes; /* beyond it, they are an excess, which goes when it ages */
 	struct pool_block *spare[POOL_CLASSES];
 	struct pool_block *unused[POOL_CLASSES]; /* spare ever since pool_age() */
 };
@@ -36,8 +37,8 @@ void pool_init(struct pool *pool, struct allocator *upstream, size_t spare_limit
 void pool_drain(struct pool *pool);
 
 /*
- * Gives back the excess that has stayed unused since the last call, so a load that swings by more
- * than the limit keeps its blocks. Returns false after a batch, if there is more: call it again.
+ * Gives back the excess that has stayed unused since the last call, so a load that comes and goes
+ * keeps its blocks. Returns false after a batch, if there is more: call it again.
  */
 bool pool_age(struct pool *pool);
 
@@ -46,7 +47,7 @@ void *pool_grow(struct pool *pool, unsigned size_class);
 static inline bool
 pool_has_excess(const struct pool *pool)
 {
-	return pool->spare_bytes > pool->spare_limit_bytes;
+	return pool->spare_bytes > pool->kept_bytes;
 }
 
 /* Four classes to each doubling. */

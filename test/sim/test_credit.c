@@ -314,11 +314,12 @@ fill_queues(struct party *crowd[CROWD])
 		run_until(party_delivered(crowd[i]), SECOND_NS);
 }
 
+/* Odd seeds have a budget far under what is sent, and even ones the default. */
 static void
 freed_blocks_stay_while_they_are_used_and_then_go_back(void)
 {
-	struct app *client = new_client(
-		WORKER(.budget_bytes = BUDGET_BYTES, .message_limit_bytes = BUDGET_BYTES / 2));
+	struct app *client = new_client(WORKER(.budget_bytes = world.seed % 2 * BUDGET_BYTES,
+					       .message_limit_bytes = BUDGET_BYTES / 2));
 	struct app *server = new_server(WORKER(), ENDPOINT());
 	const struct counting_allocator *memory = &client->host->memory;
 	struct party *crowd[CROWD];
@@ -338,7 +339,8 @@ freed_blocks_stay_while_they_are_used_and_then_go_back(void)
 	for (unsigned i = 0; i < CROWD; i++)
 		party_free(crowd[i]);
 	run_for(2100 * MS_NS);
-	expect_that(memory->live_bytes, <=, idle_bytes + BUDGET_BYTES / 2);
+	expect_that(memory->live_bytes, <=,
+		    idle_bytes + (world.seed % 2 ? BUDGET_BYTES / 2 : 4 * MIB));
 }
 
 int
@@ -356,7 +358,7 @@ main(void)
 		SCENARIO(flow_may_retain_its_whole_window_and_no_more, 1),
 		SCENARIO(steady_state_never_calls_the_allocator, 5),
 		SCENARIO(receiver_without_memory_leaves_segments_unacknowledged, 1),
-		SCENARIO(freed_blocks_stay_while_they_are_used_and_then_go_back, 1),
+		SCENARIO(freed_blocks_stay_while_they_are_used_and_then_go_back, 2),
 	};
 
 	return scenarios_run("credit", scenarios, RTE_DIM(scenarios));
