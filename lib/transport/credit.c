@@ -6,7 +6,7 @@
 #define BUDGET_FRACTION 8
 
 /* Of the room for early segments it is offered this fraction, which it could hold after a loss. */
-#define ROOM_FRACTION 3
+#define ROOM_FRACTION 5
 
 /* Enough to fill a rack's round trip. A flow that needs more shows it by starving. */
 #define INITIAL_BYTES (256 * KIB)
