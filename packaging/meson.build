@@ -13,7 +13,7 @@ install_data('sysusers.conf', rename: 'weft.conf', install_dir: 'lib/sysusers.d'
 
 install_data('../wireshark/weft.lua', install_dir: get_option('libdir') / 'wireshark/plugins')
 
-install_data('../README.md', install_dir: doc_dir)
+install_data('../README.md', '../CHANGELOG.md', install_dir: doc_dir)
 install_subdir('../doc', install_dir: doc_dir)
 install_subdir('../app/examples', install_dir: doc_dir, exclude_files: 'meson.build')
 

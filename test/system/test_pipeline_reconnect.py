@@ -63,6 +63,7 @@ def test_a_receiver_that_accepts_and_always_refuses_is_given_up_on(loopback, tmp
 def test_a_stopped_sender_saves_its_backlog_and_what_waited_behind_it(weft, loopback, tmp_path,
                                                                       format, data):
     sender = loopback.send(read(format), reconnect=True, arena="16KiB")
+    sender.wait_until_running()
     sender.feed(data)
     sender.popen.terminate()
     backlog = backlog_of(sender.expect(1, f'with the format "{format}"'), tmp_path)

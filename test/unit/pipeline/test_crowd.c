@@ -38,10 +38,10 @@ static const char plan[] =
 static _Atomic uint64_t turns, visits;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
-typeof(weft_poll) __real_weft_poll, __wrap_weft_poll;
-typeof(stream_push) __real_stream_push, __wrap_stream_push;
-typeof(passage_catch_up) __real_passage_catch_up, __wrap_passage_catch_up;
-typeof(stage_time_has_come) __real_stage_time_has_come, __wrap_stage_time_has_come;
+__typeof__(weft_poll) __real_weft_poll, __wrap_weft_poll;
+__typeof__(stream_push) __real_stream_push, __wrap_stream_push;
+__typeof__(passage_catch_up) __real_passage_catch_up, __wrap_passage_catch_up;
+__typeof__(stage_time_has_come) __real_stage_time_has_come, __wrap_stage_time_has_come;
 
 int
 __wrap_weft_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity)

@@ -73,7 +73,7 @@ every_stage_key_has_help_and_a_default_that_parses(void **state)
 			if (spec->required)
 				json_object_set_new(
 					json, spec->name,
-					json_pack(spec->type == OPTION_OUTPUT_FIFOS ? "[s]" : "s",
+					json_pack(spec->type >= OPTION_OUTPUT_FIFOS ? "[s]" : "s",
 						  "1"));
 		}
 
