@@ -17,7 +17,7 @@
 #define SENDERS 3000
 #define LINE_BYTES 4000
 
-/* With every sender visited in each turn, this would be in the hundreds. */
+/* With every sender visited in each turn, there would be several times as many. */
 #define VISITS_MAX 20
 
 /* Small FIFOs and a limit make senders wait in each kind of stage. The ports are filled in. */
