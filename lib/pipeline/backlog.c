@@ -3,13 +3,24 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/random.h>
+#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
-const char *
-backlog_directory(void)
+#include "pipeline/reader.h"
+
+/* The working directory, if it has room for the journal and for what a source has read ahead. */
+static const char *
+choose_directory(const struct journal *journal)
 {
-	return eaccess(".", W_OK | X_OK) == 0 ? "." : "/var/tmp";
+	struct statvfs space;
+
+	return eaccess(".", W_OK | X_OK) == 0 && statvfs(".", &space) == 0 &&
+			       space.f_bavail * space.f_frsize >=
+				       journal_used_bytes(journal) +
+					       2 * (uint64_t)READER_AHEAD_BYTES
+		       ? "."
+		       : "/var/tmp";
 }
 
 static enum format
@@ -49,16 +60,18 @@ start(struct backlog *backlog, const char *directory, const struct stream *strea
 }
 
 bool
-backlog_take(struct backlog *backlog, const char *directory, const struct stream *stream,
-	     struct journal *journal)
+backlog_take(struct backlog *backlog, const struct stream *stream, struct journal *journal)
 {
 	struct message messages[BATCH_MAX];
 	unsigned count = journal_peek(journal, messages, BATCH_MAX);
 
-	if (count && !backlog->writer && !backlog->failure.text[0])
-		start(backlog, directory, stream);
+	/* A sender that waits for receipts has its own copies. */
+	if (count && !backlog->writer && !backlog->failure.text[0] &&
+	    !stream->origin.cargo.wants_receipts)
+		start(backlog, choose_directory(journal), stream);
 	/* Once the file has failed they are only counted, so that the source can end. */
-	if (count && !backlog->failure.text[0] && !writer_poll(backlog->writer, stream->to))
+	if (backlog->writer && !writer_poll(backlog->writer, stream->to) &&
+	    !backlog->failure.text[0])
 		count = writer_push(backlog->writer, stream->to, stream, messages, count,
 				    &backlog->failure);
 	backlog->messages += count;

@@ -12,12 +12,8 @@ struct backlog {
 	struct problem failure; /* empty unless messages are being lost */
 };
 
-/* The working directory, or another if that cannot be written. It blocks. */
-const char *backlog_directory(void);
-
 /* Moves as many of the stream's messages out of the journal as fit now. Returns whether any did. */
-bool backlog_take(struct backlog *backlog, const char *directory, const struct stream *stream,
-		  struct journal *journal);
+bool backlog_take(struct backlog *backlog, const struct stream *stream, struct journal *journal);
 
 /* After the last message, in every turn until it returns true. It tells the user where they are. */
 bool backlog_close(struct backlog *backlog, struct stage *stage);

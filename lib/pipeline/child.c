@@ -1,5 +1,6 @@
 #include "pipeline/child.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -7,11 +8,13 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define STOP_GRACE_MS 2000
+#define POLL_MAX_MS 20
 
 /* Returns an errno. */
 static int
@@ -74,7 +77,7 @@ child_start(struct child *child, char *const *words, int standard_fd, struct pro
 {
 	int ends[2] = { -1, -1 };
 
-	*child = (struct child){ words[0], .exit_fd = -1, .lifeline = { -1, -1 } };
+	*child = (struct child){ words[0], .lifeline = { -1, -1 } };
 
 	int error = pipe2(child->lifeline, O_CLOEXEC) || pipe2(ends, O_CLOEXEC) ? errno : 0;
 	/* A pipe's ends are numbered as standard input and output are. */
@@ -84,8 +87,7 @@ child_start(struct child *child, char *const *words, int standard_fd, struct pro
 		error = spawn(child, words, ends[standard_fd], standard_fd);
 	if (!error)
 		error = arm_lifeline(child);
-	if (!error && ((child->exit_fd = (int)syscall(SYS_pidfd_open, child->pid, 0)) < 0 ||
-		       fcntl(ours, F_SETFL, O_NONBLOCK)))
+	if (!error && fcntl(ours, F_SETFL, O_NONBLOCK))
 		error = errno;
 	close_if_open(ends[standard_fd]);
 	if (!error)
@@ -95,18 +97,71 @@ child_start(struct child *child, char *const *words, int standard_fd, struct pro
 	return problem_set(problem, "cannot run %s: %s", words[0], strerror(error));
 }
 
-bool
-child_exits_within(const struct child *child, int timeout_ms)
+/* One that has exited stays in its session until somebody waits for it. */
+static bool
+is_running(pid_t pid)
 {
-	return poll(&(struct pollfd){ child->exit_fd, POLLIN }, 1, timeout_ms) > 0;
+	struct pollfd exit = { (int)syscall(SYS_pidfd_open, pid, 0), POLLIN };
+	bool running = exit.fd >= 0 && poll(&exit, 1, 0) == 0;
+
+	close_if_open(exit.fd);
+	return running;
+}
+
+/*
+ * Programs such as timeout(1) leave the process group, but not the session. Returns whether any
+ * process of it runs. The signal 0 only asks that.
+ */
+static bool
+signal_session(const struct child *child, int number)
+{
+	DIR *processes = opendir("/proc");
+	bool any = false;
+
+	kill(-child->pid, number);
+	for (struct dirent *entry; processes && (entry = readdir(processes));) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (pid <= 0 || getsid(pid) != child->pid || !is_running(pid))
+			continue;
+		any = true;
+		if (getpgid(pid) != child->pid)
+			kill(pid, number);
+	}
+	if (processes)
+		closedir(processes);
+	return any;
+}
+
+static bool
+ends_within(const struct child *child, int timeout_ms, bool or_fails)
+{
+	for (int step_ms = 1;; step_ms = MIN(2 * step_ms, POLL_MAX_MS)) {
+		siginfo_t ending = { 0 };
+
+		if (waitid(P_PID, (id_t)child->pid, &ending, WEXITED | WNOHANG | WNOWAIT) ||
+		    (ending.si_pid &&
+		     ((or_fails && ending.si_status) || !signal_session(child, 0))))
+			return true;
+		if (timeout_ms <= 0)
+			return false;
+		poll(NULL, 0, step_ms);
+		timeout_ms -= step_ms;
+	}
+}
+
+bool
+child_ends_within(const struct child *child, int timeout_ms)
+{
+	return ends_within(child, timeout_ms, true);
 }
 
 void
 child_stop(const struct child *child)
 {
-	kill(-child->pid, SIGTERM);
-	if (!child_exits_within(child, STOP_GRACE_MS))
-		kill(-child->pid, SIGKILL);
+	signal_session(child, SIGTERM);
+	if (!ends_within(child, STOP_GRACE_MS, false))
+		signal_session(child, SIGKILL);
 }
 
 static int
@@ -115,7 +170,7 @@ reap(const struct child *child, struct problem *problem)
 	int status;
 
 	/* Before the wait, which frees the number. */
-	kill(-child->pid, SIGKILL);
+	signal_session(child, SIGKILL);
 	if (waitpid(child->pid, &status, 0) < 0)
 		return problem_set(problem, "cannot tell how %s ended: %s", child->name,
 				   strerror(errno));
@@ -133,7 +188,6 @@ child_finish(struct child *child, struct problem *problem)
 {
 	int result = child->pid > 0 ? reap(child, problem) : -1;
 
-	close_if_open(child->exit_fd);
 	close_if_open(child->lifeline[0]);
 	close_if_open(child->lifeline[1]);
 	return result;

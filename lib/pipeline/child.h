@@ -1,6 +1,7 @@
 /*
  * A command that a `run` stage has started. It has a session of its own, so that it and all that it
- * starts can be ended together, and they are killed when this process ends, however it does.
+ * starts can be awaited and ended together. Its process group is killed when this process ends,
+ * however it does.
  *
  * These calls block. Those that return int give -1 with the cause in `problem`.
  */
@@ -16,7 +17,6 @@
 struct child {
 	const char *name;
 	pid_t pid;
-	int exit_fd; /* readable once it has exited */
 	int lifeline[2];
 };
 
@@ -26,9 +26,10 @@ struct child {
  */
 int child_start(struct child *child, char *const *words, int standard_fd, struct problem *problem);
 
-bool child_exits_within(const struct child *child, int timeout_ms);
+/* Whether it has failed, or it and all that it started have exited: they may have work in hand. */
+bool child_ends_within(const struct child *child, int timeout_ms);
 
-/* SIGTERM, and SIGKILL if it has not exited soon after. */
+/* Sends its session SIGTERM, and SIGKILL if that has not ended it soon after. */
 void child_stop(const struct child *child);
 
 /* Kills what is left of its session, and lets go of it. Returns 0 if its exit status was 0. */

@@ -435,7 +435,10 @@ advance_notices(struct connection *connection)
 	       !notices_send_receipt(&connection->notices, connection->endpoint, stream);
 }
 
-/* Resets once the sender has its last receipt. Returns whether it must be looked at again. */
+/*
+ * Resets once the sender has its last receipt, or has waited a moment for it. Returns whether it
+ * must be looked at again.
+ */
 static bool
 advance_leaving(struct connection *connection)
 {
@@ -443,10 +446,9 @@ advance_leaving(struct connection *connection)
 
 	if (!connection->is_leaving || !stream || has_failed(connection))
 		return false;
-	if (!inbound_is_behind(&connection->inbound) &&
-	    connection->notices.receipt == stream->taken &&
-	    (stream->taken == 0 || peer_has_consumed_all(connection) ||
-	     courtesy_is_over(connection)))
+	if ((connection->notices.receipt == stream->taken &&
+	     (stream->taken == 0 || peer_has_consumed_all(connection))) ||
+	    courtesy_is_over(connection))
 		reset(connection, REASON_CUT);
 	return true;
 }

@@ -36,6 +36,13 @@ struct cargo {
 	uint32_t link_type; /* of packets, as in a pcap file's header */
 };
 
+/* Whether it comes from a pipe or a live source, and so may have no end. */
+static inline bool
+cargo_is_feed(const struct cargo *cargo)
+{
+	return cargo->unvouched || cargo->may_drop;
+}
+
 /* For errors: "a file's bytes". */
 const char *content_name(enum content content);
 

@@ -14,6 +14,10 @@
 /* How often a wait for a command looks whether it has been cancelled. */
 #define COMMAND_POLL_MS 50
 
+/* logrotate may take a moment to create a file that this user could not. */
+#define REOPEN_TRIES 100
+#define REOPEN_EVERY_US 20000
+
 static PRINTF_LIKE(2) void note(const struct destination *destination, const char *format, ...)
 {
 	struct problem line;
@@ -124,8 +128,30 @@ begin(struct destination *destination, struct problem *problem)
 static void
 name_marker(struct destination *destination)
 {
-	snprintf(destination->marker, sizeof(destination->marker), "%s" UNFINISHED_SUFFIX,
-		 destination->options->path);
+	char target[PATH_MAX] = "";
+
+	output_follow_links(destination->options->path, target);
+	snprintf(destination->marker, sizeof(destination->marker), "%s" UNFINISHED_SUFFIX, target);
+}
+
+/* Returns the policy for a file that an earlier run may not have finished, or -1. */
+static int
+choose_policy(const struct destination *destination, struct problem *problem)
+{
+	const struct destination_options *options = destination->options;
+	const struct cargo *cargo = &options->cargo;
+
+	if (options->policy != OUTPUT_REPLACE || options->format == FORMAT_BYTES ||
+	    !(destination->marker[0] || cargo->resumed))
+		return (int)options->policy;
+	/* Adding to the file would spoil the copy, and replacing it what its sender will resume. */
+	if (!options->has_several_senders && !cargo_is_feed(cargo) && !cargo->retried &&
+	    !cargo->resumed && access(options->path, F_OK) == 0)
+		return problem_set(problem,
+				   "%s holds what was confirmed to a sender that has not finished; "
+				   "to replace it, remove %s",
+				   options->path, destination->marker);
+	return OUTPUT_CONTINUE;
 }
 
 static int
@@ -133,21 +159,24 @@ open_file(struct destination *destination, struct problem *problem)
 {
 	const struct destination_options *options = destination->options;
 	mode_t mode = options->cargo.has_mode ? options->cargo.mode : DEFFILEMODE;
-	enum output_policy policy = options->policy;
 	struct output *output = &destination->output;
 
 	name_marker(destination);
 	if (access(destination->marker, F_OK))
 		destination->marker[0] = '\0';
-	else if (policy == OUTPUT_REPLACE && options->format != FORMAT_BYTES)
-		policy = OUTPUT_CONTINUE;
+
+	int policy = choose_policy(destination, problem);
+
 	/* A file that grows will be opened again. */
 	if (policy != OUTPUT_REPLACE || publishes_early(options))
 		mode |= S_IRUSR | S_IWUSR;
-	if (output_open(output, options->path, policy, mode, problem))
+	if (policy < 0 || output_open(output, options->path, policy, mode, problem))
 		return -1;
 	if (policy == OUTPUT_CONTINUE && output->has_path && !output->partial[0])
 		note(destination, "adding to %s, as it may hold what an earlier run has confirmed",
+		     output->name);
+	else if (options->cargo.resumed && output->has_path && output->opened.st_size == 0)
+		note(destination, "%s lacks the messages that its sender has already delivered",
 		     output->name);
 	return 0;
 }
@@ -186,11 +215,16 @@ reopen(struct destination *destination, struct problem *problem)
 	uint64_t bytes = destination->unsettled_bytes;
 	struct output old = *output;
 
-	if (output_open(output, old.name, OUTPUT_APPEND, old.opened.st_mode & ACCESSPERMS,
-			problem)) {
+	for (unsigned tries = 1; output_open(output, old.name, OUTPUT_APPEND,
+					     old.opened.st_mode & ACCESSPERMS, problem);
+	     tries++) {
 		*output = old;
-		return -1;
+		if (tries == REOPEN_TRIES)
+			return -1;
+		usleep(REOPEN_EVERY_US);
 	}
+	problem->text[0] = '\0';
+	note(destination, "%s was moved or removed; later messages go to a new one", old.name);
 	destination->unsettled_bytes = 0;
 
 	int result = begin(destination, problem);
@@ -212,8 +246,8 @@ destination_follow(struct destination *destination, struct problem *problem)
 	struct output *output = &destination->output;
 
 	while (!output_has_its_name(output)) {
-		/* A new partial file would lack the start. */
-		if (output->partial[0])
+		/* Only a log is of use without its start. */
+		if (output->partial[0] || destination->options->policy == OUTPUT_REPLACE)
 			return output_explain_lost_name(output, problem);
 		if (reopen(destination, problem))
 			return -1;
@@ -242,6 +276,25 @@ destination_write(struct destination *destination, const void *data, size_t leng
 	return 0;
 }
 
+/* It may be the last good copy, if the producer has failed twice. Returns 0, or -1 with errno. */
+static int
+make_way(const struct destination *destination, const char *previous)
+{
+	char numbered[OUTPUT_PATH_BYTES + sizeof(".4294967295")];
+	struct stat status;
+	unsigned number = 0;
+
+	if (lstat(previous, &status))
+		return errno == ENOENT ? 0 : -1;
+	do
+		snprintf(numbered, sizeof(numbered), "%s.%u", previous, ++number);
+	while (lstat(numbered, &status) == 0);
+	if (rename(previous, numbered))
+		return -1;
+	note(destination, "the earlier %s is now %s", previous, numbered);
+	return 0;
+}
+
 /* A link leaves PATH in place meanwhile, but not every filesystem has them. */
 static int
 keep_previous(struct destination *destination, const char *why, struct problem *problem)
@@ -250,8 +303,7 @@ keep_previous(struct destination *destination, const char *why, struct problem *
 	char previous[OUTPUT_PATH_BYTES];
 
 	snprintf(previous, sizeof(previous), "%s" PREVIOUS_SUFFIX, target);
-	unlink(previous);
-	if (link(target, previous) && rename(target, previous))
+	if (make_way(destination, previous) || (link(target, previous) && rename(target, previous)))
 		return problem_set(problem, "cannot keep %s as %s: %s", target, previous,
 				   strerror(errno));
 	note(destination, "the earlier %s is kept as %s, since %s", target, previous, why);
@@ -266,8 +318,8 @@ protect_target(struct destination *destination, struct problem *problem)
 	const struct output *output = &destination->output;
 	struct stat status;
 
-	if (!output->partial[0] || !output_has_its_name(output) || lstat(output->target, &status) ||
-	    !S_ISREG(status.st_mode) || status.st_size == 0)
+	if (!output->partial[0] || lstat(output->target, &status) || !S_ISREG(status.st_mode) ||
+	    status.st_size == 0)
 		return 0;
 	if (options->cargo.unvouched && !destination->has_messages)
 		return problem_set(problem,
@@ -312,7 +364,7 @@ destination_sync(struct destination *destination, bool publish, struct problem *
 	struct output *output = &destination->output;
 
 	/* First the data, so that a full disk shows before any name has changed. */
-	if (output_sync(output, false, problem))
+	if (destination_follow(destination, problem) || output_sync(output, false, problem))
 		return -1;
 	if (!publish)
 		return 0;
@@ -335,7 +387,7 @@ await_command(struct destination *destination, struct problem *problem)
 {
 	struct child *child = &destination->child;
 
-	while (!child_exits_within(child, COMMAND_POLL_MS))
+	while (!child_ends_within(child, COMMAND_POLL_MS))
 		if (atomic_load(destination->cancelled))
 			return problem_set(problem, "gave up waiting for %s", child->name);
 
@@ -354,6 +406,12 @@ destination_commit(struct destination *destination, struct problem *problem)
 	if (destination->marker[0])
 		unlink(destination->marker);
 	return destination->child.pid ? await_command(destination, problem) : 0;
+}
+
+bool
+destination_has_published(const struct destination *destination)
+{
+	return !destination->output.partial[0] && destination->output.written_bytes > 0;
 }
 
 void
@@ -380,8 +438,9 @@ abandon_command(struct destination *destination, struct problem *problem)
 	struct problem ending;
 
 	/* One that has closed its input is about to say why. */
-	if (!has_left || !child_exits_within(child, 20 * COMMAND_POLL_MS))
-		child_stop(child);
+	if (has_left)
+		child_ends_within(child, 20 * COMMAND_POLL_MS);
+	child_stop(child);
 	if (child_finish(child, &ending) && has_left)
 		problem_set(problem, "%s before it had read all of its input", ending.text);
 	else if (has_left)
@@ -399,8 +458,9 @@ destination_abandon(struct destination *destination, struct problem *problem)
 		close_output(output);
 		return;
 	}
-	/* Whoever adds to the file next must not find a part of a message there. */
-	if (output->has_path && !output->partial[0])
+	/* Whoever reads the file or adds to it must not find a part of a message there. */
+	if (output->has_path &&
+	    (!output->partial[0] || destination->options->format != FORMAT_BYTES))
 		output_take_back(output, destination->unsettled_bytes);
 	if (!destination->has_messages && output->partial[0])
 		output->written_bytes = 0;

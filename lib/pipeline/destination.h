@@ -16,7 +16,7 @@ struct destination_options {
 	const char *path; /* or the command's name */
 	char *const *command; /* or NULL */
 	enum format format;
-	enum output_policy policy;
+	enum output_policy policy; /* any but OUTPUT_REPLACE makes a log, which may be rotated */
 	struct cargo cargo; /* of the first sender */
 	bool has_several_senders;
 };
@@ -41,7 +41,7 @@ int destination_open(struct destination *destination, struct problem *problem);
 int destination_write(struct destination *destination, const void *data, size_t length,
 		      bool ends_message, struct problem *problem);
 
-/* If the file has lost its name, goes on in the one that has it now, or in a new one. */
+/* If a log has lost its name, goes on in the file that has it now. Any other file fails. */
 int destination_follow(struct destination *destination, struct problem *problem);
 
 /*
@@ -51,6 +51,9 @@ int destination_follow(struct destination *destination, struct problem *problem)
 int destination_sync(struct destination *destination, bool publish, struct problem *problem);
 
 int destination_commit(struct destination *destination, struct problem *problem);
+
+/* Whether any of what was written is under the final name. */
+bool destination_has_published(const struct destination *destination);
 
 /* Closes a file that holds all that was confirmed, and that a later run is to add to. */
 void destination_suspend(struct destination *destination);

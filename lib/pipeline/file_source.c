@@ -128,8 +128,14 @@ cut_last(struct stage *stage, struct problem *cause)
 			    ? 0
 			    : cutter_finish(&state->cutter, state->batch, cause);
 
+	if (count > 0 && state->stream->origin.cargo.unvouched)
+		stage_note(stage,
+			   "%s ended without a newline, and its last bytes are sent as a line",
+			   reader->name);
 	if (count != 0)
 		return count;
+	if (cutter->carry_bytes && reader->has_an_end && !reader->failure.text[0])
+		return problem_set(cause, "it is still being written, and ends within a message");
 	if (cutter->carry_bytes)
 		stage_loss(stage,
 			   "%s %" PRIu64 " of %s was unfinished, so its %zu bytes were not sent",

@@ -2,6 +2,7 @@
 #ifndef PIPELINE_INPUT_CHECK_H
 #define PIPELINE_INPUT_CHECK_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
@@ -10,6 +11,7 @@
 struct input_check {
 	int fd;
 	struct stat before;
+	bool may_be_mapped; /* by a writer, whose stores need not change the times */
 	off_t start;
 	uint64_t read_bytes;
 	uint64_t crc; /* of those */

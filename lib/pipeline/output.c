@@ -279,7 +279,7 @@ int
 output_explain_lost_name(const struct output *output, struct problem *problem)
 {
 	return problem_set(problem, "cannot write %s: %s was moved or removed", output->name,
-			   output->partial);
+			   output->partial[0] ? output->partial : "it");
 }
 
 int

@@ -68,7 +68,7 @@ void output_abandon(struct output *output, struct problem *problem);
 /* False once a file that `has_path` has been renamed, removed or replaced. */
 bool output_has_its_name(const struct output *output);
 
-/* For a partial file that has. Returns -1. */
+/* Returns -1. */
 int output_explain_lost_name(const struct output *output, struct problem *problem);
 
 /* Copies the `bytes` before the position of `from`, a file that `has_path`. */

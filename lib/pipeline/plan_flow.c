@@ -133,17 +133,19 @@ plan_explain_content(const struct plan_stage *stage, enum content content, struc
 		problem_append(problem, " in the format \"%s\"", format);
 	else
 		problem_append(problem, " with these keys");
+	if (format && (content == CONTENT_BYTES || content == CONTENT_RECORDS))
+		return problem_append(
+			problem,
+			": they were read in the format \"%s\"; expected the same format at "
+			"both ends",
+			format_names[content == CONTENT_BYTES ? FORMAT_BYTES : FORMAT_RECORDS]);
 	for (unsigned other = 0; other < CONTENTS; other++)
 		if (wanted & CONTENT_BIT(other)) {
 			problem_append(problem, "%s%s", joint, content_name(other));
 			joint = wanted >> (other + 1) & ((wanted >> (other + 1)) - 1) ? ", "
 										      : " or ";
 		}
-	if (format && (content == CONTENT_BYTES || content == CONTENT_RECORDS))
-		problem_append(
-			problem, ": it was read in the format \"%s\"; give both ends the same",
-			format_names[content == CONTENT_BYTES ? FORMAT_BYTES : FORMAT_RECORDS]);
-	else if (content == CONTENT_BYTES)
+	if (content == CONTENT_BYTES)
 		problem_append(problem, ": give \"read\" a \"format\", such as \"lines\"");
 	else if (content == CONTENT_PACKETS)
 		problem_append(problem, ": packets need the \"format\" \"pcap\" or \"records\"");

@@ -15,6 +15,9 @@
 /* Ctrl-C reaches a pipe's producer too, and the end of the pipe may overtake the signal. */
 #define SIGNAL_LAG_MS 10
 
+/* How often a wait for a command looks for a stop. */
+#define COMMAND_POLL_MS 50
+
 static bool
 is_stopping(void *argument)
 {
@@ -319,13 +322,12 @@ read_command(struct reader *reader)
 
 	int error = read_all(reader, &cause);
 
-	while (error == 0 &&
-	       !io_thread_sleep(&reader->thread, child->exit_fd, -1, is_stopping, reader))
+	while (error == 0 && !child_ends_within(child, COMMAND_POLL_MS))
 		error = is_stopping(reader) ? ECANCELED : 0;
 
 	/* Output that ends badly is best explained by how the command did. */
 	bool ended_itself =
-		error == 0 || (error != ECANCELED && child_exits_within(child, SIGNAL_LAG_MS));
+		error == 0 || (error != ECANCELED && child_ends_within(child, COMMAND_POLL_MS));
 
 	if (!ended_itself)
 		stop_producer(reader);

@@ -10,6 +10,9 @@
 #define RETRY_MIN_NS (200 * MILLISECOND_NS)
 #define RETRY_MAX_NS (2 * SECOND_NS)
 
+/* Until then a first connect is no outage, however short `reconnect_for` is. */
+#define FIRST_CONNECT_NS SECOND_NS
+
 /* After a signal, how long it waits for a connection, and on one for each receipt. */
 #define STOP_CONNECT_NS (300 * MILLISECOND_NS)
 #define STOP_RECEIPT_NS (3 * SECOND_NS)
@@ -86,7 +89,6 @@ resumer_set_start(struct resumer_set *set, struct problem *problem)
 {
 	char name[WEFT_NAME_MAX + 1];
 
-	set->backlog_directory = backlog_directory();
 	snprintf(name, sizeof(name), "%s", set->to);
 	if (weft_worker_publish(set->stage->worker, "peer", name, read_counters, set))
 		return problem_set(problem, "%s", weft_last_error());
@@ -121,7 +123,7 @@ resumer_create(struct resumer_set *set, struct stream *stream)
 	}
 	resumer->set = set;
 	resumer->stream = stream;
-	resumer->outage_ns = resumer->progress_ns = stage_now_ns(set->stage);
+	resumer->outage_ns = resumer->progress_ns = resumer->attempt_ns = stage_now_ns(set->stage);
 	LIST_INSERT_HEAD(&set->all, resumer, entry);
 	resumer_note_change(resumer);
 	return resumer;
@@ -314,7 +316,9 @@ check_deadlines(struct resumer *resumer)
 				MAX(set->stopped_ns, resumer->progress_ns) +
 					(resumer->connected ? STOP_RECEIPT_NS : STOP_CONNECT_NS))) {
 		give_up(resumer, "the sender was stopped", true);
-	} else if (!resumer->in_outage || resumer->connected) {
+	} else if (resumer->connected ||
+		   (!resumer->in_outage &&
+		    !stage_time_has_come(stage, resumer->attempt_ns + FIRST_CONNECT_NS))) {
 		return false;
 	} else if (resumer->stream->failed) {
 		give_up(resumer, stream_failure(resumer->stream), true);
@@ -324,7 +328,9 @@ check_deadlines(struct resumer *resumer)
 				stage,
 				"%s: gave up after %s with %" PRIu64 " messages unconfirmed: %s",
 				set->to, quantity_format(QUANTITY_DURATION, set->patience_ns).text,
-				unconfirmed(resumer), resumer->last_failure.text),
+				unconfirmed(resumer),
+				resumer->last_failure.text[0] ? resumer->last_failure.text
+							      : "no answer"),
 			true);
 		/* The source ends, and what it has already read joins the backlog. */
 		stage_break(stage, resumer->verdict.text);
@@ -338,8 +344,7 @@ save(struct resumer *resumer)
 	const struct resumer_set *set = resumer->set;
 	const struct journal *journal = &resumer->journal;
 	const char *failure = resumer->verdict.text;
-	bool busy = backlog_take(&resumer->backlog, set->backlog_directory, resumer->stream,
-				 &resumer->journal);
+	bool busy = backlog_take(&resumer->backlog, resumer->stream, &resumer->journal);
 
 	if (journal->cursor.number != journal->end.number ||
 	    (resumer->saves_rest && !resumer->stream->ended) ||
@@ -398,8 +403,7 @@ resumer_set_close(struct resumer_set *set)
 		journal_rewind(journal);
 		while (journal->cursor.number != journal->end.number ||
 		       !backlog_close(&resumer->backlog, set->stage))
-			if (!backlog_take(&resumer->backlog, set->backlog_directory,
-					  resumer->stream, journal))
+			if (!backlog_take(&resumer->backlog, resumer->stream, journal))
 				usleep(1000);
 		destroy(resumer);
 	}

@@ -16,7 +16,6 @@ struct resumer_set {
 	uint64_t patience_ns;
 	void (*abort)(struct stream *attempt, const char *reason);
 
-	const char *backlog_directory;
 	uint64_t stopped_ns; /* when a signal came, or 0 */
 	uint64_t reconnects;
 	uint64_t possible_repeats;

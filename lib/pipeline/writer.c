@@ -78,21 +78,20 @@ write_all(struct writer *writer, struct destination *destination)
 static void
 write_and_close(struct writer *writer, struct destination *destination)
 {
-	const struct output *output = &destination->output;
 	int ending = write_all(writer, destination);
 
 	if (ending == ENDING_COMPLETE && destination_commit(destination, &writer->failure))
 		ending = -1;
 	writer->broke = ending < 0 && !atomic_load(&writer->cancelled);
-	writer->left_data =
-		!output->partial[0] && (output->written_bytes || ending == ENDING_COMPLETE);
+	writer->left_data = ending == ENDING_COMPLETE || destination_has_published(destination);
 	if (ending == ENDING_SUSPENDED) {
 		destination_suspend(destination);
 	} else if (ending != ENDING_COMPLETE) {
 		if (!writer->broke)
 			problem_set(&writer->failure,
 				    writer->command ? "%s was stopped" : "%s is incomplete",
-				    output->name);
+				    strcmp(writer->path, "-") == 0 ? "standard output"
+								   : writer->path);
 		destination_abandon(destination, &writer->failure);
 	}
 }

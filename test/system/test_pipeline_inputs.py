@@ -1,5 +1,6 @@
 """An input that is stopped, cut short or changed never passes for a whole one."""
 
+import mmap
 import os
 import signal
 import stat
@@ -80,6 +81,7 @@ def test_a_file_that_a_pipe_replaces_is_kept(loopback, out, format):
     sender.expect(0)
     receiver.expect(0, "the earlier out is kept as out.previous")
     assert (out.read_bytes(), out.with_suffix(".previous").read_bytes()) == (SAMPLES[format], GOOD)
+    assert out.with_suffix(".previous.1").read_bytes() == b"older still"
 
 
 def test_a_file_that_a_file_replaces_is_not_kept(loopback, out, tmp_path):
@@ -111,12 +113,13 @@ def append(path):
         file.write(b"more")
 
 
-def send_while(weft, tmp_path, change):
+def send_while(weft, tmp_path, change, format="bytes"):
     """The copy goes to a pipe too, which holds the reader in the middle of the file."""
-    (tmp_path / "in").write_bytes(random_bytes(32 * MIB))
-    process = weft.start(plan([read(path="in"), stage("tee", to=["a", "b"])],
-                              [stage("dequeue", fifo="a"), write()],
-                              [stage("dequeue", fifo="b"), write(path="-")]),
+    if not (tmp_path / "in").exists():
+        (tmp_path / "in").write_bytes(random_bytes(32 * MIB))
+    process = weft.start(plan([read(format, "in"), stage("tee", to=["a", "b"])],
+                              [stage("dequeue", fifo="a"), write(format)],
+                              [stage("dequeue", fifo="b"), write(format, "-")]),
                          stdout=subprocess.PIPE)
     process.popen.stdout.read(1)
     change(tmp_path / "in")
@@ -132,6 +135,22 @@ def send_while(weft, tmp_path, change):
 ], ids=["shrunk", "rewritten", "rewritten and longer", "rewritten with its old time"])
 def test_a_file_that_changes_while_it_is_read_is_a_failure(weft, tmp_path, out, change, reason):
     send_while(weft, tmp_path, change).expect(1, f"cannot read in: it {reason}")
+    assert out.read_bytes() == GOOD
+
+
+def test_a_rewrite_through_a_mapping_is_a_failure_too(weft, tmp_path, out):
+    (tmp_path / "in").write_bytes(bytes(32 * MIB))
+    with (tmp_path / "in").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        def fill(byte):
+            memory[:] = byte * len(memory)
+
+        fill(b"A")
+        send_while(weft, tmp_path, lambda _: fill(b"B")).expect(1, "it was rewritten")
+    assert out.read_bytes() == GOOD
+
+
+def test_a_file_that_grows_by_a_part_of_a_line_is_not_published(weft, tmp_path, out):
+    send_while(weft, tmp_path, append, "lines").expect(1, "it is still being written")
     assert out.read_bytes() == GOOD
 
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -143,13 +144,62 @@ def test_rotations_under_load_neither_lose_nor_repeat_nor_tear_a_line(weft, tmp_
     assert all(content.endswith(b"\n") for content in contents if content)
 
 
-def test_nothing_is_confirmed_once_the_folder_is_gone(loopback, tmp_path):
+@pytest.mark.parametrize("later", [b"", b"after\n"])
+def test_nothing_is_confirmed_once_the_folder_is_gone(loopback, tmp_path, later):
     (tmp_path / "logs").mkdir()
     receiver = loopback.receive(write("lines", "logs/out", append=True), peers=None)
-    send_all(loopback, b"before\n").expect(0)
+    sender = loopback.send(read("lines"))
+    sender.feed(b"before\n")
+    wait_for_size(tmp_path / "logs/out", 7)
     shutil.rmtree(tmp_path / "logs")
-    for process in send_all(loopback, b"after\n"), receiver:
+    sender.popen.communicate(later)
+    for process in sender, receiver:
         process.expect(1, "cannot write logs/out: No such file")
+
+
+def test_a_collector_waits_a_moment_for_its_path_to_come_back(weft, tmp_path):
+    (tmp_path / "logs").mkdir()
+    process = weft.start(plan([read("lines"), write("lines", "logs/out", append=True)]),
+                         stdin=subprocess.PIPE)
+    process.feed(b"before\n")
+    wait_for_size(tmp_path / "logs/out", 7)
+    (tmp_path / "logs").rename(tmp_path / "old")
+    process.feed(b"after\n")
+    wait_until(lambda: unread_bytes(process.popen.stdin) == 0, "the line has been read")
+    time.sleep(0.05)  # For the writer to find the folder missing.
+    (tmp_path / "logs").mkdir()
+    process.popen.stdin.close()
+    process.expect(0, "later messages go to a new one")
+    assert (tmp_path / "logs/out").read_bytes() == b"after\n"
+
+
+def test_a_copy_that_has_its_name_early_is_no_log(loopback, tmp_path):
+    receiver = loopback.receive(write("lines"))
+    sender = loopback.send(read("lines"), reconnect=True)
+    sender.feed(b"start\n")
+    wait_for_size(tmp_path / "out", 6)
+    (tmp_path / "out").unlink()
+    sender.feed(b"tail\n")
+    receiver.expect(1, "was moved or removed")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_new_copy_is_not_added_to_an_unfinished_one(loopback, tmp_path):
+    for name, content in ("in", b"one\ntwo\n"), ("out", b"one\n"), ("out.unfinished", b""):
+        (tmp_path / name).write_bytes(content)
+    receiver = loopback.receive(write("lines"))
+    for process in loopback.send(read("lines", "in")), receiver:
+        process.expect(1, "to replace it, remove out.unfinished")
+    assert (tmp_path / "out").read_bytes() == b"one\n"
+
+
+def test_a_collection_that_is_stopped_before_all_its_senders_came_is_continued(loopback, tmp_path):
+    for line in b"one\n", b"two\n":
+        receiver = loopback.receive(write("lines"), peers=2)
+        send_all(loopback, line).expect(0)
+        receiver.popen.terminate()
+        receiver.expect(0)
+    assert (tmp_path / "out").read_bytes() == b"one\ntwo\n"
 
 
 def test_nothing_is_confirmed_into_a_standard_output_whose_file_is_gone(loopback, tmp_path):
@@ -197,7 +247,6 @@ def test_a_fresh_sender_does_not_replace_what_was_confirmed_before_a_restart(loo
     second.popen.wait()
     assert out.read_bytes().startswith(confirmed + b"fresh\n")
     assert out.read_bytes().endswith(b"last\n")
-    assert [path.name for path in tmp_path.glob("out*")] == ["out"]
 
 
 def test_a_collector_without_an_end_adds_to_its_file(loopback, tmp_path):

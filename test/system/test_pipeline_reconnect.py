@@ -74,7 +74,7 @@ def test_a_stopped_sender_saves_its_backlog_and_what_waited_behind_it(weft, loop
 
 def test_a_sender_that_gives_up_ends_though_its_input_has_not(loopback, tmp_path):
     data = numbered_lines(0, 3000)
-    sender = loopback.send(read("lines"), reconnect=True, reconnect_for="1s", timeout="100ms",
+    sender = loopback.send(read("lines"), reconnect=True, reconnect_for="1s", timeout="1h",
                            arena="4KiB")
     sender.feed(data)
     assert backlog_of(sender.expect(1, "gave up after 1s"), tmp_path).read_bytes() == data
@@ -110,6 +110,19 @@ def test_a_failed_source_leaves_its_undelivered_lines_in_the_backlog(loopback, t
     source = stage("run", command=["sh", "-c", "echo last words; exit 3"], format="lines")
     sender = loopback.send(source, reconnect=True, timeout="100ms").expect(1, "status 3")
     assert backlog_of(sender, tmp_path).read_bytes() == b"last words\n"
+
+
+def test_a_relay_leaves_the_backlog_to_a_sender_that_keeps_its_own(weft, loopback, tmp_path):
+    onward = send(link="b", to=f"127.0.0.2:{loopback.port}", reconnect=True, timeout="500ms")
+    relay = weft.start(plan([recv(port=loopback.port, peers=None, timeout="1h"), onward],
+                            links=SOCKETS))
+    sender = loopback.send(read("lines"), reconnect=True)
+    sender.feed(LINES)
+    await_log(relay, "trying again")
+    for process in relay, sender:
+        process.popen.terminate()
+        process.expect(1)
+    assert [path.read_bytes() for path in tmp_path.glob("backlog*")] == [LINES]
 
 
 @pytest.mark.parametrize("busy", [False, True], ids=["idle", "busy"])

@@ -88,8 +88,17 @@ def test_a_sink_that_fails_fails_both_ends(loopback, tmp_path, sink, reason, siz
     receiver.expect(1, reason)
 
 
-def test_a_sink_never_sees_the_end_of_a_stream_that_failed(loopback, tmp_path):
-    receiver = loopback.receive(shell("cat >new; mv new out"))
+def test_what_a_command_has_started_finishes_before_its_sender_succeeds(weft, tmp_path):
+    (tmp_path / "in").write_bytes(b"data")
+    weft.run(plan([read(path="in"), shell("cat >new; (sleep 0.3; mv new out) &")]))
+    assert (tmp_path / "out").read_bytes() == b"data"
+
+
+@pytest.mark.parametrize("script", ["cat >new; mv new out",
+                                    "timeout 1000 sh -c 'cat >new; mv new out'; exit $?"],
+                         ids=["its own process group", "another"])
+def test_a_sink_never_sees_the_end_of_a_stream_that_failed(loopback, tmp_path, script):
+    receiver = loopback.receive(shell(script))
     sender = loopback.send(read())
     sender.feed(b"part")
     wait_for_size(tmp_path / "new", 4)

@@ -307,9 +307,9 @@ recv_answered(struct stage *stage, struct stream *stream)
 	connection_answered(stage, stream);
 	if (!stream->failed)
 		return;
-	/* A stop is the normal end of a feed, but not of a file that the stage was to wait for. */
+	/* A stop is the normal end of a feed, but not of a stream that `peers` was to wait for. */
 	if (connection->is_leaving &&
-	    !(stream->origin.cargo.has_mode && options->peers != OPTION_UNSET))
+	    (cargo_is_feed(&stream->origin.cargo) || options->peers == OPTION_UNSET))
 		return;
 	if (connection->is_leaving)
 		stage_error(stage, "%s: %s", connection->peer, stream->failure.text);

@@ -16,6 +16,7 @@ struct write_options {
 	bool append;
 
 	/* From the plan. */
+	uint64_t senders_min;
 	bool has_several_senders;
 	bool collects; /* it takes senders until it is stopped, so no run's file is the whole */
 };
@@ -46,7 +47,7 @@ struct write {
 	struct sender_list ended; /* by ticket */
 	struct wait_queue waiting; /* the first may be in the middle of a message */
 	unsigned reopens; /* as last seen */
-	bool opened_any;
+	uint64_t senders; /* that it has taken */
 	bool some_failed;
 	char owner[WEFT_ADDRESS_TEXT_BYTES]; /* the sender whose bytes it has, or empty */
 };
@@ -71,6 +72,7 @@ write_check(struct plan_stage *stage, struct traffic *traffic, struct problem *p
 
 	options->collects = is_shared && traffic->has_open_listener;
 	options->has_several_senders = options->collects || (is_shared && traffic->senders_min > 1);
+	options->senders_min = options->collects ? 0 : traffic->senders_min;
 	stage->appends = options->append;
 	stage->reopens = (options->append || options->collects) && strcmp(options->path, "-") != 0;
 	stage->buffer_bytes = WRITER_BUFFER_BYTES;
@@ -127,7 +129,7 @@ start_writer(struct stage *stage, const struct cargo *cargo, struct problem *pro
 
 	if (options->append)
 		destination.policy = OUTPUT_APPEND;
-	else if (options->collects || cargo->resumed)
+	else if (options->collects)
 		destination.policy = OUTPUT_CONTINUE;
 	return writer_start(stage, &destination, NULL, problem);
 }
@@ -149,7 +151,7 @@ write_open(struct stage *stage, struct stream *stream)
 			   "the datagrams of %s are joined; the format \"records\" would keep them "
 			   "apart",
 			   stream->origin.sender);
-	state->opened_any = true;
+	state->senders++;
 	if (!state->writer && !(state->writer = start_writer(stage, cargo, &problem))) {
 		stage_break(stage, stage_error(stage, "%s", problem.text));
 		stream_answer(stream, problem.text);
@@ -296,11 +298,14 @@ write_finish(struct stage *stage)
 	const struct write_options *options = stage->options;
 	const struct write *state = stage->state;
 
-	if (!state->opened_any && !stage_has_failed(stage))
+	if (state->senders == 0 && !stage_has_failed(stage))
 		stage_note(stage, "no sender came, so \"%s\" was not written", options->path);
 	/* All of it is on disk already. */
 	if (state->writer)
-		writer_end(state->writer, state->some_failed ? ENDING_SUSPENDED : ENDING_COMPLETE);
+		writer_end(state->writer,
+			   state->some_failed || state->senders < options->senders_min
+				   ? ENDING_SUSPENDED
+				   : ENDING_COMPLETE);
 }
 
 static void
