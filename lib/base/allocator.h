@@ -10,6 +10,8 @@ struct allocator {
 	void *(*allocate)(struct allocator *allocator, size_t bytes);
 	/* `bytes` is what was asked for. Never called with NULL. */
 	void (*release)(struct allocator *allocator, void *memory, size_t bytes);
+	/* May be NULL. Returns released pages to the system, which is slow. */
+	void (*trim)(struct allocator *allocator);
 };
 
 #endif

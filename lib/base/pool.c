@@ -2,8 +2,9 @@
 
 #define KEPT_MAX_BYTES (4 * MIB)
 
-/* Freeing more blocks at once would hold up a poll. */
+/* Freeing more at once would hold up a poll. */
 #define AGE_BATCH_BLOCKS 4096
+#define AGE_BATCH_BYTES (16 * MIB)
 
 void
 pool_init(struct pool *pool, struct allocator *upstream, size_t spare_limit_bytes)
@@ -31,17 +32,32 @@ pool_drain(struct pool *pool)
 	}
 }
 
-bool
-pool_age(struct pool *pool)
+/* Returns whether that was all of it. */
+static bool
+give_back_excess(struct pool *pool)
 {
+	size_t before_bytes = pool->spare_bytes;
 	unsigned left = AGE_BATCH_BLOCKS;
 
 	for (unsigned size_class = POOL_CLASSES; size_class--;)
 		while (pool->unused[size_class] && pool_has_excess(pool)) {
-			if (!left--)
+			if (!left-- || before_bytes - pool->spare_bytes >= AGE_BATCH_BYTES)
 				return false;
 			give_back(pool, pool->unused, size_class);
 		}
+	return true;
+}
+
+bool
+pool_age(struct pool *pool)
+{
+	size_t before_bytes = pool->spare_bytes;
+	bool is_done = give_back_excess(pool);
+
+	if (pool->spare_bytes < before_bytes && pool->upstream->trim)
+		pool->upstream->trim(pool->upstream);
+	if (!is_done)
+		return false;
 	for (unsigned size_class = 0; size_class < POOL_CLASSES; size_class++)
 		if (!pool->unused[size_class]) {
 			pool->unused[size_class] = pool->spare[size_class];

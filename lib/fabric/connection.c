@@ -156,8 +156,7 @@ connections_resume(struct endpoint *endpoint)
 		}
 }
 
-/* Handles the header that `bytes` starts with. Returns how many bytes it took, or 0 if it is wrong.
- */
+/* Handles the header that `bytes` starts with. Returns the bytes it took, or 0 if it is wrong. */
 static size_t
 on_header(struct connection *connection, const char *bytes, size_t length)
 {

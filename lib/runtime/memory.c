@@ -1,5 +1,6 @@
 #include "runtime/memory.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 static void *
@@ -17,4 +18,12 @@ heap_release(struct allocator *allocator, void *memory, size_t bytes)
 	free(memory);
 }
 
-struct allocator memory_heap = { .allocate = heap_allocate, .release = heap_release };
+/* free() keeps every page below the highest one in use. */
+static void
+heap_trim(struct allocator *allocator)
+{
+	(void)allocator;
+	malloc_trim(0);
+}
+
+struct allocator memory_heap = { heap_allocate, heap_release, heap_trim };

@@ -220,12 +220,22 @@ take_timing(struct connection *connection, struct send_flow *flow, const struct 
 	flow->sending->probe_from_ns = MAX(flow->sending->probe_from_ns, arrival.at_ns);
 }
 
+/* The answer to a probe has settled nothing. New credit then means that the receiver has room. */
+static __rte_noinline void
+take_refusal(struct send_flow *flow, bool has_new_credit)
+{
+	congestion_on_refusal(&flow->sending->congestion);
+	flow->probe_due |= has_new_credit;
+}
+
 void
 acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
 	    struct arrival arrival)
 {
 	struct flight *flight = &flow->flight;
 	struct tally tally = { .echo = ack->echo, .echo_sent_ns = NEVER };
+	bool is_refusal = flow->loss.probes > 0 && ack->duplicates == flow->loss.duplicates;
+	bool has_new_credit = ack->credit_limit != flow->credit_limit;
 
 	take_counts(connection, flow, ack);
 	if (!flight_span(flight))
@@ -246,6 +256,8 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 		sort_untold(flow, ack, &tally);
 	if (tally.acked_bytes)
 		take_timing(connection, flow, ack, &tally, arrival);
+	else if (unlikely(is_refusal))
+		take_refusal(flow, has_new_credit);
 
 	/* The oldest is missing, whatever was thought of it, and the probes depend on it. */
 	if (unlikely(flight_span(flight) &&

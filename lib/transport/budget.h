@@ -19,13 +19,13 @@ enum budget_rank {
 	BUDGET_NEXT = 2, /* the next that its flow will deliver */
 	BUDGET_EARLY = 4, /* behind a gap */
 	BUDGET_QUEUES = 5, /* in order, behind others that are not yet delivered */
-	BUDGET_STOPPED = 6, /* of a flow that is paused, or waits for room for a long message */
+	BUDGET_STOPPED = 6, /* of a flow that is paused */
 	BUDGET_LONG = 8, /* a long message, beyond the room that is kept */
 };
 
 struct budget {
 	uint64_t total_bytes;
-	uint64_t kept_bytes; /* for long messages */
+	uint64_t reserved_bytes; /* for long messages */
 	uint64_t step_bytes;
 	uint64_t short_bytes;
 	uint64_t long_bytes;
@@ -40,7 +40,7 @@ budget_make(uint64_t total_bytes, uint32_t message_limit_bytes)
 {
 	return (struct budget){
 		.total_bytes = total_bytes,
-		.kept_bytes = message_limit_bytes,
+		.reserved_bytes = message_limit_bytes,
 		.step_bytes = MAX(total_bytes / BUDGET_STEPS, BUDGET_STEP_MIN_BYTES),
 	};
 }
@@ -48,7 +48,7 @@ budget_make(uint64_t total_bytes, uint32_t message_limit_bytes)
 static inline uint64_t
 budget_taken_bytes(const struct budget *budget)
 {
-	return budget->short_bytes + MAX(budget->long_bytes, budget->kept_bytes);
+	return budget->short_bytes + MAX(budget->long_bytes, budget->reserved_bytes);
 }
 
 static inline bool
@@ -63,9 +63,17 @@ budget_admits_long(const struct budget *budget, uint64_t bytes)
 {
 	uint64_t long_bytes = budget->long_bytes + bytes;
 
-	return long_bytes <= budget->kept_bytes ||
+	return long_bytes <= budget->reserved_bytes ||
 	       budget->short_bytes + long_bytes + BUDGET_LONG * budget->step_bytes <=
 		       budget->total_bytes;
+}
+
+/* For a flow that waits for room for a long message. Such flows must not take that room. */
+static inline bool
+budget_admits_waiting(const struct budget *budget, uint64_t bytes)
+{
+	return budget->short_bytes + bytes <= budget->total_bytes / 4 &&
+	       budget_admits(budget, BUDGET_STOPPED, bytes);
 }
 
 /* A message of a few packets need not queue behind the longest ones: it can pass as a short one. */

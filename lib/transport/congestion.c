@@ -14,6 +14,8 @@
 #define PACE_GAIN 1.02
 #define STARTING_PACE_GAIN 1.25
 
+#define REFUSED_ROUNDS 8
+
 #define DIP_ROUNDS 3
 #define DIP_EVERY_ROUND_TRIPS 32
 
@@ -161,8 +163,12 @@ end_round(struct congestion *congestion, const struct congestion_signal *signal)
 	/* A queue delays a whole round. A host's hiccup spares some of it, and so is not seen. */
 	uint32_t queue_ns = congestion->round_least_ns - congestion->base_ns;
 
-	if ((congestion->round_filled || congestion->round_paced) && queue_ns <= QUEUE_TARGET_NS &&
-	    !congestion->starting && !congestion->round_queued)
+	if (congestion->refused_rounds) {
+		congestion->refused_rounds--;
+		policer_restart(&congestion->policer, signal->now_ns);
+	} else if ((congestion->round_filled || congestion->round_paced) &&
+		   queue_ns <= QUEUE_TARGET_NS && !congestion->starting &&
+		   !congestion->round_queued)
 		policer_on_round(&congestion->policer, congestion->round_acked_bytes,
 				 congestion->round_lost_bytes, signal->packet_bytes,
 				 signal->now_ns);
@@ -213,6 +219,12 @@ on_beat(struct congestion *congestion, const struct congestion_signal *signal)
 	congestion->dip_rounds =
 		MIN(DIP_ROUNDS, 2 * congestion->window_bytes / signal->packet_bytes);
 	set_pace(congestion, signal->packet_bytes);
+}
+
+void
+congestion_on_refusal(struct congestion *congestion)
+{
+	congestion->refused_rounds = REFUSED_ROUNDS;
 }
 
 void

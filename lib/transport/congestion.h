@@ -23,6 +23,7 @@ struct congestion {
 	uint8_t beat; /* the receiver's, as last seen */
 	uint8_t marked_share; /* smoothed, in 256ths */
 	uint8_t crawling_rounds;
+	uint8_t refused_rounds; /* left, of those whose losses may be the receiver's doing */
 	uint8_t shallow_rounds; /* left, of those that follow an overflow */
 	uint8_t dip_rounds : 2; /* left, of those in which it uses a part of its window */
 	bool round_filled : 1; /* the flow had use for its window */
@@ -56,6 +57,12 @@ congestion_on_loss(struct congestion *congestion, uint32_t bytes)
 {
 	congestion->round_lost_bytes += bytes;
 }
+
+/*
+ * The receiver has answered a probe without taking it, so it lacks room. What it has refused will
+ * count as lost, but tells nothing of the path.
+ */
+void congestion_on_refusal(struct congestion *congestion);
 
 static inline uint32_t
 congestion_usable_bytes(const struct congestion *congestion)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "transport/delivery.h"
+#include "transport/timers.h"
 
 struct held long_message_placed;
 
@@ -155,8 +156,16 @@ long_message_admit(struct transport *transport)
 	struct connection *connection =
 		container_of(flow - flow->priority, struct connection, receive[0]);
 
+	uint32_t drained = flow->credit.drained;
+
 	TAILQ_REMOVE(&transport->room_queue, flow->extra, room_link);
 	start_in_own_buffer(connection, flow, true);
+	/* New credit tells a sender that was refused to go on, where its next probe may be far off.
+	 */
+	if (connection->state == CONNECTION_CONNECTED) {
+		flow->credit.limit += flow->credit.drained - drained;
+		connection->due |= DUE_ACK(flow->priority);
+	}
 	return connection;
 }
 
@@ -183,7 +192,7 @@ long_message_hogs(const struct connection *connection, struct receive_flow *flow
 	/* A worker that runs looks more often than this, so a longer gap is its own absence. */
 	if (incoming->watched_ns && incoming->watched_bytes == incoming->passed_bytes)
 		incoming->stalled_ns +=
-			MIN(transport->now_ns - incoming->watched_ns, timeout_ns / 4);
+			MIN(transport->now_ns - incoming->watched_ns, timeout_ns / ABSENT_AFTER);
 	else
 		incoming->stalled_ns = 0;
 	incoming->watched_bytes = incoming->passed_bytes;

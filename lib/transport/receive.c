@@ -10,14 +10,12 @@ refuse(struct receive_plan *plan, enum worker_counter reason)
 	return RECEIVE_DROP;
 }
 
-/* Whether the flow will free nothing until the application acts, or other flows have. */
+/* Whether the flow will free nothing until the application acts. */
 static bool
 has_stopped(const struct receive_flow *flow)
 {
-	uint8_t state = flow->extra->incoming.state;
-
-	return flow->paused || state == LONG_WAITING ||
-	       (state == LONG_ANNOUNCED && credit_is_all_retained(&flow->credit));
+	return flow->paused || (flow->extra->incoming.state == LONG_ANNOUNCED &&
+				credit_is_all_retained(&flow->credit));
 }
 
 /*
@@ -30,6 +28,8 @@ has_room(const struct budget *budget, const struct receive_flow *flow, uint32_t 
 {
 	uint64_t held_bytes = flow->credit.arrived - flow->credit.drained;
 
+	if (flow->extra->incoming.state == LONG_WAITING)
+		return budget_admits_waiting(budget, charge);
 	if (has_stopped(flow))
 		return budget_admits(budget, BUDGET_STOPPED, charge);
 	if (sequence != flow->window.next)

@@ -15,9 +15,6 @@
 #define TRIM_AFTER 10
 #define PACE_FOR 8
 
-/* A question that is later than this fraction of the wait shows that the worker did not run. */
-#define ABSENT_AFTER 10
-
 #define LINGER_MIN_PROBES 8
 
 /*

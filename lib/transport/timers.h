@@ -10,6 +10,9 @@ uint64_t timers_deadline_ns(const struct connection *connection);
 /* Trimming and the watch on long messages have no deadline, but want a run about this soon. */
 uint64_t timers_chores_ns(const struct connection *connection);
 
+/* A timer that is later than this fraction of the timeout shows that the worker did not run. */
+#define ABSENT_AFTER 4
+
 /*
  * A peer that has not been asked is not silent. If a question is long overdue, because the worker
  * did not run, this takes that time out of the silence. Call it before `asked_ns` moves.

@@ -192,7 +192,7 @@ absent_worker_still_finds_its_peer_dead(void)
 		run_until(party->error, 4 * TIMEOUT_NS);
 	} else {
 		party->app->tick_ns = TIMEOUT_NS / 2;
-		run_until(party->error, 5 * TIMEOUT_NS);
+		run_until(party->error, 5 * TIMEOUT_NS / 2);
 	}
 	expect(strstr(party->reason, "stopped answering"));
 }

@@ -265,6 +265,54 @@ crowd_of_paused_flows_does_not_hold_up_a_healthy_one(void)
 		run_until(party_delivered(stopped[i]), TIMEOUT_NS);
 }
 
+/* Their first windows add up to twice the budget. */
+static void
+senders_that_wait_for_room_do_not_take_it(void)
+{
+	struct app *server = new_server(
+		WORKER(.budget_bytes = SHARED_BYTES, .message_limit_bytes = SHARED_BYTES / 8),
+		ENDPOINT());
+	struct app *client = new_client(WORKER());
+	struct party *crowd[STOPPED_FLOWS];
+
+	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
+		crowd[i] = connected(client, server, ENDPOINT(.channel = i + 1));
+	for (unsigned i = 0; i < STOPPED_FLOWS; i++)
+		expect_that(party_send(crowd[i], SHARED_BYTES / 8, WEFT_DIRECT), ==, 0);
+
+	const struct transport *transport =
+		((const struct connection *)crowd[0]->peer->endpoint)->transport;
+
+	for (unsigned i = 0; i < STOPPED_FLOWS; i++) {
+		run_until(party_delivered(crowd[i]), TIMEOUT_NS);
+		if (!TAILQ_EMPTY(&transport->room_queue))
+			expect_that(transport->budget.long_bytes, >=, SHARED_BYTES / 4);
+	}
+}
+
+/* Most are refused for long, which must leave them neither slow nor asleep when their turn comes.
+ */
+static void
+crowd_of_long_messages_keeps_the_link_busy(void)
+{
+	struct app *server = new_server(
+		WORKER(.budget_bytes = 2 * MIB, .message_limit_bytes = MIB / 2), ENDPOINT());
+	struct app *client = new_client(WORKER());
+	struct party *crowd[300];
+
+	client->host->device.line.bits_per_second = GBIT;
+	for (unsigned i = 0; i < RTE_DIM(crowd); i++)
+		crowd[i] = connected(client, server, ENDPOINT(.channel = i + 1));
+
+	uint64_t start_ns = world.now_ns;
+
+	for (unsigned i = 0; i < RTE_DIM(crowd); i++)
+		expect_that(party_send(crowd[i], MIB / 2, WEFT_DIRECT), ==, 0);
+	for (unsigned i = 0; i < RTE_DIM(crowd); i++)
+		run_until(party_delivered(crowd[i]), 10 * TIMEOUT_NS);
+	expect_that(world.now_ns - start_ns, <=, 3 * RTE_DIM(crowd) * MIB / 2 * 8 / 2);
+}
+
 /* Odd seeds retain short messages, and even ones long. */
 static void
 retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts(void)
@@ -300,6 +348,8 @@ main(void)
 		SCENARIO(connects_whose_tokens_collide_are_two_connections, 1),
 		SCENARIO(only_allowed_addresses_connect, 1),
 		SCENARIO(crowd_of_paused_flows_does_not_hold_up_a_healthy_one, 2),
+		SCENARIO(senders_that_wait_for_room_do_not_take_it, 2),
+		SCENARIO(crowd_of_long_messages_keeps_the_link_busy, 1),
 		SCENARIO(retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts, 2),
 	};
 

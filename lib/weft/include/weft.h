@@ -94,8 +94,8 @@ int weft_link_close(struct weft_link *link);
 struct weft_worker_options {
 	size_t size;
 	/*
-	 * Bounds received data that the worker holds. Room for one longest message is set aside,
-	 * and it must be at least twice the message limit. Default: 256 MiB, or that if more.
+	 * Bounds received data that the worker holds. It must be at least twice the message
+	 * limit, as room for one longest message is set aside. Default: 256 MiB, or that if more.
 	 */
 	uint64_t budget_bytes;
 	uint32_t message_limit_bytes; /* a connection takes the lower of its two sides' limits */
@@ -323,6 +323,7 @@ struct weft_event {
 /*
  * Transmits, receives and runs timers, without blocking. Returns the number of events. It returns 0
  * only once the links' input is drained, or after 128 bursts; with a tap that receives, after one.
+ * If input has waited for over 1 ms, it reads as much beyond its events, and holds that for later.
  * Small messages are fastest with room for 64 events or more.
  */
 int weft_poll(struct weft_worker *worker, struct weft_event *events, unsigned capacity);
