@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "host/host.h"
+#include "platform/host/host.h"
 
 static const char *const verdict_names[] = {
 	[HOST_OK] = "ok",

@@ -1,13 +1,12 @@
 # Of lib/ it takes only the parser of units, so that they mean the same as in pipeline files.
 perf_includes = [public_includes, include_directories('../../lib')]
-perf_dependencies = [jansson, libm]
+perf_dependencies = [support, jansson, libm]
 
 # The parts that need no link, which the unit tests use too.
 perf_core = static_library('perf-core',
 	'address.c', 'complaint.c', 'control.c', 'histogram.c', 'outcome.c', 'payload.c', 'report.c',
 	'report_data.c', 'report_table.c', 'request.c',
 	'results.c', 'settings.c', 'size_file.c', 'sizes.c', 'text_file.c', 'traffic.c',
-	'../../lib/pipeline/quantity.c',
 	include_directories: perf_includes, dependencies: perf_dependencies)
 
 perf_program = executable('weft-perf', 'main.c', 'options.c',

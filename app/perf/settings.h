@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 #include "address.h"
-#include "pipeline/quantity.h"
 #include "sizes.h"
+#include "support/units.h"
 
 #define STATUS_FAILED 1
 #define STATUS_USAGE 2

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "payload.h"
-#include "pipeline/quantity.h"
+#include "support/units.h"
 #include "text_file.h"
 
 #define SEPARATORS " \t,;"

@@ -9,7 +9,7 @@
 #include <weft.h>
 
 #include "payload.h"
-#include "pipeline/quantity.h"
+#include "support/units.h"
 
 #define DIGITS "0123456789"
 

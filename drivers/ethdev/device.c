@@ -10,8 +10,8 @@
 #include <rte_ethdev.h>
 #include <rte_pci.h>
 
-#include "base/error.h"
-#include "drivers/ethdev/bpf_log.h"
+#include "drivers/af_xdp/bpf_log.h"
+#include "support/error.h"
 
 /* A supervisor may replace its device while the application opens another link. */
 static pthread_mutex_t hotplug_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/device.h"
-#include "drivers/ethdev/memif.h"
 #include "drivers/ethdev/port.h"
 #include "drivers/ethdev/quirks.h"
+#include "drivers/memif/memif.h"
 #include "drivers/mlx5/mlx5.h"
+#include "support/error.h"
 
 static int
 check(const struct driver_config *config, const char **member)

@@ -2,7 +2,7 @@
 
 #include <rte_ethdev.h>
 
-#include "drivers/ethdev/af_packet.h"
+#include "drivers/af_packet/af_packet.h"
 #include "drivers/ethdev/port_link.h"
 
 /* A count that has fallen has started again from 0. */

@@ -8,7 +8,7 @@
 #include <rte_ethdev.h>
 #include <rte_mbuf_pool_ops.h>
 
-#include "base/error.h"
+#include "support/error.h"
 
 #define CACHE_MBUFS 128
 /* The banks, the slots and the backlog, with room to spare. */

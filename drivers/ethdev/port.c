@@ -6,13 +6,13 @@
 
 #include <rte_ethdev.h>
 
-#include "base/error.h"
-#include "drivers/ethdev/af_packet.h"
-#include "drivers/ethdev/bpf_log.h"
+#include "drivers/af_packet/af_packet.h"
+#include "drivers/af_xdp/bpf_log.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "drivers/ethdev/quirks.h"
 #include "drivers/ethdev/tap.h"
+#include "support/error.h"
 
 #define QUIESCE_NAP_US 200
 /* A device reads a frame some time after taking it, and stopping discards what it has not read. */

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/node.h"
+#include "support/error.h"
 
 /* The kernel may have a port that no queue has. */
 #define FREE_PORT_TRIES 64

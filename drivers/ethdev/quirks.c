@@ -7,7 +7,7 @@
 
 #include <rte_kvargs.h>
 
-#include "base/error.h"
+#include "support/error.h"
 
 /* One of af_packet's frames holds the kernel's header and Ethernet's besides the packet. */
 #define AF_PACKET_OVERHEAD_BYTES 128

@@ -5,8 +5,8 @@
 
 #include <rte_flow.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/port_link.h"
+#include "support/error.h"
 
 struct binding {
 	LIST_ENTRY(binding) entry;

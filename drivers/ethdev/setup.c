@@ -6,11 +6,11 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "drivers/ethdev/quirks.h"
 #include "net/groups.h"
+#include "support/error.h"
 
 static int
 device_error(uint16_t port_id, int status, const char *step)

@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/queue.h"
+#include "support/error.h"
 
 /* Bounds the harm of a lost interrupt, as when a virtual device's peer reconnects. */
 #define SLEEP_MAX_NS UINT64_C(100000000)

@@ -9,10 +9,10 @@
 #include <rte_ethdev.h>
 #include <rte_timer.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "drivers/ethdev/thread.h"
+#include "support/error.h"
 
 #define WATCH_MS 100
 #define RETRY_MS 250

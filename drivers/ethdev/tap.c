@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/error.h"
-#include "base/util.h"
-#include "drivers/ethdev/af_packet.h"
+#include "drivers/af_packet/af_packet.h"
 #include "drivers/socket/tap.h"
+#include "support/error.h"
+#include "support/util.h"
 
 /* Frames for the device at a time. The backlog has room for them and for a burst of Weft's. */
 #define BATCH_FRAMES 64

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/error.h"
+#include "support/error.h"
 
 int
 thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/error.h"
 #include "drivers/wrapper.h"
+#include "support/error.h"
 
 #define CERTAIN 0x1p32
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/error.h"
+#include "support/error.h"
 
 /* Odd, and unrelated to the generator's step, so that no queue replays another's draws. */
 #define SEED_STEP UINT64_C(0xd1342543de82ef95)

@@ -6,7 +6,7 @@
 #include <rte_common.h>
 #include <rte_kvargs.h>
 
-#include "base/error.h"
+#include "support/error.h"
 
 /* Multi-packet receive queues are left out: they hand over buffers that the device still owns. */
 static const struct {

@@ -11,7 +11,7 @@
 
 #include <rte_string_fns.h>
 
-#include "base/error.h"
+#include "support/error.h"
 
 static int
 ask_kernel(unsigned long request, void *argument)

@@ -8,8 +8,8 @@
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 
-#include "base/error.h"
 #include "link/link.h"
+#include "support/error.h"
 
 #define VLAN_ID_MASK 0x0fff
 

@@ -10,8 +10,8 @@
 
 #include <libmnl/libmnl.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/thread.h"
+#include "support/error.h"
 
 #define MESSAGE_BYTES 8192
 #define DOUBTS_MAX 64

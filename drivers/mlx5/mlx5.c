@@ -6,13 +6,13 @@
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/port.h"
 #include "drivers/mlx5/devargs.h"
 #include "drivers/mlx5/discovery.h"
 #include "drivers/mlx5/isolation.h"
 #include "drivers/mlx5/kernel_neighbours.h"
 #include "net/net.h"
+#include "support/error.h"
 
 struct mlx5_port {
 	struct port base;

@@ -9,10 +9,10 @@
 #include <rte_eth_ring.h>
 #include <rte_ethdev.h>
 
-#include "base/error.h"
 #include "drivers/ethdev/device.h"
 #include "drivers/ethdev/pool.h"
 #include "drivers/ethdev/port.h"
+#include "support/error.h"
 
 #define PORT_PREFIX "net_ring_"
 #define PORT_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"

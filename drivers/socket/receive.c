@@ -3,8 +3,8 @@
 #include <netinet/udp.h>
 #include <sys/epoll.h>
 
-#include "base/util.h"
 #include "drivers/socket/queue.h"
+#include "support/util.h"
 
 /* Up to so many sockets are simply tried in turn. */
 #define TRIED_SOCKETS_MAX 2

@@ -10,10 +10,10 @@
 #include <rte_ip.h>
 #include <rte_udp.h>
 
-#include "base/error.h"
-#include "base/util.h"
 #include "drivers/socket/queue.h"
 #include "drivers/socket/tap.h"
+#include "support/error.h"
+#include "support/util.h"
 
 struct socket_link {
 	struct driver_link base;

@@ -11,8 +11,8 @@
 #include <linux/sock_diag.h>
 #include <linux/sockios.h>
 
-#include "base/error.h"
-#include "base/util.h"
+#include "support/error.h"
+#include "support/util.h"
 
 #define BURST 32
 /* More than the socket can hold, should it go on filling. */

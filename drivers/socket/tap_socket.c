@@ -6,8 +6,8 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "drivers/socket/tap.h"
+#include "support/error.h"
 
 #define RECEIVE_BUFFER_BYTES (8 << 20)
 

@@ -3,8 +3,8 @@
 
 #include <weft.h>
 
-#include "base/util.h"
 #include "drivers/socket/queue.h"
+#include "support/util.h"
 
 /* Older kernels refuse a message of more. */
 #define SEGMENTS_MAX 64

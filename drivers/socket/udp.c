@@ -7,7 +7,7 @@
 
 #include <weft.h>
 
-#include "host/host.h"
+#include "platform/host/host.h"
 
 static bool
 set(int descriptor, int level, int name, int value)

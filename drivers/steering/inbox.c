@@ -8,7 +8,7 @@
 #include <rte_bitops.h>
 #include <rte_ring.h>
 
-#include "base/util.h"
+#include "support/util.h"
 
 struct parcel {
 	struct link_datagram datagram;

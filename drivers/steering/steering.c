@@ -6,11 +6,11 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "base/error.h"
-#include "base/util.h"
 #include "drivers/steering/inbox.h"
 #include "drivers/steering/ports.h"
 #include "drivers/wrapper.h"
+#include "support/error.h"
+#include "support/util.h"
 
 /* It outlives its worker, since others may still be posting to it. */
 struct steered_queue {

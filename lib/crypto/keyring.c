@@ -8,7 +8,7 @@
 
 #include <openssl/crypto.h>
 
-#include "base/error.h"
+#include "support/error.h"
 
 #define DIGITS (2 * (size_t)NOISE_KEY_BYTES)
 #define FILE_BYTES_MAX 1024

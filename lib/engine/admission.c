@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "base/error.h"
 #include "engine/scheduler.h"
-#include "transport/handshake.h"
+#include "support/error.h"
+#include "transport/connect/handshake.h"
 
 #define COOKIE_LIFETIME_NS (16 * SECOND_NS)
 

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "base/error.h"
 #include "engine/steering.h"
 #include "engine/worker.h"
+#include "support/error.h"
 
 struct attachment *
 attachment_find(const struct weft_worker *worker, const struct weft_link *link)

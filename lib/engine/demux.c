@@ -4,9 +4,9 @@
 #include "engine/prefetch.h"
 #include "engine/scheduler.h"
 #include "engine/steering.h"
+#include "transport/connect/handshake.h"
 #include "transport/fragments.h"
-#include "transport/handshake.h"
-#include "transport/input.h"
+#include "transport/rx/input.h"
 
 static struct path
 path_of(struct attachment *attachment, const struct link_datagram *datagram)

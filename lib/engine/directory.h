@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/allocator.h"
+#include "support/allocator.h"
 
 struct directory_entry {
 	struct directory_entry *next;

@@ -6,7 +6,7 @@
 
 #include <weft.h>
 
-#include "base/allocator.h"
+#include "support/allocator.h"
 
 /* Embed it in the state that it needs. It outlives its workers. */
 struct environment {

@@ -5,11 +5,11 @@
 #include "engine/prefetch.h"
 #include "engine/scheduler.h"
 #include "engine/sleep.h"
-#include "transport/acknowledge.h"
-#include "transport/delivery.h"
-#include "transport/holds.h"
-#include "transport/long_message.h"
+#include "transport/rx/delivery.h"
+#include "transport/rx/long_message.h"
 #include "transport/timers.h"
+#include "transport/tx/acknowledge.h"
+#include "transport/tx/stalls.h"
 
 /*
  * How long the rest of a burst may wait for room among the events, so that it can be handed over in

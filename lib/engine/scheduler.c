@@ -1,7 +1,7 @@
 #include "engine/scheduler.h"
 
 #include "engine/prefetch.h"
-#include "transport/output.h"
+#include "transport/tx/output.h"
 
 /* Packets in a flow's turn, when others wait behind it. */
 #define TURN_PACKETS 4

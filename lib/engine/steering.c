@@ -1,6 +1,6 @@
 #include "engine/steering.h"
 
-#include "transport/wire.h"
+#include "transport/wire/wire.h"
 
 struct link_steering
 steering_rule(const struct link_datagram *datagram)

@@ -7,7 +7,7 @@
 
 #include <sys/queue.h>
 
-#include "base/util.h"
+#include "support/util.h"
 
 #define WHEEL_TICK_BITS 8
 #define WHEEL_SLOT_BITS 6

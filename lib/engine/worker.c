@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "base/error.h"
 #include "engine/endpoint.h"
+#include "support/error.h"
 
 /* Leaves every rank of the budget room for some segments, beside a longest message. */
 #define BUDGET_MIN_BYTES (4 * (uint64_t)WIRE_CREDIT_MIN)

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "base/allocator.h"
+#include "support/allocator.h"
 
 #define EPSTATE_LIMIT_MAX (1u << 24)
 

@@ -22,8 +22,8 @@
 #include <rte_ring.h>
 #include <rte_ring_peek_zc.h>
 
-#include "base/error.h"
 #include "fifo/region.h"
+#include "support/error.h"
 
 #define PENDING 0
 #define CANCELLED UINT32_MAX

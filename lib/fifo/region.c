@@ -9,8 +9,8 @@
 #include <rte_bitops.h>
 #include <rte_ring.h>
 
-#include "base/error.h"
-#include "weft/options.h"
+#include "support/error.h"
+#include "support/sized.h"
 
 #define SEGMENT_COUNT_DEFAULT 16384
 #define SEGMENT_COUNT_MAX (1u << 28)

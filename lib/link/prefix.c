@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/error.h"
+#include "support/error.h"
 
 #define IPV4_MAPPED_BITS (LINK_IPV4_OFFSET * CHAR_BIT)
 #define IP_BITS 128

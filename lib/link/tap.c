@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "base/error.h"
-#include "base/util.h"
+#include "support/error.h"
+#include "support/util.h"
 
 /* In the buffer each packet's bytes follow its description and the headroom. */
 static size_t

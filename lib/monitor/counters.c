@@ -3,7 +3,7 @@
 
 #include "drivers/driver.h"
 #include "engine/endpoint.h"
-#include "transport/holds.h"
+#include "transport/tx/stalls.h"
 
 struct list {
 	struct weft_counter *counters;

@@ -7,8 +7,8 @@
 
 #include <jansson.h>
 
-#include "base/error.h"
 #include "monitor/telemetry.h"
+#include "support/error.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, subject) subjects = TAILQ_HEAD_INITIALIZER(subjects);

@@ -16,12 +16,12 @@
 
 #include <jansson.h>
 
-#include "base/error.h"
-#include "base/util.h"
 #include "monitor/page.h"
 #include "monitor/places.h"
-#include "runtime/entropy.h"
-#include "runtime/lcores.h"
+#include "platform/eal/lcores.h"
+#include "platform/entropy.h"
+#include "support/error.h"
+#include "support/util.h"
 
 #define PAGE_ROWS 128
 #define CLIENT_PATIENCE_SECONDS 1

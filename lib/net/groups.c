@@ -2,8 +2,8 @@
 
 #include <netinet/icmp6.h>
 
-#include "base/util.h"
 #include "net/membership.h"
+#include "support/util.h"
 
 #define ANSWER_DELAY_MAX_MS 1000u
 

@@ -3,10 +3,10 @@
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
 
-#include "base/util.h"
 #include "net/discovery.h"
 #include "net/frame.h"
 #include "net/groups.h"
+#include "support/util.h"
 
 #define HEADER_BYTES 8
 

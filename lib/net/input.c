@@ -1,12 +1,12 @@
 /* Any received frame, from Ethernet up to UDP or ICMP. frame.h has a short cut for plain IPv4. */
 #include <netinet/ip6.h>
 
-#include "base/util.h"
 #include "net/arp.h"
 #include "net/frame.h"
 #include "net/groups.h"
 #include "net/icmp.h"
 #include "net/membership.h"
+#include "support/util.h"
 
 #define EXTENSION_UNIT_BYTES 8
 

@@ -3,8 +3,8 @@
 #include <netinet/icmp6.h>
 #include <netinet/igmp.h>
 
-#include "base/util.h"
 #include "net/groups.h"
+#include "support/util.h"
 
 #define IGMP_V3_REPORT 0x22
 #define IGMP_V3_QUERY_BYTES 12

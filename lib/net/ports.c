@@ -3,8 +3,8 @@
 
 #include <rte_bitops.h>
 
-#include "base/error.h"
 #include "net/frame.h"
+#include "support/error.h"
 
 /* IANA's dynamic range, which runs to the last port. */
 #define DYNAMIC_PORT_FIRST 49152

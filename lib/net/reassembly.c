@@ -1,6 +1,6 @@
 #include "net/reassembly.h"
 
-#include "base/util.h"
+#include "support/util.h"
 
 static void
 give_up(struct partial *partial, struct reassembly_witness witness)

@@ -1,9 +1,9 @@
 #include "net/resolution.h"
 
-#include "base/util.h"
 #include "net/arp.h"
 #include "net/discovery.h"
 #include "net/frame.h"
+#include "support/util.h"
 
 /* The wait doubles up to the longest, so a neighbour has about a second to answer. */
 #define FIRST_WAIT_NS (10 * MS_NS)

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <rte_common.h>
 
-#include "base/error.h"
-#include "base/util.h"
+#include "support/error.h"
+#include "support/util.h"
 
 #define ADDRESS_BITS 128
 #define CANDIDATES_MAX 16 /* of a name's addresses */

@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <netinet/ip6.h>
 
-#include "base/error.h"
-#include "base/util.h"
 #include "net/frame.h"
 #include "net/groups.h"
 #include "net/resolution.h"
 #include "net/taps.h"
+#include "support/error.h"
+#include "support/util.h"
 
 /* Each lasts about a second. */
 #define SEARCHES_MAX 3

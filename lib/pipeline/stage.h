@@ -15,9 +15,9 @@
 #include <sys/queue.h>
 #include <weft_counters.h>
 
-#include "pipeline/bell.h"
+#include "pipeline/config/option.h"
 #include "pipeline/content.h"
-#include "pipeline/option.h"
+#include "pipeline/run/wakeup.h"
 
 #define BATCH_MAX 256u
 

@@ -1,7 +1,7 @@
 #include "transport/connection.h"
 
-#include "transport/delivery.h"
-#include "transport/holds.h"
+#include "transport/rx/delivery.h"
+#include "transport/tx/stalls.h"
 
 static const struct receive_extra no_extra;
 #define NO_EXTRA ((struct receive_extra *)&no_extra)

@@ -7,13 +7,13 @@
 #define TRANSPORT_CONNECTION_H
 
 #include "link/address.h"
-#include "transport/congestion.h"
-#include "transport/credit.h"
-#include "transport/flight.h"
-#include "transport/held.h"
-#include "transport/loss.h"
-#include "transport/send_queue.h"
-#include "transport/session.h"
+#include "transport/path/congestion.h"
+#include "transport/rx/buffered_segment.h"
+#include "transport/rx/credit.h"
+#include "transport/tx/flight.h"
+#include "transport/tx/loss.h"
+#include "transport/tx/send_queue.h"
+#include "transport/wire/session.h"
 
 #define PRIORITIES 2
 

@@ -1,7 +1,7 @@
 #include "transport/events.h"
 
-#include "transport/delivery.h"
-#include "transport/send.h"
+#include "transport/rx/delivery.h"
+#include "transport/tx/send.h"
 
 /* Where the messages end whose fate is known. */
 static uint64_t

@@ -1,8 +1,8 @@
 #include "transport/fragments.h"
 
 #include "checksum/crc32c.h"
-#include "transport/long_message.h"
-#include "transport/send.h"
+#include "transport/rx/long_message.h"
+#include "transport/tx/send.h"
 
 static uint32_t
 left_of(uint32_t limit, uint32_t used)

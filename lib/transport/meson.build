@@ -1,5 +1,9 @@
 libweft_sources += files(
-	'acknowledge.c', 'closing.c', 'compose.c', 'congestion.c', 'connection.c', 'credit.c', 'delivery.c',
-	'events.c', 'failure.c', 'flight.c', 'fragments.c', 'handshake.c', 'holds.c', 'input.c', 'long_message.c', 'loss.c',
-	'output.c', 'parts.c', 'path.c', 'policer.c', 'receive.c', 'send.c', 'send_queue.c', 'session.c',
-	'timers.c', 'transport.c', 'wire.c')
+	'connection.c', 'events.c', 'fragments.c', 'timers.c', 'transport.c',
+	'connect/closing.c', 'connect/failure.c', 'connect/handshake.c',
+	'path/congestion.c', 'path/pmtu.c', 'path/policer.c',
+	'rx/credit.c', 'rx/delivery.c', 'rx/input.c', 'rx/long_message.c', 'rx/parts.c',
+	'rx/receive.c',
+	'tx/acknowledge.c', 'tx/flight.c', 'tx/loss.c', 'tx/output.c', 'tx/send.c',
+	'tx/send_queue.c', 'tx/stalls.c',
+	'wire/compose.c', 'wire/session.c', 'wire/wire.c')

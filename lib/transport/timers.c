@@ -1,10 +1,10 @@
 #include "transport/timers.h"
 
-#include "transport/acknowledge.h"
-#include "transport/closing.h"
-#include "transport/delivery.h"
-#include "transport/long_message.h"
-#include "transport/send.h"
+#include "transport/connect/closing.h"
+#include "transport/rx/delivery.h"
+#include "transport/rx/long_message.h"
+#include "transport/tx/acknowledge.h"
+#include "transport/tx/send.h"
 
 #define HANDSHAKE_RETRY_NS MS_NS
 

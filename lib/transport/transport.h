@@ -5,10 +5,10 @@
 #include <sys/queue.h>
 
 #include "arena/arena.h"
-#include "base/pool.h"
-#include "transport/budget.h"
+#include "support/pool.h"
 #include "transport/counters.h"
-#include "transport/wire.h"
+#include "transport/rx/budget.h"
+#include "transport/wire/wire.h"
 
 struct receive_extra;
 

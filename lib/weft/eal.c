@@ -5,11 +5,11 @@
 
 #include <weft_eal.h>
 
-#include "base/error.h"
-#include "runtime/eal.h"
-#include "runtime/lcores.h"
+#include "platform/eal/eal.h"
+#include "platform/eal/lcores.h"
+#include "support/error.h"
+#include "support/sized.h"
 #include "weft/link_options.h"
-#include "weft/options.h"
 
 int
 weft_peer_resolve(struct weft_link *link, const char *peer, char address[WEFT_ADDRESS_TEXT_BYTES])

@@ -1,10 +1,10 @@
 /* The public calls that make, describe and end endpoints. */
 #include <errno.h>
 
-#include "base/error.h"
 #include "engine/admission.h"
-#include "transport/closing.h"
-#include "weft/options.h"
+#include "support/error.h"
+#include "support/sized.h"
+#include "transport/connect/closing.h"
 
 #define TIMEOUT_DEFAULT_NS (5 * SECOND_NS)
 #define WINDOW_DEFAULT_BYTES (32 * MIB)

@@ -7,8 +7,8 @@
 
 #include <weft_eal.h>
 
-#include "base/error.h"
-#include "runtime/entropy.h"
+#include "platform/entropy.h"
+#include "support/error.h"
 
 int
 weft_key_create(const char *path)

@@ -3,19 +3,19 @@
 
 #include <weft_eal.h>
 
-#include "base/error.h"
 #include "drivers/impair/impair_link.h"
 #include "drivers/socket/socket.h"
 #include "drivers/steering/steering.h"
 #include "link/prefix.h"
 #include "monitor/registry.h"
-#include "runtime/clock.h"
-#include "runtime/drivers.h"
-#include "runtime/eal.h"
-#include "runtime/entropy.h"
+#include "platform/clock.h"
+#include "platform/eal/eal.h"
+#include "platform/entropy.h"
+#include "support/error.h"
+#include "support/sized.h"
+#include "weft/drivers.h"
 #include "weft/key.h"
 #include "weft/link_options.h"
-#include "weft/options.h"
 
 const char *
 weft_last_error(void)

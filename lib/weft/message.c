@@ -2,9 +2,9 @@
 #include <errno.h>
 
 #include "engine/endpoint.h"
-#include "transport/delivery.h"
-#include "transport/long_message.h"
-#include "transport/send.h"
+#include "transport/rx/delivery.h"
+#include "transport/rx/long_message.h"
+#include "transport/tx/send.h"
 
 int
 weft_send_burst(struct weft_endpoint *endpoint, const struct weft_message *messages, unsigned count)

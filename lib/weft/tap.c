@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/error.h"
 #include "drivers/driver.h"
-#include "weft/options.h"
+#include "support/error.h"
+#include "support/sized.h"
 #include "weft/world.h"
 
 /* More bursts than a device can hold, should it go on filling. */

@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "base/error.h"
-#include "base/util.h"
 #include "drivers/socket/socket.h"
 #include "net/taps.h"
+#include "support/error.h"
+#include "support/sized.h"
+#include "support/util.h"
 #include "weft/link_options.h"
-#include "weft/options.h"
 #include "weft/tap.h"
 
 #define BUFFER_MIN_BYTES (128 * KIB)

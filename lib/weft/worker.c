@@ -4,11 +4,11 @@
 
 #include <weft_tap.h>
 
-#include "base/error.h"
 #include "monitor/registry.h"
-#include "runtime/entropy.h"
-#include "runtime/memory.h"
-#include "weft/options.h"
+#include "platform/entropy.h"
+#include "platform/memory.h"
+#include "support/error.h"
+#include "support/sized.h"
 #include "weft/world.h"
 
 static uint64_t

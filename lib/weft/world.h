@@ -3,8 +3,8 @@
 #define WEFT_WORLD_H
 
 #include "engine/worker.h"
-#include "runtime/clock.h"
-#include "runtime/sleeper.h"
+#include "platform/clock.h"
+#include "platform/sleeper.h"
 
 struct real_world {
 	/* The clock is written in every poll, so it shares its cache line with no other thread. */

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/allocator.h"
+#include "support/allocator.h"
 
 /* How far past the next expected number the window reaches. */
 #define WINDOW_SPAN 32768u

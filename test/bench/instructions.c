@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "engine/worker.h"
-#include "runtime/memory.h"
+#include "platform/memory.h"
 
 #define BURST 128
 #define TURN_NS 2000

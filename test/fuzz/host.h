@@ -2,9 +2,9 @@
 #ifndef TEST_FUZZ_HOST_H
 #define TEST_FUZZ_HOST_H
 
-#include "base/util.h"
 #include "engine/environment.h"
 #include "link/link.h"
+#include "support/util.h"
 #include "test/fuzz/fuzz.h"
 #include "test/support/counting_allocator.h"
 

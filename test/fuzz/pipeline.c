@@ -7,9 +7,9 @@
 
 #include "test/fuzz/fuzz.h"
 
-#include "pipeline/cutter.h"
-#include "pipeline/describe.h"
-#include "pipeline/flow_hash.h"
+#include "pipeline/cli/describe.h"
+#include "pipeline/file/splitter.h"
+#include "pipeline/stages/shared/flow_hash.h"
 
 static struct catalogue *catalogue;
 static int file; /* in memory */

@@ -5,7 +5,7 @@
 #include "test/sim/model/content.h"
 #include "test/sim/model/internal.h"
 #include "test/sim/puppet.h"
-#include "transport/session.h"
+#include "transport/wire/session.h"
 
 #define KEY 1
 #define OTHER_KEY 2

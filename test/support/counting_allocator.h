@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/allocator.h"
+#include "support/allocator.h"
 
 struct counting_allocator {
 	struct allocator allocator;

@@ -139,7 +139,7 @@ def test_a_low_memlock_limit_is_named(failure):
 @pytest.mark.parametrize("links, package", [("net_af_packet0,iface=lo", "librte-net-af-packet"),
                                             (rings(), "librte-mempool-ring")])
 def test_a_missing_driver_package_is_named(build_dir, machine, failure, tmp_path, links, package):
-    plugins = (build_dir / "lib/host/config.h").read_text().split('"')[1]
+    plugins = (build_dir / "lib/platform/host/config.h").read_text().split('"')[1]
     machine.mounts[plugins] = tmp_path / "few"
     (tmp_path / "few").mkdir()
     # Those that the program is linked with must stay.

@@ -1,5 +1,5 @@
-#include "pipeline/fanout.h"
-#include "pipeline/flow_hash.h"
+#include "pipeline/fifo/fanout.h"
+#include "pipeline/stages/shared/flow_hash.h"
 
 enum {
 	BY_TURN,

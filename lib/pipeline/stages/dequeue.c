@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "pipeline/run.h"
+#include "pipeline/run/run.h"
 
 /* A payload that wraps around the FIFO's end is passed on as two pieces. */
 #define PAYLOADS_MAX (BATCH_MAX / 2)

@@ -1,4 +1,4 @@
-#include "pipeline/fanout.h"
+#include "pipeline/fifo/fanout.h"
 
 struct enqueue_options {
 	const char *fifo;

@@ -1,6 +1,6 @@
-#include "pipeline/pcap_file.h"
-#include "pipeline/plan.h"
-#include "pipeline/relay.h"
+#include "pipeline/file/pcap_file.h"
+#include "pipeline/plan/plan.h"
+#include "pipeline/stages/shared/relay.h"
 
 struct filter_options {
 	const char *expression;

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "pipeline/pattern.h"
-#include "pipeline/plan.h"
+#include "pipeline/plan/plan.h"
+#include "pipeline/stages/shared/pattern.h"
 
 /* Keeps a turn of the loop short when the next stage takes all that it is offered. */
 #define BATCH_BYTES MIB

@@ -1,4 +1,4 @@
-#include "pipeline/file_source.h"
+#include "pipeline/file/file_source.h"
 
 static const char *const paces[] = { [PACE_NONE] = "none", [PACE_RECORDED] = "recorded", NULL };
 

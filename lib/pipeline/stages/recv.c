@@ -1,5 +1,5 @@
-#include "pipeline/connection.h"
-#include "pipeline/run.h"
+#include "pipeline/remote/connection.h"
+#include "pipeline/run/run.h"
 
 struct recv_options {
 	const char *link;

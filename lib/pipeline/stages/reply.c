@@ -1,5 +1,5 @@
-#include "pipeline/connection.h"
-#include "pipeline/plan.h"
+#include "pipeline/plan/plan.h"
+#include "pipeline/remote/connection.h"
 
 static const struct option_spec reply_options[] = {
 	{ 0 },

@@ -3,9 +3,9 @@
 #include <sys/param.h>
 #include <weft_eal.h>
 
-#include "pipeline/connection.h"
-#include "pipeline/plan.h"
-#include "pipeline/resumer.h"
+#include "pipeline/plan/plan.h"
+#include "pipeline/remote/connection.h"
+#include "pipeline/remote/reconnect.h"
 
 #define ARENA_DEFAULT_BYTES (16 * MIB)
 

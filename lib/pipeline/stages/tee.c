@@ -1,4 +1,4 @@
-#include "pipeline/fanout.h"
+#include "pipeline/fifo/fanout.h"
 
 static const struct option_spec tee_options[] = {
 	FANOUT_TO_OPTION,

@@ -1,5 +1,5 @@
-#include "pipeline/live.h"
-#include "pipeline/plan.h"
+#include "pipeline/plan/plan.h"
+#include "pipeline/stages/shared/live.h"
 
 struct udp_in_options {
 	struct live_options live;

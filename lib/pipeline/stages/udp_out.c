@@ -1,6 +1,6 @@
-#include "pipeline/emitter.h"
-#include "pipeline/live.h"
-#include "pipeline/plan.h"
+#include "pipeline/plan/plan.h"
+#include "pipeline/stages/shared/emitter.h"
+#include "pipeline/stages/shared/live.h"
 
 struct udp_out_options {
 	const char *link;

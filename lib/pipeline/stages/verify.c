@@ -1,9 +1,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "pipeline/pattern.h"
-#include "pipeline/relay.h"
 #include "pipeline/stage.h"
+#include "pipeline/stages/shared/pattern.h"
+#include "pipeline/stages/shared/relay.h"
 
 struct verify_options {
 	uint64_t size;

@@ -2,10 +2,10 @@
  * Bytes have a writer for each sender, which ends with it. In the other formats the senders share
  * one, and each is answered once its messages are on disk.
  */
-#include "pipeline/plan.h"
-#include "pipeline/quantity.h"
-#include "pipeline/wait_queue.h"
-#include "pipeline/writer.h"
+#include "pipeline/file/writer.h"
+#include "pipeline/plan/plan.h"
+#include "pipeline/run/wait_queue.h"
+#include "support/units.h"
 
 /* Between the syncs that one sender's receipts cause. */
 #define RECEIPT_EVERY_NS (10 * MILLISECOND_NS)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/error.h"
+#include "support/error.h"
 #include "test/sim/world/host.h"
 
 #define RING_PACKETS 128

@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "test/sim/world/world.h"
-#include "transport/wire.h"
+#include "transport/wire/wire.h"
 
 struct host;
 

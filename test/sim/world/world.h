@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-#include "base/util.h"
+#include "support/util.h"
 #include "test/support/random.h"
 
 /* Embed it, zeroed but for `fire`. Timers that are due together fire in the order they were set. */

@@ -5,7 +5,7 @@
 #include <weft_eal.h>
 #include <weft_tap.h>
 
-#include "base/util.h"
+#include "support/util.h"
 #include "test/unit/allocation/trial.h"
 
 #define PORT 27400

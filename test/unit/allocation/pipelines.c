@@ -7,8 +7,8 @@
 
 #include <weft_pipeline.h>
 
-#include "pipeline/pcap_file.h"
-#include "pipeline/pipelines.h"
+#include "pipeline/file/pcap_file.h"
+#include "pipeline/run/pipelines.h"
 #include "test/unit/allocation/trial.h"
 
 #define LINES 10

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "crypto/keyring.h"
+#include "support/error.h"
 #include "test/support/seeded.h"
 
 #define HALF "00112233445566778899aabbccddeeff"

@@ -4,8 +4,8 @@
 
 #include <arpa/inet.h>
 
-#include "base/util.h"
 #include "net/frame.h"
+#include "support/util.h"
 #include "test/support/seeded.h"
 #include "test/unit/net/known_frames.h"
 

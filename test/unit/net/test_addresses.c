@@ -1,8 +1,8 @@
 #include <netinet/in.h>
 
-#include "base/util.h"
 #include "net/subnet.h"
-#include "test/unit/links/last_error.h"
+#include "support/util.h"
+#include "test/support/last_error.h"
 
 static void
 assert_address(const struct link_address *address, const char *expected)

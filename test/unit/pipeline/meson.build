@@ -1,4 +1,4 @@
-foreach name : ['cutter', 'flow_hash', 'journal', 'option', 'pattern', 'place']
+foreach name : ['flow_hash', 'journal', 'option', 'pattern', 'place', 'splitter']
 	test('pipeline_' + name,
 		executable('test_' + name, 'test_' + name + '.c', dependencies: [pipeline, cmocka]),
 		suite: 'unit')
@@ -6,7 +6,7 @@ endforeach
 
 # It stands in for libweft and the next stage, so it links neither.
 test('pipeline_inbound',
-	executable('test_inbound', 'test_inbound.c', objects: libpipeline.extract_objects('inbound.c'),
+	executable('test_inbound', 'test_inbound.c', objects: libpipeline.extract_objects('remote/inbound.c'),
 		include_directories: [pipeline_includes, public_includes],
 		dependencies: [jansson, cmocka]),
 	suite: 'unit')

@@ -12,7 +12,7 @@
 #include <unistd.h>
 #include <weft_pipeline.h>
 
-#include "pipeline/passage.h"
+#include "pipeline/fifo/fifo_writer.h"
 
 #define SENDERS 3000
 #define LINE_BYTES 4000

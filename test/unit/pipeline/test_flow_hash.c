@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "pipeline/content.h"
-#include "pipeline/flow_hash.h"
+#include "pipeline/stages/shared/flow_hash.h"
 
 #define MACS 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 2
 #define IPV4(flags, offset, from, to) \

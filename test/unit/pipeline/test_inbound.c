@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "pipeline/inbound.h"
+#include "pipeline/remote/inbound.h"
 
 static struct {
 	unsigned room; /* how many more the stream takes */

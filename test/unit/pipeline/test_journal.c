@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "pipeline/journal.h"
+#include "pipeline/remote/journal.h"
 
 #define CAPACITY 300
 

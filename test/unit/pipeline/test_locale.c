@@ -8,7 +8,7 @@
 
 #include <locale.h>
 
-#include "pipeline/option.h"
+#include "pipeline/config/option.h"
 
 static uint64_t
 parse_duration(json_t *json)

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "pipeline/pattern.h"
+#include "pipeline/stages/shared/pattern.h"
 
 #define LONG_BYTES (3 * PATTERN_PERIOD + 5)
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "pipeline/plan.h"
+#include "pipeline/plan/plan.h"
 
 #include <cmocka.h>
 

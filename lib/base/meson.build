@@ -1,1 +1,0 @@
-libweft_sources += files('error.c', 'pool.c')

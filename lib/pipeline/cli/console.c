@@ -1,0 +1,126 @@
+#include <inttypes.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "pipeline/cli/console.h"
+#include "support/units.h"
+
+#define REDRAW_NS (250 * MILLISECOND_NS)
+#define DEFAULT_COLUMNS 80
+#define ERASE_LINE "\r\033[K"
+
+static struct {
+	const struct run *run;
+	pthread_t thread;
+	atomic_bool hidden;
+	pthread_mutex_t lock; /* over `drawn`, and the line that it speaks of */
+	bool drawn;
+	uint64_t sampled_ns;
+	uint64_t sampled_bytes[PLAN_PIPELINES_MAX];
+} progress = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static void
+erase(void)
+{
+	if (progress.drawn)
+		fputs(ERASE_LINE, stderr);
+	progress.drawn = false;
+}
+
+void
+console_log(void *context, const char *line)
+{
+	(void)context;
+	pthread_mutex_lock(&progress.lock);
+	erase();
+	fprintf(stderr, "weft: %s\n", line);
+	pthread_mutex_unlock(&progress.lock);
+}
+
+static void
+describe_pipeline(unsigned index, double seconds, struct problem *line)
+{
+	const struct pipeline *pipeline = &progress.run->pipelines[index];
+	uint64_t bytes = atomic_load(&pipeline->passed_bytes);
+	uint64_t expected_bytes = atomic_load(&pipeline->expected_bytes);
+	double megabits = (double)(bytes - progress.sampled_bytes[index]) * 8 / seconds / 1e6;
+
+	progress.sampled_bytes[index] = bytes;
+	problem_append(line, "%s%s: %.1f MiB", line->text[0] ? " | " : "",
+		       progress.run->plan->pipelines[index].name, (double)bytes / MIB);
+	if (expected_bytes >= bytes && expected_bytes)
+		problem_append(line, " of %.1f (%" PRIu64 "%%)", (double)expected_bytes / MIB,
+			       100 * bytes / expected_bytes);
+	problem_append(line, ", %.1f %s", megabits < 1e3 ? megabits : megabits / 1e3,
+		       megabits < 1e3 ? "Mbit/s" : "Gbit/s");
+}
+
+static void
+draw(void)
+{
+	uint64_t now_ns = weft_now_ns();
+	struct winsize window = { 0 };
+	struct problem line = { "" };
+
+	for (unsigned i = 0; i < progress.run->plan->pipeline_count; i++)
+		describe_pipeline(i, (double)(now_ns - progress.sampled_ns) / SECOND_NS, &line);
+	progress.sampled_ns = now_ns;
+	/* A job in the background must not draw over the user's prompt. */
+	if (tcgetpgrp(STDERR_FILENO) > 0 && tcgetpgrp(STDERR_FILENO) != getpgrp())
+		return;
+	ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+	pthread_mutex_lock(&progress.lock);
+	fprintf(stderr, ERASE_LINE "%.*s", (window.ws_col ? window.ws_col : DEFAULT_COLUMNS) - 1,
+		line.text);
+	progress.drawn = true;
+	pthread_mutex_unlock(&progress.lock);
+}
+
+static void *
+keep_drawing(void *argument)
+{
+	const struct timespec step = { .tv_nsec = 10 * MILLISECOND_NS };
+
+	(void)argument;
+	while (!atomic_load(&progress.hidden)) {
+		if (weft_now_ns() - progress.sampled_ns >= REDRAW_NS)
+			draw();
+		nanosleep(&step, NULL);
+	}
+	return NULL;
+}
+
+static bool
+data_uses_terminal(const struct plan *plan)
+{
+	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));)
+		for (const struct option_spec *spec = stage->type->options; spec->name; spec++)
+			if ((spec->type == OPTION_INPUT_PATH || spec->type == OPTION_OUTPUT_PATH) &&
+			    strcmp(option_text(spec, stage->options), "-") == 0 &&
+			    isatty(spec->type == OPTION_INPUT_PATH ? STDIN_FILENO : STDOUT_FILENO))
+				return true;
+	return false;
+}
+
+void
+console_show_progress(const struct run *run)
+{
+	if (!isatty(STDERR_FILENO) || data_uses_terminal(run->plan))
+		return;
+	progress.run = run;
+	progress.sampled_ns = weft_now_ns();
+	if (pthread_create(&progress.thread, NULL, keep_drawing, NULL))
+		progress.run = NULL;
+}
+
+void
+console_hide_progress(void)
+{
+	if (!progress.run)
+		return;
+	atomic_store(&progress.hidden, true);
+	pthread_join(progress.thread, NULL);
+	progress.run = NULL;
+	erase();
+}

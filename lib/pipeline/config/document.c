@@ -1,0 +1,344 @@
+#include "pipeline/config/document.h"
+
+#include <errno.h>
+#include <float.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/units.h"
+
+#define FILE_BYTES_MAX MIB
+#define DEPTH_MAX 16 /* of lists and objects, and of variables in variables */
+#define VALUE_BYTES_MAX PATH_MAX
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct variables {
+	json_t *declared; /* the file's "vars", or NULL */
+	json_t *settings;
+	json_t *used; /* name to final text; null while that is being worked out */
+	json_t *blanks;
+	struct problem *problem;
+};
+
+/* jansson 2.14 drops a character from a string, and says nothing, if an allocation fails. */
+static bool
+reads_alike(const json_t *root, const char *text, size_t length)
+{
+	json_t *again = json_loadb(text, length, 0, NULL);
+	bool alike = json_equal(root, again);
+
+	json_decref(again);
+	return alike;
+}
+
+static json_t *
+parse(const char *text, size_t length, struct problem *problem)
+{
+	size_t mark_bytes = strlen(BYTE_ORDER_MARK);
+	json_error_t error;
+
+	if (length >= mark_bytes && memcmp(text, BYTE_ORDER_MARK, mark_bytes) == 0) {
+		text += mark_bytes;
+		length -= mark_bytes;
+	}
+
+	json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+
+	if (!root)
+		problem_set(problem, "line %d, column %d: %s%s", error.line, error.column,
+			    error.text,
+			    json_error_code(&error) == json_error_invalid_utf8 ? "; expected UTF-8"
+									       : "");
+	if (root && !reads_alike(root, text, length)) {
+		problem_set(problem, "out of memory");
+		json_decref(root);
+		errno = ENOMEM;
+		return NULL;
+	}
+	return root;
+}
+
+static json_t *
+read_file(const char *path, struct problem *problem)
+{
+	FILE *file = fopen(path, "rbe");
+
+	if (!file) {
+		problem_set(problem, "%s", strerror(errno));
+		return NULL;
+	}
+
+	char *text = malloc(FILE_BYTES_MAX + 1);
+	size_t length = text ? fread(text, 1, FILE_BYTES_MAX + 1, file) : 0;
+	json_t *root = NULL;
+
+	if (!text || ferror(file))
+		problem_set(problem, "%s", strerror(errno));
+	else if (length > FILE_BYTES_MAX)
+		problem_set(problem, "expected a pipeline file of at most %s",
+			    quantity_format(QUANTITY_SIZE, FILE_BYTES_MAX).text);
+	else
+		root = parse(text, length, problem);
+	free(text);
+	fclose(file);
+	return root;
+}
+
+static int
+suggest_name(json_t *object, const char *given, struct problem *problem)
+{
+	const char *names[64];
+	size_t count = 0;
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(object, name, value)
+		if (count < COUNT_OF(names) && strcmp(name, "comment") != 0)
+			names[count++] = name;
+	return problem_suggest(problem, given, names, count);
+}
+
+static json_t *expand(struct variables *variables, const char *text, struct json_path path,
+		      unsigned depth);
+
+/* A new reference to the text of a variable from "vars", or NULL. */
+static json_t *
+evaluate(struct variables *variables, const char *name, const json_t *declared, unsigned depth)
+{
+	struct json_path path = json_path_key((struct json_path){ "vars" }, name);
+	char text[64] = "";
+
+	if (json_is_string(declared))
+		return expand(variables, json_string_value(declared), path, depth + 1);
+	json_dumpb(declared, text, sizeof(text) - 1,
+		   JSON_ENCODE_ANY | JSON_REAL_PRECISION(DBL_DIG));
+	return expand(variables, text, path, depth + 1);
+}
+
+static const char *
+look_up(struct variables *variables, const char *name, struct json_path path, unsigned depth)
+{
+	json_t *value = json_object_get(variables->used, name);
+	json_t *declared = json_object_get(variables->declared, name);
+
+	if (json_is_string(value))
+		return json_string_value(value);
+	if (value) {
+		problem_at(variables->problem, path, "the variable \"%s\" depends on itself", name);
+		return NULL;
+	}
+	if (depth > DEPTH_MAX) {
+		problem_at(variables->problem, path, "expected variables at most %d deep",
+			   DEPTH_MAX);
+		return NULL;
+	}
+
+	value = json_incref(json_object_get(variables->settings, name));
+	if (!value && (!declared || strcmp(name, "comment") == 0)) {
+		problem_at(
+			variables->problem, path,
+			"undefined variable \"%s\"; expected it in \"vars\" or as --set %s=VALUE",
+			name, name);
+		return NULL;
+	}
+	if (!value) {
+		json_object_set_new_nocheck(variables->used, name, json_null());
+		value = evaluate(variables, name, declared, depth);
+		if (!value)
+			return NULL;
+	}
+	if (json_object_set_new_nocheck(variables->used, name, value)) {
+		problem_set(variables->problem, "out of memory");
+		return NULL;
+	}
+	return json_string_value(value);
+}
+
+/* Notes that a variable which is empty, by a setting or through others, stands at `path`. */
+static int
+note_blank(struct variables *variables, const char *name, struct json_path path)
+{
+	struct json_path declared = json_path_key((struct json_path){ "vars" }, name);
+	const char *setting =
+		json_object_get(variables->settings, name)
+			? name
+			: json_string_value(json_object_get(variables->blanks, declared.text));
+
+	if (setting &&
+	    json_object_set_new_nocheck(variables->blanks, path.text, json_string_nocheck(setting)))
+		return problem_set(variables->problem, "out of memory");
+	return 0;
+}
+
+/* The value of the "${name}" at *text, which it steps over. */
+static const char *
+take_reference(struct variables *variables, const char **text, struct json_path path,
+	       unsigned depth)
+{
+	const char *start = *text + strlen("${");
+	size_t length = strcspn(start, "}");
+	char name[128];
+
+	if (!start[length] || length == 0 || length >= sizeof(name)) {
+		problem_at(variables->problem, path,
+			   "expected a variable's name and \"}\" after \"${\", or \"$${\" for a "
+			   "plain \"${\"");
+		return NULL;
+	}
+	memcpy(name, start, length);
+	name[length] = '\0';
+	*text = start + length + 1;
+
+	const char *value = look_up(variables, name, path, depth);
+
+	return value && !value[0] && note_blank(variables, name, path) ? NULL : value;
+}
+
+/* Returns a new reference, or NULL. Paths from --set need not be UTF-8, hence "nocheck". */
+static json_t *
+expand(struct variables *variables, const char *text, struct json_path path, unsigned depth)
+{
+	char result[VALUE_BYTES_MAX] = "";
+	size_t used = 0;
+
+	while (*text) {
+		const char *part = text;
+		size_t length = 1;
+
+		if (strncmp(text, "${", 2) == 0) {
+			part = take_reference(variables, &text, path, depth);
+			if (!part)
+				return NULL;
+			length = strlen(part);
+		} else {
+			text += strncmp(text, "$${", 3) == 0 ? 2 : 1;
+		}
+		if (length >= sizeof(result) - used) {
+			problem_at(variables->problem, path, "expected a string under %d bytes",
+				   VALUE_BYTES_MAX);
+			return NULL;
+		}
+		memcpy(result + used, part, length);
+		used += length;
+	}
+
+	if (used)
+		json_object_del(variables->blanks, path.text);
+
+	json_t *expanded = json_stringn_nocheck(result, used);
+
+	if (!expanded)
+		problem_set(variables->problem, "out of memory");
+	return expanded;
+}
+
+static int
+expand_tree(struct variables *variables, json_t *json, struct json_path path, unsigned depth)
+{
+	const char *key;
+	size_t index;
+	json_t *child;
+
+	if (depth > DEPTH_MAX)
+		return problem_at(variables->problem, path, "expected nesting at most %d deep",
+				  DEPTH_MAX);
+	json_array_foreach(json, index, child)
+		if (expand_tree(variables, child, json_path_index(path, index), depth + 1))
+			return -1;
+	json_object_foreach(json, key, child)
+		if (child != variables->declared && strcmp(key, "comment") != 0 &&
+		    expand_tree(variables, child, json_path_key(path, key), depth + 1))
+			return -1;
+	if (!json_is_string(json))
+		return 0;
+
+	json_t *expanded = expand(variables, json_string_value(json), path, 0);
+
+	if (!expanded)
+		return -1;
+
+	int result = json_string_set_nocheck(json, json_string_value(expanded));
+
+	json_decref(expanded);
+	return result ? problem_set(variables->problem, "out of memory") : 0;
+}
+
+static int
+check_declared(json_t *declared, struct problem *problem)
+{
+	struct json_path path = { "vars" };
+	const char *name;
+	json_t *value;
+
+	if (declared && !json_is_object(declared))
+		return problem_at(problem, path, "expected an object");
+	json_object_foreach(declared, name, value)
+		if (!json_is_string(value) && !json_is_number(value) && !json_is_boolean(value) &&
+		    strcmp(name, "comment") != 0)
+			return problem_at(problem, json_path_key(path, name),
+					  "expected a string, a number, true or false");
+	return 0;
+}
+
+static int
+read_settings(struct variables *variables, const char *const *settings, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		const char *equals = strchr(settings[i], '=');
+
+		if (!equals || equals == settings[i])
+			return problem_set(variables->problem, "--set %s: expected NAME=VALUE",
+					   settings[i]);
+		if (json_object_setn_new_nocheck(variables->settings, settings[i],
+						 (size_t)(equals - settings[i]),
+						 json_string_nocheck(equals + 1)))
+			return problem_set(variables->problem, "out of memory");
+	}
+	return 0;
+}
+
+static int
+check_settings_used(const struct variables *variables)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(variables->settings, name, value)
+		if (!json_object_get(variables->used, name)) {
+			problem_set(variables->problem, "--set %s: nothing uses ${%s}", name, name);
+			return suggest_name(variables->used, name, variables->problem);
+		}
+	return 0;
+}
+
+json_t *
+document_load(const char *path, const char *const *settings, unsigned setting_count,
+	      json_t **blanks, struct problem *problem)
+{
+	json_t *root = read_file(path, problem);
+
+	if (!root)
+		return NULL;
+
+	struct variables variables = {
+		.declared = json_object_get(root, "vars"),
+		.settings = json_object(),
+		.used = json_object(),
+		.blanks = *blanks = json_object(),
+		.problem = problem,
+	};
+
+	if (check_declared(variables.declared, problem) ||
+	    read_settings(&variables, settings, setting_count) ||
+	    expand_tree(&variables, root, (struct json_path){ "" }, 0) ||
+	    check_settings_used(&variables)) {
+		json_decref(root);
+		root = NULL;
+	}
+	json_decref(variables.settings);
+	json_decref(variables.used);
+	return root;
+}

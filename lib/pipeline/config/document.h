@@ -1,0 +1,17 @@
+/* A pipeline file as a JSON tree, with its variables replaced. */
+#ifndef PIPELINE_CONFIG_DOCUMENT_H
+#define PIPELINE_CONFIG_DOCUMENT_H
+
+#include <jansson.h>
+
+#include "pipeline/config/problem.h"
+
+/*
+ * Each setting is "NAME=VALUE", and wins over "vars". Returns a new reference, or NULL. `*blanks`
+ * is a new reference too: from the path of each string that empty settings have left empty, to
+ * the name of one of them.
+ */
+json_t *document_load(const char *path, const char *const *settings, unsigned setting_count,
+		      json_t **blanks, struct problem *problem);
+
+#endif

@@ -1,0 +1,345 @@
+#include <stdlib.h>
+
+#include "pipeline/fifo/fanout.h"
+#include "pipeline/fifo/fifo_writer.h"
+#include "pipeline/run/run.h"
+
+#define WHERE_DROPPED "at a full branch"
+
+const char *const on_full_choices[] = { [ON_FULL_BLOCK] = "block", [ON_FULL_DROP] = "drop", NULL };
+
+struct branch {
+	struct passage passage;
+	struct fanout_output *output;
+	bool is_owing;
+	TAILQ_ENTRY(branch) owing_entry;
+	unsigned ahead; /* it is done with so many of the messages that will be offered again */
+	uint64_t dropped;
+	uint64_t awaited; /* of its messages, for the fork's mark */
+};
+
+/* One stream's branches. It outlives the stream, until every reader has let go. */
+struct fork {
+	struct stream *stream; /* NULL once answered */
+	LIST_ENTRY(fork) entry;
+	unsigned completions; /* each branch brings two */
+	uint64_t marked;
+	unsigned chosen; /* so many of the messages that will be offered again have a choice */
+	uint8_t choices[BATCH_MAX];
+	unsigned branch_count;
+	struct branch branches[];
+};
+
+#define BRANCH_FOREACH(branch, fork) \
+	for (struct branch *branch = (fork)->branches; \
+	     branch < (fork)->branches + (fork)->branch_count; branch++)
+
+static struct fork *
+fork_of(const struct stream *stream)
+{
+	return ((const struct fanout_stream *)stream->to_state)->fork;
+}
+
+static struct channel *
+channel_at(const struct stage *stage, unsigned index)
+{
+	return stage_channel(stage, stage->plan->output_fifos[index]);
+}
+
+int
+fanout_start(struct stage *stage, struct problem *problem)
+{
+	struct fanout *fanout = stage->state;
+
+	(void)problem;
+	fanout->completions.bell = stage_bell(stage);
+	for (unsigned i = 0; i < stage->plan->output_count; i++) {
+		struct channel *channel = channel_at(stage, i);
+
+		TAILQ_INIT(&fanout->outputs[i].owing);
+		channel->writer_bells[channel->writer_count++] = stage_bell(stage);
+	}
+	return 0;
+}
+
+bool
+fanout_wants_whole(const struct stage *stage)
+{
+	const struct fanout *fanout = stage->state;
+
+	return fanout->choose || fanout->drops_when_full;
+}
+
+static void
+set_owing(struct branch *branch, bool is_owing)
+{
+	if (is_owing && !branch->is_owing)
+		TAILQ_INSERT_TAIL(&branch->output->owing, branch, owing_entry);
+	if (!is_owing && branch->is_owing)
+		TAILQ_REMOVE(&branch->output->owing, branch, owing_entry);
+	branch->is_owing = is_owing;
+}
+
+void
+fanout_open(struct stage *stage, struct stream *stream)
+{
+	struct fanout *fanout = stage->state;
+	unsigned count = stage->plan->output_count;
+	struct fork *fork = calloc(1, sizeof(*fork) + count * sizeof(struct branch));
+	struct origin origin = stream->origin;
+
+	if (!fork) {
+		stream_answer(stream, stage_error(stage, "out of memory"));
+		return;
+	}
+	origin.cargo.may_drop |= fanout->drops_when_full;
+	fork->stream = stream;
+	fork->branch_count = count;
+	for (unsigned i = 0; i < count; i++) {
+		struct branch *branch = &fork->branches[i];
+		struct crossing *crossing = &branch->passage.crossing;
+
+		passage_open(&branch->passage, channel_at(stage, i), &origin,
+			     fanout->drops_when_full);
+		crossing->completions = &fanout->completions;
+		crossing->on_answer.context = crossing->on_release.context = fork;
+		branch->output = &fanout->outputs[i];
+		set_owing(branch, true);
+	}
+	((struct fanout_stream *)stream->to_state)->fork = fork;
+	LIST_INSERT_HEAD(&fanout->forks, fork, entry);
+	stage_hold(stage);
+}
+
+static void
+tell_drops(const struct stream *stream, struct branch *branch)
+{
+	passage_set_drops(
+		&branch->passage,
+		(struct drops){ stream->drops.lost, stream->drops.allowed + branch->dropped });
+	set_owing(branch, true);
+}
+
+/* Returns how many it is done with. */
+static unsigned
+put(struct fanout *fanout, const struct stream *stream, struct branch *branch,
+    const struct message *messages, unsigned count)
+{
+	unsigned done = passage_put(&branch->passage, messages, count);
+
+	if (done == count || !fanout->drops_when_full || !passage_may_skip(&branch->passage))
+		return done;
+	branch->dropped += count - done;
+	fanout->dropped += count - done;
+	tell_drops(stream, branch);
+	return count;
+}
+
+static void
+put_chosen(struct fanout *fanout, struct fork *fork, struct branch *branch,
+	   const struct message *messages, unsigned count)
+{
+	struct message own[BATCH_MAX];
+	unsigned places[BATCH_MAX + 1];
+	unsigned length = 0;
+
+	for (unsigned i = branch->ahead; i < count; i++)
+		if (fork->choices[i] == branch - fork->branches) {
+			places[length] = i;
+			own[length++] = messages[i];
+		}
+	places[length] = count;
+	branch->ahead = places[length ? put(fanout, fork->stream, branch, own, length) : 0];
+}
+
+unsigned
+fanout_push(struct stage *stage, struct stream *stream, const struct message *messages,
+	    unsigned count)
+{
+	struct fanout *fanout = stage->state;
+	struct fork *fork = fork_of(stream);
+	const struct branch *slowest = NULL;
+	unsigned taken = count;
+
+	for (; fanout->choose && fork->chosen < count; fork->chosen++)
+		fork->choices[fork->chosen] =
+			(uint8_t)fanout->choose(stage, stream, &messages[fork->chosen]);
+	BRANCH_FOREACH(branch, fork) {
+		if (branch->ahead >= count)
+			continue;
+		if (fanout->choose)
+			put_chosen(fanout, fork, branch, messages, count);
+		else
+			branch->ahead += put(fanout, stream, branch, messages + branch->ahead,
+					     count - branch->ahead);
+		if (branch->ahead < taken) {
+			taken = branch->ahead;
+			slowest = branch;
+		}
+	}
+	if (taken)
+		wait_queue_leave(stream);
+	if (slowest)
+		wait_queue_join(&slowest->output->streams, stream);
+	BRANCH_FOREACH(branch, fork)
+		branch->ahead -= taken;
+	if (fanout->choose) {
+		fork->chosen -= taken;
+		memmove(fork->choices, fork->choices + taken, fork->chosen);
+	}
+	return taken;
+}
+
+static void
+end_branches(struct fork *fork, const char *failure)
+{
+	BRANCH_FOREACH(branch, fork) {
+		passage_end(&branch->passage, failure);
+		set_owing(branch, true);
+	}
+}
+
+void
+fanout_end(struct stage *stage, struct stream *stream)
+{
+	(void)stage;
+	end_branches(fork_of(stream), stream_failure(stream));
+}
+
+void
+fanout_dropped(struct stage *stage, struct stream *stream)
+{
+	(void)stage;
+	BRANCH_FOREACH(branch, fork_of(stream))
+		tell_drops(stream, branch);
+}
+
+/* As relay_consumed(), over every branch. */
+uint64_t
+fanout_consumed(struct stage *stage, struct stream *stream)
+{
+	struct fork *fork = fork_of(stream);
+	uint64_t marked = MAX(fork->marked, stream->consumed);
+	bool caught_up = true;
+
+	(void)stage;
+	BRANCH_FOREACH(branch, fork) {
+		uint64_t consumed = atomic_load(&branch->passage.crossing.consumed);
+
+		if (consumed < branch->awaited)
+			return stream->consumed;
+		caught_up &= consumed == branch->passage.messages;
+	}
+	if (caught_up)
+		return stream->taken;
+	fork->marked = stream->taken;
+	BRANCH_FOREACH(branch, fork)
+		branch->awaited = branch->passage.messages;
+	return marked;
+}
+
+/* One branch's failure is the stream's, and so the other branches' too. */
+static void
+collect_answers(struct fork *fork)
+{
+	const char *failure = NULL;
+	bool all = true;
+
+	BRANCH_FOREACH(branch, fork) {
+		const struct crossing *crossing = &branch->passage.crossing;
+
+		if (!atomic_load(&crossing->answered))
+			all = false;
+		else if (!failure && crossing->answer_failure.text[0])
+			failure = crossing->answer_failure.text;
+	}
+	if (!all && !failure)
+		return;
+	end_branches(fork, failure);
+	stream_answer(fork->stream, failure);
+	fork->stream = NULL;
+}
+
+static void
+complete(struct stage *stage, struct fork *fork)
+{
+	if (fork->stream)
+		collect_answers(fork);
+	if (++fork->completions < 2 * fork->branch_count)
+		return;
+	BRANCH_FOREACH(branch, fork)
+		set_owing(branch, false);
+	LIST_REMOVE(fork, entry);
+	free(fork);
+	stage_release(stage);
+}
+
+static bool
+take_completions(struct stage *stage)
+{
+	struct fanout *fanout = stage->state;
+
+	if (!atomic_load(&fanout->completions.newest))
+		return false;
+	for (struct completion *completion = atomic_exchange(&fanout->completions.newest, NULL),
+			       *next;
+	     completion; completion = next) {
+		next = completion->next;
+		complete(stage, completion->context);
+	}
+	return true;
+}
+
+bool
+fanout_poll(struct stage *stage)
+{
+	struct fanout *fanout = stage->state;
+	bool busy = take_completions(stage);
+
+	if (fanout->dropped)
+		drop_report_update(&fanout->report, stage,
+				   (struct drops){ .allowed = fanout->dropped }, WHERE_DROPPED);
+	for (unsigned i = 0; i < stage->plan->output_count; i++) {
+		struct branch *branch;
+
+		if (atomic_load(&channel_at(stage, i)->broken))
+			stage_break(stage, channel_at(stage, i)->breakage.text);
+		while ((branch = TAILQ_FIRST(&fanout->outputs[i].owing)) &&
+		       passage_catch_up(&branch->passage))
+			set_owing(branch, false);
+	}
+	return busy;
+}
+
+void
+fanout_finish(struct stage *stage)
+{
+	struct fanout *fanout = stage->state;
+
+	drop_report_end(&fanout->report, stage, (struct drops){ .allowed = fanout->dropped },
+			WHERE_DROPPED);
+	for (unsigned i = 0; i < stage->plan->output_count; i++) {
+		if (stage_has_failed(stage))
+			atomic_store(&channel_at(stage, i)->writer_failed, true);
+		atomic_fetch_sub(&channel_at(stage, i)->unfinished_writers, 1);
+	}
+}
+
+unsigned
+fanout_counters(const struct stage *stage, struct weft_counter *counters)
+{
+	counters[0] = (struct weft_counter){ "drop_branch_full",
+					     ((const struct fanout *)stage->state)->dropped };
+	return 1;
+}
+
+void
+fanout_close(struct stage *stage)
+{
+	struct fanout *fanout = stage->state;
+
+	for (struct fork *fork = LIST_FIRST(&fanout->forks), *next; fork; fork = next) {
+		next = LIST_NEXT(fork, entry);
+		free(fork);
+	}
+}

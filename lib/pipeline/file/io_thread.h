@@ -1,0 +1,40 @@
+/* A thread for calls that block, which sleeps until its poll loop has something for it. */
+#ifndef PIPELINE_FILE_IO_THREAD_H
+#define PIPELINE_FILE_IO_THREAD_H
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+struct io_thread {
+	pthread_t id;
+	int bell_fd;
+	atomic_bool asleep;
+};
+
+/*
+ * The thread may run on any of `cpus`, and takes no signals: for it a closed pipe is EPIPE.
+ * Returns 0 or -errno.
+ */
+int io_thread_start(struct io_thread *thread, const cpu_set_t *cpus, void *(*function)(void *),
+		    void *argument);
+
+/*
+ * On the thread. Sleeps until it is woken, `timeout_ms` has passed or `fd` can be read, and
+ * returns whether it can. Either may be -1. It does not sleep if `has_work` holds once a wake could
+ * no longer be missed.
+ */
+bool io_thread_sleep(struct io_thread *thread, int fd, int timeout_ms, bool (*has_work)(void *),
+		     void *argument);
+
+/* After a change that `has_work` sees. It makes a system call only if the thread is asleep. */
+void io_thread_wake(struct io_thread *thread);
+
+/*
+ * Waits for the thread to return. If it is still stuck in a call after a second, returns false
+ * and leaves it running: what it uses must then never be freed.
+ */
+bool io_thread_join(struct io_thread *thread);
+
+#endif

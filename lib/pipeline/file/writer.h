@@ -1,0 +1,102 @@
+/*
+ * A destination with a thread of its own. The poll loop packs messages into a FIFO, and the thread
+ * writes them.
+ */
+#ifndef PIPELINE_FILE_WRITER_H
+#define PIPELINE_FILE_WRITER_H
+
+#include <limits.h>
+#include <weft_fifo.h>
+
+#include "pipeline/file/destination.h"
+#include "pipeline/file/io_thread.h"
+
+#define WRITER_SEGMENT_BYTES (256u << 10)
+#define WRITER_SEGMENT_COUNT 16u
+#define WRITER_BUFFER_BYTES ((uint64_t)WRITER_SEGMENT_BYTES * WRITER_SEGMENT_COUNT)
+
+/* After all but the last, what is in the FIFO is still written. */
+enum ending {
+	ENDING_NOT_YET,
+	ENDING_COMPLETE,
+	ENDING_SUSPENDED, /* every sender has its answer, but not all had finished */
+	ENDING_INCOMPLETE,
+	ENDING_AT_ONCE,
+};
+
+/* Apart from the stage, so that a stuck thread can be left behind with it. */
+struct writer {
+	struct io_thread thread;
+	struct weft_fifo *fifo;
+	struct bell *loop_bell;
+	struct destination_options options;
+	char path[PATH_MAX];
+	char **command;
+
+	/* The poll loop's. */
+	struct weft_fifo_claim claim;
+	bool claimed;
+	size_t filled_bytes;
+	size_t put_bytes; /* of a message that was refused after a part of it had gone in */
+	uint64_t flush_ns;
+	uint64_t flushed_bytes;
+
+	/* From the loop to the thread. */
+	_Atomic enum ending ending;
+	atomic_bool cancelled;
+	atomic_bool reopening;
+	_Atomic uint64_t sync_bytes;
+	_Atomic uint64_t syncs_asked;
+	atomic_bool publishing;
+
+	/* From the thread to the loop. */
+	_Atomic uint64_t syncs_done;
+	atomic_bool has_notes;
+	pthread_mutex_t notes_lock;
+	struct problem notes;
+	atomic_bool done;
+
+	/* Once done. */
+	bool broke; /* the destination itself failed */
+	bool left_data; /* under the final name */
+	struct problem failure; /* empty if it ended complete or suspended */
+};
+
+/* `command` is a list of words, or NULL for the file in the options. */
+struct writer *writer_start(struct stage *stage, const struct destination_options *options,
+			    const json_t *command, struct problem *problem);
+
+/*
+ * As a stage's `push`, but nothing may come before the rest of a refused message. If the format
+ * cannot hold a message, it says why in `problem`, which is otherwise left empty.
+ */
+unsigned writer_push(struct writer *writer, struct stage *stage, const struct stream *stream,
+		     const struct message *messages, unsigned count, struct problem *problem);
+
+/* In every turn. Passes on a segment that has waited long enough. Returns whether it is done. */
+bool writer_poll(struct writer *writer, struct stage *stage);
+
+/*
+ * Asks for all that was put to be on disk, and with `publish` fit to be confirmed. Returns a
+ * ticket. Tickets rise, and are served in order.
+ */
+uint64_t writer_sync(struct writer *writer, bool publish);
+
+static inline bool
+writer_has_synced(struct writer *writer, uint64_t ticket)
+{
+	return atomic_load(&writer->syncs_done) >= ticket;
+}
+
+/* Lets go of a file that has lost its name now, and not at the next write. */
+void writer_reopen(struct writer *writer);
+
+void writer_end(struct writer *writer, enum ending ending);
+
+/*
+ * After an end: waits for the thread and frees the writer. Returns whether it `broke`, and gives
+ * its `failure`. A thread that is stuck counts as broken, and is left behind.
+ */
+bool writer_finish(struct writer *writer, struct stage *stage, struct problem *failure);
+
+#endif

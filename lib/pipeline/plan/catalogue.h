@@ -1,0 +1,19 @@
+/* The types of stage that a file may use: Weft's own, then the program's. */
+#ifndef PIPELINE_PLAN_CATALOGUE_H
+#define PIPELINE_PLAN_CATALOGUE_H
+
+#include "pipeline/stages/shared/custom.h"
+
+#define CATALOGUE_MAX 128
+
+struct catalogue {
+	unsigned count;
+	const struct stage_type *types[CATALOGUE_MAX];
+	struct custom_type customs[];
+};
+
+/* `theirs` ends with NULL, or is NULL. The caller frees the result. */
+struct catalogue *catalogue_create(const struct weft_stage_type *const *theirs,
+				   struct problem *problem);
+
+#endif

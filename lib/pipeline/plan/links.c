@@ -1,0 +1,303 @@
+/* The "links" of a pipeline file. */
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+#include <weft_eal.h>
+
+#include "pipeline/plan/plan.h"
+
+#define VLAN_MAX 4094
+#define DSCP_MAX 63
+
+static const struct option_spec dscp_options[] = {
+	{ "low", OPTION_COUNT, offsetof(struct link_keys, dscp_low), .fallback = "0",
+	  .max = DSCP_MAX, .help = "the low priority's code point" },
+	{ "high", OPTION_COUNT, offsetof(struct link_keys, dscp_high), .fallback = "46",
+	  .max = DSCP_MAX, .help = "the high priority's" },
+	{ 0 },
+};
+
+static const struct option_spec impair_options[] = {
+	{ "loss", OPTION_FRACTION, offsetof(struct weft_impairment, loss), .fallback = "0",
+	  .help = "the share of packets dropped" },
+	{ "reorder", OPTION_FRACTION, offsetof(struct weft_impairment, reorder), .fallback = "0",
+	  .help = "the share sent late" },
+	{ "duplicate", OPTION_FRACTION, offsetof(struct weft_impairment, duplicate),
+	  .fallback = "0", .help = "the share sent twice" },
+	{ "corrupt", OPTION_FRACTION, offsetof(struct weft_impairment, corrupt), .fallback = "0",
+	  .help = "the share damaged" },
+	{ "seed", OPTION_COUNT, offsetof(struct weft_impairment, seed), .fallback = "1",
+	  .help = "chooses the packets" },
+	{ 0 },
+};
+
+const struct option_spec plan_link_options[] = {
+	{ "driver", OPTION_TEXT, offsetof(struct link_keys, driver), .required = true,
+	  .help = "socket, ethdev or ring" },
+	{ "address", OPTION_TEXT, offsetof(struct link_keys, address),
+	  .help = "IPv4 or IPv6, as in 198.18.0.1/24 (a socket's default is any)" },
+	{ "device", OPTION_TEXT, offsetof(struct link_keys, device),
+	  .help = "ethdev: a port that the EAL knows, a device string, or an mlx5 interface" },
+	{ "peer", OPTION_TEXT, offsetof(struct link_keys, peer),
+	  .help = "ring: the link at the other end" },
+	{ "gateway", OPTION_TEXT, offsetof(struct link_keys, gateway),
+	  .help = "ethdev, ring: the router to other subnets" },
+	{ "vlan", OPTION_COUNT, offsetof(struct link_keys, vlan), .min = 1, .max = VLAN_MAX,
+	  .help = "ethdev, ring: the VLAN to tag frames with" },
+	{ "mtu", OPTION_SIZE, offsetof(struct link_keys, mtu), .min = 1, .max = UINT16_MAX,
+	  .help = "the longest IP packet (default 1500; on mlx5, the interface's)" },
+	{ "offloads", OPTION_FLAG, offsetof(struct link_keys, offloads), .fallback = "true",
+	  .help = "use the offloads that the device or the kernel has" },
+	{ "isolate", OPTION_FLAG, offsetof(struct link_keys, isolate), .fallback = "true",
+	  .help = "mlx5: leave all other traffic to the kernel" },
+	{ "tuning", OPTION_TEXT, offsetof(struct link_keys, tuning),
+	  .help = "mlx5: latency or throughput (default the device's own settings)" },
+	{ "key_file", OPTION_TEXT, offsetof(struct link_keys, key_file), .refuses_empty = true,
+	  .help = "a file from weft-ctl keygen: only peers with its key get in, and traffic is "
+		  "encrypted (default none)" },
+	{ "spare_key_file", OPTION_TEXT, offsetof(struct link_keys, spare_key_file),
+	  .help = "another key that peers may connect with, while keys are being changed" },
+	{ "dscp", OPTION_OBJECT, offsetof(struct link_keys, dscp),
+	  .help = "how each priority's packets are marked", .members = dscp_options },
+	{ "impair", OPTION_OBJECT, offsetof(struct link_keys, impair),
+	  .help = "faults to apply to what it sends", .members = impair_options },
+	{ 0 },
+};
+
+static bool
+is_ring(const struct plan_link *link)
+{
+	return strcmp(link->options.driver, "ring") == 0;
+}
+
+static int
+parse_dscp(struct plan_link *link, struct problem *problem)
+{
+	struct link_keys *keys = &link->keys;
+
+	if (options_parse(dscp_options, keys->dscp, NULL, json_path_key(link->path, "dscp"), keys,
+			  problem))
+		return -1;
+	link->options.dscp[WEFT_LOW] = keys->dscp_low ? (uint8_t)keys->dscp_low : WEFT_DSCP_ZERO;
+	link->options.dscp[WEFT_HIGH] = keys->dscp_high ? (uint8_t)keys->dscp_high : WEFT_DSCP_ZERO;
+	return 0;
+}
+
+static int
+parse_impairment(struct plan_link *link, struct problem *problem)
+{
+	link->impairment.size = sizeof(link->impairment);
+	link->options.impairment = &link->impairment;
+	return options_parse(impair_options, link->keys.impair, NULL,
+			     json_path_key(link->path, "impair"), &link->impairment, problem);
+}
+
+/* The key for a member of the library's options. Its "name" is the link's own key. */
+static struct json_path
+path_of_member(const struct plan_link *link, const char *member)
+{
+	if (!member || strcmp(member, "name") == 0)
+		return link->path;
+	return json_path_key(link->path, strcmp(member, "no_isolation") == 0 ? "isolate" : member);
+}
+
+static const char *
+unless_none(const char *path)
+{
+	return path && strcmp(path, "none") != 0 ? path : NULL;
+}
+
+static int
+parse_link(struct plan_link *link, json_t *json, struct problem *problem)
+{
+	const struct link_keys *keys = &link->keys;
+	const char *member = NULL;
+
+	if (options_parse(plan_link_options, json, NULL, link->path, &link->keys, problem))
+		return -1;
+	link->options = (struct weft_link_options){
+		.size = sizeof(link->options),
+		.driver = keys->driver,
+		.name = link->name,
+		.address = keys->address,
+		.device = keys->device,
+		.peer = keys->peer,
+		.gateway = keys->gateway,
+		.tuning = keys->tuning,
+		.key_file = unless_none(keys->key_file),
+		.spare_key_file = unless_none(keys->spare_key_file),
+		.mtu = keys->mtu == OPTION_UNSET ? 0 : (uint32_t)keys->mtu,
+		.vlan = keys->vlan == OPTION_UNSET ? 0 : (uint16_t)keys->vlan,
+		.no_offloads = !keys->offloads,
+		.no_isolation = !keys->isolate,
+	};
+	if ((keys->dscp && parse_dscp(link, problem)) ||
+	    (keys->impair && parse_impairment(link, problem)))
+		return -1;
+	if (weft_link_check(&link->options, &member))
+		return problem_at(problem, path_of_member(link, member), "%s", weft_last_error());
+	return 0;
+}
+
+static int
+check_ring_pair(const struct plan *plan, const struct plan_link *link, struct problem *problem)
+{
+	const struct plan_link *peer = plan_find_link(plan, link->options.peer);
+	struct json_path path = json_path_key(link->path, "peer");
+
+	if (!peer)
+		return problem_at(problem, path, "there is no link \"%s\"; expected another ring",
+				  link->options.peer);
+	if (!is_ring(peer) || strcmp(peer->options.peer, link->name) != 0)
+		return problem_at(problem, path,
+				  "expected \"%s\" to be a ring whose peer is \"%s\"", peer->name,
+				  link->name);
+	return 0;
+}
+
+static int
+check_device_unique(const struct plan *plan, const struct plan_link *link, struct problem *problem)
+{
+	for (const struct plan_link *other = plan->links; other < link; other++)
+		if (other->options.device &&
+		    strcmp(other->options.device, link->options.device) == 0)
+			return problem_at(
+				problem, json_path_key(link->path, "device"),
+				"the link \"%s\" has this device; expected one link for each",
+				other->name);
+	return 0;
+}
+
+int
+plan_parse_links(struct plan *plan, json_t *links, struct problem *problem)
+{
+	struct json_path path = { "links" };
+	const char *name;
+	json_t *json;
+
+	json_object_foreach(links, name, json) {
+		if (strcmp(name, "comment") == 0)
+			continue;
+		if (plan->link_count == PLAN_LINKS_MAX)
+			return problem_at(problem, path, "expected at most %u", PLAN_LINKS_MAX);
+
+		struct plan_link *link = &plan->links[plan->link_count++];
+
+		link->name = name;
+		link->node = -1;
+		link->path = json_path_key(path, name);
+		if (parse_link(link, json, problem))
+			return -1;
+	}
+	for (unsigned i = 0; i < plan->link_count; i++) {
+		const struct plan_link *link = &plan->links[i];
+
+		if ((is_ring(link) && check_ring_pair(plan, link, problem)) ||
+		    (link->options.device && check_device_unique(plan, link, problem)))
+			return -1;
+	}
+	return 0;
+}
+
+const struct plan_link *
+plan_find_link(const struct plan *plan, const char *name)
+{
+	for (unsigned i = 0; i < plan->link_count; i++)
+		if (strcmp(plan->links[i].name, name) == 0)
+			return &plan->links[i];
+	return NULL;
+}
+
+/* Reads the IP address that `text` starts with, in brackets or not. IPv4 comes back mapped. */
+static bool
+parse_host(const char *text, size_t length, struct in6_addr *host)
+{
+	char copy[WEFT_ADDRESS_TEXT_BYTES];
+
+	if (text[0] == '[')
+		snprintf(copy, sizeof(copy), "%.*s", (int)length - 2, text + 1);
+	else
+		snprintf(copy, sizeof(copy), "%s%.*s",
+			 memchr(text, ':', length) ? "" : "::ffff:", (int)length, text);
+	return inet_pton(AF_INET6, copy, host) == 1;
+}
+
+static bool
+is_any(const struct in6_addr *host)
+{
+	return IN6_IS_ADDR_UNSPECIFIED(host) ||
+	       (IN6_IS_ADDR_V4MAPPED(host) && host->s6_addr32[3] == htonl(INADDR_ANY));
+}
+
+static bool
+is_loopback(const struct in6_addr *host)
+{
+	return IN6_IS_ADDR_LOOPBACK(host) ||
+	       (IN6_IS_ADDR_V4MAPPED(host) && host->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+bool
+plan_link_is_local(const struct plan_link *link)
+{
+	const char *address = link->options.address;
+	const char *device = link->options.device;
+	struct in6_addr host;
+
+	return is_ring(link) ||
+	       (device && strncmp(device, "net_memif", strlen("net_memif")) == 0) ||
+	       (address && parse_host(address, strcspn(address, "/"), &host) && is_loopback(&host));
+}
+
+static bool
+is_addressed_to(const struct plan_stage *sender, const struct plan_stage *listener)
+{
+	const char *colon = strrchr(sender->resolved, ':');
+	struct in6_addr theirs = IN6ADDR_ANY_INIT;
+	struct in6_addr wanted;
+
+	if (!colon || strtoul(colon + 1, NULL, 10) != listener->listen_port ||
+	    !parse_host(sender->resolved, (size_t)(colon - sender->resolved), &wanted))
+		return false;
+
+	const char *address = listener->link->options.address;
+
+	if (address && !parse_host(address, strcspn(address, "/"), &theirs))
+		return false;
+	return is_any(&theirs) ? is_loopback(&wanted) : IN6_ARE_ADDR_EQUAL(&theirs, &wanted);
+}
+
+bool
+plan_feeds(const struct plan *plan, const struct plan_stage *sender,
+	   const struct plan_stage *listener)
+{
+	if (!sender->destination || !listener->listen_port)
+		return false;
+	if (!is_ring(listener->link))
+		return is_addressed_to(sender, listener);
+	if (sender->link != plan_find_link(plan, listener->link->options.peer))
+		return false;
+	for (const struct plan_stage *other = NULL; (other = plan_next_stage(plan, other));)
+		if (other->link == listener->link && is_addressed_to(sender, other))
+			return other == listener;
+	return true;
+}
+
+void
+plan_print_links(const struct plan *plan, FILE *out)
+{
+	for (unsigned i = 0; i < plan->link_count; i++) {
+		const struct plan_link *link = &plan->links[i];
+
+		fprintf(out, "link %s:", link->name);
+		options_print(plan_link_options, &link->keys, out);
+		if (link->keys.dscp) {
+			fputs("\n  dscp", out);
+			options_print(dscp_options, &link->keys, out);
+		}
+		if (link->options.impairment) {
+			fputs("\n  impair", out);
+			options_print(impair_options, &link->impairment, out);
+		}
+		fputc('\n', out);
+	}
+}

@@ -1,0 +1,191 @@
+/* A pipeline file, parsed and checked. Making a plan touches no device and no output. */
+#ifndef PIPELINE_PLAN_PLAN_H
+#define PIPELINE_PLAN_PLAN_H
+
+#include <weft_eal.h>
+
+#include "pipeline/plan/catalogue.h"
+#include "pipeline/stage.h"
+
+#define PLAN_LINKS_MAX 64u
+#define PLAN_PIPELINES_MAX 256u /* counting each copy */
+#define PLAN_STAGES_MAX 32u /* in one pipeline */
+#define PLAN_LCORES_MAX 128u
+#define PLAN_BRANCHES_MAX 64u /* FIFOs that one stage writes */
+
+/* As the file gives them. */
+struct link_keys {
+	const char *driver;
+	const char *address;
+	const char *device;
+	const char *peer;
+	const char *gateway;
+	const char *tuning;
+	const char *key_file;
+	const char *spare_key_file;
+	uint64_t vlan;
+	uint64_t mtu;
+	bool offloads;
+	bool isolate;
+	json_t *dscp;
+	uint64_t dscp_low;
+	uint64_t dscp_high;
+	json_t *impair;
+};
+
+struct plan_link {
+	const char *name;
+	struct json_path path;
+	struct link_keys keys;
+	struct weft_link_options options;
+	struct weft_impairment impairment;
+	int node; /* of its device, once the run has opened it; or -1 */
+};
+
+struct plan_fifo {
+	const char *name;
+	uint64_t bytes;
+	const struct plan_stage *reader;
+	unsigned writer_count;
+	unsigned unchecked_writers;
+	struct traffic traffic;
+};
+
+struct plan_stage {
+	const struct stage_type *type;
+	void *options;
+	struct json_path path;
+	struct plan_pipeline *pipeline;
+
+	/* From the options' types. */
+	const struct plan_link *link;
+	struct plan_fifo *input_fifo;
+	unsigned output_count;
+	struct plan_fifo *output_fifos[PLAN_BRANCHES_MAX];
+
+	/* From the stage's check. */
+	uint16_t listen_port;
+	const char *destination; /* "address:port" or "name:port" */
+	uint64_t arena_bytes;
+	uint64_t buffer_bytes; /* any other memory of its own that is worth showing in the plan */
+	bool appends; /* to its output, which it then need not be able to replace */
+	bool reopens; /* its output when asked to, for a rotation of logs */
+
+	/* The destination as an address, once the run has looked it up. */
+	char resolved[WEFT_ADDRESS_TEXT_BYTES];
+};
+
+/* A list of lcores makes one of these for each. */
+struct plan_pipeline {
+	const struct plan *plan;
+	char name[WEFT_ADDRESS_TEXT_BYTES];
+	struct json_path path;
+	bool pinned; /* the file chose its lcore */
+	unsigned copies;
+	unsigned copy; /* from 0; copies are next to each other in the plan */
+	unsigned lcore;
+	int node; /* of its NIC, or of one that it reaches through FIFOs; or -1 */
+	unsigned group; /* the first of the pipelines that must share its lcore */
+	unsigned stage_count;
+	struct plan_stage *stages;
+};
+
+struct plan {
+	const struct catalogue *catalogue;
+	json_t *document; /* holds every string */
+	json_t *blanks; /* see document_load() */
+	bool busy_poll;
+	unsigned link_count;
+	unsigned fifo_count;
+	unsigned pipeline_count;
+	struct plan_link links[PLAN_LINKS_MAX];
+	struct plan_fifo fifos[PLAN_PIPELINES_MAX];
+	struct plan_pipeline pipelines[PLAN_PIPELINES_MAX];
+};
+
+/* The keys of the top level, a pipeline and a link. */
+extern const struct option_spec plan_file_options[];
+extern const struct option_spec plan_pipeline_options[];
+extern const struct option_spec plan_link_options[];
+
+/*
+ * Each setting is "NAME=VALUE". Pipelines are placed as if there were an lcore for each CPU. The
+ * catalogue must outlive the plan.
+ */
+struct plan *plan_load(const struct catalogue *catalogue, const char *path,
+		       const char *const *settings, unsigned setting_count,
+		       struct problem *problem);
+void plan_free(struct plan *plan);
+
+/* An lcore that pipelines may be placed on. */
+struct site {
+	unsigned lcore;
+	int node; /* -1 if it is on several, or is movable and no pipeline has asked for one */
+	bool movable;
+};
+
+/*
+ * Places the pipelines again, near their links. Movable sites get the nodes that they should have.
+ */
+int plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct problem *problem);
+
+/* Logs a line for each link that is used from another node than its own. */
+void plan_warn_of_remote_links(const struct plan *plan, const struct site *sites,
+			       unsigned site_count, void (*log)(void *context, const char *line),
+			       void *context);
+
+/* Fills up to PLAN_LCORES_MAX lcores that have a pipeline, in rising order. Returns how many. */
+unsigned plan_lcores(const struct plan *plan, unsigned *lcores);
+
+/* Refuses a file with two uses that would harm each other. `report_path` may be NULL. */
+int plan_check_overlap(const struct plan *plan, const char *pipeline_path, const char *report_path,
+		       struct problem *problem);
+
+/* Refuses a key file that holds no key, and logs a line for each that others can read. */
+int plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *line),
+		    void *context, struct problem *problem);
+
+/* Refuses an input that cannot be read and an output that cannot be written, opening neither. */
+int plan_check_access(const struct plan *plan, struct problem *problem);
+
+/* Whether what `sender` sends would reach `listener`, or at least could reach nobody else. */
+bool plan_feeds(const struct plan *plan, const struct plan_stage *sender,
+		const struct plan_stage *listener);
+
+/* What the plan asks of the EAL. It points into itself and the plan. */
+struct plan_eal {
+	struct weft_eal_options options;
+	const struct weft_link_options *links[PLAN_LINKS_MAX];
+	unsigned lcores[PLAN_LCORES_MAX];
+};
+
+void plan_eal(const struct plan *plan, const char *const *arguments, unsigned argument_count,
+	      struct plan_eal *eal);
+
+/* The steps of plan_load(), in order. */
+int plan_parse_links(struct plan *plan, json_t *links, struct problem *problem);
+int plan_check_flow(struct plan *plan, struct problem *problem);
+int plan_place_on_cpus(struct plan *plan, struct problem *problem);
+
+/*
+ * For a key that lets in more if it is left out: refuses a value that an empty --set has made
+ * empty, as the shell does for a variable that is not set.
+ */
+int plan_refuse_blank(const struct plan_stage *stage, struct json_path path,
+		      struct problem *problem);
+
+/* Appends why the stage cannot take this content. Returns -1. */
+int plan_explain_content(const struct plan_stage *stage, enum content content,
+			 struct problem *problem);
+
+const struct plan_link *plan_find_link(const struct plan *plan, const char *name);
+
+/* Whether only this host can reach it. */
+bool plan_link_is_local(const struct plan_link *link);
+
+void plan_print_links(const struct plan *plan, FILE *out);
+
+/* Visits every stage of every pipeline: for (stage = NULL; (stage = plan_next_stage(...));) */
+const struct plan_stage *plan_next_stage(const struct plan *plan, const struct plan_stage *stage);
+
+#endif

@@ -1,0 +1,573 @@
+#include "pipeline/remote/connection.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "pipeline/run/wait_queue.h"
+
+/* The longest wait for something that is only a courtesy to the peer. */
+#define COURTESY_MAX_NS SECOND_NS
+
+#define REASON_CUT "the receiver was stopped before the sender had finished"
+#define REASON_STOPPED "stopped by a signal"
+
+static bool
+has_failed(const struct connection *connection)
+{
+	return connection->failure.text[0] != '\0';
+}
+
+static void
+attend(struct connection *connection)
+{
+	if (connection->is_waiting)
+		return;
+	connection->is_waiting = true;
+	LIST_INSERT_HEAD(&connection->set->waiting, connection, waiting_entry);
+}
+
+/* The streams hear of it after the endpoint's last event, when no buffer of theirs is in use. */
+static void
+reset(struct connection *connection, const char *reason)
+{
+	if (has_failed(connection))
+		return;
+	problem_set(&connection->failure, "%s", reason);
+	weft_reset(connection->endpoint, reason);
+	attend(connection);
+}
+
+static void
+fail(struct connection *connection, const char *cause)
+{
+	if (!has_failed(connection))
+		reset(connection,
+		      stage_error(connection->set->stage, "%s: %s", connection->peer, cause));
+}
+
+static struct weft_endpoint_info
+info_of(const struct connection *connection)
+{
+	struct weft_endpoint_info info = { .size = sizeof(info) };
+
+	weft_endpoint_info(connection->endpoint, &info);
+	return info;
+}
+
+static void
+on_failed(struct connection *connection, const char *reason)
+{
+	/* A sender that has every reply, and its confirmation, needs nothing more of the peer. */
+	bool inbound_harmed =
+		connection->inbound.stream && (connection->accepted || !connection->peer_ended);
+	bool outbound_harmed = connection->outbound.stream && !connection->peer_confirmed;
+
+	connection->gone = true;
+	if (outbound_harmed && connection->set->on_connected && !has_failed(connection)) {
+		connection->outbound.stream->may_be_retried = true;
+		reset(connection, reason);
+	} else if (connection->is_leaving) {
+		reset(connection, REASON_CUT);
+	} else if (inbound_harmed || outbound_harmed) {
+		fail(connection, reason);
+	}
+}
+
+static void
+on_connected(struct connection *connection)
+{
+	struct stream *stream = connection->outbound.stream;
+
+	if (!stream || !stream->origin.cargo.wants_receipts)
+		return;
+	if (!(info_of(connection).peer_tag & TAG_PIPELINE))
+		fail(connection,
+		     "it is not a pipeline, and cannot give the receipts that reconnect needs");
+	else if (connection->set->on_connected)
+		connection->set->on_connected(stream);
+}
+
+static void
+on_notice(struct connection *connection, const struct weft_event *event)
+{
+	if (!notices_take(&connection->notices, event, connection->accepted))
+		fail(connection, "it sent a malformed notice");
+	else if (connection->accepted && connection->inbound.stream)
+		stream_set_drops(connection->inbound.stream, connection->notices.drops);
+	attend(connection);
+}
+
+static unsigned
+count_enveloped(const struct connection *connection, const struct weft_event *events,
+		unsigned count)
+{
+	unsigned good = 0;
+
+	while (good < count && events[good].total >= connection->envelope_bytes)
+		good++;
+	return good;
+}
+
+/* Returns how many events it has dealt with. */
+static unsigned
+on_data(struct connection *connection, struct weft_event *events, unsigned count)
+{
+	bool lost = false;
+
+	if (notices_own(&connection->notices, events)) {
+		on_notice(connection, events);
+		return 1;
+	}
+	/* Nothing may follow a gap. */
+	if (connection->lost_data || connection->is_leaving)
+		return 1;
+	if (connection->envelope_bytes && !(count = count_enveloped(connection, events, count))) {
+		connection->lost_data = true;
+		fail(connection, "it sent a packet without its envelope");
+		return 1;
+	}
+	count = inbound_on_data(&connection->inbound, events, count, &lost);
+	connection->lost_data = lost;
+	if (lost)
+		fail(connection, "out of memory");
+	if (inbound_is_behind(&connection->inbound) || connection->notices.in_use)
+		attend(connection);
+	return count;
+}
+
+static unsigned
+handle(struct event_handler *handler, struct weft_event *events, unsigned count)
+{
+	struct connection *connection = (struct connection *)handler;
+
+	switch (events->type) {
+	case WEFT_EVENT_MESSAGE:
+	case WEFT_EVENT_PIECE:
+		return on_data(connection, events, count);
+	case WEFT_EVENT_INCOMING:
+		if (notices_own(&connection->notices, events))
+			on_notice(connection, events);
+		else
+			inbound_on_incoming(&connection->inbound, events);
+		return 1;
+	case WEFT_EVENT_SENT:
+		return outbound_on_sent(&connection->outbound, events, count);
+	case WEFT_EVENT_WRITABLE:
+		connection->outbound.full = false;
+		if (connection->outbound.stream)
+			stream_wake(connection->outbound.stream);
+		return 1;
+	case WEFT_EVENT_CONNECTED:
+		on_connected(connection);
+		return 1;
+	case WEFT_EVENT_END:
+		connection->peer_ended = true;
+		break;
+	case WEFT_EVENT_CONFIRMED:
+		connection->peer_confirmed = true;
+		break;
+	case WEFT_EVENT_CLOSED:
+		connection->gone = true;
+		break;
+	case WEFT_EVENT_FAILED:
+		on_failed(connection, events->data);
+		break;
+	default:
+		return 1;
+	}
+	attend(connection);
+	return 1;
+}
+
+void
+connection_set_init(struct connection_set *set, struct stage *stage, uint64_t timeout_ns)
+{
+	set->stage = stage;
+	set->timeout_ns = timeout_ns;
+	TAILQ_INIT(&set->lingering);
+}
+
+static struct connection *
+create(struct connection_set *set, struct weft_endpoint *endpoint)
+{
+	struct connection *connection = calloc(1, sizeof(*connection));
+	struct stage *stage = set->stage;
+
+	if (!connection) {
+		weft_endpoint_free(endpoint);
+		stage_break(stage, stage_error(stage, "out of memory"));
+		return NULL;
+	}
+	connection->handler.handle = handle;
+	connection->set = set;
+	connection->endpoint = endpoint;
+	connection->inbound.takes_pieces = !stage_next_wants_whole(stage);
+	weft_endpoint_set_context(endpoint, connection);
+	LIST_INSERT_HEAD(&set->all, connection, all_entry);
+	stage_hold(stage);
+
+	struct weft_endpoint_info info = info_of(connection);
+
+	memcpy(connection->peer, info.peer, sizeof(connection->peer));
+	return connection;
+}
+
+static void
+open_inbound(struct connection *connection, const struct cargo *cargo)
+{
+	struct origin origin = { .cargo = *cargo,
+				 .connection = connection->accepted ? connection : NULL };
+
+	memcpy(origin.sender, connection->peer, sizeof(origin.sender));
+	connection->envelope_bytes = cargo_envelope_bytes(cargo);
+	connection->inbound.stream = stream_open(connection->set->stage, &origin, connection);
+	if (!connection->inbound.stream)
+		reset(connection, "out of memory");
+}
+
+struct connection *
+connection_accept(struct connection_set *set, struct weft_endpoint *endpoint)
+{
+	struct connection *connection = create(set, endpoint);
+	struct cargo cargo;
+	uint8_t data_flow;
+
+	if (!connection)
+		return NULL;
+	connection->accepted = true;
+
+	struct weft_endpoint_info info = info_of(connection);
+	bool understood = cargo_from_hello(info.peer_tag, info.channel, &cargo, &data_flow);
+
+	notices_init(&connection->notices, &cargo, data_flow);
+	open_inbound(connection, &cargo);
+	connection->lost_data = !understood;
+	if (!understood)
+		fail(connection,
+		     "this release of Weft does not know the sender's kind of messages");
+	return connection;
+}
+
+struct connection *
+connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
+		const struct outbound *outbound)
+{
+	struct connection *connection = create(set, endpoint);
+	const struct cargo *cargo = &outbound->stream->origin.cargo;
+
+	if (!connection)
+		return NULL;
+	connection->outbound = *outbound;
+	notices_init(&connection->notices, cargo, outbound->priority);
+	/* Replies are of the kind that was sent. */
+	if (set->stage->next)
+		open_inbound(connection, &(struct cargo){ .content = cargo->content,
+							  .unvouched = cargo->unvouched,
+							  .has_mode = cargo->has_mode,
+							  .mode = cargo->mode,
+							  .link_type = cargo->link_type });
+	return connection;
+}
+
+unsigned
+connection_push(struct connection *connection, const struct message *messages, unsigned count)
+{
+	struct problem problem;
+
+	if (has_failed(connection))
+		return 0;
+
+	int taken = outbound_send(&connection->outbound, connection->endpoint, connection, messages,
+				  count, &problem);
+
+	if (taken < 0)
+		fail(connection, problem.text);
+	else if (connection->outbound.full)
+		stream_park(connection->outbound.stream);
+	return taken < 0 ? 0 : (unsigned)taken;
+}
+
+static void
+close_ours(struct connection *connection)
+{
+	if (!connection->closed_ours)
+		weft_close(connection->endpoint);
+	connection->closed_ours = true;
+}
+
+void
+connection_abort(struct connection *connection, const char *reason)
+{
+	reset(connection, reason);
+}
+
+void
+connection_note_change(struct connection *connection)
+{
+	attend(connection);
+}
+
+void
+connection_answered(struct stage *stage, struct stream *stream)
+{
+	struct connection *connection = stream->from_state;
+
+	(void)stage;
+	connection->inbound.stream = NULL;
+	if (stream->failed)
+		reset(connection, stream->failure.text);
+	attend(connection);
+}
+
+void
+connection_woken(struct stage *stage, struct stream *stream)
+{
+	(void)stage;
+	attend(stream->from_state);
+}
+
+/* Starts a short wait on its first call, and then tells whether that is over. */
+static bool
+courtesy_is_over(struct connection *connection)
+{
+	uint64_t now_ns = stage_now_ns(connection->set->stage);
+
+	if (!connection->deadline_ns)
+		connection->deadline_ns =
+			now_ns + MIN(connection->set->timeout_ns / 4, COURTESY_MAX_NS);
+	return stage_time_has_come(connection->set->stage, connection->deadline_ns);
+}
+
+static bool
+peer_has_consumed_all(const struct connection *connection)
+{
+	struct weft_endpoint_info info = info_of(connection);
+
+	/* With nothing sent there is no proof yet that the peer's application knows of us. */
+	return info.accepted[WEFT_LOW] + info.accepted[WEFT_HIGH] > 0 &&
+	       memcmp(info.accepted, info.consumed, sizeof(info.accepted)) == 0;
+}
+
+static void
+advance_inbound(struct connection *connection)
+{
+	struct stream *stream = connection->inbound.stream;
+
+	if (inbound_is_behind(&connection->inbound))
+		return;
+	if (has_failed(connection)) {
+		if (stream && connection->gone)
+			stream_end(stream, connection->failure.text);
+	} else if (connection->is_leaving) {
+		return;
+	} else if (connection->peer_ended && stream) {
+		stream_end(stream, NULL);
+	} else if (connection->peer_ended && !connection->confirmed) {
+		connection->confirmed = true;
+		weft_confirm(connection->endpoint);
+		if (connection->accepted)
+			close_ours(connection);
+	}
+}
+
+/* Returns whether it must be looked at again without an event. */
+static bool
+advance_outbound(struct connection *connection)
+{
+	struct stream *stream = connection->outbound.stream;
+
+	if (!stream)
+		return false;
+	/* A reply's drops are the sender's own. */
+	if (!has_failed(connection) && !connection->accepted &&
+	    !notices_send_drops(&connection->notices, connection->endpoint, stream))
+		return true;
+	if (stream->ended && !stream->failed)
+		close_ours(connection);
+	if (stream->failed && !has_failed(connection)) {
+		/* What came before the failure is still wanted, as a partial file for one. */
+		if (!peer_has_consumed_all(connection) && !courtesy_is_over(connection))
+			return true;
+		reset(connection, stream->failure.text);
+	}
+
+	/* The replies to what this side sent are downstream of it too. */
+	bool delivered =
+		connection->peer_confirmed && (connection->accepted || !connection->inbound.stream);
+
+	if (has_failed(connection) ? connection->gone : delivered) {
+		if (stream->origin.cargo.wants_receipts)
+			stream_consumed(stream); /* the last receipt */
+		stream_answer(stream, has_failed(connection) ? connection->failure.text : NULL);
+		connection->outbound.stream = NULL;
+	}
+	return false;
+}
+
+static void
+report_drops(struct connection *connection,
+	     void (*report)(struct drop_report *, struct stage *, struct drops, const char *))
+{
+	struct drops drops = connection->notices.drops;
+	char where[sizeof("before the sender ") + WEFT_ADDRESS_TEXT_BYTES];
+
+	if (!connection->accepted || drops.lost + drops.allowed == 0)
+		return;
+	if (connection->set->allows_drops)
+		drops = (struct drops){ .allowed = drops.lost + drops.allowed };
+	snprintf(where, sizeof(where), "before the sender %s", connection->peer);
+	report(&connection->notices.report, connection->set->stage, drops, where);
+}
+
+/* Returns whether it must be looked at again without an event. */
+static bool
+advance_notices(struct connection *connection)
+{
+	struct stream *stream = connection->inbound.stream;
+
+	if (!connection->accepted || !stream || has_failed(connection))
+		return false;
+	report_drops(connection, drop_report_update);
+	return !connection->closed_ours &&
+	       !notices_send_receipt(&connection->notices, connection->endpoint, stream);
+}
+
+/*
+ * Resets once the sender has its last receipt, or has waited a moment for it. Returns whether it
+ * must be looked at again.
+ */
+static bool
+advance_leaving(struct connection *connection)
+{
+	const struct stream *stream = connection->inbound.stream;
+
+	if (!connection->is_leaving || !stream || has_failed(connection))
+		return false;
+	if ((connection->notices.receipt == stream->taken &&
+	     (stream->taken == 0 || peer_has_consumed_all(connection))) ||
+	    courtesy_is_over(connection))
+		reset(connection, REASON_CUT);
+	return true;
+}
+
+static void
+destroy(struct connection *connection)
+{
+	struct connection_set *set = connection->set;
+
+	set->unread_messages += connection->inbound.unread_messages;
+	set->direct_messages += connection->outbound.direct_messages;
+	set->upstream_drops += connection->notices.drops.lost + connection->notices.drops.allowed;
+	report_drops(connection, drop_report_end);
+	LIST_REMOVE(connection, all_entry);
+	if (connection->is_waiting)
+		LIST_REMOVE(connection, waiting_entry);
+	if (connection->is_lingering)
+		TAILQ_REMOVE(&set->lingering, connection, lingering_entry);
+	weft_endpoint_free(connection->endpoint);
+	inbound_free(&connection->inbound);
+	stage_release(set->stage);
+	free(connection);
+}
+
+/* The work is done, but the peer is given a moment to close in good order. */
+static void
+linger(struct connection *connection)
+{
+	if (connection->is_lingering)
+		return;
+	connection->is_lingering = true;
+	connection->deadline_ns = 0;
+	courtesy_is_over(connection);
+	TAILQ_INSERT_TAIL(&connection->set->lingering, connection, lingering_entry);
+}
+
+static bool
+advance(struct connection *connection)
+{
+	struct inbound *inbound = &connection->inbound;
+	bool busy = inbound_drain(inbound, connection->endpoint);
+
+	advance_inbound(connection);
+
+	bool again = advance_outbound(connection) ||
+		     (inbound_is_behind(inbound) && !(inbound->stream && inbound->stream->parked));
+
+	if (connection->notices.in_use)
+		again |= advance_notices(connection);
+	again |= advance_leaving(connection);
+	if (!inbound->stream && !connection->outbound.stream) {
+		if (connection->gone) {
+			destroy(connection);
+			return true;
+		}
+		linger(connection);
+	}
+	if (!again) {
+		connection->is_waiting = false;
+		LIST_REMOVE(connection, waiting_entry);
+	}
+	return busy;
+}
+
+bool
+connection_set_poll(struct connection_set *set)
+{
+	bool busy = false;
+
+	for (struct connection *connection = LIST_FIRST(&set->waiting), *next; connection;
+	     connection = next) {
+		next = LIST_NEXT(connection, waiting_entry);
+		busy |= advance(connection);
+	}
+	for (struct connection *connection = TAILQ_FIRST(&set->lingering), *next;
+	     connection && courtesy_is_over(connection); connection = next) {
+		next = TAILQ_NEXT(connection, lingering_entry);
+		destroy(connection);
+		busy = true;
+	}
+	return busy;
+}
+
+void
+connection_set_dismiss(struct connection_set *set)
+{
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &set->all, all_entry) {
+		const struct stream *stream = connection->inbound.stream;
+
+		if (stream && stream->origin.cargo.wants_receipts && !connection->peer_ended) {
+			connection->is_leaving = true;
+			attend(connection);
+		}
+	}
+}
+
+void
+connection_set_cut(struct connection_set *set)
+{
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &set->all, all_entry)
+		if (connection->is_leaving) {
+			reset(connection, REASON_CUT);
+		} else if (!connection->peer_ended && !has_failed(connection)) {
+			stage_error(set->stage, "%s: %s", connection->peer, REASON_CUT);
+			reset(connection, REASON_CUT);
+		}
+}
+
+void
+connection_set_close(struct connection_set *set)
+{
+	for (struct connection *connection = LIST_FIRST(&set->all), *next; connection;
+	     connection = next) {
+		next = LIST_NEXT(connection, all_entry);
+		weft_reset(connection->endpoint, REASON_STOPPED);
+		destroy(connection);
+	}
+}

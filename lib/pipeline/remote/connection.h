@@ -1,0 +1,101 @@
+/*
+ * An endpoint with a stream on each direction that is in use. It turns the end of the outbound
+ * stream into a close, the inbound stream's answer into a confirmation, and a failure of either
+ * into a reset that carries the reason.
+ */
+#ifndef PIPELINE_REMOTE_CONNECTION_H
+#define PIPELINE_REMOTE_CONNECTION_H
+
+#include "pipeline/remote/inbound.h"
+#include "pipeline/remote/notices.h"
+#include "pipeline/remote/outbound.h"
+
+/* The key that send and recv share. */
+#define TIMEOUT_OPTION(type) \
+	{ \
+		"timeout", OPTION_DURATION, offsetof(type, timeout_ns), \
+			.fallback = "5s", .min = 10 * MILLISECOND_NS, .max = 3600 * SECOND_NS, \
+			.help = "the silence after which a peer counts as dead" \
+	}
+
+LIST_HEAD(connection_list, connection);
+
+/* A stage's connections. Each holds the pipeline until it has ended. */
+struct connection_set {
+	struct stage *stage;
+	uint64_t timeout_ns;
+	bool allows_drops; /* that its senders report */
+	/*
+	 * If not NULL, the stage reconnects: this tells it of each success, by the outbound stream.
+	 */
+	void (*on_connected)(struct stream *stream);
+	struct connection_list all;
+	struct connection_list waiting; /* those that have more to do than wait for an event */
+	TAILQ_HEAD(, connection) lingering; /* their work is done; the oldest first */
+	/* Of those that have ended. */
+	uint64_t unread_messages;
+	uint64_t direct_messages;
+	uint64_t upstream_drops;
+};
+
+struct connection {
+	struct event_handler handler;
+	struct connection_set *set;
+	struct weft_endpoint *endpoint;
+	char peer[WEFT_ADDRESS_TEXT_BYTES];
+	struct inbound inbound;
+	struct outbound outbound;
+	struct notices notices;
+	uint32_t envelope_bytes; /* that each inbound message must have */
+	bool accepted; /* the peer began it */
+	bool is_waiting;
+	bool is_lingering;
+
+	bool closed_ours;
+	bool peer_confirmed;
+	bool peer_ended;
+	bool confirmed;
+	bool lost_data;
+	bool is_leaving; /* it takes no more messages, which the sender will send again */
+	bool gone; /* the endpoint has had its last event */
+	uint64_t deadline_ns; /* of a delayed reset, or of the linger at the end; 0 for none */
+	struct problem failure; /* empty until it fails */
+	LIST_ENTRY(connection) all_entry;
+	LIST_ENTRY(connection) waiting_entry;
+	TAILQ_ENTRY(connection) lingering_entry;
+};
+
+/* On a zeroed set. */
+void connection_set_init(struct connection_set *set, struct stage *stage, uint64_t timeout_ns);
+
+/*
+ * Each takes over the endpoint and, if the stage has a next, opens a stream to it. Without memory
+ * it frees the endpoint, breaks the pipeline and returns NULL.
+ */
+struct connection *connection_accept(struct connection_set *set, struct weft_endpoint *endpoint);
+struct connection *connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
+				   const struct outbound *outbound);
+
+/* For the stream in `outbound`: a stage's `push`, and its `end` and `dropped`. */
+unsigned connection_push(struct connection *connection, const struct message *messages,
+			 unsigned count);
+void connection_note_change(struct connection *connection);
+
+/* Fails it at once, without a word to the user. */
+void connection_abort(struct connection *connection, const char *reason);
+
+/* For the inbound stream: a stage's `answered` and `woken`. */
+void connection_answered(struct stage *stage, struct stream *stream);
+void connection_woken(struct stage *stage, struct stream *stream);
+
+bool connection_set_poll(struct connection_set *set);
+
+/* The stage is stopping: senders that can resume get their last receipts, and then a reset. */
+void connection_set_dismiss(struct connection_set *set);
+
+/* Later, it fails every connection whose peer has not finished sending. */
+void connection_set_cut(struct connection_set *set);
+
+void connection_set_close(struct connection_set *set);
+
+#endif

@@ -1,0 +1,25 @@
+/*
+ * What struct weft_pipelines holds, for the command, which does more with it than the calls allow.
+ */
+#ifndef PIPELINE_RUN_PIPELINES_H
+#define PIPELINE_RUN_PIPELINES_H
+
+#include "pipeline/run/run.h"
+
+struct weft_pipelines {
+	struct weft_pipelines_options options;
+	struct catalogue *catalogue;
+	struct plan *plan;
+	struct run *run;
+	atomic_uint interrupts;
+
+	/* After the run. */
+	bool has_run;
+	enum run_status status;
+	struct problem problem; /* why it could not start, or empty */
+};
+
+/* Logs "FILE: the problem". */
+void pipelines_log_problem(const struct weft_pipelines *pipelines, const struct problem *problem);
+
+#endif

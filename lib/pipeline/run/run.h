@@ -1,0 +1,164 @@
+/* Running a plan: a poll loop on each lcore, which drives a worker and its pipelines. */
+#ifndef PIPELINE_RUN_RUN_H
+#define PIPELINE_RUN_RUN_H
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <weft_counters.h>
+
+#include "pipeline/fifo/channel.h"
+#include "pipeline/plan/plan.h"
+
+enum run_status {
+	RUN_DELIVERED,
+	RUN_FAILED,
+	RUN_MISCONFIGURED,
+};
+
+struct run_options {
+	const char *const *eal_arguments;
+	unsigned eal_argument_count;
+	/*
+	 * At 1 the sources end and the rest drains. At 2 everything stops at once. Call
+	 * bell_ring_all() after raising it.
+	 */
+	const atomic_uint *interrupts;
+	/* Gets each line for the user, on any lcore. */
+	void (*log)(void *context, const char *line);
+	void *log_context;
+};
+
+enum pipeline_state {
+	PIPELINE_RUNNING,
+	PIPELINE_DELIVERED,
+	PIPELINE_FAILED,
+};
+
+TAILQ_HEAD(stream_list, stream);
+
+struct pipeline {
+	const struct plan_pipeline *plan;
+	struct run *run;
+	struct loop *loop;
+	struct stage *stages;
+	unsigned started_stages;
+	unsigned holds;
+	struct stream_list open_streams;
+	struct stream_list answered_streams;
+	bool stopped[STOP_FAILURE + 1]; /* by cause */
+
+	/* The only members that other threads read. */
+	_Atomic enum pipeline_state state;
+	_Atomic uint64_t passed_bytes; /* by its source */
+	_Atomic uint64_t expected_bytes; /* or 0 */
+	/* Each is empty until it happens. */
+	struct problem first_error;
+	struct problem last_error;
+	struct problem breakage;
+	struct problem loss; /* drops and fragments, which fail the run but stop nothing */
+};
+
+#define COUNTERS_MAX 128
+
+struct counter_set {
+	unsigned count;
+	struct weft_counter counters[COUNTERS_MAX];
+};
+
+struct loop {
+	struct run *run;
+	unsigned lcore;
+	char name[sizeof("127")];
+	uint64_t started_ns;
+	uint64_t busy_ns;
+	uint64_t now_ns;
+	uint64_t wake_ns; /* the earliest time that a stage has waited for in this turn */
+	int memory_node; /* or -1 */
+	struct weft_worker *worker; /* without a link it only serves to sleep in */
+	void *arena;
+	unsigned pipeline_count;
+	bool has_link;
+	struct pipeline *pipelines[PLAN_PIPELINES_MAX];
+	struct counter_set final_counters;
+};
+
+struct run {
+	struct plan *plan;
+	struct run_options options;
+	cpu_set_t cpus; /* for I/O threads: all that the process may use */
+	bool eal_started;
+	bool places_memory; /* not under a policy of the user's, such as numactl sets */
+	uint64_t elapsed_ns;
+	atomic_uint running_pipelines;
+	atomic_bool told_of_drain;
+	atomic_uint reopens; /* call bell_ring_all() after raising it */
+	struct loop *loops[PLAN_LCORES_MAX]; /* by lcore */
+	/* In the plan's order. */
+	struct weft_link *links[PLAN_LINKS_MAX];
+	struct counter_set *final_link_counters;
+	struct channel *channels;
+	struct pipeline *pipelines;
+};
+
+/* The plan must outlive the run. NULL if there is no memory. */
+struct run *run_create(struct plan *plan, const struct run_options *options);
+
+/*
+ * May start the EAL, so it works once in a process, and returns when every pipeline has ended.
+ * `problem` says why it could not start, or is empty: later failures go to the log.
+ */
+enum run_status run_execute(struct run *run, struct problem *problem);
+
+void run_free(struct run *run);
+
+/* After run_execute(): a few lines for people, and every counter as a new JSON object. */
+void run_log_summary(const struct run *run);
+json_t *run_report(const struct run *run, enum run_status status, const struct problem *problem);
+
+/* The rest is for lib/pipeline itself. */
+
+/* Places the pipelines on the lcores that there are, and both near the links that are open. */
+int run_place(struct run *run, struct problem *problem);
+
+/* Where the memory of an lcore's worker, arena and stages belongs, or -1. */
+int run_memory_node(const struct run *run, unsigned lcore);
+
+/* Pages that this thread, or one that it starts, first touches come from this node, or -1. */
+void run_prefer_node(const struct run *run, int node);
+bool memory_policy_is_default(void);
+
+int run_publish(const struct run *run, struct problem *problem);
+
+/* Polls until every pipeline of the run has finished, or the second interrupt. */
+void loop_run(struct loop *loop);
+
+/* Gives their answers to the stages that opened the streams. Returns whether there were any. */
+bool pipeline_deliver_answers(struct pipeline *pipeline);
+
+void pipeline_free_streams(struct pipeline *pipeline);
+
+/* Keeps the first, which makes the exit status 1. */
+void pipeline_remember_error(struct pipeline *pipeline, const char *text);
+
+static inline void
+run_log(const struct run *run, const char *line)
+{
+	run->options.log(run->options.log_context, line);
+}
+
+/* A source's figures are those of the stage that it feeds. */
+static inline const struct stage *
+stage_measured(const struct stage *stage)
+{
+	return stage == stage->pipeline->stages ? stage->next : stage;
+}
+
+static inline struct channel *
+stage_channel(const struct stage *stage, const struct plan_fifo *fifo)
+{
+	const struct run *run = stage->pipeline->run;
+
+	return &run->channels[fifo - run->plan->fifos];
+}
+
+#endif

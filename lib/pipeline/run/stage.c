@@ -1,0 +1,159 @@
+/* The calls that stages make, apart from those on streams. */
+#include "pipeline/stage.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/run/run.h"
+
+void
+pipeline_remember_error(struct pipeline *pipeline, const char *text)
+{
+	if (!pipeline->first_error.text[0])
+		problem_set(&pipeline->first_error, "%s", text);
+}
+
+static void
+log_line(const struct stage *stage, const char *text)
+{
+	struct problem line;
+
+	problem_set(&line, "%s: %s: %s", stage->pipeline->plan->name, stage->type->name, text);
+	run_log(stage->pipeline->run, line.text);
+}
+
+void
+stage_note(const struct stage *stage, const char *format, ...)
+{
+	struct problem note;
+	va_list arguments;
+
+	va_start(arguments, format);
+	problem_vset(&note, format, arguments);
+	va_end(arguments);
+	log_line(stage, note.text);
+}
+
+const char *
+stage_error(struct stage *stage, const char *format, ...)
+{
+	struct problem error;
+	va_list arguments;
+
+	va_start(arguments, format);
+	problem_vset(&error, format, arguments);
+	va_end(arguments);
+	log_line(stage, error.text);
+	pipeline_remember_error(stage->pipeline, error.text);
+	stage->pipeline->last_error = error;
+	return stage->pipeline->last_error.text;
+}
+
+void
+stage_loss(struct stage *stage, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	problem_vset(&stage->pipeline->loss, format, arguments);
+	va_end(arguments);
+	log_line(stage, stage->pipeline->loss.text);
+}
+
+bool
+stage_has_failed(const struct stage *stage)
+{
+	return stage->pipeline->first_error.text[0] != '\0';
+}
+
+void
+stage_break(struct stage *stage, const char *reason)
+{
+	pipeline_remember_error(stage->pipeline, reason);
+	if (!stage->pipeline->breakage.text[0])
+		problem_set(&stage->pipeline->breakage, "%s", reason);
+}
+
+const char *
+stage_breakage(const struct stage *stage)
+{
+	return stage->pipeline->breakage.text[0] ? stage->pipeline->breakage.text : NULL;
+}
+
+bool
+stage_is_stopping(const struct stage *stage)
+{
+	return atomic_load(stage->pipeline->run->options.interrupts) > 0;
+}
+
+unsigned
+stage_reopens(const struct stage *stage)
+{
+	return atomic_load(&stage->pipeline->run->reopens);
+}
+
+void
+stage_hold(struct stage *stage)
+{
+	stage->pipeline->holds++;
+}
+
+void
+stage_release(struct stage *stage)
+{
+	stage->pipeline->holds--;
+}
+
+uint64_t
+stage_now_ns(const struct stage *stage)
+{
+	return stage->pipeline->loop->now_ns;
+}
+
+bool
+stage_time_has_come(const struct stage *stage, uint64_t time_ns)
+{
+	struct loop *loop = stage->pipeline->loop;
+
+	if (loop->now_ns >= time_ns)
+		return true;
+	if (time_ns < loop->wake_ns)
+		loop->wake_ns = time_ns;
+	return false;
+}
+
+struct bell *
+stage_bell(const struct stage *stage)
+{
+	return bell_of(stage->pipeline->loop->lcore);
+}
+
+struct origin
+stage_origin(const struct stage *stage, enum data_life life)
+{
+	struct origin origin = { .life = life };
+
+	memcpy(origin.sender, stage->pipeline->plan->name, sizeof(origin.sender));
+	return origin;
+}
+
+bool
+stage_next_wants_whole(const struct stage *stage)
+{
+	const struct stage *next = stage->next;
+
+	return next && next->type->wants_whole && next->type->wants_whole(next);
+}
+
+bool
+stage_always(const struct stage *stage)
+{
+	(void)stage;
+	return true;
+}
+
+void
+stage_expect_bytes(struct stage *stage, uint64_t bytes)
+{
+	atomic_store(&stage->pipeline->expected_bytes, bytes);
+}

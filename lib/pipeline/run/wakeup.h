@@ -1,0 +1,42 @@
+/*
+ * Wakes a poll loop that sleeps. Whoever changes something that a loop on another thread waits for
+ * rings that loop's bell afterwards. While the loop is busy, that is one atomic swap.
+ */
+#ifndef PIPELINE_RUN_WAKEUP_H
+#define PIPELINE_RUN_WAKEUP_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <weft.h>
+
+#define CACHE_LINE_BYTES 64
+
+struct bell {
+	alignas(CACHE_LINE_BYTES) atomic_bool armed;
+	struct weft_worker *worker; /* that the loop sleeps in; set before it first arms */
+};
+
+/* Bells are never freed, as signal handlers ring them, and so may a thread that was left stuck. */
+struct bell *bell_of(unsigned lcore);
+
+/* Any thread, and signal handlers. */
+void bell_ring_all(void);
+
+static inline void
+bell_ring(struct bell *bell)
+{
+	if (atomic_exchange(&bell->armed, false))
+		weft_wake(bell->worker);
+}
+
+/*
+ * Returns whether it was armed already. If so, the turn since the last call has seen everything
+ * that was rung for, and the next ring will end a wait.
+ */
+static inline bool
+bell_arm(struct bell *bell)
+{
+	return atomic_exchange(&bell->armed, true);
+}
+
+#endif

@@ -1,0 +1,3 @@
+libweft_sources += files(
+	'arguments.c', 'causes.c', 'eal.c', 'interrupts.c', 'lcores.c', 'lcores_spread.c',
+	'log.c', 'options.c')

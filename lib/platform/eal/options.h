@@ -1,0 +1,48 @@
+/* Reads the user's EAL arguments as the EAL will, in every spelling, to see what they decide. */
+#ifndef PLATFORM_EAL_OPTIONS_H
+#define PLATFORM_EAL_OPTIONS_H
+
+#include <stdint.h>
+
+/* Options that have the same bearing on what Weft derives. */
+enum eal_topic {
+	EAL_OTHER,
+	EAL_ALLOW,
+	EAL_BLOCK,
+	EAL_FILE_PREFIX,
+	EAL_HELP,
+	EAL_HUGE_FILES, /* implies hugepages, and rules out --in-memory */
+	EAL_HUGE_TUNING, /* implies hugepages */
+	EAL_IN_MEMORY,
+	EAL_IOVA_MODE,
+	EAL_LCORES,
+	EAL_LEGACY_MEMORY,
+	EAL_LOG_LEVEL,
+	EAL_MAIN_LCORE,
+	EAL_MEMORY,
+	EAL_NODE_MEMORY,
+	EAL_NO_HUGE,
+	EAL_NO_PCI,
+	EAL_NO_SHCONF,
+	EAL_PROCESS_TYPE,
+	EAL_TELEMETRY, /* on or off */
+	EAL_VDEV,
+	EAL_VERSION,
+};
+
+struct eal_option {
+	enum eal_topic topic;
+	const char *value; /* or NULL */
+	unsigned first_word; /* for a long option: where it is among the arguments */
+	unsigned word_count;
+};
+
+/*
+ * Calls `visit` for each option, in order. Options that Weft does not know are left for the EAL to
+ * judge. -EINVAL, with the last error set, for a request for help, on which the EAL would exit, and
+ * for a word that is no option, which it would ignore.
+ */
+int eal_options_scan(const char *const *arguments, unsigned count,
+		     void (*visit)(const struct eal_option *option, void *context), void *context);
+
+#endif

@@ -1,9 +1,0 @@
-#ifndef RUNTIME_ENTROPY_H
-#define RUNTIME_ENTROPY_H
-
-#include <stddef.h>
-
-/* Unpredictable bytes, fit for keys. Makes a system call, so it is not for the data path. */
-void entropy_fill(void *buffer, size_t bytes);
-
-#endif

@@ -1,0 +1,106 @@
+#include "transport/connect/closing.h"
+
+#include <errno.h>
+
+#include "transport/connect/handshake.h"
+
+static void
+say(struct connection *connection, uint8_t bit)
+{
+	connection->closing_said |= bit;
+	connection_start_asking(connection);
+}
+
+static void
+close_if_both_confirmed(struct connection *connection)
+{
+	if (connection->state != CONNECTION_CONNECTED ||
+	    !(connection->closing_said & connection->closing_heard & WIRE_CONFIRM))
+		return;
+	connection->state = CONNECTION_CLOSED;
+	connection->owed |= OWED_LAST;
+	if (closing_awaits_answer(connection))
+		connection_start_lingering(connection);
+}
+
+int
+closing_close(struct connection *connection)
+{
+	if (connection->state == CONNECTION_FAILED)
+		return -ENOTCONN;
+	connection->closed = true;
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		connection->send[priority].wants_writable = false;
+	if (connection->state == CONNECTION_IDLE)
+		handshake_connect(connection);
+	closing_advance(connection);
+	return 0;
+}
+
+void
+closing_advance(struct connection *connection)
+{
+	if (!connection->closed || connection->state != CONNECTION_CONNECTED ||
+	    (connection->closing_said & WIRE_END))
+		return;
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		const struct send_queue *queue = &connection->send[priority].queue;
+
+		if (queue->received != queue->accepted)
+			return;
+	}
+	say(connection, WIRE_END);
+}
+
+int
+closing_confirm(struct connection *connection)
+{
+	if (connection->state == CONNECTION_FAILED)
+		return -ENOTCONN;
+	if (!(connection->closing_heard & WIRE_END) || (connection->owed & OWED_END))
+		return -EINVAL;
+	if (connection->closing_said & WIRE_CONFIRM)
+		return 0;
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (!TAILQ_EMPTY(&connection->receive[priority].extra->retained))
+			return -EBUSY;
+	say(connection, WIRE_CONFIRM);
+	close_if_both_confirmed(connection);
+	return 0;
+}
+
+bool
+closing_bits_are_plausible(const struct connection *connection, uint16_t bits)
+{
+	uint16_t possible = WIRE_END;
+
+	if (connection->closing_said & WIRE_END)
+		possible |= WIRE_END_SEEN | WIRE_CONFIRM;
+	if (connection->closing_said & WIRE_CONFIRM)
+		possible |= WIRE_CONFIRM_SEEN;
+	return !(bits & ~possible);
+}
+
+void
+closing_on_bits(struct connection *connection, uint16_t bits)
+{
+	uint8_t fresh = bits & ~connection->closing_heard;
+
+	connection->closing_heard |= fresh;
+	if (fresh & WIRE_END) {
+		connection->closing_said |= WIRE_END_SEEN;
+		connection->owed |= OWED_END;
+		connection->due |= DUE_CONTROL;
+	}
+	if (fresh & WIRE_CONFIRM) {
+		connection->closing_said |= WIRE_CONFIRM_SEEN;
+		connection->owed |= OWED_CONFIRMED;
+		connection->due |= DUE_CONTROL;
+		for (unsigned priority = 0; priority < PRIORITIES; priority++)
+			connection->send[priority].consumed =
+				connection->send[priority].queue.accepted;
+		close_if_both_confirmed(connection);
+	}
+	if (connection->state == CONNECTION_CLOSED && !closing_awaits_answer(connection))
+		connection->lingering = false;
+}

@@ -1,0 +1,199 @@
+/* How a connection fails, and the words for why. */
+#include <errno.h>
+
+#include "link/link.h"
+#include "transport/rx/long_message.h"
+#include "transport/tx/acknowledge.h"
+
+#define PEER_RESET_PREFIX "the peer reset the connection: "
+
+/* `ours` is for a cause found on this side, and `theirs` for one that the peer reports. */
+static const struct {
+	int error;
+	const char *ours;
+	const char *theirs;
+} reasons[] = {
+	[0] = { 0, NULL, "the peer gave a reason that this release does not know" },
+	[WIRE_REASON_APPLICATION] = { -ECONNABORTED, "reset by the application",
+				      "the peer reset the connection" },
+	[WIRE_REASON_ABANDONED] = { -ECONNABORTED, "the endpoint was freed",
+				    "the peer freed its endpoint without closing it" },
+	[WIRE_REASON_SILENCE] = { -ETIMEDOUT, "timed out: the peer has stopped answering",
+				  "the peer timed out waiting to hear from this side" },
+	[WIRE_REASON_PROTOCOL] = { -EPROTO, "the peer broke the protocol",
+				   "the peer says that this side broke the protocol" },
+	[WIRE_REASON_MEMORY] = { -ENOMEM, "out of memory", "the peer is out of memory" },
+	[WIRE_REASON_MESSAGE_LIMIT] = { -EMSGSIZE,
+					"a queued message is longer than the peer's message limit",
+					"the peer had a message longer than this side's limit" },
+	[WIRE_REASON_NO_LISTENER] = { -ECONNREFUSED, "the listener has stopped",
+				      "refused: nothing listens on the peer's port" },
+	[WIRE_REASON_ENDPOINT_LIMIT] = { 0, NULL, "refused: the peer is at its endpoint limit" },
+	[WIRE_REASON_VERSION] = { -ECONNREFUSED, "the peer speaks another protocol version",
+				  "refused: the peer speaks another protocol version" },
+	[WIRE_REASON_FEATURES] = { -ECONNREFUSED,
+				   "the peer requires a feature that this side lacks",
+				   "refused: the peer lacks a required feature" },
+	[WIRE_REASON_PARAMETERS] = { -ECONNREFUSED, "the peer's parameters are out of range",
+				     "refused: the peer finds a parameter out of range" },
+	[WIRE_REASON_STALLED] = { -ETIMEDOUT,
+				  "timed out: the peer stopped within a message, whose room others "
+				  "need",
+				  "the peer timed out waiting for the rest of a message" },
+	[WIRE_REASON_NOT_ALLOWED] = { -EACCES, NULL,
+				      "refused: the peer does not allow this address" },
+	[WIRE_REASON_KEY_WRONG] = { -EACCES, NULL,
+				    "refused: the peer has another key; compare the two key "
+				    "files" },
+	[WIRE_REASON_KEY_NEEDED] = { -EACCES, NULL,
+				     "refused: the peer requires a key, and this link has no "
+				     "key_file" },
+	[WIRE_REASON_KEY_UNKNOWN] = { -EACCES,
+				      "the peer requires a key, and this link has no key_file",
+				      "refused: this link has a key, and the peer's has no "
+				      "key_file" },
+};
+
+static void
+fail(struct connection *connection, int error, const char *reason)
+{
+	struct transport *transport = connection->transport;
+
+	if (transport->deferred.connection == connection)
+		acknowledge_deferred(transport);
+	if (connection->state == CONNECTION_CONNECTING)
+		connection->peer_tag = 0;
+	if (connection->passive && connection->state == CONNECTION_CONNECT_ACK) {
+		connection->abandoned = true;
+	} else {
+		transport_count(transport, COUNT_ENDPOINTS_FAILED);
+		connection->owed = (connection->owed & ~OWED_END) | OWED_LAST;
+	}
+	connection->state = CONNECTION_FAILED;
+	connection->error = (int16_t)error;
+	connection->reason = reason;
+	connection->due = 0;
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		struct send_flow *send = &connection->send[priority];
+
+		send_queue_abandon(&send->queue, transport);
+		flight_release(&send->flight, &transport->pool);
+		send->wants_writable = false;
+		/* What has arrived is delivered, however much is retained. */
+		connection->receive[priority].credit.most_bytes = UINT32_MAX;
+		long_message_stop_waiting(connection, &connection->receive[priority]);
+	}
+}
+
+/* Replaces the reason with `prefix` and `text`. Without the memory, the general words stay. */
+static void
+explain(struct connection *connection, const char *prefix, const char *text, size_t length)
+{
+	if (length > WEFT_REASON_MAX) {
+		length = WEFT_REASON_MAX;
+		/* Cut between UTF-8 characters. */
+		while (length && (text[length] & 0xc0) == 0x80)
+			length--;
+	}
+	if (!length)
+		return;
+
+	char *reason = pool_allocate(&connection->transport->pool, strlen(prefix) + length + 1);
+
+	if (!reason)
+		return;
+
+	char *at = stpcpy(reason, prefix);
+
+	/* It ends up in logs and on terminals, so it must stay one line of text. */
+	for (size_t i = 0; i < length; i++)
+		*at++ = (char)((uint8_t)text[i] < ' ' || text[i] == 0x7f ? ' ' : text[i]);
+	*at = '\0';
+	connection->reason = reason;
+	connection->owns_reason = true;
+}
+
+static void
+explain_silence(struct connection *connection, bool was_connected)
+{
+	bool closed = connection->report & LINK_MARK_PORT_CLOSED;
+
+	if (was_connected) {
+		if (connection->report == REPORT_FORGOTTEN)
+			connection->reason = "timed out: the peer has stopped answering, and seems "
+					     "to have restarted";
+		else if (connection->report)
+			connection->reason = closed ? "timed out: the peer has stopped answering, "
+						      "and its port is closed"
+						    : "timed out: the peer has stopped answering, "
+						      "and is unreachable";
+	} else if (connection->report) {
+		connection->error = closed ? -ECONNREFUSED : -EHOSTUNREACH;
+		connection->reason = closed ? "refused: the peer's port is closed"
+					    : "timed out: the peer is unreachable";
+	} else {
+		connection->reason = "timed out: the peer did not answer the connect";
+	}
+}
+
+void
+connection_reset(struct connection *connection, enum wire_reason reason, const char *text)
+{
+	enum connection_state state = connection->state;
+
+	if (connection_has_ended(connection))
+		return;
+	fail(connection, reasons[reason].error, reasons[reason].ours);
+	connection->wire_reason = reason;
+	if (text)
+		explain(connection, "", text, strnlen(text, WEFT_REASON_MAX + 1));
+
+	if (reason != WIRE_REASON_SILENCE) {
+		if (state >= CONNECTION_CONNECT_ACK)
+			connection_start_lingering(connection);
+	} else {
+		explain_silence(connection, state == CONNECTION_CONNECTED);
+		connection->due = state == CONNECTION_CONNECTED ? DUE_CONTROL : 0;
+	}
+}
+
+void
+connection_fail_by_peer(struct connection *connection, const struct wire_packet *packet)
+{
+	uint32_t reason = packet->header.sequence < RTE_DIM(reasons) ? packet->header.sequence : 0;
+
+	connection->lingering = false;
+	connection->due = 0;
+	if (connection_has_ended(connection))
+		return;
+	if (packet->header.type == WIRE_REFUSE || reason == WIRE_REASON_NO_LISTENER) {
+		fail(connection, reasons[reason].error == -EACCES ? -EACCES : -ECONNREFUSED,
+		     reasons[reason].theirs);
+		return;
+	}
+	fail(connection, -ECONNRESET, reasons[reason].theirs);
+	connection->wire_reason = reason;
+	explain(connection, PEER_RESET_PREFIX, (const char *)packet->body, packet->body_bytes);
+}
+
+const char *
+connection_peer_reason(const struct connection *connection)
+{
+	if (connection->error != -ECONNRESET || connection->wire_reason != WIRE_REASON_APPLICATION)
+		return NULL;
+	return connection->owns_reason ? connection->reason + strlen(PEER_RESET_PREFIX) : "";
+}
+
+void
+connection_forgotten(struct connection *connection)
+{
+	if (connection->session && !connection_has_ended(connection)) {
+		connection->report = REPORT_FORGOTTEN;
+		return;
+	}
+	connection->lingering = false;
+	connection->due = 0;
+	if (!connection_has_ended(connection))
+		fail(connection, -ECONNRESET,
+		     "the peer no longer knows this connection: it has restarted or given up");
+}

@@ -1,0 +1,210 @@
+#include "transport/rx/input.h"
+
+#include "link/link.h"
+#include "transport/connect/closing.h"
+#include "transport/connect/handshake.h"
+#include "transport/path/pmtu.h"
+#include "transport/rx/parts.h"
+#include "transport/rx/receive.h"
+#include "transport/tx/acknowledge.h"
+
+static enum input_result
+drop(struct connection *connection, enum worker_counter reason)
+{
+	transport_count(connection->transport, reason);
+	return INPUT_DONE;
+}
+
+static inline bool
+is_fresh(const struct connection *connection, const struct wire_packet *packet, uint64_t number,
+	 unsigned priority)
+{
+	return packet->acks[priority] && number > connection->send[priority].ack_number;
+}
+
+/* False, changing nothing, if one of them cannot be true. */
+static __rte_noinline bool
+take_acks(struct connection *connection, const struct wire_packet *packet, uint64_t number,
+	  struct arrival arrival)
+{
+	struct wire_ack acks[PRIORITIES];
+
+	if (connection->transport->deferred.connection == connection)
+		acknowledge_deferred(connection->transport);
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		if (!is_fresh(connection, packet, number, priority))
+			continue;
+		acks[priority] = wire_read_ack(packet->acks[priority]);
+		if (unlikely(!acknowledge_is_plausible(&connection->send[priority],
+						       &acks[priority])))
+			return false;
+	}
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		if (!is_fresh(connection, packet, number, priority))
+			continue;
+		connection->send[priority].ack_number = number;
+		acknowledge(connection, &connection->send[priority], &acks[priority], arrival);
+	}
+	return true;
+}
+
+/* Puts aside the plain acknowledgement that a request or a reply carries. False for any other. */
+static inline bool
+defer_ack(struct connection *connection, const struct wire_packet *packet, uint64_t number,
+	  struct arrival arrival)
+{
+	struct deferred_ack *deferred = &connection->transport->deferred;
+	struct send_flow *flow = &connection->send[!packet->acks[WEFT_LOW]];
+	const uint8_t *ack = packet->start + WIRE_HEADER_BYTES;
+
+	if (packet->header.type != WIRE_WHOLE || packet->body != ack + WIRE_ACK_BYTES ||
+	    deferred->connection || number <= flow->ack_number ||
+	    connection->state != CONNECTION_CONNECTED)
+		return false;
+	deferred->ack = wire_read_ack(ack);
+	if (unlikely(!acknowledge_is_plausible(flow, &deferred->ack)))
+		return false;
+	deferred->connection = connection;
+	deferred->flow = flow;
+	deferred->arrival = arrival;
+	flow->ack_number = number;
+	return true;
+}
+
+/* The steps that every packet of an open connection shares. False if it is not to be believed. */
+static inline bool
+hear(struct connection *connection, const struct wire_packet *packet, struct arrival arrival)
+{
+	uint64_t number = wire_full_number(connection->highest_number, packet->header.number);
+
+	if ((packet->header.flags & DUE_ACKS) && !defer_ack(connection, packet, number, arrival) &&
+	    !take_acks(connection, packet, number, arrival))
+		return false;
+	if (unlikely(connection->state == CONNECTION_CONNECT_ACK))
+		handshake_complete(connection);
+	connection->highest_number = MAX(connection->highest_number, number);
+	connection->heard_ns = connection->transport->now_ns;
+	if (unlikely(packet->header.flags & WIRE_FLAG_ASK))
+		connection->due |= DUE_CONTROL | DUE_ACKS;
+	return true;
+}
+
+static enum input_result
+input_segment(struct connection *connection, const struct wire_packet *packet, bool congested,
+	      struct arrival arrival, struct event_sink *sink)
+{
+	struct receive_plan plan;
+
+	receive_plan(connection, packet, sink, &plan);
+	if (plan.route == RECEIVE_LATER)
+		return INPUT_LATER;
+
+	bool intact =
+		plan.destination ? wire_verify_into(packet, plan.destination) : wire_verify(packet);
+
+	if (unlikely(!intact || !hear(connection, packet, arrival) ||
+		     connection_has_ended(connection))) {
+		receive_cancel(connection, &plan);
+		if (!intact)
+			return drop(connection, DROP_CORRUPT);
+		return drop(connection,
+			    connection_has_ended(connection) ? DROP_UNEXPECTED : DROP_BAD_ACK);
+	}
+	plan.flow->congested += congested;
+	receive_commit(connection, packet, &plan, sink, arrival);
+
+	/* A reply completes its request. Saying so now spares the endpoint a visit in the next
+	 * poll. */
+	const struct send_queue *queue = &connection->send[plan.flow->priority].queue;
+
+	if (plan.route == RECEIVE_IN_PLACE && queue->received - queue->reported == 1)
+		events_emit_sent(connection, plan.flow->priority, sink);
+	return INPUT_DONE;
+}
+
+static enum input_result
+input_status(struct connection *connection, const struct wire_packet *packet,
+	     struct arrival arrival)
+{
+	if (!closing_bits_are_plausible(connection, packet->header.detail) ||
+	    !hear(connection, packet, arrival))
+		return drop(connection, DROP_BAD_ACK);
+	if (unlikely(packet->header.type == WIRE_STATUS &&
+		     (packet->header.sequence || packet->body_bytes))) {
+		path_on_answer(connection, packet->header.sequence);
+		if (packet->body_bytes)
+			connection->path.heard_bytes =
+				packet->body + packet->body_bytes + WIRE_TRAILER_BYTES +
+				connection_sealing_bytes(connection) - packet->start;
+	}
+	if (packet->header.detail && connection->state != CONNECTION_FAILED)
+		closing_on_bits(connection, packet->header.detail);
+	return INPUT_DONE;
+}
+
+static enum input_result
+input_part(struct connection *connection, const struct wire_packet *packet, bool congested,
+	   struct arrival arrival)
+{
+	if (!hear(connection, packet, arrival))
+		return drop(connection, DROP_BAD_ACK);
+	if (connection_has_ended(connection))
+		return drop(connection, DROP_UNEXPECTED);
+	connection->receive[packet->header.flags & WIRE_FLAG_HIGH].congested += congested;
+	parts_receive(connection, packet, arrival);
+	return INPUT_DONE;
+}
+
+static enum input_result
+input_reset(struct connection *connection, const struct wire_packet *packet, struct arrival arrival)
+{
+	/* Its counts and closing bits are the peer's last word. */
+	if (connection->state == CONNECTION_CONNECTED)
+		input_status(connection, packet, arrival);
+	connection_fail_by_peer(connection, packet);
+	return INPUT_ANSWER_UNKNOWN;
+}
+
+enum input_result
+input_packet(struct connection *connection, const struct wire_packet *packet, bool congested,
+	     struct arrival arrival, struct event_sink *sink)
+{
+	uint8_t type = packet->header.type;
+	bool well_formed = wire_is_well_formed(&packet->header);
+	bool open = connection->state == CONNECTION_CONNECTED ||
+		    connection->state == CONNECTION_CONNECT_ACK;
+
+	if (likely(wire_is_segment(type) && well_formed && open))
+		return input_segment(connection, packet, congested, arrival, sink);
+	if (!wire_verify(packet))
+		return drop(connection, DROP_CORRUPT);
+	if (!well_formed)
+		return drop(connection, DROP_MALFORMED);
+	if (type >= WIRE_CONNECT) {
+		handshake_on_answer(connection, packet);
+		return INPUT_DONE;
+	}
+	if (type == WIRE_PART && open)
+		return input_part(connection, packet, congested, arrival);
+	if (type == WIRE_RESET && connection->state != CONNECTION_IDLE)
+		return input_reset(connection, packet, arrival);
+	if (type == WIRE_STATUS && (open || connection->state == CONNECTION_CLOSED))
+		return input_status(connection, packet, arrival);
+	/* The peer has not heard the reset. */
+	if (connection->state == CONNECTION_FAILED)
+		connection->due |= DUE_CONTROL;
+	return drop(connection, DROP_UNEXPECTED);
+}
+
+void
+input_report(struct connection *connection, uint8_t marks, uint8_t type)
+{
+	if (marks & LINK_MARK_TOO_BIG) {
+		if (connection->state == CONNECTION_CONNECTED && type < WIRE_STATUS)
+			path_on_too_big(connection);
+	} else if (!connection_has_ended(connection)) {
+		connection->report = marks;
+	} else if (marks & LINK_MARK_PORT_CLOSED) {
+		connection_forgotten(connection);
+	}
+}

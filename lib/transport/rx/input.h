@@ -1,0 +1,23 @@
+/* A packet whose index, token and addresses name this connection, not yet verified. */
+#ifndef TRANSPORT_RX_INPUT_H
+#define TRANSPORT_RX_INPUT_H
+
+#include "transport/events.h"
+
+enum input_result {
+	INPUT_DONE,
+	INPUT_LATER, /* untouched: offer it again in the next poll */
+	INPUT_ANSWER_UNKNOWN,
+};
+
+/* `congested` is its ECN mark. */
+enum input_result input_packet(struct connection *connection, const struct wire_packet *packet,
+			       bool congested, struct arrival arrival, struct event_sink *sink);
+
+/*
+ * The network reports on a packet of this type that the connection sent. Anyone on the path can say
+ * that, so it may shrink packets or explain a failure, but never causes one.
+ */
+void input_report(struct connection *connection, uint8_t marks, uint8_t type);
+
+#endif

@@ -1,0 +1,43 @@
+/*
+ * Taking a segment into its flow, in two steps around the packet's check. The plan says where the
+ * body goes, so that one pass can both check and copy it. It trusts nothing: the place it picks
+ * never holds bytes that have passed a check.
+ */
+#ifndef TRANSPORT_RX_RECEIVE_H
+#define TRANSPORT_RX_RECEIVE_H
+
+#include "transport/events.h"
+
+enum receive_route {
+	RECEIVE_IN_PLACE, /* to the application, from the link's buffer */
+	RECEIVE_PLACE, /* into its long message */
+	RECEIVE_HOLD, /* into the worker's memory */
+	RECEIVE_DROP,
+	RECEIVE_LATER, /* the next poll can do better */
+};
+
+struct receive_plan {
+	enum receive_route route;
+	enum worker_counter drop;
+	uint32_t charge;
+	struct receive_flow *flow;
+	uint8_t *destination; /* or NULL */
+	struct held *held;
+};
+
+void receive_plan(struct connection *connection, const struct wire_packet *packet,
+		  const struct event_sink *sink, struct receive_plan *plan);
+
+/* For a packet that is not taken after all. */
+static inline void
+receive_cancel(struct connection *connection, const struct receive_plan *plan)
+{
+	if (plan->held)
+		held_destroy(connection->transport, plan->held);
+}
+
+void receive_commit(struct connection *connection, const struct wire_packet *packet,
+		    const struct receive_plan *plan, struct event_sink *sink,
+		    struct arrival arrival);
+
+#endif

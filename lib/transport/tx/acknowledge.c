@@ -1,0 +1,271 @@
+#include "transport/tx/acknowledge.h"
+
+#include "transport/connect/closing.h"
+
+/* What the segments that one acknowledgement settles add up to. */
+struct tally {
+	uint32_t echo;
+	uint32_t acked_bytes;
+	uint64_t echo_sent_ns; /* NEVER if the echoed transmission is not among them */
+};
+
+static uint32_t
+newly_consumed(const struct send_flow *flow, const struct wire_ack *ack)
+{
+	return ack->consumed - WIRE_ORIGIN - (uint32_t)flow->consumed;
+}
+
+/* The number of messages that lie wholly before a segment. */
+static uint64_t
+messages_before(const struct send_flow *flow, uint32_t sequence)
+{
+	return sequence == flow->flight.end ? flow->queue.unsent
+					    : flight_at(&flow->flight, sequence)->message;
+}
+
+bool
+acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ack)
+{
+	const struct flight *flight = &flow->flight;
+	uint32_t reach = 0;
+
+	if (ack->next - flight->oldest > flight_span(flight) ||
+	    (ack->skips_ranges && !ack->range_count))
+		return false;
+	for (unsigned i = 0; i < ack->range_count; i++) {
+		struct window_range range = wire_read_range(ack, i);
+
+		if (range.start <= reach || range.end <= range.start)
+			return false;
+		reach = range.end;
+	}
+	if (reach > flight->end - ack->next ||
+	    ack->credit_limit - flow->credit_spent > WIRE_CREDIT_MAX)
+		return false;
+
+	/* CONFIRM counts everything as consumed, and so may run ahead of the peer's own count. */
+	uint32_t consumed = newly_consumed(flow, ack);
+
+	return (int32_t)consumed < 0 ||
+	       flow->consumed + consumed <= messages_before(flow, ack->next);
+}
+
+static void
+settle(struct flight *flight, uint32_t sequence, struct tally *tally)
+{
+	const struct segment *segment = flight_at(flight, sequence);
+
+	if (segment->state == SEGMENT_ACKED)
+		return;
+	/* The first transmission counts too, or a round trip beyond the probe time would never
+	 * show. */
+	if (segment->number == tally->echo)
+		tally->echo_sent_ns = segment->sent_ns;
+	else if (segment->first_number == tally->echo)
+		tally->echo_sent_ns = segment->first_sent_ns;
+	tally->acked_bytes += segment_weight(segment);
+	flight_move(flight, sequence, SEGMENT_ACKED);
+}
+
+static bool
+ranges_cover(const struct wire_ack *ack, uint32_t offset)
+{
+	unsigned low = 0;
+	unsigned high = ack->range_count;
+
+	while (low < high) {
+		unsigned middle = (low + high) / 2;
+		struct window_range range = wire_read_range(ack, middle);
+
+		if (offset < range.start)
+			high = middle;
+		else if (offset >= range.end)
+			low = middle + 1;
+		else
+			return true;
+	}
+	return false;
+}
+
+/* Walks the segments, not the ranges, which repeat all that earlier acknowledgements said. */
+static void
+settle_ranges(struct flight *flight, enum segment_state state, const struct wire_ack *ack,
+	      struct tally *tally)
+{
+	for (uint16_t name = flight->lists[state].first; name != FLIGHT_NONE;) {
+		const struct segment *segment = flight_at(flight, name);
+		uint32_t sequence = flight_sequence(flight, name);
+
+		if (state == SEGMENT_IN_FLIGHT && wrapped_before(ack->echo, segment->number))
+			break;
+		name = segment->next;
+		if (ranges_cover(ack, sequence - ack->next))
+			settle(flight, sequence, tally);
+	}
+}
+
+static void
+declare_lost(struct send_flow *flow, uint32_t sequence)
+{
+	congestion_on_loss(&flow->sending->congestion,
+			   segment_weight(flight_at(&flow->flight, sequence)));
+	flight_move(&flow->flight, sequence, SEGMENT_LOST);
+}
+
+/*
+ * The ranges may leave some out. What lies outside them has left the network one way or the other,
+ * and must not keep the congestion window from the repairs that will bring it into view.
+ */
+static void
+sort_untold(struct send_flow *flow, const struct wire_ack *ack, struct tally *tally)
+{
+	struct flight *flight = &flow->flight;
+	uint32_t start = ack->skips_ranges ? wire_read_range(ack, 0).start : 0;
+	uint32_t end = ack->range_count == WIRE_RANGES_MAX
+			       ? wire_read_range(ack, WIRE_RANGES_MAX - 1).end
+			       : WINDOW_SPAN;
+
+	for (uint16_t name = flight->lists[SEGMENT_UNTOLD].first; name != FLIGHT_NONE;) {
+		uint32_t sequence = flight_sequence(flight, name);
+
+		name = flight_at(flight, name)->next;
+		if (sequence - ack->next - start >= end - start)
+			continue;
+		if (ranges_cover(ack, sequence - ack->next))
+			settle(flight, sequence, tally);
+		else
+			declare_lost(flow, sequence);
+	}
+	for (uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first; name != FLIGHT_NONE;) {
+		const struct segment *segment = flight_at(flight, name);
+		uint32_t sequence = flight_sequence(flight, name);
+
+		if (wrapped_before(ack->echo, segment->number))
+			break;
+		name = segment->next;
+		/* What an earlier acknowledgement showed to be missing is only waiting out its
+		 * time. */
+		if (wrapped_before(flow->echo, segment->number) &&
+		    sequence - ack->next - start >= end - start)
+			flight_move(flight, sequence, SEGMENT_UNTOLD);
+	}
+}
+
+void
+acknowledge_detect_loss(struct send_flow *flow, uint64_t now_ns)
+{
+	struct flight *flight = &flow->flight;
+
+	flow->sending->loss_deadline_ns = NEVER;
+	while (flight_has(flight, SEGMENT_IN_FLIGHT)) {
+		uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first;
+		const struct segment *segment = flight_at(flight, name);
+		uint64_t deadline_ns = segment->sent_ns + loss_threshold_ns(&flow->loss);
+
+		if (!wrapped_before(segment->number, flow->echo))
+			return;
+		if (deadline_ns > now_ns) {
+			flow->sending->loss_deadline_ns = deadline_ns;
+			return;
+		}
+		declare_lost(flow, flight_sequence(flight, name));
+	}
+}
+
+static void
+take_counts(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack)
+{
+	uint32_t consumed = newly_consumed(flow, ack);
+
+	if ((int32_t)consumed > 0)
+		flow->consumed += consumed;
+	if (wrapped_before(flow->credit_limit, ack->credit_limit)) {
+		flow->credit_limit = ack->credit_limit;
+		connection->asks = 0;
+	}
+	if (unlikely(ack->duplicates != flow->loss.duplicates))
+		loss_on_duplicates(&flow->loss, ack->duplicates);
+}
+
+static void
+take_timing(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
+	    const struct tally *tally, struct arrival arrival)
+{
+	struct congestion_signal signal = {
+		.echo = ack->echo,
+		.next_number = connection->next_number,
+		.round_trip_ns = UINT32_MAX,
+		.acked_bytes = tally->acked_bytes,
+		.packet_bytes = connection->packet_bytes,
+		.window_limit_bytes = connection->window_bytes,
+		.marks = ack->congested - flow->marks,
+		.beat = ack->beat,
+		.now_ns = arrival.at_ns,
+	};
+
+	if (tally->echo_sent_ns <= arrival.at_ns && ack->delay_us != UINT16_MAX) {
+		uint64_t round_trip_ns = arrival.at_ns - tally->echo_sent_ns;
+
+		loss_on_sample(&flow->loss, round_trip_ns);
+		if (ack->delay_us * US_NS < round_trip_ns) {
+			signal.round_trip_ns = saturate32(round_trip_ns - ack->delay_us * US_NS);
+			signal.host_wait_ns = saturate32(arrival.wait_ns + ack->wait_us * US_NS);
+		}
+	}
+	congestion_on_ack(&flow->sending->congestion, &signal);
+	flow->marks = ack->congested;
+	connection->awaited_turn = false;
+	flow->loss.probes = 0;
+	flow->probe_due = false;
+	flow->sending->probe_from_ns = MAX(flow->sending->probe_from_ns, arrival.at_ns);
+}
+
+/* The answer to a probe has settled nothing. New credit then means that the receiver has room. */
+static __rte_noinline void
+take_refusal(struct send_flow *flow, bool has_new_credit)
+{
+	congestion_on_refusal(&flow->sending->congestion);
+	flow->probe_due |= has_new_credit;
+}
+
+void
+acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
+	    struct arrival arrival)
+{
+	struct flight *flight = &flow->flight;
+	struct tally tally = { .echo = ack->echo, .echo_sent_ns = NEVER };
+	bool is_refusal = flow->loss.probes > 0 && ack->duplicates == flow->loss.duplicates;
+	bool has_new_credit = ack->credit_limit != flow->credit_limit;
+
+	take_counts(connection, flow, ack);
+	if (!flight_span(flight))
+		return;
+	for (; flight->oldest != ack->next; flight->oldest++) {
+		settle(flight, flight->oldest, &tally);
+		flow->credit_acked += segment_charge(flight_at(flight, flight->oldest));
+	}
+	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack->next));
+	if (unlikely(connection->closed))
+		closing_advance(connection);
+	if (unlikely(ack->range_count)) {
+		settle_ranges(flight, SEGMENT_IN_FLIGHT, ack, &tally);
+		settle_ranges(flight, SEGMENT_LOST, ack, &tally);
+	}
+	if (unlikely(ack->range_count == WIRE_RANGES_MAX || ack->skips_ranges ||
+		     flight_has(flight, SEGMENT_UNTOLD)))
+		sort_untold(flow, ack, &tally);
+	if (tally.acked_bytes)
+		take_timing(connection, flow, ack, &tally, arrival);
+	else if (unlikely(is_refusal))
+		take_refusal(flow, has_new_credit);
+
+	/* The oldest is missing, whatever was thought of it, and the probes depend on it. */
+	if (unlikely(flight_span(flight) &&
+		     flight_at(flight, flight->oldest)->state >= SEGMENT_UNTOLD))
+		flight_move(flight, flight->oldest, SEGMENT_LOST);
+	/* An echo from the future is one that an idle flow kept for half the number space. */
+	if (wrapped_before(ack->echo, connection->next_number)) {
+		flow->echo = ack->echo;
+		acknowledge_detect_loss(flow, arrival.at_ns);
+	}
+}

@@ -1,0 +1,31 @@
+/* What a sender does with an acknowledgement. */
+#ifndef TRANSPORT_TX_ACKNOWLEDGE_H
+#define TRANSPORT_TX_ACKNOWLEDGE_H
+
+#include "transport/connection.h"
+
+/* False if it speaks of data that was never sent, or breaks the format. */
+bool acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ack);
+
+/* For a plausible one, newer than the last. */
+void acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
+		 struct arrival arrival);
+
+/* Acts on the deferred acknowledgement, if there is one, and returns its connection. */
+static inline struct connection *
+acknowledge_deferred(struct transport *transport)
+{
+	struct deferred_ack *deferred = &transport->deferred;
+	struct connection *connection = deferred->connection;
+
+	if (connection) {
+		deferred->connection = NULL;
+		acknowledge(connection, deferred->flow, &deferred->ack, deferred->arrival);
+	}
+	return connection;
+}
+
+/* Judges the segments that have been overtaken. Call it again at `loss_deadline_ns`. */
+void acknowledge_detect_loss(struct send_flow *flow, uint64_t now_ns);
+
+#endif

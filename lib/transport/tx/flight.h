@@ -1,0 +1,133 @@
+/* The segments of one flow that have been sent and are not yet acknowledged in order. */
+#ifndef TRANSPORT_TX_FLIGHT_H
+#define TRANSPORT_TX_FLIGHT_H
+
+#include "support/pool.h"
+#include "transport/wire/wire.h"
+
+/* Lists name a segment by its sequence number modulo the span, which survives a larger ring. */
+#define FLIGHT_NONE UINT16_MAX
+
+_Static_assert(WINDOW_SPAN <= FLIGHT_NONE, "no segment is named FLIGHT_NONE");
+
+/* What a packet weighs in the congestion window beyond its body. */
+#define FLIGHT_OVERHEAD_BYTES (WIRE_HEADER_BYTES + WIRE_TRAILER_BYTES)
+
+enum segment_state {
+	SEGMENT_IN_FLIGHT,
+	SEGMENT_LOST,
+	/* Overtaken, but outside the ranges that the acknowledgement had room for. */
+	SEGMENT_UNTOLD,
+	SEGMENT_ACKED, /* or new: on no list */
+};
+
+struct segment {
+	uint64_t sent_ns;
+	uint64_t first_sent_ns;
+	uint64_t message; /* the first one with bytes in it */
+	uint32_t number; /* of its latest packet */
+	uint32_t first_number;
+	uint32_t offset; /* MORE: of its bytes in the message */
+	uint16_t body_bytes;
+	uint16_t messages; /* WHOLE */
+	uint16_t previous;
+	uint16_t next;
+	uint8_t type;
+	uint8_t state;
+	uint8_t repeats; /* counted towards suspecting the path */
+	uint8_t next_part; /* 0 unless it is going out in parts */
+};
+
+struct flight {
+	struct segment *ring;
+	uint32_t capacity;
+	uint32_t oldest; /* sequence numbers */
+	uint32_t end;
+	uint32_t bytes; /* of the segments in flight */
+	/* By state, in order of entry: so those in flight are in order of packet number. */
+	struct {
+		uint16_t first;
+		uint16_t last;
+	} lists[SEGMENT_ACKED];
+};
+
+void flight_init(struct flight *flight);
+
+/* Forgets every segment and gives the ring back. */
+void flight_release(struct flight *flight, struct pool *pool);
+
+int flight_grow(struct flight *flight, struct pool *pool);
+
+static inline uint32_t
+flight_span(const struct flight *flight)
+{
+	return flight->end - flight->oldest;
+}
+
+/* Takes a sequence number or a list's name. */
+static inline struct segment *
+flight_at(const struct flight *flight, uint32_t sequence)
+{
+	return &flight->ring[sequence & (flight->capacity - 1)];
+}
+
+static inline uint32_t
+flight_sequence(const struct flight *flight, uint16_t name)
+{
+	return flight->oldest + ((name - flight->oldest) & (WINDOW_SPAN - 1));
+}
+
+static inline bool
+flight_has(const struct flight *flight, enum segment_state state)
+{
+	return flight->lists[state].first != FLIGHT_NONE;
+}
+
+static inline uint32_t
+segment_weight(const struct segment *segment)
+{
+	return segment->body_bytes + FLIGHT_OVERHEAD_BYTES;
+}
+
+static inline uint32_t
+segment_charge(const struct segment *segment)
+{
+	return wire_charge(segment->type, segment->body_bytes, segment->messages);
+}
+
+/* Takes a segment off its list, and puts it last on the new state's. */
+static inline void
+flight_move(struct flight *flight, uint32_t sequence, enum segment_state state)
+{
+	struct segment *segment = flight_at(flight, sequence);
+
+	if (segment->state != SEGMENT_ACKED) {
+		if (segment->previous == FLIGHT_NONE)
+			flight->lists[segment->state].first = segment->next;
+		else
+			flight_at(flight, segment->previous)->next = segment->next;
+		if (segment->next == FLIGHT_NONE)
+			flight->lists[segment->state].last = segment->previous;
+		else
+			flight_at(flight, segment->next)->previous = segment->previous;
+		if (segment->state == SEGMENT_IN_FLIGHT)
+			flight->bytes -= segment_weight(segment);
+	}
+	segment->state = state;
+	if (state == SEGMENT_ACKED)
+		return;
+
+	uint16_t name = sequence & (WINDOW_SPAN - 1);
+
+	segment->previous = flight->lists[state].last;
+	segment->next = FLIGHT_NONE;
+	if (segment->previous == FLIGHT_NONE)
+		flight->lists[state].first = name;
+	else
+		flight_at(flight, segment->previous)->next = name;
+	flight->lists[state].last = name;
+	if (state == SEGMENT_IN_FLIGHT)
+		flight->bytes += segment_weight(segment);
+}
+
+#endif

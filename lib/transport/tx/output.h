@@ -1,0 +1,47 @@
+/* What a connection sends next, built in the buffers that it is transmitted from. */
+#ifndef TRANSPORT_TX_OUTPUT_H
+#define TRANSPORT_TX_OUTPUT_H
+
+#include "link/link.h"
+#include "transport/tx/send.h"
+
+static inline bool
+output_has_segments(const struct connection *connection, enum weft_priority priority)
+{
+	const struct send_flow *flow = &connection->send[priority];
+
+	if ((!send_has_unsent(flow) && !flight_span(&flow->flight)) ||
+	    connection->state != CONNECTION_CONNECTED)
+		return false;
+	return flow->probe_due || (send_has_work(connection, flow) &&
+				   congestion_allows(&flow->sending->congestion, flow->flight.bytes,
+						     connection->transport->now_ns));
+}
+
+static inline bool
+output_has_control(const struct connection *connection)
+{
+	return connection->due;
+}
+
+/* Whether all that a flow has to send is one segment with room for its plain acknowledgement. */
+static inline bool
+output_has_room_for_ack(const struct connection *connection, enum weft_priority priority)
+{
+	const struct send_flow *flow = &connection->send[priority];
+
+	return flow->queue.unsent_charge + WIRE_ACK_BYTES <= send_body_limit(connection) &&
+	       !flight_span(&flow->flight) && !connection->receive[priority].window.held;
+}
+
+/*
+ * Only if output_has_segments(). Fills up to `count` slots, not 0, and returns how many.
+ * Acknowledgements ride along where they fit.
+ */
+unsigned output_segments(struct connection *connection, enum weft_priority priority,
+			 struct link_datagram *slots, unsigned count);
+
+/* Only if output_has_control(), which it satisfies. */
+void output_control(struct connection *connection, struct link_datagram *slot);
+
+#endif

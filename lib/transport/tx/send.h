@@ -1,0 +1,59 @@
+/* Accepting the application's messages, and cutting them into segments as credit allows. */
+#ifndef TRANSPORT_TX_SEND_H
+#define TRANSPORT_TX_SEND_H
+
+#include "transport/connection.h"
+
+/* As weft_send_burst(). */
+int send_accept(struct connection *connection, const struct weft_message *messages, unsigned count);
+
+/*
+ * Adds the next segment to the flight, on no list yet. Only if send_can_cut().
+ * -ENOMEM changes nothing.
+ */
+int send_cut(struct connection *connection, struct send_flow *flow);
+
+static inline uint32_t
+send_body_limit(const struct connection *connection)
+{
+	return connection->packet_bytes - WIRE_HEADER_BYTES - WIRE_TRAILER_BYTES -
+	       connection_sealing_bytes(connection);
+}
+
+static inline bool
+send_has_unsent(const struct send_flow *flow)
+{
+	return flow->queue.unsent != flow->queue.accepted;
+}
+
+/* Waiting until any segment is affordable keeps a slow receiver from being fed in crumbs. */
+static inline bool
+send_is_starved(const struct connection *connection, const struct send_flow *flow)
+{
+	return flow->credit_limit - flow->credit_spent <
+	       (uint32_t)connection->path.limit_bytes + WIRE_CHARGE_BYTES;
+}
+
+/* This side's own window bounds its memory, whatever credit the peer grants. */
+static inline bool
+send_can_cut(const struct connection *connection, const struct send_flow *flow)
+{
+	return send_has_unsent(flow) && !send_is_starved(connection, flow) &&
+	       flow->credit_spent - flow->credit_acked < connection->window_bytes &&
+	       flight_span(&flow->flight) < WINDOW_SPAN;
+}
+
+/* Whether it would transmit, if congestion control let it. */
+static inline bool
+send_has_work(const struct connection *connection, const struct send_flow *flow)
+{
+	return flight_has(&flow->flight, SEGMENT_LOST) || send_can_cut(connection, flow);
+}
+
+static inline bool
+send_owes_writable(const struct connection *connection, const struct send_flow *flow)
+{
+	return flow->wants_writable && flow->queue.unsent_charge <= connection->queue_bytes / 2;
+}
+
+#endif

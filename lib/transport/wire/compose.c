@@ -1,0 +1,271 @@
+#include "transport/wire/compose.h"
+
+#include "checksum/crc32c.h"
+#include "link/link.h"
+#include "transport/rx/delivery.h"
+#include "transport/tx/send.h"
+
+/* Shorter messages are copied plainly, and then summed together in one run. */
+#define FUSED_COPY_MIN_BYTES 256
+
+static uint8_t *
+write_header(struct connection *connection, uint8_t *at, struct wire_header header)
+{
+	header.index = connection->peer_index;
+	header.token = connection->peer_token;
+	header.number = connection->next_number++;
+	return wire_write_header(at, &header);
+}
+
+/* Ends the packet that has just been given a number, whose bytes go from `start` to `end`. */
+static uint16_t
+finish(struct connection *connection, uint8_t *start, uint8_t *end)
+{
+	const uint8_t *text = start + WIRE_HEADER_BYTES;
+
+	return connection->session ? session_seal(connection->session, connection->next_number - 1,
+						  start, text, end - text)
+				   : wire_seal(start, end);
+}
+
+static __rte_noinline uint8_t *
+write_ranges(const struct receive_flow *flow, uint8_t *at)
+{
+	struct window_range ranges[WIRE_RANGES_MAX];
+	unsigned count = window_ranges(&flow->window, 0, ranges, WIRE_RANGES_MAX);
+	uint32_t latest = flow->echo_sequence - flow->window.next;
+	/* If they do not all fit, the news is around the latest arrival. */
+	bool skip =
+		count == WIRE_RANGES_MAX && latest < WINDOW_SPAN && latest >= ranges[count - 1].end;
+
+	if (skip)
+		count = window_ranges(&flow->window, latest - WIRE_RANGES_MAX, ranges,
+				      WIRE_RANGES_MAX);
+	at[-1] = count | (skip ? WIRE_RANGES_SKIP : 0); /* the last byte of the acknowledgement */
+	for (unsigned i = 0; i < count; i++)
+		at = wire_write_range(at, ranges[i]);
+	return at;
+}
+
+static inline uint8_t *
+write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
+{
+	struct transport *transport = connection->transport;
+
+	if (credit_is_low(&flow->credit, delivery_is_placing(flow)))
+		credit_top_up(&flow->credit, &transport->budget, delivery_is_placing(flow));
+
+	const struct wire_ack ack = {
+		.next = flow->window.next,
+		.credit_limit = flow->credit.limit,
+		.consumed = WIRE_ORIGIN + delivery_consumed(flow),
+		.echo = flow->echo,
+		.delay_us = wire_microseconds(transport->now_ns - flow->echo_ns),
+		.wait_us = flow->echo_wait_us,
+		.congested = flow->congested,
+		.beat = transport_beat(transport, connection),
+		.duplicates = flow->duplicates,
+
+	};
+
+	at = wire_write_ack(at, &ack);
+	if (unlikely(flow->window.held) && connection->state == CONNECTION_CONNECTED)
+		return write_ranges(flow, at);
+	return at;
+}
+
+static uint8_t *
+write_acks(struct connection *connection, uint8_t flags, uint8_t *at)
+{
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (flags & WIRE_FLAG_ACK(priority))
+			at = write_ack(connection, &connection->receive[priority], at);
+	connection->due &= ~(flags & DUE_ACKS);
+	return at;
+}
+
+/* The flags of the due acknowledgements that are sure to fit in so many bytes. */
+static uint8_t
+acks_that_fit(const struct connection *connection, uint32_t room_bytes)
+{
+	const struct receive_flow *flows = connection->receive;
+	uint8_t flags = 0;
+
+	if (likely(room_bytes >= PRIORITIES * WIRE_ACK_BYTES &&
+		   !(flows[WEFT_LOW].window.held | flows[WEFT_HIGH].window.held)))
+		return connection->due & DUE_ACKS;
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		uint32_t ranges = MIN(flows[priority].window.held, WIRE_RANGES_MAX);
+		uint32_t bytes = WIRE_ACK_BYTES + ranges * WIRE_RANGE_BYTES;
+
+		if ((connection->due & DUE_ACK(priority)) && bytes <= room_bytes) {
+			flags |= WIRE_FLAG_ACK(priority);
+			room_bytes -= bytes;
+		}
+	}
+	return flags;
+}
+
+/*
+ * Each writes the body at `at`, and returns the running CRC of the packet that starts at `start`.
+ */
+
+static __rte_always_inline uint32_t
+write_whole(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
+	    uint8_t *at)
+{
+	/* A copy, since any store to the packet could otherwise have changed it. */
+	const struct send_queue ring = { .ring = queue->ring, .capacity = queue->capacity };
+	uint64_t end = segment->message + segment->messages;
+	uint32_t crc = CRC32C_INITIAL;
+	uint8_t *unsummed = start;
+
+	for (uint64_t number = segment->message; number != end; number++) {
+		const struct queued_message *message = send_queue_at(&ring, number);
+		uint32_t length = message->length;
+
+		store16(at, length);
+		at += WIRE_LENGTH_BYTES;
+		if (length >= FUSED_COPY_MIN_BYTES || unlikely(message->part_count)) {
+			crc = send_queue_copy(message, 0, length, at,
+					      crc32c(crc, unsummed, at - unsummed));
+			unsummed = at + length;
+		} else if (length) {
+			memcpy(at, message->data, length);
+		}
+		at += length;
+	}
+	return at == unsummed ? crc : crc32c(crc, unsummed, at - unsummed);
+}
+
+static __rte_always_inline uint32_t
+write_fragment(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
+	       uint8_t *at)
+{
+	const struct queued_message *message = send_queue_at(queue, segment->message);
+	uint32_t bytes = segment->body_bytes;
+
+	if (segment->type == WIRE_FIRST) {
+		store32(at, message->length);
+		at += WIRE_TOTAL_BYTES;
+		bytes -= WIRE_TOTAL_BYTES;
+	}
+	return send_queue_copy(message, segment->offset, bytes, at,
+			       crc32c(CRC32C_INITIAL, start, at - start));
+}
+
+static __rte_always_inline uint32_t
+write_body(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
+	   uint8_t *at)
+{
+	return segment->type == WIRE_WHOLE ? write_whole(queue, segment, start, at)
+					   : write_fragment(queue, segment, start, at);
+}
+
+/* Writes the body at `at`, and ends the packet. */
+static __rte_noinline uint16_t
+seal_segment(struct connection *connection, const struct send_queue *queue,
+	     const struct segment *segment, uint8_t *start, uint8_t *at)
+{
+	uint8_t *end = at + segment->body_bytes;
+
+	if (segment->type != WIRE_WHOLE) {
+		write_fragment(queue, segment, at, at);
+		return finish(connection, start, end);
+	}
+	for (uint64_t number = segment->message; at != end; number++) {
+		const struct queued_message *message = send_queue_at(queue, number);
+
+		store16(at, message->length);
+		at += WIRE_LENGTH_BYTES;
+		if (message->part_count)
+			send_queue_copy(message, 0, message->length, at, CRC32C_INITIAL);
+		else if (message->length)
+			memcpy(at, message->data, message->length);
+		at += message->length;
+	}
+	return finish(connection, start, end);
+}
+
+uint16_t
+compose_segment(struct connection *connection, const struct send_flow *flow, uint32_t sequence,
+		uint8_t flags, uint8_t *start)
+{
+	const struct segment *segment = flight_at(&flow->flight, sequence);
+
+	if (connection->due & DUE_ACKS)
+		flags |= acks_that_fit(connection,
+				       send_body_limit(connection) - segment->body_bytes);
+
+	uint8_t *at = write_header(connection, start,
+				   (struct wire_header){ .type = segment->type,
+							 .flags = flags,
+							 .detail = segment->messages,
+							 .sequence = sequence });
+
+	if (flags & DUE_ACKS)
+		at = write_acks(connection, flags, at);
+
+	if (connection->session)
+		return seal_segment(connection, &flow->queue, segment, start, at);
+
+	uint32_t crc = write_body(&flow->queue, segment, start, at);
+
+	at += segment->body_bytes;
+	store32(at, ~crc);
+	return at + WIRE_TRAILER_BYTES - start;
+}
+
+uint16_t
+compose_part(struct connection *connection, const struct send_flow *flow, uint32_t sequence,
+	     uint8_t flags, unsigned index, uint8_t *start)
+{
+	const struct segment *segment = flight_at(&flow->flight, sequence);
+	const struct wire_header header = {
+		.type = WIRE_PART,
+		.flags = flags,
+		.detail = segment->messages,
+		.sequence = sequence,
+	};
+	const struct wire_part part = { segment->body_bytes, segment->type, index };
+	uint32_t offset = index * WIRE_PART_BYTES;
+	uint8_t body[LINK_DATAGRAM_MAX];
+
+	write_body(&flow->queue, segment, body, body);
+
+	uint8_t *at = wire_write_part(write_header(connection, start, header), part);
+
+	return finish(
+		connection, start,
+		mempcpy(at, body + offset, MIN(WIRE_PART_BYTES, segment->body_bytes - offset)));
+}
+
+uint16_t
+compose_status(struct connection *connection, uint8_t *start)
+{
+	bool reset = connection->state == CONNECTION_FAILED;
+	const struct wire_header header = {
+		.type = reset ? WIRE_RESET : WIRE_STATUS,
+		.flags = reset ? DUE_ACKS : connection->due & (DUE_ACKS | DUE_ASK),
+		.detail = connection->closing_said,
+		.sequence = reset ? connection->wire_reason : connection->path.heard_bytes,
+	};
+	uint8_t *at = write_acks(connection, header.flags, write_header(connection, start, header));
+
+	connection->path.heard_bytes = 0;
+	if (connection->owns_reason)
+		at = mempcpy(at, connection->reason, strlen(connection->reason));
+	return finish(connection, start, at);
+}
+
+uint16_t
+compose_size_probe(struct connection *connection, uint16_t packet_bytes, uint8_t *start)
+{
+	const struct wire_header header = { .type = WIRE_STATUS, .flags = WIRE_FLAG_ASK };
+	uint8_t *at = write_header(connection, start, header);
+	uint8_t *end =
+		start + packet_bytes - WIRE_TRAILER_BYTES - connection_sealing_bytes(connection);
+
+	memset(at, 0, end - at);
+	return finish(connection, start, end);
+}

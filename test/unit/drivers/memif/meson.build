@@ -1,0 +1,2 @@
+test('memif', executable('test_memif', 'test_memif.c', dependencies: unit_dependencies),
+	suite: 'unit', timeout: 180)

@@ -1,0 +1,6 @@
+subdir('ethdev')
+subdir('impair')
+subdir('memif')
+subdir('mlx5')
+subdir('ring')
+subdir('socket')

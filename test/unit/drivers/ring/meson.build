@@ -1,0 +1,2 @@
+test('ring', executable('test_ring', 'test_ring.c', dependencies: unit_dependencies),
+	suite: 'unit', timeout: 180)

@@ -1,0 +1,2 @@
+test('epstate', executable('test_epstate', 'test_epstate.c', dependencies: unit_dependencies),
+	suite: 'unit', timeout: 180)

@@ -1,0 +1,186 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "platform/eal/arguments.h"
+#include "test/support/last_error.h"
+
+#define LCORE "--lcores=0@(2,3,5,8) "
+#define PRIVATE "--no-shconf --file-prefix=PID"
+#define IN_MEMORY "--in-memory --file-prefix=PID"
+
+static char derived[1024];
+
+static const struct driver_needs virtual_link = { .memory_bytes = 9 << 20,
+						  .own_device = "net_memif0" };
+static const struct driver_needs pci_link = { 9 << 20, .pci_device = "0000:3b:00.0,x=1" };
+
+/* Leaves the command, without its first word, in `derived`. */
+static int
+derive(struct eal_plan plan, const char *user_text)
+{
+	static const int cpu_ids[] = { 2, 3, 5, 8 };
+	char *text = strdup(user_text), *rest, prefix[64];
+	const char *words[16];
+	struct eal_arguments arguments;
+	size_t used = 0;
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	for (unsigned i = 0; i < 4; i++)
+		CPU_SET(cpu_ids[i], &cpus);
+	plan.arguments = words;
+	for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+		words[plan.argument_count++] = word;
+
+	int status = eal_arguments_derive(&plan, &cpus, &arguments);
+
+	snprintf(prefix, sizeof(prefix), "--file-prefix=weft-%d", (int)getpid());
+	for (unsigned i = 1; i < arguments.command.count; i++) {
+		const char *word = arguments.command.words[i];
+
+		used += snprintf(derived + used, sizeof(derived) - used, "%s%s", i > 1 ? " " : "",
+				 strcmp(word, prefix) == 0 ? "--file-prefix=PID" : word);
+	}
+	eal_arguments_free(&arguments);
+	free(text);
+	return status;
+}
+
+/* The user's words must follow the derived ones unchanged. */
+static void
+assert_derives(const struct driver_needs *link, const char *user_text, const char *expected)
+{
+	char whole[sizeof(derived)];
+
+	snprintf(whole, sizeof(whole), "%s%s%s", expected, *user_text ? " " : "", user_text);
+	assert_int_equal(derive((struct eal_plan){ .links = link, .link_count = 1 }, user_text), 0);
+	assert_string_equal(derived, whole);
+}
+
+static void
+only_a_pci_device_calls_for_pci_and_hugepages(void **state)
+{
+	(void)state;
+	assert_derives(&virtual_link, "", LCORE "--no-pci --no-huge -m 74 " PRIVATE);
+	assert_derives(&pci_link, "", LCORE "-a 0000:3b:00.0,x=1 -m 26 " IN_MEMORY);
+}
+
+static void
+virtio_user_gets_single_file_segments_on_hugepages(void **state)
+{
+	struct eal_plan plan = { .has_virtio_user = true };
+
+	(void)state;
+	assert_int_equal(derive(plan, "--in-memory"), 0);
+	assert_non_null(strstr(derived, "--single-file-segments"));
+	assert_int_equal(derive(plan, ""), 0);
+	assert_null(strstr(derived, "--single-file-segments"));
+}
+
+static void
+the_users_choice_wins_in_every_spelling(void **state)
+{
+	static const char *const lcores[] = { "-l 0-1", "-l0",		"-c 3",
+					      "-vc3",	"--lcores=0@1", "--lco 1" };
+	static const char *const memory[] = { "-m 512", "-m512" };
+
+	(void)state;
+	for (unsigned i = 0; i < sizeof(lcores) / sizeof(*lcores); i++)
+		assert_derives(&virtual_link, lcores[i], "--no-pci --no-huge -m 74 " PRIVATE);
+	for (unsigned i = 0; i < sizeof(memory) / sizeof(*memory); i++)
+		assert_derives(&virtual_link, memory[i], LCORE "--no-pci --no-huge " PRIVATE);
+	assert_derives(&virtual_link, "--no-pci --no-huge --no-shconf --file-prefix=x",
+		       LCORE "-m 74");
+	/* A value is not mistaken for an option. */
+	assert_derives(&virtual_link, "--trace -l", LCORE "--no-pci --no-huge -m 74 " PRIVATE);
+}
+
+static void
+nothing_is_derived_that_conflicts_with_the_users_options(void **state)
+{
+	(void)state;
+	assert_derives(&virtual_link, "--in-memory", LCORE "--no-pci -m 26 --file-prefix=PID");
+	assert_derives(&virtual_link, "--socket-mem=64,64", LCORE "--no-pci " IN_MEMORY);
+	assert_derives(&virtual_link, "--huge-unlink", LCORE "--no-pci -m 26 " PRIVATE);
+	assert_derives(&virtual_link, "--iova-mode pa", LCORE "--no-pci -m 26 " IN_MEMORY);
+	assert_derives(&virtual_link, "--iova-mode va", LCORE "--no-pci --no-huge -m 74 " PRIVATE);
+	assert_derives(&virtual_link, "--proc-type=primary", LCORE "--no-pci -m 26");
+	assert_derives(&virtual_link, "--allow 01:00.0", LCORE "-m 26 " IN_MEMORY);
+	assert_derives(&pci_link, "--legacy-mem", LCORE "-a 0000:3b:00.0,x=1 -m 26 " PRIVATE);
+	assert_derives(&pci_link, "--no-huge", LCORE "-a 0000:3b:00.0,x=1 -m 74 " PRIVATE);
+	assert_derives(&pci_link, "-a 3B:00.0,x=2", LCORE "-m 26 " IN_MEMORY);
+	assert_derives(&pci_link, "-b 01:00.0", LCORE "-m 26 " IN_MEMORY);
+	assert_derives(&pci_link, "--no-pci", LCORE "--no-huge -m 74 " PRIVATE);
+}
+
+static void
+assert_lcore_map(const unsigned *lcores, unsigned count, const char *user_text, const char *map)
+{
+	assert_int_equal(
+		derive((struct eal_plan){ .lcores = lcores, .lcore_count = count }, user_text), 0);
+	derived[strcspn(derived, " ")] = '\0';
+	assert_string_equal(derived + strlen("--lcores="), map);
+}
+
+static void
+lcores_divide_the_allowed_cpus_or_take_turns_on_them(void **state)
+{
+	static const unsigned lcores[] = { 7, 1, 7, 4, 0, 9 };
+
+	(void)state;
+	assert_lcore_map(lcores, 3, "", "1@(2,3),7@(5,8)");
+	assert_lcore_map(NULL, 2, "", "0@(2,3),1@(5,8)");
+	assert_lcore_map(lcores, 4, "", "1@(2),4@(3),7@(5,8)");
+	assert_lcore_map(lcores, 6, "", "0@(2),1@(3),4@(5),7@(8),9@(2)");
+	assert_lcore_map(lcores, 1, "--main-lcore 3", "3@(2,3),7@(5,8)");
+	assert_refused(
+		derive((struct eal_plan){ .lcores = (unsigned[]){ 5000 }, .lcore_count = 1 }, ""),
+		-EINVAL, "not 5000");
+}
+
+static void
+a_memif_device_that_a_link_names_is_left_to_its_driver(void **state)
+{
+	struct eal_plan plan = { .links = &virtual_link, .link_count = 1 };
+
+	(void)state;
+	assert_int_equal(derive(plan, "-l0 --vdev net_memif0,id=1 --vdev=net_memif01 -v "
+				      "--vdev=net_memif0 -n 4"),
+			 0);
+	assert_string_equal(derived,
+			    "--no-pci --no-huge -m 74 " PRIVATE " -l0 --vdev=net_memif01 -v -n 4");
+}
+
+static void
+help_and_stray_words_are_refused_and_getopt_is_left_as_it_was(void **state)
+{
+	static const char *const help[] = { "-h", "-vh", "--help", "--he", "--log-level help" };
+	struct eal_plan plan = { 0 };
+
+	(void)state;
+	optind = 5;
+	for (unsigned i = 0; i < sizeof(help) / sizeof(*help); i++)
+		assert_refused(derive(plan, help[i]), -EINVAL, "help");
+	assert_refused(derive(plan, "-l 0 1"), -EINVAL, "not \"1\"");
+	assert_refused(derive(plan, "-- x.json"), -EINVAL, "not \"x.json\"");
+	assert_int_equal(derive(plan, "--of-a-later-release value"), 0);
+	assert_int_equal(optind, 5);
+}
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_a_pci_device_calls_for_pci_and_hugepages),
+		cmocka_unit_test(virtio_user_gets_single_file_segments_on_hugepages),
+		cmocka_unit_test(the_users_choice_wins_in_every_spelling),
+		cmocka_unit_test(nothing_is_derived_that_conflicts_with_the_users_options),
+		cmocka_unit_test(lcores_divide_the_allowed_cpus_or_take_turns_on_them),
+		cmocka_unit_test(a_memif_device_that_a_link_names_is_left_to_its_driver),
+		cmocka_unit_test(help_and_stray_words_are_refused_and_getopt_is_left_as_it_was),
+	};
+
+	/* One that cannot be written would add --no-telemetry. */
+	setenv("RUNTIME_DIRECTORY", "/var/tmp", 1);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,2 @@
+test('wire', executable('test_wire', 'test_wire.c', dependencies: unit_dependencies),
+	suite: 'unit', timeout: 180)
