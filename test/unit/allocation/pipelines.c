@@ -52,7 +52,7 @@ static const char small_file[] =
 
 static char folder[] = "/tmp/weft-allocation-XXXXXX";
 static struct weft_pipelines *pipelines;
-static atomic_bool is_running, has_complained, blames_memory;
+static atomic_bool is_running, blames_memory;
 
 /* A recv would wait for good for a sender that has failed, so do as its user would. */
 static void
@@ -61,9 +61,8 @@ note(void *context, const char *line)
 	(void)context;
 	if (getenv("WEFT_TRACE"))
 		fprintf(stderr, "%s\n", line);
-	if (strcasestr(line, "memory") || strstr(line, "cannot start"))
-		blames_memory = true;
-	if (!atomic_exchange(&has_complained, true) && is_running)
+	if ((strcasestr(line, "memory") || strstr(line, "cannot start")) &&
+	    !atomic_exchange(&blames_memory, true) && is_running)
 		weft_pipelines_stop(pipelines);
 }
 
