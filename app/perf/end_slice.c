@@ -8,7 +8,7 @@
 #include "pace.h"
 
 /* After this silence, and two round trips, raw's missing datagrams count as lost. */
-#define RAW_GRACE_NS (20 * MILLISECOND_NS)
+#define RAW_GRACE_NS (20 * MS_NS)
 
 static struct tally
 slice_tally(const struct end *end)

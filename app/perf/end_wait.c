@@ -8,9 +8,9 @@
 #include "rounds.h"
 
 /* Seldom enough to cost raw nothing. */
-#define LINE_POLL_NS MILLISECOND_NS
+#define LINE_POLL_NS MS_NS
 
-#define CONNECT_WAIT_NS (10 * MILLISECOND_NS)
+#define CONNECT_WAIT_NS (10 * MS_NS)
 
 static void
 keep_line_going(struct end *end, uint64_t now_ns)

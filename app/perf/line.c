@@ -254,7 +254,7 @@ await(struct line *line, bool (*met)(const struct line *line), const char *fault
 		if (weft_now_ns() > deadline_ns)
 			fail(line, fault);
 		else if (line_poll(line) == 0)
-			weft_wait(line->worker, 100 * MILLISECOND_NS);
+			weft_wait(line->worker, 100 * MS_NS);
 	}
 	return !control_failed(&line->control);
 }

@@ -11,8 +11,8 @@
 
 #include "results.h"
 
-#define NAP_MAX_NS (20 * MILLISECOND_NS)
-#define PERIOD_MIN_NS (10 * MILLISECOND_NS)
+#define NAP_MAX_NS (20 * MS_NS)
+#define PERIOD_MIN_NS (10 * MS_NS)
 
 struct live {
 	struct meter *meters;
@@ -27,7 +27,7 @@ struct live {
 static void
 nap(uint64_t duration_ns)
 {
-	usleep(MIN(duration_ns, NAP_MAX_NS) / MICROSECOND_NS);
+	usleep(MIN(duration_ns, NAP_MAX_NS) / US_NS);
 }
 
 static void

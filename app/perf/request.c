@@ -26,7 +26,7 @@ static const struct {
 	[REQUEST_LCORES] = { "number of lcores", 1, WORKERS_MAX },
 	[REQUEST_RATE_MILLIONTHS] = { "rate", 0, (uint64_t)RATE_MAX *MILLION },
 	[REQUEST_LOSS_BILLIONTHS] = { "loss", 0, (uint64_t)(LOSS_MAX *BILLION + 0.5) },
-	[REQUEST_TIME_NS] = { "time", MILLISECOND_NS, TIME_MAX_NS },
+	[REQUEST_TIME_NS] = { "time", MS_NS, TIME_MAX_NS },
 	[REQUEST_LOSSY] = { "flag", 0, 1 },
 	[REQUEST_RAW] = { "flag", 0, 1 },
 	[REQUEST_MORE_FOLLOW] = { "flag", 0, 1 },

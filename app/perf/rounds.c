@@ -5,7 +5,7 @@
 
 #include <weft.h>
 
-#define SLICE_NS (100 * MILLISECOND_NS)
+#define SLICE_NS (100 * MS_NS)
 
 struct rounds {
 	const struct settings *settings;

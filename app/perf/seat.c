@@ -7,7 +7,7 @@
 #include "report.h"
 
 /* How long an idle lcore may take to notice the director. */
-#define IDLE_WAIT_NS (10 * MILLISECOND_NS)
+#define IDLE_WAIT_NS (10 * MS_NS)
 
 static struct meter *
 meter_of(const struct seat *seat)

@@ -88,7 +88,7 @@ port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t num
 	if (bound < 0) {
 		pool_release(&worker->transport.pool, fresh, sizeof(*fresh));
 		return error_set(bound, "cannot bind port %u: %s", number,
-				 *error_text() ? error_text() : strerror(-bound));
+				 *error_last() ? error_last() : strerror(-bound));
 	}
 	*fresh = (struct port){ .users = 1, .number = bound };
 	LIST_INSERT_HEAD(&attachment->ports, fresh, link);

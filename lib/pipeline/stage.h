@@ -96,7 +96,7 @@ struct stream {
 	bool answered;
 	bool failed;
 	bool may_be_retried; /* the failure is the peer's or the network's, and was not reported */
-	struct problem failure;
+	struct error_text failure;
 	TAILQ_ENTRY(stream) entry;
 };
 
@@ -137,14 +137,14 @@ struct stage_type {
 	 * While planning, upstream stages first. Refuses what cannot work, says in `stage` what it
 	 * will need, and changes `traffic` from what comes in to what goes out. Touches nothing.
 	 */
-	int (*check)(struct plan_stage *stage, struct traffic *traffic, struct problem *problem);
+	int (*check)(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem);
 
 	/*
 	 * Every stage starts before any is polled, and closes after the last poll of all, sinks
 	 * first. These two run on the main thread and may block. `close` also follows a `start`
 	 * that failed, and must let go of streams that were never answered.
 	 */
-	int (*start)(struct stage *stage, struct problem *problem);
+	int (*start)(struct stage *stage, struct error_text *problem);
 	void (*close)(struct stage *stage);
 
 	/*

@@ -20,7 +20,7 @@ error_set(int code, const char *format, ...)
 }
 
 const char *
-error_text(void)
+error_last(void)
 {
 	return last_error;
 }

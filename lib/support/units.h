@@ -9,9 +9,11 @@
 #define MIB (KIB * KIB)
 #define GIB (KIB * MIB)
 
-#define MICROSECOND_NS UINT64_C(1000)
-#define MILLISECOND_NS UINT64_C(1000000)
-#define SECOND_NS UINT64_C(1000000000)
+#define US_NS UINT64_C(1000)
+#define MS_NS (1000 * US_NS)
+#define SECOND_NS (1000 * MS_NS)
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum quantity {
 	QUANTITY_COUNT,

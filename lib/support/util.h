@@ -9,12 +9,7 @@
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
 
-#define KIB UINT64_C(1024)
-#define MIB (1024 * KIB)
-
-#define US_NS UINT64_C(1000)
-#define MS_NS (1000 * US_NS)
-#define SECOND_NS (1000 * MS_NS)
+#include "support/units.h"
 
 #define NEVER UINT64_MAX
 

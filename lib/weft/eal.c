@@ -37,7 +37,7 @@ gather_needs(const struct weft_eal_options *options, struct driver_needs *needs,
 		int status = link_options_read(&link, options->links[i], NULL);
 
 		if (status < 0)
-			return error_set(status, "link %u: %s", i, error_text());
+			return error_set(status, "link %u: %s", i, error_last());
 		if (!driver_needs_eal(link.driver))
 			continue;
 		link.driver->plan(&link.config, &needs[i]);

@@ -20,7 +20,7 @@
 const char *
 weft_last_error(void)
 {
-	return error_text();
+	return error_last();
 }
 
 uint64_t

@@ -71,7 +71,7 @@ ibv_get_device_list(int *count __rte_unused)
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static void
-require_one_line(const struct problem *problem)
+require_one_line(const struct error_text *problem)
 {
 	require(problem->text[0] && !strchr(problem->text, '\n'));
 }
@@ -79,7 +79,7 @@ require_one_line(const struct problem *problem)
 static void
 load_and_describe(const uint8_t *data, size_t size)
 {
-	struct problem problem = { "" };
+	struct error_text problem = { "" };
 	struct plan_eal eal;
 	size_t length;
 	char *text;
@@ -112,7 +112,7 @@ cut(const uint8_t *data, size_t size, enum format format, size_t chunk_bytes, ui
 	struct cutter cutter = { format, limit_bytes };
 	size_t prefix_bytes = format == FORMAT_LINES ? 0 : RECORD_LENGTH_BYTES;
 	static struct message messages[BATCH_MAX];
-	struct problem problem = { "" };
+	struct error_text problem = { "" };
 	struct iovec chunk = { 0 };
 	size_t offered = 0, matched = 0;
 	bool at_end = false;
@@ -168,7 +168,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 int
 LLVMFuzzerInitialize(int *argc __rte_unused, char ***argv __rte_unused)
 {
-	struct problem problem;
+	struct error_text problem;
 	FILE *seed = seed_open("records", 0);
 
 	if (seed) {

@@ -19,7 +19,7 @@
 	"PIPELINE.json"
 
 /* timeout(1) signals its child and then the whole group, which is one request and not two. */
-#define SIGNAL_ECHO_NS (50 * MILLISECOND_NS)
+#define SIGNAL_ECHO_NS (50 * MS_NS)
 
 /* After the second signal, how long peers and files may take to be told. */
 #define LAST_RESORT_SECONDS 3
@@ -119,7 +119,7 @@ handle_signals(const struct plan *plan)
 }
 
 static int
-parse_command(int argc, char **argv, struct command *command, struct problem *problem)
+parse_command(int argc, char **argv, struct command *command, struct error_text *problem)
 {
 	static const struct option options[] = {
 		{ "set", required_argument, NULL, 's' },    { "check", no_argument, NULL, 'c' },
@@ -139,13 +139,14 @@ parse_command(int argc, char **argv, struct command *command, struct problem *pr
 	optind = 0;
 	for (int letter; (letter = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
 		if (letter == ':')
-			return problem_set(problem, "%s needs a value", argv[optind - 1]);
+			return error_text_set(problem, "%s needs a value", argv[optind - 1]);
 		if (letter == '?' && strncmp(argv[optind - 1], "--", 2) != 0)
-			return problem_set(problem, "unknown option -%c (EAL options go before --)",
-					   optopt);
+			return error_text_set(
+				problem, "unknown option -%c (EAL options go before --)", optopt);
 		if (letter == '?')
-			return problem_set(problem, "unknown option %s (EAL options go before --)",
-					   argv[optind - 1]);
+			return error_text_set(problem,
+					      "unknown option %s (EAL options go before --)",
+					      argv[optind - 1]);
 		if (letter == 's')
 			command->settings[command->setting_count++] = optarg;
 		if (letter == 'r')
@@ -157,9 +158,9 @@ parse_command(int argc, char **argv, struct command *command, struct problem *pr
 		command->version |= letter == 'v';
 	}
 	if (argc - optind != 1 && !command->help && !command->version && !command->schema)
-		return problem_set(problem, "expected one pipeline file, not %d", argc - optind);
+		return error_text_set(problem, "expected one pipeline file, not %d", argc - optind);
 	if (command->report_path && !command->report_path[0])
-		return problem_set(problem, "--report needs a value");
+		return error_text_set(problem, "--report needs a value");
 	command->pipeline_path = argv[optind];
 	return 0;
 }
@@ -187,12 +188,12 @@ print_help(const struct catalogue *catalogue)
 }
 
 static int
-write_report(const char *path, const struct weft_pipelines *pipelines, struct problem *problem)
+write_report(const char *path, const struct weft_pipelines *pipelines, struct error_text *problem)
 {
 	char *text = weft_pipelines_report(pipelines);
 	struct output output;
 	int result = text ? output_open(&output, path, OUTPUT_REPLACE, DEFFILEMODE, problem)
-			  : problem_set(problem, "out of memory");
+			  : error_text_set(problem, "out of memory");
 
 	if (text && result == 0 &&
 	    (output_write(&output, text, strlen(text), problem) ||
@@ -208,19 +209,19 @@ write_report(const char *path, const struct weft_pipelines *pipelines, struct pr
 static void
 start_monitor(const char *pipeline_path)
 {
-	struct problem text;
+	struct error_text text;
 
-	problem_set(&text, "%s %s", program_invocation_short_name, pipeline_path);
+	error_text_set(&text, "%s %s", program_invocation_short_name, pipeline_path);
 	if (weft_monitor_start(text.text) == 0 || weft_monitor_start("weft") == 0)
 		return;
-	problem_set(&text, "warning: weft-ctl will not see this process: %s", weft_last_error());
+	error_text_set(&text, "warning: weft-ctl will not see this process: %s", weft_last_error());
 	console_log(NULL, text.text);
 }
 
 static enum run_status
 run_pipelines(const struct command *command, struct weft_pipelines *pipelines)
 {
-	struct problem problem;
+	struct error_text problem;
 
 	atomic_store(&running, pipelines);
 	handle_signals(pipelines->plan);
@@ -246,7 +247,7 @@ run_pipelines(const struct command *command, struct weft_pipelines *pipelines)
 /* A file may be checked far from the machine that holds its inputs. */
 static int
 describe(const struct command *command, const struct weft_pipelines *pipelines,
-	 struct problem *problem)
+	 struct error_text *problem)
 {
 	const struct run_options *options = &pipelines->run->options;
 	struct plan_eal eal;
@@ -273,7 +274,7 @@ run_file(const struct command *command)
 	bool only_describes = command->check || command->graph;
 	enum run_status status = RUN_DELIVERED;
 	struct weft_pipelines *pipelines;
-	struct problem problem;
+	struct error_text problem;
 	int error = weft_pipelines_load(&options, &pipelines);
 
 	if (error == -EINVAL)
@@ -299,7 +300,7 @@ run_file(const struct command *command)
 static enum run_status
 print_keys(const struct command *command)
 {
-	struct problem problem;
+	struct error_text problem;
 	struct catalogue *catalogue = catalogue_create(command->stages, &problem);
 
 	if (!catalogue) {
@@ -328,7 +329,7 @@ weft_pipeline_main(int argc, char **argv, const struct weft_stage_type *const *s
 		.stages = stages,
 	};
 	enum run_status status = RUN_DELIVERED;
-	struct problem problem;
+	struct error_text problem;
 
 	standard_fds_reserve();
 	if (!command.settings || !command.eal_arguments) {

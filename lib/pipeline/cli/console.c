@@ -6,7 +6,7 @@
 #include "pipeline/cli/console.h"
 #include "support/units.h"
 
-#define REDRAW_NS (250 * MILLISECOND_NS)
+#define REDRAW_NS (250 * MS_NS)
 #define DEFAULT_COLUMNS 80
 #define ERASE_LINE "\r\033[K"
 
@@ -39,7 +39,7 @@ console_log(void *context, const char *line)
 }
 
 static void
-describe_pipeline(unsigned index, double seconds, struct problem *line)
+describe_pipeline(unsigned index, double seconds, struct error_text *line)
 {
 	const struct pipeline *pipeline = &progress.run->pipelines[index];
 	uint64_t bytes = atomic_load(&pipeline->passed_bytes);
@@ -47,13 +47,13 @@ describe_pipeline(unsigned index, double seconds, struct problem *line)
 	double megabits = (double)(bytes - progress.sampled_bytes[index]) * 8 / seconds / 1e6;
 
 	progress.sampled_bytes[index] = bytes;
-	problem_append(line, "%s%s: %.1f MiB", line->text[0] ? " | " : "",
-		       progress.run->plan->pipelines[index].name, (double)bytes / MIB);
+	error_text_append(line, "%s%s: %.1f MiB", line->text[0] ? " | " : "",
+			  progress.run->plan->pipelines[index].name, (double)bytes / MIB);
 	if (expected_bytes >= bytes && expected_bytes)
-		problem_append(line, " of %.1f (%" PRIu64 "%%)", (double)expected_bytes / MIB,
-			       100 * bytes / expected_bytes);
-	problem_append(line, ", %.1f %s", megabits < 1e3 ? megabits : megabits / 1e3,
-		       megabits < 1e3 ? "Mbit/s" : "Gbit/s");
+		error_text_append(line, " of %.1f (%" PRIu64 "%%)", (double)expected_bytes / MIB,
+				  100 * bytes / expected_bytes);
+	error_text_append(line, ", %.1f %s", megabits < 1e3 ? megabits : megabits / 1e3,
+			  megabits < 1e3 ? "Mbit/s" : "Gbit/s");
 }
 
 static void
@@ -61,7 +61,7 @@ draw(void)
 {
 	uint64_t now_ns = weft_now_ns();
 	struct winsize window = { 0 };
-	struct problem line = { "" };
+	struct error_text line = { "" };
 
 	for (unsigned i = 0; i < progress.run->plan->pipeline_count; i++)
 		describe_pipeline(i, (double)(now_ns - progress.sampled_ns) / SECOND_NS, &line);
@@ -80,7 +80,7 @@ draw(void)
 static void *
 keep_drawing(void *argument)
 {
-	const struct timespec step = { .tv_nsec = 10 * MILLISECOND_NS };
+	const struct timespec step = { .tv_nsec = 10 * MS_NS };
 
 	(void)argument;
 	while (!atomic_load(&progress.hidden)) {

@@ -27,12 +27,12 @@ print_memory(const struct plan *plan, FILE *out)
 
 int
 describe_plan(const struct plan *plan, const struct plan_eal *eal, FILE *out,
-	      struct problem *problem)
+	      struct error_text *problem)
 {
 	char *arguments;
 
 	if (weft_eal_describe(&eal->options, &arguments))
-		return problem_set(problem, "%s", weft_last_error());
+		return error_text_set(problem, "%s", weft_last_error());
 	plan_print_links(plan, out);
 	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));) {
 		if (stage == stage->pipeline->stages)

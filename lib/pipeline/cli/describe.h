@@ -6,7 +6,7 @@
 
 /* Links, lcores, stages, memory and the EAL's arguments. Prints nothing if it fails. */
 int describe_plan(const struct plan *plan, const struct plan_eal *eal, FILE *out,
-		  struct problem *problem);
+		  struct error_text *problem);
 
 /* For Graphviz. */
 void describe_graph(const struct plan *plan, FILE *out);

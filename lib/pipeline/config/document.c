@@ -20,7 +20,7 @@ struct variables {
 	json_t *settings;
 	json_t *used; /* name to final text; null while that is being worked out */
 	json_t *blanks;
-	struct problem *problem;
+	struct error_text *problem;
 };
 
 /* jansson 2.14 drops a character from a string, and says nothing, if an allocation fails. */
@@ -35,7 +35,7 @@ reads_alike(const json_t *root, const char *text, size_t length)
 }
 
 static json_t *
-parse(const char *text, size_t length, struct problem *problem)
+parse(const char *text, size_t length, struct error_text *problem)
 {
 	size_t mark_bytes = strlen(BYTE_ORDER_MARK);
 	json_error_t error;
@@ -48,12 +48,12 @@ parse(const char *text, size_t length, struct problem *problem)
 	json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
 
 	if (!root)
-		problem_set(problem, "line %d, column %d: %s%s", error.line, error.column,
-			    error.text,
-			    json_error_code(&error) == json_error_invalid_utf8 ? "; expected UTF-8"
-									       : "");
+		error_text_set(
+			problem, "line %d, column %d: %s%s", error.line, error.column, error.text,
+			json_error_code(&error) == json_error_invalid_utf8 ? "; expected UTF-8"
+									   : "");
 	if (root && !reads_alike(root, text, length)) {
-		problem_set(problem, "out of memory");
+		error_text_set(problem, "out of memory");
 		json_decref(root);
 		errno = ENOMEM;
 		return NULL;
@@ -62,12 +62,12 @@ parse(const char *text, size_t length, struct problem *problem)
 }
 
 static json_t *
-read_file(const char *path, struct problem *problem)
+read_file(const char *path, struct error_text *problem)
 {
 	FILE *file = fopen(path, "rbe");
 
 	if (!file) {
-		problem_set(problem, "%s", strerror(errno));
+		error_text_set(problem, "%s", strerror(errno));
 		return NULL;
 	}
 
@@ -76,10 +76,10 @@ read_file(const char *path, struct problem *problem)
 	json_t *root = NULL;
 
 	if (!text || ferror(file))
-		problem_set(problem, "%s", strerror(errno));
+		error_text_set(problem, "%s", strerror(errno));
 	else if (length > FILE_BYTES_MAX)
-		problem_set(problem, "expected a pipeline file of at most %s",
-			    quantity_format(QUANTITY_SIZE, FILE_BYTES_MAX).text);
+		error_text_set(problem, "expected a pipeline file of at most %s",
+			       quantity_format(QUANTITY_SIZE, FILE_BYTES_MAX).text);
 	else
 		root = parse(text, length, problem);
 	free(text);
@@ -88,7 +88,7 @@ read_file(const char *path, struct problem *problem)
 }
 
 static int
-suggest_name(json_t *object, const char *given, struct problem *problem)
+suggest_name(json_t *object, const char *given, struct error_text *problem)
 {
 	const char *names[64];
 	size_t count = 0;
@@ -151,7 +151,7 @@ look_up(struct variables *variables, const char *name, struct json_path path, un
 			return NULL;
 	}
 	if (json_object_set_new_nocheck(variables->used, name, value)) {
-		problem_set(variables->problem, "out of memory");
+		error_text_set(variables->problem, "out of memory");
 		return NULL;
 	}
 	return json_string_value(value);
@@ -169,7 +169,7 @@ note_blank(struct variables *variables, const char *name, struct json_path path)
 
 	if (setting &&
 	    json_object_set_new_nocheck(variables->blanks, path.text, json_string_nocheck(setting)))
-		return problem_set(variables->problem, "out of memory");
+		return error_text_set(variables->problem, "out of memory");
 	return 0;
 }
 
@@ -231,7 +231,7 @@ expand(struct variables *variables, const char *text, struct json_path path, uns
 	json_t *expanded = json_stringn_nocheck(result, used);
 
 	if (!expanded)
-		problem_set(variables->problem, "out of memory");
+		error_text_set(variables->problem, "out of memory");
 	return expanded;
 }
 
@@ -263,11 +263,11 @@ expand_tree(struct variables *variables, json_t *json, struct json_path path, un
 	int result = json_string_set_nocheck(json, json_string_value(expanded));
 
 	json_decref(expanded);
-	return result ? problem_set(variables->problem, "out of memory") : 0;
+	return result ? error_text_set(variables->problem, "out of memory") : 0;
 }
 
 static int
-check_declared(json_t *declared, struct problem *problem)
+check_declared(json_t *declared, struct error_text *problem)
 {
 	struct json_path path = { "vars" };
 	const char *name;
@@ -290,12 +290,12 @@ read_settings(struct variables *variables, const char *const *settings, unsigned
 		const char *equals = strchr(settings[i], '=');
 
 		if (!equals || equals == settings[i])
-			return problem_set(variables->problem, "--set %s: expected NAME=VALUE",
-					   settings[i]);
+			return error_text_set(variables->problem, "--set %s: expected NAME=VALUE",
+					      settings[i]);
 		if (json_object_setn_new_nocheck(variables->settings, settings[i],
 						 (size_t)(equals - settings[i]),
 						 json_string_nocheck(equals + 1)))
-			return problem_set(variables->problem, "out of memory");
+			return error_text_set(variables->problem, "out of memory");
 	}
 	return 0;
 }
@@ -308,7 +308,8 @@ check_settings_used(const struct variables *variables)
 
 	json_object_foreach(variables->settings, name, value)
 		if (!json_object_get(variables->used, name)) {
-			problem_set(variables->problem, "--set %s: nothing uses ${%s}", name, name);
+			error_text_set(variables->problem, "--set %s: nothing uses ${%s}", name,
+				       name);
 			return suggest_name(variables->used, name, variables->problem);
 		}
 	return 0;
@@ -316,7 +317,7 @@ check_settings_used(const struct variables *variables)
 
 json_t *
 document_load(const char *path, const char *const *settings, unsigned setting_count,
-	      json_t **blanks, struct problem *problem)
+	      json_t **blanks, struct error_text *problem)
 {
 	json_t *root = read_file(path, problem);
 

@@ -12,6 +12,6 @@
  * the name of one of them.
  */
 json_t *document_load(const char *path, const char *const *settings, unsigned setting_count,
-		      json_t **blanks, struct problem *problem);
+		      json_t **blanks, struct error_text *problem);
 
 #endif

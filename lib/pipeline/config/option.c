@@ -72,29 +72,29 @@ spell(const json_t *json, char *buffer, size_t buffer_bytes)
 
 static int
 refuse(const struct option_spec *spec, const json_t *json, struct json_path path,
-       struct problem *problem)
+       struct error_text *problem)
 {
 	enum quantity quantity = types[spec->type].quantity;
 	char buffer[64];
 
 	problem_at(problem, path, "expected %s", types[spec->type].expected);
 	if (is_whole_number(spec->type)) {
-		problem_append(problem, " from %s", quantity_format(quantity, spec->min).text);
+		error_text_append(problem, " from %s", quantity_format(quantity, spec->min).text);
 		if (spec->max)
-			problem_append(problem, " to %s",
-				       quantity_format(quantity, spec->max).text);
+			error_text_append(problem, " to %s",
+					  quantity_format(quantity, spec->max).text);
 		else
-			problem_append(problem, " up");
+			error_text_append(problem, " up");
 	}
 	if (json_is_string(json))
-		return problem_append(problem, ", not \"%.*s\"", VALUE_SHOWN_BYTES,
-				      json_string_value(json));
+		return error_text_append(problem, ", not \"%.*s\"", VALUE_SHOWN_BYTES,
+					 json_string_value(json));
 	if (json_is_object(json) || json_is_array(json))
-		return problem_append(problem, ", not %s",
-				      json_is_object(json)	     ? "an object"
-				      : is_list_of_texts(spec->type) ? "this list"
-								     : "a list");
-	return problem_append(problem, ", not %s", spell(json, buffer, sizeof(buffer)));
+		return error_text_append(problem, ", not %s",
+					 json_is_object(json)		? "an object"
+					 : is_list_of_texts(spec->type) ? "this list"
+									: "a list");
+	return error_text_append(problem, ", not %s", spell(json, buffer, sizeof(buffer)));
 }
 
 static bool
@@ -161,7 +161,7 @@ list_fits(enum option_type type, const json_t *json)
 
 static int
 read_choice(const struct option_spec *spec, const char *text, struct json_path path,
-	    uint64_t *value, struct problem *problem)
+	    uint64_t *value, struct error_text *problem)
 {
 	size_t index;
 
@@ -176,7 +176,7 @@ read_choice(const struct option_spec *spec, const char *text, struct json_path p
 
 int
 option_parse(const struct option_spec *spec, json_t *json, struct json_path path, void *values,
-	     struct problem *problem)
+	     struct error_text *problem)
 {
 	void *value = member(spec, values);
 	const char *text = json_string_value(json);
@@ -209,7 +209,7 @@ option_parse(const struct option_spec *spec, json_t *json, struct json_path path
 
 static int
 parse_missing(const struct option_spec *spec, struct json_path path, void *values,
-	      struct problem *problem)
+	      struct error_text *problem)
 {
 	if (spec->required)
 		return problem_at(problem, path, "missing; expected \"%s\": %s", spec->name,
@@ -226,7 +226,7 @@ parse_missing(const struct option_spec *spec, struct json_path path, void *value
 
 	json_t *json = json_string(spec->fallback);
 	int result = json ? option_parse(spec, json, path, values, problem)
-			  : problem_set(problem, "out of memory");
+			  : error_text_set(problem, "out of memory");
 
 	json_decref(json);
 	return result;
@@ -234,7 +234,7 @@ parse_missing(const struct option_spec *spec, struct json_path path, void *value
 
 static int
 check_keys(const struct option_spec *specs, json_t *object, const char *also_known,
-	   struct json_path path, struct problem *problem)
+	   struct json_path path, struct error_text *problem)
 {
 	const char *names[OPTIONS_MAX + 2];
 	size_t count = 0;
@@ -262,7 +262,7 @@ check_keys(const struct option_spec *specs, json_t *object, const char *also_kno
 
 int
 options_parse(const struct option_spec *specs, json_t *object, const char *also_known,
-	      struct json_path path, void *values, struct problem *problem)
+	      struct json_path path, void *values, struct error_text *problem)
 {
 	if (!json_is_object(object))
 		return refuse(&(struct option_spec){ .type = OPTION_OBJECT }, object, path,

@@ -64,11 +64,11 @@ struct option_spec {
  * so that a variable can do that.
  */
 int options_parse(const struct option_spec *specs, json_t *object, const char *also_known,
-		  struct json_path path, void *values, struct problem *problem);
+		  struct json_path path, void *values, struct error_text *problem);
 
 /* Reads one value into the member of `values` that `spec` describes. */
 int option_parse(const struct option_spec *spec, json_t *json, struct json_path path, void *values,
-		 struct problem *problem);
+		 struct error_text *problem);
 
 /* The value of an option that is stored as text. */
 const char *option_text(const struct option_spec *spec, const void *values);

@@ -1,6 +1,5 @@
 #include "pipeline/config/problem.h"
 
-#include <ctype.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,56 +8,14 @@
 
 #define COMPARED_BYTES 64
 
-static __attribute__((format(printf, 2, 0))) int
-append(struct problem *problem, const char *format, va_list arguments)
-{
-	size_t used = strlen(problem->text);
-
-	vsnprintf(problem->text + used, sizeof(problem->text) - used, format, arguments);
-	/* Paths, keys and a peer's reasons must not break the line or drive the terminal. */
-	for (char *next = problem->text + used; *next; next++)
-		if ((unsigned char)*next < ' ' || *next == '\x7f')
-			*next = '?';
-	return -1;
-}
-
 int
-problem_vset(struct problem *problem, const char *format, va_list arguments)
-{
-	problem->text[0] = '\0';
-	return append(problem, format, arguments);
-}
-
-int
-problem_set(struct problem *problem, const char *format, ...)
+problem_at(struct error_text *problem, struct json_path path, const char *format, ...)
 {
 	va_list arguments;
 
+	error_text_set(problem, "%s: ", path.text[0] ? path.text : "top level");
 	va_start(arguments, format);
-	problem_vset(problem, format, arguments);
-	va_end(arguments);
-	return -1;
-}
-
-int
-problem_append(struct problem *problem, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	append(problem, format, arguments);
-	va_end(arguments);
-	return -1;
-}
-
-int
-problem_at(struct problem *problem, struct json_path path, const char *format, ...)
-{
-	va_list arguments;
-
-	problem_set(problem, "%s: ", path.text[0] ? path.text : "top level");
-	va_start(arguments, format);
-	append(problem, format, arguments);
+	error_text_vappend(problem, format, arguments);
 	va_end(arguments);
 	return -1;
 }
@@ -107,7 +64,8 @@ edit_distance(const char *from, const char *to)
 }
 
 int
-problem_suggest(struct problem *problem, const char *given, const char *const *names, size_t count)
+problem_suggest(struct error_text *problem, const char *given, const char *const *names,
+		size_t count)
 {
 	size_t least = SIZE_MAX;
 	const char *nearest = NULL;
@@ -121,9 +79,10 @@ problem_suggest(struct problem *problem, const char *given, const char *const *n
 		}
 	}
 	if (nearest && least <= MAX(strlen(given) / 3, 2) && least < strlen(given))
-		return problem_append(problem, "; did you mean \"%s\"?", nearest);
+		return error_text_append(problem, "; did you mean \"%s\"?", nearest);
 	for (size_t i = 0; i < count; i++)
-		problem_append(problem, "%s\"%s\"",
-			       i == 0 ? "; expected " : (i + 1 < count ? ", " : " or "), names[i]);
+		error_text_append(problem, "%s\"%s\"",
+				  i == 0 ? "; expected " : (i + 1 < count ? ", " : " or "),
+				  names[i]);
 	return -1;
 }

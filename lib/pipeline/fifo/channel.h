@@ -16,7 +16,7 @@ struct channel {
 	atomic_uint unfinished_writers;
 	atomic_bool writer_failed;
 	atomic_bool broken; /* the reader's pipeline can do no more */
-	struct problem breakage;
+	struct error_text breakage;
 	struct bell *reader_bell;
 	atomic_bool room_wanted; /* a writer has found it full since the reader last made room */
 	unsigned writer_count;
@@ -56,7 +56,7 @@ struct crossing {
 	/* The writer's, which the reader may read after the OPEN and the END record. */
 	struct origin origin;
 	struct completions *completions;
-	struct problem end_failure; /* empty if the stream is complete */
+	struct error_text end_failure; /* empty if the stream is complete */
 
 	/* The writer's, which the reader reads at each DROPS record. */
 	_Atomic uint64_t lost;
@@ -66,7 +66,7 @@ struct crossing {
 	_Atomic uint64_t consumed;
 
 	/* The reader's, which the writer may read once `answered`. */
-	struct problem answer_failure; /* empty for success */
+	struct error_text answer_failure; /* empty for success */
 	atomic_bool answered;
 
 	struct completion on_answer;

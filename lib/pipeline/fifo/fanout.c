@@ -47,7 +47,7 @@ channel_at(const struct stage *stage, unsigned index)
 }
 
 int
-fanout_start(struct stage *stage, struct problem *problem)
+fanout_start(struct stage *stage, struct error_text *problem)
 {
 	struct fanout *fanout = stage->state;
 

@@ -59,7 +59,7 @@ struct fanout_stream {
 };
 
 /* Each serves as the stage's function of the same name. */
-int fanout_start(struct stage *stage, struct problem *problem);
+int fanout_start(struct stage *stage, struct error_text *problem);
 void fanout_close(struct stage *stage);
 bool fanout_poll(struct stage *stage);
 void fanout_finish(struct stage *stage);

@@ -130,6 +130,6 @@ void
 passage_end(struct passage *passage, const char *failure)
 {
 	if (failure && !passage->ended)
-		problem_set(&passage->crossing.end_failure, "%s", failure);
+		error_text_set(&passage->crossing.end_failure, "%s", failure);
 	passage->ended = true;
 }

@@ -73,7 +73,7 @@ close_if_open(int fd)
 }
 
 int
-child_start(struct child *child, char *const *words, int standard_fd, struct problem *problem)
+child_start(struct child *child, char *const *words, int standard_fd, struct error_text *problem)
 {
 	int ends[2] = { -1, -1 };
 
@@ -94,7 +94,7 @@ child_start(struct child *child, char *const *words, int standard_fd, struct pro
 		return ours;
 	child_finish(child, problem);
 	close_if_open(ours);
-	return problem_set(problem, "cannot run %s: %s", words[0], strerror(error));
+	return error_text_set(problem, "cannot run %s: %s", words[0], strerror(error));
 }
 
 /* One that has exited stays in its session until somebody waits for it. */
@@ -165,26 +165,26 @@ child_stop(const struct child *child)
 }
 
 static int
-reap(const struct child *child, struct problem *problem)
+reap(const struct child *child, struct error_text *problem)
 {
 	int status;
 
 	/* Before the wait, which frees the number. */
 	signal_session(child, SIGKILL);
 	if (waitpid(child->pid, &status, 0) < 0)
-		return problem_set(problem, "cannot tell how %s ended: %s", child->name,
-				   strerror(errno));
+		return error_text_set(problem, "cannot tell how %s ended: %s", child->name,
+				      strerror(errno));
 	if (WIFSIGNALED(status))
-		return problem_set(problem, "%s was ended by signal %d (%s)", child->name,
-				   WTERMSIG(status), strsignal(WTERMSIG(status)));
+		return error_text_set(problem, "%s was ended by signal %d (%s)", child->name,
+				      WTERMSIG(status), strsignal(WTERMSIG(status)));
 	if (WEXITSTATUS(status))
-		return problem_set(problem, "%s exited with status %d", child->name,
-				   WEXITSTATUS(status));
+		return error_text_set(problem, "%s exited with status %d", child->name,
+				      WEXITSTATUS(status));
 	return 0;
 }
 
 int
-child_finish(struct child *child, struct problem *problem)
+child_finish(struct child *child, struct error_text *problem)
 {
 	int result = child->pid > 0 ? reap(child, problem) : -1;
 

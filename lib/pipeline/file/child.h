@@ -24,7 +24,8 @@ struct child {
  * `words` ends with NULL, and must outlive the child. Its `standard_fd`, 0 or 1, is a pipe, whose
  * other end is returned, non-blocking. If the pipe is not its input, /dev/null is.
  */
-int child_start(struct child *child, char *const *words, int standard_fd, struct problem *problem);
+int child_start(struct child *child, char *const *words, int standard_fd,
+		struct error_text *problem);
 
 /* Whether it has failed, or it and all that it started have exited: they may have work in hand. */
 bool child_ends_within(const struct child *child, int timeout_ms);
@@ -33,7 +34,7 @@ bool child_ends_within(const struct child *child, int timeout_ms);
 void child_stop(const struct child *child);
 
 /* Kills what is left of its session, and lets go of it. Returns 0 if its exit status was 0. */
-int child_finish(struct child *child, struct problem *problem);
+int child_finish(struct child *child, struct error_text *problem);
 
 /* A copy of a list of words, for one free(). NULL without memory. */
 char **child_copy_words(const json_t *words);

@@ -20,11 +20,11 @@
 
 static PRINTF_LIKE(2) void note(const struct destination *destination, const char *format, ...)
 {
-	struct problem line;
+	struct error_text line;
 	va_list arguments;
 
 	va_start(arguments, format);
-	problem_vset(&line, format, arguments);
+	error_text_vset(&line, format, arguments);
 	va_end(arguments);
 	destination->note(destination->note_context, line.text);
 }
@@ -38,7 +38,7 @@ publishes_early(const struct destination_options *options)
 
 /* Moves the last bytes of the file to the end of PATH.torn. */
 static int
-set_aside(struct destination *destination, uint64_t bytes, struct problem *problem)
+set_aside(struct destination *destination, uint64_t bytes, struct error_text *problem)
 {
 	struct output *output = &destination->output;
 	char path[OUTPUT_PATH_BYTES];
@@ -52,7 +52,7 @@ set_aside(struct destination *destination, uint64_t bytes, struct problem *probl
 		return -1;
 	}
 	if (!output_take_back(output, bytes))
-		return problem_set(problem, "it ends within a message, which cannot be cut off");
+		return error_text_set(problem, "it ends within a message, which cannot be cut off");
 	note(destination, "%s ended within a message; those %" PRIu64 " bytes are now in %s",
 	     output->name, bytes, path);
 	return 0;
@@ -60,15 +60,15 @@ set_aside(struct destination *destination, uint64_t bytes, struct problem *probl
 
 /* Leaves the position at the end of the file. */
 static off_t
-count_whole_bytes(const struct destination *destination, struct problem *problem)
+count_whole_bytes(const struct destination *destination, struct error_text *problem)
 {
 	const struct output *output = &destination->output;
 	int fd = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "rb");
 
 	if (!file) {
-		problem_set(problem, "cannot read its end: %s",
-			    strerror(errno == EINVAL ? EACCES : errno));
+		error_text_set(problem, "cannot read its end: %s",
+			       strerror(errno == EINVAL ? EACCES : errno));
 		if (fd >= 0)
 			close(fd);
 		return -1;
@@ -84,7 +84,7 @@ count_whole_bytes(const struct destination *destination, struct problem *problem
 }
 
 static int
-reach_boundary(struct destination *destination, struct problem *problem)
+reach_boundary(struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
 	off_t file_bytes = destination->output.opened.st_size;
@@ -97,26 +97,26 @@ reach_boundary(struct destination *destination, struct problem *problem)
 		return set_aside(destination, (uint64_t)(file_bytes - whole_bytes), problem);
 	if (options->format == FORMAT_LINES)
 		return output_write(&destination->output, "\n", 1, problem);
-	return problem_set(problem, "it ends within a message; its first %jd bytes are whole",
-			   (intmax_t)whole_bytes);
+	return error_text_set(problem, "it ends within a message; its first %jd bytes are whole",
+			      (intmax_t)whole_bytes);
 }
 
 /* Writes what a new file starts with, or checks the end of one that is added to. */
 static int
-begin(struct destination *destination, struct problem *problem)
+begin(struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
 	struct output *output = &destination->output;
 	struct pcap_file_header header;
-	struct problem cause;
+	struct error_text cause;
 
 	output->cancelled = destination->cancelled;
 	if (options->format == FORMAT_BYTES)
 		return 0;
 	if (output->has_path && output->opened.st_size > 0)
 		return reach_boundary(destination, &cause)
-			       ? problem_set(problem, "cannot add to %s: %s", output->name,
-					     cause.text)
+			       ? error_text_set(problem, "cannot add to %s: %s", output->name,
+						cause.text)
 			       : 0;
 	if (options->format != FORMAT_PCAP)
 		return 0;
@@ -136,7 +136,7 @@ name_marker(struct destination *destination)
 
 /* Returns the policy for a file that an earlier run may not have finished, or -1. */
 static int
-choose_policy(const struct destination *destination, struct problem *problem)
+choose_policy(const struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
 	const struct cargo *cargo = &options->cargo;
@@ -147,15 +147,16 @@ choose_policy(const struct destination *destination, struct problem *problem)
 	/* Adding to the file would spoil the copy, and replacing it what its sender will resume. */
 	if (!options->has_several_senders && !cargo_is_feed(cargo) && !cargo->retried &&
 	    !cargo->resumed && access(options->path, F_OK) == 0)
-		return problem_set(problem,
-				   "%s holds what was confirmed to a sender that has not finished; "
-				   "to replace it, remove %s",
-				   options->path, destination->marker);
+		return error_text_set(
+			problem,
+			"%s holds what was confirmed to a sender that has not finished; "
+			"to replace it, remove %s",
+			options->path, destination->marker);
 	return OUTPUT_CONTINUE;
 }
 
 static int
-open_file(struct destination *destination, struct problem *problem)
+open_file(struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
 	mode_t mode = options->cargo.has_mode ? options->cargo.mode : DEFFILEMODE;
@@ -182,7 +183,7 @@ open_file(struct destination *destination, struct problem *problem)
 }
 
 static int
-start_command(struct destination *destination, struct problem *problem)
+start_command(struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
 	int fd = child_start(&destination->child, options->command, STDIN_FILENO, problem);
@@ -194,7 +195,7 @@ start_command(struct destination *destination, struct problem *problem)
 }
 
 int
-destination_open(struct destination *destination, struct problem *problem)
+destination_open(struct destination *destination, struct error_text *problem)
 {
 	if ((destination->options->command ? start_command : open_file)(destination, problem))
 		return -1;
@@ -209,7 +210,7 @@ destination_open(struct destination *destination, struct problem *problem)
  * about to be removed.
  */
 static int
-reopen(struct destination *destination, struct problem *problem)
+reopen(struct destination *destination, struct error_text *problem)
 {
 	struct output *output = &destination->output;
 	uint64_t bytes = destination->unsettled_bytes;
@@ -241,7 +242,7 @@ reopen(struct destination *destination, struct problem *problem)
 }
 
 int
-destination_follow(struct destination *destination, struct problem *problem)
+destination_follow(struct destination *destination, struct error_text *problem)
 {
 	struct output *output = &destination->output;
 
@@ -257,7 +258,7 @@ destination_follow(struct destination *destination, struct problem *problem)
 
 int
 destination_write(struct destination *destination, const void *data, size_t length,
-		  bool ends_message, struct problem *problem)
+		  bool ends_message, struct error_text *problem)
 {
 	struct output *output = &destination->output;
 
@@ -297,22 +298,22 @@ make_way(const struct destination *destination, const char *previous)
 
 /* A link leaves PATH in place meanwhile, but not every filesystem has them. */
 static int
-keep_previous(struct destination *destination, const char *why, struct problem *problem)
+keep_previous(struct destination *destination, const char *why, struct error_text *problem)
 {
 	const char *target = destination->output.target;
 	char previous[OUTPUT_PATH_BYTES];
 
 	snprintf(previous, sizeof(previous), "%s" PREVIOUS_SUFFIX, target);
 	if (make_way(destination, previous) || (link(target, previous) && rename(target, previous)))
-		return problem_set(problem, "cannot keep %s as %s: %s", target, previous,
-				   strerror(errno));
+		return error_text_set(problem, "cannot keep %s as %s: %s", target, previous,
+				      strerror(errno));
 	note(destination, "the earlier %s is kept as %s, since %s", target, previous, why);
 	return 0;
 }
 
 /* Before a file with content is replaced by one that is not known to be whole. */
 static int
-protect_target(struct destination *destination, struct problem *problem)
+protect_target(struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
 	const struct output *output = &destination->output;
@@ -322,10 +323,11 @@ protect_target(struct destination *destination, struct problem *problem)
 	    status.st_size == 0)
 		return 0;
 	if (options->cargo.unvouched && !destination->has_messages)
-		return problem_set(problem,
-				   "will not replace %s with an empty stream, whose producer may "
-				   "have failed",
-				   output->name);
+		return error_text_set(
+			problem,
+			"will not replace %s with an empty stream, whose producer may "
+			"have failed",
+			output->name);
 	if (options->cargo.unvouched)
 		return keep_previous(destination,
 				     "the sender cannot tell whether its producer finished",
@@ -339,7 +341,7 @@ protect_target(struct destination *destination, struct problem *problem)
 
 /* The marker tells a later run not to replace the file. The rename's sync covers it too. */
 static int
-mark_unfinished(struct destination *destination, struct problem *problem)
+mark_unfinished(struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
 
@@ -353,13 +355,13 @@ mark_unfinished(struct destination *destination, struct problem *problem)
 	if (fd >= 0)
 		close(fd);
 	else if (errno != EEXIST)
-		return problem_set(problem, "cannot write %s: %s", destination->marker,
-				   strerror(errno));
+		return error_text_set(problem, "cannot write %s: %s", destination->marker,
+				      strerror(errno));
 	return 0;
 }
 
 int
-destination_sync(struct destination *destination, bool publish, struct problem *problem)
+destination_sync(struct destination *destination, bool publish, struct error_text *problem)
 {
 	struct output *output = &destination->output;
 
@@ -383,13 +385,13 @@ close_output(struct output *output)
 }
 
 static int
-await_command(struct destination *destination, struct problem *problem)
+await_command(struct destination *destination, struct error_text *problem)
 {
 	struct child *child = &destination->child;
 
 	while (!child_ends_within(child, COMMAND_POLL_MS))
 		if (atomic_load(destination->cancelled))
-			return problem_set(problem, "gave up waiting for %s", child->name);
+			return error_text_set(problem, "gave up waiting for %s", child->name);
 
 	int result = child_finish(child, problem);
 
@@ -398,7 +400,7 @@ await_command(struct destination *destination, struct problem *problem)
 }
 
 int
-destination_commit(struct destination *destination, struct problem *problem)
+destination_commit(struct destination *destination, struct error_text *problem)
 {
 	if (destination_sync(destination, true, problem))
 		return -1;
@@ -418,37 +420,37 @@ void
 destination_suspend(struct destination *destination)
 {
 	struct output *output = &destination->output;
-	struct problem text;
+	struct error_text text;
 
 	if (!output->partial[0]) {
 		close_output(output);
 		return;
 	}
-	problem_set(&text, "%s is incomplete", output->name);
+	error_text_set(&text, "%s is incomplete", output->name);
 	destination_abandon(destination, &text);
 	note(destination, "%s", text.text);
 }
 
 /* It is ended before its input is, which it would take for a complete stream. */
 static void
-abandon_command(struct destination *destination, struct problem *problem)
+abandon_command(struct destination *destination, struct error_text *problem)
 {
 	struct child *child = &destination->child;
 	bool has_left = !atomic_load(destination->cancelled);
-	struct problem ending;
+	struct error_text ending;
 
 	/* One that has closed its input is about to say why. */
 	if (has_left)
 		child_ends_within(child, 20 * COMMAND_POLL_MS);
 	child_stop(child);
 	if (child_finish(child, &ending) && has_left)
-		problem_set(problem, "%s before it had read all of its input", ending.text);
+		error_text_set(problem, "%s before it had read all of its input", ending.text);
 	else if (has_left)
-		problem_set(problem, "%s did not read all of its input", child->name);
+		error_text_set(problem, "%s did not read all of its input", child->name);
 }
 
 void
-destination_abandon(struct destination *destination, struct problem *problem)
+destination_abandon(struct destination *destination, struct error_text *problem)
 {
 	struct output *output = &destination->output;
 

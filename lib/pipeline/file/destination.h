@@ -36,21 +36,21 @@ struct destination {
 };
 
 /* Unless this fails, end with a commit that succeeds, a suspend or an abandon. */
-int destination_open(struct destination *destination, struct problem *problem);
+int destination_open(struct destination *destination, struct error_text *problem);
 
 int destination_write(struct destination *destination, const void *data, size_t length,
-		      bool ends_message, struct problem *problem);
+		      bool ends_message, struct error_text *problem);
 
 /* If a log has lost its name, goes on in the file that has it now. Any other file fails. */
-int destination_follow(struct destination *destination, struct problem *problem);
+int destination_follow(struct destination *destination, struct error_text *problem);
 
 /*
  * What has been written is on disk. With `publish` it may be confirmed: it is under the final name,
  * or has been read from the pipe.
  */
-int destination_sync(struct destination *destination, bool publish, struct problem *problem);
+int destination_sync(struct destination *destination, bool publish, struct error_text *problem);
 
-int destination_commit(struct destination *destination, struct problem *problem);
+int destination_commit(struct destination *destination, struct error_text *problem);
 
 /* Whether any of what was written is under the final name. */
 bool destination_has_published(const struct destination *destination);
@@ -59,6 +59,6 @@ bool destination_has_published(const struct destination *destination);
 void destination_suspend(struct destination *destination);
 
 /* Appends to `problem` what has become of the data. */
-void destination_abandon(struct destination *destination, struct problem *problem);
+void destination_abandon(struct destination *destination, struct error_text *problem);
 
 #endif

@@ -8,7 +8,7 @@
 #define CHUNK_BYTES (64 * KIB)
 
 int
-file_source_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+file_source_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	struct file_options *options = stage->options;
 
@@ -25,7 +25,7 @@ file_source_check(struct plan_stage *stage, struct traffic *traffic, struct prob
 }
 
 int
-file_source_start(struct stage *stage, struct problem *problem)
+file_source_start(struct stage *stage, struct error_text *problem)
 {
 	const struct file_options *options = stage->options;
 	struct file_source *state = stage->state;
@@ -62,7 +62,7 @@ open_stream(struct stage *stage)
 }
 
 static void
-end_stream(struct stage *stage, const struct problem *failure)
+end_stream(struct stage *stage, const struct error_text *failure)
 {
 	struct file_source *state = stage->state;
 
@@ -119,7 +119,7 @@ pass_bytes(struct stage *stage)
 
 /* Returns as cutter_finish() does, and ends the stream if there is nothing more. */
 static int
-cut_last(struct stage *stage, struct problem *cause)
+cut_last(struct stage *stage, struct error_text *cause)
 {
 	struct file_source *state = stage->state;
 	struct reader *reader = state->reader;
@@ -135,7 +135,8 @@ cut_last(struct stage *stage, struct problem *cause)
 	if (count != 0)
 		return count;
 	if (cutter->carry_bytes && reader->has_an_end && !reader->failure.text[0])
-		return problem_set(cause, "it is still being written, and ends within a message");
+		return error_text_set(cause,
+				      "it is still being written, and ends within a message");
 	if (cutter->carry_bytes)
 		stage_loss(stage,
 			   "%s %" PRIu64 " of %s was unfinished, so its %zu bytes were not sent",
@@ -155,7 +156,7 @@ cut_batch(struct stage *stage)
 	struct file_source *state = stage->state;
 	bool done = atomic_load(&state->reader->done);
 	struct weft_fifo_payload payload;
-	struct problem cause;
+	struct error_text cause;
 
 	if (done && is_cut_short(state)) {
 		end_stream(stage, &state->reader->failure);

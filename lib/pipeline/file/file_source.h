@@ -50,8 +50,9 @@ struct file_source {
 };
 
 /* Each serves as the stage's function of the same name. */
-int file_source_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem);
-int file_source_start(struct stage *stage, struct problem *problem);
+int file_source_check(struct plan_stage *stage, struct traffic *traffic,
+		      struct error_text *problem);
+int file_source_start(struct stage *stage, struct error_text *problem);
 void file_source_close(struct stage *stage);
 bool file_source_poll(struct stage *stage);
 void file_source_stop(struct stage *stage, enum stop_cause cause);

@@ -40,13 +40,13 @@ format_takes(enum format format)
 }
 
 static int
-frame_packet(const struct message *message, struct framing *framing, struct problem *problem)
+frame_packet(const struct message *message, struct framing *framing, struct error_text *problem)
 {
 	struct envelope envelope = envelope_read(message->data);
 
 	if (envelope.time_ns / SECOND_NS > UINT32_MAX)
-		return problem_set(problem,
-				   "a packet's time is past the year 2106, where pcap ends");
+		return error_text_set(problem,
+				      "a packet's time is past the year 2106, where pcap ends");
 	framing->header[0] = (uint32_t)(envelope.time_ns / SECOND_NS);
 	framing->header[1] = (uint32_t)(envelope.time_ns % SECOND_NS);
 	framing->header[2] = message->length - ENVELOPE_BYTES;
@@ -57,7 +57,7 @@ frame_packet(const struct message *message, struct framing *framing, struct prob
 
 int
 format_frame(enum format format, const struct stream *stream, const struct message *message,
-	     struct framing *framing, struct problem *problem)
+	     struct framing *framing, struct error_text *problem)
 {
 	const struct message payload = stream_payload(stream, message);
 	const char *text = payload.data;
@@ -97,7 +97,7 @@ skip_entries(FILE *file, off_t start, off_t file_bytes, size_t header_words, siz
 }
 
 static off_t
-whole_packets(FILE *file, off_t file_bytes, uint32_t link_type, struct problem *problem)
+whole_packets(FILE *file, off_t file_bytes, uint32_t link_type, struct error_text *problem)
 {
 	struct pcap_file_header ours;
 	struct pcap_file_header theirs;
@@ -106,8 +106,8 @@ whole_packets(FILE *file, off_t file_bytes, uint32_t link_type, struct problem *
 		return -1;
 	if (fseeko(file, 0, SEEK_SET) || fread(&theirs, sizeof(theirs), 1, file) != 1 ||
 	    memcmp(&ours, &theirs, sizeof(ours)) != 0)
-		return problem_set(problem,
-				   "it is not a capture that Weft wrote with this link type");
+		return error_text_set(problem,
+				      "it is not a capture that Weft wrote with this link type");
 	return skip_entries(file, sizeof(ours), file_bytes, 4, 2, false);
 }
 
@@ -132,12 +132,12 @@ whole_lines(FILE *file, off_t end)
 
 off_t
 format_whole_bytes(enum format format, uint32_t link_type, FILE *file, off_t file_bytes,
-		   struct problem *problem)
+		   struct error_text *problem)
 {
 	off_t bytes = format == FORMAT_LINES ? whole_lines(file, file_bytes)
 		      : format == FORMAT_RECORDS
 			      ? skip_entries(file, 0, file_bytes, 1, 0, true)
 			      : whole_packets(file, file_bytes, link_type, problem);
 
-	return ferror(file) ? problem_set(problem, "%s", strerror(errno)) : bytes;
+	return ferror(file) ? error_text_set(problem, "%s", strerror(errno)) : bytes;
 }

@@ -32,13 +32,13 @@ struct framing {
  * For a whole message, or in FORMAT_BYTES a piece. Returns 0, or -1 if the format cannot hold it.
  */
 int format_frame(enum format format, const struct stream *stream, const struct message *message,
-		 struct framing *framing, struct problem *problem);
+		 struct framing *framing, struct error_text *problem);
 
 /*
  * How many of the `file_bytes` of a regular file are whole messages, or -1 if none can be added to
  * it. It blocks.
  */
 off_t format_whole_bytes(enum format format, uint32_t link_type, FILE *file, off_t file_bytes,
-			 struct problem *problem);
+			 struct error_text *problem);
 
 #endif

@@ -62,16 +62,16 @@ reads_the_same(const struct input_check *check)
 }
 
 int
-input_check_end(const struct input_check *check, struct problem *problem)
+input_check_end(const struct input_check *check, struct error_text *problem)
 {
 	const struct stat *before = &check->before;
 	struct stat after;
 
 	if (fstat(check->fd, &after))
-		return problem_set(problem, "%s", strerror(errno));
+		return error_text_set(problem, "%s", strerror(errno));
 	if (after.st_size < before->st_size)
-		return problem_set(problem, "it shrank from %jd to %jd bytes while it was read",
-				   (intmax_t)before->st_size, (intmax_t)after.st_size);
+		return error_text_set(problem, "it shrank from %jd to %jd bytes while it was read",
+				      (intmax_t)before->st_size, (intmax_t)after.st_size);
 
 	bool grew = after.st_size > before->st_size;
 
@@ -79,9 +79,9 @@ input_check_end(const struct input_check *check, struct problem *problem)
 		return 0;
 	/* The times cannot tell an append or a chmod from a rewrite, but the content can. */
 	if (!reads_the_same(check))
-		return problem_set(problem, "it was rewritten while it was read");
+		return error_text_set(problem, "it was rewritten while it was read");
 	/* The writer may yet come to the part that has been read. */
 	if (!grew && !same_time(after.st_mtim, before->st_mtim))
-		return problem_set(problem, "its modification time changed while it was read");
+		return error_text_set(problem, "its modification time changed while it was read");
 	return grew ? INPUT_GREW : 0;
 }

@@ -25,6 +25,6 @@ void input_check_add(struct input_check *check, const void *data, size_t length)
  * -1 with the change. It blocks, and may read the file again.
  */
 #define INPUT_GREW 1
-int input_check_end(const struct input_check *check, struct problem *problem);
+int input_check_end(const struct input_check *check, struct error_text *problem);
 
 #endif

@@ -111,13 +111,13 @@ choose_method(struct output *output, const char *path, enum output_policy policy
 }
 
 static int
-refuse(const struct output *output, int error, struct problem *problem)
+refuse(const struct output *output, int error, struct error_text *problem)
 {
-	return problem_set(problem, "cannot write %s: %s", output->name, strerror(error));
+	return error_text_set(problem, "cannot write %s: %s", output->name, strerror(error));
 }
 
 int
-output_check(const char *path, enum output_policy policy, struct problem *problem)
+output_check(const char *path, enum output_policy policy, struct error_text *problem)
 {
 	struct output output;
 	struct stat existing;
@@ -168,7 +168,7 @@ copy_permissions(const struct output *output, const struct stat *existing)
 
 int
 output_open(struct output *output, const char *path, enum output_policy policy, mode_t mode,
-	    struct problem *problem)
+	    struct error_text *problem)
 {
 	const int flags = O_NOCTTY | O_CLOEXEC;
 	struct stat existing = { 0 };
@@ -216,7 +216,7 @@ await_reader(const struct output *output, short events, long timeout_us)
 }
 
 int
-output_write(struct output *output, const void *data, size_t length, struct problem *problem)
+output_write(struct output *output, const void *data, size_t length, struct error_text *problem)
 {
 	while (length) {
 		ssize_t written = write(output->fd, data, length);
@@ -236,7 +236,7 @@ output_write(struct output *output, const void *data, size_t length, struct prob
 }
 
 int
-output_drain(struct output *output, struct problem *problem)
+output_drain(struct output *output, struct error_text *problem)
 {
 	bool is_socket = S_ISSOCK(output->opened.st_mode);
 
@@ -251,9 +251,9 @@ output_drain(struct output *output, struct problem *problem)
 		ioctl(output->fd, is_socket ? TIOCOUTQ : FIONREAD, &unread);
 		/* A socket's reader takes what it has not read with it, and leaves an error. */
 		if (unread ? events : is_socket && await_reader(output, 0, 0) & POLLERR)
-			return problem_set(problem,
-					   "cannot write %s: its reader left before the end",
-					   output->name);
+			return error_text_set(problem,
+					      "cannot write %s: its reader left before the end",
+					      output->name);
 		if (!unread)
 			return 0;
 	}
@@ -276,15 +276,15 @@ output_has_its_name(const struct output *output)
 }
 
 int
-output_explain_lost_name(const struct output *output, struct problem *problem)
+output_explain_lost_name(const struct output *output, struct error_text *problem)
 {
-	return problem_set(problem, "cannot write %s: %s was moved or removed", output->name,
-			   output->partial[0] ? output->partial : "it");
+	return error_text_set(problem, "cannot write %s: %s was moved or removed", output->name,
+			      output->partial[0] ? output->partial : "it");
 }
 
 int
 output_copy_end(const struct output *from, uint64_t bytes, struct output *to,
-		struct problem *problem)
+		struct error_text *problem)
 {
 	off_t end = lseek(from->fd, 0, SEEK_CUR);
 	char block[BUFSIZ];
@@ -292,8 +292,8 @@ output_copy_end(const struct output *from, uint64_t bytes, struct output *to,
 	for (ssize_t length; bytes; bytes -= (uint64_t)length) {
 		length = pread(from->fd, block, MIN(bytes, sizeof(block)), end - (off_t)bytes);
 		if (length <= 0)
-			return problem_set(problem, "cannot read the end of %s: %s", from->name,
-					   length ? strerror(errno) : "it has shrunk");
+			return error_text_set(problem, "cannot read the end of %s: %s", from->name,
+					      length ? strerror(errno) : "it has shrunk");
 		if (output_write(to, block, (size_t)length, problem))
 			return -1;
 	}
@@ -341,7 +341,7 @@ sync_directory(const struct output *output)
 
 /* Looks before and after, as the name may come to mean another transfer's file at any moment. */
 static int
-rename_partial(struct output *output, struct problem *problem)
+rename_partial(struct output *output, struct error_text *problem)
 {
 	bool is_ours = is_at(output, output->partial);
 
@@ -364,15 +364,15 @@ was_removed(const struct output *output)
 }
 
 int
-output_sync(struct output *output, bool publish, struct problem *problem)
+output_sync(struct output *output, bool publish, struct error_text *problem)
 {
 	int error = sync_descriptor(output->fd);
 
 	if (error)
 		return refuse(output, error, problem);
 	if (was_removed(output))
-		return problem_set(problem, "cannot write %s: its file has been removed",
-				   output->name);
+		return error_text_set(problem, "cannot write %s: its file has been removed",
+				      output->name);
 	if (!publish || output->named_on_disk)
 		return 0;
 	if (output->partial[0] && rename_partial(output, problem))
@@ -384,7 +384,7 @@ output_sync(struct output *output, bool publish, struct problem *problem)
 }
 
 int
-output_commit(struct output *output, struct problem *problem)
+output_commit(struct output *output, struct error_text *problem)
 {
 	if (output_sync(output, true, problem))
 		return -1;
@@ -414,27 +414,29 @@ take_partial_name(const struct output *output, const char *wanted)
 }
 
 void
-output_abandon(struct output *output, struct problem *problem)
+output_abandon(struct output *output, struct error_text *problem)
 {
 	char wanted[OUTPUT_PATH_BYTES];
 
 	snprintf(wanted, sizeof(wanted), "%s" PARTIAL_SUFFIX, output->target);
 	if (!output->partial[0]) {
-		problem_append(problem, "; %" PRIu64 " bytes were written", output->written_bytes);
+		error_text_append(problem, "; %" PRIu64 " bytes were written",
+				  output->written_bytes);
 	} else if (!output_has_its_name(output)) {
-		problem_append(problem, "; the %" PRIu64 " bytes that arrived are no longer in %s",
-			       output->written_bytes, output->partial);
+		error_text_append(problem,
+				  "; the %" PRIu64 " bytes that arrived are no longer in %s",
+				  output->written_bytes, output->partial);
 	} else if (output->written_bytes == 0) {
 		unlink(output->partial);
-		problem_append(problem, "; nothing was written");
+		error_text_append(problem, "; nothing was written");
 	} else {
 		bool swapped = output->displaced && take_partial_name(output, wanted);
 
-		problem_append(problem, "; the %" PRIu64 " bytes that arrived are kept as %s",
-			       output->written_bytes, swapped ? wanted : output->partial);
+		error_text_append(problem, "; the %" PRIu64 " bytes that arrived are kept as %s",
+				  output->written_bytes, swapped ? wanted : output->partial);
 		if (swapped)
-			problem_append(problem, ", and the earlier file of that name as %s",
-				       output->partial);
+			error_text_append(problem, ", and the earlier file of that name as %s",
+					  output->partial);
 	}
 	close(output->fd);
 }

@@ -39,41 +39,42 @@ struct output {
 };
 
 /* Whether output_open() is likely to succeed. Changes nothing. */
-int output_check(const char *path, enum output_policy policy, struct problem *problem);
+int output_check(const char *path, enum output_policy policy, struct error_text *problem);
 
 /*
  * "-" is standard output. A new file gets `mode` less the umask. Unless this fails, end with a
  * commit that succeeds, an abandon, or by closing `fd`.
  */
 int output_open(struct output *output, const char *path, enum output_policy policy, mode_t mode,
-		struct problem *problem);
+		struct error_text *problem);
 
 /* Takes over the writing end of a pipe. */
 void output_adopt(struct output *output, int fd, const char *name);
 
-int output_write(struct output *output, const void *data, size_t length, struct problem *problem);
+int output_write(struct output *output, const void *data, size_t length,
+		 struct error_text *problem);
 
 /* What has been written is on disk, and with `publish` under the final name. More may follow. */
-int output_sync(struct output *output, bool publish, struct problem *problem);
+int output_sync(struct output *output, bool publish, struct error_text *problem);
 
 /* Waits until a pipe or a socket has been read empty, and fails if its reader leaves first. */
-int output_drain(struct output *output, struct problem *problem);
+int output_drain(struct output *output, struct error_text *problem);
 
 /* Publishes and closes. */
-int output_commit(struct output *output, struct problem *problem);
+int output_commit(struct output *output, struct error_text *problem);
 
 /* Keeps what was written as PATH.partial, and appends where it is to `problem`. */
-void output_abandon(struct output *output, struct problem *problem);
+void output_abandon(struct output *output, struct error_text *problem);
 
 /* False once a file that `has_path` has been renamed, removed or replaced. */
 bool output_has_its_name(const struct output *output);
 
 /* Returns -1. */
-int output_explain_lost_name(const struct output *output, struct problem *problem);
+int output_explain_lost_name(const struct output *output, struct error_text *problem);
 
 /* Copies the `bytes` before the position of `from`, a file that `has_path`. */
 int output_copy_end(const struct output *from, uint64_t bytes, struct output *to,
-		    struct problem *problem);
+		    struct error_text *problem);
 
 /* Cuts those bytes off, unless someone else has appended to them. Returns whether it did. */
 bool output_take_back(struct output *output, uint64_t bytes);

@@ -6,20 +6,20 @@
 #define MAGIC_NANOSECONDS 0xa1b23c4d
 
 int
-pcap_file_link_type(pcap_t *pcap, uint32_t *link_type, struct problem *problem)
+pcap_file_link_type(pcap_t *pcap, uint32_t *link_type, struct error_text *problem)
 {
 	/* Room for the terminator that a memory stream adds. */
 	struct pcap_file_header headers[2];
 	FILE *memory = fmemopen(headers, sizeof(headers), "w");
 
 	if (!memory)
-		return problem_set(problem, "%s", strerror(errno));
+		return error_text_set(problem, "%s", strerror(errno));
 
 	pcap_dumper_t *dumper = pcap_dump_fopen(pcap, memory);
 
 	if (!dumper) {
 		fclose(memory);
-		return problem_set(problem, "%s", pcap_geterr(pcap));
+		return error_text_set(problem, "%s", pcap_geterr(pcap));
 	}
 	pcap_dump_close(dumper);
 	*link_type = headers[0].linktype;
@@ -28,7 +28,7 @@ pcap_file_link_type(pcap_t *pcap, uint32_t *link_type, struct problem *problem)
 
 /* An empty capture, which reads `header` until it is closed. libpcap chooses the snap length. */
 static pcap_t *
-open_empty(uint32_t link_type, struct pcap_file_header *header, struct problem *problem)
+open_empty(uint32_t link_type, struct pcap_file_header *header, struct error_text *problem)
 {
 	char error[PCAP_ERRBUF_SIZE];
 
@@ -43,14 +43,15 @@ open_empty(uint32_t link_type, struct pcap_file_header *header, struct problem *
 	pcap_t *pcap = memory ? pcap_fopen_offline(memory, error) : NULL;
 
 	if (!pcap)
-		problem_set(problem, "%s", memory ? error : strerror(errno));
+		error_text_set(problem, "%s", memory ? error : strerror(errno));
 	if (!pcap && memory)
 		fclose(memory);
 	return pcap;
 }
 
 int
-pcap_file_make_header(uint32_t link_type, struct pcap_file_header *header, struct problem *problem)
+pcap_file_make_header(uint32_t link_type, struct pcap_file_header *header,
+		      struct error_text *problem)
 {
 	pcap_t *pcap = open_empty(link_type, header, problem);
 
@@ -63,7 +64,7 @@ pcap_file_make_header(uint32_t link_type, struct pcap_file_header *header, struc
 
 int
 pcap_file_compile(uint32_t link_type, const char *expression, struct bpf_program *program,
-		  struct problem *problem)
+		  struct error_text *problem)
 {
 	struct pcap_file_header header;
 	pcap_t *pcap = open_empty(link_type, &header, problem);
@@ -72,7 +73,7 @@ pcap_file_compile(uint32_t link_type, const char *expression, struct bpf_program
 		return -1;
 
 	int result = pcap_compile(pcap, program, expression, 1, 0)
-			     ? problem_set(problem, "%s", pcap_geterr(pcap))
+			     ? error_text_set(problem, "%s", pcap_geterr(pcap))
 			     : 0;
 
 	pcap_close(pcap);

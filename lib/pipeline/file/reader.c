@@ -202,7 +202,7 @@ read_for_libpcap(void *argument, char *buffer, size_t capacity)
 }
 
 static int
-read_packets(struct reader *reader, pcap_t *pcap, struct problem *cause)
+read_packets(struct reader *reader, pcap_t *pcap, struct error_text *cause)
 {
 	struct pcap_pkthdr *header;
 	const u_char *packet;
@@ -217,13 +217,13 @@ read_packets(struct reader *reader, pcap_t *pcap, struct problem *cause)
 	commit_chunk(reader);
 	if (status == PCAP_ERROR_BREAK)
 		return 0;
-	problem_set(cause, "%s", pcap_geterr(pcap));
+	error_text_set(cause, "%s", pcap_geterr(pcap));
 	return EPROTO;
 }
 
 /* As read_chunks(). EPROTO comes with a cause. */
 static int
-read_capture(struct reader *reader, struct problem *cause)
+read_capture(struct reader *reader, struct error_text *cause)
 {
 	FILE *file = fopencookie(reader, "r", (cookie_io_functions_t){ .read = read_for_libpcap });
 	char text[PCAP_ERRBUF_SIZE];
@@ -239,7 +239,7 @@ read_capture(struct reader *reader, struct problem *cause)
 		error = read_packets(reader, pcap, cause);
 		pcap_close(pcap);
 	} else {
-		problem_set(cause, "%s", text);
+		error_text_set(cause, "%s", text);
 		fclose(file);
 	}
 	reader->cut_packet = reader->cancelled && error == EPROTO && pcap;
@@ -254,18 +254,18 @@ announce_done(struct reader *reader)
 }
 
 static void
-explain(struct reader *reader, int error, const struct problem *cause)
+explain(struct reader *reader, int error, const struct error_text *cause)
 {
 	if (error == ECANCELED)
-		problem_set(&reader->failure, "stopped before the end of %s", reader->name);
+		error_text_set(&reader->failure, "stopped before the end of %s", reader->name);
 	else if (error)
-		problem_set(&reader->failure, "cannot read %s: %s", reader->name,
-			    cause->text[0] ? cause->text : strerror(error));
+		error_text_set(&reader->failure, "cannot read %s: %s", reader->name,
+			       cause->text[0] ? cause->text : strerror(error));
 }
 
 /* Returns as read_chunks() does. */
 static int
-read_all(struct reader *reader, struct problem *cause)
+read_all(struct reader *reader, struct error_text *cause)
 {
 	if (fstat(reader->fd, &reader->status))
 		return errno;
@@ -285,7 +285,7 @@ may_end_at_stop(struct reader *reader)
 static void
 read_file(struct reader *reader)
 {
-	struct problem cause = { "" };
+	struct error_text cause = { "" };
 
 	/* Without O_NONBLOCK a named pipe would wait for its writer where no stop can reach it. */
 	reader->fd = strcmp(reader->path, "-") == 0
@@ -300,7 +300,7 @@ read_file(struct reader *reader)
 		reader->producer_goes_on = change == INPUT_GREW;
 		error = change < 0 ? EPROTO : error;
 	} else if (error == 0 && !reader->has_an_end) {
-		uint64_t until_ns = weft_now_ns() + SIGNAL_LAG_MS * MILLISECOND_NS;
+		uint64_t until_ns = weft_now_ns() + SIGNAL_LAG_MS * MS_NS;
 
 		while (!is_stopping(reader) && weft_now_ns() < until_ns)
 			io_thread_sleep(&reader->thread, -1, SIGNAL_LAG_MS, is_stopping, reader);
@@ -314,7 +314,7 @@ static void
 read_command(struct reader *reader)
 {
 	struct child *child = &reader->child;
-	struct problem cause = { "" }, ending;
+	struct error_text cause = { "" }, ending;
 
 	reader->fd = child_start(child, reader->command, STDOUT_FILENO, &reader->failure);
 	if (reader->fd < 0)
@@ -363,7 +363,7 @@ release(struct reader *reader)
 
 struct reader *
 reader_create(struct stage *stage, const char *path, const json_t *command, enum format format,
-	      size_t chunk_bytes, struct problem *problem)
+	      size_t chunk_bytes, struct error_text *problem)
 {
 	struct weft_fifo_options fifo_options = {
 		.size = sizeof(fifo_options),
@@ -374,12 +374,12 @@ reader_create(struct stage *stage, const char *path, const json_t *command, enum
 	struct reader *reader = calloc(1, sizeof(*reader));
 
 	if (!reader || (command && !(reader->command = child_copy_words(command)))) {
-		problem_set(problem, "out of memory");
+		error_text_set(problem, "out of memory");
 		free(reader);
 		return NULL;
 	}
 	if (weft_fifo_create(&fifo_options, &reader->fifo)) {
-		problem_set(problem, "%s", weft_last_error());
+		error_text_set(problem, "%s", weft_last_error());
 		release(reader);
 		return NULL;
 	}
@@ -406,7 +406,7 @@ reader_start(struct reader *reader, struct stage *stage)
 	reader->started = error == 0;
 	if (reader->started)
 		return;
-	explain(reader, -error, &(struct problem){ "cannot start a thread" });
+	explain(reader, -error, &(struct error_text){ "cannot start a thread" });
 	announce_done(reader);
 }
 

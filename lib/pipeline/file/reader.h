@@ -52,7 +52,7 @@ struct reader {
 	atomic_bool done; /* and these three are set */
 	bool producer_goes_on; /* so a part of a message at the end is not all of it */
 	bool cut_packet; /* a stop came within one, which libpcap has kept */
-	struct problem failure; /* empty if the input ended in good order */
+	struct error_text failure; /* empty if the input ended in good order */
 };
 
 /*
@@ -60,7 +60,7 @@ struct reader {
  * never wraps, and one peek of BATCH_MAX sees them all.
  */
 struct reader *reader_create(struct stage *stage, const char *path, const json_t *command,
-			     enum format format, size_t chunk_bytes, struct problem *problem);
+			     enum format format, size_t chunk_bytes, struct error_text *problem);
 
 /* A failure shows as an input that is done. */
 void reader_start(struct reader *reader, struct stage *stage);

@@ -45,7 +45,7 @@ bytes_to_end(const struct cutter *cutter, const struct iovec *chunk)
 }
 
 static int
-carry(struct cutter *cutter, const void *data, size_t length, struct problem *problem)
+carry(struct cutter *cutter, const void *data, size_t length, struct error_text *problem)
 {
 	if (cutter->carry_bytes + length > cutter->carry_capacity) {
 		size_t capacity = MAX(cutter->carry_bytes + length,
@@ -53,7 +53,7 @@ carry(struct cutter *cutter, const void *data, size_t length, struct problem *pr
 		char *larger = realloc(cutter->carry, capacity);
 
 		if (!larger)
-			return problem_set(problem, "out of memory");
+			return error_text_set(problem, "out of memory");
 		cutter->carry = larger;
 		cutter->carry_capacity = capacity;
 	}
@@ -73,19 +73,19 @@ emit(struct cutter *cutter, const char *start, size_t bytes)
 }
 
 static int
-refuse_length(const struct cutter *cutter, struct problem *problem)
+refuse_length(const struct cutter *cutter, struct error_text *problem)
 {
-	return problem_set(problem, "%s %" PRIu64 " is longer than the limit of %s",
-			   cutter->format == FORMAT_LINES  ? "line"
-			   : cutter->format == FORMAT_PCAP ? "packet"
-							   : "record",
-			   cutter->count + 1,
-			   quantity_format(QUANTITY_SIZE, cutter->limit_bytes).text);
+	return error_text_set(problem, "%s %" PRIu64 " is longer than the limit of %s",
+			      cutter->format == FORMAT_LINES  ? "line"
+			      : cutter->format == FORMAT_PCAP ? "packet"
+							      : "record",
+			      cutter->count + 1,
+			      quantity_format(QUANTITY_SIZE, cutter->limit_bytes).text);
 }
 
 int
 cutter_cut(struct cutter *cutter, struct iovec *chunk, struct message *messages,
-	   struct problem *problem)
+	   struct error_text *problem)
 {
 	int count = 0;
 
@@ -114,12 +114,12 @@ cutter_cut(struct cutter *cutter, struct iovec *chunk, struct message *messages,
 }
 
 int
-cutter_finish(struct cutter *cutter, struct message *message, struct problem *problem)
+cutter_finish(struct cutter *cutter, struct message *message, struct error_text *problem)
 {
 	if (cutter->carry_bytes == 0)
 		return 0;
 	if (cutter->format != FORMAT_LINES)
-		return problem_set(problem, "it ends within record %" PRIu64, cutter->count + 1);
+		return error_text_set(problem, "it ends within record %" PRIu64, cutter->count + 1);
 	*message = emit(cutter, cutter->carry, cutter->carry_bytes);
 	return 1;
 }

@@ -19,11 +19,11 @@ struct cutter {
  * are valid as long as the chunk is, and until the next call.
  */
 int cutter_cut(struct cutter *cutter, struct iovec *chunk, struct message *messages,
-	       struct problem *problem);
+	       struct error_text *problem);
 
 /* At the end of the input: 1 for a last line that is not terminated, 0, or -1 for a part of a
  * record. */
-int cutter_finish(struct cutter *cutter, struct message *message, struct problem *problem);
+int cutter_finish(struct cutter *cutter, struct message *message, struct error_text *problem);
 
 void cutter_destroy(struct cutter *cutter);
 

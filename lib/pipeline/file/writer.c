@@ -6,7 +6,7 @@
 #include "support/units.h"
 
 /* How long a segment that is not full waits for more. */
-#define FLUSH_AFTER_NS (200 * MICROSECOND_NS)
+#define FLUSH_AFTER_NS (200 * US_NS)
 
 static bool
 has_work(void *argument)
@@ -26,7 +26,7 @@ leave_note(void *context, const char *line)
 	struct writer *writer = context;
 
 	pthread_mutex_lock(&writer->notes_lock);
-	problem_append(&writer->notes, "%s%s", writer->notes.text[0] ? "; " : "", line);
+	error_text_append(&writer->notes, "%s%s", writer->notes.text[0] ? "; " : "", line);
 	pthread_mutex_unlock(&writer->notes_lock);
 	atomic_store(&writer->has_notes, true);
 	bell_ring(writer->loop_bell);
@@ -88,10 +88,10 @@ write_and_close(struct writer *writer, struct destination *destination)
 		destination_suspend(destination);
 	} else if (ending != ENDING_COMPLETE) {
 		if (!writer->broke)
-			problem_set(&writer->failure,
-				    writer->command ? "%s was stopped" : "%s is incomplete",
-				    strcmp(writer->path, "-") == 0 ? "standard output"
-								   : writer->path);
+			error_text_set(&writer->failure,
+				       writer->command ? "%s was stopped" : "%s is incomplete",
+				       strcmp(writer->path, "-") == 0 ? "standard output"
+								      : writer->path);
 		destination_abandon(destination, &writer->failure);
 	}
 }
@@ -122,7 +122,7 @@ destroy(struct writer *writer)
 
 struct writer *
 writer_start(struct stage *stage, const struct destination_options *options, const json_t *command,
-	     struct problem *problem)
+	     struct error_text *problem)
 {
 	struct weft_fifo_options fifo_options = {
 		.size = sizeof(fifo_options),
@@ -133,7 +133,7 @@ writer_start(struct stage *stage, const struct destination_options *options, con
 
 	if (!writer || (command && !(writer->command = child_copy_words(command)))) {
 		free(writer);
-		problem_set(problem, "out of memory");
+		error_text_set(problem, "out of memory");
 		return NULL;
 	}
 	snprintf(writer->path, sizeof(writer->path), "%s",
@@ -151,7 +151,7 @@ writer_start(struct stage *stage, const struct destination_options *options, con
 					write_on_thread, writer);
 	if (!error)
 		return writer;
-	problem_set(problem, "cannot start writing: %s", strerror(-error));
+	error_text_set(problem, "cannot start writing: %s", strerror(-error));
 	destroy(writer);
 	return NULL;
 }
@@ -227,7 +227,7 @@ put(struct writer *writer, struct stage *stage, const struct framing *framing)
 
 unsigned
 writer_push(struct writer *writer, struct stage *stage, const struct stream *stream,
-	    const struct message *messages, unsigned count, struct problem *problem)
+	    const struct message *messages, unsigned count, struct error_text *problem)
 {
 	struct framing framing;
 	unsigned taken = 0;
@@ -297,10 +297,10 @@ writer_end(struct writer *writer, enum ending ending)
 }
 
 bool
-writer_finish(struct writer *writer, struct stage *stage, struct problem *failure)
+writer_finish(struct writer *writer, struct stage *stage, struct error_text *failure)
 {
 	if (!io_thread_join(&writer->thread)) {
-		problem_set(failure, "gave up waiting for \"%s\"", writer->path);
+		error_text_set(failure, "gave up waiting for \"%s\"", writer->path);
 		return true;
 	}
 

@@ -53,25 +53,25 @@ struct writer {
 	_Atomic uint64_t syncs_done;
 	atomic_bool has_notes;
 	pthread_mutex_t notes_lock;
-	struct problem notes;
+	struct error_text notes;
 	atomic_bool done;
 
 	/* Once done. */
 	bool broke; /* the destination itself failed */
 	bool left_data; /* under the final name */
-	struct problem failure; /* empty if it ended complete or suspended */
+	struct error_text failure; /* empty if it ended complete or suspended */
 };
 
 /* `command` is a list of words, or NULL for the file in the options. */
 struct writer *writer_start(struct stage *stage, const struct destination_options *options,
-			    const json_t *command, struct problem *problem);
+			    const json_t *command, struct error_text *problem);
 
 /*
  * As a stage's `push`, but nothing may come before the rest of a refused message. If the format
  * cannot hold a message, it says why in `problem`, which is otherwise left empty.
  */
 unsigned writer_push(struct writer *writer, struct stage *stage, const struct stream *stream,
-		     const struct message *messages, unsigned count, struct problem *problem);
+		     const struct message *messages, unsigned count, struct error_text *problem);
 
 /* In every turn. Passes on a segment that has waited long enough. Returns whether it is done. */
 bool writer_poll(struct writer *writer, struct stage *stage);
@@ -97,6 +97,6 @@ void writer_end(struct writer *writer, enum ending ending);
  * After an end: waits for the thread and frees the writer. Returns whether it `broke`, and gives
  * its `failure`. A thread that is stuck counts as broken, and is left behind.
  */
-bool writer_finish(struct writer *writer, struct stage *stage, struct problem *failure);
+bool writer_finish(struct writer *writer, struct stage *stage, struct error_text *failure);
 
 #endif

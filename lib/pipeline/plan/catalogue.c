@@ -4,22 +4,22 @@
 
 /* A program's stage replaces one of Weft's, so that a later release's new stage breaks nothing. */
 static int
-add(struct catalogue *catalogue, const struct stage_type *type, struct problem *problem)
+add(struct catalogue *catalogue, const struct stage_type *type, struct error_text *problem)
 {
 	unsigned index = 0;
 
 	while (index < catalogue->count && strcmp(catalogue->types[index]->name, type->name) != 0)
 		index++;
 	if (index == CATALOGUE_MAX)
-		return problem_set(problem, "there may be at most %d types of stage",
-				   CATALOGUE_MAX);
+		return error_text_set(problem, "there may be at most %d types of stage",
+				      CATALOGUE_MAX);
 	catalogue->types[index] = type;
 	catalogue->count = MAX(catalogue->count, index + 1);
 	return 0;
 }
 
 struct catalogue *
-catalogue_create(const struct weft_stage_type *const *theirs, struct problem *problem)
+catalogue_create(const struct weft_stage_type *const *theirs, struct error_text *problem)
 {
 	size_t count = 0;
 	int result = 0;
@@ -31,7 +31,7 @@ catalogue_create(const struct weft_stage_type *const *theirs, struct problem *pr
 		calloc(1, sizeof(*catalogue) + count * sizeof(struct custom_type));
 
 	if (!catalogue) {
-		problem_set(problem, "out of memory");
+		error_text_set(problem, "out of memory");
 		return NULL;
 	}
 	for (const struct stage_type *const *type = stage_types; *type && !result; type++)

@@ -14,6 +14,6 @@ struct catalogue {
 
 /* `theirs` ends with NULL, or is NULL. The caller frees the result. */
 struct catalogue *catalogue_create(const struct weft_stage_type *const *theirs,
-				   struct problem *problem);
+				   struct error_text *problem);
 
 #endif

@@ -97,14 +97,14 @@ list_uses(const struct plan *plan, struct file_use *uses)
 
 int
 plan_check_overlap(const struct plan *plan, const char *pipeline_path, const char *report_path,
-		   struct problem *problem)
+		   struct error_text *problem)
 {
 	struct file_use *uses = calloc(list_uses(plan, NULL) + 2, sizeof(*uses));
 	struct stat status;
 	int result = 0;
 
 	if (!uses)
-		return problem_set(problem, "out of memory");
+		return error_text_set(problem, "out of memory");
 
 	size_t count = list_uses(plan, uses);
 
@@ -127,23 +127,23 @@ plan_check_overlap(const struct plan *plan, const char *pipeline_path, const cha
 }
 
 static int
-check_input(const char *name, struct problem *problem)
+check_input(const char *name, struct error_text *problem)
 {
 	struct stat status;
 	bool standard = strcmp(name, "-") == 0;
 
 	if (standard && !standard_fd_is_usable(STDIN_FILENO))
-		return problem_set(problem, "cannot read standard input: %s", strerror(EBADF));
+		return error_text_set(problem, "cannot read standard input: %s", strerror(EBADF));
 	if (standard ? fstat(STDIN_FILENO, &status) : stat(name, &status) || eaccess(name, R_OK))
-		return problem_set(problem, "cannot read %s: %s", name, strerror(errno));
+		return error_text_set(problem, "cannot read %s: %s", name, strerror(errno));
 	if (S_ISDIR(status.st_mode))
-		return problem_set(problem, "cannot read %s: %s", name, strerror(EISDIR));
+		return error_text_set(problem, "cannot read %s: %s", name, strerror(EISDIR));
 	return 0;
 }
 
 int
 plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *line),
-		void *context, struct problem *problem)
+		void *context, struct error_text *problem)
 {
 	for (const struct plan_link *link = plan->links; link < plan->links + plan->link_count;
 	     link++)
@@ -151,7 +151,7 @@ plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *
 			const char *path =
 				spare ? link->options.spare_key_file : link->options.key_file;
 			int result = path ? weft_key_check(path) : 0;
-			struct problem warning;
+			struct error_text warning;
 
 			if (result < 0)
 				return problem_at(problem,
@@ -159,10 +159,11 @@ plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *
 										  : "key_file"),
 						  "%s", weft_last_error());
 			if (result > 0) {
-				problem_set(&warning,
-					    "warning: other users can read or change the key file "
-					    "%s; chmod 600 it",
-					    path);
+				error_text_set(
+					&warning,
+					"warning: other users can read or change the key file "
+					"%s; chmod 600 it",
+					path);
 				log(context, warning.text);
 			}
 		}
@@ -170,9 +171,9 @@ plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *
 }
 
 int
-plan_check_access(const struct plan *plan, struct problem *problem)
+plan_check_access(const struct plan *plan, struct error_text *problem)
 {
-	struct problem cause;
+	struct error_text cause;
 
 	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));)
 		for (const struct option_spec *spec = stage->type->options; spec->name; spec++)

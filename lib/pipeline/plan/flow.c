@@ -16,7 +16,7 @@ find_fifo(struct plan *plan, const char *name)
 
 static int
 add_reader(struct plan *plan, struct plan_stage *stage, const char *name, struct json_path path,
-	   struct problem *problem)
+	   struct error_text *problem)
 {
 	const struct plan_fifo *taken = find_fifo(plan, name);
 
@@ -44,7 +44,7 @@ writes_to(const struct plan_stage *stage, const struct plan_fifo *fifo)
 
 static int
 add_writer(struct plan *plan, struct plan_stage *stage, const char *name, struct json_path path,
-	   struct problem *problem)
+	   struct error_text *problem)
 {
 	struct plan_fifo *fifo = find_fifo(plan, name);
 
@@ -64,7 +64,7 @@ add_writer(struct plan *plan, struct plan_stage *stage, const char *name, struct
 
 static int
 join_option(struct plan *plan, struct plan_stage *stage, const struct option_spec *spec,
-	    bool readers, struct problem *problem)
+	    bool readers, struct error_text *problem)
 {
 	struct json_path path = json_path_key(stage->path, spec->name);
 
@@ -85,7 +85,7 @@ join_option(struct plan *plan, struct plan_stage *stage, const struct option_spe
 
 /* Only a source reads a FIFO, so there are no more FIFOs than pipelines. */
 static int
-join_fifos(struct plan *plan, bool readers, struct problem *problem)
+join_fifos(struct plan *plan, bool readers, struct error_text *problem)
 {
 	for (unsigned i = 0; i < plan->pipeline_count; i++)
 		for (unsigned j = 0; j < plan->pipelines[i].stage_count; j++) {
@@ -122,38 +122,40 @@ format_of(const struct plan_stage *stage)
 }
 
 int
-plan_explain_content(const struct plan_stage *stage, enum content content, struct problem *problem)
+plan_explain_content(const struct plan_stage *stage, enum content content,
+		     struct error_text *problem)
 {
 	unsigned wanted = stage->type->contents(stage->options);
 	const char *format = format_of(stage);
 	const char *joint = "; expected ";
 
-	problem_append(problem, "\"%s\" cannot take %s", stage->type->name, content_name(content));
+	error_text_append(problem, "\"%s\" cannot take %s", stage->type->name,
+			  content_name(content));
 	if (format)
-		problem_append(problem, " in the format \"%s\"", format);
+		error_text_append(problem, " in the format \"%s\"", format);
 	else
-		problem_append(problem, " with these keys");
+		error_text_append(problem, " with these keys");
 	if (format && (content == CONTENT_BYTES || content == CONTENT_RECORDS))
-		return problem_append(
+		return error_text_append(
 			problem,
 			": they were read in the format \"%s\"; expected the same format at "
 			"both ends",
 			format_names[content == CONTENT_BYTES ? FORMAT_BYTES : FORMAT_RECORDS]);
 	for (unsigned other = 0; other < CONTENTS; other++)
 		if (wanted & CONTENT_BIT(other)) {
-			problem_append(problem, "%s%s", joint, content_name(other));
+			error_text_append(problem, "%s%s", joint, content_name(other));
 			joint = wanted >> (other + 1) & ((wanted >> (other + 1)) - 1) ? ", "
 										      : " or ";
 		}
 	if (content == CONTENT_BYTES)
-		problem_append(problem, ": give \"read\" a \"format\", such as \"lines\"");
+		error_text_append(problem, ": give \"read\" a \"format\", such as \"lines\"");
 	else if (content == CONTENT_PACKETS)
-		problem_append(problem, ": packets need the \"format\" \"pcap\" or \"records\"");
+		error_text_append(problem, ": packets need the \"format\" \"pcap\" or \"records\"");
 	return -1;
 }
 
 static int
-check_contents(const struct plan_stage *stage, unsigned contents, struct problem *problem)
+check_contents(const struct plan_stage *stage, unsigned contents, struct error_text *problem)
 {
 	unsigned refused =
 		stage->type->contents ? contents & ~stage->type->contents(stage->options) : 0;
@@ -165,7 +167,7 @@ check_contents(const struct plan_stage *stage, unsigned contents, struct problem
 }
 
 static int
-check_pipeline(struct plan_pipeline *pipeline, struct problem *problem)
+check_pipeline(struct plan_pipeline *pipeline, struct error_text *problem)
 {
 	const struct plan_fifo *input = pipeline->stages[0].input_fifo;
 	struct traffic traffic = input ? input->traffic : (struct traffic){ .senders_min = 1 };
@@ -196,7 +198,7 @@ unchecked_before(const struct plan *plan, const struct plan_fifo *fifo)
 }
 
 static int
-refuse_cycle(const struct plan *plan, const struct plan_fifo *fifo, struct problem *problem)
+refuse_cycle(const struct plan *plan, const struct plan_fifo *fifo, struct error_text *problem)
 {
 	/* It may only lie downstream of the cycle, but this many steps back are inside it. */
 	for (unsigned i = 0; i < plan->fifo_count; i++)
@@ -210,7 +212,7 @@ refuse_cycle(const struct plan *plan, const struct plan_fifo *fifo, struct probl
  * A pipeline is checked after all that feed it. What is never ready is in a cycle, or behind one.
  */
 static int
-check_in_order(struct plan *plan, struct problem *problem)
+check_in_order(struct plan *plan, struct error_text *problem)
 {
 	bool checked[PLAN_PIPELINES_MAX] = { false };
 
@@ -233,7 +235,8 @@ check_in_order(struct plan *plan, struct problem *problem)
 }
 
 static int
-check_port_unique(const struct plan *plan, const struct plan_stage *stage, struct problem *problem)
+check_port_unique(const struct plan *plan, const struct plan_stage *stage,
+		  struct error_text *problem)
 {
 	for (const struct plan_stage *other = NULL;
 	     (other = plan_next_stage(plan, other)) != stage;)
@@ -246,7 +249,7 @@ check_port_unique(const struct plan *plan, const struct plan_stage *stage, struc
 }
 
 int
-plan_check_flow(struct plan *plan, struct problem *problem)
+plan_check_flow(struct plan *plan, struct error_text *problem)
 {
 	if (join_fifos(plan, true, problem) || join_fifos(plan, false, problem))
 		return -1;

@@ -71,7 +71,7 @@ is_ring(const struct plan_link *link)
 }
 
 static int
-parse_dscp(struct plan_link *link, struct problem *problem)
+parse_dscp(struct plan_link *link, struct error_text *problem)
 {
 	struct link_keys *keys = &link->keys;
 
@@ -84,7 +84,7 @@ parse_dscp(struct plan_link *link, struct problem *problem)
 }
 
 static int
-parse_impairment(struct plan_link *link, struct problem *problem)
+parse_impairment(struct plan_link *link, struct error_text *problem)
 {
 	link->impairment.size = sizeof(link->impairment);
 	link->options.impairment = &link->impairment;
@@ -108,7 +108,7 @@ unless_none(const char *path)
 }
 
 static int
-parse_link(struct plan_link *link, json_t *json, struct problem *problem)
+parse_link(struct plan_link *link, json_t *json, struct error_text *problem)
 {
 	const struct link_keys *keys = &link->keys;
 	const char *member = NULL;
@@ -140,7 +140,7 @@ parse_link(struct plan_link *link, json_t *json, struct problem *problem)
 }
 
 static int
-check_ring_pair(const struct plan *plan, const struct plan_link *link, struct problem *problem)
+check_ring_pair(const struct plan *plan, const struct plan_link *link, struct error_text *problem)
 {
 	const struct plan_link *peer = plan_find_link(plan, link->options.peer);
 	struct json_path path = json_path_key(link->path, "peer");
@@ -156,7 +156,8 @@ check_ring_pair(const struct plan *plan, const struct plan_link *link, struct pr
 }
 
 static int
-check_device_unique(const struct plan *plan, const struct plan_link *link, struct problem *problem)
+check_device_unique(const struct plan *plan, const struct plan_link *link,
+		    struct error_text *problem)
 {
 	for (const struct plan_link *other = plan->links; other < link; other++)
 		if (other->options.device &&
@@ -169,7 +170,7 @@ check_device_unique(const struct plan *plan, const struct plan_link *link, struc
 }
 
 int
-plan_parse_links(struct plan *plan, json_t *links, struct problem *problem)
+plan_parse_links(struct plan *plan, json_t *links, struct error_text *problem)
 {
 	struct json_path path = { "links" };
 	const char *name;

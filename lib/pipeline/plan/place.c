@@ -114,12 +114,12 @@ find_site(const struct site *sites, unsigned site_count, unsigned lcore)
 
 static int
 refuse_lcore(const struct plan_pipeline *pipeline, const struct site *sites, unsigned site_count,
-	     struct problem *problem)
+	     struct error_text *problem)
 {
 	problem_at(problem, json_path_key(pipeline->path, "lcore"),
 		   "the EAL has no lcore %u; expected one of", pipeline->lcore);
 	for (unsigned i = 0; i < site_count; i++)
-		problem_append(problem, "%s %u", i ? "," : "", sites[i].lcore);
+		error_text_append(problem, "%s %u", i ? "," : "", sites[i].lcore);
 	return -1;
 }
 
@@ -170,7 +170,7 @@ settle(struct plan *plan, unsigned group, struct site *site)
 }
 
 int
-plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct problem *problem)
+plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct error_text *problem)
 {
 	unsigned loads[PLAN_LCORES_MAX] = { 0 };
 
@@ -208,11 +208,11 @@ plan_warn_of_remote_links(const struct plan *plan, const struct site *sites, uns
 {
 	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));) {
 		unsigned index = find_site(sites, site_count, stage->pipeline->lcore);
-		struct problem line;
+		struct error_text line;
 
 		if (!stage->link || distance(&sites[index], stage->link->node) != DISTANCE_REMOTE)
 			continue;
-		problem_set(
+		error_text_set(
 			&line,
 			"warning: %s: lcore %u is on NUMA node %d, but the link \"%s\" is on node "
 			"%d, which is slower",
@@ -243,7 +243,7 @@ imagine_sites(const struct plan *plan, struct site *sites)
 }
 
 int
-plan_place_on_cpus(struct plan *plan, struct problem *problem)
+plan_place_on_cpus(struct plan *plan, struct error_text *problem)
 {
 	struct site sites[PLAN_LCORES_MAX] = { 0 };
 

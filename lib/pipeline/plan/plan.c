@@ -42,7 +42,7 @@ const struct option_spec plan_pipeline_options[] = {
 
 static int
 parse_stage_type(const struct catalogue *catalogue, struct plan_stage *stage, json_t *json,
-		 struct problem *problem)
+		 struct error_text *problem)
 {
 	const char *names[CATALOGUE_MAX + 1] = { 0 };
 	const struct option_spec spec = { "type", OPTION_CHOICE, .choices = names };
@@ -67,7 +67,7 @@ parse_stage_type(const struct catalogue *catalogue, struct plan_stage *stage, js
 
 static int
 check_role(const struct catalogue *catalogue, const struct plan_stage *stage, enum stage_role role,
-	   struct problem *problem)
+	   struct error_text *problem)
 {
 	const char *names[CATALOGUE_MAX];
 	size_t count = 0;
@@ -86,7 +86,7 @@ check_role(const struct catalogue *catalogue, const struct plan_stage *stage, en
 
 static int
 resolve_link(const struct plan *plan, struct plan_stage *stage, const struct option_spec *spec,
-	     struct problem *problem)
+	     struct error_text *problem)
 {
 	const char *name = option_text(spec, stage->options);
 	struct json_path path = json_path_key(stage->path, spec->name);
@@ -104,7 +104,8 @@ resolve_link(const struct plan *plan, struct plan_stage *stage, const struct opt
 	else
 		problem_at(problem, path, "missing");
 	if (plan->link_count == 0)
-		return problem_append(problem, "; expected a link from \"links\", which has none");
+		return error_text_append(problem,
+					 "; expected a link from \"links\", which has none");
 	for (unsigned i = 0; i < plan->link_count; i++)
 		names[i] = plan->links[i].name;
 	return problem_suggest(problem, name ? name : "", names, plan->link_count);
@@ -112,7 +113,7 @@ resolve_link(const struct plan *plan, struct plan_stage *stage, const struct opt
 
 static int
 parse_stage(const struct plan *plan, struct plan_stage *stage, json_t *json,
-	    struct problem *problem)
+	    struct error_text *problem)
 {
 	const struct plan_pipeline *pipeline = stage->pipeline;
 	bool first = stage == pipeline->stages;
@@ -122,7 +123,7 @@ parse_stage(const struct plan *plan, struct plan_stage *stage, json_t *json,
 		return -1;
 	stage->options = calloc(1, stage->type->options_bytes + 1);
 	if (!stage->options)
-		return problem_set(problem, "out of memory");
+		return error_text_set(problem, "out of memory");
 	if (options_parse(stage->type->options, json, "type", stage->path, stage->options,
 			  problem) ||
 	    (first && check_role(plan->catalogue, stage, STAGE_SOURCE, problem)) ||
@@ -145,7 +146,7 @@ parse_stage(const struct plan *plan, struct plan_stage *stage, json_t *json,
 
 static int
 parse_stages(const struct plan *plan, struct plan_pipeline *pipeline, json_t *stages,
-	     struct problem *problem)
+	     struct error_text *problem)
 {
 	struct json_path path = json_path_key(pipeline->path, "stages");
 	size_t count = json_array_size(stages);
@@ -156,7 +157,7 @@ parse_stages(const struct plan *plan, struct plan_pipeline *pipeline, json_t *st
 				  PLAN_STAGES_MAX, count);
 	pipeline->stages = calloc(count, sizeof(*pipeline->stages));
 	if (!pipeline->stages)
-		return problem_set(problem, "out of memory");
+		return error_text_set(problem, "out of memory");
 	pipeline->stage_count = (unsigned)count;
 	for (size_t i = 0; i < count; i++) {
 		struct plan_stage *stage = &pipeline->stages[i];
@@ -171,7 +172,7 @@ parse_stages(const struct plan *plan, struct plan_pipeline *pipeline, json_t *st
 
 static int
 parse_lcore(const struct plan *plan, struct plan_pipeline *pipeline, json_t *json, size_t copy,
-	    struct problem *problem)
+	    struct error_text *problem)
 {
 	static const struct option_spec spec = { "lcore", OPTION_COUNT,
 						 .max = PLAN_LCORES_MAX - 1 };
@@ -196,7 +197,7 @@ parse_lcore(const struct plan *plan, struct plan_pipeline *pipeline, json_t *jso
 
 static int
 name_pipeline(const struct plan *plan, struct plan_pipeline *pipeline, const char *name,
-	      struct problem *problem)
+	      struct error_text *problem)
 {
 	struct json_path path = json_path_key(pipeline->path, "name");
 
@@ -216,7 +217,7 @@ name_pipeline(const struct plan *plan, struct plan_pipeline *pipeline, const cha
 }
 
 static int
-parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct problem *problem)
+parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct error_text *problem)
 {
 	struct pipeline_keys keys = { 0 };
 
@@ -246,7 +247,7 @@ parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct pr
 }
 
 static int
-parse_document(struct plan *plan, struct problem *problem)
+parse_document(struct plan *plan, struct error_text *problem)
 {
 	struct json_path path = { "pipelines" };
 	struct file_keys keys = { 0 };
@@ -266,12 +267,12 @@ parse_document(struct plan *plan, struct problem *problem)
 
 struct plan *
 plan_load(const struct catalogue *catalogue, const char *path, const char *const *settings,
-	  unsigned setting_count, struct problem *problem)
+	  unsigned setting_count, struct error_text *problem)
 {
 	struct plan *plan = calloc(1, sizeof(*plan));
 
 	if (!plan) {
-		problem_set(problem, "out of memory");
+		error_text_set(problem, "out of memory");
 		return NULL;
 	}
 	plan->catalogue = catalogue;
@@ -300,7 +301,7 @@ plan_free(struct plan *plan)
 }
 
 int
-plan_refuse_blank(const struct plan_stage *stage, struct json_path path, struct problem *problem)
+plan_refuse_blank(const struct plan_stage *stage, struct json_path path, struct error_text *problem)
 {
 	const char *name =
 		json_string_value(json_object_get(stage->pipeline->plan->blanks, path.text));

@@ -114,7 +114,7 @@ extern const struct option_spec plan_link_options[];
  */
 struct plan *plan_load(const struct catalogue *catalogue, const char *path,
 		       const char *const *settings, unsigned setting_count,
-		       struct problem *problem);
+		       struct error_text *problem);
 void plan_free(struct plan *plan);
 
 /* An lcore that pipelines may be placed on. */
@@ -127,7 +127,8 @@ struct site {
 /*
  * Places the pipelines again, near their links. Movable sites get the nodes that they should have.
  */
-int plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct problem *problem);
+int plan_place(struct plan *plan, struct site *sites, unsigned site_count,
+	       struct error_text *problem);
 
 /* Logs a line for each link that is used from another node than its own. */
 void plan_warn_of_remote_links(const struct plan *plan, const struct site *sites,
@@ -139,14 +140,14 @@ unsigned plan_lcores(const struct plan *plan, unsigned *lcores);
 
 /* Refuses a file with two uses that would harm each other. `report_path` may be NULL. */
 int plan_check_overlap(const struct plan *plan, const char *pipeline_path, const char *report_path,
-		       struct problem *problem);
+		       struct error_text *problem);
 
 /* Refuses a key file that holds no key, and logs a line for each that others can read. */
 int plan_check_keys(const struct plan *plan, void (*log)(void *context, const char *line),
-		    void *context, struct problem *problem);
+		    void *context, struct error_text *problem);
 
 /* Refuses an input that cannot be read and an output that cannot be written, opening neither. */
-int plan_check_access(const struct plan *plan, struct problem *problem);
+int plan_check_access(const struct plan *plan, struct error_text *problem);
 
 /* Whether what `sender` sends would reach `listener`, or at least could reach nobody else. */
 bool plan_feeds(const struct plan *plan, const struct plan_stage *sender,
@@ -163,20 +164,20 @@ void plan_eal(const struct plan *plan, const char *const *arguments, unsigned ar
 	      struct plan_eal *eal);
 
 /* The steps of plan_load(), in order. */
-int plan_parse_links(struct plan *plan, json_t *links, struct problem *problem);
-int plan_check_flow(struct plan *plan, struct problem *problem);
-int plan_place_on_cpus(struct plan *plan, struct problem *problem);
+int plan_parse_links(struct plan *plan, json_t *links, struct error_text *problem);
+int plan_check_flow(struct plan *plan, struct error_text *problem);
+int plan_place_on_cpus(struct plan *plan, struct error_text *problem);
 
 /*
  * For a key that lets in more if it is left out: refuses a value that an empty --set has made
  * empty, as the shell does for a variable that is not set.
  */
 int plan_refuse_blank(const struct plan_stage *stage, struct json_path path,
-		      struct problem *problem);
+		      struct error_text *problem);
 
 /* Appends why the stage cannot take this content. Returns -1. */
 int plan_explain_content(const struct plan_stage *stage, enum content content,
-			 struct problem *problem);
+			 struct error_text *problem);
 
 const struct plan_link *plan_find_link(const struct plan *plan, const char *name);
 

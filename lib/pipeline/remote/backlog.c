@@ -86,7 +86,7 @@ backlog_close(struct backlog *backlog, struct stage *stage)
 	struct writer *writer = backlog->writer;
 
 	if (writer) {
-		struct problem failure;
+		struct error_text failure;
 
 		if (atomic_load(&writer->ending) == ENDING_NOT_YET)
 			writer_end(writer,
@@ -102,8 +102,8 @@ backlog_close(struct backlog *backlog, struct stage *stage)
 		writer_finish(writer, stage, &failure);
 		backlog->writer = NULL;
 		if (failure.text[0])
-			problem_append(&backlog->failure, "%s%s",
-				       backlog->failure.text[0] ? "; " : "", failure.text);
+			error_text_append(&backlog->failure, "%s%s",
+					  backlog->failure.text[0] ? "; " : "", failure.text);
 	}
 	if (backlog->failure.text[0])
 		stage_error(stage, "could not save %" PRIu64 " unconfirmed messages: %s",

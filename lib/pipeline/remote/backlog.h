@@ -9,7 +9,7 @@
 struct backlog {
 	struct writer *writer;
 	uint64_t messages;
-	struct problem failure; /* empty unless messages are being lost */
+	struct error_text failure; /* empty unless messages are being lost */
 };
 
 /* Moves as many of the stream's messages out of the journal as fit now. Returns whether any did. */

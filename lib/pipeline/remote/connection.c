@@ -35,7 +35,7 @@ reset(struct connection *connection, const char *reason)
 {
 	if (has_failed(connection))
 		return;
-	problem_set(&connection->failure, "%s", reason);
+	error_text_set(&connection->failure, "%s", reason);
 	weft_reset(connection->endpoint, reason);
 	attend(connection);
 }
@@ -275,7 +275,7 @@ connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
 unsigned
 connection_push(struct connection *connection, const struct message *messages, unsigned count)
 {
-	struct problem problem;
+	struct error_text problem;
 
 	if (has_failed(connection))
 		return 0;

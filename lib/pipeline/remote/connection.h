@@ -14,7 +14,7 @@
 #define TIMEOUT_OPTION(type) \
 	{ \
 		"timeout", OPTION_DURATION, offsetof(type, timeout_ns), \
-			.fallback = "5s", .min = 10 * MILLISECOND_NS, .max = 3600 * SECOND_NS, \
+			.fallback = "5s", .min = 10 * MS_NS, .max = 3600 * SECOND_NS, \
 			.help = "the silence after which a peer counts as dead" \
 	}
 
@@ -59,7 +59,7 @@ struct connection {
 	bool is_leaving; /* it takes no more messages, which the sender will send again */
 	bool gone; /* the endpoint has had its last event */
 	uint64_t deadline_ns; /* of a delayed reset, or of the linger at the end; 0 for none */
-	struct problem failure; /* empty until it fails */
+	struct error_text failure; /* empty until it fails */
 	LIST_ENTRY(connection) all_entry;
 	LIST_ENTRY(connection) waiting_entry;
 	TAILQ_ENTRY(connection) lingering_entry;

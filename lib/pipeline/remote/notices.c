@@ -1,7 +1,7 @@
 #include "pipeline/remote/notices.h"
 #include "support/units.h"
 
-#define DROPS_EVERY_NS (100 * MILLISECOND_NS)
+#define DROPS_EVERY_NS (100 * MS_NS)
 
 void
 notices_init(struct notices *notices, const struct cargo *cargo, uint8_t data_flow)

@@ -22,26 +22,26 @@ mode_flag(const struct outbound *outbound, enum data_life life)
 }
 
 static int
-explain_refusal(struct outbound *outbound, int error, uint32_t length, struct problem *problem)
+explain_refusal(struct outbound *outbound, int error, uint32_t length, struct error_text *problem)
 {
 	if (error == -ENOBUFS && (uint64_t)length + WEFT_ARENA_OVERHEAD > outbound->arena_bytes)
-		return problem_set(
+		return error_text_set(
 			problem, "a message of %" PRIu32 " bytes does not fit the arena of %s",
 			length, quantity_format(QUANTITY_SIZE, outbound->arena_bytes).text);
 	if (error == -EMSGSIZE)
-		return problem_set(problem,
-				   "a message of %" PRIu32 " bytes is over the connection's limit",
-				   length);
+		return error_text_set(
+			problem, "a message of %" PRIu32 " bytes is over the connection's limit",
+			length);
 	outbound->full = error == -EAGAIN;
 	/* After -ENOTCONN the endpoint's last event will give the reason. */
 	if (error == -EAGAIN || error == -ENOBUFS || error == -ENOTCONN)
 		return 0;
-	return problem_set(problem, "cannot send: %s", strerror(-error));
+	return error_text_set(problem, "cannot send: %s", strerror(-error));
 }
 
 int
 outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
-	      const struct message *messages, unsigned count, struct problem *problem)
+	      const struct message *messages, unsigned count, struct error_text *problem)
 {
 	if (outbound->full)
 		return 0;

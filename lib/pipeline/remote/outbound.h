@@ -26,7 +26,7 @@ struct outbound {
  * comes back in WEFT_EVENT_SENT.
  */
 int outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
-		  const struct message *messages, unsigned count, struct problem *problem);
+		  const struct message *messages, unsigned count, struct error_text *problem);
 
 /* Takes the run of one endpoint's WEFT_EVENT_SENT that `events` starts with, and returns its
  * length. */

@@ -7,14 +7,14 @@
 #include "support/units.h"
 
 /* From the start of one attempt to that of the next. It doubles while they bring no receipt. */
-#define RETRY_MIN_NS (200 * MILLISECOND_NS)
+#define RETRY_MIN_NS (200 * MS_NS)
 #define RETRY_MAX_NS (2 * SECOND_NS)
 
 /* Until then a first connect is no outage, however short `reconnect_for` is. */
 #define FIRST_CONNECT_NS SECOND_NS
 
 /* After a signal, how long it waits for a connection, and on one for each receipt. */
-#define STOP_CONNECT_NS (300 * MILLISECOND_NS)
+#define STOP_CONNECT_NS (300 * MS_NS)
 #define STOP_RECEIPT_NS (3 * SECOND_NS)
 
 struct resumer {
@@ -38,10 +38,10 @@ struct resumer {
 	bool in_outage;
 	uint64_t outage_ns;
 	uint64_t progress_ns; /* when it last was seen to be out of one */
-	struct problem last_failure;
+	struct error_text last_failure;
 
 	/* Once it has given up. */
-	struct problem verdict;
+	struct error_text verdict;
 	bool saves_rest; /* of the stream, and not only what the journal has */
 	struct backlog backlog;
 
@@ -85,13 +85,13 @@ read_counters(const void *context, struct weft_counter *counters, unsigned capac
 }
 
 int
-resumer_set_start(struct resumer_set *set, struct problem *problem)
+resumer_set_start(struct resumer_set *set, struct error_text *problem)
 {
 	char name[WEFT_NAME_MAX + 1];
 
 	snprintf(name, sizeof(name), "%s", set->to);
 	if (weft_worker_publish(set->stage->worker, "peer", name, read_counters, set))
-		return problem_set(problem, "%s", weft_last_error());
+		return error_text_set(problem, "%s", weft_last_error());
 	return 0;
 }
 
@@ -199,7 +199,7 @@ resumer_note_connected(struct stream *attempt)
 static void
 give_up(struct resumer *resumer, const char *verdict, bool saves_rest)
 {
-	problem_set(&resumer->verdict, "%s", verdict);
+	error_text_set(&resumer->verdict, "%s", verdict);
 	resumer->saves_rest = saves_rest;
 	if (resumer->attempt)
 		resumer->set->abort(resumer->attempt, verdict);
@@ -235,7 +235,7 @@ retry_later(struct resumer *resumer, const char *failure)
 	resumer->in_outage = true;
 	if (strcmp(resumer->last_failure.text, failure) != 0)
 		stage_note(set->stage, "%s: %s; trying again", set->to, failure);
-	problem_set(&resumer->last_failure, "%s", failure);
+	error_text_set(&resumer->last_failure, "%s", failure);
 	resumer->retry_after_ns = MIN(MAX(2 * resumer->retry_after_ns, RETRY_MIN_NS), RETRY_MAX_NS);
 }
 

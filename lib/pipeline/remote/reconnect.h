@@ -26,7 +26,7 @@ struct resumer_set {
 struct resumer;
 
 /* On the main thread. It shows the receiver's absence and the backlog to weft-ctl. */
-int resumer_set_start(struct resumer_set *set, struct problem *problem);
+int resumer_set_start(struct resumer_set *set, struct error_text *problem);
 
 /* NULL once it has answered the stream, for lack of memory. */
 struct resumer *resumer_create(struct resumer_set *set, struct stream *stream);

@@ -10,11 +10,11 @@ tell(struct drop_report *report, struct stage *stage, struct drops drops, const 
      const char *extent)
 {
 	uint64_t count = drops.lost + drops.allowed;
-	struct problem line;
+	struct error_text line;
 
-	problem_set(&line, "%" PRIu64 " message%s dropped %s%s%s", count,
-		    count == 1 ? " was" : "s were", where, extent,
-		    drops.lost ? "" : ", as allowed");
+	error_text_set(&line, "%" PRIu64 " message%s dropped %s%s%s", count,
+		       count == 1 ? " was" : "s were", where, extent,
+		       drops.lost ? "" : ", as allowed");
 	if (drops.lost)
 		stage_loss(stage, "%s", line.text);
 	else

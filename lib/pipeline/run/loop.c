@@ -4,8 +4,8 @@
 #include "pipeline/run/run.h"
 
 /* An idle loop first lets other threads have its CPU, and then sleeps. */
-#define YIELD_AFTER_NS (5 * MICROSECOND_NS)
-#define SLEEP_AFTER_NS (300 * MICROSECOND_NS)
+#define YIELD_AFTER_NS (5 * US_NS)
+#define SLEEP_AFTER_NS (300 * US_NS)
 #define SLEEP_MAX_NS (3600 * SECOND_NS)
 
 /* What one stage passes on, the next may act on only a turn later, and without being busy. */

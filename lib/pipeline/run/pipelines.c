@@ -22,11 +22,11 @@ length_of(const char *const *list)
 }
 
 void
-pipelines_log_problem(const struct weft_pipelines *pipelines, const struct problem *problem)
+pipelines_log_problem(const struct weft_pipelines *pipelines, const struct error_text *problem)
 {
-	struct problem line;
+	struct error_text line;
 
-	problem_set(&line, "%s: %s", pipelines->options.path, problem->text);
+	error_text_set(&line, "%s: %s", pipelines->options.path, problem->text);
 	pipelines->options.log(pipelines->options.log_context, line.text);
 }
 
@@ -41,7 +41,7 @@ load(struct weft_pipelines *pipelines)
 		.log = options->log,
 		.log_context = options->log_context,
 	};
-	struct problem problem;
+	struct error_text problem;
 
 	/* Neither jansson nor libpcap has another way to tell a lack of memory from a mistake. */
 	errno = 0;

@@ -16,10 +16,11 @@ struct weft_pipelines {
 	/* After the run. */
 	bool has_run;
 	enum run_status status;
-	struct problem problem; /* why it could not start, or empty */
+	struct error_text problem; /* why it could not start, or empty */
 };
 
 /* Logs "FILE: the problem". */
-void pipelines_log_problem(const struct weft_pipelines *pipelines, const struct problem *problem);
+void pipelines_log_problem(const struct weft_pipelines *pipelines,
+			   const struct error_text *problem);
 
 #endif

@@ -6,15 +6,15 @@
 #include "pipeline/run/run.h"
 
 int
-run_place(struct run *run, struct problem *problem)
+run_place(struct run *run, struct error_text *problem)
 {
 	unsigned lcores[PLAN_LCORES_MAX];
 	struct site sites[PLAN_LCORES_MAX];
 	unsigned count = weft_eal_lcores(lcores, PLAN_LCORES_MAX);
 
 	if (count > PLAN_LCORES_MAX || lcores[count - 1] >= PLAN_LCORES_MAX)
-		return problem_set(problem, "expected the EAL's lcore ids to be under %u",
-				   PLAN_LCORES_MAX);
+		return error_text_set(problem, "expected the EAL's lcore ids to be under %u",
+				      PLAN_LCORES_MAX);
 	for (unsigned i = 0; i < run->plan->link_count && run->links[i]; i++)
 		run->plan->links[i].node = weft_link_node(run->links[i]);
 	for (unsigned i = 0; i < count; i++) {

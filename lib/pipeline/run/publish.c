@@ -64,7 +64,7 @@ publish_stages(const struct pipeline *pipeline)
 }
 
 int
-run_publish(const struct run *run, struct problem *problem)
+run_publish(const struct run *run, struct error_text *problem)
 {
 	int error = 0;
 
@@ -81,5 +81,5 @@ run_publish(const struct run *run, struct problem *problem)
 		error = weft_worker_publish(run->loops[fifo->reader->pipeline->lcore]->worker,
 					    "fifo", fifo->name, read_fifo, run->channels[i].fifo);
 	}
-	return error ? problem_set(problem, "%s", weft_last_error()) : 0;
+	return error ? error_text_set(problem, "%s", weft_last_error()) : 0;
 }

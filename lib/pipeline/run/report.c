@@ -34,24 +34,24 @@ log_stage(const struct run *run, const struct stage *stage)
 {
 	const struct stage *figures = stage_measured(stage);
 	double seconds = active_seconds(figures);
-	struct problem line;
+	struct error_text line;
 
-	problem_set(&line, "%s", stage->pipeline->plan->name);
+	error_text_set(&line, "%s", stage->pipeline->plan->name);
 	if (stage->pipeline->plan->copies > 1)
-		problem_append(&line, " on lcore %u", stage->pipeline->plan->lcore);
-	problem_append(&line, ": %s: %" PRIu64 " message%s, %" PRIu64 " byte%s", stage->type->name,
-		       figures->messages, plural(figures->messages), figures->bytes,
-		       plural(figures->bytes));
+		error_text_append(&line, " on lcore %u", stage->pipeline->plan->lcore);
+	error_text_append(&line, ": %s: %" PRIu64 " message%s, %" PRIu64 " byte%s",
+			  stage->type->name, figures->messages, plural(figures->messages),
+			  figures->bytes, plural(figures->bytes));
 	if (seconds > 0) {
 		double megabits = (double)figures->bytes * 8 / seconds / 1e6;
 
-		problem_append(&line, " in %.3f s, %.2f %s, %.0f messages/s", seconds,
-			       megabits < 1e3 ? megabits : megabits / 1e3,
-			       megabits < 1e3 ? "Mbit/s" : "Gbit/s",
-			       (double)figures->messages / seconds);
+		error_text_append(&line, " in %.3f s, %.2f %s, %.0f messages/s", seconds,
+				  megabits < 1e3 ? megabits : megabits / 1e3,
+				  megabits < 1e3 ? "Mbit/s" : "Gbit/s",
+				  (double)figures->messages / seconds);
 	}
 	if (stage->pipeline->first_error.text[0])
-		problem_append(&line, " (taken before the failure; not all may have arrived)");
+		error_text_append(&line, " (taken before the failure; not all may have arrived)");
 	run_log(run, line.text);
 }
 
@@ -59,39 +59,39 @@ static void
 log_worker(const struct run *run, const struct loop *loop)
 {
 	uint64_t count = counter_value(&loop->final_counters, "retransmissions");
-	struct problem line;
+	struct error_text line;
 
-	problem_set(&line, "lcore %u: %" PRIu64 " retransmission%s", loop->lcore, count,
-		    plural(count));
+	error_text_set(&line, "lcore %u: %" PRIu64 " retransmission%s", loop->lcore, count,
+		       plural(count));
 	count = counter_value(&loop->final_counters, "connects_refused");
 	if (count)
-		problem_append(&line, ", %" PRIu64 " connect%s refused", count, plural(count));
+		error_text_append(&line, ", %" PRIu64 " connect%s refused", count, plural(count));
 	count = counter_value(&loop->final_counters, "connects_wrong_key");
 	if (count)
-		problem_append(&line, " (%" PRIu64 " for a wrong or missing key)", count);
+		error_text_append(&line, " (%" PRIu64 " for a wrong or missing key)", count);
 	run_log(run, line.text);
 }
 
 static void
 log_impairment(const struct run *run, const char *name, const struct counter_set *set)
 {
-	struct problem line;
+	struct error_text line;
 
-	problem_set(&line,
-		    "link %s: impairment lost %" PRIu64 ", reordered %" PRIu64
-		    ", duplicated %" PRIu64 " and corrupted %" PRIu64 " packets",
-		    name, counter_value(set, "impair_lost"), counter_value(set, "impair_reordered"),
-		    counter_value(set, "impair_duplicated"),
-		    counter_value(set, "impair_corrupted"));
+	error_text_set(
+		&line,
+		"link %s: impairment lost %" PRIu64 ", reordered %" PRIu64 ", duplicated %" PRIu64
+		" and corrupted %" PRIu64 " packets",
+		name, counter_value(set, "impair_lost"), counter_value(set, "impair_reordered"),
+		counter_value(set, "impair_duplicated"), counter_value(set, "impair_corrupted"));
 	run_log(run, line.text);
 }
 
 static void
 log_strangers(const struct run *run, const char *name, const struct counter_set *set)
 {
-	struct problem line;
+	struct error_text line;
 
-	problem_set(
+	error_text_set(
 		&line,
 		"link %s: refused a memif peer of another user; to allow that, give both devices "
 		"a secret or socket-abstract=no",
@@ -127,7 +127,7 @@ run_log_summary(const struct run *run)
 static json_t *
 text_json(const char *text)
 {
-	struct problem ascii;
+	struct error_text ascii;
 
 	if (!text[0])
 		return json_null();
@@ -138,7 +138,7 @@ text_json(const char *text)
 
 	if (json || errno == ENOMEM)
 		return json;
-	problem_set(&ascii, "%s", text);
+	error_text_set(&ascii, "%s", text);
 	for (char *next = ascii.text; *next; next++)
 		if (*next & 0x80)
 			*next = '?';
@@ -204,7 +204,7 @@ pipeline_json(const struct plan_pipeline *plan, const struct pipeline *pipeline)
 }
 
 json_t *
-run_report(const struct run *run, enum run_status status, const struct problem *problem)
+run_report(const struct run *run, enum run_status status, const struct error_text *problem)
 {
 	json_t *pipelines = json_array();
 	json_t *workers = json_array();

@@ -31,7 +31,7 @@ run_create(struct plan *plan, const struct run_options *options)
 }
 
 static enum run_status
-start_eal(struct run *run, struct problem *problem)
+start_eal(struct run *run, struct error_text *problem)
 {
 	struct plan_eal eal;
 
@@ -40,7 +40,7 @@ start_eal(struct run *run, struct problem *problem)
 	int error = weft_eal_start(&eal.options);
 
 	if (error) {
-		problem_set(problem, "%s", weft_last_error());
+		error_text_set(problem, "%s", weft_last_error());
 		return error == -EINVAL ? RUN_MISCONFIGURED : RUN_FAILED;
 	}
 	run->eal_started = true;
@@ -50,7 +50,7 @@ start_eal(struct run *run, struct problem *problem)
 }
 
 static int
-open_links(struct run *run, struct problem *problem)
+open_links(struct run *run, struct error_text *problem)
 {
 	for (unsigned i = 0; i < run->plan->link_count; i++)
 		if (weft_link_open(&run->plan->links[i].options, &run->links[i]))
@@ -61,7 +61,7 @@ open_links(struct run *run, struct problem *problem)
 
 /* Here, as a poll loop must not block. Copies all get the answer that the first got. */
 static int
-look_up_destinations(struct run *run, struct problem *problem)
+look_up_destinations(struct run *run, struct error_text *problem)
 {
 	for (unsigned i = 0; i < run->plan->pipeline_count; i++) {
 		struct plan_pipeline *pipeline = &run->plan->pipelines[i];
@@ -83,7 +83,7 @@ look_up_destinations(struct run *run, struct problem *problem)
 }
 
 static int
-create_channels(struct run *run, struct problem *problem)
+create_channels(struct run *run, struct error_text *problem)
 {
 	for (unsigned i = 0; i < run->plan->fifo_count; i++) {
 		const struct plan_fifo *fifo = &run->plan->fifos[i];
@@ -107,12 +107,12 @@ create_channels(struct run *run, struct problem *problem)
 }
 
 static int
-create_loop(struct run *run, unsigned lcore, struct problem *problem)
+create_loop(struct run *run, unsigned lcore, struct error_text *problem)
 {
 	struct loop *loop = calloc(1, sizeof(*loop));
 
 	if (!loop)
-		return problem_set(problem, "out of memory");
+		return error_text_set(problem, "out of memory");
 	run->loops[lcore] = loop;
 	loop->run = run;
 	loop->lcore = lcore;
@@ -123,12 +123,12 @@ create_loop(struct run *run, unsigned lcore, struct problem *problem)
 	const struct weft_worker_options options = { sizeof(options), .name = loop->name };
 
 	if (weft_worker_create(&options, &loop->worker))
-		return problem_set(problem, "lcore %u: %s", lcore, weft_last_error());
+		return error_text_set(problem, "lcore %u: %s", lcore, weft_last_error());
 	return 0;
 }
 
 static int
-create_pipeline(struct run *run, unsigned index, struct problem *problem)
+create_pipeline(struct run *run, unsigned index, struct error_text *problem)
 {
 	const struct plan_pipeline *plan = &run->plan->pipelines[index];
 	struct pipeline *pipeline = &run->pipelines[index];
@@ -141,7 +141,7 @@ create_pipeline(struct run *run, unsigned index, struct problem *problem)
 
 	pipeline->stages = calloc(plan->stage_count, sizeof(*pipeline->stages));
 	if (!pipeline->stages)
-		return problem_set(problem, "out of memory");
+		return error_text_set(problem, "out of memory");
 	loop->pipelines[loop->pipeline_count++] = pipeline;
 	pipeline->plan = plan;
 	pipeline->run = run;
@@ -162,7 +162,7 @@ create_pipeline(struct run *run, unsigned index, struct problem *problem)
 			.next = i + 1 < plan->stage_count ? stage + 1 : NULL,
 		};
 		if (!stage->state)
-			return problem_set(problem, "out of memory");
+			return error_text_set(problem, "out of memory");
 		if (stage->plan->link) {
 			stage->worker = loop->worker;
 			stage->link = run->links[stage->plan->link - run->plan->links];
@@ -174,7 +174,7 @@ create_pipeline(struct run *run, unsigned index, struct problem *problem)
 
 /* One arena serves all of a worker's buffered sends, each of which keeps to its own share. */
 static int
-attach_arena(struct loop *loop, struct problem *problem)
+attach_arena(struct loop *loop, struct error_text *problem)
 {
 	uint64_t bytes = 0;
 
@@ -193,15 +193,16 @@ attach_arena(struct loop *loop, struct problem *problem)
 	int error = loop->arena ? weft_arena_attach(loop->worker, loop->arena, bytes) : -ENOMEM;
 
 	if (error)
-		return problem_set(problem, "lcore %u: cannot make an arena of %s: %s", loop->lcore,
-				   quantity_format(QUANTITY_SIZE, bytes).text, strerror(-error));
+		return error_text_set(problem, "lcore %u: cannot make an arena of %s: %s",
+				      loop->lcore, quantity_format(QUANTITY_SIZE, bytes).text,
+				      strerror(-error));
 	return 0;
 }
 
 static int
-start_stages(struct pipeline *pipeline, struct problem *problem)
+start_stages(struct pipeline *pipeline, struct error_text *problem)
 {
-	struct problem cause;
+	struct error_text cause;
 
 	run_prefer_node(pipeline->run, pipeline->loop->memory_node);
 	for (struct stage *stage = pipeline->stages; stage; stage = stage->next) {
@@ -214,7 +215,7 @@ start_stages(struct pipeline *pipeline, struct problem *problem)
 
 /* Nothing is sent before the first poll, so every listener is up before any sender starts. */
 static int
-set_up(struct run *run, struct problem *problem)
+set_up(struct run *run, struct error_text *problem)
 {
 	if (open_links(run, problem) || run_place(run, problem) ||
 	    look_up_destinations(run, problem) || create_channels(run, problem))
@@ -263,7 +264,7 @@ close_pipeline(struct pipeline *pipeline, const char *unfinished_reason)
 	if (atomic_load(&pipeline->state) == PIPELINE_RUNNING) {
 		atomic_store(&pipeline->state, PIPELINE_FAILED);
 		if (!pipeline->first_error.text[0])
-			problem_set(&pipeline->first_error, "%s", unfinished_reason);
+			error_text_set(&pipeline->first_error, "%s", unfinished_reason);
 	}
 	for (unsigned i = pipeline->started_stages; i-- > 0;) {
 		struct stage *stage = &pipeline->stages[i];
@@ -298,21 +299,21 @@ take_down(struct run *run, const char *unfinished_reason)
 }
 
 static int
-poll_until_done(struct run *run, struct problem *problem)
+poll_until_done(struct run *run, struct error_text *problem)
 {
 	uint64_t start_ns = weft_now_ns();
 	int error = weft_eal_run(poll_on_lcore, run);
 
 	run->elapsed_ns = weft_now_ns() - start_ns;
 	if (error)
-		return problem_set(problem, "cannot run on the lcores: %s", weft_last_error());
+		return error_text_set(problem, "cannot run on the lcores: %s", weft_last_error());
 	if (atomic_load(&run->running_pipelines))
 		run_log(run, "stopped by a second signal, with data undelivered");
 	return 0;
 }
 
 enum run_status
-run_execute(struct run *run, struct problem *problem)
+run_execute(struct run *run, struct error_text *problem)
 {
 	problem->text[0] = '\0';
 

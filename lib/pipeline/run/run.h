@@ -52,10 +52,10 @@ struct pipeline {
 	_Atomic uint64_t passed_bytes; /* by its source */
 	_Atomic uint64_t expected_bytes; /* or 0 */
 	/* Each is empty until it happens. */
-	struct problem first_error;
-	struct problem last_error;
-	struct problem breakage;
-	struct problem loss; /* drops and fragments, which fail the run but stop nothing */
+	struct error_text first_error;
+	struct error_text last_error;
+	struct error_text breakage;
+	struct error_text loss; /* drops and fragments, which fail the run but stop nothing */
 };
 
 #define COUNTERS_MAX 128
@@ -107,18 +107,18 @@ struct run *run_create(struct plan *plan, const struct run_options *options);
  * May start the EAL, so it works once in a process, and returns when every pipeline has ended.
  * `problem` says why it could not start, or is empty: later failures go to the log.
  */
-enum run_status run_execute(struct run *run, struct problem *problem);
+enum run_status run_execute(struct run *run, struct error_text *problem);
 
 void run_free(struct run *run);
 
 /* After run_execute(): a few lines for people, and every counter as a new JSON object. */
 void run_log_summary(const struct run *run);
-json_t *run_report(const struct run *run, enum run_status status, const struct problem *problem);
+json_t *run_report(const struct run *run, enum run_status status, const struct error_text *problem);
 
 /* The rest is for lib/pipeline itself. */
 
 /* Places the pipelines on the lcores that there are, and both near the links that are open. */
-int run_place(struct run *run, struct problem *problem);
+int run_place(struct run *run, struct error_text *problem);
 
 /* Where the memory of an lcore's worker, arena and stages belongs, or -1. */
 int run_memory_node(const struct run *run, unsigned lcore);
@@ -127,7 +127,7 @@ int run_memory_node(const struct run *run, unsigned lcore);
 void run_prefer_node(const struct run *run, int node);
 bool memory_policy_is_default(void);
 
-int run_publish(const struct run *run, struct problem *problem);
+int run_publish(const struct run *run, struct error_text *problem);
 
 /* Polls until every pipeline of the run has finished, or the second interrupt. */
 void loop_run(struct loop *loop);

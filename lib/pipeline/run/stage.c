@@ -10,26 +10,26 @@ void
 pipeline_remember_error(struct pipeline *pipeline, const char *text)
 {
 	if (!pipeline->first_error.text[0])
-		problem_set(&pipeline->first_error, "%s", text);
+		error_text_set(&pipeline->first_error, "%s", text);
 }
 
 static void
 log_line(const struct stage *stage, const char *text)
 {
-	struct problem line;
+	struct error_text line;
 
-	problem_set(&line, "%s: %s: %s", stage->pipeline->plan->name, stage->type->name, text);
+	error_text_set(&line, "%s: %s: %s", stage->pipeline->plan->name, stage->type->name, text);
 	run_log(stage->pipeline->run, line.text);
 }
 
 void
 stage_note(const struct stage *stage, const char *format, ...)
 {
-	struct problem note;
+	struct error_text note;
 	va_list arguments;
 
 	va_start(arguments, format);
-	problem_vset(&note, format, arguments);
+	error_text_vset(&note, format, arguments);
 	va_end(arguments);
 	log_line(stage, note.text);
 }
@@ -37,11 +37,11 @@ stage_note(const struct stage *stage, const char *format, ...)
 const char *
 stage_error(struct stage *stage, const char *format, ...)
 {
-	struct problem error;
+	struct error_text error;
 	va_list arguments;
 
 	va_start(arguments, format);
-	problem_vset(&error, format, arguments);
+	error_text_vset(&error, format, arguments);
 	va_end(arguments);
 	log_line(stage, error.text);
 	pipeline_remember_error(stage->pipeline, error.text);
@@ -55,7 +55,7 @@ stage_loss(struct stage *stage, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	problem_vset(&stage->pipeline->loss, format, arguments);
+	error_text_vset(&stage->pipeline->loss, format, arguments);
 	va_end(arguments);
 	log_line(stage, stage->pipeline->loss.text);
 }
@@ -71,7 +71,7 @@ stage_break(struct stage *stage, const char *reason)
 {
 	pipeline_remember_error(stage->pipeline, reason);
 	if (!stage->pipeline->breakage.text[0])
-		problem_set(&stage->pipeline->breakage, "%s", reason);
+		error_text_set(&stage->pipeline->breakage, "%s", reason);
 }
 
 const char *

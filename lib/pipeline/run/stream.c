@@ -16,7 +16,7 @@ takes_content(const struct stage *stage, enum content content)
 static void
 refuse_content(struct stage *stage, struct stream *stream)
 {
-	struct problem cause = { "" };
+	struct error_text cause = { "" };
 
 	plan_explain_content(stage->plan, stream->origin.cargo.content, &cause);
 	stream_refuse(stream, cause.text);
@@ -182,7 +182,7 @@ mark_failed(struct stream *stream, const char *failure)
 	if (!failure || stream->failed)
 		return;
 	stream->failed = true;
-	problem_set(&stream->failure, "%s", failure);
+	error_text_set(&stream->failure, "%s", failure);
 	/*
 	 * A stage that talks to itself decides what counts as a failure. And a stop loses nothing
 	 * of a sender that keeps each message until its receipt.

@@ -49,7 +49,7 @@ struct balance {
 };
 
 static int
-balance_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+balance_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	struct balance_options *options = stage->options;
 	const char *given = options->offset != OPTION_UNSET   ? "offset"
@@ -134,7 +134,7 @@ choose_by_field(struct stage *stage, struct stream *stream, const struct message
 }
 
 static int
-balance_start(struct stage *stage, struct problem *problem)
+balance_start(struct stage *stage, struct error_text *problem)
 {
 	const struct balance_options *options = stage->options;
 	struct fanout *fanout = stage->state;

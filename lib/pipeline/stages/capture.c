@@ -11,13 +11,13 @@ static const struct option_spec capture_options[] = {
 static const struct weft_tap_options tap = { .size = sizeof(tap), .capture = true };
 
 static int
-capture_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+capture_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	return live_check(stage, tap, traffic, problem);
 }
 
 static int
-capture_start(struct stage *stage, struct problem *problem)
+capture_start(struct stage *stage, struct error_text *problem)
 {
 	return live_start(stage, tap, problem);
 }

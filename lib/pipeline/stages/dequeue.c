@@ -26,7 +26,7 @@ struct dequeue {
 };
 
 static int
-dequeue_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+dequeue_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	const struct dequeue_options *options = stage->options;
 
@@ -38,7 +38,7 @@ dequeue_check(struct plan_stage *stage, struct traffic *traffic, struct problem 
 }
 
 static int
-dequeue_start(struct stage *stage, struct problem *problem)
+dequeue_start(struct stage *stage, struct error_text *problem)
 {
 	struct dequeue *dequeue = stage->state;
 
@@ -68,7 +68,7 @@ static void
 answer(struct crossing *crossing, const char *failure)
 {
 	if (failure)
-		problem_set(&crossing->answer_failure, "%s", failure);
+		error_text_set(&crossing->answer_failure, "%s", failure);
 	crossing->downstream = NULL;
 	atomic_store(&crossing->answered, true);
 	completions_add(crossing->completions, &crossing->on_answer);

@@ -43,12 +43,12 @@ filter_contents(const void *options)
 
 /* The link type is not known yet, so only what suits none of the usual ones is a mistake. */
 static int
-filter_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+filter_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	static const uint32_t usual[] = { DLT_IEEE802_11_RADIO, DLT_PPP, DLT_LINUX_SLL,
 					  DLT_LINUX_SLL2, LINK_TYPE_ETHERNET };
 	struct bpf_program program;
-	struct problem cause;
+	struct error_text cause;
 
 	(void)traffic;
 	if (plan_refuse_blank(stage, json_path_key(stage->path, "expression"), problem))
@@ -63,7 +63,7 @@ filter_check(struct plan_stage *stage, struct traffic *traffic, struct problem *
 }
 
 static const struct bpf_program *
-program_for(struct stage *stage, uint32_t link_type, struct problem *problem)
+program_for(struct stage *stage, uint32_t link_type, struct error_text *problem)
 {
 	struct filter *filter = stage->state;
 	unsigned index = 0;
@@ -71,7 +71,7 @@ program_for(struct stage *stage, uint32_t link_type, struct problem *problem)
 	while (index < filter->program_count && filter->programs[index].link_type != link_type)
 		index++;
 	if (index == LINK_TYPES_MAX) {
-		problem_set(problem, "a filter serves at most %d link types", LINK_TYPES_MAX);
+		error_text_set(problem, "a filter serves at most %d link types", LINK_TYPES_MAX);
 		return NULL;
 	}
 	if (index == filter->program_count) {
@@ -85,9 +85,9 @@ program_for(struct stage *stage, uint32_t link_type, struct problem *problem)
 
 /* Compiling may look up host names, so the usual link type is done before the loop runs. */
 static int
-filter_start(struct stage *stage, struct problem *problem)
+filter_start(struct stage *stage, struct error_text *problem)
 {
-	struct problem for_later;
+	struct error_text for_later;
 
 	(void)problem;
 	program_for(stage, LINK_TYPE_ETHERNET, &for_later);
@@ -99,7 +99,7 @@ filter_open(struct stage *stage, struct stream *stream)
 {
 	struct sender *sender = stream->to_state;
 	uint32_t link_type = stream->origin.cargo.link_type;
-	struct problem cause;
+	struct error_text cause;
 
 	sender->program = program_for(stage, link_type, &cause);
 	relay_open(stage, stream);

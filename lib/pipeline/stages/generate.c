@@ -37,7 +37,7 @@ struct generate {
 };
 
 static int
-generate_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+generate_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	const struct generate_options *options = stage->options;
 
@@ -48,7 +48,7 @@ generate_check(struct plan_stage *stage, struct traffic *traffic, struct problem
 }
 
 static int
-generate_start(struct stage *stage, struct problem *problem)
+generate_start(struct stage *stage, struct error_text *problem)
 {
 	const struct generate_options *options = stage->options;
 	struct generate *generate = stage->state;
@@ -57,7 +57,7 @@ generate_start(struct stage *stage, struct problem *problem)
 	generate->batch = 1;
 	generate->batch_limit = (unsigned)MIN(BATCH_BYTES / (options->size + 1) + 1, BATCH_MAX);
 	generate->pattern = pattern_create(options->size);
-	return generate->pattern ? 0 : problem_set(problem, "out of memory");
+	return generate->pattern ? 0 : error_text_set(problem, "out of memory");
 }
 
 static bool

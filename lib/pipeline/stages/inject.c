@@ -15,14 +15,14 @@ static const struct option_spec inject_options[] = {
 static const struct weft_tap_options tap = { .size = sizeof(tap), .inject = true };
 
 static int
-inject_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+inject_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	(void)traffic;
 	return live_check_tap(stage, &tap, problem);
 }
 
 static int
-inject_start(struct stage *stage, struct problem *problem)
+inject_start(struct stage *stage, struct error_text *problem)
 {
 	return emitter_start(stage, tap, problem);
 }

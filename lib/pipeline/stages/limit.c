@@ -6,7 +6,7 @@
 #include "pipeline/stages/shared/relay.h"
 #include "support/units.h"
 
-#define OVERSLEEP_NS MILLISECOND_NS
+#define OVERSLEEP_NS MS_NS
 
 struct limit_options {
 	uint64_t rate;
@@ -28,7 +28,7 @@ struct limit {
 };
 
 static int
-limit_start(struct stage *stage, struct problem *problem)
+limit_start(struct stage *stage, struct error_text *problem)
 {
 	const struct limit_options *options = stage->options;
 	struct limit *limit = stage->state;

@@ -48,7 +48,7 @@ struct recv {
 };
 
 static int
-check_allowed(const struct plan_stage *stage, const json_t *allow, struct problem *problem)
+check_allowed(const struct plan_stage *stage, const json_t *allow, struct error_text *problem)
 {
 	struct json_path path = json_path_key(stage->path, "allow");
 
@@ -61,7 +61,7 @@ check_allowed(const struct plan_stage *stage, const json_t *allow, struct proble
 }
 
 static int
-recv_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+recv_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	const struct recv_options *options = stage->options;
 
@@ -176,7 +176,7 @@ warn_if_open_to_all(const struct stage *stage)
 }
 
 static int
-recv_start(struct stage *stage, struct problem *problem)
+recv_start(struct stage *stage, struct error_text *problem)
 {
 	const struct recv_options *options = stage->options;
 	struct recv *recv = stage->state;
@@ -199,7 +199,7 @@ recv_start(struct stage *stage, struct problem *problem)
 	find_feeders(stage);
 	if (weft_listen(stage->worker, stage->link, stage->plan->listen_port, &endpoint_options) <
 	    0)
-		return problem_set(problem, "%s", weft_last_error());
+		return error_text_set(problem, "%s", weft_last_error());
 	recv->listening = true;
 	warn_if_open_to_all(stage);
 	return 0;

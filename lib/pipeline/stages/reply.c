@@ -6,7 +6,7 @@ static const struct option_spec reply_options[] = {
 };
 
 static int
-reply_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+reply_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	const struct plan_stage *source = stage->pipeline->stages;
 

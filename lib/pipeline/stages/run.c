@@ -30,7 +30,7 @@ struct run_state {
 };
 
 static int
-run_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+run_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	struct file_options *options = stage->options;
 
@@ -42,7 +42,7 @@ run_check(struct plan_stage *stage, struct traffic *traffic, struct problem *pro
 }
 
 static int
-run_start(struct stage *stage, struct problem *problem)
+run_start(struct stage *stage, struct error_text *problem)
 {
 	return stage->next ? file_source_start(stage, problem) : 0;
 }
@@ -67,13 +67,14 @@ run_open(struct stage *stage, struct stream *stream)
 							 .cargo = stream->origin.cargo };
 	struct run_state *state = stage->state;
 	struct job *job = stream->to_state;
-	struct problem problem;
+	struct error_text problem;
 
 	if (stream->origin.cargo.wants_receipts)
-		problem_set(&problem, "it has reconnect, which needs a receipt for each message, "
-				      "and a command gives only its exit status");
+		error_text_set(&problem,
+			       "it has reconnect, which needs a receipt for each message, "
+			       "and a command gives only its exit status");
 	else if (state->job_count == JOBS_MAX)
-		problem_set(&problem, "the command already runs for %u senders", JOBS_MAX);
+		error_text_set(&problem, "the command already runs for %u senders", JOBS_MAX);
 	else
 		job->writer = writer_start(stage, &destination, options->command, &problem);
 	if (!job->writer) {
@@ -89,7 +90,7 @@ static unsigned
 run_push(struct stage *stage, struct stream *stream, const struct message *messages, unsigned count)
 {
 	const struct job *job = stream->to_state;
-	struct problem problem;
+	struct error_text problem;
 	unsigned taken = writer_push(job->writer, stage, stream, messages, count, &problem);
 
 	if (problem.text[0])
@@ -111,7 +112,7 @@ static const char *
 finish_job(struct stage *stage, struct job *job)
 {
 	struct run_state *state = stage->state;
-	struct problem failure;
+	struct error_text failure;
 
 	LIST_REMOVE(job, entry);
 	state->job_count--;

@@ -62,7 +62,7 @@ struct outlet {
 };
 
 static int
-plan_arena(struct plan_stage *stage, const struct traffic *traffic, struct problem *problem)
+plan_arena(struct plan_stage *stage, const struct traffic *traffic, struct error_text *problem)
 {
 	struct send_options *options = stage->options;
 	struct json_path path = json_path_key(stage->path, "arena");
@@ -83,7 +83,7 @@ plan_arena(struct plan_stage *stage, const struct traffic *traffic, struct probl
 }
 
 static int
-check_reconnect(const struct plan_stage *stage, struct problem *problem)
+check_reconnect(const struct plan_stage *stage, struct error_text *problem)
 {
 	const struct send_options *options = stage->options;
 	struct json_path path = json_path_key(stage->path, "reconnect");
@@ -107,7 +107,7 @@ send_contents(const void *options)
 }
 
 static int
-send_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+send_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	struct send_options *options = stage->options;
 
@@ -136,7 +136,7 @@ abort_attempt(struct stream *attempt, const char *reason)
 }
 
 static int
-send_start(struct stage *stage, struct problem *problem)
+send_start(struct stage *stage, struct error_text *problem)
 {
 	const struct send_options *options = stage->options;
 	struct send *send = stage->state;

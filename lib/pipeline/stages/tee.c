@@ -16,7 +16,7 @@ tee_contents(const void *options)
 }
 
 static int
-tee_start(struct stage *stage, struct problem *problem)
+tee_start(struct stage *stage, struct error_text *problem)
 {
 	const struct fanout_options *options = stage->options;
 	struct fanout *fanout = stage->state;

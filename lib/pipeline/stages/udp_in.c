@@ -31,7 +31,7 @@ tap_of(const struct udp_in_options *options)
 }
 
 static int
-udp_in_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+udp_in_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	if (live_check(stage, tap_of(stage->options), traffic, problem))
 		return -1;
@@ -39,7 +39,7 @@ udp_in_check(struct plan_stage *stage, struct traffic *traffic, struct problem *
 }
 
 static int
-udp_in_start(struct stage *stage, struct problem *problem)
+udp_in_start(struct stage *stage, struct error_text *problem)
 {
 	return live_start(stage, tap_of(stage->options), problem);
 }

@@ -29,7 +29,7 @@ tap_of(const struct udp_out_options *options)
 }
 
 static int
-udp_out_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+udp_out_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	const struct weft_tap_options tap = tap_of(stage->options);
 
@@ -44,7 +44,7 @@ udp_out_check(struct plan_stage *stage, struct traffic *traffic, struct problem 
 }
 
 static int
-udp_out_start(struct stage *stage, struct problem *problem)
+udp_out_start(struct stage *stage, struct error_text *problem)
 {
 	return emitter_start(stage, tap_of(stage->options), problem);
 }

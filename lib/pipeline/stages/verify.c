@@ -32,16 +32,16 @@ struct sender {
 };
 
 static int
-verify_start(struct stage *stage, struct problem *problem)
+verify_start(struct stage *stage, struct error_text *problem)
 {
 	struct verify *verify = stage->state;
 
 	verify->pattern = pattern_create(PATTERN_PERIOD);
-	return verify->pattern ? 0 : problem_set(problem, "out of memory");
+	return verify->pattern ? 0 : error_text_set(problem, "out of memory");
 }
 
 static void
-reject(struct stage *stage, struct stream *stream, const struct problem *problem)
+reject(struct stage *stage, struct stream *stream, const struct error_text *problem)
 {
 	struct verify *verify = stage->state;
 
@@ -52,7 +52,7 @@ reject(struct stage *stage, struct stream *stream, const struct problem *problem
 
 static int
 check_messages(const struct stage *stage, const struct stream *stream,
-	       const struct message *messages, unsigned count, struct problem *problem)
+	       const struct message *messages, unsigned count, struct error_text *problem)
 {
 	const uint64_t size = ((const struct verify_options *)stage->options)->size;
 	const uint8_t *pattern = ((const struct verify *)stage->state)->pattern;
@@ -66,12 +66,12 @@ check_messages(const struct stage *stage, const struct stream *stream,
 					       payload.length);
 
 		if (matched < payload.length)
-			return problem_set(problem,
-					   "message %" PRIu64
-					   " is out of sequence or damaged, at byte %zu",
-					   number, payload.offset + matched);
+			return error_text_set(problem,
+					      "message %" PRIu64
+					      " is out of sequence or damaged, at byte %zu",
+					      number, payload.offset + matched);
 		if (size != OPTION_UNSET && payload.total != size)
-			return problem_set(
+			return error_text_set(
 				problem, "message %" PRIu64 " has %" PRIu32 " bytes, not %" PRIu64,
 				number, payload.total, size);
 		if (message_ends(message)) {
@@ -89,7 +89,7 @@ verify_push(struct stage *stage, struct stream *stream, const struct message *me
 	    unsigned count)
 {
 	struct sender *sender = stream->to_state;
-	struct problem problem;
+	struct error_text problem;
 
 	if (sender->relay.onward && sender->relay.onward->failed)
 		return 0;
@@ -114,7 +114,7 @@ verify_end(struct stage *stage, struct stream *stream)
 {
 	const struct verify_options *options = stage->options;
 	const struct sender *sender = stream->to_state;
-	struct problem problem;
+	struct error_text problem;
 
 	if (sender->relay.onward && sender->relay.onward->failed)
 		return;
@@ -122,8 +122,8 @@ verify_end(struct stage *stage, struct stream *stream)
 		relay_conclude(stream, stream_failure(stream));
 		return;
 	}
-	problem_set(&problem, "%" PRIu64 " messages came, not %" PRIu64, sender->number,
-		    options->count);
+	error_text_set(&problem, "%" PRIu64 " messages came, not %" PRIu64, sender->number,
+		       options->count);
 	reject(stage, stream, &problem);
 }
 

@@ -8,7 +8,7 @@
 #include "support/units.h"
 
 /* Between the syncs that one sender's receipts cause. */
-#define RECEIPT_EVERY_NS (10 * MILLISECOND_NS)
+#define RECEIPT_EVERY_NS (10 * MS_NS)
 
 struct write_options {
 	const char *path;
@@ -65,7 +65,7 @@ write_contents(const void *options)
 }
 
 static int
-write_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+write_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	struct write_options *options = stage->options;
 	bool is_shared = options->format != FORMAT_BYTES;
@@ -85,7 +85,7 @@ write_check(struct plan_stage *stage, struct traffic *traffic, struct problem *p
 }
 
 static int
-write_start(struct stage *stage, struct problem *problem)
+write_start(struct stage *stage, struct error_text *problem)
 {
 	struct write *state = stage->state;
 
@@ -96,27 +96,28 @@ write_start(struct stage *stage, struct problem *problem)
 }
 
 static int
-check_sender(const struct stage *stage, const struct cargo *cargo, struct problem *problem)
+check_sender(const struct stage *stage, const struct cargo *cargo, struct error_text *problem)
 {
 	const struct write_options *options = stage->options;
 	const struct write *state = stage->state;
 
 	if (state->owner[0])
-		return problem_set(problem, "its bytes would be mixed with those of %s in %s",
-				   state->owner, options->path);
+		return error_text_set(problem, "its bytes would be mixed with those of %s in %s",
+				      state->owner, options->path);
 	if (options->format == FORMAT_BYTES && cargo->wants_receipts)
-		return problem_set(problem,
-				   "it has reconnect, whose repeats would corrupt the bytes in %s",
-				   options->path);
+		return error_text_set(
+			problem, "it has reconnect, whose repeats would corrupt the bytes in %s",
+			options->path);
 	if (options->format == FORMAT_PCAP && state->writer &&
 	    state->writer->options.cargo.link_type != cargo->link_type)
-		return problem_set(problem, "its link type is %u, and %s has %u", cargo->link_type,
-				   options->path, state->writer->options.cargo.link_type);
+		return error_text_set(problem, "its link type is %u, and %s has %u",
+				      cargo->link_type, options->path,
+				      state->writer->options.cargo.link_type);
 	return 0;
 }
 
 static struct writer *
-start_writer(struct stage *stage, const struct cargo *cargo, struct problem *problem)
+start_writer(struct stage *stage, const struct cargo *cargo, struct error_text *problem)
 {
 	const struct write_options *options = stage->options;
 	struct destination_options destination = {
@@ -140,7 +141,7 @@ write_open(struct stage *stage, struct stream *stream)
 	const struct cargo *cargo = &stream->origin.cargo;
 	struct sender *sender = stream->to_state;
 	struct write *state = stage->state;
-	struct problem problem;
+	struct error_text problem;
 
 	if (check_sender(stage, cargo, &problem)) {
 		stream_refuse(stream, problem.text);
@@ -168,7 +169,7 @@ write_push(struct stage *stage, struct stream *stream, const struct message *mes
 	   unsigned count)
 {
 	struct write *state = stage->state;
-	struct problem problem;
+	struct error_text problem;
 
 	/* Nothing can follow a part of a message whose sender has failed. */
 	if (atomic_load_explicit(&state->writer->ending, memory_order_relaxed) != ENDING_NOT_YET ||
@@ -254,7 +255,7 @@ conclude(struct stage *stage)
 {
 	const struct write_options *options = stage->options;
 	struct write *state = stage->state;
-	struct problem problem;
+	struct error_text problem;
 
 	/* Another sender may follow if the user asked for appends, or this one left nothing. */
 	if (options->append || !state->writer->left_data)
@@ -312,7 +313,7 @@ static void
 write_close(struct stage *stage)
 {
 	struct write *state = stage->state;
-	struct problem failure;
+	struct error_text failure;
 
 	if (!state->writer)
 		return;

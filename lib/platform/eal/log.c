@@ -134,12 +134,12 @@ eal_log_end(int status)
 	for (const char *line = strtok_r(kept, "\n", &rest); line;
 	     line = strtok_r(NULL, "\n", &rest)) {
 		line = skip(skip(skip(line, "weft: "), "EAL: "), "FATAL: ");
-		if (strstr(error_text(), line))
+		if (strstr(error_last(), line))
 			continue;
-		error_set(status, "%s%s%s", error_text(), separator, line);
+		error_set(status, "%s%s%s", error_last(), separator, line);
 		separator = "; ";
 	}
-	return *separator == ';' ? error_set(status, "%s)", error_text()) : status;
+	return *separator == ';' ? error_set(status, "%s)", error_last()) : status;
 }
 
 /* glibc lets a program assign these. The descriptors, which every thread shares, stay untouched. */

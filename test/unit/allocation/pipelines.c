@@ -179,7 +179,7 @@ bool
 run_packet_pipelines(unsigned nth)
 {
 	struct pcap_file_header header;
-	struct problem problem;
+	struct error_text problem;
 
 	prepare(packet_file);
 

@@ -26,7 +26,7 @@ read_as(const char *text, size_t length, mode_t mode)
 	close(fd);
 	for (unsigned i = 0; result >= 0 && i < sizeof(key); i++)
 		assert_int_equal(key[i], i % 16 * 0x11);
-	assert_true(result >= 0 || !strstr(error_text(), "2233"));
+	assert_true(result >= 0 || !strstr(error_last(), "2233"));
 	return result;
 }
 

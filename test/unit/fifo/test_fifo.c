@@ -32,7 +32,7 @@ check_refused(const struct weft_fifo_options *options, int error, const char *ca
 
 	assert_int_equal(weft_fifo_create(options, &fifo), error);
 	assert_null(fifo);
-	assert_non_null(strstr(error_text(), cause));
+	assert_non_null(strstr(error_last(), cause));
 }
 
 static void

@@ -276,12 +276,12 @@ rate_in_bits_follows_each_size_and_is_shared_by_the_lcores(void **state)
 
 	struct pace pace = pace_begin(&step, 500);
 
-	assert_int_equal(pace_due_ns(&pace, 3), 500 + 6 * MILLISECOND_NS);
+	assert_int_equal(pace_due_ns(&pace, 3), 500 + 6 * MS_NS);
 	assert_int_equal(pace_count(&pace, 500), 1);
 	assert_int_equal(pace_count(&pace, pace_due_ns(&pace, 3) - 1), 3);
 	assert_int_equal(pace_count(&pace, pace_due_ns(&pace, 3)), 4);
 	assert_int_equal(pace_count_before(&pace, SECOND_NS, pace_due_ns(&pace, 3)), 3);
-	assert_int_equal(pace_span_ns(&pace, 3), 6 * MILLISECOND_NS);
+	assert_int_equal(pace_span_ns(&pace, 3), 6 * MS_NS);
 }
 
 static void

@@ -35,8 +35,8 @@ numbers_read_as_they_are_meant_or_not_at_all(void **state)
 		{ OPTION_SIZE, "\"0.1 kB\"", 100 },
 		{ OPTION_SIZE, "\"0.1KiB\"", REFUSED },
 		{ OPTION_SIZE, "\"1Mb\"", REFUSED },
-		{ OPTION_DURATION, "0.3", 300 * MILLISECOND_NS },
-		{ OPTION_DURATION, "\"20µs\"", 20 * MICROSECOND_NS },
+		{ OPTION_DURATION, "0.3", 300 * MS_NS },
+		{ OPTION_DURATION, "\"20µs\"", 20 * US_NS },
 		{ OPTION_DURATION, "\"2min\"", 120 * SECOND_NS },
 		{ OPTION_DURATION, "\"2m\"", REFUSED },
 		{ OPTION_DURATION, "\"-1s\"", REFUSED },
@@ -46,7 +46,7 @@ numbers_read_as_they_are_meant_or_not_at_all(void **state)
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		struct option_spec spec = { "key", cases[i].type };
 		json_t *json = json_loads(cases[i].json, JSON_DECODE_ANY, NULL);
-		struct problem problem;
+		struct error_text problem;
 		uint64_t value = 0;
 
 		assert_non_null(json);
@@ -65,7 +65,7 @@ every_stage_key_has_help_and_a_default_that_parses(void **state)
 	for (const struct stage_type *const *type = stage_types; *type; type++) {
 		void *values = calloc(1, (*type)->options_bytes + 1);
 		json_t *json = json_object();
-		struct problem problem;
+		struct error_text problem;
 
 		for (const struct option_spec *spec = (*type)->options; spec->name; spec++) {
 			assert_non_null(spec->help);

@@ -22,7 +22,7 @@
 #define OUT_OF_FIFO "{'stages': [" FIFO("dequeue", "g") ", {'type': 'discard'}]}"
 
 static unsigned warning_count;
-static struct problem last_warning;
+static struct error_text last_warning;
 static struct catalogue *catalogue;
 
 static void
@@ -30,7 +30,7 @@ note_warning(void *context, const char *line)
 {
 	(void)context;
 	warning_count++;
-	problem_set(&last_warning, "%s", line);
+	error_text_set(&last_warning, "%s", line);
 }
 
 /* The link "a" is on node 1, and "b" on node 0. Single quotes stand for double ones. */
@@ -38,7 +38,7 @@ static struct plan *
 load(const char *pipelines)
 {
 	char text[2048], path[32];
-	struct problem problem;
+	struct error_text problem;
 	int file = memfd_create("plan", 0);
 	int length = snprintf(text, sizeof(text),
 			      "{'links': {"
@@ -72,7 +72,7 @@ assert_placed(struct plan *plan, struct site *sites, unsigned site_count, const 
 	      unsigned warnings)
 {
 	char actual[PLAN_PIPELINES_MAX + 1] = "";
-	struct problem problem;
+	struct error_text problem;
 
 	warning_count = 0;
 	assert_int_equal(plan_place(plan, sites, site_count, &problem), 0);

@@ -15,7 +15,7 @@ assert_cut(enum format format, const char *input, size_t length, const char *exp
 	for (size_t chunk_bytes = 1; chunk_bytes <= length; chunk_bytes++) {
 		struct cutter cutter = { format, 6 };
 		struct message messages[BATCH_MAX];
-		struct problem problem;
+		struct error_text problem;
 		char out[256] = "";
 		char *at = out;
 		int count = 0;

@@ -5,11 +5,11 @@
 
 #include <weft_tap.h>
 
+#include "support/units.h"
 #include "test/support/last_error.h"
 
 #define TAP(...) \
 	(&(struct weft_tap_options){ .size = sizeof(struct weft_tap_options), __VA_ARGS__ })
-#define SECOND_NS UINT64_C(1000000000)
 #define DEADLINE_NS (60 * SECOND_NS)
 #define FRAMES_MAX 64
 

@@ -6,7 +6,7 @@
 #include "pipeline/stages/shared/relay.h"
 #include "support/units.h"
 
-#define RETRY_NS MILLISECOND_NS
+#define RETRY_NS MS_NS
 
 /* The stage is given nothing more while so much of what it emitted waits. */
 #define EMITTED_MAX_BYTES (256 * KIB)
@@ -38,7 +38,7 @@ struct weft_stage {
 	LIST_HEAD(, sender) active; /* those that have work for the next poll */
 	struct sender source;
 	bool stopped;
-	struct problem failure;
+	struct error_text failure;
 
 	/* During a call that may emit. */
 	struct sender *sender;
@@ -52,7 +52,7 @@ weft_stage_fail(struct weft_stage *stage, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	problem_vset(&stage->failure, format, arguments);
+	error_text_vset(&stage->failure, format, arguments);
 	va_end(arguments);
 	return -ECANCELED;
 }
@@ -187,7 +187,7 @@ judge(struct stage *stage, struct sender *sender, int result)
 }
 
 static int
-custom_check(struct plan_stage *stage, struct traffic *traffic, struct problem *problem)
+custom_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	(void)problem;
 	traffic->may_be_longer = true;
@@ -197,7 +197,7 @@ custom_check(struct plan_stage *stage, struct traffic *traffic, struct problem *
 }
 
 static int
-custom_start(struct stage *stage, struct problem *problem)
+custom_start(struct stage *stage, struct error_text *problem)
 {
 	struct weft_stage *custom = stage->state;
 
@@ -206,7 +206,7 @@ custom_start(struct stage *stage, struct problem *problem)
 
 	int error = custom->type->start ? custom->type->start(custom, custom->state) : 0;
 
-	return error < 0 ? problem_set(problem, "%s", reason(custom, error)) : 0;
+	return error < 0 ? error_text_set(problem, "%s", reason(custom, error)) : 0;
 }
 
 static void
@@ -417,7 +417,7 @@ read_sized(void *ours, size_t our_size, const void *theirs)
 }
 
 static int
-read_keys(struct custom_type *custom, struct problem *problem)
+read_keys(struct custom_type *custom, struct error_text *problem)
 {
 	static const struct {
 		enum option_type type;
@@ -436,14 +436,14 @@ read_keys(struct custom_type *custom, struct problem *problem)
 		const struct weft_stage_key *key = &theirs->keys[i];
 
 		if (i == OPTIONS_MAX)
-			return problem_set(problem, "the stage \"%s\" has more than %d keys",
-					   theirs->name, OPTIONS_MAX);
+			return error_text_set(problem, "the stage \"%s\" has more than %d keys",
+					      theirs->name, OPTIONS_MAX);
 		if ((unsigned)key->type >= COUNT_OF(types) ||
 		    key->offset + types[key->type].bytes > theirs->state_bytes)
-			return problem_set(problem,
-					   "the key \"%s\" of the stage \"%s\" has an unknown "
-					   "type, or lies outside its state",
-					   key->name, theirs->name);
+			return error_text_set(problem,
+					      "the key \"%s\" of the stage \"%s\" has an unknown "
+					      "type, or lies outside its state",
+					      key->name, theirs->name);
 		custom->options[i] = (struct option_spec){
 			key->name,
 			types[key->type].type,
@@ -460,18 +460,19 @@ read_keys(struct custom_type *custom, struct problem *problem)
 
 int
 custom_type_init(struct custom_type *custom, const struct weft_stage_type *theirs,
-		 struct problem *problem)
+		 struct error_text *problem)
 {
 	static const unsigned roles[] = {
 		[WEFT_SOURCE] = STAGE_SOURCE, [WEFT_MIDDLE] = STAGE_MIDDLE, [WEFT_SINK] = STAGE_SINK
 	};
 
 	if (!read_sized(&custom->theirs, sizeof(custom->theirs), theirs))
-		return problem_set(problem, "a stage's size member must be the size of its struct");
+		return error_text_set(problem,
+				      "a stage's size member must be the size of its struct");
 	theirs = &custom->theirs;
 	if (!theirs->name || theirs->role < WEFT_SOURCE || theirs->role > WEFT_SINK ||
 	    (theirs->role == WEFT_SOURCE ? !theirs->produce : !theirs->take))
-		return problem_set(
+		return error_text_set(
 			problem,
 			"a stage needs a name, a role, and `produce` or `take` for that role");
 	custom->type = (struct stage_type){

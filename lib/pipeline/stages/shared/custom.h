@@ -13,7 +13,7 @@ struct custom_type {
 };
 
 int custom_type_init(struct custom_type *custom, const struct weft_stage_type *theirs,
-		     struct problem *problem);
+		     struct error_text *problem);
 
 /* Copies a struct that starts with its size. False if that is unset, or a later release's member is
  * set. */

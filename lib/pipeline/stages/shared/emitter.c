@@ -3,12 +3,12 @@
 #include <errno.h>
 
 int
-emitter_start(struct stage *stage, struct weft_tap_options tap, struct problem *problem)
+emitter_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem)
 {
 	struct emitter *emitter = stage->state;
 
 	if (weft_tap_open(stage->worker, stage->link, &tap, &emitter->tap))
-		return problem_set(problem, "%s", weft_last_error());
+		return error_text_set(problem, "%s", weft_last_error());
 	return 0;
 }
 
@@ -22,11 +22,11 @@ answer(struct stream *stream, const char *failure)
 void
 emitter_refuse(struct stage *stage, struct stream *stream, const char *format, ...)
 {
-	struct problem cause;
+	struct error_text cause;
 	va_list arguments;
 
 	va_start(arguments, format);
-	problem_vset(&cause, format, arguments);
+	error_text_vset(&cause, format, arguments);
 	va_end(arguments);
 	answer(stream, stage_error(stage, "refused %s: %s", stream->origin.sender, cause.text));
 }

@@ -20,7 +20,7 @@ struct emitter {
 	LIST_HEAD(, emission) ended;
 };
 
-int emitter_start(struct stage *stage, struct weft_tap_options tap, struct problem *problem);
+int emitter_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem);
 
 /* Fails the stream for something that it has brought. Others carry on. */
 void emitter_refuse(struct stage *stage, struct stream *stream, const char *format, ...)

@@ -4,7 +4,7 @@
 #include "pipeline/stages/shared/flow_hash.h"
 
 /* Reading the losses takes a system call. */
-#define REVIEW_NS (250 * MILLISECOND_NS)
+#define REVIEW_NS (250 * MS_NS)
 
 #define LOSS_KINDS 6
 
@@ -35,7 +35,7 @@ list_losses(const struct weft_tap_losses *losses)
 
 int
 live_check_tap(const struct plan_stage *stage, const struct weft_tap_options *tap,
-	       struct problem *problem)
+	       struct error_text *problem)
 {
 	const char *member;
 
@@ -55,7 +55,7 @@ cargo_of(const struct weft_tap_options *tap)
 
 int
 live_check(struct plan_stage *stage, struct weft_tap_options tap, struct traffic *traffic,
-	   struct problem *problem)
+	   struct error_text *problem)
 {
 	const struct live_options *options = stage->options;
 
@@ -70,7 +70,7 @@ live_check(struct plan_stage *stage, struct weft_tap_options tap, struct traffic
 }
 
 int
-live_start(struct stage *stage, struct weft_tap_options tap, struct problem *problem)
+live_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem)
 {
 	const struct live_options *options = stage->options;
 	struct live *live = stage->state;
@@ -80,28 +80,28 @@ live_start(struct stage *stage, struct weft_tap_options tap, struct problem *pro
 	live->left = options->count;
 	live->losses.size = sizeof(live->losses);
 	if (weft_tap_open(stage->worker, stage->link, &tap, &live->tap))
-		return problem_set(problem, "%s", weft_last_error());
+		return error_text_set(problem, "%s", weft_last_error());
 	return 0;
 }
 
 /* Returns the drops so far, and says in `where` what became of them. */
 static struct drops
-count_drops(const struct stage *stage, struct problem *where)
+count_drops(const struct stage *stage, struct error_text *where)
 {
 	const struct live_options *options = stage->options;
 	const struct live *live = stage->state;
 	const struct loss_list list = list_losses(&live->losses);
 	uint64_t sum = 0;
 
-	problem_set(where, "on arrival");
+	error_text_set(where, "on arrival");
 	for (const struct loss *loss = list.kinds; loss < list.kinds + LOSS_KINDS; loss++) {
 		if (loss->count > 0)
-			problem_append(where, "%s%ju %s", sum ? ", " : " (", (uintmax_t)loss->count,
-				       loss->words);
+			error_text_append(where, "%s%ju %s", sum ? ", " : " (",
+					  (uintmax_t)loss->count, loss->words);
 		sum += loss->count;
 	}
 	if (sum > 0)
-		problem_append(where, ")");
+		error_text_append(where, ")");
 	return options->allow_drops ? (struct drops){ .allowed = sum }
 				    : (struct drops){ .lost = sum };
 }
@@ -110,7 +110,7 @@ static void
 review_losses(struct stage *stage, bool last)
 {
 	struct live *live = stage->state;
-	struct problem where;
+	struct error_text where;
 
 	weft_tap_losses(live->tap, &live->losses);
 

@@ -47,12 +47,12 @@ struct live {
 
 /* For any stage on a tap: the library's verdict, under the stage's own keys. */
 int live_check_tap(const struct plan_stage *stage, const struct weft_tap_options *tap,
-		   struct problem *problem);
+		   struct error_text *problem);
 
 /* For the stage's functions of the same names. A tap that captures makes packets. */
 int live_check(struct plan_stage *stage, struct weft_tap_options tap, struct traffic *traffic,
-	       struct problem *problem);
-int live_start(struct stage *stage, struct weft_tap_options tap, struct problem *problem);
+	       struct error_text *problem);
+int live_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem);
 
 bool live_poll(struct stage *stage);
 void live_stop(struct stage *stage, enum stop_cause cause);

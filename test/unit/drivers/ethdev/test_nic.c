@@ -4,11 +4,11 @@
 
 #include <weft_eal.h>
 
+#include "support/units.h"
 #include "drivers/ethdev/quirks.h"
 #include "link/link.h"
 #include "test/unit/drivers/ethdev/host.h"
 
-#define MS_NS UINT64_C(1000000)
 
 static struct weft_link *links[2];
 static struct host sender, receiver;
