@@ -1,10 +1,15 @@
 # Only libweft's public headers and exported symbols. Its helper thread may outlive libfabric.
 version_parts = meson.project_version().split('.')
 fabric_provider = shared_module('weft-fi',
-	'address.c', 'bell.c', 'calls.c', 'connection.c', 'counter.c', 'domain.c', 'endpoint.c',
-	'event_queue.c', 'high_flow.c', 'info.c', 'message.c', 'operation.c', 'peer.c', 'place.c',
-	'progress.c', 'provider.c', 'queue.c', 'receive.c', 'region.c', 'send.c', 'settings.c',
-	'vector.c',
+	files(
+		'provider.c', 'settings.c',
+		'objects/address_vector.c', 'objects/calls.c', 'objects/completion_queue.c',
+		'objects/counter.c', 'objects/domain.c', 'objects/endpoint.c', 'objects/event_queue.c',
+		'objects/info.c', 'objects/link_choice.c', 'objects/progress.c', 'objects/region.c',
+		'objects/wakeup.c',
+		'protocol/address.c', 'protocol/connection.c', 'protocol/high_flow.c',
+		'protocol/message.c', 'protocol/operation.c', 'protocol/peer.c', 'protocol/receive.c',
+		'protocol/send.c'),
 	c_args: ['-DWEFT_VERSION_MAJOR=' + version_parts[0], '-DWEFT_VERSION_MINOR=' + version_parts[1]],
 	include_directories: include_directories('..'),
 	dependencies: [weft, libfabric, threads],

@@ -1,9 +1,9 @@
 /* The entry point, and the fabric object. */
 #include <stdlib.h>
 
-#include "fabric/counter.h"
-#include "fabric/event_queue.h"
-#include "fabric/queue.h"
+#include "fabric/objects/completion_queue.h"
+#include "fabric/objects/counter.h"
+#include "fabric/objects/event_queue.h"
 #include "fabric/settings.h"
 
 ssize_t

@@ -2,7 +2,7 @@
 #ifndef FABRIC_SETTINGS_H
 #define FABRIC_SETTINGS_H
 
-#include "fabric/address.h"
+#include "fabric/protocol/address.h"
 
 #define SETTING_BYTES_MAX 1024
 

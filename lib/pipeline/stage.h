@@ -16,8 +16,8 @@
 #include <weft_counters.h>
 
 #include "pipeline/config/option.h"
-#include "pipeline/content.h"
 #include "pipeline/run/wakeup.h"
+#include "pipeline/stream_format.h"
 
 #define BATCH_MAX 256u
 

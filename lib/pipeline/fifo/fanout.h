@@ -2,7 +2,7 @@
 #ifndef PIPELINE_FIFO_FANOUT_H
 #define PIPELINE_FIFO_FANOUT_H
 
-#include "pipeline/fifo/channel.h"
+#include "pipeline/fifo/named_fifo.h"
 #include "pipeline/run/drop_report.h"
 #include "pipeline/run/wait_queue.h"
 

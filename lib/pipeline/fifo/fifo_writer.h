@@ -2,7 +2,7 @@
 #ifndef PIPELINE_FIFO_FIFO_WRITER_H
 #define PIPELINE_FIFO_FIFO_WRITER_H
 
-#include "pipeline/fifo/channel.h"
+#include "pipeline/fifo/named_fifo.h"
 
 /* It must stay until both completions of its crossing have come. */
 struct passage {

@@ -9,7 +9,7 @@
 #define PIPELINE_FILE_DESTINATION_H
 
 #include "pipeline/file/child.h"
-#include "pipeline/file/format.h"
+#include "pipeline/file/file_format.h"
 #include "pipeline/file/output.h"
 
 struct destination_options {

@@ -10,7 +10,7 @@
 #include <weft_fifo.h>
 
 #include "pipeline/file/child.h"
-#include "pipeline/file/format.h"
+#include "pipeline/file/file_format.h"
 #include "pipeline/file/input_check.h"
 #include "pipeline/file/io_thread.h"
 

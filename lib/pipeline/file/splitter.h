@@ -2,7 +2,7 @@
 #ifndef PIPELINE_FILE_SPLITTER_H
 #define PIPELINE_FILE_SPLITTER_H
 
-#include "pipeline/file/format.h"
+#include "pipeline/file/file_format.h"
 
 /* Set the first two members and zero the rest. */
 struct cutter {

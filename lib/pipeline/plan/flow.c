@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "pipeline/file/format.h"
+#include "pipeline/file/file_format.h"
 #include "pipeline/plan/plan.h"
 
 static struct plan_fifo *

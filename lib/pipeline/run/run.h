@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <weft_counters.h>
 
-#include "pipeline/fifo/channel.h"
+#include "pipeline/fifo/named_fifo.h"
 #include "pipeline/plan/plan.h"
 
 enum run_status {

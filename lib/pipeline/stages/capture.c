@@ -1,5 +1,5 @@
 #include "pipeline/plan/plan.h"
-#include "pipeline/stages/shared/live.h"
+#include "pipeline/stages/shared/tap_source.h"
 
 static const struct option_spec capture_options[] = {
 	{ "link", OPTION_LINK, offsetof(struct live_options, link),

@@ -1,6 +1,6 @@
 #include "pipeline/plan/plan.h"
-#include "pipeline/stages/shared/emitter.h"
-#include "pipeline/stages/shared/live.h"
+#include "pipeline/stages/shared/tap_sink.h"
+#include "pipeline/stages/shared/tap_source.h"
 
 struct inject_options {
 	const char *link;

@@ -1,5 +1,5 @@
 #include "pipeline/plan/plan.h"
-#include "pipeline/stages/shared/live.h"
+#include "pipeline/stages/shared/tap_source.h"
 
 struct udp_in_options {
 	struct live_options live;

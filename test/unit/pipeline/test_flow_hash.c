@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "pipeline/content.h"
 #include "pipeline/stages/shared/flow_hash.h"
+#include "pipeline/stream_format.h"
 
 #define MACS 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 2
 #define IPV4(flags, offset, from, to) \

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "pipeline/content.h"
 #include "pipeline/stages/shared/flow_hash.h"
+#include "pipeline/stream_format.h"
 
 #define LINK_TYPE_RAW 101
 #define LINK_TYPE_BITS 0xffff

@@ -1,0 +1,229 @@
+#include "fabric/objects/completion_queue.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fabric/objects/progress.h"
+
+static ssize_t
+take(struct queue *queue, char *entries, size_t capacity, fi_addr_t *sources)
+{
+	struct operation *first = TAILQ_FIRST(&queue->completed);
+	size_t count = 0;
+
+	if (!first || first->error)
+		return first ? -FI_EAVAIL : -FI_EAGAIN;
+	for (struct operation *next; count < capacity && first && !first->error;
+	     count++, first = next) {
+		next = TAILQ_NEXT(first, entry);
+		memcpy(entries + count * queue->entry_bytes, &first->result, queue->entry_bytes);
+		if (sources)
+			sources[count] = first->source;
+		TAILQ_REMOVE(&queue->completed, first, entry);
+		operation_free(first);
+	}
+	return (ssize_t)count;
+}
+
+static ssize_t
+read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t *sources)
+{
+	struct queue *queue = (struct queue *)fid;
+
+	domain_lock(queue->domain);
+	/*
+	 * Programs read until the queue is empty, and only then answer. A poll in that last read
+	 * would send an acknowledgement by itself, which the answer could have carried.
+	 */
+	if ((TAILQ_EMPTY(&queue->completed) && !queue->was_just_read) || !capacity)
+		progress_poll(queue->domain);
+
+	ssize_t result = take(queue, entries, capacity, sources);
+
+	queue->was_just_read = result > 0;
+	domain_unlock(queue->domain);
+	return result;
+}
+
+static ssize_t
+read_entries(struct fid_cq *fid, void *entries, size_t capacity)
+{
+	return read_from(fid, entries, capacity, NULL);
+}
+
+static bool
+has_news(const void *context)
+{
+	const struct queue *queue = context;
+
+	return !TAILQ_EMPTY(&queue->completed) || queue->signalled;
+}
+
+/* A threshold is only a hint, and is ignored. */
+static ssize_t
+wait_and_read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t *sources,
+		   const void *threshold, int timeout_ms)
+{
+	struct queue *queue = (struct queue *)fid;
+
+	(void)threshold;
+	domain_lock(queue->domain);
+	progress_until(queue->domain, &queue->bell, has_news, queue, bell_deadline_ns(timeout_ms));
+
+	ssize_t result = take(queue, entries, capacity, sources);
+
+	/* A signal is for every sleeper, so the last to leave with nothing else takes it. */
+	if (result == -FI_EAGAIN && !queue->bell.sleepers)
+		queue->signalled = false;
+	domain_unlock(queue->domain);
+	return result;
+}
+
+static ssize_t
+wait_and_read(struct fid_cq *fid, void *entries, size_t capacity, const void *threshold,
+	      int timeout_ms)
+{
+	return wait_and_read_from(fid, entries, capacity, NULL, threshold, timeout_ms);
+}
+
+static int
+send_signal(struct fid_cq *fid)
+{
+	struct queue *queue = (struct queue *)fid;
+
+	domain_lock(queue->domain);
+	queue->signalled = true;
+	bell_ring(&queue->bell);
+	domain_unlock(queue->domain);
+	return 0;
+}
+
+/* The data of an error is its cause in words. Before 1.5 an entry had no size for it. */
+static void
+give_reason(struct queue *queue, const char *reason, struct fi_cq_err_entry *entry)
+{
+	bool is_sized = queue->domain->fabric->fid.api_version >= FI_VERSION(1, 5);
+	size_t capacity = is_sized ? entry->err_data_size : 0;
+
+	if (!capacity) {
+		entry->err_data = queue->error_text;
+		capacity = sizeof(queue->error_text);
+	}
+	snprintf(entry->err_data, capacity, "%s", reason);
+	if (is_sized)
+		entry->err_data_size = strlen(entry->err_data) + 1;
+}
+
+static ssize_t
+read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
+{
+	struct queue *queue = (struct queue *)fid;
+	ssize_t result = -FI_EAGAIN;
+
+	(void)flags;
+	domain_lock(queue->domain);
+
+	struct operation *first = TAILQ_FIRST(&queue->completed);
+
+	if (first && first->error) {
+		memcpy(entry, &first->result, sizeof(first->result));
+		entry->olen = first->excess_bytes;
+		entry->err = entry->prov_errno = first->error;
+		give_reason(queue, first->reason ? first->reason : fi_strerror(first->error),
+			    entry);
+		TAILQ_REMOVE(&queue->completed, first, entry);
+		operation_free(first);
+		result = 1;
+	}
+	domain_unlock(queue->domain);
+	return result;
+}
+
+static const char *
+describe_error(struct fid_cq *fid, int error, const void *data, char *buffer, size_t capacity)
+{
+	const char *text = data ? data : fi_strerror(error);
+
+	(void)fid;
+	if (buffer && buffer != text)
+		snprintf(buffer, capacity, "%s", text);
+	return text;
+}
+
+int
+queue_try_wait(struct fid *fid)
+{
+	struct queue *queue = (struct queue *)fid;
+
+	domain_lock(queue->domain);
+
+	int error = TAILQ_EMPTY(&queue->completed) ? bell_arm(&queue->bell) : -FI_EAGAIN;
+
+	if (!error)
+		progress_hand_over(queue->domain);
+	domain_unlock(queue->domain);
+	return error;
+}
+
+static int
+control(struct fid *fid, int command, void *argument)
+{
+	return bell_control(&((struct queue *)fid)->bell, command, argument);
+}
+
+static int
+close_queue(struct fid *fid)
+{
+	struct queue *queue = (struct queue *)fid;
+
+	if (is_inherited(queue->domain->process))
+		return 0;
+	if (domain_release(queue->domain, &queue->users))
+		return -FI_EBUSY;
+	operations_free(&queue->completed);
+	bell_destroy(&queue->bell);
+	free(queue);
+	return 0;
+}
+
+int
+queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **opened,
+	   void *context)
+{
+	static struct fi_ops object_calls = OBJECT_CALLS(close_queue, UNSUPPORTED, control);
+	static struct fi_ops_cq calls = { sizeof(calls), read_entries,	read_from,
+					  read_error,	 wait_and_read, wait_and_read_from,
+					  send_signal,	 describe_error };
+	static const size_t entry_bytes[] = {
+		[FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
+		[FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
+		[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
+		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
+	};
+
+	if (attributes->format == FI_CQ_FORMAT_UNSPEC)
+		attributes->format = FI_CQ_FORMAT_CONTEXT;
+	if (attributes->format >= count_of(entry_bytes) || attributes->flags & ~FI_AFFINITY)
+		return -FI_EINVAL;
+
+	struct queue *queue = malloc(sizeof(*queue));
+
+	if (!queue)
+		return -FI_ENOMEM;
+	*queue = (struct queue){
+		.fid = { { FI_CLASS_CQ, context, &object_calls }, &calls },
+		.domain = (struct domain *)domain,
+		.completed = TAILQ_HEAD_INITIALIZER(queue->completed),
+		.entry_bytes = entry_bytes[attributes->format],
+	};
+
+	int error = bell_init(&queue->bell, attributes->wait_obj);
+
+	if (error) {
+		free(queue);
+		return error;
+	}
+	domain_hold(queue->domain);
+	*opened = &queue->fid;
+	return 0;
+}

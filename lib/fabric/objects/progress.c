@@ -1,0 +1,131 @@
+#include "fabric/objects/progress.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "fabric/protocol/high_flow.h"
+
+#define EVENTS_MAX 64
+
+/* The helper takes over once the application has not polled for this long. */
+#define ABSENCE_MS 10
+
+/* An answer that comes within this time is not worth two threads' sleep. */
+#define SPIN_NS 50000
+
+static int
+poll_worker(struct domain *domain)
+{
+	struct weft_event events[EVENTS_MAX];
+
+	high_flows_uncork(domain);
+
+	int count = weft_poll(domain->worker, events, EVENTS_MAX);
+
+	for (int i = 0; i < count; i++)
+		connection_on_event(&events[i]);
+	return count;
+}
+
+void
+progress_poll(struct domain *domain)
+{
+	atomic_store_explicit(&domain->polls,
+			      atomic_load_explicit(&domain->polls, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+	poll_worker(domain);
+}
+
+void
+progress_hand_over(struct domain *domain)
+{
+	domain->polls_seen = domain->polls;
+	eventfd_write(domain->helper_bell, 1);
+}
+
+bool
+progress_until(struct domain *domain, struct bell *bell, bool (*is_done)(const void *context),
+	       const void *context, uint64_t deadline_ns)
+{
+	uint64_t spin_until_ns = weft_now_ns() + SPIN_NS;
+
+	while (!is_done(context)) {
+		uint64_t now_ns = weft_now_ns();
+
+		if (now_ns < spin_until_ns) {
+			progress_poll(domain);
+		} else {
+			progress_hand_over(domain);
+			bell_wait(bell, &domain->lock, deadline_ns);
+		}
+		if (now_ns >= deadline_ns)
+			return is_done(context);
+	}
+	return true;
+}
+
+/* While the application polls, this only wakes to see that it does, and takes no lock. */
+static void *
+help(void *argument)
+{
+	struct domain *domain = argument;
+	struct pollfd watched[] = { { domain->helper_bell, POLLIN },
+				    { weft_wait_descriptor(domain->worker), POLLIN } };
+	bool in_charge = false, may_sleep = true;
+
+	while (!domain->closing) {
+		eventfd_t rings;
+
+		if (may_sleep && poll(watched, 1 + in_charge, ABSENCE_MS) > 0 && watched[0].revents)
+			eventfd_read(domain->helper_bell, &rings);
+
+		uint64_t polls = domain->polls;
+
+		in_charge = atomic_exchange(&domain->polls_seen, polls) == polls;
+		may_sleep = true;
+		if (!in_charge)
+			continue;
+		domain_lock(domain);
+		may_sleep = !poll_worker(domain) && weft_prepare_wait(domain->worker) == 0;
+		domain_unlock(domain);
+		/*
+		 * A mutex is not fair, and under steady traffic this loop would win it every time.
+		 */
+		while (domain->lock_waiters && domain->polls == polls)
+			sched_yield();
+	}
+	return NULL;
+}
+
+int
+progress_start_helper(struct domain *domain)
+{
+	sigset_t all, before;
+
+	domain->helper_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (domain->helper_bell < 0)
+		return -errno;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+
+	int error = pthread_create(&domain->helper, NULL, help, domain);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (error)
+		close(domain->helper_bell);
+	else
+		pthread_setname_np(domain->helper, "weft-fabric");
+	return -error;
+}
+
+void
+progress_stop_helper(struct domain *domain)
+{
+	domain->closing = true;
+	eventfd_write(domain->helper_bell, 1);
+	pthread_join(domain->helper, NULL);
+	close(domain->helper_bell);
+}

@@ -1,0 +1,333 @@
+#include "fabric/protocol/connection.h"
+
+#include <stdlib.h>
+
+#include "fabric/objects/address_vector.h"
+#include "fabric/protocol/high_flow.h"
+#include "fabric/protocol/message.h"
+#include "fabric/protocol/receive.h"
+#include "fabric/protocol/send.h"
+
+#define PEER_CLOSED "the peer has closed its endpoint"
+
+/*
+ * The same from both sides, so that connects which cross become one. It also shows the listener
+ * whom the caller meant. The version is in the top byte.
+ */
+static uint32_t
+channel_between(const struct address *caller, const struct address *called)
+{
+	uint64_t mixed = called->incarnation_le
+				 ? le64toh(caller->incarnation_le ^ called->incarnation_le)
+				 : 0;
+
+	return (uint32_t)WIRE_VERSION << 24 | (mixed & 0xffffff);
+}
+
+/* Takes the handle, which it frees if it fails. */
+static struct connection *
+adopt(struct peer *peer, struct weft_endpoint *handle)
+{
+	struct connection *connection = peer ? malloc(sizeof(*connection)) : NULL;
+
+	if (!connection) {
+		weft_endpoint_free(handle);
+		return NULL;
+	}
+	*connection = (struct connection){
+		.handle = handle,
+		.peer = peer,
+		.sends = TAILQ_HEAD_INITIALIZER(connection->sends),
+		.streams = STAILQ_HEAD_INITIALIZER(connection->streams),
+		.pulls = TAILQ_HEAD_INITIALIZER(connection->pulls),
+		.waiting = STAILQ_HEAD_INITIALIZER(connection->waiting),
+	};
+	weft_endpoint_set_context(handle, connection);
+	LIST_INSERT_HEAD(&peer->endpoint->connections, connection, entry);
+	peer->open_connections++;
+	if (!peer->connection)
+		peer->connection = connection;
+	return connection;
+}
+
+int
+connection_ensure(struct peer *peer)
+{
+	if (peer->connection || peer->error)
+		return -peer->error;
+
+	struct endpoint *endpoint = peer->endpoint;
+	struct weft_endpoint_options options = endpoint_connection_options(endpoint);
+	struct weft_endpoint *handle;
+
+	options.channel = channel_between(&endpoint->address, &peer->address);
+	options.local_port = ntohs(endpoint->address.port_be);
+	options.connect_now = true;
+
+	int error = weft_endpoint_create(endpoint->domain->worker, endpoint->domain->link,
+					 address_text(&peer->address).text, &options, &handle);
+
+	/* The last connection to it is still ending. */
+	if (error == -EEXIST)
+		return -FI_EAGAIN;
+	if (error) {
+		warn("%s\n", weft_last_error());
+		return error;
+	}
+	endpoint->has_output = true;
+	return adopt(peer, handle) ? 0 : -FI_ENOMEM;
+}
+
+static void
+on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
+{
+	struct weft_endpoint_info info = { sizeof(info) };
+	struct address caller;
+
+	weft_endpoint_info(handle, &info);
+
+	int error = address_parse(info.peer, &caller);
+
+	caller.incarnation_le = htole64(info.peer_tag);
+	if (error || !info.peer_tag ||
+	    (info.channel != channel_between(&caller, &endpoint->address) &&
+	     info.channel != channel_between(&caller, &(struct address){ 0 }))) {
+		weft_reset(
+			handle,
+			"this is not the libfabric endpoint that was meant, or of another version");
+		weft_endpoint_free(handle);
+		return;
+	}
+
+	const struct vector *vector = endpoint->vector;
+	const struct address *listed =
+		vector ? vector_address(vector, vector_index(vector, &caller)) : NULL;
+	struct peer *peer = peer_at_address(endpoint, listed ? listed : &caller);
+
+	/* One that is known only by its port may be a new program. */
+	if (peer && !peer->address.incarnation_le)
+		peer_set_error(peer, 0, NULL);
+	if (peer && peer->error) {
+		weft_reset(handle, "an earlier connection has failed");
+		weft_endpoint_free(handle);
+		return;
+	}
+	adopt(peer, handle);
+}
+
+void
+connection_break(struct connection *connection, const char *reason)
+{
+	connection->deaf = true;
+	weft_reset(connection->handle, reason);
+}
+
+void
+connection_on_refusal(struct connection *connection, int refusal)
+{
+	/* After these three, an event follows by itself: WRITABLE, FAILED or CLOSED. */
+	if (refusal != -EAGAIN && refusal != -ENOTCONN && refusal != -EPIPE)
+		connection_break(connection,
+				 refusal == -ENOMEM ? "out of memory" : fi_strerror(-refusal));
+}
+
+void
+connection_pause(struct connection *connection)
+{
+	struct endpoint *endpoint = connection->peer->endpoint;
+
+	if (!endpoint->has_paused)
+		warn("unmatched messages have reached FI_WEFT_UNEXPECTED_LIMIT, so their senders "
+		     "wait; raise it if the program hangs\n");
+	endpoint->has_paused = connection->paused = true;
+	weft_pause(connection->handle, WEFT_HIGH);
+}
+
+void
+connections_resume(struct endpoint *endpoint)
+{
+	struct connection *connection;
+
+	LIST_FOREACH(connection, &endpoint->connections, entry)
+		if (connection->paused &&
+		    (endpoint->closing || !peer_must_wait(connection->peer))) {
+			connection->paused = false;
+			weft_resume(connection->handle, WEFT_HIGH);
+		}
+}
+
+/* Handles the header that `bytes` starts with. Returns the bytes it took, or 0 if it is wrong. */
+static size_t
+on_header(struct connection *connection, const char *bytes, size_t length)
+{
+	struct header header = { 0 };
+
+	if (length)
+		memcpy(&header, bytes, MIN(length, sizeof(header)));
+	header = header_swapped(header);
+
+	size_t payload_at = header_bytes(&header);
+
+	if (length < payload_at)
+		return 0;
+	connection->takes_batches = header.flags & HEADER_TAKES_BATCHES;
+	switch (header.type) {
+	case HEADER_EAGER:
+		header.length = length - payload_at;
+		receive_on_message(connection, &header, bytes + payload_at);
+		return length;
+	case HEADER_BATCHED:
+		if (header.length > length - payload_at)
+			return 0;
+		header.type = HEADER_EAGER;
+		receive_on_message(connection, &header, bytes + payload_at);
+		return payload_at + header.length;
+	case HEADER_ANNOUNCE:
+		receive_on_message(connection, &header, NULL);
+		return length;
+	default:
+		return send_on_answer(connection, &header) ? length : 0;
+	}
+}
+
+static void
+on_headers(struct connection *connection, const char *bytes, size_t length)
+{
+	do {
+		size_t taken = on_header(connection, bytes, length);
+
+		if (!taken) {
+			connection_break(connection, "the peer broke the provider's protocol");
+			return;
+		}
+		bytes += taken;
+		length -= taken;
+	} while (length && !connection->deaf);
+}
+
+static struct connection *
+open_connection_to(const struct peer *peer)
+{
+	struct connection *connection = NULL;
+
+	if (peer->open_connections)
+		LIST_FOREACH(connection, &peer->endpoint->connections, entry)
+			if (connection->peer == peer && !connection->deaf)
+				break;
+	return connection;
+}
+
+/* Nothing more will come, and Weft holds no receive buffer. */
+static void
+fail_operations(struct connection *connection, int error, const char *reason)
+{
+	struct peer *peer = connection->peer;
+
+	connection->deaf = true;
+	high_flow_discard(connection);
+	peer->open_connections--;
+	if (!peer->error)
+		peer_set_error(peer, error, reason);
+	if (peer->connection == connection)
+		peer->connection = open_connection_to(peer);
+	send_fail_unanswered(connection);
+	receive_on_loss(connection);
+	connection->has_failed = true;
+}
+
+static void
+destroy(struct connection *connection, int error, const char *reason)
+{
+	struct endpoint *endpoint = connection->peer->endpoint;
+
+	weft_endpoint_free(connection->handle);
+	if (!connection->has_failed)
+		fail_operations(connection, error, reason);
+	/* Only an endpoint that is closing leaves any. */
+	operations_free(&connection->sends);
+	LIST_REMOVE(connection, entry);
+	free(connection);
+	bell_ring(&endpoint->connection_ended);
+}
+
+static void
+on_data(struct connection *connection, const struct weft_event *event)
+{
+	if (event->priority == WEFT_LOW)
+		message_on_chunk(connection, event);
+	else if (event->type == WEFT_EVENT_MESSAGE && !connection->peer->endpoint->closing)
+		on_headers(connection, event->data, event->length);
+}
+
+void
+connection_on_event(const struct weft_event *event)
+{
+	struct connection *connection = event->context;
+
+	switch (event->type) {
+	case WEFT_EVENT_MESSAGE:
+	case WEFT_EVENT_INCOMING:
+	case WEFT_EVENT_PIECE:
+		if (!connection->deaf)
+			on_data(connection, event);
+		break;
+	case WEFT_EVENT_SENT:
+		send_on_sent(event);
+		break;
+	case WEFT_EVENT_WRITABLE:
+		high_flow_flush(connection);
+		send_stream(connection);
+		break;
+	case WEFT_EVENT_ACCEPTED:
+		on_accepted(event->context, event->endpoint);
+		break;
+	case WEFT_EVENT_END:
+		fail_operations(connection, FI_ESHUTDOWN, PEER_CLOSED);
+		weft_confirm(connection->handle);
+		weft_close(connection->handle);
+		break;
+	case WEFT_EVENT_CLOSED:
+		destroy(connection, FI_ESHUTDOWN, PEER_CLOSED);
+		break;
+	case WEFT_EVENT_FAILED:
+		if (!connection->has_failed && !connection->peer->endpoint->closing)
+			warn("%s: %s\n", address_text(&connection->peer->address).text,
+			     (const char *)event->data);
+		if (!connection->has_failed)
+			receive_on_failure(connection->peer, -event->status, event->data);
+		destroy(connection, -event->status, event->data);
+		break;
+	default:
+		break;
+	}
+}
+
+void
+connections_close(struct endpoint *endpoint)
+{
+	connections_resume(endpoint);
+	for (struct connection *connection = LIST_FIRST(&endpoint->connections), *next; connection;
+	     connection = next) {
+		struct weft_endpoint_info info = { sizeof(info) };
+
+		next = LIST_NEXT(connection, entry);
+		weft_endpoint_info(connection->handle, &info);
+		/* A peer that was only to be received from is not worth waiting for. */
+		if (connection->has_sent || info.state != WEFT_STATE_CONNECTING)
+			high_flow_flush(connection);
+		else
+			destroy(connection, FI_ESHUTDOWN, PEER_CLOSED);
+	}
+}
+
+void
+connections_abandon(struct endpoint *endpoint)
+{
+	for (struct connection *connection = LIST_FIRST(&endpoint->connections), *next; connection;
+	     connection = next) {
+		next = LIST_NEXT(connection, entry);
+		warn("%s had not taken every message when the endpoint closed\n",
+		     address_text(&connection->peer->address).text);
+		destroy(connection, FI_ESHUTDOWN, PEER_CLOSED);
+	}
+}

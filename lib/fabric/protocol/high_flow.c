@@ -1,0 +1,209 @@
+#include "fabric/protocol/high_flow.h"
+
+#include <stdlib.h>
+
+#include "fabric/protocol/send.h"
+
+struct waiting_message {
+	STAILQ_ENTRY(waiting_message) entry;
+	struct header header;
+	struct operation *send; /* or NULL for a header that stands alone */
+};
+
+/* One message of Weft's, made of one or more of the provider's. */
+struct batch {
+	struct header headers[WEFT_PARTS_MAX];
+	struct iovec parts[WEFT_PARTS_MAX];
+	unsigned header_count;
+	unsigned part_count;
+	size_t length;
+};
+
+/* Its arrays are long, and need no clearing. */
+static void
+batch_init(struct batch *batch)
+{
+	batch->header_count = batch->part_count = 0;
+	batch->length = 0;
+}
+
+/* An announcement leaves its payload out. */
+static void
+batch_add(struct batch *batch, struct header header, const struct iovec *payload,
+	  size_t payload_count)
+{
+	struct header *swapped = &batch->headers[batch->header_count++];
+
+	header.flags |= HEADER_TAKES_BATCHES;
+	*swapped = header_swapped(header);
+	batch->parts[batch->part_count++] = (struct iovec){ swapped, header_bytes(&header) };
+	batch->length += header_bytes(&header);
+	if (header.type != HEADER_EAGER && header.type != HEADER_BATCHED)
+		return;
+	for (size_t i = 0; i < payload_count; i++)
+		batch->parts[batch->part_count++] = payload[i];
+	batch->length += header.length;
+}
+
+/* Returns 0 or Weft's refusal. */
+static int
+batch_write(const struct batch *batch, struct connection *connection, struct operation *to_notify)
+{
+	const struct weft_message message = { batch->parts, batch->part_count,
+					      WEFT_HIGH | (to_notify ? WEFT_NOTIFY : WEFT_COPY),
+					      to_notify };
+	int accepted = weft_send_burst(connection->handle, &message, 1);
+
+	return MIN(accepted, 0);
+}
+
+int
+high_flow_send(struct connection *connection, const struct header *header,
+	       const struct iovec *payload, size_t payload_count, struct operation *to_notify)
+{
+	struct batch batch;
+
+	connection->has_sent = connection->peer->endpoint->has_output = true;
+	if (!STAILQ_EMPTY(&connection->waiting))
+		return -FI_EAGAIN;
+	batch_init(&batch);
+	batch_add(&batch, *header, payload, payload_count);
+
+	int error = batch_write(&batch, connection, to_notify);
+
+	/* After a failure, its cause comes with the next poll. */
+	return error == -ENOTCONN ? -FI_EAGAIN : error;
+}
+
+int
+high_flow_defer(struct connection *connection, const struct header *header, struct operation *send)
+{
+	struct waiting_message *waiting = malloc(sizeof(*waiting));
+
+	if (!waiting)
+		return -FI_ENOMEM;
+	*waiting = (struct waiting_message){ .header = *header, .send = send };
+	STAILQ_INSERT_TAIL(&connection->waiting, waiting, entry);
+	return 0;
+}
+
+int
+high_flow_cork(struct connection *connection, struct operation *send)
+{
+	/* Messages that already wait have a flush coming, by a cork or by WRITABLE. */
+	bool is_first = STAILQ_EMPTY(&connection->waiting);
+	int error = high_flow_defer(connection, &send->header, send);
+
+	if (!error && is_first) {
+		connection->corked = connection->has_sent = true;
+		LIST_INSERT_HEAD(&connection->peer->endpoint->domain->corked, connection,
+				 cork_entry);
+	}
+	return error;
+}
+
+void
+high_flow_tell(struct connection *connection, struct header header)
+{
+	if (connection->deaf)
+		return;
+
+	int error = high_flow_send(connection, &header, NULL, 0, NULL);
+
+	if (error == -FI_EAGAIN)
+		error = high_flow_defer(connection, &header, NULL);
+	if (error)
+		connection_on_refusal(connection, error);
+}
+
+/* Weft reports on a batch as a whole, so a send that needs its own report goes alone. */
+static bool
+can_join(const struct batch *batch, const struct waiting_message *waiting)
+{
+	return waiting && waiting->send && waiting->header.type == HEADER_EAGER &&
+	       !send_to_notify(waiting->send) &&
+	       batch->part_count + 1 + waiting->send->part_count <= WEFT_PARTS_MAX &&
+	       batch->length + sizeof(struct header) + waiting->header.length <= EAGER_BYTES_MAX;
+}
+
+/* Writes the first waiting message and those that can join it. Returns how many, or the refusal. */
+static int
+write_waiting(struct connection *connection)
+{
+	const struct waiting_message *waiting = STAILQ_FIRST(&connection->waiting);
+	struct operation *send = waiting->send;
+	struct batch batch;
+
+	batch_init(&batch);
+	for (; connection->takes_batches && can_join(&batch, waiting);
+	     waiting = STAILQ_NEXT(waiting, entry)) {
+		struct header header = waiting->header;
+
+		header.type = HEADER_BATCHED;
+		batch_add(&batch, header, waiting->send->parts, waiting->send->part_count);
+	}
+	if (!batch.header_count)
+		batch_add(&batch, waiting->header, send ? send->parts : NULL,
+			  send ? send->part_count : 0);
+
+	int error = batch_write(&batch, connection, send ? send_to_notify(send) : NULL);
+
+	return error ? error : (int)batch.header_count;
+}
+
+/* Returns the send of the message that it drops, or NULL. */
+static struct operation *
+drop_first(struct connection *connection)
+{
+	struct waiting_message *first = STAILQ_FIRST(&connection->waiting);
+	struct operation *send = first->send;
+
+	STAILQ_REMOVE_HEAD(&connection->waiting, entry);
+	free(first);
+	return send;
+}
+
+static void
+uncork(struct connection *connection)
+{
+	if (connection->corked)
+		LIST_REMOVE(connection, cork_entry);
+	connection->corked = false;
+}
+
+void
+high_flow_flush(struct connection *connection)
+{
+	uncork(connection);
+	while (!STAILQ_EMPTY(&connection->waiting)) {
+		int written = write_waiting(connection);
+
+		if (written < 0) {
+			connection_on_refusal(connection, written);
+			return;
+		}
+		while (written--) {
+			struct operation *send = drop_first(connection);
+
+			if (send)
+				send_on_copied(send);
+		}
+	}
+	if (connection->peer->endpoint->closing)
+		weft_close(connection->handle);
+}
+
+void
+high_flows_uncork(struct domain *domain)
+{
+	while (!LIST_EMPTY(&domain->corked))
+		high_flow_flush(LIST_FIRST(&domain->corked));
+}
+
+void
+high_flow_discard(struct connection *connection)
+{
+	uncork(connection);
+	while (!STAILQ_EMPTY(&connection->waiting))
+		drop_first(connection);
+}

@@ -1,0 +1,46 @@
+/*
+ * A message that has come or been announced, and its way into a receive. Under the domain's lock.
+ */
+#ifndef FABRIC_PROTOCOL_MESSAGE_H
+#define FABRIC_PROTOCOL_MESSAGE_H
+
+#include "fabric/protocol/connection.h"
+
+struct message {
+	struct header header;
+	struct peer *peer;
+	struct connection *connection; /* NULL from the endpoint itself, or once it has ended */
+	struct operation *own_send; /* from the endpoint itself: completes when this is taken */
+	const struct iovec *parts; /* NULL if the bytes are still with the peer */
+	size_t part_count;
+
+	/* Only while it is kept as unexpected. */
+	TAILQ_ENTRY(message) entry;
+	TAILQ_ENTRY(message) peer_entry;
+	bool claimed;
+	struct iovec copy;
+};
+
+static inline bool
+message_is_tagged(const struct message *message)
+{
+	return message->header.flags & HEADER_TAGGED;
+}
+
+/* Keeps it as unexpected, with a copy of its bytes if it is eager. -FI_ENOMEM. */
+int message_keep(const struct message *message);
+void message_forget(struct message *kept);
+
+/* What a peek shows. */
+void message_describe(const struct message *message, struct operation *receive);
+
+/* The receive is on no list. It completes now, or when its chunks have come. */
+void message_deliver(const struct message *message, struct operation *receive);
+
+/* The sender learns that it was matched, and none of it is wanted. */
+void message_discard(const struct message *message);
+
+/* An event of the low flow. */
+void message_on_chunk(struct connection *connection, const struct weft_event *event);
+
+#endif

@@ -1,9 +1,0 @@
-/* Memory needs no registration, but some programs register it all the same. */
-#ifndef FABRIC_REGION_H
-#define FABRIC_REGION_H
-
-#include "fabric/provider.h"
-
-extern struct fi_ops_mr region_calls;
-
-#endif
