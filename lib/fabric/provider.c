@@ -20,7 +20,7 @@ try_wait(struct fid_fabric *fabric, struct fid **objects, int count)
 	(void)fabric;
 	for (int i = 0; i < count && !error; i++)
 		if (objects[i]->fclass == FI_CLASS_CQ)
-			error = queue_try_wait(objects[i]);
+			error = completion_queue_try_wait(objects[i]);
 		else if (objects[i]->fclass == FI_CLASS_CNTR)
 			error = counter_try_wait(objects[i]);
 		else if (objects[i]->fclass == FI_CLASS_EQ)

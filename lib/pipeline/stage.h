@@ -52,8 +52,8 @@ enum data_life {
 struct origin {
 	char sender[WEFT_ADDRESS_TEXT_BYTES]; /* an address, or the name of a pipeline */
 	enum data_life life;
-	struct cargo cargo;
-	struct connection *connection; /* the way back to the sender, or NULL */
+	struct stream_format stream_format;
+	struct remote_connection *connection; /* the way back to the sender, or NULL */
 };
 
 /* Messages that were dropped somewhere upstream, in all. */
@@ -63,7 +63,7 @@ struct drops {
 };
 
 /* Ties a count of the messages that a stage has taken to a later event. See relay.h. */
-struct mark {
+struct checkpoint {
 	uint64_t taken;
 	uint64_t awaited;
 };
@@ -149,13 +149,13 @@ struct stage_type {
 
 	/*
 	 * Once in each turn of the loop. Returns whether it got anything done. If none did, the
-	 * loop may sleep until a packet, a ring of stage_bell() or a time from
+	 * loop may sleep until a packet, a ring of stage_wakeup() or a time from
 	 * stage_time_has_come().
 	 */
 	bool (*poll)(struct stage *stage);
 	/*
 	 * A source should end soon; at most once for each cause. Stopped or not, it calls
-	 * stage_release() when it will open no more streams.
+	 * stage_unref() when it will open no more streams.
 	 */
 	void (*stop)(struct stage *stage, enum stop_cause cause);
 	/* The pipeline has finished, and the stage is not polled again. */
@@ -237,12 +237,13 @@ void stream_answer(struct stream *stream, const char *failure);
 /* From the later stage's `open`: answers with an error that names the sender. */
 void stream_refuse(struct stream *stream, const char *cause);
 
-/* Tells the later stage of drops, as totals. Only if the cargo says `may_drop`. */
+/* Tells the later stage of drops, as totals. Only if the stream_format says `may_drop`. */
 void stream_set_drops(struct stream *stream, struct drops drops);
 
 /*
  * How many of the messages that it took every sink downstream is done with, so that they would
- * outlive this process. Only if the cargo `wants_receipts`. Ask in every turn until it is all.
+ * outlive this process. Only if the stream_format `wants_receipts`. Ask in every turn until it is
+ * all.
  */
 uint64_t stream_consumed(struct stream *stream);
 
@@ -250,7 +251,7 @@ uint64_t stream_consumed(struct stream *stream);
 static inline struct message
 stream_payload(const struct stream *stream, const struct message *message)
 {
-	uint32_t envelope_bytes = cargo_envelope_bytes(&stream->origin.cargo);
+	uint32_t envelope_bytes = stream_format_envelope_bytes(&stream->origin.stream_format);
 	uint32_t before = MIN(message->offset, envelope_bytes);
 	uint32_t within = MIN(message->length, envelope_bytes - before);
 
@@ -294,8 +295,8 @@ bool stage_is_stopping(const struct stage *stage);
 unsigned stage_reopens(const struct stage *stage);
 
 /* A pipeline runs while it has a stream or a hold. Its source begins with one hold. */
-void stage_hold(struct stage *stage);
-void stage_release(struct stage *stage);
+void stage_ref(struct stage *stage);
+void stage_unref(struct stage *stage);
 
 /* The time at the start of this turn of the loop. */
 uint64_t stage_now_ns(const struct stage *stage);
@@ -304,7 +305,7 @@ uint64_t stage_now_ns(const struct stage *stage);
 bool stage_time_has_come(const struct stage *stage, uint64_t time_ns);
 
 /* For other threads, to wake the stage's loop. */
-struct bell *stage_bell(const struct stage *stage);
+struct wakeup *stage_wakeup(const struct stage *stage);
 
 /* An origin that is named after the stage's pipeline, for plain messages. */
 struct origin stage_origin(const struct stage *stage, enum data_life life);

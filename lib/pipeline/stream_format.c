@@ -33,37 +33,39 @@ content_name(enum content content)
 }
 
 uint64_t
-cargo_to_tag(const struct cargo *cargo, uint8_t priority)
+stream_format_to_tag(const struct stream_format *stream_format, uint8_t priority)
 {
-	uint8_t content = cargo->content == CONTENT_RECORDS ? CONTENT_MESSAGES : cargo->content;
+	uint8_t content = stream_format->content == CONTENT_RECORDS ? CONTENT_MESSAGES
+								    : stream_format->content;
 
-	return TAG_PIPELINE | content | (cargo->may_drop ? TAG_MAY_DROP : 0) |
-	       (cargo->wants_receipts ? TAG_WANTS_RECEIPTS : 0) |
-	       (cargo->retried ? TAG_RETRIED : 0) | (cargo->resumed ? TAG_RESUMED : 0) |
-	       (priority == WEFT_HIGH ? TAG_HIGH : 0) |
-	       (uint64_t)cargo->link_type << TAG_LINK_TYPE_SHIFT;
+	return TAG_PIPELINE | content | (stream_format->may_drop ? TAG_MAY_DROP : 0) |
+	       (stream_format->wants_receipts ? TAG_WANTS_RECEIPTS : 0) |
+	       (stream_format->retried ? TAG_RETRIED : 0) |
+	       (stream_format->resumed ? TAG_RESUMED : 0) | (priority == WEFT_HIGH ? TAG_HIGH : 0) |
+	       (uint64_t)stream_format->link_type << TAG_LINK_TYPE_SHIFT;
 }
 
 uint32_t
-cargo_to_channel(const struct cargo *cargo)
+stream_format_to_channel(const struct stream_format *stream_format)
 {
 	static atomic_uint serial;
 
 	return atomic_fetch_add(&serial, 1) << CHANNEL_SERIAL_SHIFT |
-	       (cargo->has_mode ? CHANNEL_HAS_MODE | cargo->mode : 0) |
-	       (cargo->unvouched ? 0 : CHANNEL_VOUCHED) |
-	       (cargo->content == CONTENT_RECORDS ? CHANNEL_RECORDS : 0);
+	       (stream_format->has_mode ? CHANNEL_HAS_MODE | stream_format->mode : 0) |
+	       (stream_format->unvouched ? 0 : CHANNEL_VOUCHED) |
+	       (stream_format->content == CONTENT_RECORDS ? CHANNEL_RECORDS : 0);
 }
 
 bool
-cargo_from_hello(uint64_t tag, uint32_t channel, struct cargo *cargo, uint8_t *priority)
+stream_format_from_hello(uint64_t tag, uint32_t channel, struct stream_format *stream_format,
+			 uint8_t *priority)
 {
 	/* Another program's close is its own word that it has finished. */
 	if (!(tag & TAG_PIPELINE)) {
 		tag = TAG_PIPELINE;
 		channel = CHANNEL_VOUCHED;
 	}
-	*cargo = (struct cargo){
+	*stream_format = (struct stream_format){
 		.content = (tag & TAG_CONTENT) < CONTENTS ? tag & TAG_CONTENT : CONTENT_MESSAGES,
 		.may_drop = tag & TAG_MAY_DROP,
 		.wants_receipts = tag & TAG_WANTS_RECEIPTS,
@@ -74,8 +76,8 @@ cargo_from_hello(uint64_t tag, uint32_t channel, struct cargo *cargo, uint8_t *p
 		.mode = channel & CHANNEL_MODE,
 		.link_type = (uint32_t)(tag >> TAG_LINK_TYPE_SHIFT),
 	};
-	if (cargo->content == CONTENT_MESSAGES && (channel & CHANNEL_RECORDS))
-		cargo->content = CONTENT_RECORDS;
+	if (stream_format->content == CONTENT_MESSAGES && (channel & CHANNEL_RECORDS))
+		stream_format->content = CONTENT_RECORDS;
 	*priority = tag & TAG_HIGH ? WEFT_HIGH : WEFT_LOW;
-	return cargo_to_tag(cargo, *priority) == tag;
+	return stream_format_to_tag(stream_format, *priority) == tag;
 }

@@ -24,7 +24,7 @@ enum content {
 
 #define LINK_TYPE_ETHERNET 1
 
-struct cargo {
+struct stream_format {
 	uint8_t content;
 	bool may_drop; /* stream_set_drops() may be called */
 	bool wants_receipts; /* stream_consumed() will be, and what it leaves out may come again */
@@ -38,9 +38,9 @@ struct cargo {
 
 /* Whether it comes from a pipe or a live source, and so may have no end. */
 static inline bool
-cargo_is_feed(const struct cargo *cargo)
+stream_format_is_feed(const struct stream_format *stream_format)
 {
-	return cargo->unvouched || cargo->may_drop;
+	return stream_format->unvouched || stream_format->may_drop;
 }
 
 /* For errors: "a file's bytes". */
@@ -49,13 +49,14 @@ const char *content_name(enum content content);
 /* The tag of an endpoint that listens, and part of every other. */
 #define TAG_PIPELINE (UINT64_C(1) << 15)
 
-uint64_t cargo_to_tag(const struct cargo *cargo, uint8_t priority);
+uint64_t stream_format_to_tag(const struct stream_format *stream_format, uint8_t priority);
 
 /* What the tag has no room for. Each call gives another channel, until they wrap. Any thread. */
-uint32_t cargo_to_channel(const struct cargo *cargo);
+uint32_t stream_format_to_channel(const struct stream_format *stream_format);
 
 /* False for a tag from a later release. */
-bool cargo_from_hello(uint64_t tag, uint32_t channel, struct cargo *cargo, uint8_t *priority);
+bool stream_format_from_hello(uint64_t tag, uint32_t channel, struct stream_format *stream_format,
+			      uint8_t *priority);
 
 #define ENVELOPE_BYTES 16u
 
@@ -68,9 +69,10 @@ struct envelope {
 _Static_assert(sizeof(struct envelope) == ENVELOPE_BYTES, "it is copied whole");
 
 static inline uint32_t
-cargo_envelope_bytes(const struct cargo *cargo)
+stream_format_envelope_bytes(const struct stream_format *stream_format)
 {
-	return cargo->content == CONTENT_DATAGRAMS || cargo->content == CONTENT_PACKETS
+	return stream_format->content == CONTENT_DATAGRAMS ||
+			       stream_format->content == CONTENT_PACKETS
 		       ? ENVELOPE_BYTES
 		       : 0;
 }

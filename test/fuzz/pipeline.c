@@ -107,9 +107,10 @@ load_and_describe(const uint8_t *data, size_t size)
 
 /* Each message must be the next bytes of the input, however that is divided into chunks. */
 static void
-cut(const uint8_t *data, size_t size, enum format format, size_t chunk_bytes, uint32_t limit_bytes)
+cut(const uint8_t *data, size_t size, enum file_format format, size_t chunk_bytes,
+    uint32_t limit_bytes)
 {
-	struct cutter cutter = { format, limit_bytes };
+	struct splitter splitter = { format, limit_bytes };
 	size_t prefix_bytes = format == FORMAT_LINES ? 0 : RECORD_LENGTH_BYTES;
 	static struct message messages[BATCH_MAX];
 	struct error_text problem = { "" };
@@ -125,8 +126,8 @@ cut(const uint8_t *data, size_t size, enum format format, size_t chunk_bytes, ui
 			offered += chunk.iov_len;
 		}
 		at_end = !chunk.iov_len;
-		count = at_end ? cutter_finish(&cutter, messages, &problem)
-			       : cutter_cut(&cutter, &chunk, messages, &problem);
+		count = at_end ? splitter_finish(&splitter, messages, &problem)
+			       : splitter_split(&splitter, &chunk, messages, &problem);
 		for (int i = 0; i < count; i++) {
 			matched += prefix_bytes + messages[i].length;
 			require(messages[i].length <= limit_bytes && matched <= size);
@@ -135,7 +136,7 @@ cut(const uint8_t *data, size_t size, enum format format, size_t chunk_bytes, ui
 		}
 	}
 	require(count < 0 ? problem.text[0] != '\0' : matched == size);
-	cutter_destroy(&cutter);
+	splitter_destroy(&splitter);
 }
 
 static void

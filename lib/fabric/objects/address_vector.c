@@ -9,15 +9,15 @@
 #include "fabric/protocol/peer.h"
 
 fi_addr_t
-vector_index(const struct vector *vector, const struct address *address)
+address_vector_index(const struct address_vector *vector, const struct address *address)
 {
-	struct vector_entry **found = tfind(address, &vector->by_address, address_compare);
+	struct address_vector_entry **found = tfind(address, &vector->by_address, address_compare);
 
 	return found ? (*found)->index : FI_ADDR_NOTAVAIL;
 }
 
 static bool
-make_room(struct vector *vector)
+make_room(struct address_vector *vector)
 {
 	while (vector->first_hole < vector->count && vector->entries[vector->first_hole])
 		vector->first_hole++;
@@ -25,8 +25,8 @@ make_room(struct vector *vector)
 		return true;
 
 	size_t capacity = 2 * vector->capacity + 16;
-	struct vector_entry **entries =
-		reallocarray(vector->entries, capacity, sizeof(struct vector_entry *));
+	struct address_vector_entry **entries =
+		reallocarray(vector->entries, capacity, sizeof(struct address_vector_entry *));
 
 	if (!entries)
 		return false;
@@ -37,9 +37,9 @@ make_room(struct vector *vector)
 
 /* Returns 0 or a positive error. */
 static int
-insert_one(struct vector *vector, const void *address, fi_addr_t *index)
+insert_one(struct address_vector *vector, const void *address, fi_addr_t *index)
 {
-	struct vector_entry *entry = malloc(sizeof(*entry));
+	struct address_vector_entry *entry = malloc(sizeof(*entry));
 
 	*index = FI_ADDR_NOTAVAIL;
 	if (!entry)
@@ -56,7 +56,7 @@ insert_one(struct vector *vector, const void *address, fi_addr_t *index)
 		return error;
 	}
 	*index = entry->index = vector->first_hole;
-	vector->has_twins |= vector_index(vector, &entry->address) != entry->index;
+	vector->has_twins |= address_vector_index(vector, &entry->address) != entry->index;
 	vector->entries[entry->index] = entry;
 	vector->count = MAX(vector->count, entry->index + 1);
 	return 0;
@@ -66,7 +66,7 @@ static int
 insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indexes, uint64_t flags,
        void *context)
 {
-	struct vector *vector = (struct vector *)fid;
+	struct address_vector *vector = (struct address_vector *)fid;
 	size_t inserted = 0;
 
 	if (flags & ~(FI_MORE | (vector->is_asynchronous ? 0 : FI_SYNC_ERR)))
@@ -107,9 +107,9 @@ insert_service(struct fid_av *fid, const char *node, const char *service, fi_add
 
 /* An address may have been inserted more than once, and then its twin stands for it. */
 static void
-remove_one(struct vector *vector, struct vector_entry *entry)
+remove_one(struct address_vector *vector, struct address_vector_entry *entry)
 {
-	struct vector_entry **found = tfind(entry, &vector->by_address, address_compare);
+	struct address_vector_entry **found = tfind(entry, &vector->by_address, address_compare);
 
 	peers_forget_index(vector, entry->index);
 	vector->entries[entry->index] = NULL;
@@ -125,14 +125,14 @@ remove_one(struct vector *vector, struct vector_entry *entry)
 static int
 remove_indexes(struct fid_av *fid, fi_addr_t *indexes, size_t count, uint64_t flags)
 {
-	struct vector *vector = (struct vector *)fid;
+	struct address_vector *vector = (struct address_vector *)fid;
 	int error = 0;
 
 	if (flags)
 		return -FI_EBADFLAGS;
 	domain_lock(vector->domain);
 	for (size_t i = 0; i < count; i++)
-		if (vector_address(vector, indexes[i]))
+		if (address_vector_address(vector, indexes[i]))
 			remove_one(vector, vector->entries[indexes[i]]);
 		else
 			error = -FI_EINVAL;
@@ -143,11 +143,11 @@ remove_indexes(struct fid_av *fid, fi_addr_t *indexes, size_t count, uint64_t fl
 static int
 look_up(struct fid_av *fid, fi_addr_t index, void *buffer, size_t *length)
 {
-	struct vector *vector = (struct vector *)fid;
+	struct address_vector *vector = (struct address_vector *)fid;
 
 	domain_lock(vector->domain);
 
-	const struct address *address = vector_address(vector, index);
+	const struct address *address = address_vector_address(vector, index);
 
 	if (address && *length)
 		memcpy(buffer, address, MIN(*length, sizeof(*address)));
@@ -172,7 +172,7 @@ describe(struct fid_av *fid, const void *bytes, char *buffer, size_t *length)
 static int
 bind_events(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	struct vector *vector = (struct vector *)fid;
+	struct address_vector *vector = (struct address_vector *)fid;
 
 	if (other->fclass != FI_CLASS_EQ || flags || vector->events)
 		return -FI_EINVAL;
@@ -190,7 +190,7 @@ leave_entry(void *entry)
 static int
 close_vector(struct fid *fid)
 {
-	struct vector *vector = (struct vector *)fid;
+	struct address_vector *vector = (struct address_vector *)fid;
 
 	if (is_inherited(vector->domain->process))
 		return 0;
@@ -207,8 +207,8 @@ close_vector(struct fid *fid)
 }
 
 int
-vector_open(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid_av **opened,
-	    void *context)
+address_vector_open(struct fid_domain *domain, struct fi_av_attr *attributes,
+		    struct fid_av **opened, void *context)
 {
 	static struct fi_ops object_calls = OBJECT_CALLS(close_vector, bind_events, UNSUPPORTED);
 	static struct fi_ops_av calls = { sizeof(calls),  insert,  insert_service, UNSUPPORTED,
@@ -220,11 +220,11 @@ vector_open(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid
 	if (attributes->type == FI_AV_UNSPEC)
 		attributes->type = FI_AV_TABLE;
 
-	struct vector *vector = malloc(sizeof(*vector));
+	struct address_vector *vector = malloc(sizeof(*vector));
 
 	if (!vector)
 		return -FI_ENOMEM;
-	*vector = (struct vector){
+	*vector = (struct address_vector){
 		.fid = { { FI_CLASS_AV, context, &object_calls }, &calls },
 		.domain = (struct domain *)domain,
 		.is_asynchronous = attributes->flags & FI_EVENT,

@@ -4,15 +4,15 @@
 
 #include "fabric/objects/domain.h"
 
-struct vector_entry {
+struct address_vector_entry {
 	struct address address;
 	fi_addr_t index;
 };
 
-struct vector {
+struct address_vector {
 	struct fid_av fid;
 	struct domain *domain;
-	struct vector_entry **entries; /* NULL where one was removed */
+	struct address_vector_entry **entries; /* NULL where one was removed */
 	size_t count;
 	size_t capacity;
 	size_t first_hole; /* none is before it */
@@ -23,18 +23,18 @@ struct vector {
 	unsigned users;
 };
 
-int vector_open(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid_av **opened,
-		void *context);
+int address_vector_open(struct fid_domain *domain, struct fi_av_attr *attributes,
+			struct fid_av **opened, void *context);
 
 /* These two are called under the domain's lock. */
 static inline const struct address *
-vector_address(const struct vector *vector, fi_addr_t index)
+address_vector_address(const struct address_vector *vector, fi_addr_t index)
 {
 	return index < vector->count && vector->entries[index] ? &vector->entries[index]->address
 							       : NULL;
 }
 
 /* Or FI_ADDR_NOTAVAIL. */
-fi_addr_t vector_index(const struct vector *vector, const struct address *address);
+fi_addr_t address_vector_index(const struct address_vector *vector, const struct address *address);
 
 #endif

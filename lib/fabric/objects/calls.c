@@ -17,9 +17,9 @@ static uint64_t
 defaults(const struct fid_ep *fid, unsigned side)
 {
 	const struct endpoint *endpoint = (const struct endpoint *)fid;
-	uint64_t flags = endpoint->sides[side].default_flags;
+	uint64_t flags = endpoint->directions[side].default_flags;
 
-	if (side == SIDE_SEND && endpoint->domain->settings.inject_complete)
+	if (side == DIRECTION_SEND && endpoint->domain->settings.inject_complete)
 		return (flags & ~COMPLETION_LEVELS) | FI_INJECT_COMPLETE;
 	return flags;
 }
@@ -37,7 +37,8 @@ post(struct fid_ep *fid, struct request request)
 	if (request.part_count > PARTS_MAX)
 		return -FI_EINVAL;
 	if (!(request.flags & FLAG_UNREPORTED))
-		request.flags |= endpoint->sides[sends ? SIDE_SEND : SIDE_RECEIVE].forced_flags;
+		request.flags |= endpoint->directions[sends ? DIRECTION_SEND : DIRECTION_RECEIVE]
+					 .forced_flags;
 	domain_lock(endpoint->domain);
 
 	int error = sends ? send_post(endpoint, &request) : receive_post(endpoint, &request);
@@ -60,7 +61,7 @@ receive_parts(struct fid_ep *fid, const struct iovec *parts, void **regions UNUS
 	      fi_addr_t from, void *context)
 {
 	return post(fid, (struct request){ parts, count, from, 0, 0, 0, context,
-					   FI_RECV | FI_MSG | defaults(fid, SIDE_RECEIVE) });
+					   FI_RECV | FI_MSG | defaults(fid, DIRECTION_RECEIVE) });
 }
 
 static ssize_t
@@ -84,7 +85,7 @@ send_parts(struct fid_ep *fid, const struct iovec *parts, void **regions UNUSED,
 	   fi_addr_t to, void *context)
 {
 	return post(fid, (struct request){ parts, count, to, 0, 0, 0, context,
-					   FI_SEND | FI_MSG | defaults(fid, SIDE_SEND) });
+					   FI_SEND | FI_MSG | defaults(fid, DIRECTION_SEND) });
 }
 
 static ssize_t
@@ -100,7 +101,7 @@ send_with_data(struct fid_ep *fid, const void *buffer, size_t length, void *regi
 {
 	return post(fid, (struct request){ PART(buffer, length), 1, to, 0, 0, data, context,
 					   FI_SEND | FI_MSG | FI_REMOTE_CQ_DATA |
-						   defaults(fid, SIDE_SEND) });
+						   defaults(fid, DIRECTION_SEND) });
 }
 
 static ssize_t
@@ -144,10 +145,10 @@ static ssize_t
 receive_tagged_parts(struct fid_ep *fid, const struct iovec *parts, void **regions UNUSED,
 		     size_t count, fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
 {
-	return post(fid,
-		    (struct request){ parts, count, from, tag, ignore, 0, context,
-				      FI_RECV | FI_TAGGED |
-					      (defaults(fid, SIDE_RECEIVE) & ~FI_MULTI_RECV) });
+	return post(fid, (struct request){
+				 parts, count, from, tag, ignore, 0, context,
+				 FI_RECV | FI_TAGGED |
+					 (defaults(fid, DIRECTION_RECEIVE) & ~FI_MULTI_RECV) });
 }
 
 static ssize_t
@@ -175,7 +176,7 @@ send_tagged_parts(struct fid_ep *fid, const struct iovec *parts, void **regions 
 		  size_t count, fi_addr_t to, uint64_t tag, void *context)
 {
 	return post(fid, (struct request){ parts, count, to, tag, 0, 0, context,
-					   FI_SEND | FI_TAGGED | defaults(fid, SIDE_SEND) });
+					   FI_SEND | FI_TAGGED | defaults(fid, DIRECTION_SEND) });
 }
 
 static ssize_t
@@ -191,7 +192,7 @@ send_tagged_with_data(struct fid_ep *fid, const void *buffer, size_t length, voi
 {
 	return post(fid, (struct request){ PART(buffer, length), 1, to, tag, 0, data, context,
 					   FI_SEND | FI_TAGGED | FI_REMOTE_CQ_DATA |
-						   defaults(fid, SIDE_SEND) });
+						   defaults(fid, DIRECTION_SEND) });
 }
 
 static ssize_t

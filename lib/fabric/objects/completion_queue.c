@@ -6,7 +6,7 @@
 #include "fabric/objects/progress.h"
 
 static ssize_t
-take(struct queue *queue, char *entries, size_t capacity, fi_addr_t *sources)
+take(struct completion_queue *queue, char *entries, size_t capacity, fi_addr_t *sources)
 {
 	struct operation *first = TAILQ_FIRST(&queue->completed);
 	size_t count = 0;
@@ -28,7 +28,7 @@ take(struct queue *queue, char *entries, size_t capacity, fi_addr_t *sources)
 static ssize_t
 read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t *sources)
 {
-	struct queue *queue = (struct queue *)fid;
+	struct completion_queue *queue = (struct completion_queue *)fid;
 
 	domain_lock(queue->domain);
 	/*
@@ -54,7 +54,7 @@ read_entries(struct fid_cq *fid, void *entries, size_t capacity)
 static bool
 has_news(const void *context)
 {
-	const struct queue *queue = context;
+	const struct completion_queue *queue = context;
 
 	return !TAILQ_EMPTY(&queue->completed) || queue->signalled;
 }
@@ -64,16 +64,17 @@ static ssize_t
 wait_and_read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t *sources,
 		   const void *threshold, int timeout_ms)
 {
-	struct queue *queue = (struct queue *)fid;
+	struct completion_queue *queue = (struct completion_queue *)fid;
 
 	(void)threshold;
 	domain_lock(queue->domain);
-	progress_until(queue->domain, &queue->bell, has_news, queue, bell_deadline_ns(timeout_ms));
+	progress_until(queue->domain, &queue->wakeup, has_news, queue,
+		       wakeup_deadline_ns(timeout_ms));
 
 	ssize_t result = take(queue, entries, capacity, sources);
 
 	/* A signal is for every sleeper, so the last to leave with nothing else takes it. */
-	if (result == -FI_EAGAIN && !queue->bell.sleepers)
+	if (result == -FI_EAGAIN && !queue->wakeup.sleepers)
 		queue->signalled = false;
 	domain_unlock(queue->domain);
 	return result;
@@ -89,18 +90,18 @@ wait_and_read(struct fid_cq *fid, void *entries, size_t capacity, const void *th
 static int
 send_signal(struct fid_cq *fid)
 {
-	struct queue *queue = (struct queue *)fid;
+	struct completion_queue *queue = (struct completion_queue *)fid;
 
 	domain_lock(queue->domain);
 	queue->signalled = true;
-	bell_ring(&queue->bell);
+	wakeup_signal(&queue->wakeup);
 	domain_unlock(queue->domain);
 	return 0;
 }
 
 /* The data of an error is its cause in words. Before 1.5 an entry had no size for it. */
 static void
-give_reason(struct queue *queue, const char *reason, struct fi_cq_err_entry *entry)
+give_reason(struct completion_queue *queue, const char *reason, struct fi_cq_err_entry *entry)
 {
 	bool is_sized = queue->domain->fabric->fid.api_version >= FI_VERSION(1, 5);
 	size_t capacity = is_sized ? entry->err_data_size : 0;
@@ -117,7 +118,7 @@ give_reason(struct queue *queue, const char *reason, struct fi_cq_err_entry *ent
 static ssize_t
 read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
 {
-	struct queue *queue = (struct queue *)fid;
+	struct completion_queue *queue = (struct completion_queue *)fid;
 	ssize_t result = -FI_EAGAIN;
 
 	(void)flags;
@@ -151,13 +152,13 @@ describe_error(struct fid_cq *fid, int error, const void *data, char *buffer, si
 }
 
 int
-queue_try_wait(struct fid *fid)
+completion_queue_try_wait(struct fid *fid)
 {
-	struct queue *queue = (struct queue *)fid;
+	struct completion_queue *queue = (struct completion_queue *)fid;
 
 	domain_lock(queue->domain);
 
-	int error = TAILQ_EMPTY(&queue->completed) ? bell_arm(&queue->bell) : -FI_EAGAIN;
+	int error = TAILQ_EMPTY(&queue->completed) ? wakeup_arm(&queue->wakeup) : -FI_EAGAIN;
 
 	if (!error)
 		progress_hand_over(queue->domain);
@@ -168,27 +169,27 @@ queue_try_wait(struct fid *fid)
 static int
 control(struct fid *fid, int command, void *argument)
 {
-	return bell_control(&((struct queue *)fid)->bell, command, argument);
+	return wakeup_control(&((struct completion_queue *)fid)->wakeup, command, argument);
 }
 
 static int
 close_queue(struct fid *fid)
 {
-	struct queue *queue = (struct queue *)fid;
+	struct completion_queue *queue = (struct completion_queue *)fid;
 
 	if (is_inherited(queue->domain->process))
 		return 0;
 	if (domain_release(queue->domain, &queue->users))
 		return -FI_EBUSY;
 	operations_free(&queue->completed);
-	bell_destroy(&queue->bell);
+	wakeup_destroy(&queue->wakeup);
 	free(queue);
 	return 0;
 }
 
 int
-queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **opened,
-	   void *context)
+completion_queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes,
+		      struct fid_cq **opened, void *context)
 {
 	static struct fi_ops object_calls = OBJECT_CALLS(close_queue, UNSUPPORTED, control);
 	static struct fi_ops_cq calls = { sizeof(calls), read_entries,	read_from,
@@ -206,18 +207,18 @@ queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_
 	if (attributes->format >= count_of(entry_bytes) || attributes->flags & ~FI_AFFINITY)
 		return -FI_EINVAL;
 
-	struct queue *queue = malloc(sizeof(*queue));
+	struct completion_queue *queue = malloc(sizeof(*queue));
 
 	if (!queue)
 		return -FI_ENOMEM;
-	*queue = (struct queue){
+	*queue = (struct completion_queue){
 		.fid = { { FI_CLASS_CQ, context, &object_calls }, &calls },
 		.domain = (struct domain *)domain,
 		.completed = TAILQ_HEAD_INITIALIZER(queue->completed),
 		.entry_bytes = entry_bytes[attributes->format],
 	};
 
-	int error = bell_init(&queue->bell, attributes->wait_obj);
+	int error = wakeup_init(&queue->wakeup, attributes->wait_obj);
 
 	if (error) {
 		free(queue);

@@ -5,20 +5,20 @@
 #include "fabric/objects/domain.h"
 #include "fabric/protocol/operation.h"
 
-struct queue {
+struct completion_queue {
 	struct fid_cq fid;
 	struct domain *domain;
 	struct operation_list completed;
 	size_t entry_bytes; /* each format is the start of the next */
-	struct bell bell;
+	struct wakeup wakeup;
 	bool was_just_read;
 	bool signalled;
 	unsigned users;
 	char error_text[ERROR_TEXT_BYTES];
 };
 
-int queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **opened,
-	       void *context);
-int queue_try_wait(struct fid *fid);
+int completion_queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes,
+			  struct fid_cq **opened, void *context);
+int completion_queue_try_wait(struct fid *fid);
 
 #endif

@@ -91,8 +91,8 @@ wait_for(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
 
 	const struct goal goal = { counter, threshold, counter->values[true] };
 
-	if (progress_until(counter->domain, &counter->bell, is_settled, &goal,
-			   bell_deadline_ns(timeout_ms)))
+	if (progress_until(counter->domain, &counter->wakeup, is_settled, &goal,
+			   wakeup_deadline_ns(timeout_ms)))
 		error = counter->values[false] >= threshold ? 0 : -FI_EAVAIL;
 	domain_unlock(counter->domain);
 	return error;
@@ -105,7 +105,7 @@ counter_try_wait(struct fid *fid)
 
 	domain_lock(counter->domain);
 
-	int error = counter->unread ? -FI_EAGAIN : bell_arm(&counter->bell);
+	int error = counter->unread ? -FI_EAGAIN : wakeup_arm(&counter->wakeup);
 
 	counter->unread = false;
 	if (!error)
@@ -117,7 +117,7 @@ counter_try_wait(struct fid *fid)
 static int
 control(struct fid *fid, int command, void *argument)
 {
-	return bell_control(&((struct counter *)fid)->bell, command, argument);
+	return wakeup_control(&((struct counter *)fid)->wakeup, command, argument);
 }
 
 static int
@@ -129,7 +129,7 @@ close_counter(struct fid *fid)
 		return 0;
 	if (domain_release(counter->domain, &counter->users))
 		return -FI_EBUSY;
-	bell_destroy(&counter->bell);
+	wakeup_destroy(&counter->wakeup);
 	free(counter);
 	return 0;
 }
@@ -153,7 +153,7 @@ counter_open(struct fid_domain *domain, struct fi_cntr_attr *attributes, struct 
 	*counter = (struct counter){ { { FI_CLASS_CNTR, context, &object_calls }, &calls },
 				     (struct domain *)domain };
 
-	int error = bell_init(&counter->bell, attributes->wait_obj);
+	int error = wakeup_init(&counter->wakeup, attributes->wait_obj);
 
 	if (error) {
 		free(counter);

@@ -9,7 +9,7 @@ struct counter {
 	struct domain *domain;
 	uint64_t values[2]; /* of successes, and of errors */
 	bool unread; /* they have changed since the last read or fi_trywait() */
-	struct bell bell;
+	struct wakeup wakeup;
 	unsigned users;
 };
 
@@ -25,7 +25,7 @@ counter_add(struct counter *counter, bool errors, uint64_t amount)
 		return;
 	counter->values[errors] += amount;
 	counter->unread = true;
-	bell_ring(&counter->bell);
+	wakeup_signal(&counter->wakeup);
 }
 
 #endif

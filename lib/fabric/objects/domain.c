@@ -55,12 +55,12 @@ attach(struct domain *domain)
 {
 	const struct weft_worker_options options = { sizeof(options),
 						     .message_limit_bytes = CHUNK_BYTES_MAX };
-	int error = place_open_link(&domain->settings, &domain->place, &domain->link);
+	int error = link_choice_open_link(&domain->settings, &domain->place, &domain->link);
 
 	if (error)
 		return error;
 	if ((error = weft_worker_create(&options, &domain->worker)) ||
-	    (error = progress_start_helper(domain))) {
+	    (error = progress_start_thread(domain))) {
 		weft_worker_destroy(domain->worker);
 		weft_link_close(domain->link);
 		return error;
@@ -75,7 +75,7 @@ detach(struct domain *domain)
 {
 	struct weft_counter counters[COUNTERS_MAX];
 
-	progress_stop_helper(domain);
+	progress_stop_thread(domain);
 	log_counters("worker", counters,
 		     weft_worker_counters(domain->worker, counters, COUNTERS_MAX));
 	log_counters("link", counters, weft_link_counters(domain->link, counters, COUNTERS_MAX));
@@ -126,8 +126,8 @@ domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain *
 	static struct fi_ops object_calls = OBJECT_CALLS(close_domain, bind_events, UNSUPPORTED);
 	static struct fi_ops_domain calls = {
 		.size = offsetof(struct fi_ops_domain, endpoint2),
-		.av_open = vector_open,
-		.cq_open = queue_open,
+		.av_open = address_vector_open,
+		.cq_open = completion_queue_open,
 		.endpoint = endpoint_open,
 		.scalable_ep = UNSUPPORTED,
 		.cntr_open = counter_open,
@@ -152,7 +152,7 @@ domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain *
 	int error = settings_read(&domain->settings);
 
 	if (!error)
-		error = place_find(
+		error = link_choice_find(
 			&domain->settings, info->domain_attr ? info->domain_attr->name : NULL,
 			info->src_addrlen == sizeof(struct address) ? info->src_addr : NULL,
 			&domain->place);

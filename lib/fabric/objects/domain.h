@@ -11,18 +11,18 @@ struct domain {
 	atomic_uint lock_waiters;
 	struct weft_worker *worker;
 	_Atomic uint64_t polls; /* by the application's threads */
-	_Atomic uint64_t polls_seen; /* by the helper */
+	_Atomic uint64_t polls_seen; /* by the progress thread */
 	atomic_bool closing;
-	int helper_bell;
-	pthread_t helper;
+	int thread_wakeup_fd;
+	pthread_t thread;
 	pid_t process;
 	unsigned users;
 	LIST_HEAD(, endpoint) endpoints;
-	LIST_HEAD(, connection) corked;
+	LIST_HEAD(, peer_connection) corked;
 	struct fabric *fabric;
 	struct event_queue *events;
 	struct weft_link *link;
-	struct place place;
+	struct link_choice place;
 	struct settings settings;
 };
 

@@ -17,7 +17,7 @@
 /* What waits in one flow to a peer, past which a send says -FI_EAGAIN. */
 #define QUEUE_BYTES (4u << 20)
 
-static const uint64_t side_flags[SIDES] = { FI_SEND, FI_RECV };
+static const uint64_t side_flags[DIRECTIONS] = { FI_SEND, FI_RECV };
 
 struct weft_endpoint_options
 endpoint_connection_options(const struct endpoint *endpoint)
@@ -32,19 +32,19 @@ endpoint_connection_options(const struct endpoint *endpoint)
 }
 
 static int
-bind_queue(struct endpoint *endpoint, struct queue *queue, uint64_t flags)
+bind_queue(struct endpoint *endpoint, struct completion_queue *queue, uint64_t flags)
 {
 	if (flags & ~(FI_SEND | FI_RECV | FI_SELECTIVE_COMPLETION) ||
 	    !(flags & (FI_SEND | FI_RECV)))
 		return -FI_EBADFLAGS;
-	for (unsigned i = 0; i < SIDES; i++)
+	for (unsigned i = 0; i < DIRECTIONS; i++)
 		if (queue->domain != endpoint->domain ||
-		    (flags & side_flags[i] && endpoint->sides[i].queue))
+		    (flags & side_flags[i] && endpoint->directions[i].queue))
 			return -FI_EINVAL;
-	for (unsigned i = 0; i < SIDES; i++)
+	for (unsigned i = 0; i < DIRECTIONS; i++)
 		if (flags & side_flags[i]) {
-			endpoint->sides[i].queue = queue;
-			endpoint->sides[i].forced_flags =
+			endpoint->directions[i].queue = queue;
+			endpoint->directions[i].forced_flags =
 				flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
 			queue->users++;
 		}
@@ -57,13 +57,13 @@ bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
 {
 	if (flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE))
 		return -FI_EBADFLAGS;
-	for (unsigned i = 0; i < SIDES; i++)
+	for (unsigned i = 0; i < DIRECTIONS; i++)
 		if (counter->domain != endpoint->domain ||
-		    (flags & side_flags[i] && endpoint->sides[i].counter))
+		    (flags & side_flags[i] && endpoint->directions[i].counter))
 			return -FI_EINVAL;
-	for (unsigned i = 0; i < SIDES; i++)
+	for (unsigned i = 0; i < DIRECTIONS; i++)
 		if (flags & side_flags[i]) {
-			endpoint->sides[i].counter = counter;
+			endpoint->directions[i].counter = counter;
 			counter->users++;
 		}
 	return 0;
@@ -79,12 +79,12 @@ bind_object(struct fid *fid, struct fid *other, uint64_t flags)
 	if (endpoint->enabled) {
 		error = -FI_EOPBADSTATE;
 	} else if (other->fclass == FI_CLASS_CQ) {
-		error = bind_queue(endpoint, (struct queue *)other, flags);
+		error = bind_queue(endpoint, (struct completion_queue *)other, flags);
 	} else if (other->fclass == FI_CLASS_CNTR) {
 		error = bind_counter(endpoint, (struct counter *)other, flags);
 	} else if (other->fclass == FI_CLASS_AV && !endpoint->vector &&
-		   ((struct vector *)other)->domain == endpoint->domain) {
-		endpoint->vector = (struct vector *)other;
+		   ((struct address_vector *)other)->domain == endpoint->domain) {
+		endpoint->vector = (struct address_vector *)other;
 		endpoint->vector->users++;
 	} else if (other->fclass == FI_CLASS_EQ && !endpoint->events) {
 		endpoint->events = (struct event_queue *)other;
@@ -101,9 +101,9 @@ enable(struct endpoint *endpoint)
 {
 	if (!endpoint->vector)
 		return -FI_ENOAV;
-	for (unsigned i = 0; i < SIDES; i++)
-		if (endpoint->caps & side_flags[i] && !endpoint->sides[i].queue &&
-		    !endpoint->sides[i].counter)
+	for (unsigned i = 0; i < DIRECTIONS; i++)
+		if (endpoint->caps & side_flags[i] && !endpoint->directions[i].queue &&
+		    !endpoint->directions[i].counter)
 			return -FI_ENOCQ;
 	endpoint->enabled = true;
 	return 0;
@@ -113,7 +113,8 @@ static int
 access_default_flags(struct endpoint *endpoint, bool sets, uint64_t *flags)
 {
 	uint64_t direction = *flags & (FI_SEND | FI_RECV);
-	struct side *side = &endpoint->sides[direction == FI_SEND ? SIDE_SEND : SIDE_RECEIVE];
+	struct direction *side =
+		&endpoint->directions[direction == FI_SEND ? DIRECTION_SEND : DIRECTION_RECEIVE];
 
 	if (direction != FI_SEND && direction != FI_RECV)
 		return -FI_EINVAL;
@@ -224,7 +225,8 @@ close_endpoint(struct fid *fid)
 		return 0;
 	domain_lock(endpoint->domain);
 	drain(endpoint);
-	for (const struct side *side = endpoint->sides; side < endpoint->sides + SIDES; side++) {
+	for (const struct direction *side = endpoint->directions;
+	     side < endpoint->directions + DIRECTIONS; side++) {
 		if (side->queue)
 			side->queue->users--;
 		if (side->counter)
@@ -237,7 +239,7 @@ close_endpoint(struct fid *fid)
 	LIST_REMOVE(endpoint, entry);
 	endpoint->domain->users--;
 	domain_unlock(endpoint->domain);
-	bell_destroy(&endpoint->connection_ended);
+	wakeup_destroy(&endpoint->connection_ended);
 	free(endpoint);
 	return 0;
 }
@@ -299,8 +301,9 @@ endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **o
 			 &untagged_calls,
 			 .tagged = &tagged_calls },
 		.domain = (struct domain *)domain,
-		.sides = { { .default_flags = info->tx_attr->op_flags & SEND_DEFAULT_FLAGS },
-			   { .default_flags = info->rx_attr->op_flags & RECEIVE_DEFAULT_FLAGS } },
+		.directions = { { .default_flags = info->tx_attr->op_flags & SEND_DEFAULT_FLAGS },
+				{ .default_flags =
+					  info->rx_attr->op_flags & RECEIVE_DEFAULT_FLAGS } },
 		.caps = info->caps | (info->caps & (FI_SEND | FI_RECV) ? 0 : FI_SEND | FI_RECV),
 		.address.host = ((struct domain *)domain)->place.address.host,
 		.multi_receive_min_bytes = MULTI_RECEIVE_MIN_DEFAULT_BYTES,
@@ -309,7 +312,7 @@ endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **o
 		TAILQ_INIT(&endpoint->posted[tagged]);
 		TAILQ_INIT(&endpoint->unexpected[tagged]);
 	}
-	bell_init(&endpoint->connection_ended, FI_WAIT_UNSPEC);
+	wakeup_init(&endpoint->connection_ended, FI_WAIT_UNSPEC);
 
 	int error = start_listening(endpoint, info);
 

@@ -6,13 +6,13 @@
 #include "fabric/protocol/operation.h"
 
 enum {
-	SIDE_SEND,
-	SIDE_RECEIVE,
-	SIDES
+	DIRECTION_SEND,
+	DIRECTION_RECEIVE,
+	DIRECTIONS
 };
 
-struct side {
-	struct queue *queue;
+struct direction {
+	struct completion_queue *queue;
 	struct counter *counter;
 	uint64_t default_flags;
 	uint64_t forced_flags; /* FI_COMPLETION, unless completions are selective */
@@ -23,8 +23,8 @@ TAILQ_HEAD(message_list, message);
 struct endpoint {
 	struct fid_ep fid;
 	struct domain *domain;
-	struct side sides[SIDES];
-	struct vector *vector;
+	struct direction directions[DIRECTIONS];
+	struct address_vector *vector;
 	struct event_queue *events;
 	uint64_t caps;
 	struct address address;
@@ -35,9 +35,9 @@ struct endpoint {
 	void *peers_by_address;
 	struct peer **peers_by_index; /* filled on first use */
 	size_t indexed_peers;
-	LIST_HEAD(, connection) connections;
+	LIST_HEAD(, peer_connection) connections;
 	bool has_paused; /* one of them, ever */
-	struct bell connection_ended;
+	struct wakeup connection_ended;
 
 	/* Each by whether they are tagged. */
 	struct operation_list posted[2];

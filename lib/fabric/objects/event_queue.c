@@ -23,7 +23,7 @@ add(struct event_queue *queue, uint32_t type, const void *bytes, size_t length, 
 		memcpy(event->bytes, bytes, length);
 	pthread_mutex_lock(&queue->lock);
 	STAILQ_INSERT_TAIL(&queue->events, event, entry);
-	bell_ring(&queue->bell);
+	wakeup_signal(&queue->wakeup);
 	pthread_mutex_unlock(&queue->lock);
 	return 0;
 }
@@ -79,13 +79,13 @@ wait_and_read(struct fid_eq *fid, uint32_t *type, void *buffer, size_t capacity,
 	      uint64_t flags)
 {
 	struct event_queue *queue = (struct event_queue *)fid;
-	uint64_t deadline_ns = bell_deadline_ns(timeout_ms);
+	uint64_t deadline_ns = wakeup_deadline_ns(timeout_ms);
 	ssize_t result;
 
 	pthread_mutex_lock(&queue->lock);
 	while ((result = take(queue, type, buffer, capacity, flags)) == -FI_EAGAIN &&
 	       weft_now_ns() < deadline_ns)
-		bell_wait(&queue->bell, &queue->lock, deadline_ns);
+		wakeup_wait(&queue->wakeup, &queue->lock, deadline_ns);
 	pthread_mutex_unlock(&queue->lock);
 	return result;
 }
@@ -140,7 +140,7 @@ event_queue_try_wait(struct fid *fid)
 
 	pthread_mutex_lock(&queue->lock);
 
-	int error = STAILQ_EMPTY(&queue->events) ? bell_arm(&queue->bell) : -FI_EAGAIN;
+	int error = STAILQ_EMPTY(&queue->events) ? wakeup_arm(&queue->wakeup) : -FI_EAGAIN;
 
 	pthread_mutex_unlock(&queue->lock);
 	return error;
@@ -149,7 +149,7 @@ event_queue_try_wait(struct fid *fid)
 static int
 control(struct fid *fid, int command, void *argument)
 {
-	return bell_control(&((struct event_queue *)fid)->bell, command, argument);
+	return wakeup_control(&((struct event_queue *)fid)->wakeup, command, argument);
 }
 
 static int
@@ -163,7 +163,7 @@ close_queue(struct fid *fid)
 		return -FI_EBUSY;
 	while (!STAILQ_EMPTY(&queue->events))
 		drop_first(queue);
-	bell_destroy(&queue->bell);
+	wakeup_destroy(&queue->wakeup);
 	queue->fabric->users--;
 	free(queue);
 	return 0;
@@ -188,7 +188,7 @@ event_queue_open(struct fid_fabric *fabric, struct fi_eq_attr *attributes, struc
 		.writable = attributes->flags & FI_WRITE,
 	};
 
-	int error = bell_init(&queue->bell, attributes->wait_obj);
+	int error = wakeup_init(&queue->wakeup, attributes->wait_obj);
 
 	if (error) {
 		free(queue);

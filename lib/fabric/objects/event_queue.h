@@ -7,7 +7,7 @@
 struct event_queue {
 	struct fid_eq fid;
 	pthread_mutex_t lock;
-	struct bell bell;
+	struct wakeup wakeup;
 	STAILQ_HEAD(, event) events;
 	struct fabric *fabric;
 	atomic_uint users;

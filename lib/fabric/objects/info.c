@@ -120,7 +120,7 @@ domain_for(uint32_t version, const struct fi_domain_attr *hints)
 
 static int
 describe(uint32_t version, const struct fi_info *hints, const struct settings *settings,
-	 struct place *place, struct address *destination, struct fi_info **info)
+	 struct link_choice *place, struct address *destination, struct fi_info **info)
 {
 	uint64_t caps = caps_for(hints);
 	struct fi_domain_attr domain = domain_for(version, hints->domain_attr);
@@ -197,7 +197,7 @@ info_get(uint32_t version, const char *node, const char *service, uint64_t flags
 	     names_destination = !(flags & FI_SOURCE) && (node || service);
 	struct address source = { 0 }, destination, named;
 	struct settings settings;
-	struct place place;
+	struct link_choice place;
 
 	if (!can_honour(&hints) || settings_read(&settings) ||
 	    ((node || service) && address_look_up(node, service, flags, &named)))
@@ -207,8 +207,8 @@ info_get(uint32_t version, const char *node, const char *service, uint64_t flags
 	if (names_destination || hints.dest_addr)
 		memcpy(&destination, names_destination ? &named : hints.dest_addr,
 		       sizeof(destination));
-	if (place_find(&settings, hints.domain_attr->name,
-		       (names_source ? node : hints.src_addr) ? &source : NULL, &place))
+	if (link_choice_find(&settings, hints.domain_attr->name,
+			     (names_source ? node : hints.src_addr) ? &source : NULL, &place))
 		return -FI_ENODATA;
 	place.address.port_be = source.port_be;
 	return describe(version, &hints, &settings, &place,

@@ -14,7 +14,7 @@
 #define INTERFACE_MTU_MAX 9000
 
 static bool
-suits(const struct place *place, const char *name, const struct address *host)
+suits(const struct link_choice *place, const char *name, const struct address *host)
 {
 	return (!name || strcmp(name, place->name) == 0) &&
 	       (!host || IN6_ARE_ADDR_EQUAL(&host->host, &place->address.host));
@@ -22,14 +22,14 @@ suits(const struct place *place, const char *name, const struct address *host)
 
 /* 0 for an address that cannot be used. */
 static int
-merit_of(const struct ifaddrs *entry, const struct settings *settings, struct place *place)
+merit_of(const struct ifaddrs *entry, const struct settings *settings, struct link_choice *place)
 {
 	int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
 	struct address wanted;
 
 	if ((family != AF_INET && family != AF_INET6) || !(entry->ifa_flags & IFF_UP))
 		return 0;
-	*place = (struct place){ 0 };
+	*place = (struct link_choice){ 0 };
 	snprintf(place->name, sizeof(place->name), "%s", entry->ifa_name);
 	address_set_host(&place->address, entry->ifa_addr);
 	if (IN6_IS_ADDR_LINKLOCAL(&place->address.host))
@@ -58,15 +58,15 @@ interface_mtu(const char *name)
 
 /* Only one is ever offered, as Open MPI would spread its ranks over several. */
 int
-place_find(const struct settings *settings, const char *name, const struct address *host,
-	   struct place *place)
+link_choice_find(const struct settings *settings, const char *name, const struct address *host,
+		 struct link_choice *place)
 {
 	struct ifaddrs *entries;
 	int best = 0;
 
 	if (settings->device[0]) {
-		*place =
-			(struct place){ .address = settings->device_address, .mtu = settings->mtu };
+		*place = (struct link_choice){ .address = settings->device_address,
+					       .mtu = settings->mtu };
 		snprintf(place->name, sizeof(place->name), "%.*s",
 			 (int)MIN(strcspn(settings->device, ","), sizeof(place->name) - 1),
 			 settings->device);
@@ -75,7 +75,7 @@ place_find(const struct settings *settings, const char *name, const struct addre
 	if (getifaddrs(&entries))
 		return -FI_ENODATA;
 	for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
-		struct place candidate;
+		struct link_choice candidate;
 		int merit = merit_of(entry, settings, &candidate);
 
 		if (merit > best && suits(&candidate, name, host)) {
@@ -120,7 +120,8 @@ start_eal(const char *arguments, const struct weft_link_options *link)
 }
 
 int
-place_open_link(const struct settings *settings, const struct place *place, struct weft_link **link)
+link_choice_open_link(const struct settings *settings, const struct link_choice *place,
+		      struct weft_link **link)
 {
 	const struct address_text host = address_host_text(&place->address);
 	char subnet[sizeof(host) + sizeof("/4294967295")];

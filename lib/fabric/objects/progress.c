@@ -10,7 +10,7 @@
 
 #define EVENTS_MAX 64
 
-/* The helper takes over once the application has not polled for this long. */
+/* The progress thread takes over once the application has not polled for this long. */
 #define ABSENCE_MS 10
 
 /* An answer that comes within this time is not worth two threads' sleep. */
@@ -43,11 +43,11 @@ void
 progress_hand_over(struct domain *domain)
 {
 	domain->polls_seen = domain->polls;
-	eventfd_write(domain->helper_bell, 1);
+	eventfd_write(domain->thread_wakeup_fd, 1);
 }
 
 bool
-progress_until(struct domain *domain, struct bell *bell, bool (*is_done)(const void *context),
+progress_until(struct domain *domain, struct wakeup *wakeup, bool (*is_done)(const void *context),
 	       const void *context, uint64_t deadline_ns)
 {
 	uint64_t spin_until_ns = weft_now_ns() + SPIN_NS;
@@ -59,7 +59,7 @@ progress_until(struct domain *domain, struct bell *bell, bool (*is_done)(const v
 			progress_poll(domain);
 		} else {
 			progress_hand_over(domain);
-			bell_wait(bell, &domain->lock, deadline_ns);
+			wakeup_wait(wakeup, &domain->lock, deadline_ns);
 		}
 		if (now_ns >= deadline_ns)
 			return is_done(context);
@@ -69,18 +69,18 @@ progress_until(struct domain *domain, struct bell *bell, bool (*is_done)(const v
 
 /* While the application polls, this only wakes to see that it does, and takes no lock. */
 static void *
-help(void *argument)
+run_progress_thread(void *argument)
 {
 	struct domain *domain = argument;
-	struct pollfd watched[] = { { domain->helper_bell, POLLIN },
+	struct pollfd watched[] = { { domain->thread_wakeup_fd, POLLIN },
 				    { weft_wait_descriptor(domain->worker), POLLIN } };
 	bool in_charge = false, may_sleep = true;
 
 	while (!domain->closing) {
-		eventfd_t rings;
+		eventfd_t wakeups;
 
 		if (may_sleep && poll(watched, 1 + in_charge, ABSENCE_MS) > 0 && watched[0].revents)
-			eventfd_read(domain->helper_bell, &rings);
+			eventfd_read(domain->thread_wakeup_fd, &wakeups);
 
 		uint64_t polls = domain->polls;
 
@@ -101,31 +101,31 @@ help(void *argument)
 }
 
 int
-progress_start_helper(struct domain *domain)
+progress_start_thread(struct domain *domain)
 {
 	sigset_t all, before;
 
-	domain->helper_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (domain->helper_bell < 0)
+	domain->thread_wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (domain->thread_wakeup_fd < 0)
 		return -errno;
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 
-	int error = pthread_create(&domain->helper, NULL, help, domain);
+	int error = pthread_create(&domain->thread, NULL, run_progress_thread, domain);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (error)
-		close(domain->helper_bell);
+		close(domain->thread_wakeup_fd);
 	else
-		pthread_setname_np(domain->helper, "weft-fabric");
+		pthread_setname_np(domain->thread, "weft-fabric");
 	return -error;
 }
 
 void
-progress_stop_helper(struct domain *domain)
+progress_stop_thread(struct domain *domain)
 {
 	domain->closing = true;
-	eventfd_write(domain->helper_bell, 1);
-	pthread_join(domain->helper, NULL);
-	close(domain->helper_bell);
+	eventfd_write(domain->thread_wakeup_fd, 1);
+	pthread_join(domain->thread, NULL);
+	close(domain->thread_wakeup_fd);
 }

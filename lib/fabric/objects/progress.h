@@ -1,4 +1,4 @@
-/* Driving a domain's worker: from the application's calls, or else from a helper thread. */
+/* Driving a domain's worker: from the application's calls, or else from a progress thread. */
 #ifndef FABRIC_OBJECTS_PROGRESS_H
 #define FABRIC_OBJECTS_PROGRESS_H
 
@@ -7,14 +7,15 @@
 /* These three are called under the domain's lock. */
 void progress_poll(struct domain *domain);
 
-/* The caller is about to sleep, so the helper takes over at once. */
+/* The caller is about to sleep, so the progress thread takes over at once. */
 void progress_hand_over(struct domain *domain);
 
 /* Polls briefly, then sleeps. False if the deadline comes first. */
-bool progress_until(struct domain *domain, struct bell *bell, bool (*is_done)(const void *context),
-		    const void *context, uint64_t deadline_ns);
+bool progress_until(struct domain *domain, struct wakeup *wakeup,
+		    bool (*is_done)(const void *context), const void *context,
+		    uint64_t deadline_ns);
 
-int progress_start_helper(struct domain *domain);
-void progress_stop_helper(struct domain *domain);
+int progress_start_thread(struct domain *domain);
+void progress_stop_thread(struct domain *domain);
 
 #endif

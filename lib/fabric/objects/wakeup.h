@@ -6,37 +6,37 @@
 
 #include "fabric/provider.h"
 
-struct bell {
+struct wakeup {
 	enum fi_wait_obj kind;
 	pthread_cond_t condition;
 	unsigned sleepers;
 	int descriptor; /* for FI_WAIT_FD, otherwise -1 */
-	bool rung; /* the descriptor is readable */
+	bool signalled; /* the descriptor is readable */
 };
 
 /* -FI_ENOSYS for a kind of wait object that there is not. */
-int bell_init(struct bell *bell, enum fi_wait_obj kind);
-void bell_destroy(struct bell *bell);
+int wakeup_init(struct wakeup *wakeup, enum fi_wait_obj kind);
+void wakeup_destroy(struct wakeup *wakeup);
 
-void bell_wake(struct bell *bell);
+void wakeup_wake(struct wakeup *wakeup);
 
 static inline void
-bell_ring(struct bell *bell)
+wakeup_signal(struct wakeup *wakeup)
 {
-	if (bell->sleepers || bell->descriptor >= 0)
-		bell_wake(bell);
+	if (wakeup->sleepers || wakeup->descriptor >= 0)
+		wakeup_wake(wakeup);
 }
 
 /* Makes the descriptor quiet until the next ring. -FI_EINVAL if there is none. */
-int bell_arm(struct bell *bell);
+int wakeup_arm(struct wakeup *wakeup);
 
 /* From libfabric's timeout, which is negative for none. */
-uint64_t bell_deadline_ns(int timeout_ms);
+uint64_t wakeup_deadline_ns(int timeout_ms);
 
 /* It may return early. */
-void bell_wait(struct bell *bell, pthread_mutex_t *lock, uint64_t deadline_ns);
+void wakeup_wait(struct wakeup *wakeup, pthread_mutex_t *lock, uint64_t deadline_ns);
 
 /* As fi_control(). It needs no lock. */
-int bell_control(const struct bell *bell, int command, void *argument);
+int wakeup_control(const struct wakeup *wakeup, int command, void *argument);
 
 #endif

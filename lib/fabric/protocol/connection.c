@@ -25,21 +25,21 @@ channel_between(const struct address *caller, const struct address *called)
 }
 
 /* Takes the handle, which it frees if it fails. */
-static struct connection *
+static struct peer_connection *
 adopt(struct peer *peer, struct weft_endpoint *handle)
 {
-	struct connection *connection = peer ? malloc(sizeof(*connection)) : NULL;
+	struct peer_connection *connection = peer ? malloc(sizeof(*connection)) : NULL;
 
 	if (!connection) {
 		weft_endpoint_free(handle);
 		return NULL;
 	}
-	*connection = (struct connection){
+	*connection = (struct peer_connection){
 		.handle = handle,
 		.peer = peer,
 		.sends = TAILQ_HEAD_INITIALIZER(connection->sends),
 		.streams = STAILQ_HEAD_INITIALIZER(connection->streams),
-		.pulls = TAILQ_HEAD_INITIALIZER(connection->pulls),
+		.filling_receives = TAILQ_HEAD_INITIALIZER(connection->filling_receives),
 		.waiting = STAILQ_HEAD_INITIALIZER(connection->waiting),
 	};
 	weft_endpoint_set_context(handle, connection);
@@ -99,9 +99,10 @@ on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
 		return;
 	}
 
-	const struct vector *vector = endpoint->vector;
+	const struct address_vector *vector = endpoint->vector;
 	const struct address *listed =
-		vector ? vector_address(vector, vector_index(vector, &caller)) : NULL;
+		vector ? address_vector_address(vector, address_vector_index(vector, &caller))
+		       : NULL;
 	struct peer *peer = peer_at_address(endpoint, listed ? listed : &caller);
 
 	/* One that is known only by its port may be a new program. */
@@ -116,14 +117,14 @@ on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
 }
 
 void
-connection_break(struct connection *connection, const char *reason)
+connection_break(struct peer_connection *connection, const char *reason)
 {
-	connection->deaf = true;
+	connection->has_ended = true;
 	weft_reset(connection->handle, reason);
 }
 
 void
-connection_on_refusal(struct connection *connection, int refusal)
+connection_on_refusal(struct peer_connection *connection, int refusal)
 {
 	/* After these three, an event follows by itself: WRITABLE, FAILED or CLOSED. */
 	if (refusal != -EAGAIN && refusal != -ENOTCONN && refusal != -EPIPE)
@@ -132,7 +133,7 @@ connection_on_refusal(struct connection *connection, int refusal)
 }
 
 void
-connection_pause(struct connection *connection)
+connection_pause(struct peer_connection *connection)
 {
 	struct endpoint *endpoint = connection->peer->endpoint;
 
@@ -146,7 +147,7 @@ connection_pause(struct connection *connection)
 void
 connections_resume(struct endpoint *endpoint)
 {
-	struct connection *connection;
+	struct peer_connection *connection;
 
 	LIST_FOREACH(connection, &endpoint->connections, entry)
 		if (connection->paused &&
@@ -158,7 +159,7 @@ connections_resume(struct endpoint *endpoint)
 
 /* Handles the header that `bytes` starts with. Returns the bytes it took, or 0 if it is wrong. */
 static size_t
-on_header(struct connection *connection, const char *bytes, size_t length)
+on_header(struct peer_connection *connection, const char *bytes, size_t length)
 {
 	struct header header = { 0 };
 
@@ -191,7 +192,7 @@ on_header(struct connection *connection, const char *bytes, size_t length)
 }
 
 static void
-on_headers(struct connection *connection, const char *bytes, size_t length)
+on_headers(struct peer_connection *connection, const char *bytes, size_t length)
 {
 	do {
 		size_t taken = on_header(connection, bytes, length);
@@ -202,28 +203,28 @@ on_headers(struct connection *connection, const char *bytes, size_t length)
 		}
 		bytes += taken;
 		length -= taken;
-	} while (length && !connection->deaf);
+	} while (length && !connection->has_ended);
 }
 
-static struct connection *
+static struct peer_connection *
 open_connection_to(const struct peer *peer)
 {
-	struct connection *connection = NULL;
+	struct peer_connection *connection = NULL;
 
 	if (peer->open_connections)
 		LIST_FOREACH(connection, &peer->endpoint->connections, entry)
-			if (connection->peer == peer && !connection->deaf)
+			if (connection->peer == peer && !connection->has_ended)
 				break;
 	return connection;
 }
 
 /* Nothing more will come, and Weft holds no receive buffer. */
 static void
-fail_operations(struct connection *connection, int error, const char *reason)
+fail_operations(struct peer_connection *connection, int error, const char *reason)
 {
 	struct peer *peer = connection->peer;
 
-	connection->deaf = true;
+	connection->has_ended = true;
 	high_flow_discard(connection);
 	peer->open_connections--;
 	if (!peer->error)
@@ -236,7 +237,7 @@ fail_operations(struct connection *connection, int error, const char *reason)
 }
 
 static void
-destroy(struct connection *connection, int error, const char *reason)
+destroy(struct peer_connection *connection, int error, const char *reason)
 {
 	struct endpoint *endpoint = connection->peer->endpoint;
 
@@ -247,11 +248,11 @@ destroy(struct connection *connection, int error, const char *reason)
 	operations_free(&connection->sends);
 	LIST_REMOVE(connection, entry);
 	free(connection);
-	bell_ring(&endpoint->connection_ended);
+	wakeup_signal(&endpoint->connection_ended);
 }
 
 static void
-on_data(struct connection *connection, const struct weft_event *event)
+on_data(struct peer_connection *connection, const struct weft_event *event)
 {
 	if (event->priority == WEFT_LOW)
 		message_on_chunk(connection, event);
@@ -262,13 +263,13 @@ on_data(struct connection *connection, const struct weft_event *event)
 void
 connection_on_event(const struct weft_event *event)
 {
-	struct connection *connection = event->context;
+	struct peer_connection *connection = event->context;
 
 	switch (event->type) {
 	case WEFT_EVENT_MESSAGE:
 	case WEFT_EVENT_INCOMING:
 	case WEFT_EVENT_PIECE:
-		if (!connection->deaf)
+		if (!connection->has_ended)
 			on_data(connection, event);
 		break;
 	case WEFT_EVENT_SENT:
@@ -306,8 +307,8 @@ void
 connections_close(struct endpoint *endpoint)
 {
 	connections_resume(endpoint);
-	for (struct connection *connection = LIST_FIRST(&endpoint->connections), *next; connection;
-	     connection = next) {
+	for (struct peer_connection *connection = LIST_FIRST(&endpoint->connections), *next;
+	     connection; connection = next) {
 		struct weft_endpoint_info info = { sizeof(info) };
 
 		next = LIST_NEXT(connection, entry);
@@ -323,8 +324,8 @@ connections_close(struct endpoint *endpoint)
 void
 connections_abandon(struct endpoint *endpoint)
 {
-	for (struct connection *connection = LIST_FIRST(&endpoint->connections), *next; connection;
-	     connection = next) {
+	for (struct peer_connection *connection = LIST_FIRST(&endpoint->connections), *next;
+	     connection; connection = next) {
 		next = LIST_NEXT(connection, entry);
 		warn("%s had not taken every message when the endpoint closed\n",
 		     address_text(&connection->peer->address).text);

@@ -4,37 +4,38 @@
 
 #include "fabric/protocol/peer.h"
 
-struct connection {
+struct peer_connection {
 	struct weft_endpoint *handle;
 	struct peer *peer;
 	struct operation_list sends; /* all that have not completed */
 	STAILQ_HEAD(, operation) streams; /* sends whose chunks are wanted, in that order */
-	struct operation_list pulls; /* receives that wait for chunks, in the same order */
+	struct operation_list
+		filling_receives; /* receives that wait for chunks, in the same order */
 	STAILQ_HEAD(, waiting_message) waiting; /* for room in the high flow, or for a poll */
 	uint32_t next_id;
 	bool has_sent;
 	bool takes_batches; /* the peer has said so */
 	bool corked; /* it is on the domain's list, to be flushed by the next poll */
 	bool paused;
-	bool deaf; /* it has ended or broken, and only its last event matters */
+	bool has_ended; /* it has ended or broken, and only its last event matters */
 	bool has_failed; /* its operations, that is */
-	LIST_ENTRY(connection) entry;
-	LIST_ENTRY(connection) cork_entry;
+	LIST_ENTRY(peer_connection) entry;
+	LIST_ENTRY(peer_connection) cork_entry;
 };
 
 /* Gives the peer a connection if it has none. A peer's lasting error comes back negated. */
 int connection_ensure(struct peer *peer);
 
-void connection_break(struct connection *connection, const char *reason);
+void connection_break(struct peer_connection *connection, const char *reason);
 
 /*
  * For what Weft has refused and the application cannot be asked to repeat. Breaks the connection
  * unless an event will follow, so that nothing waits for ever.
  */
-void connection_on_refusal(struct connection *connection, int refusal);
+void connection_on_refusal(struct peer_connection *connection, int refusal);
 
 /* A connection is paused while its peer must wait. */
-void connection_pause(struct connection *connection);
+void connection_pause(struct peer_connection *connection);
 void connections_resume(struct endpoint *endpoint);
 
 void connection_on_event(const struct weft_event *event);

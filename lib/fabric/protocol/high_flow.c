@@ -47,7 +47,8 @@ batch_add(struct batch *batch, struct header header, const struct iovec *payload
 
 /* Returns 0 or Weft's refusal. */
 static int
-batch_write(const struct batch *batch, struct connection *connection, struct operation *to_notify)
+batch_write(const struct batch *batch, struct peer_connection *connection,
+	    struct operation *to_notify)
 {
 	const struct weft_message message = { batch->parts, batch->part_count,
 					      WEFT_HIGH | (to_notify ? WEFT_NOTIFY : WEFT_COPY),
@@ -58,7 +59,7 @@ batch_write(const struct batch *batch, struct connection *connection, struct ope
 }
 
 int
-high_flow_send(struct connection *connection, const struct header *header,
+high_flow_send(struct peer_connection *connection, const struct header *header,
 	       const struct iovec *payload, size_t payload_count, struct operation *to_notify)
 {
 	struct batch batch;
@@ -76,7 +77,8 @@ high_flow_send(struct connection *connection, const struct header *header,
 }
 
 int
-high_flow_defer(struct connection *connection, const struct header *header, struct operation *send)
+high_flow_defer(struct peer_connection *connection, const struct header *header,
+		struct operation *send)
 {
 	struct waiting_message *waiting = malloc(sizeof(*waiting));
 
@@ -88,7 +90,7 @@ high_flow_defer(struct connection *connection, const struct header *header, stru
 }
 
 int
-high_flow_cork(struct connection *connection, struct operation *send)
+high_flow_cork(struct peer_connection *connection, struct operation *send)
 {
 	/* Messages that already wait have a flush coming, by a cork or by WRITABLE. */
 	bool is_first = STAILQ_EMPTY(&connection->waiting);
@@ -103,9 +105,9 @@ high_flow_cork(struct connection *connection, struct operation *send)
 }
 
 void
-high_flow_tell(struct connection *connection, struct header header)
+high_flow_send_header(struct peer_connection *connection, struct header header)
 {
-	if (connection->deaf)
+	if (connection->has_ended)
 		return;
 
 	int error = high_flow_send(connection, &header, NULL, 0, NULL);
@@ -128,7 +130,7 @@ can_join(const struct batch *batch, const struct waiting_message *waiting)
 
 /* Writes the first waiting message and those that can join it. Returns how many, or the refusal. */
 static int
-write_waiting(struct connection *connection)
+write_waiting(struct peer_connection *connection)
 {
 	const struct waiting_message *waiting = STAILQ_FIRST(&connection->waiting);
 	struct operation *send = waiting->send;
@@ -153,7 +155,7 @@ write_waiting(struct connection *connection)
 
 /* Returns the send of the message that it drops, or NULL. */
 static struct operation *
-drop_first(struct connection *connection)
+drop_first(struct peer_connection *connection)
 {
 	struct waiting_message *first = STAILQ_FIRST(&connection->waiting);
 	struct operation *send = first->send;
@@ -164,7 +166,7 @@ drop_first(struct connection *connection)
 }
 
 static void
-uncork(struct connection *connection)
+uncork(struct peer_connection *connection)
 {
 	if (connection->corked)
 		LIST_REMOVE(connection, cork_entry);
@@ -172,7 +174,7 @@ uncork(struct connection *connection)
 }
 
 void
-high_flow_flush(struct connection *connection)
+high_flow_flush(struct peer_connection *connection)
 {
 	uncork(connection);
 	while (!STAILQ_EMPTY(&connection->waiting)) {
@@ -201,7 +203,7 @@ high_flows_uncork(struct domain *domain)
 }
 
 void
-high_flow_discard(struct connection *connection)
+high_flow_discard(struct peer_connection *connection)
 {
 	uncork(connection);
 	while (!STAILQ_EMPTY(&connection->waiting))

@@ -8,26 +8,26 @@
 #include "fabric/protocol/connection.h"
 
 /* Copies a message into the flow. -FI_EAGAIN if that is full, or other messages wait for it. */
-int high_flow_send(struct connection *connection, const struct header *header,
+int high_flow_send(struct peer_connection *connection, const struct header *header,
 		   const struct iovec *payload, size_t payload_count, struct operation *to_notify);
 
 /* After -FI_EAGAIN: keeps the message's place until there is room. `send` may be NULL. */
-int high_flow_defer(struct connection *connection, const struct header *header,
+int high_flow_defer(struct peer_connection *connection, const struct header *header,
 		    struct operation *send);
 
 /* Keeps a send until the next poll, so that those which follow can join it. -FI_ENOMEM. */
-int high_flow_cork(struct connection *connection, struct operation *send);
+int high_flow_cork(struct peer_connection *connection, struct operation *send);
 
 /* Sends a header alone, now or later. If memory fails, so does the connection. */
-void high_flow_tell(struct connection *connection, struct header header);
+void high_flow_send_header(struct peer_connection *connection, struct header header);
 
 /* Gives Weft what it has room for. Once nothing waits, a closing endpoint's connection closes. */
-void high_flow_flush(struct connection *connection);
+void high_flow_flush(struct peer_connection *connection);
 
 /* Flushes each connection that has a corked send. */
 void high_flows_uncork(struct domain *domain);
 
 /* Forgets what waits. The sends among it stay on the connection's list. */
-void high_flow_discard(struct connection *connection);
+void high_flow_discard(struct peer_connection *connection);
 
 #endif

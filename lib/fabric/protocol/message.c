@@ -62,7 +62,7 @@ message_describe(const struct message *message, struct operation *receive)
 	receive->result.data = message->header.data;
 	receive->result.tag = message->header.tag;
 	if (endpoint->caps & FI_SOURCE)
-		receive->source = vector_index(endpoint->vector, &message->peer->address);
+		receive->source = address_vector_index(endpoint->vector, &message->peer->address);
 }
 
 /* Answers the sender of a message that has been matched. */
@@ -74,11 +74,12 @@ take(const struct message *message, size_t wanted_bytes)
 	if (message->own_send)
 		operation_complete(message->own_send);
 	else if (message->connection && header->type == HEADER_ANNOUNCE)
-		high_flow_tell(message->connection, (struct header){ HEADER_READY, .id = header->id,
-								     .length = wanted_bytes });
+		high_flow_send_header(
+			message->connection,
+			(struct header){ HEADER_READY, .id = header->id, .length = wanted_bytes });
 	else if (message->connection && header->flags & HEADER_DONE_ON_MATCH)
-		high_flow_tell(message->connection,
-			       (struct header){ HEADER_DONE, .id = header->id });
+		high_flow_send_header(message->connection,
+				      (struct header){ HEADER_DONE, .id = header->id });
 }
 
 void
@@ -111,7 +112,7 @@ message_deliver(const struct message *message, struct operation *receive)
 	if (!message->parts && length && message->connection) {
 		receive->header = message->header;
 		receive->wanted_bytes = length;
-		TAILQ_INSERT_TAIL(&message->connection->pulls, receive, entry);
+		TAILQ_INSERT_TAIL(&message->connection->filling_receives, receive, entry);
 		return;
 	}
 	if (!message->parts && length)
@@ -121,9 +122,9 @@ message_deliver(const struct message *message, struct operation *receive)
 }
 
 void
-message_on_chunk(struct connection *connection, const struct weft_event *event)
+message_on_chunk(struct peer_connection *connection, const struct weft_event *event)
 {
-	struct operation *receive = TAILQ_FIRST(&connection->pulls);
+	struct operation *receive = TAILQ_FIRST(&connection->filling_receives);
 	bool announces = event->type == WEFT_EVENT_INCOMING;
 	struct iovec slice[PARTS_MAX];
 
@@ -144,8 +145,8 @@ message_on_chunk(struct connection *connection, const struct weft_event *event)
 	if (receive->moved_bytes < receive->wanted_bytes)
 		return;
 	if (receive->header.flags & (HEADER_DONE_ON_ARRIVAL | HEADER_DONE_ON_MATCH))
-		high_flow_tell(connection,
-			       (struct header){ HEADER_DONE, .id = receive->header.id });
-	TAILQ_REMOVE(&connection->pulls, receive, entry);
+		high_flow_send_header(connection,
+				      (struct header){ HEADER_DONE, .id = receive->header.id });
+	TAILQ_REMOVE(&connection->filling_receives, receive, entry);
 	finish(receive);
 }

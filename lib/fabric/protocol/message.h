@@ -9,7 +9,8 @@
 struct message {
 	struct header header;
 	struct peer *peer;
-	struct connection *connection; /* NULL from the endpoint itself, or once it has ended */
+	struct peer_connection
+		*connection; /* NULL from the endpoint itself, or once it has ended */
 	struct operation *own_send; /* from the endpoint itself: completes when this is taken */
 	const struct iovec *parts; /* NULL if the bytes are still with the peer */
 	size_t part_count;
@@ -41,6 +42,6 @@ void message_deliver(const struct message *message, struct operation *receive);
 void message_discard(const struct message *message);
 
 /* An event of the low flow. */
-void message_on_chunk(struct connection *connection, const struct weft_event *event);
+void message_on_chunk(struct peer_connection *connection, const struct weft_event *event);
 
 #endif

@@ -70,21 +70,23 @@ static void
 report(struct operation *operation, bool is_wanted)
 {
 	const struct endpoint *endpoint = operation->endpoint;
-	struct queue *queue =
-		endpoint->sides[operation->flags & FI_SEND ? SIDE_SEND : SIDE_RECEIVE].queue;
+	struct completion_queue *queue =
+		endpoint->directions[operation->flags & FI_SEND ? DIRECTION_SEND
+								: DIRECTION_RECEIVE]
+			.queue;
 
 	if (!is_wanted || !queue || endpoint->closing) {
 		operation_free(operation);
 		return;
 	}
 	TAILQ_INSERT_TAIL(&queue->completed, operation, entry);
-	bell_ring(&queue->bell);
+	wakeup_signal(&queue->wakeup);
 }
 
 void
 operation_release_buffer(struct operation *buffer)
 {
-	if (--buffer->holds)
+	if (--buffer->refs)
 		return;
 	buffer->result.flags = FI_MULTI_RECV | (buffer->error ? buffer->result.flags : 0);
 	report(buffer, true);
@@ -100,10 +102,11 @@ operation_complete(struct operation *operation)
 			 (operation->error && operation->result.op_context);
 
 	if (!(operation->flags & FI_PEEK) && !endpoint->closing)
-		counter_add(endpoint->sides[operation->flags & FI_SEND ? SIDE_SEND : SIDE_RECEIVE]
+		counter_add(endpoint->directions[operation->flags & FI_SEND ? DIRECTION_SEND
+									    : DIRECTION_RECEIVE]
 				    .counter,
 			    operation->error, 1);
-	if (buffer && buffer->holds == 1 && is_wanted && !operation->error && !buffer->error) {
+	if (buffer && buffer->refs == 1 && is_wanted && !operation->error && !buffer->error) {
 		operation->result.flags |= FI_MULTI_RECV;
 		operation_free(buffer);
 		buffer = NULL;

@@ -34,7 +34,7 @@ struct operation {
 	size_t wanted_bytes; /* of an announced message */
 	size_t moved_bytes; /* of those; or what messages have taken of a multi-receive buffer */
 	/* What must still happen before a send or a multi-receive buffer completes. */
-	unsigned holds;
+	unsigned refs;
 	struct header header; /* a send's; or for a receive, that of its message */
 
 	/* Receives */
@@ -43,7 +43,7 @@ struct operation {
 	struct operation *buffer; /* the multi-receive that this is a message of */
 
 	/* Sends */
-	struct connection *connection;
+	struct peer_connection *connection;
 	STAILQ_ENTRY(operation) stream_entry;
 	uint8_t awaited; /* the type of the answer that it waits for, or 0 */
 	bool is_copied; /* Weft has taken its header, and any payload that goes with it */

@@ -47,7 +47,7 @@ peer_at_index(struct endpoint *endpoint, fi_addr_t index, struct peer **peer)
 	if (index < endpoint->indexed_peers && (*peer = endpoint->peers_by_index[index]))
 		return 0;
 
-	const struct address *address = vector_address(endpoint->vector, index);
+	const struct address *address = address_vector_address(endpoint->vector, index);
 
 	if (!address)
 		return -FI_EINVAL;
@@ -73,7 +73,7 @@ peer_set_error(struct peer *peer, int error, const char *reason)
 }
 
 void
-peers_forget_index(const struct vector *vector, fi_addr_t index)
+peers_forget_index(const struct address_vector *vector, fi_addr_t index)
 {
 	struct endpoint *endpoint;
 
@@ -81,7 +81,7 @@ peers_forget_index(const struct vector *vector, fi_addr_t index)
 		if (endpoint->vector != vector)
 			continue;
 
-		struct peer **found = tfind(vector_address(vector, index),
+		struct peer **found = tfind(address_vector_address(vector, index),
 					    &endpoint->peers_by_address, address_compare);
 
 		if (found)

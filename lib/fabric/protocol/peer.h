@@ -7,7 +7,7 @@
 struct peer {
 	struct address address;
 	struct endpoint *endpoint;
-	struct connection *connection; /* the one that sends use, or NULL */
+	struct peer_connection *connection; /* the one that sends use, or NULL */
 	struct message_list unexpected[2];
 	unsigned open_connections; /* two, if connects crossed and one named only a port */
 	uint64_t unexpected_bytes;
@@ -46,7 +46,7 @@ struct peer *peer_at_address(struct endpoint *endpoint, const struct address *ad
 void peer_set_error(struct peer *peer, int error, const char *reason);
 
 /* The index is being removed. A peer that has failed gets another chance if it is put back. */
-void peers_forget_index(const struct vector *vector, fi_addr_t index);
+void peers_forget_index(const struct address_vector *vector, fi_addr_t index);
 
 void peers_free(struct endpoint *endpoint);
 

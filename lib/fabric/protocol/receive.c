@@ -59,7 +59,7 @@ carve(struct operation *buffer, const struct message *message)
 	}
 	receive->result.buf = part.iov_base;
 	receive->buffer = buffer;
-	buffer->holds++;
+	buffer->refs++;
 	buffer->moved_bytes += part.iov_len;
 
 	bool is_spent =
@@ -115,7 +115,8 @@ find_message(const struct operation *receive)
 }
 
 void
-receive_on_message(struct connection *connection, const struct header *header, const void *payload)
+receive_on_message(struct peer_connection *connection, const struct header *header,
+		   const void *payload)
 {
 	const struct iovec part = { (void *)payload, header->length };
 	struct message message = { *header, connection->peer, connection,
@@ -126,7 +127,7 @@ receive_on_message(struct connection *connection, const struct header *header, c
 	if (!find_receive(&message) && message_keep(&message))
 		connection_break(connection, "out of memory");
 	else if (payload && header->flags & HEADER_DONE_ON_ARRIVAL)
-		high_flow_tell(connection, (struct header){ HEADER_DONE, .id = header->id });
+		high_flow_send_header(connection, (struct header){ HEADER_DONE, .id = header->id });
 }
 
 int
@@ -222,7 +223,7 @@ withdraw_if_hopeless(struct operation *receive)
 static void
 match_or_wait(struct operation *receive)
 {
-	receive->holds = 1;
+	receive->refs = 1;
 	TAILQ_INSERT_TAIL(list_of(receive), receive, entry);
 	for (struct message *message; (message = find_message(receive));) {
 		unsigned outcome = offer(receive, message);
@@ -305,18 +306,18 @@ receive_on_failure(const struct peer *peer, int error, const char *reason)
 }
 
 void
-receive_on_loss(struct connection *connection)
+receive_on_loss(struct peer_connection *connection)
 {
 	const struct peer *peer = connection->peer;
 	struct operation *receive, *next;
 	struct message *message;
 
-	for (receive = TAILQ_FIRST(&connection->pulls); receive; receive = next) {
+	for (receive = TAILQ_FIRST(&connection->filling_receives); receive; receive = next) {
 		next = TAILQ_NEXT(receive, entry);
 		operation_fail(receive, peer->error, peer->reason);
 		operation_complete(receive);
 	}
-	TAILQ_INIT(&connection->pulls);
+	TAILQ_INIT(&connection->filling_receives);
 	for (unsigned tagged = 0; tagged < 2; tagged++) {
 		TAILQ_FOREACH(message, &peer->unexpected[tagged], peer_entry)
 			if (message->connection == connection)

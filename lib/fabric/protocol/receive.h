@@ -10,7 +10,7 @@ int receive_post(struct endpoint *endpoint, const struct request *request);
 void receive_cancel(struct endpoint *endpoint, const void *context);
 
 /* `payload` is NULL for an announcement. */
-void receive_on_message(struct connection *connection, const struct header *header,
+void receive_on_message(struct peer_connection *connection, const struct header *header,
 			const void *payload);
 
 /* A whole send of the endpoint's to itself. */
@@ -21,7 +21,7 @@ int receive_from_self(struct peer *self, const struct request *request,
 void receive_on_failure(const struct peer *peer, int error, const char *reason);
 
 /* Fails what waits for the connection or its peer. Whole messages can still be received. */
-void receive_on_loss(struct connection *connection);
+void receive_on_loss(struct peer_connection *connection);
 
 /* For an endpoint that is closing. */
 void receive_discard_all(struct endpoint *endpoint);

@@ -33,23 +33,25 @@ wants_done(const struct header *header)
 
 /* Nobody will ask how it went. Open MPI's MTL cannot bear -FI_EAGAIN for an empty one. */
 static int
-send_untracked(struct connection *connection, const struct request *request, struct header header)
+send_untracked(struct peer_connection *connection, const struct request *request,
+	       struct header header)
 {
 	int error = high_flow_send(connection, &header, request->parts, request->part_count, NULL);
 
 	if (error == -FI_EAGAIN && !header.length && !(request->flags & FI_INJECT)) {
-		high_flow_tell(connection, header);
+		high_flow_send_header(connection, header);
 		return 0;
 	}
 	if (!error)
-		counter_add(connection->peer->endpoint->sides[SIDE_SEND].counter, false, 1);
+		counter_add(connection->peer->endpoint->directions[DIRECTION_SEND].counter, false,
+			    1);
 	return error;
 }
 
 static void
 release(struct operation *send)
 {
-	if (--send->holds)
+	if (--send->refs)
 		return;
 	TAILQ_REMOVE(&send->connection->sends, send, entry);
 	operation_complete(send);
@@ -81,7 +83,7 @@ send_on_copied(struct operation *send)
  * poll.
  */
 static int
-copy_or_keep(struct connection *connection, struct operation *send)
+copy_or_keep(struct peer_connection *connection, struct operation *send)
 {
 	uint64_t batch_bytes = connection->peer->endpoint->domain->settings.batch_bytes;
 	bool may_wait = (send->flags & (FI_COMPLETION | FI_INJECT)) == FI_COMPLETION;
@@ -98,7 +100,8 @@ copy_or_keep(struct connection *connection, struct operation *send)
 }
 
 static int
-send_tracked(struct connection *connection, const struct request *request, struct header header)
+send_tracked(struct peer_connection *connection, const struct request *request,
+	     struct header header)
 {
 	struct operation *send = operation_create(connection->peer->endpoint, request);
 
@@ -110,7 +113,7 @@ send_tracked(struct connection *connection, const struct request *request, struc
 	send->awaited = header.type == HEADER_ANNOUNCE ? HEADER_READY
 			: wants_done(&header)	       ? HEADER_DONE
 						       : 0;
-	send->holds = 1;
+	send->refs = 1;
 
 	int error = copy_or_keep(connection, send);
 
@@ -148,16 +151,16 @@ send_post(struct endpoint *endpoint, const struct request *request)
 		return error;
 	if (request->flags & FLAG_UNREPORTED ||
 	    (is_unheeded && header.type == HEADER_EAGER && !wants_done(&header) &&
-	     !endpoint->sides[SIDE_SEND].counter))
+	     !endpoint->directions[DIRECTION_SEND].counter))
 		return send_untracked(peer->connection, request, header);
 	return send_tracked(peer->connection, request, header);
 }
 
 void
-send_stream(struct connection *connection)
+send_stream(struct peer_connection *connection)
 {
 	for (struct operation *send;
-	     !connection->deaf && (send = STAILQ_FIRST(&connection->streams));) {
+	     !connection->has_ended && (send = STAILQ_FIRST(&connection->streams));) {
 		size_t length = MIN(send->wanted_bytes - send->moved_bytes, CHUNK_BYTES_MAX);
 		struct iovec parts[PARTS_MAX];
 		const struct weft_message chunk = {
@@ -175,12 +178,12 @@ send_stream(struct connection *connection)
 		if (send->moved_bytes == send->wanted_bytes)
 			STAILQ_REMOVE_HEAD(&connection->streams, stream_entry);
 		else
-			send->holds++;
+			send->refs++;
 	}
 }
 
 bool
-send_on_answer(struct connection *connection, const struct header *answer)
+send_on_answer(struct peer_connection *connection, const struct header *answer)
 {
 	struct operation *send;
 
@@ -197,7 +200,7 @@ send_on_answer(struct connection *connection, const struct header *answer)
 	}
 	if (wants_done(&send->header)) {
 		send->awaited = HEADER_DONE;
-		send->holds++;
+		send->refs++;
 	}
 	send->wanted_bytes = answer->length;
 	STAILQ_INSERT_TAIL(&connection->streams, send, stream_entry);
@@ -220,21 +223,21 @@ send_on_sent(const struct weft_event *event)
 }
 
 void
-send_fail_unanswered(struct connection *connection)
+send_fail_unanswered(struct peer_connection *connection)
 {
 	const struct peer *peer = connection->peer;
 
 	STAILQ_INIT(&connection->streams);
 	for (struct operation *send = TAILQ_FIRST(&connection->sends), *next; send; send = next) {
-		unsigned lost_holds = (send->awaited || !send->is_copied) +
-				      (send->moved_bytes < send->wanted_bytes);
+		unsigned lost_refs = (send->awaited || !send->is_copied) +
+				     (send->moved_bytes < send->wanted_bytes);
 
 		next = TAILQ_NEXT(send, entry);
-		if (!lost_holds)
+		if (!lost_refs)
 			continue;
 		operation_fail(send, peer->error, peer->reason);
 		send->awaited = 0;
-		send->holds -= lost_holds - 1;
+		send->refs -= lost_refs - 1;
 		release(send);
 	}
 }

@@ -7,7 +7,7 @@
 int send_post(struct endpoint *endpoint, const struct request *request);
 
 /* False if it is no READY or DONE that a send waits for. */
-bool send_on_answer(struct connection *connection, const struct header *answer);
+bool send_on_answer(struct peer_connection *connection, const struct header *answer);
 
 /* The send, if it completes with WEFT_EVENT_SENT for its message of the high flow; or NULL. */
 struct operation *send_to_notify(struct operation *send);
@@ -18,9 +18,9 @@ void send_on_copied(struct operation *send);
 void send_on_sent(const struct weft_event *event);
 
 /* Gives Weft the chunks that it has room for. */
-void send_stream(struct connection *connection);
+void send_stream(struct peer_connection *connection);
 
 /* With the peer's error. Those that Weft still reads complete when it lets go. */
-void send_fail_unanswered(struct connection *connection);
+void send_fail_unanswered(struct peer_connection *connection);
 
 #endif

@@ -9,7 +9,7 @@
 const char *const on_full_choices[] = { [ON_FULL_BLOCK] = "block", [ON_FULL_DROP] = "drop", NULL };
 
 struct branch {
-	struct passage passage;
+	struct fifo_writer fifo_writer;
 	struct fanout_output *output;
 	bool is_owing;
 	TAILQ_ENTRY(branch) owing_entry;
@@ -23,7 +23,7 @@ struct fork {
 	struct stream *stream; /* NULL once answered */
 	LIST_ENTRY(fork) entry;
 	unsigned completions; /* each branch brings two */
-	uint64_t marked;
+	uint64_t checkpoint;
 	unsigned chosen; /* so many of the messages that will be offered again have a choice */
 	uint8_t choices[BATCH_MAX];
 	unsigned branch_count;
@@ -40,10 +40,10 @@ fork_of(const struct stream *stream)
 	return ((const struct fanout_stream *)stream->to_state)->fork;
 }
 
-static struct channel *
-channel_at(const struct stage *stage, unsigned index)
+static struct named_fifo *
+fifo_at(const struct stage *stage, unsigned index)
 {
-	return stage_channel(stage, stage->plan->output_fifos[index]);
+	return stage_fifo(stage, stage->plan->output_fifos[index]);
 }
 
 int
@@ -52,12 +52,12 @@ fanout_start(struct stage *stage, struct error_text *problem)
 	struct fanout *fanout = stage->state;
 
 	(void)problem;
-	fanout->completions.bell = stage_bell(stage);
+	fanout->completions.wakeup = stage_wakeup(stage);
 	for (unsigned i = 0; i < stage->plan->output_count; i++) {
-		struct channel *channel = channel_at(stage, i);
+		struct named_fifo *named_fifo = fifo_at(stage, i);
 
 		TAILQ_INIT(&fanout->outputs[i].owing);
-		channel->writer_bells[channel->writer_count++] = stage_bell(stage);
+		named_fifo->writer_wakeups[named_fifo->writer_count++] = stage_wakeup(stage);
 	}
 	return 0;
 }
@@ -92,30 +92,30 @@ fanout_open(struct stage *stage, struct stream *stream)
 		stream_answer(stream, stage_error(stage, "out of memory"));
 		return;
 	}
-	origin.cargo.may_drop |= fanout->drops_when_full;
+	origin.stream_format.may_drop |= fanout->drops_when_full;
 	fork->stream = stream;
 	fork->branch_count = count;
 	for (unsigned i = 0; i < count; i++) {
 		struct branch *branch = &fork->branches[i];
-		struct crossing *crossing = &branch->passage.crossing;
+		struct fifo_stream *fifo_stream = &branch->fifo_writer.fifo_stream;
 
-		passage_open(&branch->passage, channel_at(stage, i), &origin,
-			     fanout->drops_when_full);
-		crossing->completions = &fanout->completions;
-		crossing->on_answer.context = crossing->on_release.context = fork;
+		fifo_writer_open(&branch->fifo_writer, fifo_at(stage, i), &origin,
+				 fanout->drops_when_full);
+		fifo_stream->completions = &fanout->completions;
+		fifo_stream->on_answer.context = fifo_stream->on_release.context = fork;
 		branch->output = &fanout->outputs[i];
 		set_owing(branch, true);
 	}
 	((struct fanout_stream *)stream->to_state)->fork = fork;
 	LIST_INSERT_HEAD(&fanout->forks, fork, entry);
-	stage_hold(stage);
+	stage_ref(stage);
 }
 
 static void
 tell_drops(const struct stream *stream, struct branch *branch)
 {
-	passage_set_drops(
-		&branch->passage,
+	fifo_writer_set_drops(
+		&branch->fifo_writer,
 		(struct drops){ stream->drops.lost, stream->drops.allowed + branch->dropped });
 	set_owing(branch, true);
 }
@@ -125,9 +125,10 @@ static unsigned
 put(struct fanout *fanout, const struct stream *stream, struct branch *branch,
     const struct message *messages, unsigned count)
 {
-	unsigned done = passage_put(&branch->passage, messages, count);
+	unsigned done = fifo_writer_put(&branch->fifo_writer, messages, count);
 
-	if (done == count || !fanout->drops_when_full || !passage_may_skip(&branch->passage))
+	if (done == count || !fanout->drops_when_full ||
+	    !fifo_writer_may_skip(&branch->fifo_writer))
 		return done;
 	branch->dropped += count - done;
 	fanout->dropped += count - done;
@@ -194,7 +195,7 @@ static void
 end_branches(struct fork *fork, const char *failure)
 {
 	BRANCH_FOREACH(branch, fork) {
-		passage_end(&branch->passage, failure);
+		fifo_writer_end(&branch->fifo_writer, failure);
 		set_owing(branch, true);
 	}
 }
@@ -219,23 +220,23 @@ uint64_t
 fanout_consumed(struct stage *stage, struct stream *stream)
 {
 	struct fork *fork = fork_of(stream);
-	uint64_t marked = MAX(fork->marked, stream->consumed);
+	uint64_t checkpoint = MAX(fork->checkpoint, stream->consumed);
 	bool caught_up = true;
 
 	(void)stage;
 	BRANCH_FOREACH(branch, fork) {
-		uint64_t consumed = atomic_load(&branch->passage.crossing.consumed);
+		uint64_t consumed = atomic_load(&branch->fifo_writer.fifo_stream.consumed);
 
 		if (consumed < branch->awaited)
 			return stream->consumed;
-		caught_up &= consumed == branch->passage.messages;
+		caught_up &= consumed == branch->fifo_writer.messages;
 	}
 	if (caught_up)
 		return stream->taken;
-	fork->marked = stream->taken;
+	fork->checkpoint = stream->taken;
 	BRANCH_FOREACH(branch, fork)
-		branch->awaited = branch->passage.messages;
-	return marked;
+		branch->awaited = branch->fifo_writer.messages;
+	return checkpoint;
 }
 
 /* One branch's failure is the stream's, and so the other branches' too. */
@@ -246,12 +247,12 @@ collect_answers(struct fork *fork)
 	bool all = true;
 
 	BRANCH_FOREACH(branch, fork) {
-		const struct crossing *crossing = &branch->passage.crossing;
+		const struct fifo_stream *fifo_stream = &branch->fifo_writer.fifo_stream;
 
-		if (!atomic_load(&crossing->answered))
+		if (!atomic_load(&fifo_stream->answered))
 			all = false;
-		else if (!failure && crossing->answer_failure.text[0])
-			failure = crossing->answer_failure.text;
+		else if (!failure && fifo_stream->answer_failure.text[0])
+			failure = fifo_stream->answer_failure.text;
 	}
 	if (!all && !failure)
 		return;
@@ -271,7 +272,7 @@ complete(struct stage *stage, struct fork *fork)
 		set_owing(branch, false);
 	LIST_REMOVE(fork, entry);
 	free(fork);
-	stage_release(stage);
+	stage_unref(stage);
 }
 
 static bool
@@ -302,10 +303,10 @@ fanout_poll(struct stage *stage)
 	for (unsigned i = 0; i < stage->plan->output_count; i++) {
 		struct branch *branch;
 
-		if (atomic_load(&channel_at(stage, i)->broken))
-			stage_break(stage, channel_at(stage, i)->breakage.text);
+		if (atomic_load(&fifo_at(stage, i)->broken))
+			stage_break(stage, fifo_at(stage, i)->breakage.text);
 		while ((branch = TAILQ_FIRST(&fanout->outputs[i].owing)) &&
-		       passage_catch_up(&branch->passage))
+		       fifo_writer_catch_up(&branch->fifo_writer))
 			set_owing(branch, false);
 	}
 	return busy;
@@ -320,8 +321,8 @@ fanout_finish(struct stage *stage)
 			WHERE_DROPPED);
 	for (unsigned i = 0; i < stage->plan->output_count; i++) {
 		if (stage_has_failed(stage))
-			atomic_store(&channel_at(stage, i)->writer_failed, true);
-		atomic_fetch_sub(&channel_at(stage, i)->unfinished_writers, 1);
+			atomic_store(&fifo_at(stage, i)->writer_failed, true);
+		atomic_fetch_sub(&fifo_at(stage, i)->unfinished_writers, 1);
 	}
 }
 

@@ -4,22 +4,22 @@
 #define PIECES_PER_FIFO 4
 
 void
-passage_open(struct passage *passage, struct channel *channel, const struct origin *origin,
-	     bool all_or_none)
+fifo_writer_open(struct fifo_writer *fifo_writer, struct named_fifo *named_fifo,
+		 const struct origin *origin, bool all_or_none)
 {
-	passage->channel = channel;
-	passage->piece_bytes = (uint32_t)(weft_fifo_payload_limit(channel->fifo) /
-					  (all_or_none ? 1 : PIECES_PER_FIFO));
-	passage->crossing.origin = *origin;
-	passage->crossing.origin.life = DATA_TRANSIENT;
-	passage->crossing.origin.connection = NULL;
+	fifo_writer->named_fifo = named_fifo;
+	fifo_writer->piece_bytes = (uint32_t)(weft_fifo_payload_limit(named_fifo->fifo) /
+					      (all_or_none ? 1 : PIECES_PER_FIFO));
+	fifo_writer->fifo_stream.origin = *origin;
+	fifo_writer->fifo_stream.origin.life = DATA_TRANSIENT;
+	fifo_writer->fifo_stream.origin.connection = NULL;
 }
 
 static void
-fill_payload(struct weft_fifo_payload *payload, struct passage *passage, enum record_kind kind,
-	     const struct message *message)
+fill_payload(struct weft_fifo_payload *payload, struct fifo_writer *fifo_writer,
+	     enum record_kind kind, const struct message *message)
 {
-	struct record record = { &passage->crossing, message->offset, message->total,
+	struct record record = { &fifo_writer->fifo_stream, message->offset, message->total,
 				 message->priority, kind };
 
 	*payload = (struct weft_fifo_payload){ .spans[0] = { (void *)message->data,
@@ -29,107 +29,109 @@ fill_payload(struct weft_fifo_payload *payload, struct passage *passage, enum re
 
 /* Returns how many there was room for. */
 static unsigned
-put_burst(struct channel *channel, const struct weft_fifo_payload *payloads, unsigned count)
+put_burst(struct named_fifo *named_fifo, const struct weft_fifo_payload *payloads, unsigned count)
 {
-	int taken = weft_fifo_put_burst(channel->fifo, payloads, count);
+	int taken = weft_fifo_put_burst(named_fifo->fifo, payloads, count);
 
 	/* Again after asking, as the reader may have made room just before. */
-	if (taken <= 0 && !atomic_load(&channel->room_wanted)) {
-		atomic_exchange(&channel->room_wanted, true);
-		taken = weft_fifo_put_burst(channel->fifo, payloads, count);
+	if (taken <= 0 && !atomic_load(&named_fifo->room_wanted)) {
+		atomic_exchange(&named_fifo->room_wanted, true);
+		taken = weft_fifo_put_burst(named_fifo->fifo, payloads, count);
 	}
 	if (taken <= 0)
 		return 0;
-	bell_ring(channel->reader_bell);
+	wakeup_signal(named_fifo->reader_wakeup);
 	return (unsigned)taken;
 }
 
 static bool
-put_one(struct passage *passage, enum record_kind kind, const struct message *message)
+put_one(struct fifo_writer *fifo_writer, enum record_kind kind, const struct message *message)
 {
 	struct weft_fifo_payload payload;
 
-	fill_payload(&payload, passage, kind, message);
-	return put_burst(passage->channel, &payload, 1) == 1;
+	fill_payload(&payload, fifo_writer, kind, message);
+	return put_burst(fifo_writer->named_fifo, &payload, 1) == 1;
 }
 
 bool
-passage_catch_up(struct passage *passage)
+fifo_writer_catch_up(struct fifo_writer *fifo_writer)
 {
 	const struct message nothing = { 0 };
 
-	if (!passage->open_sent && !(passage->open_sent = put_one(passage, RECORD_OPEN, &nothing)))
+	if (!fifo_writer->open_sent &&
+	    !(fifo_writer->open_sent = put_one(fifo_writer, RECORD_OPEN, &nothing)))
 		return false;
-	if (passage->drops_owed &&
-	    (passage->drops_owed = !put_one(passage, RECORD_DROPS, &nothing)))
+	if (fifo_writer->drops_owed &&
+	    (fifo_writer->drops_owed = !put_one(fifo_writer, RECORD_DROPS, &nothing)))
 		return false;
-	if (passage->ended && !passage->end_sent)
-		passage->end_sent = put_one(passage, RECORD_END, &nothing);
-	return passage->ended == passage->end_sent;
+	if (fifo_writer->ended && !fifo_writer->end_sent)
+		fifo_writer->end_sent = put_one(fifo_writer, RECORD_END, &nothing);
+	return fifo_writer->ended == fifo_writer->end_sent;
 }
 
 /* Returns 1 once the last piece is in. */
 static unsigned
-put_in_pieces(struct passage *passage, const struct message *message)
+put_in_pieces(struct fifo_writer *fifo_writer, const struct message *message)
 {
-	while (passage->cut_bytes < message->length) {
+	while (fifo_writer->cut_bytes < message->length) {
 		struct message piece = *message;
 
-		piece.data = (const char *)message->data + passage->cut_bytes;
-		piece.offset += passage->cut_bytes;
-		piece.length = MIN(message->length - passage->cut_bytes, passage->piece_bytes);
-		if (!put_one(passage, RECORD_DATA, &piece))
+		piece.data = (const char *)message->data + fifo_writer->cut_bytes;
+		piece.offset += fifo_writer->cut_bytes;
+		piece.length =
+			MIN(message->length - fifo_writer->cut_bytes, fifo_writer->piece_bytes);
+		if (!put_one(fifo_writer, RECORD_DATA, &piece))
 			return 0;
-		passage->cut_bytes += piece.length;
+		fifo_writer->cut_bytes += piece.length;
 	}
-	passage->cut_bytes = 0;
+	fifo_writer->cut_bytes = 0;
 	return 1;
 }
 
 /* Puts in the short messages that `messages` starts with. Returns how many. */
 static unsigned
-put_short(struct passage *passage, const struct message *messages, unsigned count)
+put_short(struct fifo_writer *fifo_writer, const struct message *messages, unsigned count)
 {
 	struct weft_fifo_payload payloads[BATCH_MAX];
 	unsigned length = 0;
 
 	do
-		fill_payload(&payloads[length], passage, RECORD_DATA, &messages[length]);
-	while (++length < count && messages[length].length <= passage->piece_bytes);
-	return put_burst(passage->channel, payloads, length);
+		fill_payload(&payloads[length], fifo_writer, RECORD_DATA, &messages[length]);
+	while (++length < count && messages[length].length <= fifo_writer->piece_bytes);
+	return put_burst(fifo_writer->named_fifo, payloads, length);
 }
 
 unsigned
-passage_put(struct passage *passage, const struct message *messages, unsigned count)
+fifo_writer_put(struct fifo_writer *fifo_writer, const struct message *messages, unsigned count)
 {
 	unsigned taken = 0;
 
-	if (passage->ended || !passage_catch_up(passage))
+	if (fifo_writer->ended || !fifo_writer_catch_up(fifo_writer))
 		return 0;
 	for (unsigned put = 1; put && taken < count; taken += put)
-		put = messages[taken].length > passage->piece_bytes
-			      ? put_in_pieces(passage, &messages[taken])
-			      : put_short(passage, &messages[taken], count - taken);
-	if (passage->crossing.origin.cargo.wants_receipts)
+		put = messages[taken].length > fifo_writer->piece_bytes
+			      ? put_in_pieces(fifo_writer, &messages[taken])
+			      : put_short(fifo_writer, &messages[taken], count - taken);
+	if (fifo_writer->fifo_stream.origin.stream_format.wants_receipts)
 		for (unsigned i = 0; i < taken; i++)
-			passage->messages += message_ends(&messages[i]);
+			fifo_writer->messages += message_ends(&messages[i]);
 	return taken;
 }
 
 void
-passage_set_drops(struct passage *passage, struct drops drops)
+fifo_writer_set_drops(struct fifo_writer *fifo_writer, struct drops drops)
 {
-	if (passage->ended)
+	if (fifo_writer->ended)
 		return;
-	atomic_store(&passage->crossing.lost, drops.lost);
-	atomic_store(&passage->crossing.allowed, drops.allowed);
-	passage->drops_owed = true;
+	atomic_store(&fifo_writer->fifo_stream.lost, drops.lost);
+	atomic_store(&fifo_writer->fifo_stream.allowed, drops.allowed);
+	fifo_writer->drops_owed = true;
 }
 
 void
-passage_end(struct passage *passage, const char *failure)
+fifo_writer_end(struct fifo_writer *fifo_writer, const char *failure)
 {
-	if (failure && !passage->ended)
-		error_text_set(&passage->crossing.end_failure, "%s", failure);
-	passage->ended = true;
+	if (failure && !fifo_writer->ended)
+		error_text_set(&fifo_writer->fifo_stream.end_failure, "%s", failure);
+	fifo_writer->ended = true;
 }

@@ -4,10 +4,10 @@
 
 #include "pipeline/fifo/named_fifo.h"
 
-/* It must stay until both completions of its crossing have come. */
-struct passage {
-	struct crossing crossing;
-	struct channel *channel;
+/* It must stay until both completions of its fifo_stream have come. */
+struct fifo_writer {
+	struct fifo_stream fifo_stream;
+	struct named_fifo *named_fifo;
 	uint32_t piece_bytes;
 	uint32_t cut_bytes; /* how much of the message that was refused is already in the FIFO */
 	uint64_t messages; /* that are all in; counted only for receipts */
@@ -18,25 +18,26 @@ struct passage {
 };
 
 /* On a zeroed one. With `all_or_none` only a message that is longer than the FIFO is cut. */
-void passage_open(struct passage *passage, struct channel *channel, const struct origin *origin,
-		  bool all_or_none);
+void fifo_writer_open(struct fifo_writer *fifo_writer, struct named_fifo *named_fifo,
+		      const struct origin *origin, bool all_or_none);
 
 /* Returns how many there was room for. As on a stream, the rest must be offered again. */
-unsigned passage_put(struct passage *passage, const struct message *messages, unsigned count);
+unsigned fifo_writer_put(struct fifo_writer *fifo_writer, const struct message *messages,
+			 unsigned count);
 
 /* Whether a message that has just been refused may be left out without waiting or harm. */
 static inline bool
-passage_may_skip(const struct passage *passage)
+fifo_writer_may_skip(const struct fifo_writer *fifo_writer)
 {
-	return passage->cut_bytes == 0;
+	return fifo_writer->cut_bytes == 0;
 }
 
-void passage_set_drops(struct passage *passage, struct drops drops);
+void fifo_writer_set_drops(struct fifo_writer *fifo_writer, struct drops drops);
 
 /* `failure` is NULL if the stream is complete. Does nothing a second time. */
-void passage_end(struct passage *passage, const char *failure);
+void fifo_writer_end(struct fifo_writer *fifo_writer, const char *failure);
 
 /* Puts in the records that are owed. Returns whether the reader now knows all that it should. */
-bool passage_catch_up(struct passage *passage);
+bool fifo_writer_catch_up(struct fifo_writer *fifo_writer);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * A named FIFO: what its enqueue stages share with its dequeue stage. Streams cross it as an OPEN
- * record, DATA records and an END record. Their answers come back through a crossing.
+ * record, DATA records and an END record. Their answers come back through a fifo_stream.
  */
 #ifndef PIPELINE_FIFO_NAMED_FIFO_H
 #define PIPELINE_FIFO_NAMED_FIFO_H
@@ -11,26 +11,26 @@
 
 #include "pipeline/plan/plan.h"
 
-struct channel {
+struct named_fifo {
 	struct weft_fifo *fifo;
 	atomic_uint unfinished_writers;
 	atomic_bool writer_failed;
 	atomic_bool broken; /* the reader's pipeline can do no more */
 	struct error_text breakage;
-	struct bell *reader_bell;
+	struct wakeup *reader_wakeup;
 	atomic_bool room_wanted; /* a writer has found it full since the reader last made room */
 	unsigned writer_count;
-	struct bell *writer_bells[PLAN_PIPELINES_MAX];
+	struct wakeup *writer_wakeups[PLAN_PIPELINES_MAX];
 };
 
 static inline void
-channel_wake_writers(struct channel *channel)
+named_fifo_wake_writers(struct named_fifo *named_fifo)
 {
-	for (unsigned i = 0; i < channel->writer_count; i++)
-		bell_ring(channel->writer_bells[i]);
+	for (unsigned i = 0; i < named_fifo->writer_count; i++)
+		wakeup_signal(named_fifo->writer_wakeups[i]);
 }
 
-/* News of a crossing, from its reader to its writer. */
+/* News of a fifo_stream, from its reader to its writer. */
 struct completion {
 	struct completion *next;
 	void *context; /* the writer's */
@@ -39,7 +39,7 @@ struct completion {
 /* A writer's completions, newest first. Any reader adds one, and the writer takes them all. */
 struct completions {
 	struct completion *_Atomic newest;
-	struct bell *bell;
+	struct wakeup *wakeup;
 };
 
 static inline void
@@ -48,11 +48,11 @@ completions_add(struct completions *completions, struct completion *completion)
 	completion->next = atomic_load(&completions->newest);
 	while (!atomic_compare_exchange_weak(&completions->newest, &completion->next, completion))
 		continue;
-	bell_ring(completions->bell);
+	wakeup_signal(completions->wakeup);
 }
 
 /* One stream on both sides of the FIFO. The writer owns it. */
-struct crossing {
+struct fifo_stream {
 	/* The writer's, which the reader may read after the OPEN and the END record. */
 	struct origin origin;
 	struct completions *completions;
@@ -62,7 +62,7 @@ struct crossing {
 	_Atomic uint64_t lost;
 	_Atomic uint64_t allowed;
 
-	/* The reader's, if the cargo wants receipts. */
+	/* The reader's, if the stream_format wants receipts. */
 	_Atomic uint64_t consumed;
 
 	/* The reader's, which the writer may read once `answered`. */
@@ -76,7 +76,7 @@ struct crossing {
 	struct stream *downstream;
 	bool end_seen;
 	bool awaits_receipt;
-	LIST_ENTRY(crossing) receipts_entry;
+	LIST_ENTRY(fifo_stream) receipts_entry;
 };
 
 enum record_kind {
@@ -88,7 +88,7 @@ enum record_kind {
 
 /* A payload's metadata. */
 struct record {
-	struct crossing *crossing;
+	struct fifo_stream *fifo_stream;
 	uint32_t offset;
 	uint32_t total;
 	uint8_t priority;

@@ -33,7 +33,7 @@ static PRINTF_LIKE(2) void note(const struct destination *destination, const cha
 static bool
 publishes_early(const struct destination_options *options)
 {
-	return options->has_several_senders || options->cargo.wants_receipts;
+	return options->has_several_senders || options->stream_format.wants_receipts;
 }
 
 /* Moves the last bytes of the file to the end of PATH.torn. */
@@ -75,7 +75,7 @@ count_whole_bytes(const struct destination *destination, struct error_text *prob
 	}
 
 	off_t bytes = format_whole_bytes(destination->options->format,
-					 destination->options->cargo.link_type, file,
+					 destination->options->stream_format.link_type, file,
 					 output->opened.st_size, problem);
 
 	fclose(file);
@@ -93,7 +93,8 @@ reach_boundary(struct destination *destination, struct error_text *problem)
 	if (whole_bytes < 0 || whole_bytes == file_bytes)
 		return whole_bytes < 0 ? -1 : 0;
 	/* In a collector's file a crash has left it. In any other it may be the user's own. */
-	if (options->has_several_senders || options->cargo.retried || destination->marker[0])
+	if (options->has_several_senders || options->stream_format.retried ||
+	    destination->marker[0])
 		return set_aside(destination, (uint64_t)(file_bytes - whole_bytes), problem);
 	if (options->format == FORMAT_LINES)
 		return output_write(&destination->output, "\n", 1, problem);
@@ -120,7 +121,7 @@ begin(struct destination *destination, struct error_text *problem)
 			       : 0;
 	if (options->format != FORMAT_PCAP)
 		return 0;
-	if (pcap_file_make_header(options->cargo.link_type, &header, problem))
+	if (pcap_file_make_header(options->stream_format.link_type, &header, problem))
 		return -1;
 	return output_write(output, &header, sizeof(header), problem);
 }
@@ -139,14 +140,14 @@ static int
 choose_policy(const struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
-	const struct cargo *cargo = &options->cargo;
+	const struct stream_format *stream_format = &options->stream_format;
 
 	if (options->policy != OUTPUT_REPLACE || options->format == FORMAT_BYTES ||
-	    !(destination->marker[0] || cargo->resumed))
+	    !(destination->marker[0] || stream_format->resumed))
 		return (int)options->policy;
 	/* Adding to the file would spoil the copy, and replacing it what its sender will resume. */
-	if (!options->has_several_senders && !cargo_is_feed(cargo) && !cargo->retried &&
-	    !cargo->resumed && access(options->path, F_OK) == 0)
+	if (!options->has_several_senders && !stream_format_is_feed(stream_format) &&
+	    !stream_format->retried && !stream_format->resumed && access(options->path, F_OK) == 0)
 		return error_text_set(
 			problem,
 			"%s holds what was confirmed to a sender that has not finished; "
@@ -159,7 +160,7 @@ static int
 open_file(struct destination *destination, struct error_text *problem)
 {
 	const struct destination_options *options = destination->options;
-	mode_t mode = options->cargo.has_mode ? options->cargo.mode : DEFFILEMODE;
+	mode_t mode = options->stream_format.has_mode ? options->stream_format.mode : DEFFILEMODE;
 	struct output *output = &destination->output;
 
 	name_marker(destination);
@@ -176,7 +177,7 @@ open_file(struct destination *destination, struct error_text *problem)
 	if (policy == OUTPUT_CONTINUE && output->has_path && !output->partial[0])
 		note(destination, "adding to %s, as it may hold what an earlier run has confirmed",
 		     output->name);
-	else if (options->cargo.resumed && output->has_path && output->opened.st_size == 0)
+	else if (options->stream_format.resumed && output->has_path && output->opened.st_size == 0)
 		note(destination, "%s lacks the messages that its sender has already delivered",
 		     output->name);
 	return 0;
@@ -322,13 +323,13 @@ protect_target(struct destination *destination, struct error_text *problem)
 	if (!output->partial[0] || lstat(output->target, &status) || !S_ISREG(status.st_mode) ||
 	    status.st_size == 0)
 		return 0;
-	if (options->cargo.unvouched && !destination->has_messages)
+	if (options->stream_format.unvouched && !destination->has_messages)
 		return error_text_set(
 			problem,
 			"will not replace %s with an empty stream, whose producer may "
 			"have failed",
 			output->name);
-	if (options->cargo.unvouched)
+	if (options->stream_format.unvouched)
 		return keep_previous(destination,
 				     "the sender cannot tell whether its producer finished",
 				     problem);

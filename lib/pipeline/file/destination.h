@@ -15,9 +15,9 @@
 struct destination_options {
 	const char *path; /* or the command's name */
 	char *const *command; /* or NULL */
-	enum format format;
+	enum file_format format;
 	enum output_policy policy; /* any but OUTPUT_REPLACE makes a log, which may be rotated */
-	struct cargo cargo; /* of the first sender */
+	struct stream_format stream_format; /* of the first sender */
 	bool has_several_senders;
 };
 

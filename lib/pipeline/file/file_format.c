@@ -13,7 +13,7 @@ const char *const format_names[] = {
 };
 
 enum content
-format_content(enum format format)
+format_content(enum file_format format)
 {
 	static const enum content contents[] = {
 		[FORMAT_BYTES] = CONTENT_BYTES,
@@ -27,7 +27,7 @@ format_content(enum format format)
 
 /* `bytes` at either end asks for a copy, so what would not equal the file is left out. */
 unsigned
-format_takes(enum format format)
+format_takes(enum file_format format)
 {
 	static const unsigned refused[] = {
 		[FORMAT_BYTES] = CONTENT_BIT(CONTENT_RECORDS) | CONTENT_BIT(CONTENT_PACKETS),
@@ -56,7 +56,7 @@ frame_packet(const struct message *message, struct framing *framing, struct erro
 }
 
 int
-format_frame(enum format format, const struct stream *stream, const struct message *message,
+format_frame(enum file_format format, const struct stream *stream, const struct message *message,
 	     struct framing *framing, struct error_text *problem)
 {
 	const struct message payload = stream_payload(stream, message);
@@ -131,7 +131,7 @@ whole_lines(FILE *file, off_t end)
 }
 
 off_t
-format_whole_bytes(enum format format, uint32_t link_type, FILE *file, off_t file_bytes,
+format_whole_bytes(enum file_format format, uint32_t link_type, FILE *file, off_t file_bytes,
 		   struct error_text *problem)
 {
 	off_t bytes = format == FORMAT_LINES ? whole_lines(file, file_bytes)

@@ -4,7 +4,7 @@
 
 #include "pipeline/stage.h"
 
-enum format {
+enum file_format {
 	FORMAT_BYTES,
 	FORMAT_LINES,
 	FORMAT_RECORDS,
@@ -16,10 +16,10 @@ extern const char *const format_names[];
 #define RECORD_LENGTH_BYTES 4u
 
 /* What reading a file of this format makes. */
-enum content format_content(enum format format);
+enum content format_content(enum file_format format);
 
 /* The CONTENT_BIT()s that it can be written from. */
-unsigned format_takes(enum format format);
+unsigned format_takes(enum file_format format);
 
 /* A message as it is written. */
 struct framing {
@@ -31,14 +31,15 @@ struct framing {
 /*
  * For a whole message, or in FORMAT_BYTES a piece. Returns 0, or -1 if the format cannot hold it.
  */
-int format_frame(enum format format, const struct stream *stream, const struct message *message,
-		 struct framing *framing, struct error_text *problem);
+int format_frame(enum file_format format, const struct stream *stream,
+		 const struct message *message, struct framing *framing,
+		 struct error_text *problem);
 
 /*
  * How many of the `file_bytes` of a regular file are whole messages, or -1 if none can be added to
  * it. It blocks.
  */
-off_t format_whole_bytes(enum format format, uint32_t link_type, FILE *file, off_t file_bytes,
+off_t format_whole_bytes(enum file_format format, uint32_t link_type, FILE *file, off_t file_bytes,
 			 struct error_text *problem);
 
 #endif

@@ -19,7 +19,7 @@ file_source_check(struct plan_stage *stage, struct traffic *traffic, struct erro
 		options->size = CHUNK_BYTES;
 	traffic->may_be_longer = options->size == OPTION_UNSET;
 	traffic->message_bytes_max = traffic->may_be_longer ? 0 : (uint32_t)options->size;
-	traffic->contents = CONTENT_BIT(format_content((enum format)options->format));
+	traffic->contents = CONTENT_BIT(format_content((enum file_format)options->format));
 	stage->buffer_bytes = MAX(READER_AHEAD_BYTES, 2 * (uint64_t)traffic->message_bytes_max);
 	return 0;
 }
@@ -30,11 +30,11 @@ file_source_start(struct stage *stage, struct error_text *problem)
 	const struct file_options *options = stage->options;
 	struct file_source *state = stage->state;
 
-	state->cutter.format = (enum format)options->format;
-	state->cutter.limit_bytes = (uint32_t)MIN(options->size, WEFT_MESSAGE_LIMIT_DEFAULT);
-	state->reader = reader_create(stage, options->path, options->command, state->cutter.format,
-				      options->format == FORMAT_BYTES ? options->size : CHUNK_BYTES,
-				      problem);
+	state->splitter.format = (enum file_format)options->format;
+	state->splitter.limit_bytes = (uint32_t)MIN(options->size, WEFT_MESSAGE_LIMIT_DEFAULT);
+	state->reader = reader_create(
+		stage, options->path, options->command, state->splitter.format,
+		options->format == FORMAT_BYTES ? options->size : CHUNK_BYTES, problem);
 	return state->reader ? 0 : -1;
 }
 
@@ -48,17 +48,17 @@ open_stream(struct stage *stage)
 	struct file_source *state = stage->state;
 	const struct reader *reader = state->reader;
 
-	origin.cargo.content = format_content((enum format)options->format);
-	origin.cargo.link_type = reader->link_type;
-	origin.cargo.unvouched = !reader->has_an_end && !reader->command;
-	origin.cargo.has_mode = reader->has_an_end;
-	origin.cargo.mode = reader->status.st_mode & ACCESSPERMS;
+	origin.stream_format.content = format_content((enum file_format)options->format);
+	origin.stream_format.link_type = reader->link_type;
+	origin.stream_format.unvouched = !reader->has_an_end && !reader->command;
+	origin.stream_format.has_mode = reader->has_an_end;
+	origin.stream_format.mode = reader->status.st_mode & ACCESSPERMS;
 	if (S_ISREG(reader->status.st_mode) &&
 	    (options->format == FORMAT_BYTES || options->format == FORMAT_LINES))
 		stage_expect_bytes(stage, (uint64_t)reader->status.st_size);
 	state->step = SOURCE_OPEN;
 	state->stream = stream_open(stage, &origin, NULL);
-	stage_release(stage);
+	stage_unref(stage);
 }
 
 static void
@@ -117,34 +117,34 @@ pass_bytes(struct stage *stage)
 	return taken > 0;
 }
 
-/* Returns as cutter_finish() does, and ends the stream if there is nothing more. */
+/* Returns as splitter_finish() does, and ends the stream if there is nothing more. */
 static int
 cut_last(struct stage *stage, struct error_text *cause)
 {
 	struct file_source *state = stage->state;
 	struct reader *reader = state->reader;
-	const struct cutter *cutter = &state->cutter;
+	const struct splitter *splitter = &state->splitter;
 	int count = reader->failure.text[0] || reader->producer_goes_on
 			    ? 0
-			    : cutter_finish(&state->cutter, state->batch, cause);
+			    : splitter_finish(&state->splitter, state->batch, cause);
 
-	if (count > 0 && state->stream->origin.cargo.unvouched)
+	if (count > 0 && state->stream->origin.stream_format.unvouched)
 		stage_note(stage,
 			   "%s ended without a newline, and its last bytes are sent as a line",
 			   reader->name);
 	if (count != 0)
 		return count;
-	if (cutter->carry_bytes && reader->has_an_end && !reader->failure.text[0])
+	if (splitter->carry_bytes && reader->has_an_end && !reader->failure.text[0])
 		return error_text_set(cause,
 				      "it is still being written, and ends within a message");
-	if (cutter->carry_bytes)
+	if (splitter->carry_bytes)
 		stage_loss(stage,
 			   "%s %" PRIu64 " of %s was unfinished, so its %zu bytes were not sent",
-			   cutter->format == FORMAT_LINES ? "line" : "record", cutter->count + 1,
-			   reader->name, cutter->carry_bytes);
+			   splitter->format == FORMAT_LINES ? "line" : "record",
+			   splitter->count + 1, reader->name, splitter->carry_bytes);
 	if (reader->cut_packet)
 		stage_loss(stage, "packet %" PRIu64 " of %s was unfinished, so it was not sent",
-			   cutter->count + 1, reader->name);
+			   splitter->count + 1, reader->name);
 	end_stream(stage, &reader->failure);
 	return 0;
 }
@@ -174,7 +174,7 @@ cut_batch(struct stage *stage)
 		return false;
 
 	int count = state->has_chunk
-			    ? cutter_cut(&state->cutter, &state->rest, state->batch, &cause)
+			    ? splitter_split(&state->splitter, &state->rest, state->batch, &cause)
 			    : cut_last(stage, &cause);
 
 	if (count < 0)
@@ -240,11 +240,11 @@ file_source_poll(struct stage *stage)
 		state->step = SOURCE_OPENING;
 		state->awaits_command = options->command != NULL;
 		if (state->awaits_command)
-			stage_hold(stage);
+			stage_ref(stage);
 	}
 	if (state->awaits_command && atomic_load(&state->reader->done)) {
 		state->awaits_command = false;
-		stage_release(stage);
+		stage_unref(stage);
 	}
 	if (state->step == SOURCE_OPENING && atomic_load(&state->reader->opened))
 		open_stream(stage);
@@ -280,7 +280,7 @@ file_source_close(struct stage *stage)
 {
 	struct file_source *state = stage->state;
 
-	cutter_destroy(&state->cutter);
+	splitter_destroy(&state->splitter);
 	if (state->reader)
 		reader_destroy(state->reader);
 }

@@ -36,7 +36,7 @@ struct file_source {
 
 	unsigned pushed; /* bytes: chunks that the next stage took, and may still be reading */
 
-	struct cutter cutter;
+	struct splitter splitter;
 	bool has_chunk;
 	struct iovec rest; /* of that chunk */
 	unsigned batch_next;

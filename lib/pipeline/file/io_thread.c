@@ -15,8 +15,8 @@ io_thread_start(struct io_thread *thread, const cpu_set_t *cpus, void *(*functio
 	sigset_t all;
 	sigset_t before;
 
-	thread->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (thread->bell_fd < 0)
+	thread->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (thread->wakeup_fd < 0)
 		return -errno;
 
 	/* Otherwise it would inherit the one CPU that its poll loop keeps busy. */
@@ -30,7 +30,7 @@ io_thread_start(struct io_thread *thread, const cpu_set_t *cpus, void *(*functio
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	pthread_attr_destroy(&attributes);
 	if (error)
-		close(thread->bell_fd);
+		close(thread->wakeup_fd);
 	else
 		pthread_setname_np(thread->id, "weft-io");
 	return -error;
@@ -40,7 +40,7 @@ bool
 io_thread_sleep(struct io_thread *thread, int fd, int timeout_ms, bool (*has_work)(void *),
 		void *argument)
 {
-	struct pollfd watched[] = { { thread->bell_fd, POLLIN }, { fd, POLLIN } };
+	struct pollfd watched[] = { { thread->wakeup_fd, POLLIN }, { fd, POLLIN } };
 	eventfd_t rings;
 
 	/* Both sides swap `asleep`, so whichever comes second sees what the other did before. */
@@ -49,7 +49,7 @@ io_thread_sleep(struct io_thread *thread, int fd, int timeout_ms, bool (*has_wor
 		poll(watched, 2, timeout_ms);
 	atomic_exchange(&thread->asleep, false);
 	if (watched[0].revents)
-		eventfd_read(thread->bell_fd, &rings);
+		eventfd_read(thread->wakeup_fd, &rings);
 	return watched[1].revents != 0;
 }
 
@@ -57,7 +57,7 @@ void
 io_thread_wake(struct io_thread *thread)
 {
 	if (atomic_exchange(&thread->asleep, false))
-		eventfd_write(thread->bell_fd, 1);
+		eventfd_write(thread->wakeup_fd, 1);
 }
 
 bool
@@ -71,6 +71,6 @@ io_thread_join(struct io_thread *thread)
 		pthread_detach(thread->id);
 		return false;
 	}
-	close(thread->bell_fd);
+	close(thread->wakeup_fd);
 	return true;
 }

@@ -9,7 +9,7 @@
 
 struct io_thread {
 	pthread_t id;
-	int bell_fd;
+	int wakeup_fd;
 	atomic_bool asleep;
 };
 

@@ -67,7 +67,7 @@ commit_chunk(struct reader *reader)
 		return;
 	weft_fifo_commit(reader->fifo, &reader->claim, reader->filled_bytes, NULL);
 	reader->filled_bytes = 0;
-	bell_ring(reader->loop_bell);
+	wakeup_signal(reader->loop_wakeup);
 }
 
 static void
@@ -123,7 +123,7 @@ static void
 announce_open(struct reader *reader)
 {
 	atomic_store(&reader->opened, true);
-	bell_ring(reader->loop_bell);
+	wakeup_signal(reader->loop_wakeup);
 }
 
 /* Returns 0 at the end of the input, or an errno. */
@@ -362,7 +362,7 @@ release(struct reader *reader)
 }
 
 struct reader *
-reader_create(struct stage *stage, const char *path, const json_t *command, enum format format,
+reader_create(struct stage *stage, const char *path, const json_t *command, enum file_format format,
 	      size_t chunk_bytes, struct error_text *problem)
 {
 	struct weft_fifo_options fifo_options = {
@@ -389,7 +389,7 @@ reader_create(struct stage *stage, const char *path, const json_t *command, enum
 	else
 		snprintf(reader->path, sizeof(reader->path), "%s", path);
 	reader->name = strcmp(reader->path, "-") == 0 ? "standard input" : reader->path;
-	reader->loop_bell = stage_bell(stage);
+	reader->loop_wakeup = stage_wakeup(stage);
 	reader->format = format;
 	reader->chunk_bytes = chunk_bytes;
 	reader->drain_bytes = -1;

@@ -26,11 +26,11 @@ enum reader_stop {
 struct reader {
 	struct io_thread thread;
 	struct weft_fifo *fifo;
-	struct bell *loop_bell;
+	struct wakeup *loop_wakeup;
 	char path[PATH_MAX];
 	char **command; /* or NULL */
 	const char *name; /* for messages */
-	enum format format;
+	enum file_format format;
 	bool started;
 	size_t chunk_bytes;
 	_Atomic enum reader_stop stop;
@@ -60,7 +60,8 @@ struct reader {
  * never wraps, and one peek of BATCH_MAX sees them all.
  */
 struct reader *reader_create(struct stage *stage, const char *path, const json_t *command,
-			     enum format format, size_t chunk_bytes, struct error_text *problem);
+			     enum file_format format, size_t chunk_bytes,
+			     struct error_text *problem);
 
 /* A failure shows as an input that is done. */
 void reader_start(struct reader *reader, struct stage *stage);

@@ -5,8 +5,8 @@
 #include "pipeline/file/file_format.h"
 
 /* Set the first two members and zero the rest. */
-struct cutter {
-	enum format format; /* FORMAT_LINES, or any other for records */
+struct splitter {
+	enum file_format format; /* FORMAT_LINES, or any other for records */
 	uint32_t limit_bytes;
 	uint64_t count;
 	char *carry; /* the start of a message whose end is in a later chunk */
@@ -18,13 +18,13 @@ struct cutter {
  * Takes from the front of `chunk`, and returns up to BATCH_MAX messages, or -1 with the cause. They
  * are valid as long as the chunk is, and until the next call.
  */
-int cutter_cut(struct cutter *cutter, struct iovec *chunk, struct message *messages,
-	       struct error_text *problem);
+int splitter_split(struct splitter *splitter, struct iovec *chunk, struct message *messages,
+		   struct error_text *problem);
 
 /* At the end of the input: 1 for a last line that is not terminated, 0, or -1 for a part of a
  * record. */
-int cutter_finish(struct cutter *cutter, struct message *message, struct error_text *problem);
+int splitter_finish(struct splitter *splitter, struct message *message, struct error_text *problem);
 
-void cutter_destroy(struct cutter *cutter);
+void splitter_destroy(struct splitter *splitter);
 
 #endif

@@ -29,7 +29,7 @@ leave_note(void *context, const char *line)
 	error_text_append(&writer->notes, "%s%s", writer->notes.text[0] ? "; " : "", line);
 	pthread_mutex_unlock(&writer->notes_lock);
 	atomic_store(&writer->has_notes, true);
-	bell_ring(writer->loop_bell);
+	wakeup_signal(writer->loop_wakeup);
 }
 
 /* Returns how the stream ended, or -1 if the destination failed first. */
@@ -55,7 +55,7 @@ write_all(struct writer *writer, struct destination *destination)
 					     &writer->failure))
 				return -1;
 			atomic_store(&writer->syncs_done, ticket);
-			bell_ring(writer->loop_bell);
+			wakeup_signal(writer->loop_wakeup);
 		} else if (weft_fifo_peek_burst(writer->fifo, &payload, 1) > 0) {
 			if (destination_write(destination, payload.spans[0].iov_base,
 					      payload.spans[0].iov_len, payload.metadata[0],
@@ -63,7 +63,7 @@ write_all(struct writer *writer, struct destination *destination)
 				return -1;
 			written_bytes += payload.spans[0].iov_len;
 			weft_fifo_release(writer->fifo, 1);
-			bell_ring(writer->loop_bell);
+			wakeup_signal(writer->loop_wakeup);
 		} else if (ending != ENDING_NOT_YET) {
 			return (int)ending;
 		} else if (atomic_exchange(&writer->reopening, false)) {
@@ -108,7 +108,7 @@ write_on_thread(void *argument)
 	else
 		write_and_close(writer, &destination);
 	atomic_store(&writer->done, true);
-	bell_ring(writer->loop_bell);
+	wakeup_signal(writer->loop_wakeup);
 	return NULL;
 }
 
@@ -141,7 +141,7 @@ writer_start(struct stage *stage, const struct destination_options *options, con
 	writer->options = *options;
 	writer->options.path = writer->path;
 	writer->options.command = writer->command;
-	writer->loop_bell = stage_bell(stage);
+	writer->loop_wakeup = stage_wakeup(stage);
 	pthread_mutex_init(&writer->notes_lock, NULL);
 
 	int error = weft_fifo_create(&fifo_options, &writer->fifo);

@@ -28,7 +28,7 @@ enum ending {
 struct writer {
 	struct io_thread thread;
 	struct weft_fifo *fifo;
-	struct bell *loop_bell;
+	struct wakeup *loop_wakeup;
 	struct destination_options options;
 	char path[PATH_MAX];
 	char **command;

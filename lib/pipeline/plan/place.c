@@ -103,23 +103,23 @@ node_of_group(const struct plan *plan, unsigned group)
 }
 
 static unsigned
-find_site(const struct site *sites, unsigned site_count, unsigned lcore)
+find_slot(const struct lcore_slot *slots, unsigned slot_count, unsigned lcore)
 {
 	unsigned index = 0;
 
-	while (index < site_count && sites[index].lcore != lcore)
+	while (index < slot_count && slots[index].lcore != lcore)
 		index++;
 	return index;
 }
 
 static int
-refuse_lcore(const struct plan_pipeline *pipeline, const struct site *sites, unsigned site_count,
-	     struct error_text *problem)
+refuse_lcore(const struct plan_pipeline *pipeline, const struct lcore_slot *slots,
+	     unsigned slot_count, struct error_text *problem)
 {
 	problem_at(problem, json_path_key(pipeline->path, "lcore"),
 		   "the EAL has no lcore %u; expected one of", pipeline->lcore);
-	for (unsigned i = 0; i < site_count; i++)
-		error_text_append(problem, "%s %u", i ? "," : "", sites[i].lcore);
+	for (unsigned i = 0; i < slot_count; i++)
+		error_text_append(problem, "%s %u", i ? "," : "", slots[i].lcore);
 	return -1;
 }
 
@@ -130,22 +130,22 @@ enum distance {
 };
 
 static enum distance
-distance(const struct site *site, int node)
+distance(const struct lcore_slot *slot, int node)
 {
-	if (node < 0 || site->node == node || (site->movable && site->node < 0))
+	if (node < 0 || slot->node == node || (slot->movable && slot->node < 0))
 		return DISTANCE_LOCAL;
-	return site->node < 0 ? DISTANCE_VARYING : DISTANCE_REMOTE;
+	return slot->node < 0 ? DISTANCE_VARYING : DISTANCE_REMOTE;
 }
 
 /* The least busy of the nearest. */
 static unsigned
-best_site(const struct site *sites, const unsigned *loads, unsigned site_count, int node)
+best_slot(const struct lcore_slot *slots, const unsigned *loads, unsigned slot_count, int node)
 {
 	unsigned best = 0;
 
-	for (unsigned i = 1; i < site_count; i++) {
-		enum distance ours = distance(&sites[i], node);
-		enum distance theirs = distance(&sites[best], node);
+	for (unsigned i = 1; i < slot_count; i++) {
+		enum distance ours = distance(&slots[i], node);
+		enum distance theirs = distance(&slots[best], node);
 
 		if (ours < theirs || (ours == theirs && loads[i] < loads[best]))
 			best = i;
@@ -155,22 +155,23 @@ best_site(const struct site *sites, const unsigned *loads, unsigned site_count, 
 
 /* Returns how many pipelines that was. */
 static unsigned
-settle(struct plan *plan, unsigned group, struct site *site)
+settle(struct plan *plan, unsigned group, struct lcore_slot *slot)
 {
 	unsigned count = 0;
 
-	if (site->movable && site->node < 0)
-		site->node = node_of_group(plan, group);
+	if (slot->movable && slot->node < 0)
+		slot->node = node_of_group(plan, group);
 	for (unsigned i = 0; i < plan->pipeline_count; i++)
 		if (plan->pipelines[i].group == group) {
-			plan->pipelines[i].lcore = site->lcore;
+			plan->pipelines[i].lcore = slot->lcore;
 			count++;
 		}
 	return count;
 }
 
 int
-plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct error_text *problem)
+plan_place(struct plan *plan, struct lcore_slot *slots, unsigned slot_count,
+	   struct error_text *problem)
 {
 	unsigned loads[PLAN_LCORES_MAX] = { 0 };
 
@@ -181,11 +182,11 @@ plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct er
 		if (!anchor)
 			continue;
 
-		unsigned index = find_site(sites, site_count, anchor->lcore);
+		unsigned index = find_slot(slots, slot_count, anchor->lcore);
 
-		if (index == site_count)
-			return refuse_lcore(anchor, sites, site_count, problem);
-		loads[index] += settle(plan, group, &sites[index]);
+		if (index == slot_count)
+			return refuse_lcore(anchor, slots, slot_count, problem);
+		loads[index] += settle(plan, group, &slots[index]);
 	}
 	/* Those with a node choose first, as any lcore suits the others. */
 	for (int choosy = 1; choosy >= 0; choosy--)
@@ -195,28 +196,29 @@ plan_place(struct plan *plan, struct site *sites, unsigned site_count, struct er
 			if (anchor_of(plan, group) || (node >= 0) != choosy)
 				continue;
 
-			unsigned index = best_site(sites, loads, site_count, node);
+			unsigned index = best_slot(slots, loads, slot_count, node);
 
-			loads[index] += settle(plan, group, &sites[index]);
+			loads[index] += settle(plan, group, &slots[index]);
 		}
 	return 0;
 }
 
 void
-plan_warn_of_remote_links(const struct plan *plan, const struct site *sites, unsigned site_count,
-			  void (*log)(void *context, const char *line), void *context)
+plan_warn_of_remote_links(const struct plan *plan, const struct lcore_slot *slots,
+			  unsigned slot_count, void (*log)(void *context, const char *line),
+			  void *context)
 {
 	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));) {
-		unsigned index = find_site(sites, site_count, stage->pipeline->lcore);
+		unsigned index = find_slot(slots, slot_count, stage->pipeline->lcore);
 		struct error_text line;
 
-		if (!stage->link || distance(&sites[index], stage->link->node) != DISTANCE_REMOTE)
+		if (!stage->link || distance(&slots[index], stage->link->node) != DISTANCE_REMOTE)
 			continue;
 		error_text_set(
 			&line,
 			"warning: %s: lcore %u is on NUMA node %d, but the link \"%s\" is on node "
 			"%d, which is slower",
-			stage->pipeline->name, sites[index].lcore, sites[index].node,
+			stage->pipeline->name, slots[index].lcore, slots[index].node,
 			stage->link->name, stage->link->node);
 		log(context, line.text);
 	}
@@ -224,7 +226,7 @@ plan_warn_of_remote_links(const struct plan *plan, const struct site *sites, uns
 
 /* The lcores that the file names, and more while there are CPUs left for them. */
 static unsigned
-imagine_sites(const struct plan *plan, struct site *sites)
+imagine_slots(const struct plan *plan, struct lcore_slot *slots)
 {
 	bool named[PLAN_LCORES_MAX] = { false };
 	unsigned count = 0;
@@ -238,20 +240,20 @@ imagine_sites(const struct plan *plan, struct site *sites)
 		}
 	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++)
 		if (named[lcore] || spare-- > 0)
-			sites[count++] = (struct site){ lcore, -1 };
+			slots[count++] = (struct lcore_slot){ lcore, -1 };
 	return count;
 }
 
 int
 plan_place_on_cpus(struct plan *plan, struct error_text *problem)
 {
-	struct site sites[PLAN_LCORES_MAX] = { 0 };
+	struct lcore_slot slots[PLAN_LCORES_MAX] = { 0 };
 
 	for (unsigned i = 0; i < plan->pipeline_count; i++)
 		plan->pipelines[i].group = i;
 	for (unsigned i = 0; i < plan->link_count; i++)
 		group_users(plan, &plan->links[i]);
-	if (plan_place(plan, sites, imagine_sites(plan, sites), problem))
+	if (plan_place(plan, slots, imagine_slots(plan, slots), problem))
 		return -1;
 	for (unsigned i = 0; i < plan->link_count; i++)
 		count_workers(plan, &plan->links[i]);

@@ -118,21 +118,21 @@ struct plan *plan_load(const struct catalogue *catalogue, const char *path,
 void plan_free(struct plan *plan);
 
 /* An lcore that pipelines may be placed on. */
-struct site {
+struct lcore_slot {
 	unsigned lcore;
 	int node; /* -1 if it is on several, or is movable and no pipeline has asked for one */
 	bool movable;
 };
 
 /*
- * Places the pipelines again, near their links. Movable sites get the nodes that they should have.
+ * Places the pipelines again, near their links. Movable slots get the nodes that they should have.
  */
-int plan_place(struct plan *plan, struct site *sites, unsigned site_count,
+int plan_place(struct plan *plan, struct lcore_slot *slots, unsigned slot_count,
 	       struct error_text *problem);
 
 /* Logs a line for each link that is used from another node than its own. */
-void plan_warn_of_remote_links(const struct plan *plan, const struct site *sites,
-			       unsigned site_count, void (*log)(void *context, const char *line),
+void plan_warn_of_remote_links(const struct plan *plan, const struct lcore_slot *slots,
+			       unsigned slot_count, void (*log)(void *context, const char *line),
 			       void *context);
 
 /* Fills up to PLAN_LCORES_MAX lcores that have a pipeline, in rising order. Returns how many. */

@@ -23,7 +23,7 @@ choose_directory(const struct journal *journal)
 		       : "/var/tmp";
 }
 
-static enum format
+static enum file_format
 format_for(enum content content)
 {
 	if (content == CONTENT_LINES)
@@ -35,7 +35,7 @@ format_for(enum content content)
 static void
 start(struct backlog *backlog, const char *directory, const struct stream *stream)
 {
-	enum format format = format_for(stream->origin.cargo.content);
+	enum file_format format = format_for(stream->origin.stream_format.content);
 	char path[PATH_MAX], date[sizeof("20000101T000000Z")];
 	time_t now = time(NULL);
 	uint32_t random = 0;
@@ -51,9 +51,9 @@ start(struct backlog *backlog, const char *directory, const struct stream *strea
 		.path = path,
 		.format = format,
 		.policy = OUTPUT_CONTINUE,
-		.cargo = { .has_mode = true,
-			   .mode = S_IRUSR | S_IWUSR,
-			   .link_type = stream->origin.cargo.link_type },
+		.stream_format = { .has_mode = true,
+				   .mode = S_IRUSR | S_IWUSR,
+				   .link_type = stream->origin.stream_format.link_type },
 	};
 
 	backlog->writer = writer_start(stream->to, &options, NULL, &backlog->failure);
@@ -67,7 +67,7 @@ backlog_take(struct backlog *backlog, const struct stream *stream, struct journa
 
 	/* A sender that waits for receipts has its own copies. */
 	if (count && !backlog->writer && !backlog->failure.text[0] &&
-	    !stream->origin.cargo.wants_receipts)
+	    !stream->origin.stream_format.wants_receipts)
 		start(backlog, choose_directory(journal), stream);
 	/* Once the file has failed they are only counted, so that the source can end. */
 	if (backlog->writer && !writer_poll(backlog->writer, stream->to) &&

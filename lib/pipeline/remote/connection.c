@@ -9,19 +9,19 @@
 #include "pipeline/run/wait_queue.h"
 
 /* The longest wait for something that is only a courtesy to the peer. */
-#define COURTESY_MAX_NS SECOND_NS
+#define LINGER_MAX_NS SECOND_NS
 
 #define REASON_CUT "the receiver was stopped before the sender had finished"
 #define REASON_STOPPED "stopped by a signal"
 
 static bool
-has_failed(const struct connection *connection)
+has_failed(const struct remote_connection *connection)
 {
 	return connection->failure.text[0] != '\0';
 }
 
 static void
-attend(struct connection *connection)
+schedule(struct remote_connection *connection)
 {
 	if (connection->is_waiting)
 		return;
@@ -31,17 +31,17 @@ attend(struct connection *connection)
 
 /* The streams hear of it after the endpoint's last event, when no buffer of theirs is in use. */
 static void
-reset(struct connection *connection, const char *reason)
+reset(struct remote_connection *connection, const char *reason)
 {
 	if (has_failed(connection))
 		return;
 	error_text_set(&connection->failure, "%s", reason);
 	weft_reset(connection->endpoint, reason);
-	attend(connection);
+	schedule(connection);
 }
 
 static void
-fail(struct connection *connection, const char *cause)
+fail(struct remote_connection *connection, const char *cause)
 {
 	if (!has_failed(connection))
 		reset(connection,
@@ -49,7 +49,7 @@ fail(struct connection *connection, const char *cause)
 }
 
 static struct weft_endpoint_info
-info_of(const struct connection *connection)
+info_of(const struct remote_connection *connection)
 {
 	struct weft_endpoint_info info = { .size = sizeof(info) };
 
@@ -58,7 +58,7 @@ info_of(const struct connection *connection)
 }
 
 static void
-on_failed(struct connection *connection, const char *reason)
+on_failed(struct remote_connection *connection, const char *reason)
 {
 	/* A sender that has every reply, and its confirmation, needs nothing more of the peer. */
 	bool inbound_harmed =
@@ -69,7 +69,7 @@ on_failed(struct connection *connection, const char *reason)
 	if (outbound_harmed && connection->set->on_connected && !has_failed(connection)) {
 		connection->outbound.stream->may_be_retried = true;
 		reset(connection, reason);
-	} else if (connection->is_leaving) {
+	} else if (connection->is_dismissed) {
 		reset(connection, REASON_CUT);
 	} else if (inbound_harmed || outbound_harmed) {
 		fail(connection, reason);
@@ -77,11 +77,11 @@ on_failed(struct connection *connection, const char *reason)
 }
 
 static void
-on_connected(struct connection *connection)
+on_connected(struct remote_connection *connection)
 {
 	struct stream *stream = connection->outbound.stream;
 
-	if (!stream || !stream->origin.cargo.wants_receipts)
+	if (!stream || !stream->origin.stream_format.wants_receipts)
 		return;
 	if (!(info_of(connection).peer_tag & TAG_PIPELINE))
 		fail(connection,
@@ -91,17 +91,17 @@ on_connected(struct connection *connection)
 }
 
 static void
-on_notice(struct connection *connection, const struct weft_event *event)
+on_notice(struct remote_connection *connection, const struct weft_event *event)
 {
 	if (!notices_take(&connection->notices, event, connection->accepted))
 		fail(connection, "it sent a malformed notice");
 	else if (connection->accepted && connection->inbound.stream)
 		stream_set_drops(connection->inbound.stream, connection->notices.drops);
-	attend(connection);
+	schedule(connection);
 }
 
 static unsigned
-count_enveloped(const struct connection *connection, const struct weft_event *events,
+count_enveloped(const struct remote_connection *connection, const struct weft_event *events,
 		unsigned count)
 {
 	unsigned good = 0;
@@ -113,7 +113,7 @@ count_enveloped(const struct connection *connection, const struct weft_event *ev
 
 /* Returns how many events it has dealt with. */
 static unsigned
-on_data(struct connection *connection, struct weft_event *events, unsigned count)
+on_data(struct remote_connection *connection, struct weft_event *events, unsigned count)
 {
 	bool lost = false;
 
@@ -122,7 +122,7 @@ on_data(struct connection *connection, struct weft_event *events, unsigned count
 		return 1;
 	}
 	/* Nothing may follow a gap. */
-	if (connection->lost_data || connection->is_leaving)
+	if (connection->lost_data || connection->is_dismissed)
 		return 1;
 	if (connection->envelope_bytes && !(count = count_enveloped(connection, events, count))) {
 		connection->lost_data = true;
@@ -134,14 +134,14 @@ on_data(struct connection *connection, struct weft_event *events, unsigned count
 	if (lost)
 		fail(connection, "out of memory");
 	if (inbound_is_behind(&connection->inbound) || connection->notices.in_use)
-		attend(connection);
+		schedule(connection);
 	return count;
 }
 
 static unsigned
 handle(struct event_handler *handler, struct weft_event *events, unsigned count)
 {
-	struct connection *connection = (struct connection *)handler;
+	struct remote_connection *connection = (struct remote_connection *)handler;
 
 	switch (events->type) {
 	case WEFT_EVENT_MESSAGE:
@@ -178,7 +178,7 @@ handle(struct event_handler *handler, struct weft_event *events, unsigned count)
 	default:
 		return 1;
 	}
-	attend(connection);
+	schedule(connection);
 	return 1;
 }
 
@@ -190,10 +190,10 @@ connection_set_init(struct connection_set *set, struct stage *stage, uint64_t ti
 	TAILQ_INIT(&set->lingering);
 }
 
-static struct connection *
+static struct remote_connection *
 create(struct connection_set *set, struct weft_endpoint *endpoint)
 {
-	struct connection *connection = calloc(1, sizeof(*connection));
+	struct remote_connection *connection = calloc(1, sizeof(*connection));
 	struct stage *stage = set->stage;
 
 	if (!connection) {
@@ -207,7 +207,7 @@ create(struct connection_set *set, struct weft_endpoint *endpoint)
 	connection->inbound.takes_pieces = !stage_next_wants_whole(stage);
 	weft_endpoint_set_context(endpoint, connection);
 	LIST_INSERT_HEAD(&set->all, connection, all_entry);
-	stage_hold(stage);
+	stage_ref(stage);
 
 	struct weft_endpoint_info info = info_of(connection);
 
@@ -216,23 +216,23 @@ create(struct connection_set *set, struct weft_endpoint *endpoint)
 }
 
 static void
-open_inbound(struct connection *connection, const struct cargo *cargo)
+open_inbound(struct remote_connection *connection, const struct stream_format *stream_format)
 {
-	struct origin origin = { .cargo = *cargo,
+	struct origin origin = { .stream_format = *stream_format,
 				 .connection = connection->accepted ? connection : NULL };
 
 	memcpy(origin.sender, connection->peer, sizeof(origin.sender));
-	connection->envelope_bytes = cargo_envelope_bytes(cargo);
+	connection->envelope_bytes = stream_format_envelope_bytes(stream_format);
 	connection->inbound.stream = stream_open(connection->set->stage, &origin, connection);
 	if (!connection->inbound.stream)
 		reset(connection, "out of memory");
 }
 
-struct connection *
+struct remote_connection *
 connection_accept(struct connection_set *set, struct weft_endpoint *endpoint)
 {
-	struct connection *connection = create(set, endpoint);
-	struct cargo cargo;
+	struct remote_connection *connection = create(set, endpoint);
+	struct stream_format stream_format;
 	uint8_t data_flow;
 
 	if (!connection)
@@ -240,10 +240,11 @@ connection_accept(struct connection_set *set, struct weft_endpoint *endpoint)
 	connection->accepted = true;
 
 	struct weft_endpoint_info info = info_of(connection);
-	bool understood = cargo_from_hello(info.peer_tag, info.channel, &cargo, &data_flow);
+	bool understood =
+		stream_format_from_hello(info.peer_tag, info.channel, &stream_format, &data_flow);
 
-	notices_init(&connection->notices, &cargo, data_flow);
-	open_inbound(connection, &cargo);
+	notices_init(&connection->notices, &stream_format, data_flow);
+	open_inbound(connection, &stream_format);
 	connection->lost_data = !understood;
 	if (!understood)
 		fail(connection,
@@ -251,29 +252,31 @@ connection_accept(struct connection_set *set, struct weft_endpoint *endpoint)
 	return connection;
 }
 
-struct connection *
+struct remote_connection *
 connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
 		const struct outbound *outbound)
 {
-	struct connection *connection = create(set, endpoint);
-	const struct cargo *cargo = &outbound->stream->origin.cargo;
+	struct remote_connection *connection = create(set, endpoint);
+	const struct stream_format *stream_format = &outbound->stream->origin.stream_format;
 
 	if (!connection)
 		return NULL;
 	connection->outbound = *outbound;
-	notices_init(&connection->notices, cargo, outbound->priority);
+	notices_init(&connection->notices, stream_format, outbound->priority);
 	/* Replies are of the kind that was sent. */
 	if (set->stage->next)
-		open_inbound(connection, &(struct cargo){ .content = cargo->content,
-							  .unvouched = cargo->unvouched,
-							  .has_mode = cargo->has_mode,
-							  .mode = cargo->mode,
-							  .link_type = cargo->link_type });
+		open_inbound(connection,
+			     &(struct stream_format){ .content = stream_format->content,
+						      .unvouched = stream_format->unvouched,
+						      .has_mode = stream_format->has_mode,
+						      .mode = stream_format->mode,
+						      .link_type = stream_format->link_type });
 	return connection;
 }
 
 unsigned
-connection_push(struct connection *connection, const struct message *messages, unsigned count)
+connection_push(struct remote_connection *connection, const struct message *messages,
+		unsigned count)
 {
 	struct error_text problem;
 
@@ -291,7 +294,7 @@ connection_push(struct connection *connection, const struct message *messages, u
 }
 
 static void
-close_ours(struct connection *connection)
+close_ours(struct remote_connection *connection)
 {
 	if (!connection->closed_ours)
 		weft_close(connection->endpoint);
@@ -299,50 +302,50 @@ close_ours(struct connection *connection)
 }
 
 void
-connection_abort(struct connection *connection, const char *reason)
+connection_abort(struct remote_connection *connection, const char *reason)
 {
 	reset(connection, reason);
 }
 
 void
-connection_note_change(struct connection *connection)
+connection_note_change(struct remote_connection *connection)
 {
-	attend(connection);
+	schedule(connection);
 }
 
 void
 connection_answered(struct stage *stage, struct stream *stream)
 {
-	struct connection *connection = stream->from_state;
+	struct remote_connection *connection = stream->from_state;
 
 	(void)stage;
 	connection->inbound.stream = NULL;
 	if (stream->failed)
 		reset(connection, stream->failure.text);
-	attend(connection);
+	schedule(connection);
 }
 
 void
 connection_woken(struct stage *stage, struct stream *stream)
 {
 	(void)stage;
-	attend(stream->from_state);
+	schedule(stream->from_state);
 }
 
 /* Starts a short wait on its first call, and then tells whether that is over. */
 static bool
-courtesy_is_over(struct connection *connection)
+wait_for_peer_is_over(struct remote_connection *connection)
 {
 	uint64_t now_ns = stage_now_ns(connection->set->stage);
 
 	if (!connection->deadline_ns)
 		connection->deadline_ns =
-			now_ns + MIN(connection->set->timeout_ns / 4, COURTESY_MAX_NS);
+			now_ns + MIN(connection->set->timeout_ns / 4, LINGER_MAX_NS);
 	return stage_time_has_come(connection->set->stage, connection->deadline_ns);
 }
 
 static bool
-peer_has_consumed_all(const struct connection *connection)
+peer_has_consumed_all(const struct remote_connection *connection)
 {
 	struct weft_endpoint_info info = info_of(connection);
 
@@ -352,7 +355,7 @@ peer_has_consumed_all(const struct connection *connection)
 }
 
 static void
-advance_inbound(struct connection *connection)
+advance_inbound(struct remote_connection *connection)
 {
 	struct stream *stream = connection->inbound.stream;
 
@@ -361,7 +364,7 @@ advance_inbound(struct connection *connection)
 	if (has_failed(connection)) {
 		if (stream && connection->gone)
 			stream_end(stream, connection->failure.text);
-	} else if (connection->is_leaving) {
+	} else if (connection->is_dismissed) {
 		return;
 	} else if (connection->peer_ended && stream) {
 		stream_end(stream, NULL);
@@ -375,7 +378,7 @@ advance_inbound(struct connection *connection)
 
 /* Returns whether it must be looked at again without an event. */
 static bool
-advance_outbound(struct connection *connection)
+advance_outbound(struct remote_connection *connection)
 {
 	struct stream *stream = connection->outbound.stream;
 
@@ -389,7 +392,7 @@ advance_outbound(struct connection *connection)
 		close_ours(connection);
 	if (stream->failed && !has_failed(connection)) {
 		/* What came before the failure is still wanted, as a partial file for one. */
-		if (!peer_has_consumed_all(connection) && !courtesy_is_over(connection))
+		if (!peer_has_consumed_all(connection) && !wait_for_peer_is_over(connection))
 			return true;
 		reset(connection, stream->failure.text);
 	}
@@ -399,7 +402,7 @@ advance_outbound(struct connection *connection)
 		connection->peer_confirmed && (connection->accepted || !connection->inbound.stream);
 
 	if (has_failed(connection) ? connection->gone : delivered) {
-		if (stream->origin.cargo.wants_receipts)
+		if (stream->origin.stream_format.wants_receipts)
 			stream_consumed(stream); /* the last receipt */
 		stream_answer(stream, has_failed(connection) ? connection->failure.text : NULL);
 		connection->outbound.stream = NULL;
@@ -408,7 +411,7 @@ advance_outbound(struct connection *connection)
 }
 
 static void
-report_drops(struct connection *connection,
+report_drops(struct remote_connection *connection,
 	     void (*report)(struct drop_report *, struct stage *, struct drops, const char *))
 {
 	struct drops drops = connection->notices.drops;
@@ -424,7 +427,7 @@ report_drops(struct connection *connection,
 
 /* Returns whether it must be looked at again without an event. */
 static bool
-advance_notices(struct connection *connection)
+advance_notices(struct remote_connection *connection)
 {
 	struct stream *stream = connection->inbound.stream;
 
@@ -440,21 +443,21 @@ advance_notices(struct connection *connection)
  * must be looked at again.
  */
 static bool
-advance_leaving(struct connection *connection)
+advance_dismissal(struct remote_connection *connection)
 {
 	const struct stream *stream = connection->inbound.stream;
 
-	if (!connection->is_leaving || !stream || has_failed(connection))
+	if (!connection->is_dismissed || !stream || has_failed(connection))
 		return false;
 	if ((connection->notices.receipt == stream->taken &&
 	     (stream->taken == 0 || peer_has_consumed_all(connection))) ||
-	    courtesy_is_over(connection))
+	    wait_for_peer_is_over(connection))
 		reset(connection, REASON_CUT);
 	return true;
 }
 
 static void
-destroy(struct connection *connection)
+destroy(struct remote_connection *connection)
 {
 	struct connection_set *set = connection->set;
 
@@ -469,24 +472,24 @@ destroy(struct connection *connection)
 		TAILQ_REMOVE(&set->lingering, connection, lingering_entry);
 	weft_endpoint_free(connection->endpoint);
 	inbound_free(&connection->inbound);
-	stage_release(set->stage);
+	stage_unref(set->stage);
 	free(connection);
 }
 
 /* The work is done, but the peer is given a moment to close in good order. */
 static void
-linger(struct connection *connection)
+linger(struct remote_connection *connection)
 {
 	if (connection->is_lingering)
 		return;
 	connection->is_lingering = true;
 	connection->deadline_ns = 0;
-	courtesy_is_over(connection);
+	wait_for_peer_is_over(connection);
 	TAILQ_INSERT_TAIL(&connection->set->lingering, connection, lingering_entry);
 }
 
 static bool
-advance(struct connection *connection)
+advance(struct remote_connection *connection)
 {
 	struct inbound *inbound = &connection->inbound;
 	bool busy = inbound_drain(inbound, connection->endpoint);
@@ -498,7 +501,7 @@ advance(struct connection *connection)
 
 	if (connection->notices.in_use)
 		again |= advance_notices(connection);
-	again |= advance_leaving(connection);
+	again |= advance_dismissal(connection);
 	if (!inbound->stream && !connection->outbound.stream) {
 		if (connection->gone) {
 			destroy(connection);
@@ -518,13 +521,13 @@ connection_set_poll(struct connection_set *set)
 {
 	bool busy = false;
 
-	for (struct connection *connection = LIST_FIRST(&set->waiting), *next; connection;
+	for (struct remote_connection *connection = LIST_FIRST(&set->waiting), *next; connection;
 	     connection = next) {
 		next = LIST_NEXT(connection, waiting_entry);
 		busy |= advance(connection);
 	}
-	for (struct connection *connection = TAILQ_FIRST(&set->lingering), *next;
-	     connection && courtesy_is_over(connection); connection = next) {
+	for (struct remote_connection *connection = TAILQ_FIRST(&set->lingering), *next;
+	     connection && wait_for_peer_is_over(connection); connection = next) {
 		next = TAILQ_NEXT(connection, lingering_entry);
 		destroy(connection);
 		busy = true;
@@ -535,14 +538,15 @@ connection_set_poll(struct connection_set *set)
 void
 connection_set_dismiss(struct connection_set *set)
 {
-	struct connection *connection;
+	struct remote_connection *connection;
 
 	LIST_FOREACH(connection, &set->all, all_entry) {
 		const struct stream *stream = connection->inbound.stream;
 
-		if (stream && stream->origin.cargo.wants_receipts && !connection->peer_ended) {
-			connection->is_leaving = true;
-			attend(connection);
+		if (stream && stream->origin.stream_format.wants_receipts &&
+		    !connection->peer_ended) {
+			connection->is_dismissed = true;
+			schedule(connection);
 		}
 	}
 }
@@ -550,10 +554,10 @@ connection_set_dismiss(struct connection_set *set)
 void
 connection_set_cut(struct connection_set *set)
 {
-	struct connection *connection;
+	struct remote_connection *connection;
 
 	LIST_FOREACH(connection, &set->all, all_entry)
-		if (connection->is_leaving) {
+		if (connection->is_dismissed) {
 			reset(connection, REASON_CUT);
 		} else if (!connection->peer_ended && !has_failed(connection)) {
 			stage_error(set->stage, "%s: %s", connection->peer, REASON_CUT);
@@ -564,7 +568,7 @@ connection_set_cut(struct connection_set *set)
 void
 connection_set_close(struct connection_set *set)
 {
-	for (struct connection *connection = LIST_FIRST(&set->all), *next; connection;
+	for (struct remote_connection *connection = LIST_FIRST(&set->all), *next; connection;
 	     connection = next) {
 		next = LIST_NEXT(connection, all_entry);
 		weft_reset(connection->endpoint, REASON_STOPPED);

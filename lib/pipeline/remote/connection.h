@@ -18,7 +18,7 @@
 			.help = "the silence after which a peer counts as dead" \
 	}
 
-LIST_HEAD(connection_list, connection);
+LIST_HEAD(connection_list, remote_connection);
 
 /* A stage's connections. Each holds the pipeline until it has ended. */
 struct connection_set {
@@ -31,14 +31,14 @@ struct connection_set {
 	void (*on_connected)(struct stream *stream);
 	struct connection_list all;
 	struct connection_list waiting; /* those that have more to do than wait for an event */
-	TAILQ_HEAD(, connection) lingering; /* their work is done; the oldest first */
+	TAILQ_HEAD(, remote_connection) lingering; /* their work is done; the oldest first */
 	/* Of those that have ended. */
 	uint64_t unread_messages;
 	uint64_t direct_messages;
 	uint64_t upstream_drops;
 };
 
-struct connection {
+struct remote_connection {
 	struct event_handler handler;
 	struct connection_set *set;
 	struct weft_endpoint *endpoint;
@@ -56,13 +56,13 @@ struct connection {
 	bool peer_ended;
 	bool confirmed;
 	bool lost_data;
-	bool is_leaving; /* it takes no more messages, which the sender will send again */
+	bool is_dismissed; /* it takes no more messages, which the sender will send again */
 	bool gone; /* the endpoint has had its last event */
 	uint64_t deadline_ns; /* of a delayed reset, or of the linger at the end; 0 for none */
 	struct error_text failure; /* empty until it fails */
-	LIST_ENTRY(connection) all_entry;
-	LIST_ENTRY(connection) waiting_entry;
-	TAILQ_ENTRY(connection) lingering_entry;
+	LIST_ENTRY(remote_connection) all_entry;
+	LIST_ENTRY(remote_connection) waiting_entry;
+	TAILQ_ENTRY(remote_connection) lingering_entry;
 };
 
 /* On a zeroed set. */
@@ -72,17 +72,19 @@ void connection_set_init(struct connection_set *set, struct stage *stage, uint64
  * Each takes over the endpoint and, if the stage has a next, opens a stream to it. Without memory
  * it frees the endpoint, breaks the pipeline and returns NULL.
  */
-struct connection *connection_accept(struct connection_set *set, struct weft_endpoint *endpoint);
-struct connection *connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
-				   const struct outbound *outbound);
+struct remote_connection *connection_accept(struct connection_set *set,
+					    struct weft_endpoint *endpoint);
+struct remote_connection *connection_open(struct connection_set *set,
+					  struct weft_endpoint *endpoint,
+					  const struct outbound *outbound);
 
 /* For the stream in `outbound`: a stage's `push`, and its `end` and `dropped`. */
-unsigned connection_push(struct connection *connection, const struct message *messages,
+unsigned connection_push(struct remote_connection *connection, const struct message *messages,
 			 unsigned count);
-void connection_note_change(struct connection *connection);
+void connection_note_change(struct remote_connection *connection);
 
 /* Fails it at once, without a word to the user. */
-void connection_abort(struct connection *connection, const char *reason);
+void connection_abort(struct remote_connection *connection, const char *reason);
 
 /* For the inbound stream: a stage's `answered` and `woken`. */
 void connection_answered(struct stage *stage, struct stream *stream);

@@ -4,10 +4,10 @@
 #define DROPS_EVERY_NS (100 * MS_NS)
 
 void
-notices_init(struct notices *notices, const struct cargo *cargo, uint8_t data_flow)
+notices_init(struct notices *notices, const struct stream_format *stream_format, uint8_t data_flow)
 {
 	*notices = (struct notices){
-		.in_use = cargo->may_drop || cargo->wants_receipts,
+		.in_use = stream_format->may_drop || stream_format->wants_receipts,
 		.flow = data_flow == WEFT_HIGH ? WEFT_LOW : WEFT_HIGH,
 	};
 }
@@ -49,7 +49,7 @@ bool
 notices_send_receipt(struct notices *notices, struct weft_endpoint *endpoint,
 		     struct stream *inbound)
 {
-	if (!inbound->origin.cargo.wants_receipts)
+	if (!inbound->origin.stream_format.wants_receipts)
 		return true;
 
 	uint64_t consumed = stream_consumed(inbound);

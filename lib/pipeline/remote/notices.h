@@ -16,7 +16,8 @@ struct notices {
 	struct drop_report report;
 };
 
-void notices_init(struct notices *notices, const struct cargo *cargo, uint8_t data_flow);
+void notices_init(struct notices *notices, const struct stream_format *stream_format,
+		  uint8_t data_flow);
 
 static inline bool
 notices_own(const struct notices *notices, const struct weft_event *event)

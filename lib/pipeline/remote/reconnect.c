@@ -17,8 +17,8 @@
 #define STOP_CONNECT_NS (300 * MS_NS)
 #define STOP_RECEIPT_NS (3 * SECOND_NS)
 
-struct resumer {
-	struct resumer_set *set;
+struct reconnect {
+	struct reconnect_set *set;
 	struct stream *stream;
 	struct journal journal;
 	uint64_t confirmed; /* messages */
@@ -46,38 +46,38 @@ struct resumer {
 	struct backlog backlog;
 
 	bool is_active;
-	LIST_ENTRY(resumer) entry;
-	LIST_ENTRY(resumer) active_entry;
+	LIST_ENTRY(reconnect) entry;
+	LIST_ENTRY(reconnect) active_entry;
 };
 
 static uint64_t
-unconfirmed(const struct resumer *resumer)
+unconfirmed(const struct reconnect *reconnect)
 {
-	return resumer->journal.end.number - resumer->confirmed;
+	return reconnect->journal.end.number - reconnect->confirmed;
 }
 
 static bool
-has_given_up(const struct resumer *resumer)
+has_given_up(const struct reconnect *reconnect)
 {
-	return resumer->verdict.text[0] != '\0';
+	return reconnect->verdict.text[0] != '\0';
 }
 
 static unsigned
 read_counters(const void *context, struct weft_counter *counters, unsigned capacity)
 {
-	const struct resumer_set *set = context;
+	const struct reconnect_set *set = context;
 	struct weft_counter ours[] = { { "absent_ns", .is_level = true },
 				       { "backlog_messages", .is_level = true },
 				       { "backlog_bytes", .is_level = true },
 				       { "arena_bytes", .is_level = true } };
-	const struct resumer *resumer;
+	const struct reconnect *reconnect;
 
-	LIST_FOREACH(resumer, &set->all, entry) {
-		if (resumer->in_outage || !resumer->connected)
+	LIST_FOREACH(reconnect, &set->all, entry) {
+		if (reconnect->in_outage || !reconnect->connected)
 			ours[0].value =
-				MAX(ours[0].value, stage_now_ns(set->stage) - resumer->outage_ns);
-		ours[1].value += unconfirmed(resumer);
-		ours[2].value += journal_used_bytes(&resumer->journal);
+				MAX(ours[0].value, stage_now_ns(set->stage) - reconnect->outage_ns);
+		ours[1].value += unconfirmed(reconnect);
+		ours[2].value += journal_used_bytes(&reconnect->journal);
 		ours[3].value += set->journal_bytes;
 	}
 	memcpy(counters, ours, MIN(COUNT_OF(ours), capacity) * sizeof(*ours));
@@ -85,7 +85,7 @@ read_counters(const void *context, struct weft_counter *counters, unsigned capac
 }
 
 int
-resumer_set_start(struct resumer_set *set, struct error_text *problem)
+reconnect_set_start(struct reconnect_set *set, struct error_text *problem)
 {
 	char name[WEFT_NAME_MAX + 1];
 
@@ -96,70 +96,71 @@ resumer_set_start(struct resumer_set *set, struct error_text *problem)
 }
 
 void
-resumer_note_change(struct resumer *resumer)
+reconnect_note_change(struct reconnect *reconnect)
 {
-	if (!resumer->is_active)
-		LIST_INSERT_HEAD(&resumer->set->active, resumer, active_entry);
-	resumer->is_active = true;
+	if (!reconnect->is_active)
+		LIST_INSERT_HEAD(&reconnect->set->active, reconnect, active_entry);
+	reconnect->is_active = true;
 }
 
 static void
-deactivate(struct resumer *resumer)
+deactivate(struct reconnect *reconnect)
 {
-	if (resumer->is_active)
-		LIST_REMOVE(resumer, active_entry);
-	resumer->is_active = false;
+	if (reconnect->is_active)
+		LIST_REMOVE(reconnect, active_entry);
+	reconnect->is_active = false;
 }
 
-struct resumer *
-resumer_create(struct resumer_set *set, struct stream *stream)
+struct reconnect *
+reconnect_create(struct reconnect_set *set, struct stream *stream)
 {
-	struct resumer *resumer = calloc(1, sizeof(*resumer));
+	struct reconnect *reconnect = calloc(1, sizeof(*reconnect));
 
-	if (!resumer || journal_init(&resumer->journal, set->journal_bytes)) {
-		free(resumer);
+	if (!reconnect || journal_init(&reconnect->journal, set->journal_bytes)) {
+		free(reconnect);
 		stream_answer(stream, stage_error(set->stage, "out of memory"));
 		return NULL;
 	}
-	resumer->set = set;
-	resumer->stream = stream;
-	resumer->outage_ns = resumer->progress_ns = resumer->attempt_ns = stage_now_ns(set->stage);
-	LIST_INSERT_HEAD(&set->all, resumer, entry);
-	resumer_note_change(resumer);
-	return resumer;
+	reconnect->set = set;
+	reconnect->stream = stream;
+	reconnect->outage_ns = reconnect->progress_ns = reconnect->attempt_ns =
+		stage_now_ns(set->stage);
+	LIST_INSERT_HEAD(&set->all, reconnect, entry);
+	reconnect_note_change(reconnect);
+	return reconnect;
 }
 
 static void
-destroy(struct resumer *resumer)
+destroy(struct reconnect *reconnect)
 {
-	deactivate(resumer);
-	LIST_REMOVE(resumer, entry);
-	journal_destroy(&resumer->journal);
-	free(resumer);
+	deactivate(reconnect);
+	LIST_REMOVE(reconnect, entry);
+	journal_destroy(&reconnect->journal);
+	free(reconnect);
 }
 
 static void
-conclude(struct resumer *resumer, const char *failure)
+conclude(struct reconnect *reconnect, const char *failure)
 {
-	stream_answer(resumer->stream, failure);
-	destroy(resumer);
+	stream_answer(reconnect->stream, failure);
+	destroy(reconnect);
 }
 
 unsigned
-resumer_push(struct resumer *resumer, const struct message *messages, unsigned count)
+reconnect_push(struct reconnect *reconnect, const struct message *messages, unsigned count)
 {
-	struct resumer_set *set = resumer->set;
+	struct reconnect_set *set = reconnect->set;
 	unsigned taken = 0;
 
-	if (has_given_up(resumer) && !resumer->saves_rest)
+	if (has_given_up(reconnect) && !reconnect->saves_rest)
 		return 0;
-	if (!resumer->is_active)
-		resumer->progress_ns = stage_now_ns(set->stage);
-	resumer_note_change(resumer);
-	while (taken < count && journal_append(&resumer->journal, &messages[taken]))
+	if (!reconnect->is_active)
+		reconnect->progress_ns = stage_now_ns(set->stage);
+	reconnect_note_change(reconnect);
+	while (taken < count && journal_append(&reconnect->journal, &messages[taken]))
 		taken++;
 	if (taken == 0 && (uint64_t)messages->length + WEFT_ARENA_OVERHEAD > set->journal_bytes)
-		stream_end(resumer->stream,
+		stream_end(reconnect->stream,
 			   stage_error(set->stage,
 				       "a message of %" PRIu32
 				       " bytes does not fit the arena of %s",
@@ -169,122 +170,123 @@ resumer_push(struct resumer *resumer, const struct message *messages, unsigned c
 }
 
 uint64_t
-resumer_consumed(const struct resumer *resumer)
+reconnect_consumed(const struct reconnect *reconnect)
 {
-	return resumer->confirmed;
+	return reconnect->confirmed;
 }
 
 void
-resumer_note_connected(struct stream *attempt)
+reconnect_note_connected(struct stream *attempt)
 {
-	struct resumer *resumer = attempt->from_state;
-	struct resumer_set *set = resumer->set;
-	uint64_t repeats = resumer->sent_end - MIN(resumer->attempt_start, resumer->sent_end);
+	struct reconnect *reconnect = attempt->from_state;
+	struct reconnect_set *set = reconnect->set;
+	uint64_t repeats = reconnect->sent_end - MIN(reconnect->attempt_start, reconnect->sent_end);
 
-	if (resumer->ever_connected) {
+	if (reconnect->ever_connected) {
 		set->reconnects++;
 		set->possible_repeats += repeats;
 		stage_note(set->stage,
 			   "%s: reconnected, and resuming at message %" PRIu64 "; %" PRIu64
 			   " may be repeats",
-			   set->to, resumer->attempt_start + 1, repeats);
-	} else if (resumer->in_outage) {
+			   set->to, reconnect->attempt_start + 1, repeats);
+	} else if (reconnect->in_outage) {
 		stage_note(set->stage, "%s: connected", set->to);
 	}
-	resumer->connected = true;
-	resumer->ever_connected = true;
-	resumer->last_failure.text[0] = '\0';
+	reconnect->connected = true;
+	reconnect->ever_connected = true;
+	reconnect->last_failure.text[0] = '\0';
 }
 
 static void
-give_up(struct resumer *resumer, const char *verdict, bool saves_rest)
+give_up(struct reconnect *reconnect, const char *verdict, bool saves_rest)
 {
-	error_text_set(&resumer->verdict, "%s", verdict);
-	resumer->saves_rest = saves_rest;
-	if (resumer->attempt)
-		resumer->set->abort(resumer->attempt, verdict);
+	error_text_set(&reconnect->verdict, "%s", verdict);
+	reconnect->saves_rest = saves_rest;
+	if (reconnect->attempt)
+		reconnect->set->abort(reconnect->attempt, verdict);
 }
 
 static void
-note_progress(struct resumer *resumer)
+note_progress(struct reconnect *reconnect)
 {
-	resumer->in_outage = false;
-	resumer->progress_ns = stage_now_ns(resumer->set->stage);
+	reconnect->in_outage = false;
+	reconnect->progress_ns = stage_now_ns(reconnect->set->stage);
 }
 
 static bool
-take_receipts(struct resumer *resumer, uint64_t consumed)
+take_receipts(struct reconnect *reconnect, uint64_t consumed)
 {
-	if (resumer->attempt_start + consumed <= resumer->confirmed)
+	if (reconnect->attempt_start + consumed <= reconnect->confirmed)
 		return false;
-	journal_forget(&resumer->journal, resumer->attempt_start + consumed);
-	resumer->confirmed = resumer->journal.oldest.number;
-	resumer->retry_after_ns = 0;
-	note_progress(resumer);
+	journal_forget(&reconnect->journal, reconnect->attempt_start + consumed);
+	reconnect->confirmed = reconnect->journal.oldest.number;
+	reconnect->retry_after_ns = 0;
+	note_progress(reconnect);
 	return true;
 }
 
 static void
-retry_later(struct resumer *resumer, const char *failure)
+retry_later(struct reconnect *reconnect, const char *failure)
 {
-	struct resumer_set *set = resumer->set;
+	struct reconnect_set *set = reconnect->set;
 
-	if (!resumer->in_outage)
-		resumer->outage_ns =
-			resumer->connected ? stage_now_ns(set->stage) : resumer->attempt_ns;
-	resumer->in_outage = true;
-	if (strcmp(resumer->last_failure.text, failure) != 0)
+	if (!reconnect->in_outage)
+		reconnect->outage_ns =
+			reconnect->connected ? stage_now_ns(set->stage) : reconnect->attempt_ns;
+	reconnect->in_outage = true;
+	if (strcmp(reconnect->last_failure.text, failure) != 0)
 		stage_note(set->stage, "%s: %s; trying again", set->to, failure);
-	error_text_set(&resumer->last_failure, "%s", failure);
-	resumer->retry_after_ns = MIN(MAX(2 * resumer->retry_after_ns, RETRY_MIN_NS), RETRY_MAX_NS);
+	error_text_set(&reconnect->last_failure, "%s", failure);
+	reconnect->retry_after_ns =
+		MIN(MAX(2 * reconnect->retry_after_ns, RETRY_MIN_NS), RETRY_MAX_NS);
 }
 
 void
-resumer_answered(struct stream *attempt)
+reconnect_answered(struct stream *attempt)
 {
-	struct resumer *resumer = attempt->from_state;
+	struct reconnect *reconnect = attempt->from_state;
 
 	if (!attempt->failed) {
-		conclude(resumer, NULL);
+		conclude(reconnect, NULL);
 		return;
 	}
-	resumer->attempt = NULL;
-	if (resumer->connected)
-		resumer->sent_end = MAX(resumer->sent_end, resumer->journal.cursor.number);
-	take_receipts(resumer, attempt->consumed);
-	journal_rewind(&resumer->journal);
-	if (!has_given_up(resumer) && attempt->may_be_retried)
-		retry_later(resumer, attempt->failure.text);
-	else if (!has_given_up(resumer))
-		give_up(resumer, attempt->failure.text, false);
-	resumer->connected = false;
-	resumer_note_change(resumer);
+	reconnect->attempt = NULL;
+	if (reconnect->connected)
+		reconnect->sent_end = MAX(reconnect->sent_end, reconnect->journal.cursor.number);
+	take_receipts(reconnect, attempt->consumed);
+	journal_rewind(&reconnect->journal);
+	if (!has_given_up(reconnect) && attempt->may_be_retried)
+		retry_later(reconnect, attempt->failure.text);
+	else if (!has_given_up(reconnect))
+		give_up(reconnect, attempt->failure.text, false);
+	reconnect->connected = false;
+	reconnect_note_change(reconnect);
 }
 
 static void
-begin_attempt(struct resumer *resumer)
+begin_attempt(struct reconnect *reconnect)
 {
-	struct origin origin = resumer->stream->origin;
+	struct origin origin = reconnect->stream->origin;
 
 	origin.life = DATA_TRANSIENT;
-	origin.cargo.wants_receipts = true;
-	origin.cargo.retried |= resumer->ever_connected;
-	origin.cargo.resumed |= resumer->confirmed > 0;
-	resumer->attempt_start = resumer->confirmed;
-	resumer->attempt_ns = stage_now_ns(resumer->set->stage);
-	resumer->attempt = stream_open_within(resumer->set->stage, &origin, resumer);
-	if (!resumer->attempt)
-		give_up(resumer, "out of memory", false);
+	origin.stream_format.wants_receipts = true;
+	origin.stream_format.retried |= reconnect->ever_connected;
+	origin.stream_format.resumed |= reconnect->confirmed > 0;
+	reconnect->attempt_start = reconnect->confirmed;
+	reconnect->attempt_ns = stage_now_ns(reconnect->set->stage);
+	reconnect->attempt = stream_open_within(reconnect->set->stage, &origin, reconnect);
+	if (!reconnect->attempt)
+		give_up(reconnect, "out of memory", false);
 }
 
 static bool
-feed_attempt(struct resumer *resumer)
+feed_attempt(struct reconnect *reconnect)
 {
-	const struct stream *stream = resumer->stream;
-	struct journal *journal = &resumer->journal;
-	struct stream *attempt = resumer->attempt;
+	const struct stream *stream = reconnect->stream;
+	struct journal *journal = &reconnect->journal;
+	struct stream *attempt = reconnect->attempt;
 	struct message messages[BATCH_MAX];
-	bool busy = take_receipts(resumer, stream_consumed(attempt));
+	bool busy = take_receipts(reconnect, stream_consumed(attempt));
 
 	stream_set_drops(attempt, stream->drops);
 
@@ -293,118 +295,122 @@ feed_attempt(struct resumer *resumer)
 	journal_advance(journal, taken);
 	/* A failure is passed on only after the last receipt, since none follows it. */
 	if (stream->ended && !attempt->ended &&
-	    (stream->failed ? resumer->confirmed : journal->cursor.number) == journal->end.number) {
+	    (stream->failed ? reconnect->confirmed : journal->cursor.number) ==
+		    journal->end.number) {
 		stream_end(attempt, stream_failure(stream));
 		return true;
 	}
-	if (resumer->connected && !stream->ended && unconfirmed(resumer) == 0) {
-		note_progress(resumer);
-		deactivate(resumer);
+	if (reconnect->connected && !stream->ended && unconfirmed(reconnect) == 0) {
+		note_progress(reconnect);
+		deactivate(reconnect);
 	}
 	return busy || taken;
 }
 
 /* Returns whether it has given up. */
 static bool
-check_deadlines(struct resumer *resumer)
+check_deadlines(struct reconnect *reconnect)
 {
-	const struct resumer_set *set = resumer->set;
+	const struct reconnect_set *set = reconnect->set;
 	struct stage *stage = set->stage;
 
 	if (set->stopped_ns &&
-	    stage_time_has_come(stage,
-				MAX(set->stopped_ns, resumer->progress_ns) +
-					(resumer->connected ? STOP_RECEIPT_NS : STOP_CONNECT_NS))) {
-		give_up(resumer, "the sender was stopped", true);
-	} else if (resumer->connected ||
-		   (!resumer->in_outage &&
-		    !stage_time_has_come(stage, resumer->attempt_ns + FIRST_CONNECT_NS))) {
+	    stage_time_has_come(
+		    stage, MAX(set->stopped_ns, reconnect->progress_ns) +
+				   (reconnect->connected ? STOP_RECEIPT_NS : STOP_CONNECT_NS))) {
+		give_up(reconnect, "the sender was stopped", true);
+	} else if (reconnect->connected ||
+		   (!reconnect->in_outage &&
+		    !stage_time_has_come(stage, reconnect->attempt_ns + FIRST_CONNECT_NS))) {
 		return false;
-	} else if (resumer->stream->failed) {
-		give_up(resumer, stream_failure(resumer->stream), true);
-	} else if (stage_time_has_come(stage, resumer->outage_ns + set->patience_ns)) {
-		give_up(resumer,
-			stage_error(
-				stage,
-				"%s: gave up after %s with %" PRIu64 " messages unconfirmed: %s",
-				set->to, quantity_format(QUANTITY_DURATION, set->patience_ns).text,
-				unconfirmed(resumer),
-				resumer->last_failure.text[0] ? resumer->last_failure.text
-							      : "no answer"),
+	} else if (reconnect->stream->failed) {
+		give_up(reconnect, stream_failure(reconnect->stream), true);
+	} else if (stage_time_has_come(stage, reconnect->outage_ns + set->reconnect_for_ns)) {
+		give_up(reconnect,
+			stage_error(stage,
+				    "%s: gave up after %s with %" PRIu64
+				    " messages unconfirmed: %s",
+				    set->to,
+				    quantity_format(QUANTITY_DURATION, set->reconnect_for_ns).text,
+				    unconfirmed(reconnect),
+				    reconnect->last_failure.text[0] ? reconnect->last_failure.text
+								    : "no answer"),
 			true);
 		/* The source ends, and what it has already read joins the backlog. */
-		stage_break(stage, resumer->verdict.text);
+		stage_break(stage, reconnect->verdict.text);
 	}
-	return has_given_up(resumer);
+	return has_given_up(reconnect);
 }
 
 static bool
-save(struct resumer *resumer)
+save(struct reconnect *reconnect)
 {
-	const struct resumer_set *set = resumer->set;
-	const struct journal *journal = &resumer->journal;
-	const char *failure = resumer->verdict.text;
-	bool busy = backlog_take(&resumer->backlog, resumer->stream, &resumer->journal);
+	const struct reconnect_set *set = reconnect->set;
+	const struct journal *journal = &reconnect->journal;
+	const char *failure = reconnect->verdict.text;
+	bool busy = backlog_take(&reconnect->backlog, reconnect->stream, &reconnect->journal);
 
 	if (journal->cursor.number != journal->end.number ||
-	    (resumer->saves_rest && !resumer->stream->ended) ||
-	    !backlog_close(&resumer->backlog, set->stage))
+	    (reconnect->saves_rest && !reconnect->stream->ended) ||
+	    !backlog_close(&reconnect->backlog, set->stage))
 		return busy;
 	/* A stop is no failure if it leaves nothing unconfirmed. */
-	if (resumer->saves_rest && !stage_has_failed(set->stage))
-		failure = unconfirmed(resumer) == 0
+	if (reconnect->saves_rest && !stage_has_failed(set->stage))
+		failure = unconfirmed(reconnect) == 0
 				  ? NULL
 				  : stage_error(set->stage,
 						"%s: stopped with %" PRIu64 " messages unconfirmed",
-						set->to, unconfirmed(resumer));
-	conclude(resumer, failure);
+						set->to, unconfirmed(reconnect));
+	conclude(reconnect, failure);
 	return true;
 }
 
 static bool
-advance(struct resumer *resumer)
+advance(struct reconnect *reconnect)
 {
-	if (has_given_up(resumer))
-		return !resumer->attempt && save(resumer);
-	if (resumer->attempt && resumer->attempt->answered)
+	if (has_given_up(reconnect))
+		return !reconnect->attempt && save(reconnect);
+	if (reconnect->attempt && reconnect->attempt->answered)
 		return false;
 
-	bool busy = resumer->attempt && feed_attempt(resumer);
+	bool busy = reconnect->attempt && feed_attempt(reconnect);
 
-	if (!resumer->is_active || check_deadlines(resumer) || resumer->attempt ||
-	    !stage_time_has_come(resumer->set->stage,
-				 resumer->attempt_ns + resumer->retry_after_ns))
+	if (!reconnect->is_active || check_deadlines(reconnect) || reconnect->attempt ||
+	    !stage_time_has_come(reconnect->set->stage,
+				 reconnect->attempt_ns + reconnect->retry_after_ns))
 		return busy;
-	begin_attempt(resumer);
+	begin_attempt(reconnect);
 	return true;
 }
 
 bool
-resumer_set_poll(struct resumer_set *set)
+reconnect_set_poll(struct reconnect_set *set)
 {
 	bool busy = false;
 
 	if (!set->stopped_ns && stage_is_stopping(set->stage))
 		set->stopped_ns = stage_now_ns(set->stage);
-	for (struct resumer *resumer = LIST_FIRST(&set->active), *next; resumer; resumer = next) {
-		next = LIST_NEXT(resumer, active_entry);
-		busy |= advance(resumer);
+	for (struct reconnect *reconnect = LIST_FIRST(&set->active), *next; reconnect;
+	     reconnect = next) {
+		next = LIST_NEXT(reconnect, active_entry);
+		busy |= advance(reconnect);
 	}
 	return busy;
 }
 
 void
-resumer_set_close(struct resumer_set *set)
+reconnect_set_close(struct reconnect_set *set)
 {
-	for (struct resumer *resumer = LIST_FIRST(&set->all), *next; resumer; resumer = next) {
-		struct journal *journal = &resumer->journal;
+	for (struct reconnect *reconnect = LIST_FIRST(&set->all), *next; reconnect;
+	     reconnect = next) {
+		struct journal *journal = &reconnect->journal;
 
-		next = LIST_NEXT(resumer, entry);
+		next = LIST_NEXT(reconnect, entry);
 		journal_rewind(journal);
 		while (journal->cursor.number != journal->end.number ||
-		       !backlog_close(&resumer->backlog, set->stage))
-			if (!backlog_take(&resumer->backlog, resumer->stream, journal))
+		       !backlog_close(&reconnect->backlog, set->stage))
+			if (!backlog_take(&reconnect->backlog, reconnect->stream, journal))
 				usleep(1000);
-		destroy(resumer);
+		destroy(reconnect);
 	}
 }

@@ -9,41 +9,42 @@
 #include "pipeline/remote/journal.h"
 
 /* Set the first five members and zero the rest. */
-struct resumer_set {
+struct reconnect_set {
 	struct stage *stage;
 	const char *to;
 	uint64_t journal_bytes;
-	uint64_t patience_ns;
+	uint64_t reconnect_for_ns;
 	void (*abort)(struct stream *attempt, const char *reason);
 
 	uint64_t stopped_ns; /* when a signal came, or 0 */
 	uint64_t reconnects;
 	uint64_t possible_repeats;
-	LIST_HEAD(, resumer) all;
-	LIST_HEAD(, resumer) active; /* all but those that are connected and have nothing to do */
+	LIST_HEAD(, reconnect) all;
+	LIST_HEAD(, reconnect) active; /* all but those that are connected and have nothing to do */
 };
 
-struct resumer;
+struct reconnect;
 
 /* On the main thread. It shows the receiver's absence and the backlog to weft-ctl. */
-int resumer_set_start(struct resumer_set *set, struct error_text *problem);
+int reconnect_set_start(struct reconnect_set *set, struct error_text *problem);
 
 /* NULL once it has answered the stream, for lack of memory. */
-struct resumer *resumer_create(struct resumer_set *set, struct stream *stream);
+struct reconnect *reconnect_create(struct reconnect_set *set, struct stream *stream);
 
-unsigned resumer_push(struct resumer *resumer, const struct message *messages, unsigned count);
-uint64_t resumer_consumed(const struct resumer *resumer);
+unsigned reconnect_push(struct reconnect *reconnect, const struct message *messages,
+			unsigned count);
+uint64_t reconnect_consumed(const struct reconnect *reconnect);
 
 /* Its stream has ended, or has new drops. */
-void resumer_note_change(struct resumer *resumer);
+void reconnect_note_change(struct reconnect *reconnect);
 
-/* The resumer opens each attempt with stream_open_within(), and is its `from_state`. */
-void resumer_note_connected(struct stream *attempt);
-void resumer_answered(struct stream *attempt);
+/* The reconnect opens each attempt with stream_open_within(), and is its `from_state`. */
+void reconnect_note_connected(struct stream *attempt);
+void reconnect_answered(struct stream *attempt);
 
-bool resumer_set_poll(struct resumer_set *set);
+bool reconnect_set_poll(struct reconnect_set *set);
 
 /* It blocks until what is unconfirmed has been saved. */
-void resumer_set_close(struct resumer_set *set);
+void reconnect_set_close(struct reconnect_set *set);
 
 #endif

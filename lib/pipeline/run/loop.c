@@ -33,7 +33,7 @@ idle(const struct loop *loop, struct idleness *idleness)
 		return;
 	if (idle_ns < SLEEP_AFTER_NS)
 		give_way(loop);
-	else if (!bell_arm(bell_of(loop->lcore)))
+	else if (!wakeup_arm(wakeup_of(loop->lcore)))
 		idleness->quiet_turns = 0;
 	else if (idleness->quiet_turns < SETTLING_TURNS)
 		idleness->quiet_turns++;
@@ -64,7 +64,7 @@ finish(struct pipeline *pipeline)
 	atomic_store(&pipeline->state,
 		     pipeline->first_error.text[0] ? PIPELINE_FAILED : PIPELINE_DELIVERED);
 	atomic_fetch_sub(&pipeline->run->running_pipelines, 1);
-	bell_ring_all();
+	wakeup_all();
 }
 
 static void
@@ -94,7 +94,7 @@ poll_pipeline(struct pipeline *pipeline, bool interrupted)
 		if (stage->type->poll)
 			busy |= stage->type->poll(stage);
 	busy |= pipeline_deliver_answers(pipeline);
-	if (pipeline->holds == 0)
+	if (pipeline->refs == 0)
 		finish(pipeline);
 	return busy;
 }
@@ -116,11 +116,11 @@ void
 loop_run(struct loop *loop)
 {
 	const struct run *run = loop->run;
-	struct bell *bell = bell_of(loop->lcore);
+	struct wakeup *wakeup = wakeup_of(loop->lcore);
 	struct idleness idleness = { .since_ns = weft_now_ns() };
 	bool busy = false;
 
-	bell->worker = loop->worker;
+	wakeup->worker = loop->worker;
 	while (atomic_load_explicit(&run->running_pipelines, memory_order_relaxed)) {
 		unsigned interrupts =
 			atomic_load_explicit(run->options.interrupts, memory_order_relaxed);
@@ -142,5 +142,5 @@ loop_run(struct loop *loop)
 			idle(loop, &idleness);
 	}
 	/* So that no later ring reaches the worker. */
-	atomic_store(&bell->armed, false);
+	atomic_store(&wakeup->armed, false);
 }

@@ -101,14 +101,14 @@ void
 weft_pipelines_stop(struct weft_pipelines *pipelines)
 {
 	atomic_fetch_add(&pipelines->interrupts, 1);
-	bell_ring_all();
+	wakeup_all();
 }
 
 void
 weft_pipelines_reopen(struct weft_pipelines *pipelines)
 {
 	atomic_fetch_add(&pipelines->run->reopens, 1);
-	bell_ring_all();
+	wakeup_all();
 }
 
 char *

@@ -9,7 +9,7 @@ int
 run_place(struct run *run, struct error_text *problem)
 {
 	unsigned lcores[PLAN_LCORES_MAX];
-	struct site sites[PLAN_LCORES_MAX];
+	struct lcore_slot slots[PLAN_LCORES_MAX];
 	unsigned count = weft_eal_lcores(lcores, PLAN_LCORES_MAX);
 
 	if (count > PLAN_LCORES_MAX || lcores[count - 1] >= PLAN_LCORES_MAX)
@@ -20,17 +20,18 @@ run_place(struct run *run, struct error_text *problem)
 	for (unsigned i = 0; i < count; i++) {
 		bool movable = weft_eal_lcore_move(lcores[i], -1) == 0;
 
-		sites[i] = (struct site){ lcores[i], movable ? -1 : weft_eal_lcore_node(lcores[i]),
-					  movable };
+		slots[i] = (struct lcore_slot){ lcores[i],
+						movable ? -1 : weft_eal_lcore_node(lcores[i]),
+						movable };
 	}
-	if (plan_place(run->plan, sites, count, problem))
+	if (plan_place(run->plan, slots, count, problem))
 		return -1;
 	for (unsigned i = 0; i < count; i++)
-		if (sites[i].movable)
-			weft_eal_lcore_move(lcores[i], sites[i].node);
+		if (slots[i].movable)
+			weft_eal_lcore_move(lcores[i], slots[i].node);
 	for (unsigned i = 0; i < count; i++)
-		sites[i].node = weft_eal_lcore_node(lcores[i]);
-	plan_warn_of_remote_links(run->plan, sites, count, run->options.log,
+		slots[i].node = weft_eal_lcore_node(lcores[i]);
+	plan_warn_of_remote_links(run->plan, slots, count, run->options.log,
 				  run->options.log_context);
 	return 0;
 }

@@ -79,7 +79,7 @@ run_publish(const struct run *run, struct error_text *problem)
 		const struct plan_fifo *fifo = &run->plan->fifos[i];
 
 		error = weft_worker_publish(run->loops[fifo->reader->pipeline->lcore]->worker,
-					    "fifo", fifo->name, read_fifo, run->channels[i].fifo);
+					    "fifo", fifo->name, read_fifo, run->fifos[i].fifo);
 	}
 	return error ? error_text_set(problem, "%s", weft_last_error()) : 0;
 }

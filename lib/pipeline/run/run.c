@@ -19,9 +19,9 @@ run_create(struct plan *plan, const struct run_options *options)
 	run->plan = plan;
 	run->options = *options;
 	run->pipelines = calloc(plan->pipeline_count, sizeof(*run->pipelines));
-	run->channels = calloc(plan->fifo_count + 1, sizeof(*run->channels));
+	run->fifos = calloc(plan->fifo_count + 1, sizeof(*run->fifos));
 	run->final_link_counters = calloc(plan->link_count + 1, sizeof(*run->final_link_counters));
-	if (!run->pipelines || !run->channels || !run->final_link_counters) {
+	if (!run->pipelines || !run->fifos || !run->final_link_counters) {
 		run_free(run);
 		return NULL;
 	}
@@ -83,7 +83,7 @@ look_up_destinations(struct run *run, struct error_text *problem)
 }
 
 static int
-create_channels(struct run *run, struct error_text *problem)
+create_fifos(struct run *run, struct error_text *problem)
 {
 	for (unsigned i = 0; i < run->plan->fifo_count; i++) {
 		const struct plan_fifo *fifo = &run->plan->fifos[i];
@@ -98,9 +98,9 @@ create_channels(struct run *run, struct error_text *problem)
 			.many_producers = fifo->writer_count > 1,
 		};
 
-		run->channels[i].reader_bell = bell_of(reader->lcore);
-		atomic_init(&run->channels[i].unfinished_writers, fifo->writer_count);
-		if (weft_fifo_create(&options, &run->channels[i].fifo))
+		run->fifos[i].reader_wakeup = wakeup_of(reader->lcore);
+		atomic_init(&run->fifos[i].unfinished_writers, fifo->writer_count);
+		if (weft_fifo_create(&options, &run->fifos[i].fifo))
 			return problem_at(problem, fifo->reader->path, "%s", weft_last_error());
 	}
 	return 0;
@@ -146,7 +146,7 @@ create_pipeline(struct run *run, unsigned index, struct error_text *problem)
 	pipeline->plan = plan;
 	pipeline->run = run;
 	pipeline->loop = loop;
-	pipeline->holds = 1;
+	pipeline->refs = 1;
 	TAILQ_INIT(&pipeline->open_streams);
 	TAILQ_INIT(&pipeline->answered_streams);
 
@@ -218,7 +218,7 @@ static int
 set_up(struct run *run, struct error_text *problem)
 {
 	if (open_links(run, problem) || run_place(run, problem) ||
-	    look_up_destinations(run, problem) || create_channels(run, problem))
+	    look_up_destinations(run, problem) || create_fifos(run, problem))
 		return -1;
 	for (unsigned i = 0; i < run->plan->pipeline_count; i++)
 		if (create_pipeline(run, i, problem))
@@ -288,7 +288,7 @@ take_down(struct run *run, const char *unfinished_reason)
 		for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++)
 			destroy_worker_on_lcore(lcore, run);
 	for (unsigned i = 0; i < run->plan->fifo_count; i++)
-		weft_fifo_destroy(run->channels[i].fifo);
+		weft_fifo_destroy(run->fifos[i].fifo);
 	for (unsigned i = 0; i < run->plan->link_count && run->links[i]; i++) {
 		struct counter_set *set = &run->final_link_counters[i];
 
@@ -341,7 +341,7 @@ run_free(struct run *run)
 	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++)
 		free(run->loops[lcore]);
 	free(run->pipelines);
-	free(run->channels);
+	free(run->fifos);
 	free(run->final_link_counters);
 	free(run);
 }

@@ -20,7 +20,7 @@ struct run_options {
 	unsigned eal_argument_count;
 	/*
 	 * At 1 the sources end and the rest drains. At 2 everything stops at once. Call
-	 * bell_ring_all() after raising it.
+	 * wakeup_all() after raising it.
 	 */
 	const atomic_uint *interrupts;
 	/* Gets each line for the user, on any lcore. */
@@ -42,7 +42,7 @@ struct pipeline {
 	struct loop *loop;
 	struct stage *stages;
 	unsigned started_stages;
-	unsigned holds;
+	unsigned refs;
 	struct stream_list open_streams;
 	struct stream_list answered_streams;
 	bool stopped[STOP_FAILURE + 1]; /* by cause */
@@ -91,12 +91,12 @@ struct run {
 	uint64_t elapsed_ns;
 	atomic_uint running_pipelines;
 	atomic_bool told_of_drain;
-	atomic_uint reopens; /* call bell_ring_all() after raising it */
+	atomic_uint reopens; /* call wakeup_all() after raising it */
 	struct loop *loops[PLAN_LCORES_MAX]; /* by lcore */
 	/* In the plan's order. */
 	struct weft_link *links[PLAN_LINKS_MAX];
 	struct counter_set *final_link_counters;
-	struct channel *channels;
+	struct named_fifo *fifos;
 	struct pipeline *pipelines;
 };
 
@@ -153,12 +153,12 @@ stage_measured(const struct stage *stage)
 	return stage == stage->pipeline->stages ? stage->next : stage;
 }
 
-static inline struct channel *
-stage_channel(const struct stage *stage, const struct plan_fifo *fifo)
+static inline struct named_fifo *
+stage_fifo(const struct stage *stage, const struct plan_fifo *fifo)
 {
 	const struct run *run = stage->pipeline->run;
 
-	return &run->channels[fifo - run->plan->fifos];
+	return &run->fifos[fifo - run->plan->fifos];
 }
 
 #endif

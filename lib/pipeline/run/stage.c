@@ -93,15 +93,15 @@ stage_reopens(const struct stage *stage)
 }
 
 void
-stage_hold(struct stage *stage)
+stage_ref(struct stage *stage)
 {
-	stage->pipeline->holds++;
+	stage->pipeline->refs++;
 }
 
 void
-stage_release(struct stage *stage)
+stage_unref(struct stage *stage)
 {
-	stage->pipeline->holds--;
+	stage->pipeline->refs--;
 }
 
 uint64_t
@@ -122,10 +122,10 @@ stage_time_has_come(const struct stage *stage, uint64_t time_ns)
 	return false;
 }
 
-struct bell *
-stage_bell(const struct stage *stage)
+struct wakeup *
+stage_wakeup(const struct stage *stage)
 {
-	return bell_of(stage->pipeline->loop->lcore);
+	return wakeup_of(stage->pipeline->loop->lcore);
 }
 
 struct origin

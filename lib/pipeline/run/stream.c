@@ -18,7 +18,7 @@ refuse_content(struct stage *stage, struct stream *stream)
 {
 	struct error_text cause = { "" };
 
-	plan_explain_content(stage->plan, stream->origin.cargo.content, &cause);
+	plan_explain_content(stage->plan, stream->origin.stream_format.content, &cause);
 	stream_refuse(stream, cause.text);
 }
 
@@ -40,10 +40,10 @@ open_between(struct stage *from, struct stage *to, const struct origin *origin, 
 	stream->to_state = stream + 1;
 	stream->wants_whole = to->type->wants_whole && to->type->wants_whole(to);
 	TAILQ_INSERT_TAIL(&pipeline->open_streams, stream, entry);
-	stage_hold(from);
+	stage_ref(from);
 	if (pipeline->breakage.text[0])
 		stream_answer(stream, pipeline->breakage.text);
-	else if (!takes_content(to, origin->cargo.content))
+	else if (!takes_content(to, origin->stream_format.content))
 		refuse_content(to, stream);
 	else if (to->type->open)
 		to->type->open(to, stream);
@@ -77,7 +77,7 @@ count_taken(struct stream *stream, const struct message *messages, unsigned coun
 	if (stream->from == to)
 		return;
 	to->messages += ends;
-	to->bytes += bytes - ends * cargo_envelope_bytes(&stream->origin.cargo);
+	to->bytes += bytes - ends * stream_format_envelope_bytes(&stream->origin.stream_format);
 	if (!to->first_ns)
 		to->first_ns = stage_now_ns(to);
 	if (stream->from == to->pipeline->stages)
@@ -188,7 +188,7 @@ mark_failed(struct stream *stream, const char *failure)
 	 * of a sender that keeps each message until its receipt.
 	 */
 	if (stream->from != stream->to &&
-	    !(stream->origin.cargo.wants_receipts && stage_is_stopping(stream->from)))
+	    !(stream->origin.stream_format.wants_receipts && stage_is_stopping(stream->from)))
 		pipeline_remember_error(stream->from->pipeline, failure);
 }
 
@@ -246,7 +246,7 @@ pipeline_deliver_answers(struct pipeline *pipeline)
 	while (stream) {
 		if (stream->from->type->answered)
 			stream->from->type->answered(stream->from, stream);
-		stage_release(stream->from);
+		stage_unref(stream->from);
 
 		/* Only now, as the stage may have answered another. */
 		struct stream *next = TAILQ_NEXT(stream, entry);

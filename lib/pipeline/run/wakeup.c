@@ -2,17 +2,17 @@
 
 #include "pipeline/plan/plan.h"
 
-static struct bell bells[PLAN_LCORES_MAX];
+static struct wakeup wakeups[PLAN_LCORES_MAX];
 
-struct bell *
-bell_of(unsigned lcore)
+struct wakeup *
+wakeup_of(unsigned lcore)
 {
-	return &bells[lcore];
+	return &wakeups[lcore];
 }
 
 void
-bell_ring_all(void)
+wakeup_all(void)
 {
 	for (unsigned lcore = 0; lcore < PLAN_LCORES_MAX; lcore++)
-		bell_ring(&bells[lcore]);
+		wakeup_signal(&wakeups[lcore]);
 }

@@ -1,6 +1,6 @@
 /*
  * Wakes a poll loop that sleeps. Whoever changes something that a loop on another thread waits for
- * rings that loop's bell afterwards. While the loop is busy, that is one atomic swap.
+ * rings that loop's wakeup afterwards. While the loop is busy, that is one atomic swap.
  */
 #ifndef PIPELINE_RUN_WAKEUP_H
 #define PIPELINE_RUN_WAKEUP_H
@@ -11,22 +11,22 @@
 
 #define CACHE_LINE_BYTES 64
 
-struct bell {
+struct wakeup {
 	alignas(CACHE_LINE_BYTES) atomic_bool armed;
 	struct weft_worker *worker; /* that the loop sleeps in; set before it first arms */
 };
 
 /* Bells are never freed, as signal handlers ring them, and so may a thread that was left stuck. */
-struct bell *bell_of(unsigned lcore);
+struct wakeup *wakeup_of(unsigned lcore);
 
 /* Any thread, and signal handlers. */
-void bell_ring_all(void);
+void wakeup_all(void);
 
 static inline void
-bell_ring(struct bell *bell)
+wakeup_signal(struct wakeup *wakeup)
 {
-	if (atomic_exchange(&bell->armed, false))
-		weft_wake(bell->worker);
+	if (atomic_exchange(&wakeup->armed, false))
+		weft_wake(wakeup->worker);
 }
 
 /*
@@ -34,9 +34,9 @@ bell_ring(struct bell *bell)
  * that was rung for, and the next ring will end a wait.
  */
 static inline bool
-bell_arm(struct bell *bell)
+wakeup_arm(struct wakeup *wakeup)
 {
-	return atomic_exchange(&bell->armed, true);
+	return atomic_exchange(&wakeup->armed, true);
 }
 
 #endif

@@ -97,10 +97,10 @@ choose_by_flow(struct stage *stage, struct stream *stream, const struct message 
 	const struct message payload = stream_payload(stream, message);
 	uint32_t flow;
 
-	if (origin->cargo.content == CONTENT_PACKETS)
-		flow = flow_hash_packet(&balance->hasher, origin->cargo.link_type, payload.data,
-					payload.length);
-	else if (origin->cargo.content == CONTENT_DATAGRAMS)
+	if (origin->stream_format.content == CONTENT_PACKETS)
+		flow = flow_hash_packet(&balance->hasher, origin->stream_format.link_type,
+					payload.data, payload.length);
+	else if (origin->stream_format.content == CONTENT_DATAGRAMS)
 		flow = envelope_read(message->data).flow;
 	else
 		flow = flow_hash_bytes(origin->sender, strlen(origin->sender));

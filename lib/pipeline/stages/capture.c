@@ -2,9 +2,9 @@
 #include "pipeline/stages/shared/tap_source.h"
 
 static const struct option_spec capture_options[] = {
-	{ "link", OPTION_LINK, offsetof(struct live_options, link),
+	{ "link", OPTION_LINK, offsetof(struct tap_source_options, link),
 	  .help = "the ethdev or ring link to listen to (required if there are several)" },
-	LIVE_OPTIONS,
+	TAP_SOURCE_OPTIONS,
 	{ 0 },
 };
 
@@ -13,13 +13,13 @@ static const struct weft_tap_options tap = { .size = sizeof(tap), .capture = tru
 static int
 capture_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
-	return live_check(stage, tap, traffic, problem);
+	return tap_source_check(stage, tap, traffic, problem);
 }
 
 static int
 capture_start(struct stage *stage, struct error_text *problem)
 {
-	return live_start(stage, tap, problem);
+	return tap_source_start(stage, tap, problem);
 }
 
 const struct stage_type capture_stage = {
@@ -27,13 +27,13 @@ const struct stage_type capture_stage = {
 	.help = "a live source of every frame that reaches a link, as packets",
 	.roles = STAGE_SOURCE,
 	.options = capture_options,
-	.options_bytes = sizeof(struct live_options),
-	.state_bytes = sizeof(struct live),
+	.options_bytes = sizeof(struct tap_source_options),
+	.state_bytes = sizeof(struct tap_source),
 	.check = capture_check,
 	.start = capture_start,
-	.close = live_close,
-	.poll = live_poll,
-	.stop = live_stop,
-	.answered = live_answered,
-	.counters = live_counters,
+	.close = tap_source_close,
+	.poll = tap_source_poll,
+	.stop = tap_source_stop,
+	.answered = tap_source_answered,
+	.counters = tap_source_counters,
 };

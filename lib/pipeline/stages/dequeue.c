@@ -19,10 +19,10 @@ static const struct option_spec dequeue_options[] = {
 };
 
 struct dequeue {
-	struct channel *channel;
+	struct named_fifo *named_fifo;
 	bool half_taken; /* the first of the oldest payload's two pieces has been */
 	bool ended;
-	LIST_HEAD(, crossing) awaiting_receipts;
+	LIST_HEAD(, fifo_stream) awaiting_receipts;
 };
 
 static int
@@ -43,7 +43,7 @@ dequeue_start(struct stage *stage, struct error_text *problem)
 	struct dequeue *dequeue = stage->state;
 
 	(void)problem;
-	dequeue->channel = stage_channel(stage, stage->plan->input_fifo);
+	dequeue->named_fifo = stage_fifo(stage, stage->plan->input_fifo);
 	return 0;
 }
 
@@ -56,56 +56,56 @@ record_of(const struct weft_fifo_payload *payload)
 	return record;
 }
 
-/* Once it is released the crossing may be freed at any moment. */
+/* Once it is released the fifo_stream may be freed at any moment. */
 static void
-release_if_done(struct crossing *crossing)
+release_if_done(struct fifo_stream *fifo_stream)
 {
-	if (crossing->end_seen && !crossing->downstream)
-		completions_add(crossing->completions, &crossing->on_release);
+	if (fifo_stream->end_seen && !fifo_stream->downstream)
+		completions_add(fifo_stream->completions, &fifo_stream->on_release);
 }
 
 static void
-answer(struct crossing *crossing, const char *failure)
+answer(struct fifo_stream *fifo_stream, const char *failure)
 {
 	if (failure)
-		error_text_set(&crossing->answer_failure, "%s", failure);
-	crossing->downstream = NULL;
-	atomic_store(&crossing->answered, true);
-	completions_add(crossing->completions, &crossing->on_answer);
-	release_if_done(crossing);
+		error_text_set(&fifo_stream->answer_failure, "%s", failure);
+	fifo_stream->downstream = NULL;
+	atomic_store(&fifo_stream->answered, true);
+	completions_add(fifo_stream->completions, &fifo_stream->on_answer);
+	release_if_done(fifo_stream);
 }
 
 static void
 take_control(struct stage *stage, struct record record)
 {
-	struct crossing *crossing = record.crossing;
-	const char *failure = crossing->end_failure.text;
+	struct fifo_stream *fifo_stream = record.fifo_stream;
+	const char *failure = fifo_stream->end_failure.text;
 
 	if (record.kind == RECORD_OPEN) {
-		crossing->downstream = stream_open(stage, &crossing->origin, crossing);
-		if (!crossing->downstream)
-			answer(crossing, "out of memory");
+		fifo_stream->downstream = stream_open(stage, &fifo_stream->origin, fifo_stream);
+		if (!fifo_stream->downstream)
+			answer(fifo_stream, "out of memory");
 		return;
 	}
 	if (record.kind == RECORD_DROPS) {
-		if (crossing->downstream)
-			stream_set_drops(crossing->downstream,
-					 (struct drops){ atomic_load(&crossing->lost),
-							 atomic_load(&crossing->allowed) });
+		if (fifo_stream->downstream)
+			stream_set_drops(fifo_stream->downstream,
+					 (struct drops){ atomic_load(&fifo_stream->lost),
+							 atomic_load(&fifo_stream->allowed) });
 		return;
 	}
-	crossing->end_seen = true;
-	if (crossing->downstream)
-		stream_end(crossing->downstream, failure[0] ? failure : NULL);
+	fifo_stream->end_seen = true;
+	if (fifo_stream->downstream)
+		stream_end(fifo_stream->downstream, failure[0] ? failure : NULL);
 	else
-		release_if_done(crossing);
+		release_if_done(fifo_stream);
 }
 
 /* Offers the run of one stream's data that `payloads` starts with. Returns how many are done. */
 static unsigned
 take_data(struct dequeue *dequeue, const struct weft_fifo_payload *payloads, unsigned count)
 {
-	struct crossing *crossing = record_of(payloads).crossing;
+	struct fifo_stream *fifo_stream = record_of(payloads).fifo_stream;
 	struct message messages[BATCH_MAX];
 	unsigned message_count = 0;
 
@@ -115,7 +115,7 @@ take_data(struct dequeue *dequeue, const struct weft_fifo_payload *payloads, uns
 		struct message message = { spans[0].iov_base, (uint32_t)spans[0].iov_len,
 					   record.offset, record.total, record.priority };
 
-		if (record.crossing != crossing || record.kind != RECORD_DATA)
+		if (record.fifo_stream != fifo_stream || record.kind != RECORD_DATA)
 			break;
 		messages[message_count++] = message;
 		if (spans[1].iov_len)
@@ -128,16 +128,16 @@ take_data(struct dequeue *dequeue, const struct weft_fifo_payload *payloads, uns
 	unsigned taken = dequeue->half_taken;
 	unsigned done = 0;
 
-	taken += crossing->downstream ? stream_push(crossing->downstream, messages + taken,
-						    message_count - taken)
-				      : message_count - taken;
+	taken += fifo_stream->downstream ? stream_push(fifo_stream->downstream, messages + taken,
+						       message_count - taken)
+					 : message_count - taken;
 	while (taken && taken >= 1u + (payloads[done].spans[1].iov_len != 0))
 		taken -= 1u + (payloads[done++].spans[1].iov_len != 0);
 	dequeue->half_taken = taken;
-	if (crossing->downstream && crossing->origin.cargo.wants_receipts &&
-	    !crossing->awaits_receipt) {
-		crossing->awaits_receipt = true;
-		LIST_INSERT_HEAD(&dequeue->awaiting_receipts, crossing, receipts_entry);
+	if (fifo_stream->downstream && fifo_stream->origin.stream_format.wants_receipts &&
+	    !fifo_stream->awaits_receipt) {
+		fifo_stream->awaits_receipt = true;
+		LIST_INSERT_HEAD(&dequeue->awaiting_receipts, fifo_stream, receipts_entry);
 	}
 	return done;
 }
@@ -148,27 +148,28 @@ end(struct stage *stage)
 	struct dequeue *dequeue = stage->state;
 
 	/* A writer may have failed with no stream open to carry the news. */
-	if (atomic_load(&dequeue->channel->writer_failed) && !stage_has_failed(stage))
+	if (atomic_load(&dequeue->named_fifo->writer_failed) && !stage_has_failed(stage))
 		stage_error(stage, "a writer of the FIFO \"%s\" has failed",
 			    stage->plan->input_fifo->name);
 	dequeue->ended = true;
-	stage_release(stage);
+	stage_unref(stage);
 }
 
 static void
 pass_receipts(struct dequeue *dequeue)
 {
-	for (struct crossing *crossing = LIST_FIRST(&dequeue->awaiting_receipts), *next; crossing;
-	     crossing = next) {
-		uint64_t consumed = stream_consumed(crossing->downstream);
+	for (struct fifo_stream *fifo_stream = LIST_FIRST(&dequeue->awaiting_receipts), *next;
+	     fifo_stream; fifo_stream = next) {
+		uint64_t consumed = stream_consumed(fifo_stream->downstream);
 
-		next = LIST_NEXT(crossing, receipts_entry);
-		crossing->awaits_receipt = consumed < crossing->downstream->taken;
-		if (!crossing->awaits_receipt)
-			LIST_REMOVE(crossing, receipts_entry);
-		if (consumed != atomic_load_explicit(&crossing->consumed, memory_order_relaxed)) {
-			atomic_store(&crossing->consumed, consumed);
-			bell_ring(crossing->completions->bell);
+		next = LIST_NEXT(fifo_stream, receipts_entry);
+		fifo_stream->awaits_receipt = consumed < fifo_stream->downstream->taken;
+		if (!fifo_stream->awaits_receipt)
+			LIST_REMOVE(fifo_stream, receipts_entry);
+		if (consumed !=
+		    atomic_load_explicit(&fifo_stream->consumed, memory_order_relaxed)) {
+			atomic_store(&fifo_stream->consumed, consumed);
+			wakeup_signal(fifo_stream->completions->wakeup);
 		}
 	}
 }
@@ -177,9 +178,9 @@ static bool
 dequeue_poll(struct stage *stage)
 {
 	struct dequeue *dequeue = stage->state;
-	struct channel *channel = dequeue->channel;
+	struct named_fifo *named_fifo = dequeue->named_fifo;
 	struct weft_fifo_payload payloads[PAYLOADS_MAX];
-	unsigned count = (unsigned)weft_fifo_peek_burst(channel->fifo, payloads, PAYLOADS_MAX);
+	unsigned count = (unsigned)weft_fifo_peek_burst(named_fifo->fifo, payloads, PAYLOADS_MAX);
 	unsigned done = 0;
 
 	for (unsigned step = 1; step && done < count; done += step) {
@@ -193,14 +194,14 @@ dequeue_poll(struct stage *stage)
 		}
 	}
 	if (done) {
-		weft_fifo_release(channel->fifo, done);
-		if (atomic_exchange(&channel->room_wanted, false))
-			channel_wake_writers(channel);
+		weft_fifo_release(named_fifo->fifo, done);
+		if (atomic_exchange(&named_fifo->room_wanted, false))
+			named_fifo_wake_writers(named_fifo);
 	}
 
 	pass_receipts(dequeue);
 	/* A writer finishes only after its last record has been read. */
-	if (count == 0 && !dequeue->ended && atomic_load(&channel->unfinished_writers) == 0)
+	if (count == 0 && !dequeue->ended && atomic_load(&named_fifo->unfinished_writers) == 0)
 		end(stage);
 	return done > 0;
 }
@@ -211,24 +212,24 @@ dequeue_poll(struct stage *stage)
 static void
 dequeue_stop(struct stage *stage, enum stop_cause cause)
 {
-	struct channel *channel = ((struct dequeue *)stage->state)->channel;
+	struct named_fifo *named_fifo = ((struct dequeue *)stage->state)->named_fifo;
 
 	if (cause != STOP_FAILURE)
 		return;
-	channel->breakage = stage->pipeline->breakage;
-	atomic_store(&channel->broken, true);
-	channel_wake_writers(channel);
+	named_fifo->breakage = stage->pipeline->breakage;
+	atomic_store(&named_fifo->broken, true);
+	named_fifo_wake_writers(named_fifo);
 }
 
 static void
 dequeue_answered(struct stage *stage, struct stream *stream)
 {
-	struct crossing *crossing = stream->from_state;
+	struct fifo_stream *fifo_stream = stream->from_state;
 
 	(void)stage;
-	if (crossing->awaits_receipt)
-		LIST_REMOVE(crossing, receipts_entry);
-	answer(crossing, stream_failure(stream));
+	if (fifo_stream->awaits_receipt)
+		LIST_REMOVE(fifo_stream, receipts_entry);
+	answer(fifo_stream, stream_failure(stream));
 }
 
 const struct stage_type dequeue_stage = {

@@ -98,7 +98,7 @@ static void
 filter_open(struct stage *stage, struct stream *stream)
 {
 	struct sender *sender = stream->to_state;
-	uint32_t link_type = stream->origin.cargo.link_type;
+	uint32_t link_type = stream->origin.stream_format.link_type;
 	struct error_text cause;
 
 	sender->program = program_for(stage, link_type, &cause);

@@ -102,7 +102,7 @@ generate_poll(struct stage *stage)
 					   ? UINT64_MAX
 					   : stage_now_ns(stage) + options->duration_ns;
 		generate->stream = stream_open(stage, &origin, NULL);
-		stage_release(stage);
+		stage_unref(stage);
 	}
 	if (!generate->stream)
 		return false;

@@ -18,24 +18,25 @@ static int
 inject_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	(void)traffic;
-	return live_check_tap(stage, &tap, problem);
+	return tap_source_check_tap(stage, &tap, problem);
 }
 
 static int
 inject_start(struct stage *stage, struct error_text *problem)
 {
-	return emitter_start(stage, tap, problem);
+	return tap_sink_start(stage, tap, problem);
 }
 
 static void
 inject_open(struct stage *stage, struct stream *stream)
 {
-	uint32_t link_type = stream->origin.cargo.link_type;
+	uint32_t link_type = stream->origin.stream_format.link_type;
 
-	emitter_open(stage, stream);
-	if (stream->origin.cargo.content == CONTENT_PACKETS && link_type != LINK_TYPE_ETHERNET)
-		emitter_refuse(stage, stream,
-			       "expected Ethernet frames, not packets of link type %u", link_type);
+	tap_sink_open(stage, stream);
+	if (stream->origin.stream_format.content == CONTENT_PACKETS &&
+	    link_type != LINK_TYPE_ETHERNET)
+		tap_sink_refuse(stage, stream,
+				"expected Ethernet frames, not packets of link type %u", link_type);
 }
 
 static uint32_t
@@ -48,16 +49,16 @@ static unsigned
 inject_push(struct stage *stage, struct stream *stream, const struct message *messages,
 	    unsigned count)
 {
-	unsigned whole = stream->origin.cargo.content == CONTENT_PACKETS ? 0 : count;
+	unsigned whole = stream->origin.stream_format.content == CONTENT_PACKETS ? 0 : count;
 
 	while (whole < count &&
 	       original_bytes(&messages[whole]) <= stream_payload(stream, &messages[whole]).length)
 		whole++;
 	if (whole > 0)
-		return emitter_push(stage, stream, messages, whole);
-	emitter_refuse(stage, stream, "message %ju: only %u of the frame's %u bytes were captured",
-		       (uintmax_t)stream->taken + 1, stream_payload(stream, messages).length,
-		       original_bytes(messages));
+		return tap_sink_push(stage, stream, messages, whole);
+	tap_sink_refuse(stage, stream, "message %ju: only %u of the frame's %u bytes were captured",
+			(uintmax_t)stream->taken + 1, stream_payload(stream, messages).length,
+			original_bytes(messages));
 	return 0;
 }
 
@@ -74,16 +75,16 @@ const struct stage_type inject_stage = {
 	.roles = STAGE_SINK,
 	.options = inject_options,
 	.options_bytes = sizeof(struct inject_options),
-	.state_bytes = sizeof(struct emitter),
-	.stream_state_bytes = sizeof(struct emission),
+	.state_bytes = sizeof(struct tap_sink),
+	.stream_state_bytes = sizeof(struct tap_sink_stream),
 	.check = inject_check,
 	.start = inject_start,
-	.close = emitter_close,
-	.poll = emitter_poll,
+	.close = tap_sink_close,
+	.poll = tap_sink_poll,
 	.open = inject_open,
 	.push = inject_push,
-	.end = emitter_end,
-	.consumed = emitter_consumed,
+	.end = tap_sink_end,
+	.consumed = tap_sink_consumed,
 	.wants_whole = stage_always,
 	.contents = inject_contents,
 };

@@ -88,7 +88,7 @@ stop_listening(struct stage *stage)
 		return;
 	recv->listening = false;
 	weft_unlisten(stage->worker, stage->link, stage->plan->listen_port);
-	stage_release(stage);
+	stage_unref(stage);
 }
 
 static bool
@@ -102,16 +102,16 @@ has_all_peers(const struct stage *stage)
 
 /* A collector's many senders would flood the log. */
 static void
-name_sender(const struct stage *stage, const struct connection *connection)
+name_sender(const struct stage *stage, const struct remote_connection *connection)
 {
 	const struct recv_options *options = stage->options;
 	const struct stream *stream = connection ? connection->inbound.stream : NULL;
 
 	if (stream && !stream->answered &&
-	    (options->peers == 1 || stream->origin.cargo.has_mode ||
-	     stream->origin.cargo.content == CONTENT_BYTES))
+	    (options->peers == 1 || stream->origin.stream_format.has_mode ||
+	     stream->origin.stream_format.content == CONTENT_BYTES))
 		stage_note(stage, "receiving %s from %s",
-			   content_name(stream->origin.cargo.content), connection->peer);
+			   content_name(stream->origin.stream_format.content), connection->peer);
 }
 
 /* Only WEFT_EVENT_ACCEPTED comes with the listener's context. */
@@ -133,7 +133,7 @@ handle_listener(struct event_handler *listener, struct weft_event *events, unsig
 	recv->senders++;
 	if (has_all_peers(stage)) {
 		stop_listening(stage);
-		bell_ring_all();
+		wakeup_all();
 	}
 	return 1;
 }
@@ -227,7 +227,7 @@ give_up(struct stage *stage)
 
 	wind_down(stage);
 	if (first)
-		bell_ring_all();
+		wakeup_all();
 	return first;
 }
 
@@ -302,16 +302,16 @@ recv_answered(struct stage *stage, struct stream *stream)
 {
 	const struct recv_options *options = stage->options;
 	struct recv *recv = stage->state;
-	const struct connection *connection = stream->from_state;
+	const struct remote_connection *connection = stream->from_state;
 
 	connection_answered(stage, stream);
 	if (!stream->failed)
 		return;
 	/* A stop is the normal end of a feed, but not of a stream that `peers` was to wait for. */
-	if (connection->is_leaving &&
-	    (cargo_is_feed(&stream->origin.cargo) || options->peers == OPTION_UNSET))
+	if (connection->is_dismissed && (stream_format_is_feed(&stream->origin.stream_format) ||
+					 options->peers == OPTION_UNSET))
 		return;
-	if (connection->is_leaving)
+	if (connection->is_dismissed)
 		stage_error(stage, "%s: %s", connection->peer, stream->failure.text);
 	recv->failed_senders++;
 	if (options->peers != OPTION_UNSET)

@@ -50,7 +50,7 @@ run_start(struct stage *stage, struct error_text *problem)
 static unsigned
 run_contents(const void *options)
 {
-	return format_takes((enum format)((const struct file_options *)options)->format);
+	return format_takes((enum file_format)((const struct file_options *)options)->format);
 }
 
 static bool
@@ -63,13 +63,15 @@ static void
 run_open(struct stage *stage, struct stream *stream)
 {
 	const struct file_options *options = stage->options;
-	const struct destination_options destination = { .format = (enum format)options->format,
-							 .cargo = stream->origin.cargo };
+	const struct destination_options destination = { .format =
+								 (enum file_format)options->format,
+							 .stream_format =
+								 stream->origin.stream_format };
 	struct run_state *state = stage->state;
 	struct job *job = stream->to_state;
 	struct error_text problem;
 
-	if (stream->origin.cargo.wants_receipts)
+	if (stream->origin.stream_format.wants_receipts)
 		error_text_set(&problem,
 			       "it has reconnect, which needs a receipt for each message, "
 			       "and a command gives only its exit status");

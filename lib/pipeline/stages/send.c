@@ -17,7 +17,7 @@ struct send_options {
 	uint64_t timeout_ns;
 	uint64_t arena_bytes;
 	bool reconnect;
-	uint64_t patience_ns;
+	uint64_t reconnect_for_ns;
 };
 
 static const char *const modes[] = {
@@ -44,7 +44,7 @@ static const struct option_spec send_options[] = {
 		  "reconnect (default 16MiB, or the longest message)" },
 	{ "reconnect", OPTION_FLAG, offsetof(struct send_options, reconnect), .fallback = "false",
 	  .help = "outlive the receiver's restart, at the risk of repeats" },
-	{ "reconnect_for", OPTION_DURATION, offsetof(struct send_options, patience_ns),
+	{ "reconnect_for", OPTION_DURATION, offsetof(struct send_options, reconnect_for_ns),
 	  .fallback = "1h", .min = 1, .max = SECOND_NS * 3600 * 24 * 365,
 	  .help = "how long the receiver may stay away" },
 	{ 0 },
@@ -52,13 +52,13 @@ static const struct option_spec send_options[] = {
 
 struct send {
 	struct connection_set connections;
-	struct resumer_set resumers;
+	struct reconnect_set reconnect_set;
 };
 
-/* With reconnect, a stream from upstream has a resumer, and each of its attempts a connection. */
-struct outlet {
-	struct connection *connection;
-	struct resumer *resumer;
+/* With reconnect, a stream from upstream has a reconnect, and each of its attempts a connection. */
+struct send_stream {
+	struct remote_connection *connection;
+	struct reconnect *reconnect;
 };
 
 static int
@@ -132,7 +132,7 @@ static void
 abort_attempt(struct stream *attempt, const char *reason)
 {
 	if (!attempt->answered)
-		connection_abort(((struct outlet *)attempt->to_state)->connection, reason);
+		connection_abort(((struct send_stream *)attempt->to_state)->connection, reason);
 }
 
 static int
@@ -142,10 +142,10 @@ send_start(struct stage *stage, struct error_text *problem)
 	struct send *send = stage->state;
 
 	connection_set_init(&send->connections, stage, options->timeout_ns);
-	send->connections.on_connected = options->reconnect ? resumer_note_connected : NULL;
-	send->resumers = (struct resumer_set){ stage, options->to, options->arena_bytes,
-					       options->patience_ns, abort_attempt };
-	return options->reconnect ? resumer_set_start(&send->resumers, problem) : 0;
+	send->connections.on_connected = options->reconnect ? reconnect_note_connected : NULL;
+	send->reconnect_set = (struct reconnect_set){ stage, options->to, options->arena_bytes,
+						      options->reconnect_for_ns, abort_attempt };
+	return options->reconnect ? reconnect_set_start(&send->reconnect_set, problem) : 0;
 }
 
 static enum send_mode
@@ -156,7 +156,7 @@ mode_of(const struct send_options *options)
 	return options->mode == OPTION_UNSET ? SEND_CHEAPEST : (enum send_mode)options->mode;
 }
 
-static struct connection *
+static struct remote_connection *
 open_connection(struct stage *stage, struct stream *stream)
 {
 	const struct send_options *options = stage->options;
@@ -171,7 +171,7 @@ open_connection(struct stage *stage, struct stream *stream)
 		.size = sizeof(endpoint_options),
 		.timeout_ns = options->timeout_ns,
 		.arena_share_bytes = stage->plan->arena_bytes,
-		.tag = cargo_to_tag(&stream->origin.cargo, outbound.priority),
+		.tag = stream_format_to_tag(&stream->origin.stream_format, outbound.priority),
 		.connect_now = true,
 	};
 	struct send *send = stage->state;
@@ -179,7 +179,7 @@ open_connection(struct stage *stage, struct stream *stream)
 	int error;
 
 	do {
-		endpoint_options.channel = cargo_to_channel(&stream->origin.cargo);
+		endpoint_options.channel = stream_format_to_channel(&stream->origin.stream_format);
 		error = weft_endpoint_create(stage->worker, stage->link, stage->plan->resolved,
 					     &endpoint_options, &endpoint);
 	} while (error == -EEXIST);
@@ -188,7 +188,8 @@ open_connection(struct stage *stage, struct stream *stream)
 		return NULL;
 	}
 
-	struct connection *connection = connection_open(&send->connections, endpoint, &outbound);
+	struct remote_connection *connection =
+		connection_open(&send->connections, endpoint, &outbound);
 
 	if (!connection)
 		stream_answer(stream, "out of memory");
@@ -199,58 +200,59 @@ static void
 send_open(struct stage *stage, struct stream *stream)
 {
 	const struct send_options *options = stage->options;
-	struct outlet *outlet = stream->to_state;
+	struct send_stream *send_stream = stream->to_state;
 	struct send *send = stage->state;
 
 	if (options->reconnect && stream->from != stage)
-		outlet->resumer = resumer_create(&send->resumers, stream);
+		send_stream->reconnect = reconnect_create(&send->reconnect_set, stream);
 	else
-		outlet->connection = open_connection(stage, stream);
+		send_stream->connection = open_connection(stage, stream);
 }
 
 static unsigned
 send_push(struct stage *stage, struct stream *stream, const struct message *messages,
 	  unsigned count)
 {
-	const struct outlet *outlet = stream->to_state;
+	const struct send_stream *send_stream = stream->to_state;
 
 	(void)stage;
-	return outlet->resumer ? resumer_push(outlet->resumer, messages, count)
-			       : connection_push(outlet->connection, messages, count);
+	return send_stream->reconnect ? reconnect_push(send_stream->reconnect, messages, count)
+				      : connection_push(send_stream->connection, messages, count);
 }
 
 static void
 send_note_change(struct stage *stage, struct stream *stream)
 {
-	const struct outlet *outlet = stream->to_state;
+	const struct send_stream *send_stream = stream->to_state;
 
 	(void)stage;
-	if (outlet->resumer)
-		resumer_note_change(outlet->resumer);
+	if (send_stream->reconnect)
+		reconnect_note_change(send_stream->reconnect);
 	else
-		connection_note_change(outlet->connection);
+		connection_note_change(send_stream->connection);
 }
 
 static uint64_t
 send_consumed(struct stage *stage, struct stream *stream)
 {
-	const struct outlet *outlet = stream->to_state;
+	const struct send_stream *send_stream = stream->to_state;
 
 	(void)stage;
-	return outlet->resumer ? resumer_consumed(outlet->resumer)
-			       : MIN(outlet->connection->notices.receipt, stream->taken);
+	return send_stream->reconnect
+		       ? reconnect_consumed(send_stream->reconnect)
+		       : MIN(send_stream->connection->notices.receipt, stream->taken);
 }
 
 static void
 send_answered(struct stage *stage, struct stream *stream)
 {
 	if (stream->to == stage)
-		resumer_answered(stream);
+		reconnect_answered(stream);
 	else
 		connection_answered(stage, stream);
 }
 
-/* A resumer with messages to send looks at its attempt in every turn. */
+/* A reconnect with messages to send looks at its attempt in every turn. */
 static void
 send_woken(struct stage *stage, struct stream *stream)
 {
@@ -262,7 +264,7 @@ static bool
 send_poll(struct stage *stage)
 {
 	struct send *send = stage->state;
-	bool busy = resumer_set_poll(&send->resumers);
+	bool busy = reconnect_set_poll(&send->reconnect_set);
 
 	return connection_set_poll(&send->connections) || busy;
 }
@@ -275,8 +277,9 @@ send_counters(const struct stage *stage, struct weft_counter *counters)
 	counters[0] = (struct weft_counter){ "direct_messages", send->connections.direct_messages };
 	counters[1] =
 		(struct weft_counter){ "discarded_replies", send->connections.unread_messages };
-	counters[2] = (struct weft_counter){ "reconnects", send->resumers.reconnects };
-	counters[3] = (struct weft_counter){ "possible_repeats", send->resumers.possible_repeats };
+	counters[2] = (struct weft_counter){ "reconnects", send->reconnect_set.reconnects };
+	counters[3] =
+		(struct weft_counter){ "possible_repeats", send->reconnect_set.possible_repeats };
 	return 4;
 }
 
@@ -286,7 +289,7 @@ send_close(struct stage *stage)
 	struct send *send = stage->state;
 
 	connection_set_close(&send->connections);
-	resumer_set_close(&send->resumers);
+	reconnect_set_close(&send->reconnect_set);
 }
 
 const struct stage_type send_stage = {
@@ -296,7 +299,7 @@ const struct stage_type send_stage = {
 	.options = send_options,
 	.options_bytes = sizeof(struct send_options),
 	.state_bytes = sizeof(struct send),
-	.stream_state_bytes = sizeof(struct outlet),
+	.stream_state_bytes = sizeof(struct send_stream),
 	.check = send_check,
 	.start = send_start,
 	.close = send_close,

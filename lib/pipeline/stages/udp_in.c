@@ -2,7 +2,7 @@
 #include "pipeline/stages/shared/tap_source.h"
 
 struct udp_in_options {
-	struct live_options live;
+	struct tap_source_options live;
 	uint64_t port;
 	const char *group;
 	const char *source;
@@ -17,7 +17,7 @@ static const struct option_spec udp_in_options[] = {
 	  .help = "the multicast group to join (default none: the link's own address)" },
 	{ "source", OPTION_TEXT, offsetof(struct udp_in_options, source),
 	  .help = "take the group from this host only (default any)" },
-	LIVE_OPTIONS,
+	TAP_SOURCE_OPTIONS,
 	{ 0 },
 };
 
@@ -33,7 +33,7 @@ tap_of(const struct udp_in_options *options)
 static int
 udp_in_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
-	if (live_check(stage, tap_of(stage->options), traffic, problem))
+	if (tap_source_check(stage, tap_of(stage->options), traffic, problem))
 		return -1;
 	return plan_refuse_blank(stage, json_path_key(stage->link->path, "address"), problem);
 }
@@ -41,7 +41,7 @@ udp_in_check(struct plan_stage *stage, struct traffic *traffic, struct error_tex
 static int
 udp_in_start(struct stage *stage, struct error_text *problem)
 {
-	return live_start(stage, tap_of(stage->options), problem);
+	return tap_source_start(stage, tap_of(stage->options), problem);
 }
 
 const struct stage_type udp_in_stage = {
@@ -50,12 +50,12 @@ const struct stage_type udp_in_stage = {
 	.roles = STAGE_SOURCE,
 	.options = udp_in_options,
 	.options_bytes = sizeof(struct udp_in_options),
-	.state_bytes = sizeof(struct live),
+	.state_bytes = sizeof(struct tap_source),
 	.check = udp_in_check,
 	.start = udp_in_start,
-	.close = live_close,
-	.poll = live_poll,
-	.stop = live_stop,
-	.answered = live_answered,
-	.counters = live_counters,
+	.close = tap_source_close,
+	.poll = tap_source_poll,
+	.stop = tap_source_stop,
+	.answered = tap_source_answered,
+	.counters = tap_source_counters,
 };

@@ -40,13 +40,13 @@ udp_out_check(struct plan_stage *stage, struct traffic *traffic, struct error_te
 			problem, stage->path,
 			"expected messages of at most %u bytes, to fit a datagram, not %u",
 			WEFT_DATAGRAM_MAX, traffic->message_bytes_max);
-	return live_check_tap(stage, &tap, problem);
+	return tap_source_check_tap(stage, &tap, problem);
 }
 
 static int
 udp_out_start(struct stage *stage, struct error_text *problem)
 {
-	return emitter_start(stage, tap_of(stage->options), problem);
+	return tap_sink_start(stage, tap_of(stage->options), problem);
 }
 
 const struct stage_type udp_out_stage = {
@@ -55,15 +55,15 @@ const struct stage_type udp_out_stage = {
 	.roles = STAGE_SINK,
 	.options = udp_out_options,
 	.options_bytes = sizeof(struct udp_out_options),
-	.state_bytes = sizeof(struct emitter),
-	.stream_state_bytes = sizeof(struct emission),
+	.state_bytes = sizeof(struct tap_sink),
+	.stream_state_bytes = sizeof(struct tap_sink_stream),
 	.check = udp_out_check,
 	.start = udp_out_start,
-	.close = emitter_close,
-	.poll = emitter_poll,
-	.open = emitter_open,
-	.push = emitter_push,
-	.end = emitter_end,
-	.consumed = emitter_consumed,
+	.close = tap_sink_close,
+	.poll = tap_sink_poll,
+	.open = tap_sink_open,
+	.push = tap_sink_push,
+	.end = tap_sink_end,
+	.consumed = tap_sink_consumed,
 	.wants_whole = stage_always,
 };

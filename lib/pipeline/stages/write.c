@@ -33,7 +33,7 @@ static const struct option_spec write_options[] = {
 
 struct sender {
 	struct stream *stream;
-	struct mark receipt; /* `awaited` is a ticket */
+	struct checkpoint receipt; /* `awaited` is a ticket */
 	uint64_t receipt_ns;
 	uint64_t last_ticket; /* once it has ended */
 	TAILQ_ENTRY(sender) entry;
@@ -61,7 +61,7 @@ write_is_shared(const struct stage *stage)
 static unsigned
 write_contents(const void *options)
 {
-	return format_takes((enum format)((const struct write_options *)options)->format);
+	return format_takes((enum file_format)((const struct write_options *)options)->format);
 }
 
 static int
@@ -96,7 +96,8 @@ write_start(struct stage *stage, struct error_text *problem)
 }
 
 static int
-check_sender(const struct stage *stage, const struct cargo *cargo, struct error_text *problem)
+check_sender(const struct stage *stage, const struct stream_format *stream_format,
+	     struct error_text *problem)
 {
 	const struct write_options *options = stage->options;
 	const struct write *state = stage->state;
@@ -104,27 +105,28 @@ check_sender(const struct stage *stage, const struct cargo *cargo, struct error_
 	if (state->owner[0])
 		return error_text_set(problem, "its bytes would be mixed with those of %s in %s",
 				      state->owner, options->path);
-	if (options->format == FORMAT_BYTES && cargo->wants_receipts)
+	if (options->format == FORMAT_BYTES && stream_format->wants_receipts)
 		return error_text_set(
 			problem, "it has reconnect, whose repeats would corrupt the bytes in %s",
 			options->path);
 	if (options->format == FORMAT_PCAP && state->writer &&
-	    state->writer->options.cargo.link_type != cargo->link_type)
+	    state->writer->options.stream_format.link_type != stream_format->link_type)
 		return error_text_set(problem, "its link type is %u, and %s has %u",
-				      cargo->link_type, options->path,
-				      state->writer->options.cargo.link_type);
+				      stream_format->link_type, options->path,
+				      state->writer->options.stream_format.link_type);
 	return 0;
 }
 
 static struct writer *
-start_writer(struct stage *stage, const struct cargo *cargo, struct error_text *problem)
+start_writer(struct stage *stage, const struct stream_format *stream_format,
+	     struct error_text *problem)
 {
 	const struct write_options *options = stage->options;
 	struct destination_options destination = {
 		.path = options->path,
-		.format = (enum format)options->format,
+		.format = (enum file_format)options->format,
 		.policy = OUTPUT_REPLACE,
-		.cargo = *cargo,
+		.stream_format = *stream_format,
 		.has_several_senders = options->has_several_senders,
 	};
 
@@ -138,22 +140,22 @@ start_writer(struct stage *stage, const struct cargo *cargo, struct error_text *
 static void
 write_open(struct stage *stage, struct stream *stream)
 {
-	const struct cargo *cargo = &stream->origin.cargo;
+	const struct stream_format *stream_format = &stream->origin.stream_format;
 	struct sender *sender = stream->to_state;
 	struct write *state = stage->state;
 	struct error_text problem;
 
-	if (check_sender(stage, cargo, &problem)) {
+	if (check_sender(stage, stream_format, &problem)) {
 		stream_refuse(stream, problem.text);
 		return;
 	}
-	if (!write_is_shared(stage) && cargo->content == CONTENT_DATAGRAMS)
+	if (!write_is_shared(stage) && stream_format->content == CONTENT_DATAGRAMS)
 		stage_note(stage,
 			   "the datagrams of %s are joined; the format \"records\" would keep them "
 			   "apart",
 			   stream->origin.sender);
 	state->senders++;
-	if (!state->writer && !(state->writer = start_writer(stage, cargo, &problem))) {
+	if (!state->writer && !(state->writer = start_writer(stage, stream_format, &problem))) {
 		stage_break(stage, stage_error(stage, "%s", problem.text));
 		stream_answer(stream, problem.text);
 		return;
@@ -222,7 +224,8 @@ write_consumed(struct stage *stage, struct stream *stream)
 		return stream->consumed;
 	if (consumed < stream->taken && !stream->failed &&
 	    stage_time_has_come(stage, sender->receipt_ns)) {
-		sender->receipt = (struct mark){ stream->taken, writer_sync(state->writer, true) };
+		sender->receipt =
+			(struct checkpoint){ stream->taken, writer_sync(state->writer, true) };
 		sender->receipt_ns = stage_now_ns(stage) + RECEIPT_EVERY_NS;
 	}
 	return consumed;

@@ -40,7 +40,7 @@ static _Atomic uint64_t turns, visits;
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 __typeof__(weft_poll) __real_weft_poll, __wrap_weft_poll;
 __typeof__(stream_push) __real_stream_push, __wrap_stream_push;
-__typeof__(passage_catch_up) __real_passage_catch_up, __wrap_passage_catch_up;
+__typeof__(fifo_writer_catch_up) __real_fifo_writer_catch_up, __wrap_fifo_writer_catch_up;
 __typeof__(stage_time_has_come) __real_stage_time_has_come, __wrap_stage_time_has_come;
 
 int
@@ -58,10 +58,10 @@ __wrap_stream_push(struct stream *stream, const struct message *messages, unsign
 }
 
 bool
-__wrap_passage_catch_up(struct passage *passage)
+__wrap_fifo_writer_catch_up(struct fifo_writer *fifo_writer)
 {
 	visits++;
-	return __real_passage_catch_up(passage);
+	return __real_fifo_writer_catch_up(fifo_writer);
 }
 
 bool

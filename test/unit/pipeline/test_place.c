@@ -68,15 +68,15 @@ load(const char *pipelines)
 
 /* Frees the plan. `expected` has a digit for each pipeline's lcore. */
 static void
-assert_placed(struct plan *plan, struct site *sites, unsigned site_count, const char *expected,
-	      unsigned warnings)
+assert_placed(struct plan *plan, struct lcore_slot *slots, unsigned slot_count,
+	      const char *expected, unsigned warnings)
 {
 	char actual[PLAN_PIPELINES_MAX + 1] = "";
 	struct error_text problem;
 
 	warning_count = 0;
-	assert_int_equal(plan_place(plan, sites, site_count, &problem), 0);
-	plan_warn_of_remote_links(plan, sites, site_count, note_warning, NULL);
+	assert_int_equal(plan_place(plan, slots, slot_count, &problem), 0);
+	plan_warn_of_remote_links(plan, slots, slot_count, note_warning, NULL);
 	for (unsigned i = 0; i < plan->pipeline_count; i++)
 		actual[i] = (char)('0' + plan->pipelines[i].lcore);
 	plan_free(plan);
@@ -88,40 +88,40 @@ assert_placed(struct plan *plan, struct site *sites, unsigned site_count, const 
 static void
 unplaced_pipelines_go_to_their_links_nodes_and_others_fill_the_gaps(void **state)
 {
-	struct site sites[] = { { 0, 0 }, { 1, 0 }, { 2, 1 } };
+	struct lcore_slot slots[] = { { 0, 0 }, { 1, 0 }, { 2, 1 } };
 
 	(void)state;
-	assert_placed(load(LINKLESS "," SENDER("a") "," SENDER("b")), sites, 3, "120", 0);
+	assert_placed(load(LINKLESS "," SENDER("a") "," SENDER("b")), slots, 3, "120", 0);
 }
 
 static void
 pipelines_that_reach_a_link_through_fifos_follow_it(void **state)
 {
-	struct site sites[] = { { 0, 0 }, { 1, 1 }, { 2, 1 } };
+	struct lcore_slot slots[] = { { 0, 0 }, { 1, 1 }, { 2, 1 } };
 
 	(void)state;
-	assert_placed(load(INTO_FIFO "," BETWEEN_FIFOS "," OUT_OF_FIFO), sites, 3, "121", 0);
+	assert_placed(load(INTO_FIFO "," BETWEEN_FIFOS "," OUT_OF_FIFO), slots, 3, "121", 0);
 }
 
 static void
 movable_lcores_are_given_the_nodes_of_their_pipelines(void **state)
 {
-	struct site sites[] = { { 0, -1, true }, { 1, -1, true }, { 5, -1, true } };
+	struct lcore_slot slots[] = { { 0, -1, true }, { 1, -1, true }, { 5, -1, true } };
 
 	(void)state;
-	assert_placed(load(SENDER_ON("5", "a") "," SENDER("b")), sites, 3, "50", 0);
-	assert_int_equal(sites[0].node, 0);
-	assert_int_equal(sites[1].node, -1);
-	assert_int_equal(sites[2].node, 1);
+	assert_placed(load(SENDER_ON("5", "a") "," SENDER("b")), slots, 3, "50", 0);
+	assert_int_equal(slots[0].node, 0);
+	assert_int_equal(slots[1].node, -1);
+	assert_int_equal(slots[2].node, 1);
 }
 
 static void
 a_remote_lcore_is_kept_and_draws_a_warning(void **state)
 {
-	struct site sites[] = { { 0, 0 }, { 1, 1 } };
+	struct lcore_slot slots[] = { { 0, 0 }, { 1, 1 } };
 
 	(void)state;
-	assert_placed(load(SENDER_ON("[0, 1]", "a")), sites, 2, "01", 1);
+	assert_placed(load(SENDER_ON("[0, 1]", "a")), slots, 2, "01", 1);
 	assert_non_null(strstr(last_warning.text,
 			       "lcore 0 is on NUMA node 0, but the link \"a\" is on node 1"));
 }
@@ -129,24 +129,24 @@ a_remote_lcore_is_kept_and_draws_a_warning(void **state)
 static void
 an_lcore_that_spans_nodes_is_preferred_to_a_remote_one(void **state)
 {
-	struct site sites[] = { { 0, 0 }, { 1, -1 } };
+	struct lcore_slot slots[] = { { 0, 0 }, { 1, -1 } };
 
 	(void)state;
-	assert_placed(load(SENDER("a")), sites, 2, "1", 0);
-	assert_placed(load(SENDER("a")), sites, 1, "0", 1);
+	assert_placed(load(SENDER("a")), slots, 2, "1", 0);
+	assert_placed(load(SENDER("a")), slots, 1, "0", 1);
 }
 
 static void
 a_link_has_a_worker_for_each_lcore_that_the_file_puts_it_on(void **state)
 {
-	struct site sites[] = { { 0, 1 }, { 2, 1 }, { 3, 1 }, { 4, 0 }, { 5, 0 } };
+	struct lcore_slot slots[] = { { 0, 1 }, { 2, 1 }, { 3, 1 }, { 4, 0 }, { 5, 0 } };
 	struct plan *plan = load(SENDER("a") "," SENDER_ON("[2, 3]", "a") "," SENDER_ON(
 		"3", "a") "," SENDER("b") "," SENDER("b"));
 
 	(void)state;
 	assert_int_equal(plan->links[0].options.workers, 2);
 	assert_int_equal(plan->links[1].options.workers, 1);
-	assert_placed(plan, sites, 5, "223344", 0);
+	assert_placed(plan, slots, 5, "223344", 0);
 }
 
 int

@@ -10,10 +10,10 @@
 
 /* Each message that comes out, and a '|' after it. */
 static void
-assert_cut(enum format format, const char *input, size_t length, const char *expected)
+assert_cut(enum file_format format, const char *input, size_t length, const char *expected)
 {
 	for (size_t chunk_bytes = 1; chunk_bytes <= length; chunk_bytes++) {
-		struct cutter cutter = { format, 6 };
+		struct splitter splitter = { format, 6 };
 		struct message messages[BATCH_MAX];
 		struct error_text problem;
 		char out[256] = "";
@@ -25,18 +25,18 @@ assert_cut(enum format format, const char *input, size_t length, const char *exp
 					       MIN(chunk_bytes, length - start) };
 
 			while (chunk.iov_len &&
-			       (count = cutter_cut(&cutter, &chunk, messages, &problem)) >= 0)
+			       (count = splitter_split(&splitter, &chunk, messages, &problem)) >= 0)
 				for (int i = 0; i < count; i++)
 					at = stpcpy(
 						mempcpy(at, messages[i].data, messages[i].length),
 						"|");
 		}
-		if (count >= 0 && (count = cutter_finish(&cutter, messages, &problem)) > 0)
+		if (count >= 0 && (count = splitter_finish(&splitter, messages, &problem)) > 0)
 			at = stpcpy(mempcpy(at, messages->data, messages->length), "|");
 		if (count < 0)
 			stpcpy(at, problem.text);
 		assert_string_equal(out, expected);
-		cutter_destroy(&cutter);
+		splitter_destroy(&splitter);
 	}
 }
 

@@ -65,7 +65,8 @@ weft_stage_emit(struct weft_stage *stage, const void *data, size_t length)
 	if (!sender || !sender->relay.onward)
 		return -EINVAL;
 
-	uint32_t envelope_bytes = cargo_envelope_bytes(&sender->relay.onward->origin.cargo);
+	uint32_t envelope_bytes =
+		stream_format_envelope_bytes(&sender->relay.onward->origin.stream_format);
 
 	if (length > WEFT_MESSAGE_LIMIT_DEFAULT - envelope_bytes)
 		return -EMSGSIZE;
@@ -243,7 +244,7 @@ take(struct stage *stage, struct stream *stream, const struct message *message)
 		stream->origin.sender,
 		custom->envelope.time_ns,
 		custom->envelope.original_bytes,
-		stream->origin.cargo.link_type,
+		stream->origin.stream_format.link_type,
 	};
 
 	return judge(stage, stream->to_state, custom->type->take(custom, custom->state, &theirs));
@@ -330,7 +331,7 @@ begin_source(struct stage *stage)
 	else
 		custom->source.step = SENDER_DONE;
 	activate(custom, &custom->source);
-	stage_release(stage);
+	stage_unref(stage);
 }
 
 static bool

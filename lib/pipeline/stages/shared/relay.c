@@ -58,13 +58,13 @@ relay_consumed(struct stage *stage, struct stream *stream)
 	if (!onward)
 		return stream->taken;
 	/* A failed stream swallows messages without counting them. */
-	if (onward->failed || stream_consumed(onward) < relay->mark.awaited)
+	if (onward->failed || stream_consumed(onward) < relay->checkpoint.awaited)
 		return stream->consumed;
 	if (onward->consumed == onward->taken)
 		return stream->taken;
 
-	uint64_t consumed = MAX(relay->mark.taken, stream->consumed);
+	uint64_t consumed = MAX(relay->checkpoint.taken, stream->consumed);
 
-	relay->mark = (struct mark){ stream->taken, onward->taken };
+	relay->checkpoint = (struct checkpoint){ stream->taken, onward->taken };
 	return consumed;
 }

@@ -7,7 +7,7 @@
 /* The start of such a stage's state for a stream. */
 struct relay {
 	struct stream *onward; /* NULL if the stage is the last */
-	struct mark mark;
+	struct checkpoint checkpoint;
 };
 
 static inline struct stream *

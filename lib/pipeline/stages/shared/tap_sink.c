@@ -3,11 +3,11 @@
 #include <errno.h>
 
 int
-emitter_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem)
+tap_sink_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem)
 {
-	struct emitter *emitter = stage->state;
+	struct tap_sink *tap_sink = stage->state;
 
-	if (weft_tap_open(stage->worker, stage->link, &tap, &emitter->tap))
+	if (weft_tap_open(stage->worker, stage->link, &tap, &tap_sink->tap))
 		return error_text_set(problem, "%s", weft_last_error());
 	return 0;
 }
@@ -15,12 +15,12 @@ emitter_start(struct stage *stage, struct weft_tap_options tap, struct error_tex
 static void
 answer(struct stream *stream, const char *failure)
 {
-	LIST_REMOVE((struct emission *)stream->to_state, entry);
+	LIST_REMOVE((struct tap_sink_stream *)stream->to_state, entry);
 	stream_answer(stream, failure);
 }
 
 void
-emitter_refuse(struct stage *stage, struct stream *stream, const char *format, ...)
+tap_sink_refuse(struct stage *stage, struct stream *stream, const char *format, ...)
 {
 	struct error_text cause;
 	va_list arguments;
@@ -35,31 +35,31 @@ emitter_refuse(struct stage *stage, struct stream *stream, const char *format, .
 static void
 fail_all(struct stage *stage)
 {
-	struct emitter *emitter = stage->state;
+	struct tap_sink *tap_sink = stage->state;
 	const char *failure = stage_error(stage, "%s", weft_last_error());
 
 	stage_break(stage, failure);
-	while (!LIST_EMPTY(&emitter->open))
-		answer(LIST_FIRST(&emitter->open)->stream, failure);
-	while (!LIST_EMPTY(&emitter->ended))
-		answer(LIST_FIRST(&emitter->ended)->stream, failure);
+	while (!LIST_EMPTY(&tap_sink->open))
+		answer(LIST_FIRST(&tap_sink->open)->stream, failure);
+	while (!LIST_EMPTY(&tap_sink->ended))
+		answer(LIST_FIRST(&tap_sink->ended)->stream, failure);
 }
 
 void
-emitter_open(struct stage *stage, struct stream *stream)
+tap_sink_open(struct stage *stage, struct stream *stream)
 {
-	struct emitter *emitter = stage->state;
-	struct emission *emission = stream->to_state;
+	struct tap_sink *tap_sink = stage->state;
+	struct tap_sink_stream *tap_sink_stream = stream->to_state;
 
-	emission->stream = stream;
-	LIST_INSERT_HEAD(&emitter->open, emission, entry);
+	tap_sink_stream->stream = stream;
+	LIST_INSERT_HEAD(&tap_sink->open, tap_sink_stream, entry);
 }
 
 unsigned
-emitter_push(struct stage *stage, struct stream *stream, const struct message *messages,
-	     unsigned count)
+tap_sink_push(struct stage *stage, struct stream *stream, const struct message *messages,
+	      unsigned count)
 {
-	struct emitter *emitter = stage->state;
+	struct tap_sink *tap_sink = stage->state;
 	struct weft_packet packets[BATCH_MAX];
 	unsigned sent = 0;
 	int status = 0;
@@ -70,34 +70,34 @@ emitter_push(struct stage *stage, struct stream *stream, const struct message *m
 		packets[i] = (struct weft_packet){ .data = payload.data, .length = payload.length };
 	}
 	while (sent < count &&
-	       (status = weft_tap_send(emitter->tap, packets + sent, count - sent)) > 0)
+	       (status = weft_tap_send(tap_sink->tap, packets + sent, count - sent)) > 0)
 		sent += (unsigned)status;
 	if (sent)
 		wait_queue_leave(stream);
 	if (status == -EMSGSIZE)
-		emitter_refuse(stage, stream, "message %ju: %s",
-			       (uintmax_t)stream->taken + sent + 1, weft_last_error());
+		tap_sink_refuse(stage, stream, "message %ju: %s",
+				(uintmax_t)stream->taken + sent + 1, weft_last_error());
 	else if (status < 0 && status != -EAGAIN)
 		fail_all(stage);
 	else if (sent < count)
-		wait_queue_join(&emitter->waiting, stream);
+		wait_queue_join(&tap_sink->waiting, stream);
 	return sent;
 }
 
 void
-emitter_end(struct stage *stage, struct stream *stream)
+tap_sink_end(struct stage *stage, struct stream *stream)
 {
-	struct emitter *emitter = stage->state;
-	struct emission *emission = stream->to_state;
+	struct tap_sink *tap_sink = stage->state;
+	struct tap_sink_stream *tap_sink_stream = stream->to_state;
 
-	LIST_REMOVE(emission, entry);
-	LIST_INSERT_HEAD(&emitter->ended, emission, entry);
+	LIST_REMOVE(tap_sink_stream, entry);
+	LIST_INSERT_HEAD(&tap_sink->ended, tap_sink_stream, entry);
 }
 
 static bool
 all_has_left(struct stage *stage)
 {
-	int status = weft_tap_flush(((struct emitter *)stage->state)->tap);
+	int status = weft_tap_flush(((struct tap_sink *)stage->state)->tap);
 
 	if (status < 0 && status != -EAGAIN)
 		fail_all(stage);
@@ -105,25 +105,25 @@ all_has_left(struct stage *stage)
 }
 
 uint64_t
-emitter_consumed(struct stage *stage, struct stream *stream)
+tap_sink_consumed(struct stage *stage, struct stream *stream)
 {
 	return all_has_left(stage) ? stream->taken : stream->consumed;
 }
 
 bool
-emitter_poll(struct stage *stage)
+tap_sink_poll(struct stage *stage)
 {
-	struct emitter *emitter = stage->state;
+	struct tap_sink *tap_sink = stage->state;
 
-	if (LIST_EMPTY(&emitter->ended) || !all_has_left(stage))
+	if (LIST_EMPTY(&tap_sink->ended) || !all_has_left(stage))
 		return false;
-	while (!LIST_EMPTY(&emitter->ended))
-		answer(LIST_FIRST(&emitter->ended)->stream, NULL);
+	while (!LIST_EMPTY(&tap_sink->ended))
+		answer(LIST_FIRST(&tap_sink->ended)->stream, NULL);
 	return true;
 }
 
 void
-emitter_close(struct stage *stage)
+tap_sink_close(struct stage *stage)
 {
-	weft_tap_close(((struct emitter *)stage->state)->tap);
+	weft_tap_close(((struct tap_sink *)stage->state)->tap);
 }

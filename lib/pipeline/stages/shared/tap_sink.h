@@ -7,31 +7,31 @@
 #include "pipeline/run/wait_queue.h"
 
 /* The stage's state for a stream. */
-struct emission {
-	LIST_ENTRY(emission) entry;
+struct tap_sink_stream {
+	LIST_ENTRY(tap_sink_stream) entry;
 	struct stream *stream;
 };
 
 /* The stage's state. */
-struct emitter {
+struct tap_sink {
 	struct weft_tap *tap;
 	struct wait_queue waiting;
-	LIST_HEAD(, emission) open;
-	LIST_HEAD(, emission) ended;
+	LIST_HEAD(, tap_sink_stream) open;
+	LIST_HEAD(, tap_sink_stream) ended;
 };
 
-int emitter_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem);
+int tap_sink_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem);
 
 /* Fails the stream for something that it has brought. Others carry on. */
-void emitter_refuse(struct stage *stage, struct stream *stream, const char *format, ...)
+void tap_sink_refuse(struct stage *stage, struct stream *stream, const char *format, ...)
 	PRINTF_LIKE(3);
 
-void emitter_open(struct stage *stage, struct stream *stream);
-unsigned emitter_push(struct stage *stage, struct stream *stream, const struct message *messages,
-		      unsigned count);
-void emitter_end(struct stage *stage, struct stream *stream);
-uint64_t emitter_consumed(struct stage *stage, struct stream *stream);
-bool emitter_poll(struct stage *stage);
-void emitter_close(struct stage *stage);
+void tap_sink_open(struct stage *stage, struct stream *stream);
+unsigned tap_sink_push(struct stage *stage, struct stream *stream, const struct message *messages,
+		       unsigned count);
+void tap_sink_end(struct stage *stage, struct stream *stream);
+uint64_t tap_sink_consumed(struct stage *stage, struct stream *stream);
+bool tap_sink_poll(struct stage *stage);
+void tap_sink_close(struct stage *stage);
 
 #endif

@@ -34,8 +34,8 @@ list_losses(const struct weft_tap_losses *losses)
 }
 
 int
-live_check_tap(const struct plan_stage *stage, const struct weft_tap_options *tap,
-	       struct error_text *problem)
+tap_source_check_tap(const struct plan_stage *stage, const struct weft_tap_options *tap,
+		     struct error_text *problem)
 {
 	const char *member;
 
@@ -45,19 +45,20 @@ live_check_tap(const struct plan_stage *stage, const struct weft_tap_options *ta
 	return 0;
 }
 
-static struct cargo
-cargo_of(const struct weft_tap_options *tap)
+static struct stream_format
+stream_format_of(const struct weft_tap_options *tap)
 {
-	return (struct cargo){ .content = tap->capture ? CONTENT_PACKETS : CONTENT_DATAGRAMS,
-			       .may_drop = true,
-			       .link_type = tap->capture ? LINK_TYPE_ETHERNET : 0 };
+	return (struct stream_format){ .content =
+					       tap->capture ? CONTENT_PACKETS : CONTENT_DATAGRAMS,
+				       .may_drop = true,
+				       .link_type = tap->capture ? LINK_TYPE_ETHERNET : 0 };
 }
 
 int
-live_check(struct plan_stage *stage, struct weft_tap_options tap, struct traffic *traffic,
-	   struct error_text *problem)
+tap_source_check(struct plan_stage *stage, struct weft_tap_options tap, struct traffic *traffic,
+		 struct error_text *problem)
 {
-	const struct live_options *options = stage->options;
+	const struct tap_source_options *options = stage->options;
 
 	if (stage->pipeline->copies > 1)
 		return problem_at(problem, json_path_key(stage->pipeline->path, "lcore"),
@@ -65,21 +66,21 @@ live_check(struct plan_stage *stage, struct weft_tap_options tap, struct traffic
 				  stage->type->name);
 	stage->buffer_bytes = options->buffer_bytes;
 	traffic->message_bytes_max = ENVELOPE_BYTES + UINT16_MAX;
-	traffic->contents = CONTENT_BIT(cargo_of(&tap).content);
-	return live_check_tap(stage, &tap, problem);
+	traffic->contents = CONTENT_BIT(stream_format_of(&tap).content);
+	return tap_source_check_tap(stage, &tap, problem);
 }
 
 int
-live_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem)
+tap_source_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem)
 {
-	const struct live_options *options = stage->options;
-	struct live *live = stage->state;
+	const struct tap_source_options *options = stage->options;
+	struct tap_source *source = stage->state;
 
 	tap.buffer_bytes = options->buffer_bytes;
-	live->cargo = cargo_of(&tap);
-	live->left = options->count;
-	live->losses.size = sizeof(live->losses);
-	if (weft_tap_open(stage->worker, stage->link, &tap, &live->tap))
+	source->stream_format = stream_format_of(&tap);
+	source->left = options->count;
+	source->losses.size = sizeof(source->losses);
+	if (weft_tap_open(stage->worker, stage->link, &tap, &source->tap))
 		return error_text_set(problem, "%s", weft_last_error());
 	return 0;
 }
@@ -88,9 +89,9 @@ live_start(struct stage *stage, struct weft_tap_options tap, struct error_text *
 static struct drops
 count_drops(const struct stage *stage, struct error_text *where)
 {
-	const struct live_options *options = stage->options;
-	const struct live *live = stage->state;
-	const struct loss_list list = list_losses(&live->losses);
+	const struct tap_source_options *options = stage->options;
+	const struct tap_source *source = stage->state;
+	const struct loss_list list = list_losses(&source->losses);
 	uint64_t sum = 0;
 
 	error_text_set(where, "on arrival");
@@ -109,43 +110,43 @@ count_drops(const struct stage *stage, struct error_text *where)
 static void
 review_losses(struct stage *stage, bool last)
 {
-	struct live *live = stage->state;
+	struct tap_source *source = stage->state;
 	struct error_text where;
 
-	weft_tap_losses(live->tap, &live->losses);
+	weft_tap_losses(source->tap, &source->losses);
 
 	struct drops drops = count_drops(stage, &where);
 
-	if (live->stream)
-		stream_set_drops(live->stream, drops);
-	(last ? drop_report_end : drop_report_update)(&live->report, stage, drops, where.text);
-	live->review_ns = stage_now_ns(stage) + REVIEW_NS;
+	if (source->stream)
+		stream_set_drops(source->stream, drops);
+	(last ? drop_report_end : drop_report_update)(&source->report, stage, drops, where.text);
+	source->review_ns = stage_now_ns(stage) + REVIEW_NS;
 }
 
 static void
 begin(struct stage *stage)
 {
-	const struct live_options *options = stage->options;
-	struct live *live = stage->state;
+	const struct tap_source_options *options = stage->options;
+	struct tap_source *source = stage->state;
 	struct origin origin = stage_origin(stage, DATA_TRANSIENT);
 
-	origin.cargo = live->cargo;
-	live->began = true;
-	live->end_ns = options->duration_ns == OPTION_UNSET
-			       ? UINT64_MAX
-			       : stage_now_ns(stage) + options->duration_ns;
-	live->stream = stream_open(stage, &origin, NULL);
-	stage_release(stage);
+	origin.stream_format = source->stream_format;
+	source->began = true;
+	source->end_ns = options->duration_ns == OPTION_UNSET
+				 ? UINT64_MAX
+				 : stage_now_ns(stage) + options->duration_ns;
+	source->stream = stream_open(stage, &origin, NULL);
+	stage_unref(stage);
 }
 
 static struct message
-envelop(const struct live *live, const struct weft_packet *packet)
+envelop(const struct tap_source *source, const struct weft_packet *packet)
 {
 	char *start = (char *)packet->data - ENVELOPE_BYTES;
 	uint32_t bytes = ENVELOPE_BYTES + packet->length;
 	struct envelope envelope = { packet->time_ns, packet->length };
 
-	if (live->cargo.content == CONTENT_DATAGRAMS) {
+	if (source->stream_format.content == CONTENT_DATAGRAMS) {
 		uint8_t sender[sizeof(packet->address) + sizeof(packet->port)];
 
 		memcpy(mempcpy(sender, packet->address, sizeof(packet->address)), &packet->port,
@@ -157,75 +158,76 @@ envelop(const struct live *live, const struct weft_packet *packet)
 }
 
 static unsigned
-pass_on(struct live *live, const struct weft_packet *packets, unsigned count)
+pass_on(struct tap_source *source, const struct weft_packet *packets, unsigned count)
 {
 	struct message messages[BATCH_MAX];
 
 	for (unsigned i = 0; i < count; i++)
-		messages[i] = envelop(live, &packets[i]);
+		messages[i] = envelop(source, &packets[i]);
 
-	unsigned taken = stream_push(live->stream, messages, count);
+	unsigned taken = stream_push(source->stream, messages, count);
 
-	weft_tap_consume(live->tap, taken);
-	live->left -= taken;
+	weft_tap_consume(source->tap, taken);
+	source->left -= taken;
 	return taken;
 }
 
 bool
-live_poll(struct stage *stage)
+tap_source_poll(struct stage *stage)
 {
-	struct live *live = stage->state;
+	struct tap_source *source = stage->state;
 	struct weft_packet packets[BATCH_MAX];
 
-	if (!live->began)
+	if (!source->began)
 		begin(stage);
-	if (!live->stream)
+	if (!source->stream)
 		return false;
-	if (!live->stopped && stage_time_has_come(stage, live->end_ns))
-		live_stop(stage, STOP_SIGNAL);
+	if (!source->stopped && stage_time_has_come(stage, source->end_ns))
+		tap_source_stop(stage, STOP_SIGNAL);
 
-	unsigned count = weft_tap_receive(live->tap, packets, (unsigned)MIN(live->left, BATCH_MAX));
+	unsigned count =
+		weft_tap_receive(source->tap, packets, (unsigned)MIN(source->left, BATCH_MAX));
 
-	if (count == 0 && (live->stopped || live->left == 0)) {
+	if (count == 0 && (source->stopped || source->left == 0)) {
 		review_losses(stage, true);
-		weft_tap_stop(live->tap);
-		stream_end(live->stream, NULL);
-		live->stream = NULL;
+		weft_tap_stop(source->tap);
+		stream_end(source->stream, NULL);
+		source->stream = NULL;
 		return true;
 	}
-	if (stage_time_has_come(stage, live->review_ns))
+	if (stage_time_has_come(stage, source->review_ns))
 		review_losses(stage, false);
-	return count > 0 && pass_on(live, packets, count) > 0;
+	return count > 0 && pass_on(source, packets, count) > 0;
 }
 
 void
-live_stop(struct stage *stage, enum stop_cause cause)
+tap_source_stop(struct stage *stage, enum stop_cause cause)
 {
-	struct live *live = stage->state;
+	struct tap_source *source = stage->state;
 
 	(void)cause;
-	live->stopped = true;
-	weft_tap_stop(live->tap);
+	source->stopped = true;
+	weft_tap_stop(source->tap);
 }
 
 void
-live_answered(struct stage *stage, struct stream *stream)
+tap_source_answered(struct stage *stage, struct stream *stream)
 {
-	struct live *live = stage->state;
+	struct tap_source *source = stage->state;
 
 	(void)stream;
-	if (!live->stream)
+	if (!source->stream)
 		return;
-	live->stream = NULL;
-	weft_tap_stop(live->tap);
+	source->stream = NULL;
+	weft_tap_stop(source->tap);
 	review_losses(stage, true);
 }
 
 unsigned
-live_counters(const struct stage *stage, struct weft_counter *counters)
+tap_source_counters(const struct stage *stage, struct weft_counter *counters)
 {
-	const struct live *live = stage->state;
-	const struct loss_list list = list_losses(&live->losses);
+	const struct tap_source *source = stage->state;
+	const struct loss_list list = list_losses(&source->losses);
 
 	for (unsigned i = 0; i < LOSS_KINDS; i++)
 		counters[i] = (struct weft_counter){ list.kinds[i].counter, list.kinds[i].count };
@@ -233,7 +235,7 @@ live_counters(const struct stage *stage, struct weft_counter *counters)
 }
 
 void
-live_close(struct stage *stage)
+tap_source_close(struct stage *stage)
 {
-	weft_tap_close(((struct live *)stage->state)->tap);
+	weft_tap_close(((struct tap_source *)stage->state)->tap);
 }

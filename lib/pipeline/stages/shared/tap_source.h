@@ -10,7 +10,7 @@
 #include "pipeline/run/drop_report.h"
 
 /* The first member of the stage's options. */
-struct live_options {
+struct tap_source_options {
 	const char *link;
 	uint64_t buffer_bytes;
 	bool allow_drops;
@@ -19,22 +19,22 @@ struct live_options {
 };
 
 /* clang-format off */
-#define LIVE_OPTIONS \
-	{ "buffer", OPTION_SIZE, offsetof(struct live_options, buffer_bytes), .fallback = "16MiB", \
+#define TAP_SOURCE_OPTIONS \
+	{ "buffer", OPTION_SIZE, offsetof(struct tap_source_options, buffer_bytes), .fallback = "16MiB", \
 	  .min = 128 * KIB, .max = 64 * GIB, \
 	  .help = "holds what the next stage cannot take yet; when full the newest is dropped" }, \
-	{ "allow_drops", OPTION_FLAG, offsetof(struct live_options, allow_drops), \
+	{ "allow_drops", OPTION_FLAG, offsetof(struct tap_source_options, allow_drops), \
 	  .fallback = "false", .help = "report drops, but do not give status 1 for them" }, \
-	{ "count", OPTION_COUNT, offsetof(struct live_options, count), \
+	{ "count", OPTION_COUNT, offsetof(struct tap_source_options, count), \
 	  .help = "end after this many messages (default no limit)" }, \
-	{ "duration", OPTION_DURATION, offsetof(struct live_options, duration_ns), \
+	{ "duration", OPTION_DURATION, offsetof(struct tap_source_options, duration_ns), \
 	  .help = "end after this long (default no limit)" }
 /* clang-format on */
 
 /* The stage's state. */
-struct live {
+struct tap_source {
 	struct weft_tap *tap;
-	struct cargo cargo;
+	struct stream_format stream_format;
 	struct stream *stream;
 	bool began;
 	bool stopped; /* the tap has, and the buffer is being emptied */
@@ -46,18 +46,18 @@ struct live {
 };
 
 /* For any stage on a tap: the library's verdict, under the stage's own keys. */
-int live_check_tap(const struct plan_stage *stage, const struct weft_tap_options *tap,
-		   struct error_text *problem);
+int tap_source_check_tap(const struct plan_stage *stage, const struct weft_tap_options *tap,
+			 struct error_text *problem);
 
 /* For the stage's functions of the same names. A tap that captures makes packets. */
-int live_check(struct plan_stage *stage, struct weft_tap_options tap, struct traffic *traffic,
-	       struct error_text *problem);
-int live_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem);
+int tap_source_check(struct plan_stage *stage, struct weft_tap_options tap, struct traffic *traffic,
+		     struct error_text *problem);
+int tap_source_start(struct stage *stage, struct weft_tap_options tap, struct error_text *problem);
 
-bool live_poll(struct stage *stage);
-void live_stop(struct stage *stage, enum stop_cause cause);
-void live_answered(struct stage *stage, struct stream *stream);
-unsigned live_counters(const struct stage *stage, struct weft_counter *counters);
-void live_close(struct stage *stage);
+bool tap_source_poll(struct stage *stage);
+void tap_source_stop(struct stage *stage, enum stop_cause cause);
+void tap_source_answered(struct stage *stage, struct stream *stream);
+unsigned tap_source_counters(const struct stage *stage, struct weft_counter *counters);
+void tap_source_close(struct stage *stage);
 
 #endif
