@@ -14,8 +14,7 @@
 #include <rdma/providers/fi_prov.h>
 #include <weft.h>
 
-#define MS_NS UINT64_C(1000000)
-#define SECOND_NS (1000 * MS_NS)
+#include "support/units.h"
 
 #define PARTS_MAX 8
 #define ERROR_TEXT_BYTES 256

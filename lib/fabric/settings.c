@@ -1,6 +1,5 @@
 #include "fabric/settings.h"
 
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -67,63 +66,35 @@ refuse(const char *name, const char *expected, const char *text)
 	return -FI_EINVAL;
 }
 
-/* The application may have chosen a locale with a decimal comma. */
-static double
-parse_number(const char *text, char **end)
-{
-	locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-	double number = strtod_l(text, end, plain);
-
-	freelocale(plain);
-	return number;
-}
-
-struct unit {
-	const char *name;
-	double size;
-};
-
-/* NULL leaves the value alone. */
+/* Returns false for a wrong value. A parameter that is not set leaves `value` alone. */
 static bool
-parse_quantity(const char *text, const struct unit *unit, double least, double most,
-	       uint64_t *value)
+read_quantity(const char *name, enum quantity quantity, double least, double most, uint64_t *value)
 {
+	const char *text = unless_empty(name);
+	long double number;
+
 	if (!text)
 		return true;
-
-	char *end;
-	double number = parse_number(text, &end);
-
-	while (unit->name && strcmp(end + strspn(end, " "), unit->name) != 0)
-		unit++;
-	number *= unit->size;
-	if (end == text || !unit->name || !(number >= least && number <= most))
+	if (!quantity_parse(quantity, text, &number) || number < least || number > most)
 		return false;
-	*value = (uint64_t)number;
+	*value = (uint64_t)(number + 0.5L);
 	return true;
 }
 
 static int
 read_quantities(struct settings *settings)
 {
-	static const struct unit times[] = { { "", 1e9 },     { "ms", 1e6 },   { "s", 1e9 },
-					     { "min", 60e9 }, { "h", 3600e9 }, { 0 } };
-	static const struct unit sizes[] = {
-		{ "", 1 },	   { "B", 1 },	      { "kB", 1e3 },
-		{ "MB", 1e6 },	   { "GB", 1e9 },     { "KiB", 0x1p10 },
-		{ "MiB", 0x1p20 }, { "GiB", 0x1p30 }, { 0 }
-	};
 	uint64_t mtu = 0;
 
-	if (!parse_quantity(unless_empty("timeout"), times, 1e7, 3600e9, &settings->timeout_ns))
+	if (!read_quantity("timeout", QUANTITY_DURATION, 1e7, 3600e9, &settings->timeout_ns))
 		return refuse("TIMEOUT", "from 10ms to 1h", value_of("timeout"));
-	if (!parse_quantity(unless_empty("unexpected_limit"), sizes, 1, 0x1p50,
-			    &settings->unexpected_limit_bytes))
+	if (!read_quantity("unexpected_limit", QUANTITY_SIZE, 1, 0x1p50,
+			   &settings->unexpected_limit_bytes))
 		return refuse("UNEXPECTED_LIMIT", "a size like 256MiB",
 			      value_of("unexpected_limit"));
-	if (!parse_quantity(unless_empty("batch"), sizes, 0, 0x1p50, &settings->batch_bytes))
+	if (!read_quantity("batch", QUANTITY_SIZE, 0, 0x1p50, &settings->batch_bytes))
 		return refuse("BATCH", "a size like 4KiB", value_of("batch"));
-	if (!parse_quantity(unless_empty("mtu"), sizes, 1, UINT16_MAX, &mtu))
+	if (!read_quantity("mtu", QUANTITY_SIZE, 1, UINT16_MAX, &mtu))
 		return refuse("MTU", "a number of bytes", value_of("mtu"));
 	settings->mtu = (unsigned)mtu;
 	return 0;
@@ -186,14 +157,14 @@ read_impairment(const char *text, struct weft_impairment *impairment)
 	bool good = (size_t)snprintf(copy, sizeof(copy), "%s", text) < sizeof(copy);
 
 	while (good && *(rest += strspn(rest, " "))) {
-		char *value, *end;
+		long double number = 0;
+		char *value;
 		int which = getsubopt(&rest, names, &value);
 
-		good = which >= 0 && value && value[0];
-		if (good) {
-			*values[which] = parse_number(value, &end);
-			good = !*end && *values[which] >= 0 && seed <= UINT32_MAX;
-		}
+		good = which >= 0 && value && quantity_parse(QUANTITY_COUNT, value, &number) &&
+		       number >= 0 && number <= UINT32_MAX;
+		if (good)
+			*values[which] = (double)number;
 	}
 	if (!good)
 		return refuse("IMPAIR",

@@ -46,4 +46,4 @@ weft_pipeline = declare_dependency(link_with: libweft_pipeline, dependencies: we
 
 # Both libraries, static, for tests that wrap or instrument all of them.
 pipeline_internal = declare_dependency(link_with: libpipeline, link_whole: libweft_internal,
-	include_directories: internal_includes, dependencies: [libweft_dependencies, support, jansson, pcap])
+	include_directories: internal_includes, dependencies: [libweft_dependencies, jansson, pcap])

@@ -11,6 +11,7 @@
 #ifndef PIPELINE_STAGE_H
 #define PIPELINE_STAGE_H
 
+#include <sched.h>
 #include <sys/param.h>
 #include <sys/queue.h>
 #include <weft_counters.h>
@@ -121,6 +122,7 @@ struct traffic {
 	unsigned contents; /* a CONTENT_BIT() for each that is known to come; none from a recv */
 };
 
+struct plan_fifo;
 struct plan_stage;
 
 /* Every function may be NULL, except `push` for a stage that is not only a source. */
@@ -306,6 +308,23 @@ bool stage_time_has_come(const struct stage *stage, uint64_t time_ns);
 
 /* For other threads, to wake the stage's loop. */
 struct wakeup *stage_wakeup(const struct stage *stage);
+
+/* The CPUs that a thread of the stage's may run on. */
+const cpu_set_t *stage_thread_cpus(const struct stage *stage);
+
+/* One of the FIFOs that the plan gives the stage. */
+struct named_fifo *stage_fifo(const struct stage *stage, const struct plan_fifo *fifo);
+
+/* The `state` of this stage in the first copy of its pipeline, for what the copies share. */
+void *stage_first_copy_state(const struct stage *stage);
+
+/* The other pipelines of this file that send to a stage that listens. */
+struct local_senders {
+	bool are_running; /* any of them */
+	const char *failed; /* the name of one that has failed, or NULL */
+};
+
+struct local_senders stage_local_senders(const struct stage *stage);
 
 /* An origin that is named after the stage's pipeline, for plain messages. */
 struct origin stage_origin(const struct stage *stage, enum data_life life);

@@ -1,6 +1,6 @@
-libweft_sources += files('error.c', 'pool.c', 'sized.c')
+libweft_sources += files('error.c', 'pool.c')
 
-# These keep no state, so each library and program links a copy of its own.
+# These keep no state, so each library and program links a hidden copy of its own.
 support = declare_dependency(include_directories: include_directories('..'),
-	link_with: static_library('support', 'error_text.c', 'units.c', include_directories: internal_includes,
-		gnu_symbol_visibility: 'hidden', pic: true))
+	link_with: static_library('support', 'error_text.c', 'sized.c', 'units.c',
+		include_directories: internal_includes, gnu_symbol_visibility: 'hidden', pic: true))

@@ -2,15 +2,36 @@
 #ifndef SUPPORT_SIZED_H
 #define SUPPORT_SIZED_H
 
+#include <errno.h>
 #include <stddef.h>
+
+#include "support/error.h"
 
 /*
  * Copies the caller's struct, or nothing if it is NULL, and zeroes the members that it lacks.
- * -EINVAL, with the last error set, if its size is unset or it uses members from a later release.
+ * Returns NULL, or why it cannot: the size is unset, or members from a later release are used.
  */
-int options_read(void *ours, size_t our_size, const void *theirs);
+const char *sized_read(void *ours, size_t our_size, const void *theirs);
 
-/* Fills as much of the caller's struct as it has, and keeps its size. -EINVAL as above. */
-int options_write(void *theirs, const void *ours, size_t our_size);
+/* Fills as much of the caller's struct as it has, and keeps its size. Returns as above. */
+const char *sized_write(void *theirs, const void *ours, size_t our_size);
+
+/* For libweft's calls, these two return 0, or -EINVAL with the last error set. */
+
+static inline int
+options_read(void *ours, size_t our_size, const void *theirs)
+{
+	const char *cause = sized_read(ours, our_size, theirs);
+
+	return cause ? error_set(-EINVAL, "%s", cause) : 0;
+}
+
+static inline int
+options_write(void *theirs, const void *ours, size_t our_size)
+{
+	const char *cause = sized_write(theirs, ours, our_size);
+
+	return cause ? error_set(-EINVAL, "%s", cause) : 0;
+}
 
 #endif

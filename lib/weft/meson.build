@@ -2,7 +2,8 @@ libweft_sources += files(
 	'drivers.c', 'eal.c', 'endpoint.c', 'key.c', 'link.c', 'message.c', 'tap.c',
 	'tap_options.c', 'wait.c', 'worker.c')
 
-libweft_dependencies = [dpdk, ibverbs, ipsec_mb, isal, jansson, libcrypto, libm, mnl, numa, threads]
+libweft_dependencies = [dpdk, ibverbs, ipsec_mb, isal, jansson, libcrypto, libm, mnl, numa, support,
+	threads]
 
 # Tests link this, to reach what the shared library hides.
 libweft_internal = static_library('weft-internal', libweft_sources,

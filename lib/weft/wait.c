@@ -3,13 +3,9 @@
 #include <sched.h>
 
 #include "engine/sleep.h"
+#include "support/idle.h"
 #include "weft/tap.h"
 #include "weft/world.h"
-
-/* After traffic, more is likely: first keep polling, then let other threads run, and only then
- * sleep. */
-#define SPIN_NS (20 * US_NS)
-#define YIELD_NS (300 * US_NS)
 
 /* A nap adds at most this fraction to the time that the link has been idle. */
 #define NAP_FRACTION 8
@@ -42,9 +38,9 @@ plan_sleep(struct weft_worker *worker, uint64_t now_ns, bool wants_events)
 	struct sleeper *sleeper = &real_world_of(worker)->sleeper;
 	uint64_t idle_ns = idle_time_ns(worker, now_ns);
 
-	if (sleeper_take_wake(sleeper) || idle_ns < SPIN_NS)
+	if (sleeper_take_wake(sleeper) || idle_step(idle_ns) == IDLE_SPIN)
 		return 0;
-	if (idle_ns < YIELD_NS) {
+	if (idle_step(idle_ns) == IDLE_YIELD) {
 		sched_yield();
 		return 0;
 	}

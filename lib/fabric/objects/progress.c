@@ -7,14 +7,12 @@
 #include <unistd.h>
 
 #include "fabric/protocol/high_flow.h"
+#include "support/idle.h"
 
 #define EVENTS_MAX 64
 
 /* The progress thread takes over once the application has not polled for this long. */
 #define ABSENCE_MS 10
-
-/* An answer that comes within this time is not worth two threads' sleep. */
-#define SPIN_NS 50000
 
 static int
 poll_worker(struct domain *domain)
@@ -50,12 +48,18 @@ bool
 progress_until(struct domain *domain, struct wakeup *wakeup, bool (*is_done)(const void *context),
 	       const void *context, uint64_t deadline_ns)
 {
-	uint64_t spin_until_ns = weft_now_ns() + SPIN_NS;
+	uint64_t start_ns = weft_now_ns();
 
 	while (!is_done(context)) {
 		uint64_t now_ns = weft_now_ns();
+		enum idle_step step = idle_step(now_ns - start_ns);
 
-		if (now_ns < spin_until_ns) {
+		if (step == IDLE_YIELD) {
+			domain_unlock(domain);
+			sched_yield();
+			domain_lock(domain);
+		}
+		if (step != IDLE_SLEEP) {
 			progress_poll(domain);
 		} else {
 			progress_hand_over(domain);

@@ -2,7 +2,6 @@
 
 #include "pipeline/fifo/fanout.h"
 #include "pipeline/fifo/fifo_writer.h"
-#include "pipeline/run/run.h"
 
 #define WHERE_DROPPED "at a full branch"
 

@@ -7,7 +7,6 @@
 
 #include "pipeline/file/pcap_file.h"
 #include "pipeline/file/reader.h"
-#include "pipeline/run/run.h"
 #include "support/units.h"
 
 #define SEGMENTS_MIN 2u
@@ -400,8 +399,8 @@ reader_create(struct stage *stage, const char *path, const json_t *command, enum
 void
 reader_start(struct reader *reader, struct stage *stage)
 {
-	int error = io_thread_start(&reader->thread, &stage->pipeline->run->cpus, read_on_thread,
-				    reader);
+	int error =
+		io_thread_start(&reader->thread, stage_thread_cpus(stage), read_on_thread, reader);
 
 	reader->started = error == 0;
 	if (reader->started)

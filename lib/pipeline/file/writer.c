@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "pipeline/file/writer.h"
-#include "pipeline/run/run.h"
 #include "support/units.h"
 
 /* How long a segment that is not full waits for more. */
@@ -147,8 +146,8 @@ writer_start(struct stage *stage, const struct destination_options *options, con
 	int error = weft_fifo_create(&fifo_options, &writer->fifo);
 
 	if (!error)
-		error = io_thread_start(&writer->thread, &stage->pipeline->run->cpus,
-					write_on_thread, writer);
+		error = io_thread_start(&writer->thread, stage_thread_cpus(stage), write_on_thread,
+					writer);
 	if (!error)
 		return writer;
 	error_text_set(problem, "cannot start writing: %s", strerror(-error));

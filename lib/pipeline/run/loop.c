@@ -2,10 +2,8 @@
 #include <errno.h>
 
 #include "pipeline/run/run.h"
+#include "support/idle.h"
 
-/* An idle loop first lets other threads have its CPU, and then sleeps. */
-#define YIELD_AFTER_NS (5 * US_NS)
-#define SLEEP_AFTER_NS (300 * US_NS)
 #define SLEEP_MAX_NS (3600 * SECOND_NS)
 
 /* What one stage passes on, the next may act on only a turn later, and without being busy. */
@@ -27,11 +25,11 @@ give_way(const struct loop *loop)
 static void
 idle(const struct loop *loop, struct idleness *idleness)
 {
-	uint64_t idle_ns = loop->now_ns - idleness->since_ns;
+	enum idle_step step = idle_step(loop->now_ns - idleness->since_ns);
 
-	if (idle_ns < YIELD_AFTER_NS)
+	if (step == IDLE_SPIN)
 		return;
-	if (idle_ns < SLEEP_AFTER_NS)
+	if (step == IDLE_YIELD)
 		give_way(loop);
 	else if (!wakeup_arm(wakeup_of(loop->lcore)))
 		idleness->quiet_turns = 0;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "pipeline/run/pipelines.h"
+#include "support/sized.h"
 
 static void
 log_nothing(void *context, const char *line)
@@ -66,7 +67,7 @@ weft_pipelines_load(const struct weft_pipelines_options *options, struct weft_pi
 
 	if (!fresh)
 		return -ENOMEM;
-	if (read_sized(&fresh->options, sizeof(fresh->options), options) && fresh->options.path) {
+	if (!sized_read(&fresh->options, sizeof(fresh->options), options) && fresh->options.path) {
 		if (!fresh->options.log)
 			fresh->options.log = log_nothing;
 		error = load(fresh);

@@ -127,6 +127,23 @@ create_loop(struct run *run, unsigned lcore, struct error_text *problem)
 	return 0;
 }
 
+static void
+find_local_senders(struct pipeline *pipeline)
+{
+	const struct plan *plan = pipeline->run->plan;
+	const struct plan_pipeline *ours = pipeline->plan;
+
+	for (unsigned i = 0; i < plan->pipeline_count; i++) {
+		const struct plan_pipeline *other = &plan->pipelines[i];
+		bool feeds = false;
+
+		for (unsigned j = 0; j < other->stage_count; j++)
+			feeds |= plan_feeds(plan, &other->stages[j], ours->stages);
+		if (feeds && other - other->copy != ours - ours->copy)
+			pipeline->local_senders[pipeline->local_sender_count++] = (uint8_t)i;
+	}
+}
+
 static int
 create_pipeline(struct run *run, unsigned index, struct error_text *problem)
 {
@@ -149,6 +166,7 @@ create_pipeline(struct run *run, unsigned index, struct error_text *problem)
 	pipeline->refs = 1;
 	TAILQ_INIT(&pipeline->open_streams);
 	TAILQ_INIT(&pipeline->answered_streams);
+	find_local_senders(pipeline);
 
 	for (unsigned i = 0; i < plan->stage_count; i++) {
 		struct stage *stage = &pipeline->stages[i];

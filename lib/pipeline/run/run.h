@@ -45,6 +45,8 @@ struct pipeline {
 	unsigned refs;
 	struct stream_list open_streams;
 	struct stream_list answered_streams;
+	unsigned local_sender_count;
+	uint8_t local_senders[PLAN_PIPELINES_MAX]; /* the pipelines that send to its source */
 	bool stopped[STOP_FAILURE + 1]; /* by cause */
 
 	/* The only members that other threads read. */
@@ -151,14 +153,6 @@ static inline const struct stage *
 stage_measured(const struct stage *stage)
 {
 	return stage == stage->pipeline->stages ? stage->next : stage;
-}
-
-static inline struct named_fifo *
-stage_fifo(const struct stage *stage, const struct plan_fifo *fifo)
-{
-	const struct run *run = stage->pipeline->run;
-
-	return &run->fifos[fifo - run->plan->fifos];
 }
 
 #endif

@@ -128,6 +128,46 @@ stage_wakeup(const struct stage *stage)
 	return wakeup_of(stage->pipeline->loop->lcore);
 }
 
+const cpu_set_t *
+stage_thread_cpus(const struct stage *stage)
+{
+	return &stage->pipeline->run->cpus;
+}
+
+struct named_fifo *
+stage_fifo(const struct stage *stage, const struct plan_fifo *fifo)
+{
+	const struct run *run = stage->pipeline->run;
+
+	return &run->fifos[fifo - run->plan->fifos];
+}
+
+void *
+stage_first_copy_state(const struct stage *stage)
+{
+	const struct pipeline *pipeline = stage->pipeline;
+
+	return (pipeline - pipeline->plan->copy)->stages[stage - pipeline->stages].state;
+}
+
+struct local_senders
+stage_local_senders(const struct stage *stage)
+{
+	const struct pipeline *pipeline = stage->pipeline;
+	struct local_senders senders = { false };
+
+	for (unsigned i = 0; i < pipeline->local_sender_count; i++) {
+		const struct pipeline *sender =
+			&pipeline->run->pipelines[pipeline->local_senders[i]];
+		enum pipeline_state state = atomic_load(&sender->state);
+
+		senders.are_running |= state == PIPELINE_RUNNING;
+		if (state == PIPELINE_FAILED && !senders.failed)
+			senders.failed = sender->plan->name;
+	}
+	return senders;
+}
+
 struct origin
 stage_origin(const struct stage *stage, enum data_life life)
 {

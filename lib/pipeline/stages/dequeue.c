@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "pipeline/run/run.h"
+#include "pipeline/fifo/named_fifo.h"
 
 /* A payload that wraps around the FIFO's end is passed on as two pieces. */
 #define PAYLOADS_MAX (BATCH_MAX / 2)
@@ -216,7 +216,7 @@ dequeue_stop(struct stage *stage, enum stop_cause cause)
 
 	if (cause != STOP_FAILURE)
 		return;
-	named_fifo->breakage = stage->pipeline->breakage;
+	error_text_set(&named_fifo->breakage, "%s", stage_breakage(stage));
 	atomic_store(&named_fifo->broken, true);
 	named_fifo_wake_writers(named_fifo);
 }

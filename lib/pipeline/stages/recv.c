@@ -1,5 +1,5 @@
+#include "pipeline/plan/plan.h"
 #include "pipeline/remote/connection.h"
-#include "pipeline/run/run.h"
 
 struct recv_options {
 	const char *link;
@@ -42,9 +42,6 @@ struct recv {
 	uint64_t cut_ns; /* when senders that are still open are cut off, or 0 */
 	uint64_t senders;
 	uint64_t failed_senders;
-	/* The pipelines of this process that send to it. */
-	unsigned feeder_count;
-	const struct pipeline *feeders[PLAN_PIPELINES_MAX];
 };
 
 static int
@@ -138,29 +135,6 @@ handle_listener(struct event_handler *listener, struct weft_event *events, unsig
 	return 1;
 }
 
-static const struct pipeline *
-first_copy(const struct pipeline *pipeline)
-{
-	return pipeline - pipeline->plan->copy;
-}
-
-static void
-find_feeders(struct stage *stage)
-{
-	const struct run *run = stage->pipeline->run;
-	struct recv *recv = stage->state;
-
-	for (unsigned i = 0; i < run->plan->pipeline_count; i++) {
-		const struct plan_pipeline *plan = &run->plan->pipelines[i];
-		bool feeds = false;
-
-		for (unsigned j = 0; j < plan->stage_count; j++)
-			feeds |= plan_feeds(run->plan, &plan->stages[j], stage->plan);
-		if (feeds && first_copy(&run->pipelines[i]) != first_copy(stage->pipeline))
-			recv->feeders[recv->feeder_count++] = &run->pipelines[i];
-	}
-}
-
 static void
 warn_if_open_to_all(const struct stage *stage)
 {
@@ -168,7 +142,7 @@ warn_if_open_to_all(const struct stage *stage)
 	const struct plan_link *link = stage->plan->link;
 
 	if (!options->allow && !link->options.key_file && !plan_link_is_local(link) &&
-	    stage->pipeline->plan->copy == 0)
+	    stage->plan->pipeline->copy == 0)
 		stage_note(stage,
 			   "anyone who can reach port %u may connect; \"allow\" or a \"key_file\" "
 			   "would keep strangers out",
@@ -192,11 +166,10 @@ recv_start(struct stage *stage, struct error_text *problem)
 	for (size_t i = 0; i < option_text_count(options->allow); i++)
 		allow[i] = option_text_at(options->allow, i);
 
-	recv->quota = &((struct recv *)first_copy(stage->pipeline)->stages->state)->own_quota;
+	recv->quota = &((struct recv *)stage_first_copy_state(stage))->own_quota;
 	recv->listener.handle = handle_listener;
 	connection_set_init(&recv->connections, stage, options->timeout_ns);
 	recv->connections.allows_drops = options->allow_drops;
-	find_feeders(stage);
 	if (weft_listen(stage->worker, stage->link, stage->plan->listen_port, &endpoint_options) <
 	    0)
 		return error_text_set(problem, "%s", weft_last_error());
@@ -242,32 +215,24 @@ follow_copies(struct stage *stage)
 		stop_listening(stage);
 }
 
-static const struct pipeline *
-find_feeder(const struct recv *recv, enum pipeline_state state)
-{
-	for (unsigned i = 0; i < recv->feeder_count; i++)
-		if (atomic_load(&recv->feeders[i]->state) == state)
-			return recv->feeders[i];
-	return NULL;
-}
-
-/* While this process may still send to it, it neither ends on a signal nor gives up. */
+/* While this process may still send to the stage, it neither ends on a signal nor gives up. */
 static void
-follow_feeders(struct stage *stage)
+follow_local_senders(struct stage *stage)
 {
 	const struct recv_options *options = stage->options;
 	struct recv *recv = stage->state;
 	bool awaits_peers = recv->listening && options->peers != OPTION_UNSET;
 
-	if (recv->cut_ns || !(recv->signalled || awaits_peers) ||
-	    find_feeder(recv, PIPELINE_RUNNING))
+	if (recv->cut_ns || !(recv->signalled || awaits_peers))
 		return;
 
-	const struct pipeline *failed = find_feeder(recv, PIPELINE_FAILED);
+	struct local_senders senders = stage_local_senders(stage);
 
-	if (failed && awaits_peers && !has_all_peers(stage) && give_up(stage))
+	if (senders.are_running)
+		return;
+	if (senders.failed && awaits_peers && !has_all_peers(stage) && give_up(stage))
 		stage_error(stage, "gave up waiting for senders, as \"%s\" has failed",
-			    failed->plan->name);
+			    senders.failed);
 	if (recv->signalled)
 		wind_down(stage);
 }
@@ -278,7 +243,7 @@ recv_poll(struct stage *stage)
 	struct recv *recv = stage->state;
 
 	follow_copies(stage);
-	follow_feeders(stage);
+	follow_local_senders(stage);
 	if (recv->cut_ns && stage_time_has_come(stage, recv->cut_ns)) {
 		recv->cut_ns = UINT64_MAX;
 		connection_set_cut(&recv->connections);

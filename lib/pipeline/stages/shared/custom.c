@@ -4,14 +4,13 @@
 #include "pipeline/plan/plan.h"
 #include "pipeline/stages/shared/custom.h"
 #include "pipeline/stages/shared/relay.h"
+#include "support/sized.h"
 #include "support/units.h"
 
 #define RETRY_NS MS_NS
 
 /* The stage is given nothing more while so much of what it emitted waits. */
 #define EMITTED_MAX_BYTES (256 * KIB)
-
-#define SIZE_MAX_BYTES 4096
 
 struct sender {
 	struct relay relay;
@@ -402,21 +401,6 @@ custom_close(struct stage *stage)
 		custom->type->close(custom->state);
 }
 
-bool
-read_sized(void *ours, size_t our_size, const void *theirs)
-{
-	size_t size = theirs ? *(const size_t *)theirs : 0;
-
-	if (size < sizeof(size) || size > SIZE_MAX_BYTES)
-		return false;
-	for (size_t i = our_size; i < size; i++)
-		if (((const char *)theirs)[i])
-			return false;
-	memset(ours, 0, our_size);
-	memcpy(ours, theirs, MIN(size, our_size));
-	return true;
-}
-
 static int
 read_keys(struct custom_type *custom, struct error_text *problem)
 {
@@ -467,9 +451,10 @@ custom_type_init(struct custom_type *custom, const struct weft_stage_type *their
 		[WEFT_SOURCE] = STAGE_SOURCE, [WEFT_MIDDLE] = STAGE_MIDDLE, [WEFT_SINK] = STAGE_SINK
 	};
 
-	if (!read_sized(&custom->theirs, sizeof(custom->theirs), theirs))
-		return error_text_set(problem,
-				      "a stage's size member must be the size of its struct");
+	const char *cause = sized_read(&custom->theirs, sizeof(custom->theirs), theirs);
+
+	if (cause)
+		return error_text_set(problem, "in a stage's type, %s", cause);
 	theirs = &custom->theirs;
 	if (!theirs->name || theirs->role < WEFT_SOURCE || theirs->role > WEFT_SINK ||
 	    (theirs->role == WEFT_SOURCE ? !theirs->produce : !theirs->take))

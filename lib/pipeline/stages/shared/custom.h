@@ -15,8 +15,4 @@ struct custom_type {
 int custom_type_init(struct custom_type *custom, const struct weft_stage_type *theirs,
 		     struct error_text *problem);
 
-/* Copies a struct that starts with its size. False if that is unset, or a later release's member is
- * set. */
-bool read_sized(void *ours, size_t our_size, const void *theirs);
-
 #endif
