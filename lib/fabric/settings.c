@@ -225,7 +225,7 @@ settings_read(struct settings *settings)
 		.interface = unless_empty("iface"),
 		.gateway = unless_empty("gateway"),
 		.eal_arguments = unless_empty("eal"),
-		/* An empty one is most likely a mistake, and must not mean plain text. */
+		/* An empty key file name is most likely a mistake, and must not mean plain text. */
 		.key_file = value_of("key_file"),
 		.timeout_ns = TIMEOUT_DEFAULT_NS,
 		.unexpected_limit_bytes = UNEXPECTED_LIMIT_DEFAULT_BYTES,

@@ -150,8 +150,8 @@ struct stage_type {
 	void (*close)(struct stage *stage);
 
 	/*
-	 * Once in each turn of the loop. Returns whether it got anything done. If none did, the
-	 * loop may sleep until a packet, a ring of stage_wakeup() or a time from
+	 * Called once in each turn of the loop. Returns whether the stage got anything done. If no
+	 * stage did, the loop may sleep until a packet, a signal of stage_wakeup() or a time from
 	 * stage_time_has_come().
 	 */
 	bool (*poll)(struct stage *stage);
@@ -163,7 +163,7 @@ struct stage_type {
 	/* The pipeline has finished, and the stage is not polled again. */
 	void (*finish)(struct stage *stage);
 
-	/* As the later stage of a stream. None is called once it has answered. */
+	/* These are called on the later stage of a stream, until it has answered. */
 	void (*open)(struct stage *stage, struct stream *stream);
 	/*
 	 * Returns how many it took. The rest are offered again, unchanged and first, unless the
@@ -186,10 +186,14 @@ struct stage_type {
 	unsigned (*contents)(const void *options);
 
 	/*
-	 * As the earlier stage, never from inside a call of its own. The stream is freed on return.
+	 * Called on the earlier stage with the stream's answer, never from inside a call of its
+	 * own. The stream is freed on return.
 	 */
 	void (*answered)(struct stage *stage, struct stream *stream);
-	/* As the earlier stage: a stream is no longer `parked`. It must not push from here. */
+	/*
+	 * Called on the earlier stage when a stream is no longer `parked`. It must not push from
+	 * here.
+	 */
 	void (*woken)(struct stage *stage, struct stream *stream);
 
 	/* Adds to the report. Returns how many it filled, at most STAGE_COUNTERS_MAX. */
@@ -220,7 +224,7 @@ extern const struct stage_type *const stage_types[];
 /* Opens a stream to the next stage. NULL once it has failed the pipeline for lack of memory. */
 struct stream *stream_open(struct stage *from, const struct origin *origin, void *from_state);
 
-/* Likewise, but to the stage itself, which then plays both parts. */
+/* Opens a stream from a stage to itself, which is then both its earlier and its later stage. */
 struct stream *stream_open_within(struct stage *stage, const struct origin *origin,
 				  void *from_state);
 
@@ -287,7 +291,7 @@ bool stage_has_failed(const struct stage *stage);
 /* The pipeline can do no more: its source is stopped, and new streams fail with this reason. */
 void stage_break(struct stage *stage, const char *reason);
 
-/* That reason, or NULL. */
+/* The reason given to stage_break(), or NULL. */
 const char *stage_breakage(const struct stage *stage);
 
 /* Whether the first signal has come. */
@@ -296,14 +300,17 @@ bool stage_is_stopping(const struct stage *stage);
 /* How often the user has asked for outputs to be opened again. */
 unsigned stage_reopens(const struct stage *stage);
 
-/* A pipeline runs while it has a stream or a hold. Its source begins with one hold. */
+/* A pipeline runs while it has a stream or a reference. Its source begins with one reference. */
 void stage_ref(struct stage *stage);
 void stage_unref(struct stage *stage);
 
 /* The time at the start of this turn of the loop. */
 uint64_t stage_now_ns(const struct stage *stage);
 
-/* If it has not, the loop takes a turn when it does. Ask again in every turn until then. */
+/*
+ * Returns whether the time has come. If not, the loop will wake for it, provided that the stage
+ * asks again in every turn.
+ */
 bool stage_time_has_come(const struct stage *stage, uint64_t time_ns);
 
 /* For other threads, to wake the stage's loop. */
@@ -329,7 +336,7 @@ struct local_senders stage_local_senders(const struct stage *stage);
 /* An origin that is named after the stage's pipeline, for plain messages. */
 struct origin stage_origin(const struct stage *stage, enum data_life life);
 
-/* For a `wants_whole` that never changes. */
+/* Returns true, for use as `wants_whole`. */
 bool stage_always(const struct stage *stage);
 
 /* For a source that knows how many bytes it will make: the progress line shows the share. */

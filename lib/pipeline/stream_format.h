@@ -54,7 +54,7 @@ uint64_t stream_format_to_tag(const struct stream_format *stream_format, uint8_t
 /* What the tag has no room for. Each call gives another channel, until they wrap. Any thread. */
 uint32_t stream_format_to_channel(const struct stream_format *stream_format);
 
-/* False for a tag from a later release. */
+/* Returns false for a tag from a later release. */
 bool stream_format_from_hello(uint64_t tag, uint32_t channel, struct stream_format *stream_format,
 			      uint8_t *priority);
 

@@ -105,7 +105,7 @@ insert_service(struct fid_av *fid, const char *node, const char *service, fi_add
 	return insert(fid, &address, 1, index, flags, context);
 }
 
-/* An address may have been inserted more than once, and then its twin stands for it. */
+/* An address may have been inserted more than once, and then its other index stands for it. */
 static void
 remove_one(struct address_vector *vector, struct address_vector_entry *entry)
 {

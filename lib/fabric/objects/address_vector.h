@@ -34,7 +34,7 @@ address_vector_address(const struct address_vector *vector, fi_addr_t index)
 							       : NULL;
 }
 
-/* Or FI_ADDR_NOTAVAIL. */
+/* Returns the index of an address, or FI_ADDR_NOTAVAIL. */
 fi_addr_t address_vector_index(const struct address_vector *vector, const struct address *address);
 
 #endif

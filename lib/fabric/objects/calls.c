@@ -44,8 +44,8 @@ post(struct fid_ep *fid, struct request request)
 	int error = sends ? send_post(endpoint, &request) : receive_post(endpoint, &request);
 
 	/*
-	 * The caller may now compute for a long time, so what it has queued leaves at once. One
-	 * that only peeks never finds its queue empty, so its reads do not poll.
+	 * The caller may now compute for a long time, so what it has queued leaves at once. A
+	 * caller that only peeks never finds its completion queue empty, so its reads do not poll.
 	 */
 	if (error == -FI_EAGAIN || request.flags & FI_PEEK ||
 	    (endpoint->has_output && !(request.flags & FI_MORE))) {

@@ -244,7 +244,7 @@ close_endpoint(struct fid *fid)
 	return 0;
 }
 
-/* It listens from the start, so that it has a name before it is enabled. */
+/* An endpoint listens from the start, so that it has a name before it is enabled. */
 static int
 start_listening(struct endpoint *endpoint, const struct fi_info *info)
 {

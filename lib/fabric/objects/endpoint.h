@@ -36,16 +36,16 @@ struct endpoint {
 	struct peer **peers_by_index; /* filled on first use */
 	size_t indexed_peers;
 	LIST_HEAD(, peer_connection) connections;
-	bool has_paused; /* one of them, ever */
+	bool has_paused; /* some peer has been paused at some time */
 	struct wakeup connection_ended;
 
-	/* Each by whether they are tagged. */
+	/* Each array is indexed by whether the messages are tagged. */
 	struct operation_list posted[2];
 	struct message_list unexpected[2];
 	uint64_t unexpected_bytes;
 	size_t multi_receive_min_bytes;
 
-	/* With FI_WEFT_FAIL_ANY_SOURCE, that of the first peer to die: 0 or positive. */
+	/* With FI_WEFT_FAIL_ANY_SOURCE, the error of the first peer to die: 0 or positive. */
 	int any_source_error;
 	char any_source_reason[ERROR_TEXT_BYTES];
 
@@ -55,7 +55,7 @@ struct endpoint {
 int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **opened,
 		  void *context);
 
-/* For those that it makes or accepts. */
+/* The options of the connections that the endpoint makes or accepts. */
 struct weft_endpoint_options endpoint_connection_options(const struct endpoint *endpoint);
 
 static inline bool

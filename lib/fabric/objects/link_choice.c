@@ -20,7 +20,7 @@ suits(const struct link_choice *place, const char *name, const struct address *h
 	       (!host || IN6_ARE_ADDR_EQUAL(&host->host, &place->address.host));
 }
 
-/* 0 for an address that cannot be used. */
+/* Returns 0 for an address that cannot be used. */
 static int
 merit_of(const struct ifaddrs *entry, const struct settings *settings, struct link_choice *place)
 {
@@ -56,7 +56,7 @@ interface_mtu(const char *name)
 	return MIN((unsigned)request.ifr_mtu, INTERFACE_MTU_MAX);
 }
 
-/* Only one is ever offered, as Open MPI would spread its ranks over several. */
+/* Only one interface is ever offered, as Open MPI would spread its ranks over several. */
 int
 link_choice_find(const struct settings *settings, const char *name, const struct address *host,
 		 struct link_choice *place)

@@ -1,4 +1,4 @@
-/* Where a domain attaches to the network. */
+/* The interface or DPDK device on which a domain opens its link. */
 #ifndef FABRIC_OBJECTS_LINK_CHOICE_H
 #define FABRIC_OBJECTS_LINK_CHOICE_H
 
@@ -10,11 +10,14 @@ struct link_choice {
 	unsigned mtu; /* or 0 */
 };
 
-/* One that suits the settings, and the name and host unless they are NULL. Or -FI_ENODATA. */
+/*
+ * Chooses a link that suits the settings, and the name and host unless they are NULL. Returns 0 or
+ * -FI_ENODATA.
+ */
 int link_choice_find(const struct settings *settings, const char *name, const struct address *host,
 		     struct link_choice *place);
 
-/* It logs the cause of a failure. */
+/* Opens the link, and logs the cause of a failure. */
 int link_choice_open_link(const struct settings *settings, const struct link_choice *place,
 			  struct weft_link **link);
 

@@ -1,4 +1,7 @@
-/* Wakes those who wait for a queue or a counter. All of it is under the owner's lock. */
+/*
+ * Wakes the threads that wait for a completion queue or a counter. Every call needs the owner's
+ * lock.
+ */
 #ifndef FABRIC_OBJECTS_WAKEUP_H
 #define FABRIC_OBJECTS_WAKEUP_H
 
@@ -27,16 +30,16 @@ wakeup_signal(struct wakeup *wakeup)
 		wakeup_wake(wakeup);
 }
 
-/* Makes the descriptor quiet until the next ring. -FI_EINVAL if there is none. */
+/* Makes the descriptor quiet until the next signal. -FI_EINVAL if there is no descriptor. */
 int wakeup_arm(struct wakeup *wakeup);
 
-/* From libfabric's timeout, which is negative for none. */
+/* Makes a deadline from libfabric's timeout, which is negative for none. */
 uint64_t wakeup_deadline_ns(int timeout_ms);
 
-/* It may return early. */
+/* The wait may end early. */
 void wakeup_wait(struct wakeup *wakeup, pthread_mutex_t *lock, uint64_t deadline_ns);
 
-/* As fi_control(). It needs no lock. */
+/* Serves fi_control(), and needs no lock. */
 int wakeup_control(const struct wakeup *wakeup, int command, void *argument);
 
 #endif

@@ -9,7 +9,8 @@
 struct address {
 	struct in6_addr host; /* IPv4 is mapped */
 	/*
-	 * Random, so that a later user of the port is not taken for it; 0 means whoever is there.
+	 * A random number, so that a later user of the port is not taken for this endpoint. 0
+	 * matches any process on the port.
 	 */
 	uint64_t incarnation_le;
 	uint16_t port_be;
@@ -25,7 +26,7 @@ int address_compare(const void *a, const void *b);
 
 void address_set_host(struct address *address, const struct sockaddr *socket_address);
 
-/* Either may be NULL. It may block to look up a name. */
+/* `node` or `service` may be NULL. It may block to look up a name. */
 int address_look_up(const char *node, const char *service, uint64_t flags, struct address *address);
 
 /* From "host:port" or "[host]:port", as Weft writes it. */

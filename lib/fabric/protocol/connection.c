@@ -11,8 +11,8 @@
 #define PEER_CLOSED "the peer has closed its endpoint"
 
 /*
- * The same from both sides, so that connects which cross become one. It also shows the listener
- * whom the caller meant. The version is in the top byte.
+ * A connection's channel is the same from both sides, so that connects which cross become one. It
+ * also shows the listener which endpoint the caller meant. The version is in the top byte.
  */
 static uint32_t
 channel_between(const struct address *caller, const struct address *called)
@@ -67,7 +67,7 @@ connection_ensure(struct peer *peer)
 	int error = weft_endpoint_create(endpoint->domain->worker, endpoint->domain->link,
 					 address_text(&peer->address).text, &options, &handle);
 
-	/* The last connection to it is still ending. */
+	/* The last connection to the peer is still ending. */
 	if (error == -EEXIST)
 		return -FI_EAGAIN;
 	if (error) {
@@ -105,7 +105,7 @@ on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
 		       : NULL;
 	struct peer *peer = peer_at_address(endpoint, listed ? listed : &caller);
 
-	/* One that is known only by its port may be a new program. */
+	/* A peer that is known only by its port may be a new program. */
 	if (peer && !peer->address.incarnation_le)
 		peer_set_error(peer, 0, NULL);
 	if (peer && peer->error) {
@@ -244,7 +244,7 @@ destroy(struct peer_connection *connection, int error, const char *reason)
 	weft_endpoint_free(connection->handle);
 	if (!connection->has_failed)
 		fail_operations(connection, error, reason);
-	/* Only an endpoint that is closing leaves any. */
+	/* Only an endpoint that is closing leaves operations behind. */
 	operations_free(&connection->sends);
 	LIST_REMOVE(connection, entry);
 	free(connection);

@@ -7,18 +7,18 @@
 struct peer_connection {
 	struct weft_endpoint *handle;
 	struct peer *peer;
-	struct operation_list sends; /* all that have not completed */
+	struct operation_list sends; /* the sends that have not completed */
 	STAILQ_HEAD(, operation) streams; /* sends whose chunks are wanted, in that order */
 	struct operation_list
 		filling_receives; /* receives that wait for chunks, in the same order */
 	STAILQ_HEAD(, waiting_message) waiting; /* for room in the high flow, or for a poll */
 	uint32_t next_id;
 	bool has_sent;
-	bool takes_batches; /* the peer has said so */
+	bool takes_batches; /* the peer has said that it understands them */
 	bool corked; /* it is on the domain's list, to be flushed by the next poll */
 	bool paused;
 	bool has_ended; /* it has ended or broken, and only its last event matters */
-	bool has_failed; /* its operations, that is */
+	bool has_failed; /* its operations have been failed */
 	LIST_ENTRY(peer_connection) entry;
 	LIST_ENTRY(peer_connection) cork_entry;
 };
@@ -40,7 +40,10 @@ void connections_resume(struct endpoint *endpoint);
 
 void connection_on_event(const struct weft_event *event);
 
-/* For an endpoint that is closing: first in good order, and then whatever is left. */
+/*
+ * A closing endpoint calls the first to close its connections in good order, and then the second to
+ * drop whatever is left.
+ */
 void connections_close(struct endpoint *endpoint);
 void connections_abandon(struct endpoint *endpoint);
 

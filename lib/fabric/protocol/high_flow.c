@@ -19,7 +19,7 @@ struct batch {
 	size_t length;
 };
 
-/* Its arrays are long, and need no clearing. */
+/* A batch's arrays are long, and need no clearing. */
 static void
 batch_init(struct batch *batch)
 {

@@ -15,7 +15,7 @@ struct message {
 	const struct iovec *parts; /* NULL if the bytes are still with the peer */
 	size_t part_count;
 
-	/* Only while it is kept as unexpected. */
+	/* These are used only while the message is kept as unexpected. */
 	TAILQ_ENTRY(message) entry;
 	TAILQ_ENTRY(message) peer_entry;
 	bool claimed;
@@ -28,20 +28,20 @@ message_is_tagged(const struct message *message)
 	return message->header.flags & HEADER_TAGGED;
 }
 
-/* Keeps it as unexpected, with a copy of its bytes if it is eager. -FI_ENOMEM. */
+/* Keeps the message as unexpected, with a copy of its bytes if it is eager. -FI_ENOMEM. */
 int message_keep(const struct message *message);
 void message_forget(struct message *kept);
 
-/* What a peek shows. */
+/* Fills a receive with what a peek shows of the message. */
 void message_describe(const struct message *message, struct operation *receive);
 
 /* The receive is on no list. It completes now, or when its chunks have come. */
 void message_deliver(const struct message *message, struct operation *receive);
 
-/* The sender learns that it was matched, and none of it is wanted. */
+/* Tells the sender that the message was matched, and that none of it is wanted. */
 void message_discard(const struct message *message);
 
-/* An event of the low flow. */
+/* Takes an event of the low flow, which carries the chunks of announced messages. */
 void message_on_chunk(struct peer_connection *connection, const struct weft_event *event);
 
 #endif

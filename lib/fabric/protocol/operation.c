@@ -155,7 +155,7 @@ operation_write(const struct operation *operation, size_t offset, const void *by
 	unsigned count = operation_slice(operation, offset, length, slice);
 
 	for (unsigned i = 0; i < count; i++) {
-		/* Weft may have put them there already. */
+		/* Weft may have put the bytes in place already. */
 		if (slice[i].iov_base != bytes)
 			memcpy(slice[i].iov_base, bytes, slice[i].iov_len);
 		bytes = (const char *)bytes + slice[i].iov_len;

@@ -33,7 +33,7 @@ struct operation {
 	size_t length; /* of the parts */
 	size_t wanted_bytes; /* of an announced message */
 	size_t moved_bytes; /* of those; or what messages have taken of a multi-receive buffer */
-	/* What must still happen before a send or a multi-receive buffer completes. */
+	/* How many things must still happen before a send or a multi-receive buffer completes. */
 	unsigned refs;
 	struct header header; /* a send's; or for a receive, that of its message */
 
@@ -56,31 +56,31 @@ TAILQ_HEAD(operation_list, operation);
 
 size_t parts_length(const struct iovec *parts, size_t count);
 
-/* NULL without memory. */
+/* Returns NULL without memory. */
 struct operation *operation_create(struct endpoint *endpoint, const struct request *request);
 void operation_free(struct operation *operation);
 
-/* Without completions. */
+/* Frees an operation without reporting a completion. */
 void operations_free(struct operation_list *list);
 
 /* Keeps the first error. `reason` may be NULL. */
 void operation_fail(struct operation *operation, int error, const char *reason);
 
-/* For one that is on no list. It goes to its queue, or is freed. */
+/* Completes an operation that is on no list. It goes to its completion queue, or is freed. */
 void operation_complete(struct operation *operation);
 
 /* Completes a request with an error at once. -FI_ENOMEM. */
 int operation_refuse(struct endpoint *endpoint, const struct request *request, int error,
 		     const char *reason);
 
-/* Drops one of the holds on a multi-receive buffer, and reports it after the last. */
+/* Drops a reference to a multi-receive buffer, and reports the buffer after the last. */
 void operation_release_buffer(struct operation *buffer);
 
 /* The parts that hold a range of its bytes. Returns how many. */
 unsigned operation_slice(const struct operation *operation, size_t offset, size_t length,
 			 struct iovec *slice);
 
-/* What does not fit is left out. */
+/* Bytes that do not fit the buffer are left out. */
 void operation_write(const struct operation *operation, size_t offset, const void *bytes,
 		     size_t length);
 

@@ -56,7 +56,10 @@ peer_at_index(struct endpoint *endpoint, fi_addr_t index, struct peer **peer)
 	*peer = endpoint->peers_by_index[index] = peer_at_address(endpoint, address);
 	if (!*peer)
 		return -FI_ENOMEM;
-	/* It may have called first, but from now on it is whoever is at the port. */
+	/*
+	 * The peer may have connected first, but from now on its address matches any process on the
+	 * port.
+	 */
 	if (!address->incarnation_le)
 		(*peer)->address.incarnation_le = 0;
 	return 0;

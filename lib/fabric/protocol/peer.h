@@ -19,7 +19,10 @@ struct peer {
 	char *reason;
 };
 
-/* No more messages will come. One that has closed may still have some on another connection. */
+/*
+ * Whether no more messages will come. A peer that has closed may still have some on another
+ * connection.
+ */
 static inline bool
 peer_is_gone(const struct peer *peer)
 {
@@ -38,7 +41,7 @@ peer_must_wait(const struct peer *peer)
 			   peer->endpoint->domain->settings.unexpected_limit_bytes);
 }
 
-/* Each makes the peer if it is new, and it then lasts as long as the endpoint. */
+/* Both calls make the peer if it is new. It then lasts as long as the endpoint. */
 int peer_at_index(struct endpoint *endpoint, fi_addr_t index, struct peer **peer);
 struct peer *peer_at_address(struct endpoint *endpoint, const struct address *address);
 

@@ -18,7 +18,7 @@ list_of(const struct operation *receive)
 	return &receive->endpoint->posted[(receive->flags & FI_TAGGED) != 0];
 }
 
-/* With an error unless that is 0. */
+/* Takes a posted receive off its list and completes it, with `error` unless that is 0. */
 static void
 withdraw(struct operation *receive, int error, const char *reason)
 {
@@ -71,7 +71,7 @@ carve(struct operation *buffer, const struct message *message)
 	return is_spent ? TAKEN | WITHDRAWN : TAKEN;
 }
 
-/* For a posted receive that matches. Returns outcomes. */
+/* Gives a message to a posted receive that matches it. Returns the outcome flags. */
 static unsigned
 offer(struct operation *receive, const struct message *message)
 {
@@ -144,7 +144,7 @@ receive_from_self(struct peer *self, const struct request *request, const struct
 	if (find_receive(&message))
 		return 0;
 
-	/* A small one is copied, as its caller may have its buffer back before the match. */
+	/* A small message is copied, as its sender may reuse the buffer before the match. */
 	bool is_copied = header->type == HEADER_EAGER;
 
 	if (is_copied && !(header->flags & HEADER_DONE_ON_MATCH))
@@ -207,7 +207,7 @@ take_claimed(struct operation *receive)
 	message_forget(message);
 }
 
-/* For a posted receive that no message matches. */
+/* Fails a posted receive that no message matches, if none can come any more. */
 static void
 withdraw_if_hopeless(struct operation *receive)
 {

@@ -31,7 +31,9 @@ wants_done(const struct header *header)
 	return header->flags & (HEADER_DONE_ON_ARRIVAL | HEADER_DONE_ON_MATCH);
 }
 
-/* Nobody will ask how it went. Open MPI's MTL cannot bear -FI_EAGAIN for an empty one. */
+/*
+ * Sends a message that has no completion. Open MPI's MTL cannot bear -FI_EAGAIN for an empty one.
+ */
 static int
 send_untracked(struct peer_connection *connection, const struct request *request,
 	       struct header header)
@@ -174,7 +176,7 @@ send_stream(struct peer_connection *connection)
 			return;
 		}
 		send->moved_bytes += length;
-		/* The hold for its place in the line passes to the last chunk. */
+		/* The reference for the send's place in the list passes to its last chunk. */
 		if (send->moved_bytes == send->wanted_bytes)
 			STAILQ_REMOVE_HEAD(&connection->streams, stream_entry);
 		else

@@ -6,7 +6,7 @@
 
 int send_post(struct endpoint *endpoint, const struct request *request);
 
-/* False if it is no READY or DONE that a send waits for. */
+/* Returns false if the header is not a READY or DONE that a send waits for. */
 bool send_on_answer(struct peer_connection *connection, const struct header *answer);
 
 /* The send, if it completes with WEFT_EVENT_SENT for its message of the high flow; or NULL. */
@@ -20,7 +20,10 @@ void send_on_sent(const struct weft_event *event);
 /* Gives Weft the chunks that it has room for. */
 void send_stream(struct peer_connection *connection);
 
-/* With the peer's error. Those that Weft still reads complete when it lets go. */
+/*
+ * Fails the connection's sends with the peer's error. Those whose buffers Weft still reads complete
+ * when it lets go.
+ */
 void send_fail_unanswered(struct peer_connection *connection);
 
 #endif

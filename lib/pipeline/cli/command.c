@@ -21,7 +21,7 @@
 /* timeout(1) signals its child and then the whole group, which is one request and not two. */
 #define SIGNAL_ECHO_NS (50 * MS_NS)
 
-/* After the second signal, how long peers and files may take to be told. */
+/* After the second signal, the process exits this much later even if it is stuck. */
 #define LAST_RESORT_SECONDS 3
 
 struct command {
@@ -38,7 +38,7 @@ struct command {
 	bool version;
 };
 
-/* For the signal handler. */
+/* The run that the signal handlers act on. */
 static struct weft_pipelines *_Atomic running;
 
 static void
@@ -113,7 +113,7 @@ handle_signals(const struct plan *plan)
 	sigaction(SIGCHLD, NULL, &inherited);
 	if (inherited.sa_handler == SIG_IGN)
 		sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
-	/* Both come back from write() as errors, which can then be explained. */
+	/* A closed pipe and a file size limit then come back from write() as errors. */
 	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
 	sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
 }
@@ -205,7 +205,7 @@ write_report(const char *path, const struct weft_pipelines *pipelines, struct er
 	return result;
 }
 
-/* Not every file's name is fit to be the process's. */
+/* The monitor refuses a name that is too long or not UTF-8, which a path may be. */
 static void
 start_monitor(const char *pipeline_path)
 {

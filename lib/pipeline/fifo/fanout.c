@@ -214,7 +214,7 @@ fanout_dropped(struct stage *stage, struct stream *stream)
 		tell_drops(stream, branch);
 }
 
-/* As relay_consumed(), over every branch. */
+/* Works as relay_consumed() does, with a checkpoint in every branch. */
 uint64_t
 fanout_consumed(struct stage *stage, struct stream *stream)
 {

@@ -58,7 +58,7 @@ struct fanout_stream {
 	struct fork *fork;
 };
 
-/* Each serves as the stage's function of the same name. */
+/* A stage's table takes each of these as the function of the same name. */
 int fanout_start(struct stage *stage, struct error_text *problem);
 void fanout_close(struct stage *stage);
 bool fanout_poll(struct stage *stage);

@@ -33,7 +33,7 @@ put_burst(struct named_fifo *named_fifo, const struct weft_fifo_payload *payload
 {
 	int taken = weft_fifo_put_burst(named_fifo->fifo, payloads, count);
 
-	/* Again after asking, as the reader may have made room just before. */
+	/* Tries again after asking for a wakeup, as the reader may have just made room. */
 	if (taken <= 0 && !atomic_load(&named_fifo->room_wanted)) {
 		atomic_exchange(&named_fifo->room_wanted, true);
 		taken = weft_fifo_put_burst(named_fifo->fifo, payloads, count);

@@ -4,7 +4,7 @@
 
 #include "pipeline/fifo/named_fifo.h"
 
-/* It must stay until both completions of its fifo_stream have come. */
+/* A writer must stay allocated until both completions of its `fifo_stream` have come. */
 struct fifo_writer {
 	struct fifo_stream fifo_stream;
 	struct named_fifo *named_fifo;
@@ -17,7 +17,9 @@ struct fifo_writer {
 	bool end_sent;
 };
 
-/* On a zeroed one. With `all_or_none` only a message that is longer than the FIFO is cut. */
+/*
+ * Starts a zeroed writer. With `all_or_none` it cuts only a message that is longer than the FIFO.
+ */
 void fifo_writer_open(struct fifo_writer *fifo_writer, struct named_fifo *named_fifo,
 		      const struct origin *origin, bool all_or_none);
 

@@ -29,7 +29,8 @@ struct framing {
 };
 
 /*
- * For a whole message, or in FORMAT_BYTES a piece. Returns 0, or -1 if the format cannot hold it.
+ * Frames a whole message, or in FORMAT_BYTES a piece. Returns 0, or -1 if the format cannot hold
+ * it.
  */
 int format_frame(enum file_format format, const struct stream *stream,
 		 const struct message *message, struct framing *framing,

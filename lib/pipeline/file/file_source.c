@@ -77,7 +77,7 @@ end_stream(struct stage *stage, const struct error_text *failure)
 		stream_end(state->stream, stage_error(stage, "%s", failure->text));
 }
 
-/* For a reader that is done: whether what it has read ahead is not worth waiting for. */
+/* Whether a reader that is done has failed, so that what it has read ahead is not worth sending. */
 static bool
 is_cut_short(const struct file_source *state)
 {
@@ -117,7 +117,10 @@ pass_bytes(struct stage *stage)
 	return taken > 0;
 }
 
-/* Returns as splitter_finish() does, and ends the stream if there is nothing more. */
+/*
+ * At the end of the input. Returns as splitter_finish() does, and ends the stream if no message is
+ * left.
+ */
 static int
 cut_last(struct stage *stage, struct error_text *cause)
 {
@@ -149,7 +152,7 @@ cut_last(struct stage *stage, struct error_text *cause)
 	return 0;
 }
 
-/* Returns whether it got anywhere. */
+/* Splits the next batch of messages off the input. Returns whether that made progress. */
 static bool
 cut_batch(struct stage *stage)
 {
@@ -186,7 +189,7 @@ cut_batch(struct stage *stage)
 	return true;
 }
 
-/* One that was recorded before the packet ahead of it follows that at once. */
+/* A packet that was recorded earlier than the one before it is due at once. */
 static bool
 is_due(struct stage *stage, const struct message *packet)
 {

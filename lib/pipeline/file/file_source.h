@@ -49,7 +49,7 @@ struct file_source {
 	uint64_t began_ns;
 };
 
-/* Each serves as the stage's function of the same name. */
+/* A stage's table takes each of these as the function of the same name. */
 int file_source_check(struct plan_stage *stage, struct traffic *traffic,
 		      struct error_text *problem);
 int file_source_start(struct stage *stage, struct error_text *problem);

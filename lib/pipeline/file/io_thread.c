@@ -19,7 +19,7 @@ io_thread_start(struct io_thread *thread, const cpu_set_t *cpus, void *(*functio
 	if (thread->wakeup_fd < 0)
 		return -errno;
 
-	/* Otherwise it would inherit the one CPU that its poll loop keeps busy. */
+	/* A new thread would inherit the one CPU that its poll loop keeps busy. */
 	pthread_attr_init(&attributes);
 	pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus);
 	sigfillset(&all);

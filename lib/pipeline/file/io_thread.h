@@ -21,14 +21,14 @@ int io_thread_start(struct io_thread *thread, const cpu_set_t *cpus, void *(*fun
 		    void *argument);
 
 /*
- * On the thread. Sleeps until it is woken, `timeout_ms` has passed or `fd` can be read, and
- * returns whether it can. Either may be -1. It does not sleep if `has_work` holds once a wake could
- * no longer be missed.
+ * Called on the thread. Sleeps until it is woken, `timeout_ms` has passed or `fd` can be read, and
+ * returns whether `fd` can. Either may be -1. It checks `has_work` once a wakeup can no longer be
+ * missed, and does not sleep if that is true.
  */
 bool io_thread_sleep(struct io_thread *thread, int fd, int timeout_ms, bool (*has_work)(void *),
 		     void *argument);
 
-/* After a change that `has_work` sees. It makes a system call only if the thread is asleep. */
+/* Call it after a change that `has_work` sees. It makes a system call only if the thread sleeps. */
 void io_thread_wake(struct io_thread *thread);
 
 /*

@@ -149,7 +149,10 @@ create_partial(struct output *output, mode_t mode)
 	return -1;
 }
 
-/* As far as this user and the filesystem allow, and never so that more people can read it. */
+/*
+ * Copies the owner, mode and ACL as far as this user and the filesystem allow, but never so that
+ * more people can read the file.
+ */
 static void
 copy_permissions(const struct output *output, const struct stat *existing)
 {

@@ -47,7 +47,7 @@ has_room(void *argument)
 	return is_aborting(argument) || is_half_empty(argument);
 }
 
-/* False if it was stopped first. */
+/* Returns false if the reader was stopped first. */
 static bool
 claim_chunk(struct reader *reader)
 {
@@ -99,7 +99,7 @@ drain_input(struct reader *reader, void *buffer, size_t capacity)
 	return length;
 }
 
-/* As read(), but it waits where a stop can reach it, which ends in ECANCELED. */
+/* Works as read() does, but a stop ends its wait with ECANCELED. */
 static ssize_t
 read_input(struct reader *reader, void *buffer, size_t capacity)
 {
@@ -146,7 +146,7 @@ read_chunks(struct reader *reader)
 	return ECANCELED;
 }
 
-/* False if it was stopped first. */
+/* Returns false if the reader was stopped first. */
 static bool
 put(struct reader *reader, const void *data, size_t length)
 {
@@ -220,7 +220,7 @@ read_packets(struct reader *reader, pcap_t *pcap, struct error_text *cause)
 	return EPROTO;
 }
 
-/* As read_chunks(). EPROTO comes with a cause. */
+/* Returns as read_chunks() does. EPROTO comes with a cause. */
 static int
 read_capture(struct reader *reader, struct error_text *cause)
 {

@@ -22,7 +22,7 @@ enum reader_stop {
 	READER_ABORTING,
 };
 
-/* Apart from the stage, so that a stuck thread can be left behind with it. */
+/* A reader is allocated apart from its stage, so that a stuck thread can be left behind with it. */
 struct reader {
 	struct io_thread thread;
 	struct weft_fifo *fifo;

@@ -15,7 +15,7 @@
 #define WRITER_SEGMENT_COUNT 16u
 #define WRITER_BUFFER_BYTES ((uint64_t)WRITER_SEGMENT_BYTES * WRITER_SEGMENT_COUNT)
 
-/* After all but the last, what is in the FIFO is still written. */
+/* Every ending but ENDING_AT_ONCE still writes what is in the FIFO. */
 enum ending {
 	ENDING_NOT_YET,
 	ENDING_COMPLETE,
@@ -24,7 +24,7 @@ enum ending {
 	ENDING_AT_ONCE,
 };
 
-/* Apart from the stage, so that a stuck thread can be left behind with it. */
+/* A writer is allocated apart from its stage, so that a stuck thread can be left behind with it. */
 struct writer {
 	struct io_thread thread;
 	struct weft_fifo *fifo;
@@ -33,7 +33,7 @@ struct writer {
 	char path[PATH_MAX];
 	char **command;
 
-	/* The poll loop's. */
+	/* Only the poll loop uses these. */
 	struct weft_fifo_claim claim;
 	bool claimed;
 	size_t filled_bytes;
@@ -56,7 +56,7 @@ struct writer {
 	struct error_text notes;
 	atomic_bool done;
 
-	/* Once done. */
+	/* The loop may read these once `done` is set. */
 	bool broke; /* the destination itself failed */
 	bool left_data; /* under the final name */
 	struct error_text failure; /* empty if it ended complete or suspended */
@@ -73,7 +73,10 @@ struct writer *writer_start(struct stage *stage, const struct destination_option
 unsigned writer_push(struct writer *writer, struct stage *stage, const struct stream *stream,
 		     const struct message *messages, unsigned count, struct error_text *problem);
 
-/* In every turn. Passes on a segment that has waited long enough. Returns whether it is done. */
+/*
+ * Call it in every turn. It passes on a segment that has waited long enough, and returns whether
+ * the thread is done.
+ */
 bool writer_poll(struct writer *writer, struct stage *stage);
 
 /*

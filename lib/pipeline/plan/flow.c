@@ -200,7 +200,7 @@ unchecked_before(const struct plan *plan, const struct plan_fifo *fifo)
 static int
 refuse_cycle(const struct plan *plan, const struct plan_fifo *fifo, struct error_text *problem)
 {
-	/* It may only lie downstream of the cycle, but this many steps back are inside it. */
+	/* The FIFO may only be downstream of the cycle, but this many steps back lead into it. */
 	for (unsigned i = 0; i < plan->fifo_count; i++)
 		fifo = unchecked_before(plan, fifo);
 	return problem_at(problem, fifo->reader->path,

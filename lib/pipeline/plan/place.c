@@ -188,7 +188,7 @@ plan_place(struct plan *plan, struct lcore_slot *slots, unsigned slot_count,
 			return refuse_lcore(anchor, slots, slot_count, problem);
 		loads[index] += settle(plan, group, &slots[index]);
 	}
-	/* Those with a node choose first, as any lcore suits the others. */
+	/* Pipelines that have a NUMA node choose first, as any lcore suits the others. */
 	for (int choosy = 1; choosy >= 0; choosy--)
 		for (unsigned group = 0; group < plan->pipeline_count; group++) {
 			int node = node_of_group(plan, group);

@@ -13,7 +13,7 @@
 #define PLAN_LCORES_MAX 128u
 #define PLAN_BRANCHES_MAX 64u /* FIFOs that one stage writes */
 
-/* As the file gives them. */
+/* A link's keys, as the file gives them. */
 struct link_keys {
 	const char *driver;
 	const char *address;

@@ -8,7 +8,7 @@
 
 #include "pipeline/run/wait_queue.h"
 
-/* The longest wait for something that is only a courtesy to the peer. */
+/* The longest wait for a peer to finish what this side does not depend on. */
 #define LINGER_MAX_NS SECOND_NS
 
 #define REASON_CUT "the receiver was stopped before the sender had finished"
@@ -121,7 +121,7 @@ on_data(struct remote_connection *connection, struct weft_event *events, unsigne
 		on_notice(connection, events);
 		return 1;
 	}
-	/* Nothing may follow a gap. */
+	/* Once a message has been lost or declined, no later one may be passed on. */
 	if (connection->lost_data || connection->is_dismissed)
 		return 1;
 	if (connection->envelope_bytes && !(count = count_enveloped(connection, events, count))) {
@@ -332,7 +332,7 @@ connection_woken(struct stage *stage, struct stream *stream)
 	schedule(stream->from_state);
 }
 
-/* Starts a short wait on its first call, and then tells whether that is over. */
+/* Starts a short wait on its first call. Returns whether that wait is over. */
 static bool
 wait_for_peer_is_over(struct remote_connection *connection)
 {
@@ -376,7 +376,7 @@ advance_inbound(struct remote_connection *connection)
 	}
 }
 
-/* Returns whether it must be looked at again without an event. */
+/* Returns whether the connection must be polled again without an event. */
 static bool
 advance_outbound(struct remote_connection *connection)
 {
@@ -425,7 +425,7 @@ report_drops(struct remote_connection *connection,
 	report(&connection->notices.report, connection->set->stage, drops, where);
 }
 
-/* Returns whether it must be looked at again without an event. */
+/* Returns whether the connection must be polled again without an event. */
 static bool
 advance_notices(struct remote_connection *connection)
 {

@@ -20,7 +20,7 @@
 
 LIST_HEAD(connection_list, remote_connection);
 
-/* A stage's connections. Each holds the pipeline until it has ended. */
+/* A stage's connections. Each keeps the pipeline running until it has ended. */
 struct connection_set {
 	struct stage *stage;
 	uint64_t timeout_ns;
@@ -65,12 +65,12 @@ struct remote_connection {
 	TAILQ_ENTRY(remote_connection) lingering_entry;
 };
 
-/* On a zeroed set. */
+/* The set must be zeroed. */
 void connection_set_init(struct connection_set *set, struct stage *stage, uint64_t timeout_ns);
 
 /*
- * Each takes over the endpoint and, if the stage has a next, opens a stream to it. Without memory
- * it frees the endpoint, breaks the pipeline and returns NULL.
+ * Both calls take over the endpoint and, if the stage has a next one, open a stream to that.
+ * Without memory they free the endpoint, break the pipeline and return NULL.
  */
 struct remote_connection *connection_accept(struct connection_set *set,
 					    struct weft_endpoint *endpoint);
@@ -83,7 +83,7 @@ unsigned connection_push(struct remote_connection *connection, const struct mess
 			 unsigned count);
 void connection_note_change(struct remote_connection *connection);
 
-/* Fails it at once, without a word to the user. */
+/* Resets the connection at once, and logs nothing. */
 void connection_abort(struct remote_connection *connection, const char *reason);
 
 /* For the inbound stream: a stage's `answered` and `woken`. */
@@ -95,7 +95,7 @@ bool connection_set_poll(struct connection_set *set);
 /* The stage is stopping: senders that can resume get their last receipts, and then a reset. */
 void connection_set_dismiss(struct connection_set *set);
 
-/* Later, it fails every connection whose peer has not finished sending. */
+/* Fails every connection whose peer has not finished sending. */
 void connection_set_cut(struct connection_set *set);
 
 void connection_set_close(struct connection_set *set);

@@ -9,7 +9,9 @@ struct retained {
 	struct message *messages;
 	unsigned capacity;
 	unsigned ready_count;
-	/* After those: they came on the other flow amid a message's pieces, and wait for its end.
+	/*
+	 * These follow the ready ones. They came on the other flow amid the pieces of a message,
+	 * and wait for its end.
 	 */
 	unsigned overtaking_count;
 };

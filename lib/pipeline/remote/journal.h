@@ -33,7 +33,7 @@ void journal_advance(struct journal *journal, unsigned count);
 /* Forgets those before `number`, as far as the cursor. */
 void journal_forget(struct journal *journal, uint64_t number);
 
-/* With the four bytes that each message takes beyond its length. */
+/* Counts the four bytes that each message takes beyond its length. */
 size_t journal_used_bytes(const struct journal *journal);
 
 static inline void

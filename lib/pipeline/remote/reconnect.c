@@ -13,7 +13,7 @@
 /* Until then a first connect is no outage, however short `reconnect_for` is. */
 #define FIRST_CONNECT_NS SECOND_NS
 
-/* After a signal, how long it waits for a connection, and on one for each receipt. */
+/* After a signal, how long a sender waits for a connection, and once connected for each receipt. */
 #define STOP_CONNECT_NS (300 * MS_NS)
 #define STOP_RECEIPT_NS (3 * SECOND_NS)
 
@@ -40,7 +40,7 @@ struct reconnect {
 	uint64_t progress_ns; /* when it last was seen to be out of one */
 	struct error_text last_failure;
 
-	/* Once it has given up. */
+	/* These are set once the sender has given up. */
 	struct error_text verdict;
 	bool saves_rest; /* of the stream, and not only what the journal has */
 	struct backlog backlog;
@@ -307,7 +307,7 @@ feed_attempt(struct reconnect *reconnect)
 	return busy || taken;
 }
 
-/* Returns whether it has given up. */
+/* Gives up if a signal or `reconnect_for` calls for that, and returns whether it has. */
 static bool
 check_deadlines(struct reconnect *reconnect)
 {

@@ -1,7 +1,7 @@
 /*
- * A send's `reconnect`. It stands between a stream and the stage's connections, keeps each message
- * until the far sink has consumed it, and after a failure starts again from there. What it gives
- * up on goes to a backlog file.
+ * The `reconnect` key of send. A struct reconnect stands between one stream and the stage's
+ * connections. It keeps each message until the far sink has consumed it, and after a failure starts
+ * a new attempt from there. Messages that it gives up on go to a backlog file.
  */
 #ifndef PIPELINE_REMOTE_RECONNECT_H
 #define PIPELINE_REMOTE_RECONNECT_H
@@ -25,10 +25,10 @@ struct reconnect_set {
 
 struct reconnect;
 
-/* On the main thread. It shows the receiver's absence and the backlog to weft-ctl. */
+/* Shows the receiver's absence and the backlog to weft-ctl. Call it on the main thread. */
 int reconnect_set_start(struct reconnect_set *set, struct error_text *problem);
 
-/* NULL once it has answered the stream, for lack of memory. */
+/* Without memory it fails the stream and returns NULL. */
 struct reconnect *reconnect_create(struct reconnect_set *set, struct stream *stream);
 
 unsigned reconnect_push(struct reconnect *reconnect, const struct message *messages,
@@ -44,7 +44,7 @@ void reconnect_answered(struct stream *attempt);
 
 bool reconnect_set_poll(struct reconnect_set *set);
 
-/* It blocks until what is unconfirmed has been saved. */
+/* Blocks until the unconfirmed messages have been saved. */
 void reconnect_set_close(struct reconnect_set *set);
 
 #endif

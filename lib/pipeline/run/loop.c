@@ -14,7 +14,10 @@ struct idleness {
 	unsigned quiet_turns; /* since the last work, ring or time that a stage waited for */
 };
 
-/* In the middle of a long message a worker is busy with no event to show for it: it knows best. */
+/*
+ * A worker within a long message is busy without having events, so weft_wait() decides whether to
+ * yield.
+ */
 static void
 give_way(const struct loop *loop)
 {
@@ -139,6 +142,6 @@ loop_run(struct loop *loop)
 		else if (!run->plan->busy_poll)
 			idle(loop, &idleness);
 	}
-	/* So that no later ring reaches the worker. */
+	/* No later wakeup may reach the worker, which is about to be destroyed. */
 	atomic_store(&wakeup->armed, false);
 }

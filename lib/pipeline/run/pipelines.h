@@ -1,5 +1,6 @@
 /*
- * What struct weft_pipelines holds, for the command, which does more with it than the calls allow.
+ * The inside of struct weft_pipelines. The weft command needs more of it than the public calls
+ * give.
  */
 #ifndef PIPELINE_RUN_PIPELINES_H
 #define PIPELINE_RUN_PIPELINES_H

@@ -59,7 +59,10 @@ open_links(struct run *run, struct error_text *problem)
 	return 0;
 }
 
-/* Here, as a poll loop must not block. Copies all get the answer that the first got. */
+/*
+ * Names are looked up before the run, as a poll loop must not block. Every copy gets the first
+ * one's answer.
+ */
 static int
 look_up_destinations(struct run *run, struct error_text *problem)
 {
@@ -262,7 +265,9 @@ poll_on_lcore(unsigned lcore, void *argument)
 	loop_run(run->loops[lcore]);
 }
 
-/* On every lcore at once, as a worker that lingers needs its peer to keep polling. */
+/*
+ * Workers are destroyed on every lcore at once, as one that lingers needs its peer to keep polling.
+ */
 static void
 destroy_worker_on_lcore(unsigned lcore, void *argument)
 {

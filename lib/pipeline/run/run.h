@@ -53,7 +53,7 @@ struct pipeline {
 	_Atomic enum pipeline_state state;
 	_Atomic uint64_t passed_bytes; /* by its source */
 	_Atomic uint64_t expected_bytes; /* or 0 */
-	/* Each is empty until it happens. */
+	/* Each text is empty until its event happens. */
 	struct error_text first_error;
 	struct error_text last_error;
 	struct error_text breakage;
@@ -95,7 +95,7 @@ struct run {
 	atomic_bool told_of_drain;
 	atomic_uint reopens; /* call wakeup_all() after raising it */
 	struct loop *loops[PLAN_LCORES_MAX]; /* by lcore */
-	/* In the plan's order. */
+	/* These arrays are in the plan's order. */
 	struct weft_link *links[PLAN_LINKS_MAX];
 	struct counter_set *final_link_counters;
 	struct named_fifo *fifos;

@@ -1,6 +1,6 @@
 /*
- * Wakes a poll loop that sleeps. Whoever changes something that a loop on another thread waits for
- * rings that loop's wakeup afterwards. While the loop is busy, that is one atomic swap.
+ * Wakes a poll loop that sleeps. A thread that changes something which a loop waits for signals
+ * that loop's wakeup afterwards. While the loop is busy, that costs one atomic swap.
  */
 #ifndef PIPELINE_RUN_WAKEUP_H
 #define PIPELINE_RUN_WAKEUP_H
@@ -16,7 +16,7 @@ struct wakeup {
 	struct weft_worker *worker; /* that the loop sleeps in; set before it first arms */
 };
 
-/* Bells are never freed, as signal handlers ring them, and so may a thread that was left stuck. */
+/* Wakeups are never freed, as signal handlers use them, and so may a thread that was left stuck. */
 struct wakeup *wakeup_of(unsigned lcore);
 
 /* Any thread, and signal handlers. */
@@ -30,8 +30,8 @@ wakeup_signal(struct wakeup *wakeup)
 }
 
 /*
- * Returns whether it was armed already. If so, the turn since the last call has seen everything
- * that was rung for, and the next ring will end a wait.
+ * Returns whether the wakeup was armed already. If so, the turn since the last call has seen every
+ * change that was signalled, and the next signal will end a wait.
  */
 static inline bool
 wakeup_arm(struct wakeup *wakeup)

@@ -56,7 +56,7 @@ record_of(const struct weft_fifo_payload *payload)
 	return record;
 }
 
-/* Once it is released the fifo_stream may be freed at any moment. */
+/* The writer may free the stream at any moment after its release. */
 static void
 release_if_done(struct fifo_stream *fifo_stream)
 {
@@ -207,7 +207,8 @@ dequeue_poll(struct stage *stage)
 }
 
 /*
- * It ends when its writers do: on a signal they end by themselves, and on a failure it tells them.
+ * A dequeue ends when its writers do. On a signal they end by themselves, and on a failure it tells
+ * them to.
  */
 static void
 dequeue_stop(struct stage *stage, enum stop_cause cause)

@@ -1,12 +1,12 @@
 /*
- * As a source it is a read of the command's output. As a sink it runs the command once for each
- * sender, so that each has an exit status of its own.
+ * The run stage. As a source it reads the command's output. As a sink it runs the command once for
+ * each sender, so that each has an exit status of its own.
  */
 #include "pipeline/file/file_source.h"
 #include "pipeline/file/writer.h"
 #include "pipeline/plan/plan.h"
 
-/* Each takes a process, a thread and a writer's buffer. */
+/* Each job takes a process, a thread and a writer's buffer. */
 #define JOBS_MAX 64u
 
 static const struct option_spec run_options[] = {

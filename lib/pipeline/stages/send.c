@@ -55,7 +55,10 @@ struct send {
 	struct reconnect_set reconnect_set;
 };
 
-/* With reconnect, a stream from upstream has a reconnect, and each of its attempts a connection. */
+/*
+ * A stream's state. With `reconnect`, a stream from upstream has a struct reconnect, and each
+ * attempt of that has a connection.
+ */
 struct send_stream {
 	struct remote_connection *connection;
 	struct reconnect *reconnect;

@@ -304,7 +304,7 @@ write_finish(struct stage *stage)
 
 	if (state->senders == 0 && !stage_has_failed(stage))
 		stage_note(stage, "no sender came, so \"%s\" was not written", options->path);
-	/* All of it is on disk already. */
+	/* Every sender has had its answer, so the data is on disk already. */
 	if (state->writer)
 		writer_end(state->writer,
 			   state->some_failed || state->senders < options->senders_min

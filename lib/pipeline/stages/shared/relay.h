@@ -16,15 +16,15 @@ relay_onward(const struct stream *stream)
 	return ((const struct relay *)stream->to_state)->onward;
 }
 
-/* Each serves as the stage's function of the same name. */
+/* A stage's table takes each of these as the function of the same name. */
 void relay_open(struct stage *stage, struct stream *stream);
 void relay_end(struct stage *stage, struct stream *stream);
 void relay_dropped(struct stage *stage, struct stream *stream);
 void relay_answered(struct stage *stage, struct stream *onward);
 
 /*
- * The stage may pass on more or fewer messages than it takes. So it marks both counts at one
- * moment, and its own is consumed once the onward one is.
+ * A middle stage may pass on more or fewer messages than it takes. So it notes both counts at one
+ * moment, as a checkpoint, and its own count is consumed once the onward one is.
  */
 uint64_t relay_consumed(struct stage *stage, struct stream *stream);
 
