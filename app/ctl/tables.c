@@ -4,7 +4,7 @@
 #include "format.h"
 #include "views.h"
 
-const struct hold holds[HOLD_COUNT] = {
+const struct stall stalls[STALL_CAUSES] = {
 	{ "application", "held_by_application_ns" },
 	{ "credit", "held_by_credit_ns" },
 	{ "congestion", "held_by_congestion_ns" },
@@ -121,12 +121,12 @@ print_endpoint(const json_t *row)
 	    counter_of(row, "high_unsent_bytes") || counter_of(row, "high_flight_bytes") ||
 	    counter_of(row, "high_unread_bytes"))
 		print_flow(row, "high");
-	for (unsigned i = 0; i < HOLD_COUNT; i++)
-		whole_ns += counter_of(row, holds[i].counter);
+	for (unsigned i = 0; i < STALL_CAUSES; i++)
+		whole_ns += counter_of(row, stalls[i].counter);
 	printf("      held by");
-	for (unsigned i = 0; i < HOLD_COUNT; i++)
-		printf(" %s:%s", holds[i].name,
-		       format_share(counter_of(row, holds[i].counter), whole_ns).text);
+	for (unsigned i = 0; i < STALL_CAUSES; i++)
+		printf(" %s:%s", stalls[i].name,
+		       format_share(counter_of(row, stalls[i].counter), whole_ns).text);
 	printf(" of %s\n", format_duration(whole_ns).text);
 }
 

@@ -144,14 +144,14 @@ by_interest(const void *a, const void *b)
 static void
 print_endpoint(const struct change *change)
 {
-	const struct hold *most = holds;
+	const struct stall *most = stalls;
 	char cause[2 * sizeof(struct words)] = "the peer, which has not answered";
 	uint64_t whole_ns = 0;
 
-	for (const struct hold *hold = holds; hold < holds + HOLD_COUNT; hold++) {
-		whole_ns += rise(change, hold->counter);
-		if (rise(change, hold->counter) > rise(change, most->counter))
-			most = hold;
+	for (const struct stall *stall = stalls; stall < stalls + STALL_CAUSES; stall++) {
+		whole_ns += rise(change, stall->counter);
+		if (rise(change, stall->counter) > rise(change, most->counter))
+			most = stall;
 	}
 	if (strcmp(text_of(change->row, "state"), "connecting") != 0)
 		snprintf(cause, sizeof(cause), "%s %s", most->name,

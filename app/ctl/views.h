@@ -14,12 +14,12 @@ void view_top(const json_t *earlier, const json_t *processes, unsigned lines);
 
 /* What the views share. */
 
-#define HOLD_COUNT 4
+#define STALL_CAUSES 4
 
-extern const struct hold {
+extern const struct stall {
 	const char *name;
 	const char *counter;
-} holds[HOLD_COUNT];
+} stalls[STALL_CAUSES];
 
 void print_heading(const json_t *process);
 

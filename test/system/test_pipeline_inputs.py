@@ -26,7 +26,8 @@ def out(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_bytes_that_are_stopped_before_their_end_fail_at_both_ends(loopback, out, number):
     receiver = loopback.receive(write())
-    sender = loopback.send(read())
+    # The tests may run under nohup.
+    sender = loopback.send(read(), popen={"prefix": ["env", "--default-signal=HUP"]})
     sender.feed(b"so far")
     wait_for_size(out.with_suffix(".partial"), 6)
     sender.popen.send_signal(number)

@@ -17,7 +17,7 @@ test('pipeline_custom',
 
 test('pipeline_crowd',
 	executable('test_crowd', 'test_crowd.c', dependencies: [pipeline, cmocka],
-		link_args: '-Wl,--wrap=weft_poll,--wrap=stream_push,--wrap=passage_catch_up,--wrap=stage_time_has_come'),
+		link_args: '-Wl,--wrap=weft_poll,--wrap=stream_push,--wrap=fifo_writer_catch_up,--wrap=stage_time_has_come'),
 	suite: 'unit', timeout: 120)
 
 # localedef gives status 1 for the categories that the definition leaves out.
