@@ -5,8 +5,8 @@
 #include <weft.h>
 
 #include "link/link.h"
-#include "link/tap.h"
 #include "net/subnet.h"
+#include "tap/tap.h"
 
 /* One for each queue, and one for what belongs to none. */
 #define DRIVER_COUNTER_SETS (LINK_QUEUES_MAX + 1)

@@ -11,7 +11,7 @@
 
 #include <rte_ethdev.h>
 
-#include "drivers/ethdev/quirks.h"
+#include "drivers/ethdev/kind.h"
 #include "drivers/mlx5/interface.h"
 
 #define DEFAULT_FRAME_COUNT 512

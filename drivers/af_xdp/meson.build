@@ -1,1 +1,1 @@
-libweft_sources += files('bpf_log.c')
+libweft_sources += files('af_xdp.c')

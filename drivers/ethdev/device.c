@@ -10,7 +10,7 @@
 #include <rte_ethdev.h>
 #include <rte_pci.h>
 
-#include "drivers/af_xdp/bpf_log.h"
+#include "drivers/af_xdp/af_xdp.h"
 #include "support/error.h"
 
 /* A supervisor may replace its device while the application opens another link. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "drivers/ethdev/device.h"
+#include "drivers/ethdev/kind.h"
 #include "drivers/ethdev/port.h"
-#include "drivers/ethdev/quirks.h"
 #include "drivers/memif/memif.h"
 #include "drivers/mlx5/mlx5.h"
 #include "support/error.h"

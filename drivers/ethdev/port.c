@@ -7,10 +7,10 @@
 #include <rte_ethdev.h>
 
 #include "drivers/af_packet/af_packet.h"
-#include "drivers/af_xdp/bpf_log.h"
+#include "drivers/af_xdp/af_xdp.h"
+#include "drivers/ethdev/kind.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
-#include "drivers/ethdev/quirks.h"
 #include "drivers/ethdev/tap.h"
 #include "support/error.h"
 

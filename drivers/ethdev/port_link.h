@@ -9,7 +9,7 @@
 #include "drivers/ethdev/rules.h"
 #include "drivers/ethdev/setup.h"
 #include "drivers/ethdev/supervisor.h"
-#include "net/taps.h"
+#include "tap/taps.h"
 
 struct port_link {
 	struct driver_link base;

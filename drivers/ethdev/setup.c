@@ -6,9 +6,9 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
+#include "drivers/ethdev/kind.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
-#include "drivers/ethdev/quirks.h"
 #include "net/groups.h"
 #include "support/error.h"
 

@@ -1,4 +1,4 @@
-/* Taps on a port. Their input comes through the link's queues; see net/taps.h. */
+/* Taps on a port. Their input comes through the link's queues; see tap/taps.h. */
 #ifndef DRIVERS_ETHDEV_TAP_H
 #define DRIVERS_ETHDEV_TAP_H
 

@@ -2,7 +2,7 @@
 #ifndef DRIVERS_SOCKET_TAP_H
 #define DRIVERS_SOCKET_TAP_H
 
-#include "link/tap.h"
+#include "tap/tap.h"
 
 /* `local` is the link's address. -EINVAL sets the last error and the option at fault. */
 int socket_check_tap_on(const struct link_address *local, const struct link_tap_config *config,

@@ -1,1 +1,1 @@
-libweft_sources += files('address.c', 'prefix.c', 'tap.c')
+libweft_sources += files('address.c', 'prefix.c')

@@ -2,8 +2,8 @@
 
 #include <netinet/icmp6.h>
 
-#include "net/membership.h"
 #include "support/util.h"
+#include "tap/membership.h"
 
 #define ANSWER_DELAY_MAX_MS 1000u
 

@@ -5,8 +5,8 @@
 #include "net/frame.h"
 #include "net/groups.h"
 #include "net/icmp.h"
-#include "net/membership.h"
 #include "support/util.h"
+#include "tap/membership.h"
 
 #define EXTENSION_UNIT_BYTES 8
 

@@ -3,9 +3,9 @@
 #include "net/arp.h"
 #include "net/discovery.h"
 #include "net/groups.h"
-#include "net/membership.h"
 #include "net/resolution.h"
 #include "support/util.h"
+#include "tap/membership.h"
 
 /* A switch port often drops what comes right after the link does. */
 #define ANNOUNCE_AGAIN_NS (2 * SECOND_NS)

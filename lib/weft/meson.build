@@ -1,6 +1,6 @@
 libweft_sources += files(
 	'drivers.c', 'eal.c', 'endpoint.c', 'key.c', 'link.c', 'message.c', 'tap.c',
-	'tap_options.c', 'wait.c', 'worker.c')
+	'wait.c', 'worker.c')
 
 libweft_dependencies = [dpdk, ibverbs, ipsec_mb, isal, jansson, libcrypto, libm, mnl, numa, support,
 	threads]

@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "link/tap.h"
+#include "tap/tap.h"
 
 struct weft_tap {
 	LIST_ENTRY(weft_tap) entry;

@@ -1,6 +1,6 @@
 /* Ethernet frames, sends and time steps into one queue's net, with taps and groups open. */
-#include "net/reassembly.h"
-#include "net/taps.h"
+#include "tap/reassembly.h"
+#include "tap/taps.h"
 #include "test/fuzz/fuzz.h"
 #include "test/unit/net/net_fixture.h"
 

@@ -4,11 +4,10 @@
 
 #include <weft_eal.h>
 
-#include "support/units.h"
-#include "drivers/ethdev/quirks.h"
+#include "drivers/ethdev/kind.h"
 #include "link/link.h"
+#include "support/units.h"
 #include "test/unit/drivers/ethdev/host.h"
-
 
 static struct weft_link *links[2];
 static struct host sender, receiver;

@@ -1,14 +1,14 @@
-#include "net/taps.h"
+#include "tap/taps.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #include "net/frame.h"
 #include "net/groups.h"
-#include "net/membership.h"
-#include "net/reassembly.h"
 #include "support/error.h"
 #include "support/util.h"
+#include "tap/membership.h"
+#include "tap/reassembly.h"
 
 /* When a tap stops, a datagram that began to arrive so lately is not lost but too late. */
 #define STILL_ARRIVING_NS (10 * MS_NS)

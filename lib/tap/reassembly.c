@@ -1,4 +1,4 @@
-#include "net/reassembly.h"
+#include "tap/reassembly.h"
 
 #include "support/util.h"
 

@@ -1,15 +1,15 @@
 /*
  * A link's taps. Any of its queues may receive what is for a tap, so they share one list. taps.c
- * sorts input, tap_output.c makes frames, membership.c speaks for the groups, and reassembly.c puts
+ * sorts input, output.c makes frames, membership.c speaks for the groups, and reassembly.c puts
  * fragments together.
  */
-#ifndef NET_TAPS_H
-#define NET_TAPS_H
+#ifndef TAP_TAPS_H
+#define TAP_TAPS_H
 
 #include <sys/queue.h>
 
-#include "link/tap.h"
 #include "net/packet.h"
+#include "tap/tap.h"
 
 /* Taps on groups, on one link. */
 #define NET_TAP_GROUPS_MAX 64
@@ -81,7 +81,7 @@ bool taps_listen_to(struct net *net, const struct link_address *destination);
 /* Takes a UDP packet, even a fragment or one cut short. False if it is for no tap. */
 bool taps_receive(struct net *net, const struct packet *packet, unsigned offloads);
 
-/* tap_output.c */
+/* output.c */
 
 /* Addresses an envelope to the tap's destination. -EAGAIN or -EHOSTUNREACH as for a send. */
 int net_tap_aim(struct net *net, struct net_tap *tap, struct envelope *envelope, uint64_t now_ns);

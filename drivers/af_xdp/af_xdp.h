@@ -1,6 +1,6 @@
 /* libbpf and libxdp print as af_xdp opens and closes. This sends that to DPDK's log instead. */
-#ifndef DRIVERS_AF_XDP_BPF_LOG_H
-#define DRIVERS_AF_XDP_BPF_LOG_H
+#ifndef DRIVERS_AF_XDP_AF_XDP_H
+#define DRIVERS_AF_XDP_AF_XDP_H
 
 #include <stdarg.h>
 #include <stdint.h>

@@ -2,10 +2,10 @@
  * Tells routers and snooping switches of the taps' groups: IGMPv3 (RFC 3376) or MLDv2 (RFC 3810),
  * and the older versions while a querier speaks those.
  */
-#ifndef NET_MEMBERSHIP_H
-#define NET_MEMBERSHIP_H
+#ifndef TAP_MEMBERSHIP_H
+#define TAP_MEMBERSHIP_H
 
-#include "net/taps.h"
+#include "tap/taps.h"
 
 /* The caller has the taps' lock. They do nothing for a tap without a group. */
 void membership_join(struct net *net, struct net_tap *tap, uint64_t now_ns);

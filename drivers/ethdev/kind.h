@@ -1,6 +1,6 @@
 /* What the virtual devices need beyond what they tell the ethdev API. Needs no EAL. */
-#ifndef DRIVERS_ETHDEV_QUIRKS_H
-#define DRIVERS_ETHDEV_QUIRKS_H
+#ifndef DRIVERS_ETHDEV_KIND_H
+#define DRIVERS_ETHDEV_KIND_H
 
 #include "drivers/ethdev/device.h"
 #include "drivers/ethdev/pool.h"

@@ -5,9 +5,9 @@
 #include "net/frame.h"
 #include "net/groups.h"
 #include "net/resolution.h"
-#include "net/taps.h"
 #include "support/error.h"
 #include "support/util.h"
+#include "tap/taps.h"
 
 /* Each lasts about a second. */
 #define SEARCHES_MAX 3

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "drivers/socket/socket.h"
-#include "net/taps.h"
 #include "support/error.h"
 #include "support/sized.h"
 #include "support/util.h"
+#include "tap/taps.h"
 #include "weft/link_options.h"
 #include "weft/tap.h"
 

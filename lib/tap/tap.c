@@ -1,4 +1,4 @@
-#include "link/tap.h"
+#include "tap/tap.h"
 
 #include <errno.h>
 

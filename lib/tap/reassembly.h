@@ -4,8 +4,8 @@
  * rte_ip_frag cannot: DPDK is built to hold 8 fragments of a datagram, where the longest has 45 at
  * an MTU of 1500, and it does not tell whose datagram it has given up.
  */
-#ifndef NET_REASSEMBLY_H
-#define NET_REASSEMBLY_H
+#ifndef TAP_REASSEMBLY_H
+#define TAP_REASSEMBLY_H
 
 #include "net/packet.h"
 

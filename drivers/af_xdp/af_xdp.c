@@ -1,10 +1,10 @@
-#include "drivers/af_xdp/bpf_log.h"
+#include "drivers/af_xdp/af_xdp.h"
 
 #include <dlfcn.h>
 
 #include <rte_ethdev.h>
 
-#include "drivers/ethdev/quirks.h"
+#include "drivers/ethdev/kind.h"
 
 #define LEVEL_WARNING 0 /* the gravest, in both */
 

@@ -1,6 +1,6 @@
 /* What a driver gives a tap (weft_tap.h), and the buffer in which its input waits. */
-#ifndef LINK_TAP_H
-#define LINK_TAP_H
+#ifndef TAP_TAP_H
+#define TAP_TAP_H
 
 #include <pthread.h>
 #include <stdatomic.h>

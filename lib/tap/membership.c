@@ -1,4 +1,4 @@
-#include "net/membership.h"
+#include "tap/membership.h"
 
 #include <netinet/icmp6.h>
 #include <netinet/igmp.h>

@@ -1,4 +1,4 @@
-#include "drivers/ethdev/quirks.h"
+#include "drivers/ethdev/kind.h"
 
 #include <errno.h>
 #include <stdio.h>

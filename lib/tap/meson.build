@@ -1,0 +1,1 @@
+libweft_sources += files('membership.c', 'options.c', 'output.c', 'reassembly.c', 'tap.c', 'taps.c')
