@@ -244,7 +244,7 @@ static __rte_noinline void
 read_news(struct queue *queue, uint64_t now_ns)
 {
 	unsigned news = atomic_exchange(&queue->news, 0);
-	struct queue_lesson element;
+	struct queued_update element;
 
 	queue_let_go(queue);
 	pool_enter(&queue->users);
@@ -257,8 +257,8 @@ read_news(struct queue *queue, uint64_t now_ns)
 		if (atomic_exchange(&queue->link->announcement_due, false))
 			net_announce(&queue->net, now_ns);
 	}
-	while (rte_ring_sc_dequeue_elem(queue->lessons, &element, sizeof(element)) == 0)
-		net_learn(&queue->net, &element.lesson, now_ns);
+	while (rte_ring_sc_dequeue_elem(queue->neighbour_updates, &element, sizeof(element)) == 0)
+		net_learn(&queue->net, &element.update, now_ns);
 	offer_slots(queue);
 	pool_leave(&queue->users, queue->pool);
 }

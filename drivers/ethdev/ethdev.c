@@ -50,7 +50,7 @@ plan(const struct driver_config *config, struct driver_needs *needs)
 }
 
 static void
-free_port(struct port *port)
+free_port(struct ethdev_port *port)
 {
 	free(port);
 }
@@ -70,7 +70,7 @@ open_link(const struct driver_config *config, struct driver_link **link)
 	if (memif_is(&device) && !device_find_port(&device, &port_id))
 		return memif_open(&device, config, link);
 
-	struct port *port = calloc(1, sizeof(*port));
+	struct ethdev_port *port = calloc(1, sizeof(*port));
 
 	if (!port)
 		return error_set(-ENOMEM, "out of memory");

@@ -9,7 +9,7 @@
 
 #include "drivers/ethdev/port.h"
 
-struct lane {
+struct ethdev_lane {
 	_Alignas(RTE_CACHE_LINE_SIZE) atomic_bool receiving;
 	bool armed; /* its interrupt is enabled; under `receiving` */
 	atomic_uint reader; /* the id of the queue that read it last */
@@ -25,7 +25,7 @@ lane_unlock(atomic_bool *lock)
 
 /* The state is read second, so a port that is down and whose locks are free stays unused. */
 static inline bool
-lane_try_lock(const struct port *port, atomic_bool *lock)
+lane_try_lock(const struct ethdev_port *port, atomic_bool *lock)
 {
 	if (atomic_load_explicit(lock, memory_order_relaxed) || atomic_exchange(lock, true))
 		return false;

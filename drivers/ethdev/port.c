@@ -62,10 +62,10 @@ port_tell_queues(struct port_link *link, unsigned news)
 }
 
 void
-port_teach(struct port *port, const struct link_address *neighbour,
-	   const struct rte_ether_addr *mac)
+port_broadcast_neighbour(struct ethdev_port *port, const struct link_address *neighbour,
+			 const struct rte_ether_addr *mac)
 {
-	queue_teach_others(port->link, NULL, &(struct net_lesson){ *neighbour, *mac });
+	queue_broadcast_neighbour(port->link, NULL, &(struct neighbour_update){ *neighbour, *mac });
 }
 
 static void
@@ -76,7 +76,7 @@ await_unlocked(atomic_bool *lock)
 }
 
 void
-port_quiesce(struct port *port)
+port_quiesce(struct ethdev_port *port)
 {
 	struct port_link *link = port->link;
 
@@ -89,21 +89,21 @@ port_quiesce(struct port *port)
 }
 
 void
-port_drain(struct port *port)
+port_drain(struct ethdev_port *port)
 {
 	atomic_store(&port->state, PORT_DRAINING);
 	port_tell_queues(port->link, QUEUE_STATE_CHANGED);
 }
 
 void
-port_resume(struct port *port)
+port_resume(struct ethdev_port *port)
 {
 	atomic_store(&port->state, PORT_UP);
 	port_tell_queues(port->link, QUEUE_STATE_CHANGED);
 }
 
 static bool
-has_device(const struct port *port)
+has_device(const struct ethdev_port *port)
 {
 	return port->id < RTE_MAX_ETHPORTS;
 }
@@ -125,7 +125,7 @@ attach_text(const char *text, uint16_t *port_id)
 int
 port_reattach(struct port_link *link)
 {
-	struct port *port = link->port;
+	struct ethdev_port *port = link->port;
 
 	if (has_device(port)) {
 		open_ports[port->id] = false;
@@ -147,7 +147,7 @@ port_reattach(struct port_link *link)
 static void
 destroy(struct port_link *link)
 {
-	struct port *port = link->port;
+	struct ethdev_port *port = link->port;
 
 	rules_withdraw(link);
 	setup_stop(link);
@@ -182,7 +182,7 @@ static int
 close_link(struct driver_link *base)
 {
 	struct port_link *link = (struct port_link *)base;
-	struct port *port = link->port;
+	struct ethdev_port *port = link->port;
 
 	for (unsigned id = 0; id < link->queue_count; id++)
 		if (atomic_load(&link->queues[id]->claimed))
@@ -217,7 +217,7 @@ create_queues(struct port_link *link)
 static int
 start(struct port_link *link, uint32_t least_buffer_mtu)
 {
-	struct port *port = link->port;
+	struct ethdev_port *port = link->port;
 	struct setup *setup = &link->setup;
 	int status = setup_choose(link);
 	struct pool_shape shape = {
@@ -246,7 +246,7 @@ start(struct port_link *link, uint32_t least_buffer_mtu)
 
 /* Takes `attached` over, whatever the outcome. */
 static int
-open_link(struct port *port, char *attached, uint32_t least_buffer_mtu,
+open_link(struct ethdev_port *port, char *attached, uint32_t least_buffer_mtu,
 	  const struct driver_config *config, struct driver_link **opened)
 {
 	struct port_link *link = aligned_alloc(_Alignof(struct port_link), sizeof(*link));
@@ -266,7 +266,7 @@ open_link(struct port *port, char *attached, uint32_t least_buffer_mtu,
 	link->port = port;
 	link->config = *config;
 	link->attached = attached;
-	pthread_mutex_init(&link->teaching, NULL);
+	pthread_mutex_init(&link->broadcast_lock, NULL);
 	rules_init(&link->rules);
 	net_taps_init(&link->taps, config->options.workers);
 	port->link = link;
@@ -290,7 +290,7 @@ port_is_open(uint16_t port_id)
 }
 
 int
-port_open(struct port *port, const struct driver_config *config, struct driver_link **opened)
+port_open(struct ethdev_port *port, const struct driver_config *config, struct driver_link **opened)
 {
 	return open_link(port, NULL, 0, config, opened);
 }
@@ -305,8 +305,8 @@ attach(const struct device *named, uint32_t mtu, uint16_t *port_id, char **text)
 }
 
 int
-port_open_device(struct port *port, const struct device *device, const struct driver_config *config,
-		 struct driver_link **opened)
+port_open_device(struct ethdev_port *port, const struct device *device,
+		 const struct driver_config *config, struct driver_link **opened)
 {
 	uint32_t mtu = config->options.mtu;
 	char *attached = NULL;

@@ -13,7 +13,7 @@
 
 struct port_link {
 	struct driver_link base;
-	struct port *port;
+	struct ethdev_port *port;
 	struct driver_config config; /* its strings were good only while opening */
 	char *attached; /* the device string, if closing is to detach the device */
 	struct rte_mempool *pool;
@@ -24,10 +24,11 @@ struct port_link {
 	struct rules rules;
 	struct supervisor supervisor;
 	atomic_bool announcement_due;
-	pthread_mutex_t teaching; /* makes each queue's ring of lessons single-producer */
+	pthread_mutex_t
+		broadcast_lock; /* makes each queue's ring of neighbour updates single-producer */
 	unsigned queue_count;
 	struct queue *queues[LINK_QUEUES_MAX];
-	struct lane lanes[LINK_QUEUES_MAX];
+	struct ethdev_lane lanes[LINK_QUEUES_MAX];
 };
 
 /* Gives every queue these bits of enum queue_news, and wakes its worker. */

@@ -9,17 +9,17 @@
 #define FREE_PORT_TRIES 64
 
 static void
-share_lesson(void *context, const struct net_lesson *lesson)
+broadcast_neighbour(void *context, const struct neighbour_update *update)
 {
 	struct queue *queue = context;
 
-	queue_teach_others(queue->link, queue, lesson);
+	queue_broadcast_neighbour(queue->link, queue, update);
 }
 
 static void
 find_neighbour(void *context, const struct link_address *neighbour)
 {
-	struct port *port = ((struct queue *)context)->link->port;
+	struct ethdev_port *port = ((struct queue *)context)->link->port;
 
 	port->ask_neighbour(port, neighbour);
 }
@@ -83,7 +83,7 @@ init_net(struct queue *queue)
 		.taps = &link->taps,
 		.counters = queue->counters,
 		.send = queue_send_copy,
-		.share = config->options.workers > 1 ? share_lesson : NULL,
+		.share = config->options.workers > 1 ? broadcast_neighbour : NULL,
 		.find_neighbour = link->port->ask_neighbour ? find_neighbour : NULL,
 		.context = queue,
 	};
@@ -91,12 +91,12 @@ init_net(struct queue *queue)
 	net_init(&queue->net, &net_config);
 }
 
-/* The ring of lessons follows the queue. */
+/* The ring of neighbour updates follows the queue. */
 static size_t
 queue_bytes(void)
 {
 	return sizeof(struct queue) +
-	       rte_ring_get_memsize_elem(sizeof(struct queue_lesson), QUEUE_LESSONS);
+	       rte_ring_get_memsize_elem(sizeof(struct queued_update), QUEUE_NEIGHBOUR_UPDATES);
 }
 
 int
@@ -114,8 +114,9 @@ queue_create(struct port_link *link, unsigned id, struct queue **created)
 	if (link->setup.transmit_offloads)
 		queue->offload_flags = RTE_MBUF_F_TX_UDP_CKSUM |
 				       (link->setup.ipv6 ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4);
-	queue->lessons = (struct rte_ring *)(queue + 1);
-	rte_ring_init(queue->lessons, "lessons", QUEUE_LESSONS, RING_F_SP_ENQ | RING_F_SC_DEQ);
+	queue->neighbour_updates = (struct rte_ring *)(queue + 1);
+	rte_ring_init(queue->neighbour_updates, "neighbour_updates", QUEUE_NEIGHBOUR_UPDATES,
+		      RING_F_SP_ENQ | RING_F_SC_DEQ);
 	pool_users_init(&queue->users, link->config.may_register_threads);
 	init_net(queue);
 	queue->base = (struct link_queue){

@@ -18,19 +18,19 @@
 /* A burst of the worker's, what waited for one neighbour, and some ARP. */
 #define QUEUE_BACKLOG_MAX (2 * QUEUE_BURST + NET_WAITING_PACKETS_EACH)
 
-#define QUEUE_LESSONS 256
+#define QUEUE_NEIGHBOUR_UPDATES 256
 
 /* What other threads have for a queue. */
 enum queue_news {
 	QUEUE_STATE_CHANGED = 1,
-	QUEUE_LESSON = 2,
+	QUEUE_NEIGHBOUR_UPDATE = 2,
 	QUEUE_LINK_UP = 4,
 	QUEUE_PEER_GONE = 8,
 };
 
 /* Padded to the multiple of four bytes that a ring needs. */
-struct queue_lesson {
-	_Alignas(uint32_t) struct net_lesson lesson;
+struct queued_update {
+	_Alignas(uint32_t) struct neighbour_update update;
 };
 
 struct queue_bank {
@@ -60,7 +60,7 @@ struct queue {
 	struct port_link *link;
 	atomic_bool claimed;
 	bool own_lane_transmits; /* it has taken a frame since the link came up */
-	uint64_t patrol_ns;
+	uint64_t scan_ns;
 	unsigned beat_count; /* the lanes that it reads: its own, and those it has adopted */
 	unsigned beat_cursor;
 	uint8_t beat[LINK_QUEUES_MAX];
@@ -68,7 +68,7 @@ struct queue {
 	struct queue_bank early; /* found when about to sleep */
 	bool interrupt_has_fired[LINK_QUEUES_MAX]; /* by lane */
 	int wake_event;
-	struct rte_ring *lessons;
+	struct rte_ring *neighbour_updates;
 	struct net net;
 };
 
@@ -128,9 +128,9 @@ void queue_let_go(struct queue *queue);
 /* Lets other workers adopt its lanes without first waiting for it. */
 void queue_abandon_lanes(struct queue *queue);
 
-/* Any thread. `teacher` may be NULL. */
-void queue_teach_others(struct port_link *link, const struct queue *teacher,
-			const struct net_lesson *lesson);
+/* Any thread. `sender` may be NULL. */
+void queue_broadcast_neighbour(struct port_link *link, const struct queue *sender,
+			       const struct neighbour_update *update);
 
 /* sleep.c */
 

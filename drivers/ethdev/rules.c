@@ -88,7 +88,7 @@ destroy_flow(const struct port_link *link, struct binding *binding)
 static int
 apply(struct port_link *link, struct binding *binding, bool restarting)
 {
-	struct port *port = link->port;
+	struct ethdev_port *port = link->port;
 	uint16_t lanes[LINK_QUEUES_MAX];
 	unsigned count = list_lanes(link, binding, lanes);
 

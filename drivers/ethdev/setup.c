@@ -25,7 +25,7 @@ device_error(uint16_t port_id, int status, const char *step)
 }
 
 static int
-inspect(const struct port *port, struct rte_eth_dev_info *info)
+inspect(const struct ethdev_port *port, struct rte_eth_dev_info *info)
 {
 	int status = rte_eth_dev_info_get(port->id, info);
 
@@ -35,7 +35,7 @@ inspect(const struct port *port, struct rte_eth_dev_info *info)
 static int
 prepare(struct port_link *link, uint32_t *mtu)
 {
-	struct port *port = link->port;
+	struct ethdev_port *port = link->port;
 	int status = port->configuring && !link->setup.prepared ? port->configuring(port, mtu) : 0;
 
 	link->setup.prepared = status == 0;

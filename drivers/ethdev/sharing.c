@@ -1,6 +1,6 @@
 /*
  * How workers share lanes. Lane n is read by queue n modulo the number of queues, its owner, and
- * queue n writes to lane n modulo the number of lanes. Every worker also patrols the other lanes,
+ * queue n writes to lane n modulo the number of lanes. Every worker also scans the other lanes,
  * and adopts one that is not being read until its owner is back. So each lane has one reader for
  * long stretches, which keeps frames in order, and none depends on a particular worker.
  */
@@ -9,7 +9,7 @@
 
 #include "drivers/ethdev/queue.h"
 
-#define PATROL_NS 50000
+#define SCAN_NS 50000
 /* Longer than a busy worker takes from one poll to the next. */
 #define NEGLECT_NS 200000
 /* About as long as another worker's burst takes, unless it has been preempted. */
@@ -22,14 +22,14 @@ owns(const struct queue *queue, unsigned lane)
 }
 
 static void
-patrol(struct queue *queue, uint64_t now_ns)
+scan(struct queue *queue, uint64_t now_ns)
 {
 	struct port_link *link = queue->link;
 
-	queue->patrol_ns = now_ns + PATROL_NS;
+	queue->scan_ns = now_ns + SCAN_NS;
 	queue->beat_count = 0;
 	for (unsigned index = 0; index < link->setup.lane_count; index++) {
-		struct lane *lane = &link->lanes[index];
+		struct ethdev_lane *lane = &link->lanes[index];
 
 		if (now_ns >=
 		    atomic_load_explicit(&lane->read_ns, memory_order_relaxed) + NEGLECT_NS)
@@ -44,7 +44,7 @@ patrol(struct queue *queue, uint64_t now_ns)
 static void
 finish_draining(struct queue *queue)
 {
-	struct port *port = queue->link->port;
+	struct ethdev_port *port = queue->link->port;
 
 	link_count(queue->counters, LINK_DISCONNECTS, 1);
 	atomic_store(&port->state, PORT_DOWN);
@@ -55,8 +55,8 @@ finish_draining(struct queue *queue)
 static unsigned
 read_lane(struct queue *queue, unsigned index, struct rte_mbuf **frames, uint64_t now_ns)
 {
-	struct port *port = queue->link->port;
-	struct lane *lane = &queue->link->lanes[index];
+	struct ethdev_port *port = queue->link->port;
+	struct ethdev_lane *lane = &queue->link->lanes[index];
 
 	if (!lane_try_lock(port, &lane->receiving))
 		return 0;
@@ -87,8 +87,8 @@ read_lane(struct queue *queue, unsigned index, struct rte_mbuf **frames, uint64_
 static void
 keep_lane(struct queue *queue)
 {
-	struct port *port = queue->link->port;
-	struct lane *lane = queue->link->lanes;
+	struct ethdev_port *port = queue->link->port;
+	struct ethdev_lane *lane = queue->link->lanes;
 
 	if (atomic_load(&port->state) != PORT_UP || !lane_try_lock(port, &lane->receiving))
 		return;
@@ -122,8 +122,8 @@ queue_read_lanes(struct queue *queue, struct queue_bank *bank, uint64_t now_ns)
 		queue->base.more_input = true;
 		return;
 	}
-	if (now_ns >= queue->patrol_ns)
-		patrol(queue, now_ns);
+	if (now_ns >= queue->scan_ns)
+		scan(queue, now_ns);
 	for (; tried < queue->beat_count && bank->count == 0; tried++) {
 		if (++queue->beat_cursor >= queue->beat_count)
 			queue->beat_cursor = 0;
@@ -139,18 +139,18 @@ void
 queue_abandon_lanes(struct queue *queue)
 {
 	for (unsigned i = 0; i < queue->beat_count; i++) {
-		struct lane *lane = &queue->link->lanes[queue->beat[i]];
+		struct ethdev_lane *lane = &queue->link->lanes[queue->beat[i]];
 
 		if (atomic_load_explicit(&lane->reader, memory_order_relaxed) == queue->base.id)
 			atomic_store_explicit(&lane->read_ns, 0, memory_order_relaxed);
 	}
-	queue->patrol_ns = 0;
+	queue->scan_ns = 0;
 }
 
 static unsigned
 write_lane(struct port_link *link, unsigned index, struct rte_mbuf **frames, unsigned count)
 {
-	struct port *port = link->port;
+	struct ethdev_port *port = link->port;
 	atomic_bool *lock = &link->lanes[index].transmitting;
 
 	for (unsigned tries = 1; !lane_try_lock(port, lock); tries++) {
@@ -178,20 +178,21 @@ queue_write_lane(struct queue *queue, struct rte_mbuf **frames, unsigned count)
 	return sent;
 }
 
-/* A queue that misses a lesson asks again. */
+/* A queue that misses an update asks again. */
 void
-queue_teach_others(struct port_link *link, const struct queue *teacher,
-		   const struct net_lesson *lesson)
+queue_broadcast_neighbour(struct port_link *link, const struct queue *sender,
+			  const struct neighbour_update *update)
 {
-	struct queue_lesson element = { *lesson };
+	struct queued_update element = { *update };
 
-	pthread_mutex_lock(&link->teaching);
+	pthread_mutex_lock(&link->broadcast_lock);
 	for (unsigned id = 0; id < link->queue_count; id++) {
-		struct queue *pupil = link->queues[id];
+		struct queue *queue = link->queues[id];
 
-		if (pupil != teacher && atomic_load(&pupil->claimed) &&
-		    rte_ring_sp_enqueue_elem(pupil->lessons, &element, sizeof(element)) == 0)
-			queue_tell(pupil, QUEUE_LESSON);
+		if (queue != sender && atomic_load(&queue->claimed) &&
+		    rte_ring_sp_enqueue_elem(queue->neighbour_updates, &element, sizeof(element)) ==
+			    0)
+			queue_tell(queue, QUEUE_NEIGHBOUR_UPDATE);
 	}
-	pthread_mutex_unlock(&link->teaching);
+	pthread_mutex_unlock(&link->broadcast_lock);
 }

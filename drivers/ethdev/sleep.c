@@ -71,8 +71,8 @@ collect_events(struct queue *queue)
 static bool
 arm(struct queue *queue, unsigned index)
 {
-	struct port *port = queue->link->port;
-	struct lane *lane = &queue->link->lanes[index];
+	struct ethdev_port *port = queue->link->port;
+	struct ethdev_lane *lane = &queue->link->lanes[index];
 
 	if (!lane_try_lock(port, &lane->receiving))
 		return false;

@@ -184,7 +184,7 @@ attach_to_relay(const struct device *named, const struct settings *settings,
 }
 
 static void
-close_port(struct port *port)
+close_port(struct ethdev_port *port)
 {
 	device_detach(port->id);
 	pool_free(port->id);

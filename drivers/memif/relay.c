@@ -171,7 +171,7 @@ run(void *relay)
 }
 
 static int
-start_thread(struct port *port)
+start_thread(struct ethdev_port *port)
 {
 	struct memif_relay *relay = (struct memif_relay *)port;
 
@@ -179,7 +179,7 @@ start_thread(struct port *port)
 }
 
 static void
-stop_thread(struct port *port)
+stop_thread(struct ethdev_port *port)
 {
 	struct memif_relay *relay = (struct memif_relay *)port;
 
@@ -188,7 +188,7 @@ stop_thread(struct port *port)
 }
 
 static void
-announce_drained(struct port *port)
+announce_drained(struct ethdev_port *port)
 {
 	eventfd_write(((struct memif_relay *)port)->drained_event, 1);
 }

@@ -16,7 +16,7 @@
 #include "drivers/memif/unix_socket.h"
 
 struct memif_relay {
-	struct port port;
+	struct ethdev_port port;
 	bool server;
 	bool refuses_strangers; /* peers of other users than this one and root */
 	struct unix_address peer_address;

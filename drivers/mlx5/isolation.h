@@ -14,7 +14,7 @@ struct isolation {
 	LIST_HEAD(, rule) rules;
 };
 
-/* As `steer` in struct port. After an error the UDP port goes where it went before. */
+/* As `steer` in struct ethdev_port. After an error the UDP port goes where it went before. */
 int isolation_steer(struct isolation *isolation, uint16_t port_id, uint16_t udp_port,
 		    const uint16_t *queues, unsigned count, bool restarting);
 

@@ -20,7 +20,7 @@
 
 struct kernel_neighbours {
 	unsigned interface_index;
-	kernel_neighbours_teach *teach;
+	kernel_neighbours_callback *on_update;
 	void *context;
 	struct mnl_socket *requests;
 	struct mnl_socket *news;
@@ -134,7 +134,7 @@ answer(struct kernel_neighbours *table, const struct link_address *neighbour)
 	if (entry.state == NUD_NONE || entry.state == NUD_STALE || entry.state == NUD_FAILED)
 		prompt(table, neighbour);
 	if (entry.has_mac)
-		table->teach(table->context, &entry.address, &entry.mac);
+		table->on_update(table->context, &entry.address, &entry.mac);
 }
 
 static bool
@@ -159,7 +159,7 @@ hear(const struct nlmsghdr *message, void *argument)
 	if (!read_entry(table, message, &entry))
 		return MNL_CB_OK;
 	if (entry.has_mac)
-		table->teach(table->context, &entry.address, &entry.mac);
+		table->on_update(table->context, &entry.address, &entry.mac);
 	/* The kernel confirms by unicast, which misses a neighbour that has a new MAC address. */
 	else if (entry.state == NUD_FAILED && take_doubt(table, &entry.address))
 		answer(table, &entry.address);
@@ -253,8 +253,8 @@ destroy(struct kernel_neighbours *table)
 }
 
 int
-kernel_neighbours_start(unsigned interface_index, kernel_neighbours_teach *teach, void *context,
-			struct kernel_neighbours **started)
+kernel_neighbours_start(unsigned interface_index, kernel_neighbours_callback *on_update,
+			void *context, struct kernel_neighbours **started)
 {
 	struct kernel_neighbours *table = malloc(sizeof(*table));
 
@@ -262,7 +262,7 @@ kernel_neighbours_start(unsigned interface_index, kernel_neighbours_teach *teach
 		return error_set(-ENOMEM, "out of memory");
 	*table = (struct kernel_neighbours){
 		.interface_index = interface_index,
-		.teach = teach,
+		.on_update = on_update,
 		.context = context,
 		.questions = { -1, -1 },
 	};

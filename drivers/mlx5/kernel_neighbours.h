@@ -12,12 +12,12 @@
 struct kernel_neighbours;
 
 /* Called on that thread, with answers and with whatever else the kernel learns on the interface. */
-typedef void kernel_neighbours_teach(void *context, const struct link_address *neighbour,
-				     const struct rte_ether_addr *mac);
+typedef void kernel_neighbours_callback(void *context, const struct link_address *neighbour,
+					const struct rte_ether_addr *mac);
 
 /* Sets the last error if it fails, as it does without CAP_NET_ADMIN. */
-int kernel_neighbours_start(unsigned interface_index, kernel_neighbours_teach *teach, void *context,
-			    struct kernel_neighbours **started);
+int kernel_neighbours_start(unsigned interface_index, kernel_neighbours_callback *on_update,
+			    void *context, struct kernel_neighbours **started);
 
 /*
  * Any thread; never blocks, and so may lose the question. The kernel resolves a neighbour that it
@@ -25,7 +25,7 @@ int kernel_neighbours_start(unsigned interface_index, kernel_neighbours_teach *t
  */
 void kernel_neighbours_ask(struct kernel_neighbours *table, const struct link_address *neighbour);
 
-/* Nothing is taught once this returns. */
+/* The callback is not called once this returns. */
 void kernel_neighbours_stop(struct kernel_neighbours *table);
 
 #endif

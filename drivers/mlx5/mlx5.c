@@ -15,7 +15,7 @@
 #include "support/error.h"
 
 struct mlx5_port {
-	struct port base;
+	struct ethdev_port base;
 	bool isolated;
 	uint32_t wanted_mtu; /* or 0 for the interface's, whatever it is */
 	struct interface interface; /* read when the port is first configured */
@@ -167,7 +167,7 @@ read_interface(struct mlx5_port *port, uint32_t *mtu)
 
 /* A port of the application's may have been left isolated, so the mode is set either way. */
 static int
-configuring(struct port *base, uint32_t *mtu)
+configuring(struct ethdev_port *base, uint32_t *mtu)
 {
 	struct mlx5_port *port = (struct mlx5_port *)base;
 	struct rte_flow_error error = { 0 };
@@ -185,34 +185,36 @@ configuring(struct port *base, uint32_t *mtu)
 }
 
 static int
-steer(struct port *base, uint16_t udp_port, const uint16_t *queues, unsigned count, bool restarting)
+steer(struct ethdev_port *base, uint16_t udp_port, const uint16_t *queues, unsigned count,
+      bool restarting)
 {
 	return isolation_steer(&((struct mlx5_port *)base)->isolation, base->id, udp_port, queues,
 			       count, restarting);
 }
 
 static void
-ask_neighbour(struct port *base, const struct link_address *neighbour)
+ask_neighbour(struct ethdev_port *base, const struct link_address *neighbour)
 {
 	kernel_neighbours_ask(((struct mlx5_port *)base)->neighbours, neighbour);
 }
 
 static void
-teach(void *base, const struct link_address *neighbour, const struct rte_ether_addr *mac)
+on_update(void *base, const struct link_address *neighbour, const struct rte_ether_addr *mac)
 {
-	port_teach(base, neighbour, mac);
+	port_broadcast_neighbour(base, neighbour, mac);
 }
 
 static int
-started(struct port *base)
+started(struct ethdev_port *base)
 {
 	struct mlx5_port *port = (struct mlx5_port *)base;
 
-	return kernel_neighbours_start(port->isolation.owner.index, teach, base, &port->neighbours);
+	return kernel_neighbours_start(port->isolation.owner.index, on_update, base,
+				       &port->neighbours);
 }
 
 static void
-stopping(struct port *base)
+stopping(struct ethdev_port *base)
 {
 	struct mlx5_port *port = (struct mlx5_port *)base;
 
@@ -221,7 +223,7 @@ stopping(struct port *base)
 }
 
 static void
-closed(struct port *base)
+closed(struct ethdev_port *base)
 {
 	free(base);
 }

@@ -18,7 +18,7 @@
 #define PORT_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 struct end {
-	struct port port;
+	struct ethdev_port port;
 	struct pair *pair;
 	char *name;
 	struct rte_ring *inbox;
@@ -72,7 +72,7 @@ destroy_pair(struct pair *pair)
 }
 
 static void
-close_end(struct port *port)
+close_end(struct ethdev_port *port)
 {
 	struct end *end = (struct end *)port;
 

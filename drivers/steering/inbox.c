@@ -10,17 +10,17 @@
 
 #include "support/util.h"
 
-struct parcel {
+struct inbox_slot {
 	struct link_datagram datagram;
-	struct lane *lane;
+	struct inbox_channel *channel;
 	_Alignas(RTE_CACHE_LINE_SIZE) uint8_t payload[];
 };
 
-/* One allocation: this, the rings, then the parcels. Either ring has room for all of them. */
-struct lane {
+/* One allocation: this, the rings, then the slots. Either ring has room for all of them. */
+struct inbox_channel {
 	struct rte_ring *full;
 	struct rte_ring *empty;
-	unsigned parcel_count;
+	unsigned slot_count;
 
 	/* The sender's. */
 	_Alignas(RTE_CACHE_LINE_SIZE) unsigned staged_count;
@@ -29,79 +29,81 @@ struct lane {
 	void *spares[LINK_BURST];
 };
 
-static struct lane *
-create_lane(unsigned sender_count, unsigned datagram_bytes)
+static struct inbox_channel *
+create_channel(unsigned sender_count, unsigned datagram_bytes)
 {
-	size_t parcel_bytes = sizeof(struct parcel) + RTE_CACHE_LINE_ROUNDUP(datagram_bytes);
-	unsigned share = INBOX_BYTES / sender_count / parcel_bytes;
-	unsigned count = MIN(MAX(share, INBOX_LANE_PARCELS_MIN), INBOX_LANE_PARCELS_MAX);
+	size_t slot_bytes = sizeof(struct inbox_slot) + RTE_CACHE_LINE_ROUNDUP(datagram_bytes);
+	unsigned share = INBOX_BYTES / sender_count / slot_bytes;
+	unsigned count = MIN(MAX(share, INBOX_CHANNEL_SLOTS_MIN), INBOX_CHANNEL_SLOTS_MAX);
 	unsigned ring_size = rte_align32pow2(count + 1);
 	size_t ring_bytes = rte_ring_get_memsize(ring_size);
-	struct lane *lane = aligned_alloc(RTE_CACHE_LINE_SIZE,
-					  sizeof(*lane) + 2 * ring_bytes + count * parcel_bytes);
+	struct inbox_channel *channel = aligned_alloc(
+		RTE_CACHE_LINE_SIZE, sizeof(*channel) + 2 * ring_bytes + count * slot_bytes);
 
-	if (!lane)
+	if (!channel)
 		return NULL;
 
-	char *rings = (char *)(lane + 1);
+	char *rings = (char *)(channel + 1);
 
-	*lane = (struct lane){
+	*channel = (struct inbox_channel){
 		.full = (struct rte_ring *)rings,
 		.empty = (struct rte_ring *)(rings + ring_bytes),
-		.parcel_count = count,
+		.slot_count = count,
 	};
-	rte_ring_init(lane->full, "full", ring_size, RING_F_SP_ENQ | RING_F_SC_DEQ);
-	rte_ring_init(lane->empty, "empty", ring_size, RING_F_SP_ENQ | RING_F_SC_DEQ);
+	rte_ring_init(channel->full, "full", ring_size, RING_F_SP_ENQ | RING_F_SC_DEQ);
+	rte_ring_init(channel->empty, "empty", ring_size, RING_F_SP_ENQ | RING_F_SC_DEQ);
 	for (unsigned i = 0; i < count; i++) {
-		struct parcel *parcel =
-			(struct parcel *)(rings + 2 * ring_bytes + i * parcel_bytes);
+		struct inbox_slot *slot =
+			(struct inbox_slot *)(rings + 2 * ring_bytes + i * slot_bytes);
 
-		parcel->lane = lane;
-		rte_ring_sp_enqueue(lane->empty, parcel);
+		slot->channel = channel;
+		rte_ring_sp_enqueue(channel->empty, slot);
 	}
-	return lane;
+	return channel;
 }
 
 int
 inbox_init(struct inbox *inbox, unsigned sender_count)
 {
 	inbox->sender_count = sender_count;
-	inbox->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	return inbox->bell < 0 ? -errno : 0;
+	inbox->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return inbox->wakeup < 0 ? -errno : 0;
 }
 
 void
 inbox_destroy(struct inbox *inbox)
 {
 	for (unsigned id = 0; id < LINK_QUEUES_MAX; id++)
-		free(inbox->lanes[id]);
-	close(inbox->bell);
+		free(inbox->channels[id]);
+	close(inbox->wakeup);
 }
 
 bool
 inbox_stage(struct inbox *inbox, const struct link_queue *sender,
 	    const struct link_datagram *datagram)
 {
-	struct lane *lane = inbox->lanes[sender->id];
+	struct inbox_channel *channel = inbox->channels[sender->id];
 
-	if (unlikely(!lane)) {
-		lane = create_lane(inbox->sender_count, sender->datagram_bytes);
-		if (!lane)
+	if (unlikely(!channel)) {
+		channel = create_channel(inbox->sender_count, sender->datagram_bytes);
+		if (!channel)
 			return false;
-		inbox->lanes[sender->id] = lane; /* the owner looks only once it has had news */
+		inbox->channels[sender->id] =
+			channel; /* the owner looks only once it has had news */
 	}
-	if (lane->spare_count == 0)
-		lane->spare_count = rte_ring_sc_dequeue_burst(
-			lane->empty, lane->spares, MIN(LINK_BURST, lane->parcel_count / 4), NULL);
-	if (lane->spare_count == 0)
+	if (channel->spare_count == 0)
+		channel->spare_count =
+			rte_ring_sc_dequeue_burst(channel->empty, channel->spares,
+						  MIN(LINK_BURST, channel->slot_count / 4), NULL);
+	if (channel->spare_count == 0)
 		return false;
 
-	struct parcel *parcel = lane->spares[--lane->spare_count];
+	struct inbox_slot *slot = channel->spares[--channel->spare_count];
 
-	parcel->datagram = *datagram;
-	parcel->datagram.length = MIN(datagram->length, sender->datagram_bytes);
-	parcel->datagram.data = memcpy(parcel->payload, datagram->data, parcel->datagram.length);
-	lane->staged[lane->staged_count++] = parcel;
+	slot->datagram = *datagram;
+	slot->datagram.length = MIN(datagram->length, sender->datagram_bytes);
+	slot->datagram.data = memcpy(slot->payload, datagram->data, slot->datagram.length);
+	channel->staged[channel->staged_count++] = slot;
 	return true;
 }
 
@@ -109,39 +111,39 @@ inbox_stage(struct inbox *inbox, const struct link_queue *sender,
 void
 inbox_post(struct inbox *inbox, const struct link_queue *sender)
 {
-	struct lane *lane = inbox->lanes[sender->id];
+	struct inbox_channel *channel = inbox->channels[sender->id];
 
-	rte_ring_sp_enqueue_bulk(lane->full, lane->staged, lane->staged_count, NULL);
-	lane->staged_count = 0;
+	rte_ring_sp_enqueue_bulk(channel->full, channel->staged, channel->staged_count, NULL);
+	channel->staged_count = 0;
 	queue_set_put(&inbox->news, sender->id, true);
 	if (atomic_load(&inbox->asleep) && atomic_exchange(&inbox->asleep, false))
-		eventfd_write(inbox->bell, 1);
+		eventfd_write(inbox->wakeup, 1);
 }
 
 unsigned
 inbox_take(struct inbox *inbox, enum link_bank bank, struct link_datagram *datagrams, unsigned room)
 {
 	struct inbox_bank *held = &inbox->banks[bank];
-	queue_set lanes = inbox->unread;
+	queue_set channels = inbox->unread;
 
-	while (lanes && held->count < room) {
-		/* In turn, lest a busy lane shut the later ones out. */
-		queue_set later = lanes >> inbox->next_lane << inbox->next_lane;
-		unsigned id = queue_set_first(later ? later : lanes);
-		struct lane *lane = inbox->lanes[id];
-		/* A bank may be kept for long, and must leave parcels for the other one. */
-		unsigned wanted = MIN(room - held->count, lane->parcel_count / 2);
+	while (channels && held->count < room) {
+		/* In turn, lest a busy channel shut the later ones out. */
+		queue_set later = channels >> inbox->next_channel << inbox->next_channel;
+		unsigned id = queue_set_first(later ? later : channels);
+		struct inbox_channel *channel = inbox->channels[id];
+		/* A bank may be kept for long, and must leave slots for the other one. */
+		unsigned wanted = MIN(room - held->count, channel->slot_count / 2);
 		unsigned left;
 
 		held->count += rte_ring_sc_dequeue_burst(
-			lane->full, (void **)&held->parcels[held->count], wanted, &left);
+			channel->full, (void **)&held->slots[held->count], wanted, &left);
 		if (left == 0)
 			inbox->unread &= ~queue_set_of(id);
-		lanes &= ~queue_set_of(id);
-		inbox->next_lane = (id + 1) % LINK_QUEUES_MAX;
+		channels &= ~queue_set_of(id);
+		inbox->next_channel = (id + 1) % LINK_QUEUES_MAX;
 	}
 	for (unsigned i = 0; i < held->count; i++)
-		datagrams[i] = held->parcels[i]->datagram;
+		datagrams[i] = held->slots[i]->datagram;
 	return held->count;
 }
 
@@ -151,11 +153,11 @@ inbox_return(struct inbox *inbox, enum link_bank bank)
 	struct inbox_bank *held = &inbox->banks[bank];
 
 	for (unsigned first = 0, end = 0; first < held->count; first = end) {
-		struct lane *lane = held->parcels[first]->lane;
+		struct inbox_channel *channel = held->slots[first]->channel;
 
-		while (end < held->count && held->parcels[end]->lane == lane)
+		while (end < held->count && held->slots[end]->channel == channel)
 			end++;
-		rte_ring_sp_enqueue_bulk(lane->empty, (void **)&held->parcels[first], end - first,
+		rte_ring_sp_enqueue_bulk(channel->empty, (void **)&held->slots[first], end - first,
 					 NULL);
 	}
 	held->count = 0;
@@ -164,9 +166,9 @@ inbox_return(struct inbox *inbox, enum link_bank bank)
 bool
 inbox_prepare_sleep(struct inbox *inbox)
 {
-	eventfd_t earlier_rings;
+	eventfd_t earlier_wakeups;
 
-	eventfd_read(inbox->bell, &earlier_rings);
+	eventfd_read(inbox->wakeup, &earlier_wakeups);
 	atomic_store(&inbox->asleep, true);
-	return !inbox_has_mail(inbox);
+	return !inbox_has_datagrams(inbox);
 }

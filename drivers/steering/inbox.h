@@ -1,9 +1,9 @@
 /*
  * Datagrams on their way to one queue from the others.
  *
- * Each sender has a lane of its own: two single-producer rings, one for full parcels and one that
+ * Each sender has a channel of its own: two single-producer rings, one for full slots and one that
  * brings them back. So no thread ever waits for another, whichever is preempted or stuck, and a
- * full lane costs only its own datagrams.
+ * full channel costs only its own datagrams.
  */
 #ifndef DRIVERS_STEERING_INBOX_H
 #define DRIVERS_STEERING_INBOX_H
@@ -12,30 +12,32 @@
 
 #include "drivers/steering/queue_set.h"
 
-/* What an inbox's lanes hold in all, within the bounds on each. */
+/* What an inbox's channels hold in all, within the bounds on each. */
 #define INBOX_BYTES (8u << 20)
-#define INBOX_LANE_PARCELS_MIN 32u
-#define INBOX_LANE_PARCELS_MAX 1024u
+#define INBOX_CHANNEL_SLOTS_MIN 32u
+#define INBOX_CHANNEL_SLOTS_MAX 1024u
 
-struct lane;
-struct parcel;
+struct inbox_channel;
+struct inbox_slot;
 
 struct inbox_bank {
 	unsigned count;
-	struct parcel *parcels[LINK_BURST];
+	struct inbox_slot *slots[LINK_BURST];
 };
 
 struct inbox {
 	/* Senders use these. */
-	_Alignas(RTE_CACHE_LINE_SIZE) struct shared_queue_set news; /* lanes that have been fed */
+	_Alignas(
+		RTE_CACHE_LINE_SIZE) struct shared_queue_set news; /* channels that have been fed */
 	atomic_bool asleep;
-	int bell; /* an eventfd */
+	int wakeup; /* an eventfd */
 	unsigned sender_count;
-	struct lane *lanes[LINK_QUEUES_MAX]; /* made by each sender when it first needs one */
+	struct inbox_channel
+		*channels[LINK_QUEUES_MAX]; /* made by each sender when it first needs one */
 
 	/* The owner's. */
-	_Alignas(RTE_CACHE_LINE_SIZE) queue_set unread; /* lanes that may hold something */
-	unsigned next_lane;
+	_Alignas(RTE_CACHE_LINE_SIZE) queue_set unread; /* channels that may hold something */
+	unsigned next_channel;
 	struct inbox_bank banks[LINK_BANKS];
 };
 
@@ -54,7 +56,7 @@ void inbox_post(struct inbox *inbox, const struct link_queue *sender);
 /* The rest is for the owner. */
 
 static inline bool
-inbox_has_mail(struct inbox *inbox)
+inbox_has_datagrams(struct inbox *inbox)
 {
 	inbox->unread |= queue_set_take(&inbox->news);
 	return inbox->unread != 0;
@@ -65,7 +67,7 @@ unsigned inbox_take(struct inbox *inbox, enum link_bank bank, struct link_datagr
 		    unsigned room);
 void inbox_return(struct inbox *inbox, enum link_bank bank);
 
-/* Has the next post ring the bell. False if there is mail already. */
+/* Makes the next post signal `wakeup`. Returns false if a datagram is already waiting. */
 bool inbox_prepare_sleep(struct inbox *inbox);
 
 /* Spares senders the system call. */

@@ -120,7 +120,7 @@ receive(struct link_queue *queue, enum link_bank bank, struct link_datagram *dat
 
 	unsigned direct_count = count;
 
-	if (inbox_has_mail(&self->inbox))
+	if (inbox_has_datagrams(&self->inbox))
 		count += read_inbox(self, bank, datagrams + count, LINK_BURST - count);
 	self->inbox_goes_first = direct_count > LINK_BURST / 2 && self->inbox.unread;
 	queue->more_input = !reads_inner || self->inner->more_input || self->inbox.unread;
@@ -205,7 +205,7 @@ attach(struct steered_queue *self, struct link_queue *inner, link_steer *steer)
 {
 	int epoll = epoll_create1(EPOLL_CLOEXEC);
 
-	if (epoll < 0 || !watch(epoll, self->inbox.bell)) {
+	if (epoll < 0 || !watch(epoll, self->inbox.wakeup)) {
 		int cause = errno;
 
 		if (epoll >= 0)
@@ -254,7 +254,7 @@ empty_inbox(struct steered_queue *self)
 	inbox_note_awake(&self->inbox);
 	inbox_return(&self->inbox, LINK_BANK_PROGRESS);
 	inbox_return(&self->inbox, LINK_BANK_POLL);
-	while (inbox_has_mail(&self->inbox)) {
+	while (inbox_has_datagrams(&self->inbox)) {
 		read_inbox(self, LINK_BANK_POLL, unwanted, LINK_BURST);
 		inbox_return(&self->inbox, LINK_BANK_POLL);
 	}

@@ -68,22 +68,22 @@ arp_receive(struct net *net, const uint8_t *packet, unsigned packet_bytes, uint6
 
 	const struct rte_arp_ipv4 *data = &arp->arp_data;
 	rte_be32_t own_ip = link_address_ipv4(&net->config.subnet.address);
-	/* A hub or a virtual switch may hand this station its own broadcasts. */
+	/* A hub or a virtual switch may hand this host its own broadcasts. */
 	bool is_echo =
 		rte_is_same_ether_addr(&data->arp_sha, &net->config.mac) && data->arp_sip == own_ip;
 	bool for_us = data->arp_tip == own_ip && !is_echo;
-	struct net_lesson lesson = { .mac = data->arp_sha, .overheard = !for_us };
+	struct neighbour_update update = { .mac = data->arp_sha, .overheard = !for_us };
 
-	link_address_set_ipv4(&lesson.neighbour, data->arp_sip);
+	link_address_set_ipv4(&update.neighbour, data->arp_sip);
 	if (data->arp_sip == own_ip && !is_echo)
 		count(net, LINK_ADDRESS_CONFLICTS);
 	if (for_us && arp->arp_opcode == RTE_BE16(RTE_ARP_OP_REQUEST) && !kernel_speaks_for(net))
 		send_arp(net, RTE_ARP_OP_REPLY, &data->arp_sha, data->arp_sip);
 	/* An announcement may matter to another queue, even if it does not to this one. */
-	if (subnet_is_neighbour(&net->config.subnet, &lesson.neighbour) &&
+	if (subnet_is_neighbour(&net->config.subnet, &update.neighbour) &&
 	    (for_us || data->arp_tip == data->arp_sip ||
-	     resolution_cares_about(net, &lesson.neighbour)))
-		resolution_hear(net, &lesson, now_ns);
+	     resolution_cares_about(net, &update.neighbour)))
+		resolution_hear(net, &update, now_ns);
 	else if (!for_us)
 		count(net, LINK_DROP_OTHER_HOST);
 }

@@ -4,7 +4,7 @@
 
 #include "net/net.h"
 
-/* Asks the station at `mac`, or all if that is NULL. */
+/* Asks the host at `mac`, or all if that is NULL. */
 void arp_ask(struct net *net, const struct link_address *neighbour,
 	     const struct rte_ether_addr *mac);
 

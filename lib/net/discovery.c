@@ -97,7 +97,7 @@ static void
 on_solicitation(struct net *net, const struct packet *packet, const struct link_address *target,
 		const struct rte_ether_addr *mac)
 {
-	const struct net_lesson lesson = { .neighbour = packet->source, .mac = *mac };
+	const struct neighbour_update update = { .neighbour = packet->source, .mac = *mac };
 
 	if (!owns_address(net, target)) {
 		count(net, LINK_DROP_OTHER_HOST);
@@ -110,7 +110,7 @@ on_solicitation(struct net *net, const struct packet *packet, const struct link_
 			send_message(net, ND_NEIGHBOR_ADVERT, FLAG_SOLICITED | FLAG_OVERRIDE,
 				     target, &packet->source, mac);
 		if (subnet_is_neighbour(&net->config.subnet, &packet->source))
-			resolution_hear(net, &lesson, packet->now_ns);
+			resolution_hear(net, &update, packet->now_ns);
 	}
 }
 
@@ -120,13 +120,13 @@ on_advertisement(struct net *net, const struct packet *packet, const struct link
 {
 	uint8_t flags = ((const struct message *)packet->payload)->flags;
 	bool answers_us = flags & FLAG_SOLICITED && owns_address(net, &packet->destination);
-	const struct net_lesson lesson = { *target, *mac, .overheard = !answers_us };
+	const struct neighbour_update update = { *target, *mac, .overheard = !answers_us };
 
 	if (owns_address(net, target) && !rte_is_same_ether_addr(mac, &net->config.mac))
 		count(net, LINK_ADDRESS_CONFLICTS);
 	else if (subnet_is_neighbour(&net->config.subnet, target) &&
 		 (answers_us || flags & FLAG_OVERRIDE))
-		resolution_hear(net, &lesson, packet->now_ns);
+		resolution_hear(net, &update, packet->now_ns);
 	else
 		count(net, LINK_DROP_OTHER_HOST);
 }

@@ -4,7 +4,7 @@
 
 #include "net/packet.h"
 
-/* Asks the station at `mac`, or the neighbour's solicited-node group if that is NULL. */
+/* Asks the host at `mac`, or the neighbour's solicited-node group if that is NULL. */
 void discovery_ask(struct net *net, const struct link_address *neighbour,
 		   const struct rte_ether_addr *mac);
 

@@ -16,7 +16,7 @@
 #define ERROR_INTERVAL_NS MS_NS
 #define ERROR_BURST 50
 
-/* Answers go back to the station that delivered the packet, so they need no neighbour or route. */
+/* Answers go back to the host that delivered the packet, so they need no neighbour or route. */
 static bool
 may_answer(const struct net *net, const struct packet *packet)
 {

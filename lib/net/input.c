@@ -148,7 +148,7 @@ read_ipv6(struct net *net, const struct net_contents *contents, struct packet *p
 }
 
 static bool
-is_for_this_station(const struct net *net, const struct rte_ether_addr *mac)
+is_for_our_mac(const struct net *net, const struct rte_ether_addr *mac)
 {
 	if (!net->has_address)
 		return false;
@@ -167,7 +167,7 @@ net_unframe_slowly(struct net *net, uint8_t *frame, unsigned frame_bytes, unsign
 
 	if (frame_bytes < sizeof(*ethernet) + sizeof(struct rte_vlan_hdr))
 		return drop(net, LINK_DROP_TRUNCATED);
-	if (!is_for_this_station(net, &ethernet->dst_addr))
+	if (!is_for_our_mac(net, &ethernet->dst_addr))
 		return drop(net, LINK_DROP_OTHER_HOST);
 
 	const struct net_contents contents = net_contents_of(frame, frame_bytes, offloads);

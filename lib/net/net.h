@@ -42,7 +42,7 @@ struct net_ports {
 };
 
 /* What a frame, or the kernel, says about a neighbour. */
-struct net_lesson {
+struct neighbour_update {
 	struct link_address neighbour;
 	struct rte_ether_addr mac;
 	bool overheard; /* so it may update the table, but not add to it */
@@ -66,8 +66,9 @@ struct net_config {
 	uint64_t *counters; /* indexed by enum link_counter */
 	/* Copies out a frame that net has made or held. It is complete: ask for no offload. */
 	void (*send)(void *context, const void *frame, unsigned frame_bytes);
-	/* A frame has taught this queue something, for net_learn() on the others. May be NULL. */
-	void (*share)(void *context, const struct net_lesson *lesson);
+	/* Passes what a frame said of a neighbour to net_learn() on the other queues. May be NULL.
+	 */
+	void (*share)(void *context, const struct neighbour_update *update);
 	/*
 	 * Not NULL if the kernel speaks for the address: net then sends nothing but datagrams. It
 	 * calls this when it lacks a next hop's MAC or the one it has is old, and again for about a
@@ -155,7 +156,7 @@ void net_unreserve(struct net *net, uint16_t port);
 void net_announce(struct net *net, uint64_t now_ns);
 
 /* Sends what waited for the neighbour, in order. Does not call `share`. */
-void net_learn(struct net *net, const struct net_lesson *lesson, uint64_t now_ns);
+void net_learn(struct net *net, const struct neighbour_update *update, uint64_t now_ns);
 
 /*
  * Asks silent neighbours again, and in the end drops what waits for them. Returns how many reports

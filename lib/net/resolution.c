@@ -180,25 +180,25 @@ resolution_cares_about(struct net *net, const struct link_address *neighbour)
 }
 
 void
-net_learn(struct net *net, const struct net_lesson *lesson, uint64_t now_ns)
+net_learn(struct net *net, const struct neighbour_update *update, uint64_t now_ns)
 {
-	struct net_question *question = find_question(net, &lesson->neighbour);
+	struct net_question *question = find_question(net, &update->neighbour);
 
-	if (!rte_is_valid_assigned_ether_addr(&lesson->mac) ||
-	    (lesson->overheard && !resolution_cares_about(net, &lesson->neighbour)))
+	if (!rte_is_valid_assigned_ether_addr(&update->mac) ||
+	    (update->overheard && !resolution_cares_about(net, &update->neighbour)))
 		return;
-	neighbours_learn(&net->neighbours, &lesson->neighbour, &lesson->mac, now_ns);
+	neighbours_learn(&net->neighbours, &update->neighbour, &update->mac, now_ns);
 	net->template.expiry_ns = 0;
 	if (question)
 		settle(net, question, NULL, now_ns);
 }
 
 void
-resolution_hear(struct net *net, const struct net_lesson *lesson, uint64_t now_ns)
+resolution_hear(struct net *net, const struct neighbour_update *update, uint64_t now_ns)
 {
-	net_learn(net, lesson, now_ns);
+	net_learn(net, update, now_ns);
 	if (net->config.share)
-		net->config.share(net->config.context, lesson);
+		net->config.share(net->config.context, update);
 }
 
 unsigned

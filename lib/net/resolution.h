@@ -20,8 +20,8 @@ uint64_t resolution_use(struct net *net, const struct link_address *address,
 /* Whether the neighbour is known, or has been asked for. */
 bool resolution_cares_about(struct net *net, const struct link_address *neighbour);
 
-/* Learns from a frame, and shares the lesson with the other queues. */
-void resolution_hear(struct net *net, const struct net_lesson *lesson, uint64_t now_ns);
+/* Learns from a frame, and shares the update with the other queues. */
+void resolution_hear(struct net *net, const struct neighbour_update *update, uint64_t now_ns);
 
 /* As net_run_timers(). `quotes` holds the reports' data. */
 unsigned resolution_run_timers(struct net *net, uint64_t now_ns, uint8_t quotes[][NET_QUOTE_BYTES],

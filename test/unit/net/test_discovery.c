@@ -78,7 +78,7 @@ the_address_is_defended_and_a_conflict_counted(void **state)
 }
 
 static void
-improper_messages_are_counted_and_teach_nothing(void **state)
+improper_messages_are_counted_and_update_nothing(void **state)
 {
 	static const struct {
 		const char *hex;
@@ -158,7 +158,7 @@ main(void)
 		net6_test(a_datagram_waits_for_the_advertisement_which_needs_no_option),
 		net6_test(the_link_local_address_answers_too),
 		net6_test(the_address_is_defended_and_a_conflict_counted),
-		net6_test(improper_messages_are_counted_and_teach_nothing),
+		net6_test(improper_messages_are_counted_and_update_nothing),
 		net6_test(the_groups_are_joined_and_the_address_announced),
 		net6_test(queries_are_answered_once_and_in_their_own_version),
 	};

@@ -300,7 +300,8 @@ start_knowing_the_peer(struct net_config config)
 {
 	start_with(config);
 	net_learn(&net,
-		  &(struct net_lesson){ address_of(net.is_ipv4 ? PEER : PEER6), { { PEER_MAC } } },
+		  &(struct neighbour_update){ address_of(net.is_ipv4 ? PEER : PEER6),
+					      { { PEER_MAC } } },
 		  0);
 }
 

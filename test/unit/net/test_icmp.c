@@ -97,7 +97,7 @@ error_about_hello(uint8_t type, uint8_t code)
 {
 	const char *peer = net.is_ipv4 ? PEER : PEER6;
 
-	net_learn(&net, &(struct net_lesson){ address_of(peer), { { PEER_MAC } } }, 0);
+	net_learn(&net, &(struct neighbour_update){ address_of(peer), { { PEER_MAC } } }, 0);
 
 	struct frame hello = hello_to(peer, 0), error = by_family(PING4, PING6);
 

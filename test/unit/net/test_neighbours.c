@@ -3,8 +3,8 @@
 
 #define FRESH_NS (30 * SECOND_NS)
 
-static struct net_lesson lessons[8];
-static unsigned lesson_count;
+static struct neighbour_update updates[8];
+static unsigned update_count;
 static struct link_address wanted;
 static unsigned times_wanted;
 
@@ -107,32 +107,32 @@ an_announcement_moves_a_neighbour_but_adds_none(void **state)
 }
 
 static void
-keep_lesson(void *context __rte_unused, const struct net_lesson *lesson)
+keep_update(void *context __rte_unused, const struct neighbour_update *update)
 {
-	lessons[lesson_count++] = *lesson;
+	updates[update_count++] = *update;
 }
 
 static void
-a_lesson_from_one_queue_serves_another(void **state)
+a_neighbour_update_from_one_queue_serves_another(void **state)
 {
 	struct net_config config = net.config;
 
 	(void)state;
-	config.share = keep_lesson;
-	lesson_count = 0;
+	config.share = keep_update;
+	update_count = 0;
 	start_with(config);
 	peer_speaks(8, true);
 	peer_speaks(7, false);
-	assert_int_equal(lesson_count, 2);
+	assert_int_equal(update_count, 2);
 
 	start_with(config);
 	assert_int_equal(station_in_use(), -1);
-	net_learn(&net, &lessons[1], 0);
+	net_learn(&net, &updates[1], 0);
 	assert_int_equal(sent_count, 2);
 	assert_int_equal(sent[1].bytes[1], 7);
-	net_learn(&net, &lessons[0], 0);
+	net_learn(&net, &updates[0], 0);
 	assert_int_equal(station_in_use(), 8);
-	assert_int_equal(lesson_count, 2);
+	assert_int_equal(update_count, 2);
 }
 
 static void
@@ -156,7 +156,7 @@ where_the_kernel_speaks_only_datagrams_are_sent(void **state)
 	assert_int_equal(station_in_use(), -1);
 	run_timers(net.deadline_ns);
 	assert_int_equal(times_wanted, 2);
-	net_learn(&net, &(struct net_lesson){ wanted, { { 2, 7 } } }, clock_ns);
+	net_learn(&net, &(struct neighbour_update){ wanted, { { 2, 7 } } }, clock_ns);
 	assert_int_equal(sent_count, 1);
 
 	clock_ns += FRESH_NS;
@@ -267,7 +267,7 @@ main(void)
 		both_families(a_refresh_finds_a_neighbour_that_has_moved_in_silence),
 		both_families(a_neighbour_that_has_gone_is_forgotten_and_then_reported),
 		both_families(an_announcement_moves_a_neighbour_but_adds_none),
-		both_families(a_lesson_from_one_queue_serves_another),
+		both_families(a_neighbour_update_from_one_queue_serves_another),
 		both_families(where_the_kernel_speaks_only_datagrams_are_sent),
 		net_test(distant_peers_are_reached_through_the_gateway),
 		net6_test(an_ipv6_gateway_may_be_link_local),

@@ -13,13 +13,13 @@
 #define NOBODY 65534
 #define ASKING_INTERVAL_MS 100
 
-struct lesson {
+struct update {
 	struct link_address neighbour;
 	struct rte_ether_addr mac;
 };
 
 static struct kernel_neighbours *table;
-static int lessons[2];
+static int updates[2];
 static atomic_bool stalling;
 static sem_t released;
 
@@ -27,9 +27,9 @@ static void
 note(void *context __rte_unused, const struct link_address *neighbour,
      const struct rte_ether_addr *mac)
 {
-	struct lesson lesson = { *neighbour, *mac };
+	struct update update = { *neighbour, *mac };
 
-	send(lessons[1], &lesson, sizeof(lesson), MSG_DONTWAIT);
+	send(updates[1], &update, sizeof(update), MSG_DONTWAIT);
 	if (atomic_exchange(&stalling, false))
 		sem_wait(&released);
 }
@@ -38,7 +38,7 @@ static int
 start(void **state __rte_unused)
 {
 	host_ip("neighbour flush dev cx0 nud all");
-	assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, lessons), 0);
+	assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, updates), 0);
 	return kernel_neighbours_start(if_nametoindex("cx0"), note, NULL, &table);
 }
 
@@ -46,8 +46,8 @@ static int
 stop(void **state __rte_unused)
 {
 	kernel_neighbours_stop(table);
-	close(lessons[0]);
-	close(lessons[1]);
+	close(updates[0]);
+	close(updates[1]);
 	return 0;
 }
 
@@ -69,30 +69,30 @@ ask(const char *ip)
 }
 
 static bool
-next_lesson(struct lesson *lesson, int timeout_ms)
+next_update(struct update *update, int timeout_ms)
 {
-	return poll(&(struct pollfd){ .fd = lessons[0], .events = POLLIN }, 1, timeout_ms) == 1 &&
-	       recv(lessons[0], lesson, sizeof(*lesson), 0) == sizeof(*lesson);
+	return poll(&(struct pollfd){ .fd = updates[0], .events = POLLIN }, 1, timeout_ms) == 1 &&
+	       recv(updates[0], update, sizeof(*update), 0) == sizeof(*update);
 }
 
 static bool
 learns(const char *ip, const char *mac, int timeout_ms)
 {
-	struct lesson expected = { address_of(ip) }, lesson;
+	struct update expected = { address_of(ip) }, update;
 
 	assert_int_equal(rte_ether_unformat_addr(mac, &expected.mac), 0);
-	while (next_lesson(&lesson, timeout_ms))
-		if (link_address_equal(&lesson.neighbour, &expected.neighbour) &&
-		    rte_is_same_ether_addr(&lesson.mac, &expected.mac))
+	while (next_update(&update, timeout_ms))
+		if (link_address_equal(&update.neighbour, &expected.neighbour) &&
+		    rte_is_same_ether_addr(&update.mac, &expected.mac))
 			return true;
 	return false;
 }
 
 /* Like a worker, it asks until it is told: the veth may not have its carrier yet. */
 static void
-ask_until_taught(const char *ip, const char *mac)
+ask_until_reported(const char *ip, const char *mac)
 {
-	for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += ASKING_INTERVAL_MS) {
+	for (int waited_ms = 0; waited_ms < TIMEOUT_MS; waited_ms += ASKING_INTERVAL_MS) {
 		ask(ip);
 		if (learns(ip, mac, ASKING_INTERVAL_MS))
 			return;
@@ -103,8 +103,8 @@ ask_until_taught(const char *ip, const char *mac)
 static void
 the_kernel_is_made_to_resolve_an_unknown_neighbour(void **state __rte_unused)
 {
-	ask_until_taught(FAR_IPV4, FAR_MAC);
-	ask_until_taught(FAR_IPV6, FAR_MAC);
+	ask_until_reported(FAR_IPV4, FAR_MAC);
+	ask_until_reported(FAR_IPV6, FAR_MAC);
 }
 
 static void
@@ -112,23 +112,23 @@ a_failed_neighbour_is_tried_again(void **state __rte_unused)
 {
 	host_ip("neighbour replace " FAR_IPV4 " dev cx0 nud failed");
 	ask(FAR_IPV4);
-	assert_true(learns(FAR_IPV4, FAR_MAC, PATIENCE_MS));
+	assert_true(learns(FAR_IPV4, FAR_MAC, TIMEOUT_MS));
 }
 
 static void
-a_change_in_the_table_is_taught_unasked(void **state __rte_unused)
+a_change_in_the_table_is_reported_unasked(void **state __rte_unused)
 {
 	host_ip("neighbour replace " FAR_IPV4 " lladdr " OLD_MAC " dev cx0 nud reachable");
-	assert_true(learns(FAR_IPV4, OLD_MAC, PATIENCE_MS));
+	assert_true(learns(FAR_IPV4, OLD_MAC, TIMEOUT_MS));
 }
 
 static void
-a_permanent_entry_is_taught_and_stays_permanent(void **state __rte_unused)
+a_permanent_entry_is_reported_and_stays_permanent(void **state __rte_unused)
 {
 	host_ip("neighbour replace " FAR_IPV4 " lladdr " OLD_MAC " dev cx0 nud permanent");
-	assert_true(learns(FAR_IPV4, OLD_MAC, PATIENCE_MS));
+	assert_true(learns(FAR_IPV4, OLD_MAC, TIMEOUT_MS));
 	ask(FAR_IPV4);
-	assert_true(learns(FAR_IPV4, OLD_MAC, PATIENCE_MS));
+	assert_true(learns(FAR_IPV4, OLD_MAC, TIMEOUT_MS));
 	assert_non_null(strstr(host_ip("neighbour show " FAR_IPV4), "PERMANENT"));
 }
 
@@ -137,15 +137,15 @@ one_question_about_a_stale_entry_finds_a_replaced_neighbour(void **state __rte_u
 {
 	host_ip("neighbour replace " FAR_IPV4 " lladdr " OLD_MAC " dev cx0 nud stale");
 	ask(FAR_IPV4);
-	assert_true(learns(FAR_IPV4, FAR_MAC, PATIENCE_MS));
+	assert_true(learns(FAR_IPV4, FAR_MAC, TIMEOUT_MS));
 }
 
 static void
-other_interfaces_and_silent_hosts_teach_nothing(void **state __rte_unused)
+other_interfaces_and_silent_hosts_give_no_update(void **state __rte_unused)
 {
 	struct link_address last = address_of("198.18.0.5");
 	struct link_address others[] = { address_of("198.18.0.3"), address_of("198.18.0.4") };
-	struct lesson lesson;
+	struct update update;
 
 	host_ip("link add other0 type veth peer name other1");
 	host_ip("neighbour add 198.18.0.3 lladdr " OLD_MAC " dev other0");
@@ -153,10 +153,10 @@ other_interfaces_and_silent_hosts_teach_nothing(void **state __rte_unused)
 	ask("198.18.0.4");
 	host_ip("neighbour add 198.18.0.5 lladdr " OLD_MAC " dev cx0");
 	do {
-		assert_true(next_lesson(&lesson, PATIENCE_MS));
+		assert_true(next_update(&update, TIMEOUT_MS));
 		for (size_t i = 0; i < RTE_DIM(others); i++)
-			assert_false(link_address_equal(&lesson.neighbour, &others[i]));
-	} while (!link_address_equal(&lesson.neighbour, &last));
+			assert_false(link_address_equal(&update.neighbour, &others[i]));
+	} while (!link_address_equal(&update.neighbour, &last));
 }
 
 static void
@@ -164,15 +164,15 @@ asking_never_waits_for_a_stalled_thread(void **state __rte_unused)
 {
 	const unsigned more_than_a_pipe_holds = 100000;
 	struct link_address far = address_of(FAR_IPV4);
-	struct lesson lesson;
+	struct update update;
 
 	atomic_store(&stalling, true);
 	host_ip("neighbour replace " FAR_IPV4 " lladdr " FAR_MAC " dev cx0");
-	assert_true(next_lesson(&lesson, PATIENCE_MS));
+	assert_true(next_update(&update, TIMEOUT_MS));
 	for (unsigned i = 0; i < more_than_a_pipe_holds; i++)
 		kernel_neighbours_ask(table, &far);
 	sem_post(&released);
-	assert_true(learns(FAR_IPV4, FAR_MAC, PATIENCE_MS));
+	assert_true(learns(FAR_IPV4, FAR_MAC, TIMEOUT_MS));
 }
 
 static void
@@ -194,10 +194,10 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		with_table(the_kernel_is_made_to_resolve_an_unknown_neighbour),
 		with_table(a_failed_neighbour_is_tried_again),
-		with_table(a_change_in_the_table_is_taught_unasked),
-		with_table(a_permanent_entry_is_taught_and_stays_permanent),
+		with_table(a_change_in_the_table_is_reported_unasked),
+		with_table(a_permanent_entry_is_reported_and_stays_permanent),
 		with_table(one_question_about_a_stale_entry_finds_a_replaced_neighbour),
-		with_table(other_interfaces_and_silent_hosts_teach_nothing),
+		with_table(other_interfaces_and_silent_hosts_give_no_update),
 		with_table(asking_never_waits_for_a_stalled_thread),
 		cmocka_unit_test(a_missing_capability_is_named),
 	};
