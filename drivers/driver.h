@@ -1,14 +1,14 @@
-/* What the runtime asks of a driver, beyond what link/link.h gives a worker. */
+/* What libweft asks of a driver, beyond what link/link.h gives a worker. */
 #ifndef DRIVERS_DRIVER_H
 #define DRIVERS_DRIVER_H
 
-#include <weft.h>
+#include <weft_eal.h>
 
 #include "link/link.h"
 #include "net/subnet.h"
 #include "tap/tap.h"
 
-/* One for each queue, and one for what belongs to none. */
+/* A link has a set of counters for each queue, and one for events of no queue. */
 #define DRIVER_COUNTER_SETS (LINK_QUEUES_MAX + 1)
 
 /*
@@ -29,7 +29,7 @@ struct driver_link {
 	int (*open_tap)(struct driver_link *link, unsigned queue_id, const struct link_tap *wanted,
 			uint64_t now_ns, struct link_tap **tap);
 	struct driver_link *device;
-	bool holds_eal; /* the runtime sets it */
+	bool holds_eal; /* set by eal_open_link() */
 	int node; /* the device's NUMA node, or -1 */
 	/*
 	 * The link's counters are the sums of these, up to the first NULL. Each is indexed by enum
@@ -41,7 +41,7 @@ struct driver_link {
 /* A link's options, with what all drivers share parsed and defaulted. */
 struct driver_config {
 	struct weft_link_options options;
-	struct subnet subnet; /* not for a socket */
+	struct subnet subnet; /* only for a link on a DPDK port */
 	uint8_t dscp[2]; /* by priority, 0 to 63 */
 	bool mtu_is_default; /* so a device's own may replace it */
 	/* For opening only. */
@@ -61,11 +61,44 @@ struct driver_needs {
 	char own_device[DRIVER_DEVICE_NAME_BYTES];
 };
 
+/* A link option that a driver or a device kind brings. Every other one refuses it. */
+struct driver_option {
+	struct weft_link_key key;
+	/* For the refusal: "a socket link has no NOUN; HINT". The hint may be NULL. */
+	const char *noun, *hint;
+	/* Judges a value that was given; -EINVAL sets the last error. May be NULL. */
+	int (*check)(const struct weft_link_options *options);
+};
+
+static inline bool
+driver_option_is_given(const struct driver_option *option, const struct weft_link_options *options)
+{
+	const void *value = (const char *)options + option->key.offset;
+
+	if (option->key.type == WEFT_LINK_KEY_TEXT)
+		return *(const char *const *)value != NULL;
+	if (option->key.type == WEFT_LINK_KEY_UINT16)
+		return *(const uint16_t *)value != 0;
+	return *(const bool *)value;
+}
+
+/* lib/weft/drivers.c lists every one of these. */
 struct driver {
 	const char *name;
-	/* Touches no device. -EINVAL sets the last error and the name of the option at fault. */
-	int (*check)(const struct driver_config *config, const char **member);
-	/* The rest take a checked configuration. `needs` starts zeroed. NULL: it needs no EAL. */
+	/* Each list ends with NULL, or is NULL. The driver takes its kinds' options too. */
+	const struct driver_option *const *options;
+	const struct device_kind *const *kinds;
+	/*
+	 * The checks touch no device and look up no name. -EINVAL sets the last error, and `member`
+	 * to the option at fault. `check` may also complete the configuration, which every other
+	 * function then takes.
+	 */
+	int (*check)(struct driver_config *config, const char **member);
+	/* Whether such a link could reach "host:port". */
+	int (*check_peer)(const struct driver_config *config, const char *text);
+	int (*check_tap)(const struct driver_config *config, const struct link_tap_config *tap,
+			 const char **member);
+	/* Fills in `needs`, which starts zeroed. NULL if the driver needs no EAL. */
 	void (*plan)(const struct driver_config *config, struct driver_needs *needs);
 	/* The EAL runs, if the driver needs it. Sets the last error if it fails. */
 	int (*open)(const struct driver_config *config, struct driver_link **link);

@@ -1,166 +1,147 @@
 #include "drivers/af_packet/af_packet.h"
 
 #include <dirent.h>
-#include <fcntl.h>
+#include <errno.h>
 #include <linux/if_packet.h>
-#include <stdio.h>
+#include <net/if.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <rte_ethdev.h>
 
-#include "drivers/ethdev/kind.h"
-#include "drivers/mlx5/interface.h"
+#include "support/error.h"
 
-#define DEFAULT_FRAME_COUNT 512
+/* A frame of the device's ring holds the kernel's header and Ethernet's besides the packet. */
+#define OVERHEAD_BYTES 128
+#define DEFAULT_FRAME_BYTES 2048
+/* The device's default of 512 frames overflows whenever a worker is preempted. */
+#define SMALL_FRAME_COUNT 2048
 
-/* -1 if the socket has no such option. */
-static int
-get(int descriptor, int name)
+/* The device finds its frames only if they fill whole blocks, which are whole pages. */
+static unsigned
+frame_bytes_for(const struct device *device, uint32_t mtu)
 {
-	int value;
-	socklen_t bytes = sizeof(value);
+	unsigned given = device_number_argument(device, "framesz");
+	unsigned needed = mtu + OVERHEAD_BYTES;
 
-	return getsockopt(descriptor, SOL_PACKET, name, &value, &bytes) == 0 ? value : -1;
+	if (given)
+		return RTE_MIN(given, (unsigned)UINT16_MAX);
+	return needed <= DEFAULT_FRAME_BYTES ? DEFAULT_FRAME_BYTES
+					     : RTE_ALIGN_CEIL(needed, getpagesize());
 }
 
-static struct sockaddr_ll
-name_of(int descriptor)
+static int
+check(const struct device *device, const struct driver_config *config, const char **member)
+{
+	unsigned needed = config->options.mtu + OVERHEAD_BYTES;
+
+	*member = "device";
+	if (frame_bytes_for(device, config->options.mtu) < needed)
+		return error_set(-EINVAL, "expected a framesz of at least %u for this MTU, or none",
+				 needed);
+	return 0;
+}
+
+static void
+add_arguments(const struct device *device, uint32_t mtu, FILE *text)
+{
+	unsigned frame_bytes = frame_bytes_for(device, mtu);
+
+	if (!device_number_argument(device, "framesz"))
+		fprintf(text, ",framesz=%u", frame_bytes);
+	if (!device_number_argument(device, "framecnt") && frame_bytes <= DEFAULT_FRAME_BYTES)
+		fprintf(text, ",framecnt=%u", SMALL_FRAME_COUNT);
+	if (!device_number_argument(device, "blocksz"))
+		fprintf(text, ",blocksz=%u", RTE_ALIGN_CEIL(frame_bytes, getpagesize()));
+}
+
+/* The device insists on mbufs as large as its frames. */
+static uint32_t
+buffer_mtu(const struct device *device, uint32_t mtu)
+{
+	return frame_bytes_for(device, mtu) - OVERHEAD_BYTES;
+}
+
+static unsigned
+interface_index(uint16_t port_id)
+{
+	struct rte_eth_dev_info info;
+
+	return rte_eth_dev_info_get(port_id, &info) == 0 ? info.if_index : 0;
+}
+
+static uint32_t
+interface_mtu(uint16_t port_id)
+{
+	struct ifreq request = { 0 };
+	int descriptor = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (descriptor < 0)
+		return 0;
+
+	bool known = if_indextoname(interface_index(port_id), request.ifr_name) &&
+		     ioctl(descriptor, SIOCGIFMTU, &request) == 0;
+
+	close(descriptor);
+	return known ? request.ifr_mtu : 0;
+}
+
+static bool
+is_ring_on(int descriptor, unsigned interface)
 {
 	struct sockaddr_ll name = { 0 };
-	socklen_t bytes = sizeof(name);
+	int version;
+	socklen_t name_bytes = sizeof(name), version_bytes = sizeof(version);
 
-	getsockname(descriptor, (struct sockaddr *)&name, &bytes);
-	return name;
+	return getsockname(descriptor, (struct sockaddr *)&name, &name_bytes) == 0 &&
+	       name.sll_family == AF_PACKET && (unsigned)name.sll_ifindex == interface &&
+	       getsockopt(descriptor, SOL_PACKET, PACKET_VERSION, &version, &version_bytes) == 0 &&
+	       version == TPACKET_V2;
 }
 
-unsigned
-af_packet_sockets(uint16_t port_id, int *sockets, unsigned capacity)
+/* DPDK 22.11 neither reports its sockets' drops nor names the sockets. Weft only reads them. */
+static void
+find_sockets(unsigned interface, struct misses *misses)
 {
-	struct rte_eth_dev_info info;
-	unsigned count = 0;
-
-	if (rte_eth_dev_info_get(port_id, &info) < 0 || !quirks_is_af_packet(info.driver_name))
-		return 0;
-
 	DIR *descriptors = opendir("/proc/self/fd");
+	const struct dirent *entry;
 
+	misses->socket_count = 0;
 	if (!descriptors)
-		return 0;
-	for (const struct dirent *entry; count < capacity && (entry = readdir(descriptors));) {
+		return;
+	while (misses->socket_count < RTE_DIM(misses->sockets) && (entry = readdir(descriptors))) {
 		int descriptor =
 			entry->d_name[0] == '.' ? -1 : (int)strtol(entry->d_name, NULL, 10);
-		struct sockaddr_ll name = name_of(descriptor);
 
-		if (name.sll_family == AF_PACKET && (unsigned)name.sll_ifindex == info.if_index &&
-		    get(descriptor, PACKET_VERSION) == TPACKET_V2)
-			sockets[count++] = descriptor;
+		if (is_ring_on(descriptor, interface))
+			misses->sockets[misses->socket_count++] = descriptor;
 	}
 	closedir(descriptors);
-	return count;
 }
 
-uint32_t
-af_packet_mtu(uint16_t port_id)
+static void
+count_misses(uint16_t port_id, struct misses *misses)
 {
-	struct rte_eth_dev_info info;
-	struct interface interface;
+	if (!misses->same_device)
+		find_sockets(interface_index(port_id), misses);
+	for (unsigned i = 0; i < misses->socket_count; i++) {
+		struct tpacket_stats stats = { 0 };
+		socklen_t bytes = sizeof(stats);
 
-	if (rte_eth_dev_info_get(port_id, &info) < 0 || !quirks_is_af_packet(info.driver_name) ||
-	    interface_read(info.if_index, &interface) < 0)
-		return 0;
-	return interface.mtu;
+		/* Reading resets the kernel's count. */
+		getsockopt(misses->sockets[i], SOL_PACKET, PACKET_STATISTICS, &stats, &bytes);
+		misses->total.missed += stats.tp_drops;
+	}
 }
 
-uint64_t
-af_packet_take_drops(int descriptor)
-{
-	struct tpacket_stats stats = { 0 };
-	socklen_t bytes = sizeof(stats);
-
-	getsockopt(descriptor, SOL_PACKET, PACKET_STATISTICS, &stats, &bytes);
-	return stats.tp_drops;
-}
-
-/* Where the socket's rings are mapped, if they are of this size; or NULL. */
-static void *
-find_rings(int descriptor, size_t bytes)
-{
-	struct stat status;
-	char name[sizeof("socket:[18446744073709551615]")];
-	FILE *maps = fstat(descriptor, &status) == 0 ? fopen("/proc/self/maps", "re") : NULL;
-	char *line = NULL, *start = NULL, *end = NULL;
-	size_t capacity;
-
-	if (!maps)
-		return NULL;
-	snprintf(name, sizeof(name), "socket:[%ju]", (uintmax_t)status.st_ino);
-	while (!start && getline(&line, &capacity, maps) > 0)
-		if (strstr(line, name))
-			sscanf(line, "%p-%p", (void **)&start, (void **)&end);
-	free(line);
-	fclose(maps);
-	return (size_t)(end - start) == bytes ? start : NULL;
-}
-
-static bool
-copy_option(int from, int to, int name)
-{
-	int value = get(from, name);
-
-	return setsockopt(to, SOL_PACKET, name, &value, sizeof(value)) == 0;
-}
-
-static bool
-make_twin(int twin, int original, const struct tpacket_req *ring)
-{
-	struct sockaddr_ll name = name_of(original);
-
-	return copy_option(original, twin, PACKET_VERSION) &&
-	       copy_option(original, twin, PACKET_LOSS) &&
-	       copy_option(original, twin, PACKET_QDISC_BYPASS) &&
-	       setsockopt(twin, SOL_PACKET, PACKET_RX_RING, ring, sizeof(*ring)) == 0 &&
-	       setsockopt(twin, SOL_PACKET, PACKET_TX_RING, ring, sizeof(*ring)) == 0 &&
-	       bind(twin, (struct sockaddr *)&name, sizeof(name)) == 0;
-}
-
-/*
- * DPDK puts even a lone socket in a fanout group, where the kernel reassembles IPv4. A long
- * datagram then no longer fits a frame, a capture is not what was on the wire, and stray fragments
- * vanish. A socket cannot leave its group, so a twin in no group takes over its descriptor and the
- * place of its rings, which are still unused.
- */
-void
-af_packet_keep_fragments(uint16_t port_id, const struct device *device)
-{
-	int sockets[2];
-
-	if (af_packet_sockets(port_id, sockets, RTE_DIM(sockets)) != 1 ||
-	    get(sockets[0], PACKET_FANOUT) == 0)
-		return;
-
-	struct tpacket_req ring = {
-		.tp_block_size = quirks_number_argument(device, "blocksz"),
-		.tp_frame_size = quirks_number_argument(device, "framesz"),
-		.tp_frame_nr = quirks_number_argument(device, "framecnt"),
-	};
-
-	if (ring.tp_frame_nr == 0)
-		ring.tp_frame_nr = DEFAULT_FRAME_COUNT;
-	if (ring.tp_frame_size == 0 || ring.tp_block_size < ring.tp_frame_size)
-		return;
-	ring.tp_block_nr = ring.tp_frame_nr / (ring.tp_block_size / ring.tp_frame_size);
-
-	size_t bytes = (size_t)2 * ring.tp_block_size * ring.tp_block_nr;
-	void *rings = find_rings(sockets[0], bytes);
-	int twin = rings ? socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0) : -1;
-
-	if (twin < 0)
-		return;
-	if (make_twin(twin, sockets[0], &ring) &&
-	    mmap(rings, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, twin, 0) == rings)
-		dup3(twin, sockets[0], O_CLOEXEC);
-	close(twin);
-}
+const struct device_kind af_packet_kind = {
+	.prefix = "net_af_packet",
+	.check = check,
+	.add_arguments = add_arguments,
+	.buffer_mtu = buffer_mtu,
+	.queue_count_key = "qpairs",
+	.understates_mtu = true,
+	.interface_mtu = interface_mtu,
+	.count_misses = count_misses,
+};

@@ -1,17 +1,18 @@
 #include "drivers/af_xdp/af_xdp.h"
 
 #include <dlfcn.h>
+#include <stdarg.h>
 
-#include <rte_ethdev.h>
+#include <rte_log.h>
 
-#include "drivers/ethdev/kind.h"
+#define LEVEL_WARNING 0 /* the gravest in both libbpf and libxdp */
 
-#define LEVEL_WARNING 0 /* the gravest, in both */
+typedef int bpf_printer(int level, const char *format, va_list arguments);
 
-/* DPDK's plugin has loaded them, so Weft need not link against either. */
+/* DPDK's plugin has loaded these libraries, so Weft need not link against either. */
 static const struct {
 	const char *file, *setter;
-} libraries[BPF_LOG_LIBRARIES] = {
+} libraries[] = {
 	{ "libbpf.so.1", "libbpf_set_print" },
 	{ "libxdp.so.1", "libxdp_set_print" },
 };
@@ -22,31 +23,33 @@ static __rte_format_printf(2, 0) int print_to_log(int level, const char *format,
 			format, arguments);
 }
 
-struct bpf_log
-bpf_log_divert(uint16_t port_id)
+/*
+ * The libraries print as a port starts and closes. That goes to DPDK's log instead, but only for so
+ * long, since the application may use them too.
+ */
+static void
+divert_log(bool diverted)
 {
-	char name[RTE_ETH_NAME_MAX_LEN];
-	struct bpf_log log = { 0 };
+	static _Thread_local bpf_printer *before[RTE_DIM(libraries)];
 
-	if (rte_eth_dev_get_name_by_port(port_id, name) < 0 || !quirks_is_af_xdp(name))
-		return log;
-	for (unsigned i = 0; i < BPF_LOG_LIBRARIES; i++) {
+	for (size_t i = 0; i < RTE_DIM(libraries); i++) {
 		void *library = dlopen(libraries[i].file, RTLD_LAZY | RTLD_NOLOAD);
 
 		if (!library)
 			continue;
-		log.set_printer[i] = dlsym(library, libraries[i].setter);
-		if (log.set_printer[i])
-			log.before[i] = log.set_printer[i](print_to_log);
+
+		bpf_printer *(*set_printer)(bpf_printer *) = dlsym(library, libraries[i].setter);
+
+		if (set_printer)
+			before[i] = set_printer(diverted ? print_to_log : before[i]);
 		dlclose(library);
 	}
-	return log;
 }
 
-void
-bpf_log_restore(const struct bpf_log *log)
-{
-	for (unsigned i = 0; i < BPF_LOG_LIBRARIES; i++)
-		if (log->set_printer[i])
-			log->set_printer[i](log->before[i]);
-}
+const struct device_kind af_xdp_kind = {
+	.prefix = "net_af_xdp",
+	.queue_count_key = "queue_count",
+	/* The device's rings have 2,048 entries whatever is asked for. */
+	.extra_lane_weight = 1,
+	.divert_log = divert_log,
+};

@@ -8,9 +8,10 @@
 #include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_ethdev.h>
+#include <rte_kvargs.h>
 #include <rte_pci.h>
 
-#include "drivers/af_xdp/af_xdp.h"
+#include "drivers/ethdev/kind.h"
 #include "support/error.h"
 
 /* A supervisor may replace its device while the application opens another link. */
@@ -40,6 +41,28 @@ device_parse(const char *text, struct device *device)
 	if (device->pci)
 		rte_pci_device_name(&address, device->name, sizeof(device->name));
 	return true;
+}
+
+bool
+device_is_virtual(const struct device *device)
+{
+	static const char *const prefixes[] = { "net_", "virtio_user" };
+
+	for (size_t i = 0; i < RTE_DIM(prefixes); i++)
+		if (strncmp(device->name, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}
+
+unsigned
+device_number_argument(const struct device *device, const char *key)
+{
+	struct rte_kvargs *arguments = rte_kvargs_parse(device->arguments, NULL);
+	const char *value = rte_kvargs_get(arguments, key);
+	unsigned long number = value ? strtoul(value, NULL, 10) : 0;
+
+	rte_kvargs_free(arguments);
+	return RTE_MIN(number, (unsigned long)INT32_MAX);
 }
 
 bool
@@ -99,12 +122,15 @@ device_detach(uint16_t port_id)
 {
 	struct rte_eth_dev_info info;
 	bool known = rte_eth_dev_info_get(port_id, &info) == 0;
-	struct bpf_log log = bpf_log_divert(port_id);
+	const struct device_kind *kind = kind_of_port(port_id);
 
+	if (kind->divert_log)
+		kind->divert_log(true);
 	pthread_mutex_lock(&hotplug_lock);
 	rte_eth_dev_close(port_id);
 	if (known)
 		rte_dev_remove(info.device);
 	pthread_mutex_unlock(&hotplug_lock);
-	bpf_log_restore(&log);
+	if (kind->divert_log)
+		kind->divert_log(false);
 }

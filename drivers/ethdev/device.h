@@ -16,6 +16,12 @@ struct device {
 /* Needs no EAL. False if the name is empty or too long. */
 bool device_parse(const char *text, struct device *device);
 
+/* DPDK names virtual devices after their drivers, so the name alone tells their kind. */
+bool device_is_virtual(const struct device *device);
+
+/* Returns 0 if the argument is absent. The device itself complains of a malformed one. */
+unsigned device_number_argument(const struct device *device, const char *key);
+
 /* Whether the EAL has a port of this name, of this number, or on this PCI device. */
 bool device_find_port(const struct device *device, uint16_t *port_id);
 

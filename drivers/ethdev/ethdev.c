@@ -1,35 +1,51 @@
 #include "drivers/ethdev/ethdev.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
-#include "drivers/ethdev/device.h"
 #include "drivers/ethdev/kind.h"
+#include "drivers/ethdev/options.h"
 #include "drivers/ethdev/port.h"
-#include "drivers/memif/memif.h"
-#include "drivers/mlx5/mlx5.h"
 #include "support/error.h"
 
 static int
-check(const struct driver_config *config, const char **member)
+refuse_options_of_other_kinds(const struct device *device, const struct device_kind *own,
+			      const struct driver_config *config, const char **member)
 {
-	const struct weft_link_options *options = &config->options;
+	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
+		const struct driver_option *const *option = *kind == own ? NULL : (*kind)->options;
+
+		for (; option && *option; option++) {
+			if (!driver_option_is_given(*option, &config->options))
+				continue;
+			*member = (*option)->key.member;
+			return error_set(-EINVAL, "%s is not %s, so it has no %s", device->name,
+					 (*kind)->title, (*option)->noun);
+		}
+	}
+	return 0;
+}
+
+static int
+check(struct driver_config *config, const char **member)
+{
 	struct device device;
 
-	*member = "peer";
-	if (options->peer)
-		return error_set(-EINVAL, "only a ring link has a peer");
+	if (port_read_subnet(config, member) < 0)
+		return -EINVAL;
 	*member = "device";
-	if (!options->device || !device_parse(options->device, &device))
+	if (!config->options.device || !device_parse(config->options.device, &device))
 		return error_set(-EINVAL,
 				 "expected a device like 0000:3b:00.0 or net_memif0,role=server, "
 				 "with a name of at most %u characters",
 				 DRIVER_DEVICE_NAME_BYTES - 1);
-	if (mlx5_check(&device, config, member) < 0)
+
+	const struct device_kind *kind = kind_of_device(&device);
+
+	/* Any other name may mean a device of another machine, so opening judges its options. */
+	if (device_is_virtual(&device) &&
+	    refuse_options_of_other_kinds(&device, kind, config, member) < 0)
 		return -EINVAL;
-	*member = "device";
-	return memif_is(&device) ? memif_check(&device, options->mtu, member)
-				 : quirks_check(&device, options->mtu);
+	return kind->check ? kind->check(&device, config, member) : 0;
 }
 
 static void
@@ -41,18 +57,11 @@ plan(const struct driver_config *config, struct driver_needs *needs)
 	if (device.pci)
 		needs->pci_device = config->options.device;
 
-	uint32_t mtu = mlx5_plan(&device, config, needs);
+	const struct device_kind *kind = kind_of_device(&device);
+	uint32_t mtu = kind->plan ? kind->plan(&device, config, needs) : config->options.mtu;
 
 	needs->memory_bytes =
-		pool_memory_bytes(quirks_pool_shape(&device, mtu, config->options.workers));
-	if (memif_is(&device))
-		memcpy(needs->own_device, device.name, sizeof(needs->own_device));
-}
-
-static void
-free_port(struct ethdev_port *port)
-{
-	free(port);
+		pool_memory_bytes(kind_pool_shape(&device, mtu, config->options.workers));
 }
 
 static int
@@ -60,27 +69,37 @@ open_link(const struct driver_config *config, struct driver_link **link)
 {
 	struct device device;
 	const char *member;
-	uint16_t port_id;
 
 	device_parse(config->options.device, &device);
-	if (mlx5_is(&device))
-		return mlx5_open(&device, config, link);
-	if (mlx5_refuse_options(&device, config, &member) < 0)
+
+	const struct device_kind *kind = kind_of_device(&device);
+
+	if (refuse_options_of_other_kinds(&device, kind, config, &member) < 0)
 		return -EINVAL;
-	if (memif_is(&device) && !device_find_port(&device, &port_id))
-		return memif_open(&device, config, link);
-
-	struct ethdev_port *port = calloc(1, sizeof(*port));
-
-	if (!port)
-		return error_set(-ENOMEM, "out of memory");
-	port->closed = free_port;
-	return port_open_device(port, &device, config, link);
+	return (kind->open ? kind->open : port_open_default)(&device, config, link);
 }
+
+static const struct driver_option device_option = {
+	.key = { "device", "device",
+		 "ethdev: a port that the EAL knows, a device string, or an mlx5 interface",
+		 offsetof(struct weft_link_options, device), WEFT_LINK_KEY_TEXT },
+	.noun = "device",
+};
+
+static const struct driver_option *const ethdev_options[] = {
+	&device_option,
+	&port_gateway_option,
+	&port_vlan_option,
+	NULL,
+};
 
 const struct driver ethdev_driver = {
 	.name = "ethdev",
+	.options = ethdev_options,
+	.kinds = device_kinds,
 	.check = check,
+	.check_peer = port_check_peer,
+	.check_tap = port_check_tap,
 	.plan = plan,
 	.open = open_link,
 };

@@ -1,135 +1,73 @@
 #include "drivers/ethdev/kind.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include <rte_kvargs.h>
+#include <rte_ethdev.h>
 
-#include "support/error.h"
+const struct device_kind ena_kind = { .prefix = "net_ena", .has_watchdog = true };
+const struct device_kind vhost_kind = { .prefix = "net_vhost", .queue_count_key = "queues" };
 
-/* One of af_packet's frames holds the kernel's header and Ethernet's besides the packet. */
-#define AF_PACKET_OVERHEAD_BYTES 128
-#define AF_PACKET_DEFAULT_FRAME_BYTES 2048
-/* Its default of 512 overflows whenever a worker is preempted. */
-#define AF_PACKET_SMALL_FRAMES 2048
+static const struct device_kind other_kind;
 
-static bool
-starts_with(const char *text, const char *prefix)
+static const struct device_kind *
+kind_of_name(const char *name)
 {
-	return strncmp(text, prefix, strlen(prefix)) == 0;
+	for (const struct device_kind *const *kind = device_kinds; *kind; kind++)
+		if ((*kind)->prefix && strncmp(name, (*kind)->prefix, strlen((*kind)->prefix)) == 0)
+			return *kind;
+	return &other_kind;
 }
 
-bool
-quirks_is_af_packet(const char *name)
+const struct device_kind *
+kind_of_device(const struct device *device)
 {
-	return starts_with(name, "net_af_packet");
+	for (const struct device_kind *const *kind = device_kinds; *kind; kind++)
+		if ((*kind)->matches && (*kind)->matches(device))
+			return *kind;
+	return kind_of_name(device->name);
 }
 
-bool
-quirks_is_af_xdp(const char *name)
+const struct device_kind *
+kind_of_port(uint16_t port_id)
 {
-	return starts_with(name, "net_af_xdp");
-}
+	struct rte_eth_dev_info info;
 
-/* The argument that fixes the number of queues, or NULL. */
-static const char *
-queue_count_key(const char *name)
-{
-	if (quirks_is_af_packet(name))
-		return "qpairs";
-	if (quirks_is_af_xdp(name))
-		return "queue_count";
-	return starts_with(name, "net_vhost") ? "queues" : NULL;
-}
-
-bool
-quirks_fills_every_queue(const char *name)
-{
-	return queue_count_key(name) != NULL;
-}
-
-unsigned
-quirks_lane_weight(const char *name)
-{
-	/* Its rings have 2,048 entries whatever is asked for. */
-	return quirks_is_af_xdp(name) ? 2 : 1;
-}
-
-unsigned
-quirks_number_argument(const struct device *device, const char *key)
-{
-	struct rte_kvargs *arguments = rte_kvargs_parse(device->arguments, NULL);
-	const char *value = rte_kvargs_get(arguments, key);
-	unsigned long number = value ? strtoul(value, NULL, 10) : 0;
-
-	rte_kvargs_free(arguments);
-	return RTE_MIN(number, (unsigned long)INT32_MAX);
-}
-
-/* The device finds its frames only if they fill whole blocks, which are whole pages. */
-static unsigned
-af_packet_frame_bytes(const struct device *device, uint32_t mtu)
-{
-	unsigned given = quirks_number_argument(device, "framesz");
-	unsigned needed = mtu + AF_PACKET_OVERHEAD_BYTES;
-
-	if (given)
-		return RTE_MIN(given, (unsigned)UINT16_MAX);
-	return needed <= AF_PACKET_DEFAULT_FRAME_BYTES ? AF_PACKET_DEFAULT_FRAME_BYTES
-						       : RTE_ALIGN_CEIL(needed, getpagesize());
-}
-
-int
-quirks_check(const struct device *device, uint32_t mtu)
-{
-	if (quirks_is_af_packet(device->name) &&
-	    af_packet_frame_bytes(device, mtu) < mtu + AF_PACKET_OVERHEAD_BYTES)
-		return error_set(-EINVAL, "expected a framesz of at least %u for this MTU, or none",
-				 mtu + AF_PACKET_OVERHEAD_BYTES);
-	return 0;
+	return rte_eth_dev_info_get(port_id, &info) == 0 ? kind_of_name(info.driver_name)
+							 : &other_kind;
 }
 
 struct pool_shape
-quirks_pool_shape(const struct device *device, uint32_t mtu, unsigned workers)
+kind_pool_shape(const struct device *device, uint32_t mtu, unsigned workers)
 {
-	const char *key = queue_count_key(device->name);
-	unsigned lanes = key ? RTE_MAX(quirks_number_argument(device, key), 1u) : workers;
+	const struct device_kind *kind = kind_of_device(device);
+	const char *key = kind->queue_count_key;
+	unsigned lanes = key ? RTE_MAX(device_number_argument(device, key), 1u) : workers;
 
-	/* It insists on buffers as large as its frames. */
-	if (quirks_is_af_packet(device->name))
-		mtu = af_packet_frame_bytes(device, mtu) - AF_PACKET_OVERHEAD_BYTES;
 	return (struct pool_shape){
-		.mtu = mtu,
+		.mtu = kind->buffer_mtu ? kind->buffer_mtu(device, mtu) : mtu,
 		.workers = workers,
-		.lanes = RTE_MIN(lanes, (unsigned)LINK_QUEUES_MAX) *
-			 quirks_lane_weight(device->name),
+		.lanes = RTE_MIN(lanes, (unsigned)LINK_QUEUES_MAX) * (1 + kind->extra_lane_weight),
 	};
 }
 
 char *
-quirks_device_string(const struct device *device, uint32_t mtu)
+kind_device_string(const struct device *device, uint32_t mtu)
 {
-	char added[sizeof(",framesz=4294967295,blocksz=4294967295,framecnt=4294967295")] = "";
-	char *text;
+	const struct device_kind *kind = kind_of_device(device);
+	char *text = NULL;
+	size_t bytes;
+	FILE *stream = open_memstream(&text, &bytes);
 
-	if (quirks_is_af_packet(device->name)) {
-		unsigned frame_bytes = af_packet_frame_bytes(device, mtu);
-		int used = 0;
+	if (!stream)
+		return NULL;
+	fprintf(stream, "%s%s%s", device->name, *device->arguments ? "," : "", device->arguments);
+	if (kind->add_arguments)
+		kind->add_arguments(device, mtu, stream);
 
-		if (!quirks_number_argument(device, "framesz"))
-			used = snprintf(added, sizeof(added), ",framesz=%u", frame_bytes);
-		if (!quirks_number_argument(device, "framecnt") &&
-		    frame_bytes <= AF_PACKET_DEFAULT_FRAME_BYTES)
-			used += snprintf(added + used, sizeof(added) - used, ",framecnt=%u",
-					 AF_PACKET_SMALL_FRAMES);
-		if (!quirks_number_argument(device, "blocksz"))
-			snprintf(added + used, sizeof(added) - used, ",blocksz=%u",
-				 RTE_ALIGN_CEIL(frame_bytes, getpagesize()));
-	}
-	return asprintf(&text, "%s%s%s%s", device->name, *device->arguments ? "," : "",
-			device->arguments, added) < 0
-		       ? NULL
-		       : text;
+	bool failed = ferror(stream);
+
+	if (fclose(stream) == 0 && !failed)
+		return text;
+	free(text);
+	return NULL;
 }

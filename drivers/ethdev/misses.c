@@ -2,7 +2,6 @@
 
 #include <rte_ethdev.h>
 
-#include "drivers/af_packet/af_packet.h"
 #include "drivers/ethdev/port_link.h"
 
 /* A count that has fallen has started again from 0. */
@@ -33,12 +32,9 @@ misses_read(struct port_link *link)
 
 	pthread_mutex_lock(&link->rules.lock);
 	if (!link->rules.paused) {
-		if (!misses->sockets_known)
-			misses->socket_count = af_packet_sockets(link->port->id, misses->sockets,
-								 RTE_DIM(misses->sockets));
-		misses->sockets_known = true;
-		for (unsigned i = 0; i < misses->socket_count; i++)
-			misses->total.missed += af_packet_take_drops(misses->sockets[i]);
+		if (link->kind->count_misses)
+			link->kind->count_misses(link->port->id, misses);
+		misses->same_device = true;
 		ask_device(misses, link->port->id);
 	}
 

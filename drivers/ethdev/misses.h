@@ -13,9 +13,10 @@ struct misses_count {
 struct misses {
 	struct misses_count total;
 	struct misses_count device; /* as it last said */
-	bool sockets_known;
+	bool same_device; /* the port has not been started again since the last reading */
+	/* For a device kind's `count_misses`. */
 	unsigned socket_count;
-	int sockets[LINK_QUEUES_MAX]; /* af_packet's, whose drops DPDK does not report */
+	int sockets[LINK_QUEUES_MAX];
 };
 
 /* Any worker. */

@@ -6,8 +6,6 @@
 
 #include <rte_ethdev.h>
 
-#include "drivers/af_packet/af_packet.h"
-#include "drivers/af_xdp/af_xdp.h"
 #include "drivers/ethdev/kind.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
@@ -114,12 +112,7 @@ attach_text(const char *text, uint16_t *port_id)
 	struct device device;
 
 	device_parse(text, &device);
-
-	int status = device_attach(&device, port_id);
-
-	if (status == 0)
-		af_packet_keep_fragments(*port_id, &device);
-	return status;
+	return device_attach(&device, port_id);
 }
 
 int
@@ -223,7 +216,7 @@ start(struct port_link *link, uint32_t least_buffer_mtu)
 	struct pool_shape shape = {
 		.mtu = RTE_MAX(setup->mtu, least_buffer_mtu),
 		.workers = link->config.options.workers,
-		.lanes = setup->lane_count * setup->lane_weight,
+		.lanes = setup->lane_count * (1 + link->kind->extra_lane_weight),
 	};
 
 	if (status == 0)
@@ -264,6 +257,7 @@ open_link(struct ethdev_port *port, char *attached, uint32_t least_buffer_mtu,
 	link->base.open_tap = port_open_tap;
 	link->base.device = &link->base;
 	link->port = port;
+	link->kind = kind_of_port(port->id);
 	link->config = *config;
 	link->attached = attached;
 	pthread_mutex_init(&link->broadcast_lock, NULL);
@@ -271,11 +265,13 @@ open_link(struct ethdev_port *port, char *attached, uint32_t least_buffer_mtu,
 	net_taps_init(&link->taps, config->options.workers);
 	port->link = link;
 	open_ports[port->id] = true;
+	if (link->kind->divert_log)
+		link->kind->divert_log(true);
 
-	struct bpf_log log = bpf_log_divert(port->id);
 	int status = start(link, least_buffer_mtu);
 
-	bpf_log_restore(&log);
+	if (link->kind->divert_log)
+		link->kind->divert_log(false);
 	if (status < 0)
 		destroy(link);
 	else
@@ -298,7 +294,7 @@ port_open(struct ethdev_port *port, const struct driver_config *config, struct d
 static int
 attach(const struct device *named, uint32_t mtu, uint16_t *port_id, char **text)
 {
-	*text = quirks_device_string(named, mtu);
+	*text = kind_device_string(named, mtu);
 	if (!*text)
 		return error_set(-ENOMEM, "out of memory");
 	return attach_text(*text, port_id);
@@ -321,5 +317,23 @@ port_open_device(struct ethdev_port *port, const struct device *device,
 		port->closed(port);
 		return status;
 	}
-	return open_link(port, attached, quirks_pool_shape(device, mtu, 1).mtu, config, opened);
+	return open_link(port, attached, kind_pool_shape(device, mtu, 1).mtu, config, opened);
+}
+
+static void
+free_port(struct ethdev_port *port)
+{
+	free(port);
+}
+
+int
+port_open_default(const struct device *device, const struct driver_config *config,
+		  struct driver_link **opened)
+{
+	struct ethdev_port *port = calloc(1, sizeof(*port));
+
+	if (!port)
+		return error_set(-ENOMEM, "out of memory");
+	port->closed = free_port;
+	return port_open_device(port, device, config, opened);
 }

@@ -58,11 +58,15 @@ int port_open(struct ethdev_port *port, const struct driver_config *config,
 	      struct driver_link **opened);
 
 /*
- * Likewise on a device that the EAL knows or can attach; sets `id`. Closing detaches what this
- * attached and sees to the pool, so `closed` has only the caller's own state to free.
+ * As port_open(), on a device that the EAL knows or can attach; sets `id`. Closing detaches what
+ * this attached and sees to the pool, so `closed` has only the caller's own state to free.
  */
 int port_open_device(struct ethdev_port *port, const struct device *device,
 		     const struct driver_config *config, struct driver_link **opened);
+
+/* Calls port_open_device() for a port that needs no hooks. */
+int port_open_default(const struct device *device, const struct driver_config *config,
+		      struct driver_link **opened);
 
 /* For one controlling thread. Quiescing returns once no worker is in the port, or can enter it. */
 void port_drain(struct ethdev_port *port);

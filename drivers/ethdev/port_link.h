@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "drivers/ethdev/kind.h"
 #include "drivers/ethdev/lane.h"
 #include "drivers/ethdev/misses.h"
 #include "drivers/ethdev/rules.h"
@@ -14,6 +15,7 @@
 struct port_link {
 	struct driver_link base;
 	struct ethdev_port *port;
+	const struct device_kind *kind;
 	struct driver_config config; /* its strings were good only while opening */
 	char *attached; /* the device string, if closing is to detach the device */
 	struct rte_mempool *pool;

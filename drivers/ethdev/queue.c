@@ -80,7 +80,7 @@ init_net(struct queue *queue)
 		.offloads_udp_checksum = queue->offload_flags != 0,
 		.port_seed = config->port_seed,
 		.ports = &link->ports,
-		.taps = &link->taps,
+		.taps = &link->taps.hooks,
 		.counters = queue->counters,
 		.send = queue_send_copy,
 		.share = config->options.workers > 1 ? broadcast_neighbour : NULL,

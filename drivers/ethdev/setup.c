@@ -6,7 +6,6 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
-#include "drivers/ethdev/kind.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "net/groups.h"
@@ -53,7 +52,7 @@ choose_mtu(struct port_link *link, const struct rte_eth_dev_info *info)
 
 	int status = prepare(link, &setup->mtu);
 
-	if (status < 0 || setup->mtu <= info->max_mtu || quirks_is_af_packet(info->driver_name))
+	if (status < 0 || setup->mtu <= info->max_mtu || link->kind->understates_mtu)
 		return status;
 	if (!link->config.mtu_is_default || info->max_mtu < least)
 		return error_set(-EINVAL, "%s carries an MTU of at most %u, not %u",
@@ -92,15 +91,12 @@ setup_choose(struct port_link *link)
 	if (status < 0)
 		return status;
 
-	unsigned wanted =
-		quirks_fills_every_queue(info.driver_name) ? LINK_QUEUES_MAX : options->workers;
+	unsigned wanted = link->kind->queue_count_key ? LINK_QUEUES_MAX : options->workers;
 	unsigned offered = RTE_MIN(info.max_rx_queues, info.max_tx_queues);
 	bool is_virtual = strcmp(rte_bus_name(rte_dev_bus(info.device)), "vdev") == 0;
 
 	setup->lane_count = link->port->plain ? 1 : RTE_MAX(RTE_MIN(wanted, offered), 1u);
-	setup->lane_weight = quirks_lane_weight(info.driver_name);
 	setup->interrupts = !link->port->plain;
-	setup->has_watchdog = strcmp(info.driver_name, "net_ena") == 0;
 	choose_offloads(setup, &info, !options->no_offloads);
 	link->base.node = is_virtual ? -1 : rte_eth_dev_socket_id(link->port->id);
 	return 0;
@@ -111,8 +107,7 @@ configure(struct port_link *link, const struct rte_eth_dev_info *info)
 {
 	struct setup *setup = &link->setup;
 	uint16_t port_id = link->port->id;
-	/* It admits to 1500 at most, and carries whatever fits its frames. */
-	uint32_t mtu = quirks_is_af_packet(info->driver_name) ? RTE_ETHER_MTU : setup->mtu;
+	uint32_t mtu = link->kind->understates_mtu ? RTE_ETHER_MTU : setup->mtu;
 	uint64_t hashed = info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
 	struct rte_eth_conf conf = {
 		.rxmode = { .mtu = mtu, .offloads = setup->receive_offloads },
@@ -134,7 +129,7 @@ configure(struct port_link *link, const struct rte_eth_dev_info *info)
 	if (status < 0)
 		return device_error(port_id, status, "configure");
 	/* Some devices, ENA always, take no notice of the MTU in the configuration. */
-	if (!link->port->configuring && (mtu > RTE_ETHER_MTU || setup->has_watchdog))
+	if (!link->port->configuring && (mtu > RTE_ETHER_MTU || link->kind->has_watchdog))
 		status = rte_eth_dev_set_mtu(port_id, mtu);
 	return status < 0 && status != -ENOTSUP ? device_error(port_id, status, "set the MTU of")
 						: 0;
@@ -207,8 +202,7 @@ setup_start(struct port_link *link)
 		setup->interrupts = false;
 		status = try_to_start(link, &info);
 	}
-	if (status < 0 && first && setup->lane_count > 1 &&
-	    !quirks_fills_every_queue(info.driver_name)) {
+	if (status < 0 && first && setup->lane_count > 1 && !link->kind->queue_count_key) {
 		setup->lane_count = 1;
 		status = try_to_start(link, &info);
 	}
@@ -290,7 +284,7 @@ setup_connect_queues(struct port_link *link)
 	/* Where the kernel speaks for the address, the filters are the kernel's too. */
 	if (!link->port->ask_neighbour)
 		open_filters(link);
-	link->misses.sockets_known = false;
+	link->misses.same_device = false;
 	for (unsigned lane = 0; setup->interrupts && lane < setup->lane_count; lane++)
 		queue_watch_interrupt(link->queues[lane % link->queue_count], lane,
 				      rte_eth_dev_rx_intr_ctl_q_get_fd(link->port->id, lane));

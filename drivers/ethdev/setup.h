@@ -8,12 +8,10 @@
 struct setup {
 	/* Chosen once. */
 	unsigned lane_count;
-	unsigned lane_weight; /* see quirks.h */
 	uint32_t mtu;
 	uint64_t receive_offloads;
 	uint64_t transmit_offloads;
 	bool ipv6;
-	bool has_watchdog;
 	struct rte_ether_addr mac;
 	unsigned group_count;
 	struct rte_ether_addr groups[NET_GROUPS_MAX];

@@ -65,7 +65,7 @@ read_lane(struct queue *queue, unsigned index, struct rte_mbuf **frames, uint64_
 	bool draining = atomic_load(&port->state) == PORT_DRAINING;
 
 	if (unlikely(lane->armed)) {
-		/* mlx5 answers -EAGAIN if the interrupt has not fired. */
+		/* Some devices answer -EAGAIN if the interrupt has not fired. */
 		rte_eth_dev_rx_intr_disable(port->id, index);
 		lane->armed = false;
 	}

@@ -119,7 +119,7 @@ repair(struct port_link *link, unsigned needed)
 	setup_connect_queues(link);
 	status = rules_restore(link);
 	/* A tap may have opened in between. */
-	if (atomic_load(&link->taps.count) > 0)
+	if (atomic_load(&link->taps.hooks.count) > 0)
 		setup_refilter(link);
 	return status;
 }
@@ -140,7 +140,7 @@ run(void *context)
 	struct port_link *link = context;
 	struct supervisor *supervisor = &link->supervisor;
 	/* A watchdog's timer belongs to the lcore that started the port, so start it again here. */
-	bool runs_timers = link->setup.has_watchdog && link->config.may_register_threads &&
+	bool runs_timers = link->kind->has_watchdog && link->config.may_register_threads &&
 			   rte_thread_register() == 0;
 	unsigned needed = runs_timers ? REPAIR_RESTART : 0;
 

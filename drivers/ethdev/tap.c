@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "drivers/af_packet/af_packet.h"
 #include "drivers/socket/tap.h"
 #include "support/error.h"
 #include "support/util.h"
@@ -20,7 +19,7 @@ struct port_tap {
 	struct net_tap net;
 	struct queue *queue;
 	struct misses_count misses; /* the link's, when they were last counted */
-	uint32_t kernel_mtu; /* of af_packet's interface, or 0 */
+	uint32_t kernel_mtu; /* the device kind's `interface_mtu`, or 0 */
 	bool in_backlog; /* some of its frames may be */
 	uint64_t unsent; /* the queue's count of that, when they went there */
 };
@@ -223,9 +222,11 @@ port_open_tap(struct driver_link *base, unsigned queue_id, const struct link_tap
 		return socket_open_tap(&link->config.subnet.address, link->config.dscp[WEFT_LOW],
 				       wanted, opened);
 	if (isolated && config->receives)
-		return error_set(-EINVAL, "to capture on an mlx5 device, turn its isolation off");
+		return error_set(-EINVAL, "to capture on this device, turn its isolation off");
 
-	uint32_t kernel_mtu = config->sends ? af_packet_mtu(link->port->id) : 0;
+	uint32_t kernel_mtu = config->sends && link->kind->interface_mtu
+				      ? link->kind->interface_mtu(link->port->id)
+				      : 0;
 
 	if (kernel_mtu && kernel_mtu < link->setup.mtu)
 		return error_set(

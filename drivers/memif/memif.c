@@ -24,12 +24,6 @@ struct settings {
 	char others[256]; /* the arguments that the device gets as they are, each after a comma */
 };
 
-bool
-memif_is(const struct device *device)
-{
-	return strncmp(device->name, "net_memif", strlen("net_memif")) == 0;
-}
-
 static bool
 is_either(const char *value, const char *one, const char *other)
 {
@@ -132,9 +126,10 @@ read_settings(const struct device *device, uint32_t mtu, struct settings *settin
 	return status;
 }
 
-int
-memif_check(const struct device *device, uint32_t mtu, const char **member)
+static int
+check(const struct device *device, const struct driver_config *config, const char **member)
 {
+	uint32_t mtu = config->options.mtu;
 	struct settings settings;
 
 	*member = "mtu";
@@ -191,12 +186,26 @@ close_port(struct ethdev_port *port)
 	memif_relay_destroy((struct memif_relay *)port);
 }
 
-int
-memif_open(const struct device *device, const struct driver_config *config,
-	   struct driver_link **link)
+/* The relay must be there before the device, so the EAL may not attach it. */
+static uint32_t
+plan(const struct device *device, const struct driver_config *config, struct driver_needs *needs)
+{
+	memcpy(needs->own_device, device->name, sizeof(needs->own_device));
+	return config->options.mtu;
+}
+
+static int
+open_link(const struct device *device, const struct driver_config *config,
+	  struct driver_link **link)
 {
 	struct settings settings = { 0 };
 	struct memif_relay *relay;
+	uint16_t port_id;
+
+	/* A port that the application attached has to do without a relay. */
+	if (device_find_port(device, &port_id))
+		return port_open_default(device, config, link);
+
 	int status = read_settings(device, config->options.mtu, &settings);
 
 	if (status == 0)
@@ -212,3 +221,10 @@ memif_open(const struct device *device, const struct driver_config *config,
 	relay->port.closed = close_port;
 	return port_open(&relay->port, config, link);
 }
+
+const struct device_kind memif_kind = {
+	.prefix = "net_memif",
+	.check = check,
+	.plan = plan,
+	.open = open_link,
+};

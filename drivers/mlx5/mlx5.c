@@ -24,48 +24,21 @@ struct mlx5_port {
 	char device_text[DRIVER_DEVICE_TEXT_BYTES];
 };
 
-/* DPDK names virtual devices after their drivers, so these need no search. */
+/* Only this kind is named by a kernel interface, so it claims them all, and `check` judges them. */
 static bool
-is_virtual(const struct device *device)
-{
-	static const char *const prefixes[] = { "net_", "virtio_user" };
-
-	for (size_t i = 0; i < RTE_DIM(prefixes); i++)
-		if (strncmp(device->name, prefixes[i], strlen(prefixes[i])) == 0)
-			return true;
-	return false;
-}
-
-static bool
-find_card(const struct device *device, struct mlx5_card *card)
-{
-	return !is_virtual(device) && mlx5_discover(device->name, card);
-}
-
-bool
-mlx5_is(const struct device *device)
+matches(const struct device *device)
 {
 	struct rte_eth_dev_info info;
 	struct mlx5_card card;
 	uint16_t port_id;
 
+	if (device_is_virtual(device))
+		return false;
 	if (!device_find_port(device, &port_id))
-		return find_card(device, &card);
+		return mlx5_discover(device->name, &card) ||
+		       (!device->pci && if_nametoindex(device->name) != 0);
 	/* The driver is "mlx5_pci" or "mlx5_auxiliary", by the bus. */
 	return rte_eth_dev_info_get(port_id, &info) == 0 && strstr(info.driver_name, "mlx5");
-}
-
-int
-mlx5_refuse_options(const struct device *device, const struct driver_config *config,
-		    const char **member)
-{
-	const char *tuning = config->options.tuning;
-
-	if (!tuning && !config->options.no_isolation)
-		return 0;
-	*member = tuning ? "tuning" : "no_isolation";
-	return error_set(-EINVAL, "%s is not a ConnectX (mlx5) device, so it has no %s",
-			 device->name, tuning ? "tuning" : "isolation to turn off");
 }
 
 /* Configuring the port would set the MTU of the kernel's interface too. */
@@ -108,20 +81,15 @@ check_card(const struct mlx5_card *card, const struct device *device,
 	return check_mtu(card->interface, card->mtu, wanted_mtu(config), &config->subnet.address);
 }
 
-/*
- * A name that means nothing here passes: the file may be for another machine, or the port to come.
- */
-int
-mlx5_check(const struct device *device, const struct driver_config *config, const char **member)
+static int
+check(const struct device *device, const struct driver_config *config, const char **member)
 {
 	struct mlx5_card card;
 	uint16_t port_id;
 
-	if (is_virtual(device))
-		return mlx5_refuse_options(device, config, member);
-	if (find_card(device, &card))
+	if (mlx5_discover(device->name, &card))
 		return check_card(&card, device, config, member);
-	if (device->pci || device_find_port(device, &port_id) || if_nametoindex(device->name) == 0)
+	if (device_find_port(device, &port_id))
 		return 0;
 	*member = "device";
 	return error_set(-EINVAL,
@@ -130,13 +98,12 @@ mlx5_check(const struct device *device, const struct driver_config *config, cons
 			 device->name, device->name);
 }
 
-uint32_t
-mlx5_plan(const struct device *device, const struct driver_config *config,
-	  struct driver_needs *needs)
+static uint32_t
+plan(const struct device *device, const struct driver_config *config, struct driver_needs *needs)
 {
 	struct mlx5_card card;
 
-	if (!find_card(device, &card))
+	if (!mlx5_discover(device->name, &card))
 		return config->options.mtu;
 	mlx5_compose_device(card.pci_address, config->options.tuning, device->arguments,
 			    needs->device_text);
@@ -228,8 +195,8 @@ closed(struct ethdev_port *base)
 	free(base);
 }
 
-int
-mlx5_open(const struct device *named, const struct driver_config *config, struct driver_link **link)
+static int
+open_link(const struct device *named, const struct driver_config *config, struct driver_link **link)
 {
 	if (!config->options.no_isolation && !config->options.address)
 		return error_set(-EINVAL, "an mlx5 link needs an address, or its isolation off");
@@ -252,7 +219,7 @@ mlx5_open(const struct device *named, const struct driver_config *config, struct
 		port->base.started = started;
 		port->base.stopping = stopping;
 	}
-	if (find_card(named, &card)) {
+	if (mlx5_discover(named->name, &card)) {
 		mlx5_compose_device(card.pci_address, config->options.tuning, named->arguments,
 				    port->device_text);
 		device_parse(port->device_text, &device);
@@ -264,3 +231,42 @@ mlx5_open(const struct device *named, const struct driver_config *config, struct
 		(*link)->node = card.node;
 	return status;
 }
+
+static int
+check_tuning(const struct weft_link_options *options)
+{
+	if (strcmp(options->tuning, "latency") != 0 && strcmp(options->tuning, "throughput") != 0)
+		return error_set(-EINVAL,
+				 "expected the tuning \"latency\" or \"throughput\", not \"%s\"",
+				 options->tuning);
+	return 0;
+}
+
+static const struct driver_option isolate_option = {
+	.key = { "isolate", "no_isolation", "mlx5: leave all other traffic to the kernel",
+		 offsetof(struct weft_link_options, no_isolation), WEFT_LINK_KEY_NEGATED_FLAG,
+		 .for_devices = true },
+	.noun = "isolation to turn off",
+	.hint = "only an mlx5 device has",
+};
+
+static const struct driver_option tuning_option = {
+	.key = { "tuning", "tuning",
+		 "mlx5: latency or throughput (default the device's own settings)",
+		 offsetof(struct weft_link_options, tuning), WEFT_LINK_KEY_TEXT,
+		 .for_devices = true },
+	.noun = "tuning",
+	.hint = "only an mlx5 device has",
+	.check = check_tuning,
+};
+
+static const struct driver_option *const mlx5_options[] = { &isolate_option, &tuning_option, NULL };
+
+const struct device_kind mlx5_kind = {
+	.matches = matches,
+	.options = mlx5_options,
+	.title = "a ConnectX (mlx5) device",
+	.check = check,
+	.plan = plan,
+	.open = open_link,
+};

@@ -10,6 +10,7 @@
 #include <rte_ethdev.h>
 
 #include "drivers/ethdev/device.h"
+#include "drivers/ethdev/options.h"
 #include "drivers/ethdev/pool.h"
 #include "drivers/ethdev/port.h"
 #include "support/error.h"
@@ -163,13 +164,12 @@ open_link(const struct driver_config *config, struct driver_link **link)
 }
 
 static int
-check(const struct driver_config *config, const char **member)
+check(struct driver_config *config, const char **member)
 {
 	const struct weft_link_options *options = &config->options;
 
-	*member = "device";
-	if (options->device)
-		return error_set(-EINVAL, "a ring link has no device");
+	if (port_read_subnet(config, member) < 0)
+		return -EINVAL;
 	*member = "name";
 	if (!options->name || !*options->name)
 		return error_set(-EINVAL, "expected a name for this end of the ring pair");
@@ -186,9 +186,26 @@ plan(const struct driver_config *config, struct driver_needs *needs)
 		(struct pool_shape){ config->options.mtu, config->options.workers, .lanes = 1 });
 }
 
+static const struct driver_option peer_option = {
+	.key = { "peer", "peer", "ring: the link at the other end",
+		 offsetof(struct weft_link_options, peer), WEFT_LINK_KEY_TEXT },
+	.noun = "peer",
+	.hint = "only a ring link has",
+};
+
+static const struct driver_option *const ring_options[] = {
+	&peer_option,
+	&port_gateway_option,
+	&port_vlan_option,
+	NULL,
+};
+
 const struct driver ring_driver = {
 	.name = "ring",
+	.options = ring_options,
 	.check = check,
+	.check_peer = port_check_peer,
+	.check_tap = port_check_tap,
 	.plan = plan,
 	.open = open_link,
 };

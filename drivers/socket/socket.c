@@ -70,8 +70,8 @@ check_reach(const struct udp_settings *settings, const struct link_address *peer
 	return 0;
 }
 
-int
-socket_check_peer(const struct driver_config *config, const char *text)
+static int
+check_peer(const struct driver_config *config, const char *text)
 {
 	struct udp_settings settings;
 	struct link_address peer;
@@ -83,9 +83,9 @@ socket_check_peer(const struct driver_config *config, const char *text)
 	return check_reach(&settings, &peer, text);
 }
 
-int
-socket_check_tap(const struct driver_config *config, const struct link_tap_config *tap,
-		 const char **member)
+static int
+check_tap(const struct driver_config *config, const struct link_tap_config *tap,
+	  const char **member)
 {
 	struct udp_settings settings;
 
@@ -273,7 +273,7 @@ close_link(struct driver_link *base)
 }
 
 static int
-check(const struct driver_config *config, const char **member)
+check(struct driver_config *config, const char **member)
 {
 	struct udp_settings settings;
 
@@ -346,4 +346,10 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 	return 0;
 }
 
-const struct driver socket_driver = { .name = "socket", .check = check, .open = open_link };
+const struct driver socket_driver = {
+	.name = "socket",
+	.check = check,
+	.check_peer = check_peer,
+	.check_tap = check_tap,
+	.open = open_link,
+};

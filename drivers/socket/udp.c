@@ -7,7 +7,7 @@
 
 #include <weft.h>
 
-#include "platform/host/host.h"
+#include "drivers/socket/buffer.h"
 
 static bool
 set(int descriptor, int level, int name, int value)
@@ -41,10 +41,10 @@ configure_ip(int descriptor, const struct udp_settings *settings)
 static void
 speed_up(int descriptor, const struct udp_settings *settings)
 {
-	if (!set(descriptor, SOL_SOCKET, SO_RCVBUFFORCE, HOST_SOCKET_BUFFER_BYTES))
-		set(descriptor, SOL_SOCKET, SO_RCVBUF, HOST_SOCKET_BUFFER_BYTES);
-	if (!set(descriptor, SOL_SOCKET, SO_SNDBUFFORCE, HOST_SOCKET_BUFFER_BYTES))
-		set(descriptor, SOL_SOCKET, SO_SNDBUF, HOST_SOCKET_BUFFER_BYTES);
+	if (!set(descriptor, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER_BYTES))
+		set(descriptor, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
+	if (!set(descriptor, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER_BYTES))
+		set(descriptor, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES);
 	set(descriptor, SOL_SOCKET, SO_RXQ_OVFL, 1);
 	set(descriptor, IPPROTO_UDP, UDP_GRO, settings->offloads);
 }

@@ -3,7 +3,6 @@
 #include <netinet/icmp6.h>
 
 #include "support/util.h"
-#include "tap/membership.h"
 
 #define ANSWER_DELAY_MAX_MS 1000u
 
@@ -173,7 +172,7 @@ groups_receive_query(struct net *net, const struct packet *packet)
 	bool old_version = packet->payload_bytes == sizeof(*query);
 
 	if (net_is_tapped(net))
-		membership_hear_query(net, &group, delay_ms, old_version, packet->now_ns);
+		net->config.taps->hear_query(net, &group, delay_ms, old_version, packet->now_ns);
 	if (kernel_speaks_for(net) ||
 	    (!link_address_is_any(&group) && !groups_include(net, &group))) {
 		count(net, LINK_DROP_OTHER_HOST);

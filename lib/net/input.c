@@ -6,7 +6,6 @@
 #include "net/groups.h"
 #include "net/icmp.h"
 #include "support/util.h"
-#include "tap/membership.h"
 
 #define EXTENSION_UNIT_BYTES 8
 
@@ -44,7 +43,8 @@ is_for_taps(struct net *net, const struct link_address *destination)
 
 	struct link_address everyone = group_of_everyone(destination);
 
-	return link_address_same_host(destination, &everyone) || taps_listen_to(net, destination);
+	return link_address_same_host(destination, &everyone) ||
+	       net->config.taps->listen_to(net, destination);
 }
 
 static bool
@@ -186,14 +186,14 @@ net_unframe_slowly(struct net *net, uint8_t *frame, unsigned frame_bytes, unsign
 			   : read_ipv6(net, &contents, &packet)))
 		return false;
 	if (packet.protocol == IPPROTO_UDP && net_is_tapped(net) &&
-	    taps_receive(net, &packet, offloads))
+	    net->config.taps->receive_udp(net, &packet, offloads))
 		return false;
 	if (unlikely(packet.cut_short || packet_is_fragment(&packet)))
 		return drop(net, packet.cut_short ? LINK_DROP_TRUNCATED : LINK_DROP_FRAGMENT);
 	if (likely(packet.protocol == IPPROTO_UDP))
 		return receive_udp(net, &packet, offloads, datagram);
 	if (net->is_ipv4 && packet.protocol == IPPROTO_IGMP && net_is_tapped(net)) {
-		membership_receive_igmp(net, &packet);
+		net->config.taps->receive_igmp(net, &packet);
 		return false;
 	}
 	/* A tap's groups and broadcasts are not for pinging. */

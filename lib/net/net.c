@@ -5,7 +5,6 @@
 #include "net/groups.h"
 #include "net/resolution.h"
 #include "support/util.h"
-#include "tap/membership.h"
 
 /* A switch port often drops what comes right after the link does. */
 #define ANNOUNCE_AGAIN_NS (2 * SECOND_NS)
@@ -62,7 +61,7 @@ net_announce(struct net *net, uint64_t now_ns)
 	if (kernel_speaks_for(net) || !net->has_address)
 		return;
 	if (net_is_tapped(net))
-		membership_rejoin(net, now_ns);
+		net->config.taps->rejoin(net, now_ns);
 	net->announcement_ns = now_ns + ANNOUNCE_AGAIN_NS;
 	net->deadline_ns = MIN(net->deadline_ns, net->announcement_ns);
 	announce(net, now_ns);
@@ -80,6 +79,6 @@ net_run_timers(struct net *net, uint64_t now_ns, enum link_bank bank, struct lin
 		groups_report(net, false, now_ns);
 	}
 	if (now_ns >= net->tap_reports_ns)
-		membership_run_timers(net, now_ns);
+		net->config.taps->run_timers(net, now_ns);
 	return resolution_run_timers(net, now_ns, net->quotes[bank], reports);
 }

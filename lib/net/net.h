@@ -48,7 +48,30 @@ struct neighbour_update {
 	bool overheard; /* so it may update the table, but not add to it */
 };
 
-/* No hook may call back into net. */
+struct net;
+struct packet;
+
+/*
+ * How net reaches a link's taps, which lib/tap keeps in the layer above. The link's queues share
+ * one of these.
+ */
+struct net_tap_hooks {
+	atomic_uint count; /* of the taps that receive; input goes to no hook while it is 0 */
+	/* Whether the address, which is not the link's own, may bring something for a tap. */
+	bool (*listen_to)(struct net *net, const struct link_address *destination);
+	/* Takes a UDP packet, even a fragment or one cut short. False if it is for no tap. */
+	bool (*receive_udp)(struct net *net, const struct packet *packet, unsigned offloads);
+	void (*receive_igmp)(struct net *net, const struct packet *packet);
+	/* An MLD query for one group, or with "any" for all, to be answered within the delay. */
+	void (*hear_query)(struct net *net, const struct link_address *group, unsigned delay_ms,
+			   bool old_version, uint64_t now_ns);
+	/* The link has come up, perhaps on another switch. */
+	void (*rejoin)(struct net *net, uint64_t now_ns);
+	/* The queue's `tap_reports_ns` has come. */
+	void (*run_timers)(struct net *net, uint64_t now_ns);
+};
+
+/* None of the functions in this struct may call back into net. */
 struct net_config {
 	struct rte_ether_addr mac;
 	struct subnet subnet;
@@ -62,7 +85,7 @@ struct net_config {
 	bool offloads_udp_checksum;
 	uint16_t port_seed; /* where the search for a free port starts */
 	struct net_ports *ports;
-	struct net_taps *taps; /* the link's; may be NULL */
+	struct net_tap_hooks *taps; /* the link's; may be NULL */
 	uint64_t *counters; /* indexed by enum link_counter */
 	/* Copies out a frame that net has made or held. It is complete: ask for no offload. */
 	void (*send)(void *context, const void *frame, unsigned frame_bytes);
@@ -132,6 +155,13 @@ struct net {
 	_Alignas(uint16_t) uint8_t
 		draft[NET_HEADER_BYTES_MAX + sizeof(struct rte_udp_hdr) + LINK_DATAGRAM_MAX];
 };
+
+static inline bool
+net_is_tapped(const struct net *net)
+{
+	return net->config.taps &&
+	       atomic_load_explicit(&net->config.taps->count, memory_order_relaxed) > 0;
+}
 
 void net_init(struct net *net, const struct net_config *config);
 

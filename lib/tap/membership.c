@@ -103,7 +103,7 @@ report_with_sources(struct net *net, const struct link_tap_config *config, enum 
 static void
 report_plainly(struct net *net, const struct link_address *group, enum news news, uint64_t now_ns)
 {
-	bool oldest = now_ns < net->config.taps->oldest_querier_until_ns;
+	bool oldest = now_ns < net_taps_of(net)->oldest_querier_until_ns;
 	uint8_t header[8] = { news == LEFT ? MLD_LISTENER_REDUCTION : MLD_LISTENER_REPORT };
 
 	if (oldest && news == LEFT)
@@ -123,7 +123,7 @@ report_plainly(struct net *net, const struct link_address *group, enum news news
 static void
 report(struct net *net, const struct net_tap *tap, enum news news, uint64_t now_ns)
 {
-	if (now_ns < net->config.taps->old_querier_until_ns)
+	if (now_ns < net_taps_of(net)->old_querier_until_ns)
 		report_plainly(net, &tap->base.config.group, news, now_ns);
 	else
 		report_with_sources(net, &tap->base.config, news);
@@ -164,7 +164,7 @@ membership_leave(struct net *net, const struct net_tap *tap, uint64_t now_ns)
 	if (!is_reported(tap))
 		return;
 	/* While the group is still wanted, a source that nobody reports any more times out. */
-	LIST_FOREACH(other, &net->config.taps->list, entry)
+	LIST_FOREACH(other, &net_taps_of(net)->list, entry)
 		if (link_address_same_host(&other->base.config.group, &tap->base.config.group))
 			return;
 	for (unsigned i = 0; i < LEAVE_REPORTS; i++)
@@ -174,7 +174,7 @@ membership_leave(struct net *net, const struct net_tap *tap, uint64_t now_ns)
 void
 membership_rejoin(struct net *net, uint64_t now_ns)
 {
-	struct net_taps *taps = net->config.taps;
+	struct net_taps *taps = net_taps_of(net);
 	struct net_tap *tap;
 
 	link_tap_lock(taps->lock);
@@ -186,7 +186,7 @@ membership_rejoin(struct net *net, uint64_t now_ns)
 void
 membership_run_timers(struct net *net, uint64_t now_ns)
 {
-	struct net_taps *taps = net->config.taps;
+	struct net_taps *taps = net_taps_of(net);
 	struct net_tap *tap;
 
 	net->tap_reports_ns = NEVER;
@@ -205,7 +205,7 @@ void
 membership_hear_query(struct net *net, const struct link_address *group, unsigned delay_ms,
 		      bool old_version, uint64_t now_ns)
 {
-	struct net_taps *taps = net->config.taps;
+	struct net_taps *taps = net_taps_of(net);
 	struct net_tap *tap;
 
 	link_tap_lock(taps->lock);

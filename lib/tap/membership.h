@@ -11,15 +11,10 @@
 void membership_join(struct net *net, struct net_tap *tap, uint64_t now_ns);
 void membership_leave(struct net *net, const struct net_tap *tap, uint64_t now_ns);
 
-/* The rest take the lock. */
-
-/* The link has come up, perhaps on another switch. */
+/* These implement the hooks of the same names in struct net_tap_hooks, and take the lock. */
 void membership_rejoin(struct net *net, uint64_t now_ns);
 void membership_run_timers(struct net *net, uint64_t now_ns);
-
 void membership_receive_igmp(struct net *net, const struct packet *packet);
-
-/* A query for one group, or with "any" for all, to be answered within the delay. */
 void membership_hear_query(struct net *net, const struct link_address *group, unsigned delay_ms,
 			   bool old_version, uint64_t now_ns);
 

@@ -2,13 +2,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "drivers/socket/socket.h"
 #include "support/error.h"
 #include "support/sized.h"
 #include "support/util.h"
 #include "tap/taps.h"
-#include "weft/link_options.h"
-#include "weft/tap.h"
 
 #define BUFFER_MIN_BYTES (128 * KIB)
 #define BUFFER_DEFAULT_BYTES (16 * MIB)
@@ -98,24 +95,4 @@ tap_options_read(struct tap_options *ours, const struct weft_tap_options *theirs
 	if (!config->ttl)
 		config->ttl = link_address_is_multicast(&config->destination) ? 1 : HOP_LIMIT;
 	return 0;
-}
-
-int
-weft_tap_check(const struct weft_link_options *link, const struct weft_tap_options *options,
-	       const char **member)
-{
-	struct link_options checked;
-	struct tap_options ours;
-	const char *culprit = "link";
-	int status = link_options_read(&checked, link, NULL);
-
-	if (status == 0)
-		status = tap_options_read(&ours, options, &culprit);
-	if (status == 0)
-		status = checked.driver == &socket_driver
-				 ? socket_check_tap(&checked.config, &ours.config, &culprit)
-				 : net_tap_check(&checked.config.subnet, &ours.config, &culprit);
-	if (status != 0 && member)
-		*member = culprit;
-	return status;
 }

@@ -104,7 +104,7 @@ net_tap_write(struct net *net, const struct net_tap *tap, struct envelope envelo
 
 	/* Routers may cut up any of them, so each has a number. */
 	envelope.fragment.id =
-		net->config.port_seed + atomic_fetch_add_explicit(&net->config.taps->datagrams_sent,
+		net->config.port_seed + atomic_fetch_add_explicit(&net_taps_of(net)->datagrams_sent,
 								  1, memory_order_relaxed);
 	*udp = udp_header(tap, &envelope, udp_bytes);
 	for (unsigned offset = 0; offset < udp_bytes; offset += share, buffers++) {

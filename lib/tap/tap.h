@@ -19,6 +19,17 @@ struct link_tap_config {
 	struct link_address group, source, destination;
 };
 
+/* A caller's struct weft_tap_options, parsed. */
+struct tap_options {
+	struct link_tap_config config;
+	uint64_t buffer_bytes;
+	const char *name; /* `to`, if that has yet to be looked up */
+};
+
+/* -EINVAL sets the last error and the option at fault. */
+int tap_options_read(struct tap_options *ours, const struct weft_tap_options *theirs,
+		     const char **member);
+
 struct link_tap;
 
 /* Owning worker only. `send` and `flush` answer as the public calls do. */

@@ -13,19 +13,6 @@
 /* When a tap stops, a datagram that began to arrive so lately is not lost but too late. */
 #define STILL_ARRIVING_NS (10 * MS_NS)
 
-void
-net_taps_init(struct net_taps *taps, unsigned queue_count)
-{
-	*taps = (struct net_taps){ .lock = queue_count > 1 ? &taps->mutex : NULL,
-				   .mutex = PTHREAD_MUTEX_INITIALIZER };
-}
-
-void
-net_taps_destroy(struct net_taps *taps)
-{
-	free(taps->reassembly);
-}
-
 int
 net_tap_check(const struct subnet *subnet, const struct link_tap_config *config,
 	      const char **member)
@@ -76,7 +63,7 @@ admit(struct net_taps *taps, const struct net_tap *tap)
 int
 net_tap_open(struct net *net, struct net_tap *tap)
 {
-	struct net_taps *taps = net->config.taps;
+	struct net_taps *taps = net_taps_of(net);
 	int status = tap->base.config.frames ? 0 : net_reserve(net, tap->base.config.port);
 
 	if (status < 0)
@@ -92,7 +79,7 @@ net_tap_open(struct net *net, struct net_tap *tap)
 	status = admit(taps, tap);
 	if (status == 0) {
 		LIST_INSERT_HEAD(&taps->list, tap, entry);
-		atomic_fetch_add(&taps->count, 1);
+		atomic_fetch_add(&taps->hooks.count, 1);
 	}
 	pthread_mutex_unlock(&taps->mutex);
 	if (status < 0)
@@ -103,9 +90,9 @@ net_tap_open(struct net *net, struct net_tap *tap)
 void
 net_tap_join(struct net *net, struct net_tap *tap, uint64_t now_ns)
 {
-	link_tap_lock(net->config.taps->lock);
+	link_tap_lock(net_taps_of(net)->lock);
 	membership_join(net, tap, now_ns);
-	link_tap_unlock(net->config.taps->lock);
+	link_tap_unlock(net_taps_of(net)->lock);
 }
 
 void
@@ -135,7 +122,7 @@ net_taps_filter(struct net_taps *taps, struct rte_ether_addr *groups, bool *ever
 void
 net_taps_capture(struct net *net, const struct weft_packet *frames, unsigned count)
 {
-	struct net_taps *taps = net->config.taps;
+	struct net_taps *taps = net_taps_of(net);
 	struct net_tap *tap;
 
 	link_tap_lock(taps->lock);
@@ -174,10 +161,10 @@ wants(const struct net *net, const struct net_tap *tap, const struct link_addres
 	       (link_address_is_any(only) || link_address_same_host(only, source));
 }
 
-bool
-taps_listen_to(struct net *net, const struct link_address *destination)
+static bool
+any_listens_to(struct net *net, const struct link_address *destination)
 {
-	struct net_taps *taps = net->config.taps;
+	struct net_taps *taps = net_taps_of(net);
 	const struct net_tap *tap;
 
 	link_tap_lock(taps->lock);
@@ -196,7 +183,7 @@ count_incomplete(void *context, const struct link_address *source,
 	struct net_tap *tap;
 
 	count(net, LINK_DROP_FRAGMENT);
-	LIST_FOREACH(tap, &net->config.taps->list, entry)
+	LIST_FOREACH(tap, &net_taps_of(net)->list, entry)
 		tap->base.buffer->losses.incomplete += wants(net, tap, source, destination);
 }
 
@@ -209,7 +196,7 @@ witness_of(struct net *net)
 void
 net_tap_expire(struct net *net, uint64_t now_ns)
 {
-	struct net_taps *taps = net->config.taps;
+	struct net_taps *taps = net_taps_of(net);
 
 	link_tap_lock(taps->lock);
 	if (taps->reassembly)
@@ -220,7 +207,7 @@ net_tap_expire(struct net *net, uint64_t now_ns)
 void
 net_tap_stop(struct net *net, struct net_tap *tap, uint64_t now_ns)
 {
-	struct net_taps *taps = net->config.taps;
+	struct net_taps *taps = net_taps_of(net);
 
 	pthread_mutex_lock(&taps->mutex);
 	for (unsigned i = 0; taps->reassembly && i < REASSEMBLY_DATAGRAMS; i++) {
@@ -231,7 +218,7 @@ net_tap_stop(struct net *net, struct net_tap *tap, uint64_t now_ns)
 			tap->base.buffer->losses.incomplete++;
 	}
 	LIST_REMOVE(tap, entry);
-	atomic_fetch_sub(&taps->count, 1);
+	atomic_fetch_sub(&taps->hooks.count, 1);
 	membership_leave(net, tap, now_ns);
 	pthread_mutex_unlock(&taps->mutex);
 }
@@ -256,7 +243,7 @@ deliver(struct net *net, const struct packet *packet, unsigned offloads)
 	};
 
 	memcpy(datagram.address, packet->source.ip, sizeof(datagram.address));
-	LIST_FOREACH(tap, &net->config.taps->list, entry) {
+	LIST_FOREACH(tap, &net_taps_of(net)->list, entry) {
 		struct link_tap_buffer *buffer = tap->base.buffer;
 
 		if (!wants(net, tap, &packet->source, &destination))
@@ -275,7 +262,7 @@ deliver(struct net *net, const struct packet *packet, unsigned offloads)
 static bool
 take_fragment(struct net *net, const struct packet *fragment)
 {
-	struct reassembly *reassembly = net->config.taps->reassembly;
+	struct reassembly *reassembly = net_taps_of(net)->reassembly;
 	struct packet whole;
 
 	if (!reassembly)
@@ -286,18 +273,39 @@ take_fragment(struct net *net, const struct packet *fragment)
 	return true;
 }
 
-bool
-taps_receive(struct net *net, const struct packet *packet, unsigned offloads)
+static bool
+receive_udp(struct net *net, const struct packet *packet, unsigned offloads)
 {
 	/* Only the first fragment says whose the datagram is. */
 	if (packet->cut_short && packet->fragment.offset > 0)
 		return false;
-	link_tap_lock(net->config.taps->lock);
+	link_tap_lock(net_taps_of(net)->lock);
 
 	bool taken = packet_is_fragment(packet) && !packet->cut_short
 			     ? take_fragment(net, packet)
 			     : deliver(net, packet, offloads);
 
-	link_tap_unlock(net->config.taps->lock);
+	link_tap_unlock(net_taps_of(net)->lock);
 	return taken;
+}
+
+void
+net_taps_init(struct net_taps *taps, unsigned queue_count)
+{
+	*taps = (struct net_taps){
+		.hooks = { .listen_to = any_listens_to,
+			   .receive_udp = receive_udp,
+			   .receive_igmp = membership_receive_igmp,
+			   .hear_query = membership_hear_query,
+			   .rejoin = membership_rejoin,
+			   .run_timers = membership_run_timers },
+		.lock = queue_count > 1 ? &taps->mutex : NULL,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+	};
+}
+
+void
+net_taps_destroy(struct net_taps *taps)
+{
+	free(taps->reassembly);
 }

@@ -27,7 +27,7 @@ struct net_tap {
 };
 
 struct net_taps {
-	atomic_uint count; /* of those listed */
+	struct net_tap_hooks hooks; /* first, for net_taps_of() */
 	pthread_mutex_t *lock; /* over the rest; NULL if the link has one queue */
 	pthread_mutex_t mutex;
 	LIST_HEAD(, net_tap) list;
@@ -57,11 +57,10 @@ void net_tap_close(struct net *net, struct net_tap *tap);
 /* What the device must let in: up to NET_TAP_GROUPS_MAX addresses, or everything. Any thread. */
 unsigned net_taps_filter(struct net_taps *taps, struct rte_ether_addr *groups, bool *everything);
 
-static inline bool
-net_is_tapped(const struct net *net)
+static inline struct net_taps *
+net_taps_of(const struct net *net)
 {
-	return net->config.taps &&
-	       atomic_load_explicit(&net->config.taps->count, memory_order_relaxed) > 0;
+	return (struct net_taps *)net->config.taps;
 }
 
 /* Gives each tap that captures a copy of every frame. One without data was too long to read. */
@@ -73,13 +72,6 @@ net_frame_bytes_max(const struct net *net)
 {
 	return net->config.mtu + RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN;
 }
-
-/* For input.c, on a link that is tapped. */
-
-/* Whether the address, which is not the link's own, may bring something for a tap. */
-bool taps_listen_to(struct net *net, const struct link_address *destination);
-/* Takes a UDP packet, even a fragment or one cut short. False if it is for no tap. */
-bool taps_receive(struct net *net, const struct packet *packet, unsigned offloads);
 
 /* output.c */
 

@@ -1,9 +1,14 @@
 #include "weft/drivers.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "crypto/keyring.h"
+#include "drivers/af_packet/af_packet.h"
+#include "drivers/af_xdp/af_xdp.h"
 #include "drivers/ethdev/ethdev.h"
+#include "drivers/memif/memif.h"
+#include "drivers/mlx5/mlx5.h"
 #include "drivers/ring/ring.h"
 #include "drivers/socket/socket.h"
 #include "net/net.h"
@@ -12,12 +17,14 @@
 #define MTU_MIN (LINK_DATAGRAM_MIN + NET_MTU_OVERHEAD_BYTES)
 #define MTU_MAX (LINK_DATAGRAM_MAX + NET_MTU_OVERHEAD_BYTES)
 
-#define VLAN_MAX 4094
 #define DSCP_EXPEDITED 46
 
-#define DRIVER_NAMES "\"ethdev\", \"ring\" or \"socket\""
-
+/* The only lists of drivers and of device kinds. Everything else reads their tables. */
 static const struct driver *const drivers[] = { &ethdev_driver, &ring_driver, &socket_driver };
+
+const struct device_kind *const device_kinds[] = {
+	&af_packet_kind, &af_xdp_kind, &ena_kind, &memif_kind, &mlx5_kind, &vhost_kind, NULL,
+};
 
 static const struct driver *
 find_driver(const char *name)
@@ -28,55 +35,95 @@ find_driver(const char *name)
 	return NULL;
 }
 
-/* Options that would have no effect on this driver. */
-static int
-refuse_foreign_options(const struct driver *driver, const struct weft_link_options *options,
-		       const char **member)
+const char *
+weft_link_driver(unsigned index)
 {
-	bool is_ethdev = driver == &ethdev_driver;
-	bool is_ring = driver == &ring_driver;
-	const struct {
-		const char *member, *words;
-		bool given, honoured;
-	} uses[] = {
-		{ "device", "device", options->device, is_ethdev },
-		{ "peer", "peer; only a ring link has", options->peer, is_ring },
-		{ "gateway", "gateway; the kernel's routes apply", options->gateway,
-		  is_ethdev || is_ring },
-		{ "vlan", "VLAN; give it the address of a VLAN interface", options->vlan,
-		  is_ethdev || is_ring },
-		{ "tuning", "tuning; only an mlx5 device has", options->tuning, is_ethdev },
-		{ "no_isolation", "isolation to turn off; only an mlx5 device has",
-		  options->no_isolation, is_ethdev },
-	};
-
-	for (size_t i = 0; i < RTE_DIM(uses); i++) {
-		*member = uses[i].member;
-		if (uses[i].given && !uses[i].honoured)
-			return error_set(-EINVAL, "%s %s link has no %s", is_ethdev ? "an" : "a",
-					 driver->name, uses[i].words);
-	}
-	return 0;
+	return index < RTE_DIM(drivers) ? drivers[index]->name : NULL;
 }
 
 static int
-read_subnet(struct driver_config *config, const char **member)
+refuse_driver(const char *name)
 {
-	const struct weft_link_options *options = &config->options;
+	error_set(-EINVAL, "expected the driver \"%s\"", drivers[0]->name);
+	for (size_t i = 1; i < RTE_DIM(drivers); i++)
+		error_set(-EINVAL, "%s%s \"%s\"", error_last(),
+			  i + 1 < RTE_DIM(drivers) ? "," : " or", drivers[i]->name);
+	return error_set(-EINVAL, "%s, not \"%s\"", error_last(), name);
+}
 
-	*member = "address";
-	/* Then it is for raw frames only. */
-	if (!options->address && !options->gateway && !options->vlan)
-		return 0;
-	if (subnet_parse(options->address ? options->address : "", &config->subnet) < 0)
-		return -EINVAL;
-	*member = "mtu";
-	if (!link_address_is_ipv4(&config->subnet.address) && options->mtu != 0 &&
-	    options->mtu < RTE_IPV6_MIN_MTU)
-		return error_set(-EINVAL, "expected an MTU of at least %u for IPv6, not %u",
-				 RTE_IPV6_MIN_MTU, options->mtu);
-	*member = "gateway";
-	return subnet_set_gateway(&config->subnet, options->gateway);
+/* The driver's options in turn, then those of its device kinds, and then NULL. */
+static const struct driver_option *
+option_at(const struct driver *driver, unsigned index)
+{
+	const struct driver_option *const *list = driver->options;
+
+	for (unsigned kind = 0;; list = driver->kinds[kind++]->options) {
+		for (; list && *list; list++)
+			if (index-- == 0)
+				return *list;
+		if (!driver->kinds || !driver->kinds[kind])
+			return NULL;
+	}
+}
+
+static bool
+takes(const struct driver *driver, const struct driver_option *wanted)
+{
+	const struct driver_option *option;
+
+	for (unsigned i = 0; (option = option_at(driver, i)); i++)
+		if (option == wanted)
+			return true;
+	return false;
+}
+
+/* Every driver's options in turn. One that several drivers take is listed with the last of them. */
+static const struct driver_option *
+any_option_at(unsigned index)
+{
+	const struct driver_option *option;
+
+	for (size_t owner = 0; owner < RTE_DIM(drivers); owner++) {
+		for (unsigned i = 0; (option = option_at(drivers[owner], i)); i++) {
+			bool comes_again = false;
+
+			for (size_t later = owner + 1; later < RTE_DIM(drivers); later++)
+				comes_again |= takes(drivers[later], option);
+			if (!comes_again && index-- == 0)
+				return option;
+		}
+	}
+	return NULL;
+}
+
+const struct weft_link_key *
+weft_link_key_at(unsigned index)
+{
+	const struct driver_option *option = any_option_at(index);
+
+	return option ? &option->key : NULL;
+}
+
+/* An option of another driver's would have no effect, so it is refused. */
+static int
+check_driver_options(const struct driver *driver, const struct weft_link_options *options,
+		     const char **member)
+{
+	const struct driver_option *option;
+
+	for (unsigned i = 0; (option = any_option_at(i)); i++) {
+		if (!driver_option_is_given(option, options))
+			continue;
+		*member = option->key.member;
+		if (!takes(driver, option))
+			return error_set(-EINVAL, "%s %s link has no %s%s%s",
+					 strchr("aeiou", driver->name[0]) ? "an" : "a",
+					 driver->name, option->noun, option->hint ? "; " : "",
+					 option->hint ? option->hint : "");
+		if (option->check && option->check(options) < 0)
+			return -EINVAL;
+	}
+	return 0;
 }
 
 static int
@@ -116,11 +163,6 @@ read_shared_options(struct driver_config *config, const char **member)
 		return error_set(-EINVAL, "expected from 1 to %u workers, not %u", LINK_QUEUES_MAX,
 				 options->workers);
 
-	*member = "vlan";
-	if (options->vlan > VLAN_MAX)
-		return error_set(-EINVAL, "expected a VLAN from 1 to %u, not %u", VLAN_MAX,
-				 options->vlan);
-
 	*member = key_file_name_is_key(options->key_file) ? "key_file" : "spare_key_file";
 	if (key_file_name_is_key(options->key_file) ||
 	    key_file_name_is_key(options->spare_key_file))
@@ -129,12 +171,6 @@ read_shared_options(struct driver_config *config, const char **member)
 			"this looks like a key; expected the name of a file that holds it");
 	if (options->spare_key_file && !options->key_file)
 		return error_set(-EINVAL, "a spare key needs a key_file beside it");
-	*member = "tuning";
-	if (options->tuning && strcmp(options->tuning, "latency") != 0 &&
-	    strcmp(options->tuning, "throughput") != 0)
-		return error_set(-EINVAL,
-				 "expected the tuning \"latency\" or \"throughput\", not \"%s\"",
-				 options->tuning);
 	return read_dscp(config, member);
 }
 
@@ -148,10 +184,8 @@ drivers_configure(const struct weft_link_options *options, const struct driver *
 	*member = "driver";
 	*driver = find_driver(name);
 	if (!*driver)
-		return error_set(-EINVAL, "expected the driver " DRIVER_NAMES ", not \"%s\"", name);
-
-	if (refuse_foreign_options(*driver, options, member) < 0 ||
-	    (driver_needs_eal(*driver) && read_subnet(config, member) < 0) ||
+		return refuse_driver(name);
+	if (check_driver_options(*driver, options, member) < 0 ||
 	    read_shared_options(config, member) < 0)
 		return -EINVAL;
 	return (*driver)->check(config, member);

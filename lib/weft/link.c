@@ -4,7 +4,6 @@
 #include <weft_eal.h>
 
 #include "drivers/impair/impair_link.h"
-#include "drivers/socket/socket.h"
 #include "drivers/steering/steering.h"
 #include "link/prefix.h"
 #include "monitor/registry.h"
@@ -76,10 +75,7 @@ weft_peer_check(const struct weft_link_options *options, const char *peer)
 
 	if (status != 0)
 		return status;
-	if (!peer)
-		peer = "";
-	return checked.driver == &socket_driver ? socket_check_peer(&checked.config, peer)
-						: subnet_check_peer(&checked.config.subnet, peer);
+	return checked.driver->check_peer(&checked.config, peer ? peer : "");
 }
 
 int

@@ -7,6 +7,7 @@
 #include "drivers/driver.h"
 #include "support/error.h"
 #include "support/sized.h"
+#include "weft/link_options.h"
 #include "weft/world.h"
 
 /* More bursts than a device can hold, should it go on filling. */
@@ -182,4 +183,22 @@ weft_tap_close(struct weft_tap *tap)
 		return;
 	LIST_REMOVE(tap, entry);
 	destroy(tap);
+}
+
+int
+weft_tap_check(const struct weft_link_options *link, const struct weft_tap_options *options,
+	       const char **member)
+{
+	struct link_options checked;
+	struct tap_options ours;
+	const char *culprit = "link";
+	int status = link_options_read(&checked, link, NULL);
+
+	if (status == 0)
+		status = tap_options_read(&ours, options, &culprit);
+	if (status == 0)
+		status = checked.driver->check_tap(&checked.config, &ours.config, &culprit);
+	if (status != 0 && member)
+		*member = culprit;
+	return status;
 }

@@ -17,15 +17,4 @@ struct weft_tap {
 	uint64_t sent;
 };
 
-/* What tap_options.c makes of the caller's. */
-struct tap_options {
-	struct link_tap_config config;
-	uint64_t buffer_bytes;
-	const char *name; /* `to`, if that has yet to be looked up */
-};
-
-/* -EINVAL sets the last error and the option at fault. */
-int tap_options_read(struct tap_options *ours, const struct weft_tap_options *theirs,
-		     const char **member);
-
 #endif

@@ -135,7 +135,7 @@ start(unsigned setup, bool as_peer)
 	config.vlan = setup & TAGGED ? 7 : 0;
 	config.find_neighbour = setup & KERNEL_SPEAKS ? ask_kernel : NULL;
 	config.send = check_sent;
-	config.taps = &taps;
+	config.taps = &taps.hooks;
 	net_taps_init(&taps, 1);
 	memset(reassembly.partials, 0, sizeof(reassembly.partials));
 	taps.reassembly = &reassembly;

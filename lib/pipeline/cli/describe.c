@@ -150,8 +150,8 @@ describe_keys(const struct catalogue *catalogue, FILE *out)
 	fputs("Keys of a pipeline file:\n  the top level\n", out);
 	options_print_help(plan_file_options, out);
 	fputs("  a link\n", out);
-	options_print_help(plan_link_options, out);
-	for (const struct option_spec *spec = plan_link_options; spec->name; spec++)
+	options_print_help(plan_link_options(), out);
+	for (const struct option_spec *spec = plan_link_options(); spec->name; spec++)
 		if (spec->members) {
 			fprintf(out, "  a link's %s\n", spec->name);
 			options_print_help(spec->members, out);

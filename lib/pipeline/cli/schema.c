@@ -137,7 +137,7 @@ describe_schema(const struct catalogue *catalogue)
 	json_object_set_new(property(pipeline, "stages"), "items", reference("stage"));
 	json_object_set_new(file, "$defs",
 			    json_pack("{s{ssss}sososo}", "variable", "type", "string", "pattern",
-				      "^$|\\$\\{", "link", object_schema(plan_link_options),
+				      "^$|\\$\\{", "link", object_schema(plan_link_options()),
 				      "pipeline", pipeline, "stage", stage_schema(catalogue)));
 	return file;
 }

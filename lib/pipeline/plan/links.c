@@ -1,12 +1,13 @@
 /* The "links" of a pipeline file. */
 #include <arpa/inet.h>
+#include <assert.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <weft_eal.h>
 
 #include "pipeline/plan/plan.h"
 
-#define VLAN_MAX 4094
 #define DSCP_MAX 63
 
 static const struct option_spec dscp_options[] = {
@@ -31,27 +32,26 @@ static const struct option_spec impair_options[] = {
 	{ 0 },
 };
 
-const struct option_spec plan_link_options[] = {
+/* Building the table completes this with the drivers' names. */
+static char driver_help[128];
+
+static const struct option_spec first_options[] = {
 	{ "driver", OPTION_TEXT, offsetof(struct link_keys, driver), .required = true,
-	  .help = "socket, ethdev or ring" },
+	  .help = driver_help },
 	{ "address", OPTION_TEXT, offsetof(struct link_keys, address),
 	  .help = "IPv4 or IPv6, as in 198.18.0.1/24 (a socket's default is any)" },
-	{ "device", OPTION_TEXT, offsetof(struct link_keys, device),
-	  .help = "ethdev: a port that the EAL knows, a device string, or an mlx5 interface" },
-	{ "peer", OPTION_TEXT, offsetof(struct link_keys, peer),
-	  .help = "ring: the link at the other end" },
-	{ "gateway", OPTION_TEXT, offsetof(struct link_keys, gateway),
-	  .help = "ethdev, ring: the router to other subnets" },
-	{ "vlan", OPTION_COUNT, offsetof(struct link_keys, vlan), .min = 1, .max = VLAN_MAX,
-	  .help = "ethdev, ring: the VLAN to tag frames with" },
+	{ 0 },
+};
+
+static const struct option_spec device_options[] = {
 	{ "mtu", OPTION_SIZE, offsetof(struct link_keys, mtu), .min = 1, .max = UINT16_MAX,
 	  .help = "the longest IP packet (default 1500; on mlx5, the interface's)" },
 	{ "offloads", OPTION_FLAG, offsetof(struct link_keys, offloads), .fallback = "true",
 	  .help = "use the offloads that the device or the kernel has" },
-	{ "isolate", OPTION_FLAG, offsetof(struct link_keys, isolate), .fallback = "true",
-	  .help = "mlx5: leave all other traffic to the kernel" },
-	{ "tuning", OPTION_TEXT, offsetof(struct link_keys, tuning),
-	  .help = "mlx5: latency or throughput (default the device's own settings)" },
+	{ 0 },
+};
+
+static const struct option_spec last_options[] = {
 	{ "key_file", OPTION_TEXT, offsetof(struct link_keys, key_file), .refuses_empty = true,
 	  .help = "a file from weft-ctl keygen: only peers with its key get in, and traffic is "
 		  "encrypted (default none)" },
@@ -63,6 +63,86 @@ const struct option_spec plan_link_options[] = {
 	  .help = "faults to apply to what it sends", .members = impair_options },
 	{ 0 },
 };
+
+/* The tables above, and between them the keys that the library's drivers bring. */
+static struct option_spec link_options[OPTIONS_MAX + 1];
+static unsigned link_option_count;
+
+static void
+add_options(const struct option_spec *specs)
+{
+	for (; specs->name; specs++) {
+		assert(link_option_count < OPTIONS_MAX);
+		link_options[link_option_count++] = *specs;
+	}
+}
+
+static void
+add_driver_keys(bool for_devices)
+{
+	const struct weft_link_key *key;
+
+	for (unsigned i = 0; (key = weft_link_key_at(i)); i++) {
+		struct option_spec specs[2] = { { key->name, OPTION_TEXT,
+						  offsetof(struct link_keys, of_drivers) +
+							  i * sizeof(union link_key_value),
+						  .max = key->max, .help = key->help } };
+
+		if (key->type == WEFT_LINK_KEY_UINT16) {
+			specs->type = OPTION_COUNT;
+			specs->min = 1;
+		} else if (key->type == WEFT_LINK_KEY_NEGATED_FLAG) {
+			specs->type = OPTION_FLAG;
+			specs->fallback = "true";
+		}
+		if (key->for_devices == for_devices)
+			add_options(specs);
+	}
+}
+
+static void
+build_link_options(void)
+{
+	for (unsigned i = 0; weft_link_driver(i); i++) {
+		size_t used = strlen(driver_help);
+		const char *separator = weft_link_driver(i + 1) ? ", " : " or ";
+
+		snprintf(driver_help + used, sizeof(driver_help) - used, "%s%s", i ? separator : "",
+			 weft_link_driver(i));
+	}
+	add_options(first_options);
+	add_driver_keys(false);
+	add_options(device_options);
+	add_driver_keys(true);
+	add_options(last_options);
+}
+
+const struct option_spec *
+plan_link_options(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, build_link_options);
+	return link_options;
+}
+
+static void
+copy_driver_keys(struct plan_link *link)
+{
+	const struct weft_link_key *key;
+
+	for (unsigned i = 0; (key = weft_link_key_at(i)); i++) {
+		const union link_key_value *value = &link->keys.of_drivers[i];
+		void *member = (char *)&link->options + key->offset;
+
+		if (key->type == WEFT_LINK_KEY_TEXT)
+			*(const char **)member = value->text;
+		else if (key->type == WEFT_LINK_KEY_NEGATED_FLAG)
+			*(bool *)member = !value->flag;
+		else if (value->number != OPTION_UNSET)
+			*(uint16_t *)member = (uint16_t)value->number;
+	}
+}
 
 static bool
 is_ring(const struct plan_link *link)
@@ -96,9 +176,14 @@ parse_impairment(struct plan_link *link, struct error_text *problem)
 static struct json_path
 path_of_member(const struct plan_link *link, const char *member)
 {
+	const struct weft_link_key *key;
+
 	if (!member || strcmp(member, "name") == 0)
 		return link->path;
-	return json_path_key(link->path, strcmp(member, "no_isolation") == 0 ? "isolate" : member);
+	for (unsigned i = 0; (key = weft_link_key_at(i)); i++)
+		if (strcmp(key->member, member) == 0)
+			return json_path_key(link->path, key->name);
+	return json_path_key(link->path, member);
 }
 
 static const char *
@@ -113,24 +198,19 @@ parse_link(struct plan_link *link, json_t *json, struct error_text *problem)
 	const struct link_keys *keys = &link->keys;
 	const char *member = NULL;
 
-	if (options_parse(plan_link_options, json, NULL, link->path, &link->keys, problem))
+	if (options_parse(plan_link_options(), json, NULL, link->path, &link->keys, problem))
 		return -1;
 	link->options = (struct weft_link_options){
 		.size = sizeof(link->options),
 		.driver = keys->driver,
 		.name = link->name,
 		.address = keys->address,
-		.device = keys->device,
-		.peer = keys->peer,
-		.gateway = keys->gateway,
-		.tuning = keys->tuning,
 		.key_file = unless_none(keys->key_file),
 		.spare_key_file = unless_none(keys->spare_key_file),
 		.mtu = keys->mtu == OPTION_UNSET ? 0 : (uint32_t)keys->mtu,
-		.vlan = keys->vlan == OPTION_UNSET ? 0 : (uint16_t)keys->vlan,
 		.no_offloads = !keys->offloads,
-		.no_isolation = !keys->isolate,
 	};
+	copy_driver_keys(link);
 	if ((keys->dscp && parse_dscp(link, problem)) ||
 	    (keys->impair && parse_impairment(link, problem)))
 		return -1;
@@ -290,7 +370,7 @@ plan_print_links(const struct plan *plan, FILE *out)
 		const struct plan_link *link = &plan->links[i];
 
 		fprintf(out, "link %s:", link->name);
-		options_print(plan_link_options, &link->keys, out);
+		options_print(plan_link_options(), &link->keys, out);
 		if (link->keys.dscp) {
 			fputs("\n  dscp", out);
 			options_print(dscp_options, &link->keys, out);

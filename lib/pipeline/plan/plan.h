@@ -13,20 +13,21 @@
 #define PLAN_LCORES_MAX 128u
 #define PLAN_BRANCHES_MAX 64u /* FIFOs that one stage writes */
 
+union link_key_value {
+	const char *text;
+	uint64_t number;
+	bool flag;
+};
+
 /* A link's keys, as the file gives them. */
 struct link_keys {
 	const char *driver;
 	const char *address;
-	const char *device;
-	const char *peer;
-	const char *gateway;
-	const char *tuning;
 	const char *key_file;
 	const char *spare_key_file;
-	uint64_t vlan;
 	uint64_t mtu;
 	bool offloads;
-	bool isolate;
+	union link_key_value of_drivers[OPTIONS_MAX]; /* in the order of weft_link_key_at() */
 	json_t *dscp;
 	uint64_t dscp_low;
 	uint64_t dscp_high;
@@ -106,7 +107,7 @@ struct plan {
 /* The keys of the top level, a pipeline and a link. */
 extern const struct option_spec plan_file_options[];
 extern const struct option_spec plan_pipeline_options[];
-extern const struct option_spec plan_link_options[];
+const struct option_spec *plan_link_options(void);
 
 /*
  * Each setting is "NAME=VALUE". Pipelines are placed as if there were an lcore for each CPU. The

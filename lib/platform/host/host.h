@@ -10,9 +10,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* What a socket link asks for, in each direction. */
-#define HOST_SOCKET_BUFFER_BYTES (8 << 20)
-
 struct host {
 	const char *root; /* goes before every path */
 	const char *driver_directory; /* where the EAL finds its plugins */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "drivers/socket/buffer.h"
 #include "platform/host/files.h"
 
 #define STATUS "/proc/self/status"
@@ -127,15 +128,15 @@ process_check_socket_buffers(const struct host *host, struct host_finding *findi
 			finding_say(finding, "not visible here");
 		else
 			finding_say(finding, "%ld KiB", bytes >> 10);
-		if (bytes < 0 || bytes >= HOST_SOCKET_BUFFER_BYTES)
+		if (bytes < 0 || bytes >= SOCKET_BUFFER_BYTES)
 			continue;
 		if (!*finding->fix)
 			finding_fix(finding, "%ssysctl -w", process_sudo(host));
-		finding_fix(finding, " net.core.%s=%d", names[i], HOST_SOCKET_BUFFER_BYTES);
+		finding_fix(finding, " net.core.%s=%d", names[i], SOCKET_BUFFER_BYTES);
 	}
 	return !*finding->fix ||
 	       finding_lack(finding,
 			    "; a socket link asks for %d KiB, and without CAP_NET_ADMIN gets less "
 			    "and may drop bursts",
-			    HOST_SOCKET_BUFFER_BYTES >> 10);
+			    SOCKET_BUFFER_BYTES >> 10);
 }

@@ -16,6 +16,29 @@ int weft_link_check(const struct weft_link_options *options, const char **member
 /* Whether it is an address or a prefix for `allow`. */
 int weft_prefix_check(const char *prefix);
 
+/* The name of each driver in turn, and then NULL. */
+const char *weft_link_driver(unsigned index);
+
+enum weft_link_key_type {
+	WEFT_LINK_KEY_TEXT, /* const char *, NULL if it is left out */
+	WEFT_LINK_KEY_UINT16, /* from 1 to `max`, 0 if it is left out */
+	WEFT_LINK_KEY_NEGATED_FLAG, /* a bool that is set when the key is false */
+};
+
+/* A member of struct weft_link_options that only some drivers, or some devices, take. */
+struct weft_link_key {
+	const char *name; /* in a configuration file */
+	const char *member; /* as weft_link_check() names it */
+	const char *help;
+	size_t offset; /* of the member */
+	enum weft_link_key_type type;
+	uint32_t max;
+	bool for_devices; /* it belongs to a kind of device, and not to a whole driver */
+};
+
+/* Each such member in turn, and then NULL: for programs that read links from a file. */
+const struct weft_link_key *weft_link_key_at(unsigned index);
+
 /* Whether a link with these options could reach "address:port". It looks up no name. */
 int weft_peer_check(const struct weft_link_options *options, const char *peer);
 

@@ -377,13 +377,13 @@ af_packet_gets_frames_that_fit_the_mtu(void **state)
 	assert_refused(weft_link_open(&options, &link), -EINVAL, "framesz of at least 9128");
 	device_parse("net_af_packet0,iface=va,qpairs=3", &device);
 
-	char *text = quirks_device_string(&device, 16000);
+	char *text = kind_device_string(&device, 16000);
 
 	assert_non_null(strstr(text, "net_af_packet0,iface=va,qpairs=3,framesz="));
 	assert_int_equal(
 		strtol(strstr(text, "blocksz=") + strlen("blocksz="), NULL, 10) % getpagesize(), 0);
-	assert_true(quirks_pool_shape(&device, 16000, 1).mtu >= 16000);
-	assert_int_equal(quirks_pool_shape(&device, 16000, 1).lanes, 3);
+	assert_true(kind_pool_shape(&device, 16000, 1).mtu >= 16000);
+	assert_int_equal(kind_pool_shape(&device, 16000, 1).lanes, 3);
 	free(text);
 }
 
