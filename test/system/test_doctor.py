@@ -81,7 +81,8 @@ def failure(weft, machine):
             links = {"b": {"driver": "ethdev", "device": links, "address": "198.18.0.2/24"}}
         pipelines = plan([recv(), stage("discard")], links=links)
         log = weft.start(pipelines, prefix=[*machine.prefix, *prefix], **keys).expect(1).log
-        assert "DPDK: " not in log and "EAL: " not in log
+        # The EAL writes its fatal error to standard error by itself, past its log.
+        assert "DPDK: " not in log and "EAL: " not in log.replace("EAL: FATAL: ", "")
         return log
 
     return failure

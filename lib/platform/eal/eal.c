@@ -18,6 +18,7 @@
 #include "platform/eal/interrupts.h"
 #include "platform/eal/lcores.h"
 #include "platform/eal/log.h"
+#include "platform/eal/options.h"
 #include "support/error.h"
 
 static enum {
@@ -57,7 +58,6 @@ remove_runtime_directory(void)
 static int
 run_eal_init(const cpu_set_t *cpus, char **words)
 {
-	int their_opterr = opterr;
 	sigset_t signals;
 	int cause = 0;
 
@@ -67,12 +67,8 @@ run_eal_init(const cpu_set_t *cpus, char **words)
 	if (atexit(remove_runtime_directory))
 		return ENOMEM;
 	lcores_block_signals(&signals);
-	eal_log_divert_standard_streams();
-	opterr = 1;
 	if (rte_eal_init((int)arguments.command.count, words) < 0)
 		cause = rte_errno > 0 && rte_errno < RTE_MIN_ERRNO ? rte_errno : EIO;
-	opterr = their_opterr;
-	eal_log_restore_standard_streams();
 	pthread_sigmask(SIG_SETMASK, &signals, NULL);
 	pthread_setaffinity_np(pthread_self(), sizeof(*cpus), cpus);
 	return cause;
@@ -151,6 +147,8 @@ start(const struct eal_plan *plan)
 
 	if (status == 0)
 		status = eal_arguments_derive(plan, &cpus, &arguments);
+	if (status == 0)
+		status = eal_options_refuse_unknown(plan->arguments, plan->argument_count);
 	if (status == 0) {
 		words = calloc(arguments.command.count + 1, sizeof(*words));
 		status = words ? eal_log_take_over(arguments.wants_logs)

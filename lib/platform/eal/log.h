@@ -1,4 +1,4 @@
-/* Keeps DPDK from printing, and turns its error lines into the cause of a failure. */
+/* Keeps DPDK's log quiet, and turns its error lines into the cause of a failure. */
 #ifndef PLATFORM_EAL_LOG_H
 #define PLATFORM_EAL_LOG_H
 
@@ -20,12 +20,5 @@ int eal_log_end(int status);
 
 /* Drops the lines kept so far, for a failure whose cause has been found otherwise. */
 void eal_log_forget(void);
-
-/*
- * rte_eal_init() writes its usage to stdout and its complaints to stderr, past the log. Between
- * these, within the two above, this thread's go into the log and other threads' pass through.
- */
-void eal_log_divert_standard_streams(void);
-void eal_log_restore_standard_streams(void);
 
 #endif

@@ -17,6 +17,9 @@
 #define SYSLOG_ARGUMENT \
 	(RTE_VERSION >= RTE_VERSION_NUM(24, 11, 0, 0) ? optional_argument : required_argument)
 
+/* A later release may have options that the table lacks. */
+#define KNOWS_EVERY_OPTION (RTE_VERSION < RTE_VERSION_NUM(25, 0, 0, 0))
+
 static const struct option long_options[] = {
 	{ "allow", required_argument, NULL, LONG(EAL_ALLOW) },
 	{ "base-virtaddr", required_argument, NULL, LONG(EAL_OTHER) },
@@ -66,6 +69,8 @@ static enum eal_topic
 topic_of(int code)
 {
 	switch (code) {
+	case '?':
+		return EAL_UNKNOWN;
 	case 'a':
 		return EAL_ALLOW;
 	case 'b':
@@ -106,7 +111,9 @@ scan(int count, char **words, void (*visit)(const struct eal_option *, void *), 
 		    (option.topic == EAL_LOG_LEVEL && strcmp(optarg, "help") == 0))
 			return error_set(-EINVAL, "Weft cannot show the EAL's help; see \"EAL "
 						  "parameters\" in DPDK's guide for Linux");
-		after_unknown = code == '?';
+		after_unknown = option.topic == EAL_UNKNOWN;
+		if (after_unknown)
+			option.value = words[first];
 		visit(&option, context);
 	}
 	return optind < count ? refuse_stray_word(words[optind]) : 0;
@@ -138,5 +145,28 @@ eal_options_scan(const char *const *arguments, unsigned count,
 	optopt = their_optopt;
 	optarg = their_optarg;
 	free(words);
+	return status;
+}
+
+static void
+note_unknown(const struct eal_option *option, void *context)
+{
+	const char **first = context;
+
+	if (option->topic == EAL_UNKNOWN && !*first)
+		*first = option->value;
+}
+
+int
+eal_options_refuse_unknown(const char *const *arguments, unsigned count)
+{
+	const char *unknown = NULL;
+	int status = eal_options_scan(arguments, count, note_unknown, &unknown);
+
+	if (status == 0 && unknown && KNOWS_EVERY_OPTION)
+		return error_set(-EINVAL,
+				 "the EAL rejects its arguments: %s is unknown, ambiguous or "
+				 "lacks its value",
+				 unknown);
 	return status;
 }

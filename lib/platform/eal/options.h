@@ -26,6 +26,7 @@ enum eal_topic {
 	EAL_NO_SHCONF,
 	EAL_PROCESS_TYPE,
 	EAL_TELEMETRY, /* on or off */
+	EAL_UNKNOWN, /* or lacking its value; `value` is then the option itself */
 	EAL_VDEV,
 	EAL_VERSION,
 };
@@ -38,11 +39,17 @@ struct eal_option {
 };
 
 /*
- * Calls `visit` for each option, in order. Options that Weft does not know are left for the EAL to
- * judge. -EINVAL, with the last error set, for a request for help, on which the EAL would exit, and
+ * Calls `visit` for each option, in order, including those that Weft does not know.
+ * -EINVAL, with the last error set, for a request for help, on which the EAL would exit, and
  * for a word that is no option, which it would ignore.
  */
 int eal_options_scan(const char *const *arguments, unsigned count,
 		     void (*visit)(const struct eal_option *option, void *context), void *context);
+
+/*
+ * -EINVAL, with the last error set, for an option that this release of DPDK does not have. The EAL
+ * would answer it by printing its usage on the application's standard output.
+ */
+int eal_options_refuse_unknown(const char *const *arguments, unsigned count);
 
 #endif

@@ -20,6 +20,7 @@
 struct scenario {
 	void (*run)(void);
 	const char *prints; /* something on standard error, or NULL for nothing at all */
+	bool prints_usage; /* on standard output, which otherwise stays empty */
 };
 
 static const struct weft_link_options ring = {
@@ -59,14 +60,17 @@ run_in_child(void **state)
 	read_back(err, err_text, sizeof(err_text));
 	if (status != 0 || (scenario->prints ? !strstr(err_text, scenario->prints) : *err_text))
 		fail_msg("status %#x, and on standard error: %s", status, err_text);
-	assert_string_equal(out_text, "");
+	if (scenario->prints_usage)
+		assert_non_null(strstr(out_text, "Usage"));
+	else
+		assert_string_equal(out_text, "");
 }
 
-#define child_test(function, prints) \
+#define child_test(function, ...) \
 	{ \
 #function, run_in_child, .initial_state = &(struct scenario) \
 		{ \
-			function, prints \
+			function, __VA_ARGS__ \
 		} \
 	}
 
@@ -370,11 +374,12 @@ main(void)
 		child_test(lcores_that_need_no_eal_are_plain_threads, NULL),
 		child_test(the_caller_is_pinned_only_while_it_runs_as_the_main_lcore, NULL),
 		child_test(an_unknown_option_is_named_and_no_usage_is_printed, NULL),
-		child_test(a_bad_value_is_explained_in_the_eals_words, NULL),
+		child_test(a_bad_value_is_explained_in_the_eals_words,
+			   "EAL: FATAL: ", .prints_usage = true),
 		child_test(the_users_lcores_replace_those_that_were_listed, NULL),
 		child_test(a_bare_count_of_lcores_takes_the_users_ids, NULL),
 		child_test(too_few_lcores_are_refused, NULL),
-		child_test(missing_hugepages_are_named, NULL),
+		child_test(missing_hugepages_are_named, "EAL: FATAL: "),
 		child_test(a_log_level_sends_the_log_to_standard_error, "EAL: "),
 		child_test(a_device_that_cannot_be_had_is_explained, NULL),
 		child_test(an_applications_own_eal_keeps_its_ports_and_its_log, "EAL: "),
