@@ -120,9 +120,36 @@ find_sockets(unsigned interface, struct misses *misses)
 	closedir(descriptors);
 }
 
+/*
+ * DPDK has the kernel reassemble IPv4 before the device sees it, and the kernel counts the
+ * datagrams that it gives up only for the whole network namespace. Returns `otherwise` if that is
+ * unreadable.
+ */
+static uint64_t
+failed_reassemblies(uint64_t otherwise)
+{
+	FILE *file = fopen("/proc/thread-self/net/snmp", "re");
+	char names[512], values[1024];
+
+	if (!file)
+		return otherwise;
+
+	/* The first line names IP's counters, and the second has their values. */
+	bool has_lines = fgets(names, sizeof(names), file) && fgets(values, sizeof(values), file);
+	const char *wanted = has_lines ? strstr(names, " ReasmFails") : NULL;
+	const char *value = wanted ? strchr(values, ' ') : NULL;
+
+	fclose(file);
+	for (const char *name = names; value && name < wanted; name++)
+		if (*name == ' ')
+			value = strchr(value + 1, ' ');
+	return value ? strtoull(value, NULL, 10) : otherwise;
+}
+
 static void
 count_misses(uint16_t port_id, struct misses *misses)
 {
+	misses->total.incomplete = failed_reassemblies(misses->total.incomplete);
 	if (!misses->same_device)
 		find_sockets(interface_index(port_id), misses);
 	for (unsigned i = 0; i < misses->socket_count; i++) {

@@ -156,6 +156,8 @@ count_losses(struct link_tap *base, uint64_t now_ns)
 	link_tap_lock(base->lock);
 	base->buffer->losses.missed += misses.missed - tap->misses.missed;
 	base->buffer->losses.damaged += misses.damaged - tap->misses.damaged;
+	if (base->config.frames || tap->queue->net.is_ipv4)
+		base->buffer->losses.incomplete += misses.incomplete - tap->misses.incomplete;
 	link_tap_unlock(base->lock);
 	tap->misses = misses;
 }

@@ -119,15 +119,19 @@ def test_a_feed_crosses_a_lossy_router_with_its_boundaries(network, job, udp, dp
     # Otherwise the producer's kernel lets datagrams overtake those that waited for ARP.
     wait_until(lambda: producer.is_answered_by(near.address[version]), "the producer has a way")
 
+    # The kernel reassembles IPv4 for af_packet, and the result must fit one frame of its ring.
+    longest = 1892 if dpdk and version == 4 else 65507
     # The first round meets a consumer whose MAC address is not yet known.
     # The longest datagram has 45 fragments.
     for turn, sizes in enumerate([[100] * 50, [0, 1, 1452, 1453, 1472, 1473, 9000, 65507, 0]] * 3):
         datagrams = [random_bytes(size, turn * 100 + i) for i, size in enumerate(sizes)]
         for datagram in datagrams:
             source.sendto(datagram, (near.address[version], FEED_PORT))
-        assert all([sink.recv(MIB) == datagram for datagram in datagrams])
-    assert drops(interrupt(sender).expect(0)) == {}
-    assert receiver.expect(0).counters(0, 1)["messages"] == 3 * 59
+        assert all([sink.recv(MIB) == datagram for datagram in datagrams
+                    if len(datagram) <= longest])
+    status, lost = (1, {"drop_oversize": 3 * 2}) if longest < 9000 else (0, {})
+    assert drops(interrupt(sender).expect(status)) == lost
+    assert receiver.expect(status).counters(0, 1)["messages"] == 3 * 59 - sum(lost.values())
     check_loss()
 
 
@@ -284,9 +288,9 @@ def frame(number, size, vlan=None, ethertype=EXPERIMENTAL_ETHERTYPE):
 
 FRAMES = [frame(number, size, vlan) for number, (size, vlan) in enumerate(
     [(60, None), (64, 7), (1514, None), (1518, 0xa064), (9014, None), (4000, 9)] * 15)]
-# The start of a datagram, which a kernel that reassembles would hold back.
-FRAMES.append(frame(0, 14, ethertype=b"\x08\x00") +
-              bytes.fromhex("45000064 00012000 4011ce60 c6120001 c6120002") + bytes(80))
+# The start of a datagram whose other fragments never come.
+LONE_FRAGMENT = (frame(0, 14, ethertype=b"\x08\x00") +
+                 bytes.fromhex("45000064 00012000 4011ce60 c6120001 c6120002") + bytes(80))
 
 
 def start_mirror(network, job, receiver_name, cable_mtu=9000, stdout=None, far_keys=None, **keys):
@@ -339,6 +343,15 @@ def test_frames_that_the_device_missed_or_cut_short_are_drops(network, job):
     lost = drops(sender.expect(1, "missed by the device", "exceeded the link's mtu"))
     receiver.expect(1, f"{sum(lost.values())} messages were dropped")
     assert lost == {"drop_oversize": 1, "drop_missed": 3000 - receiver.counters(0, 1)["messages"]}
+
+
+def test_a_datagram_that_the_kernel_cannot_reassemble_is_a_drop(network, job):
+    near, _, sender, receiver = start_mirror(network, job, "mirror-recv", far_keys={"out": "out"})
+    near.sysctl("net.ipv4.ipfrag_time=1")
+    near.send_frames("wire", [LONE_FRAGMENT])
+    wait_for(sender, lambda: "lacked fragments" in sender.log, "the kernel gives the datagram up")
+    assert drops(interrupt(sender).expect(1)) == {"drop_incomplete": 1}
+    receiver.expect(1)
 
 
 def receive_frame(raw):
