@@ -273,7 +273,7 @@ empty_bank(struct queue *queue, struct queue_bank *bank)
 	handover_free(bank->mbufs, bank->count);
 	bank->count = 0;
 	pool_leave(&queue->users, pool);
-	/* That pool allows for the caches of one worker at this end, not for many. */
+	/* The other end's pool allows for the caches of one worker at this end, not for many. */
 	if (unlikely(!queue->keeps_lane && pool != queue->pool))
 		rte_mempool_cache_flush(NULL, pool);
 }
@@ -345,7 +345,7 @@ queue_receive(struct link_queue *base, enum link_bank bank_index, struct link_da
 		base->more_input = bank->count == QUEUE_BURST;
 	} else {
 		queue_read_lanes(queue, bank, now_ns);
-		/* This may have seen the peer go: the next datagram is for its successor. */
+		/* If the peer has just gone, the next datagram is for its successor. */
 		if (atomic_load_explicit(&queue->news, memory_order_relaxed) & QUEUE_PEER_GONE)
 			read_news(queue, now_ns);
 		if (unlikely(queue->held_lock))

@@ -22,7 +22,7 @@ struct device_kind {
 	const struct driver_option *const *options;
 	const char *title; /* for refusing them: "net_null0 is not TITLE" */
 
-	/* These three do for the device what their namesakes in struct driver do for a link. */
+	/* The ethdev driver's `check`, `plan` and `open` pass the device on to these. */
 	int (*check)(const struct device *device, const struct driver_config *config,
 		     const char **member);
 	/* Returns the MTU that the link will have. The caller works out the memory from it. */

@@ -21,7 +21,7 @@
 
 static struct rte_mempool *kept_pools[RTE_MAX_ETHPORTS];
 
-/* So many that the pool cannot run dry. The other end of a ring pair counts as one more worker. */
+/* Enough mbufs that the pool cannot run dry. A ring pair's other end counts as one more worker. */
 static unsigned
 mbuf_count(struct pool_shape shape)
 {

@@ -26,8 +26,7 @@ struct port_link {
 	struct rules rules;
 	struct supervisor supervisor;
 	atomic_bool announcement_due;
-	pthread_mutex_t
-		broadcast_lock; /* makes each queue's ring of neighbour updates single-producer */
+	pthread_mutex_t broadcast_lock; /* gives each ring of neighbour updates one producer */
 	unsigned queue_count;
 	struct queue *queues[LINK_QUEUES_MAX];
 	struct ethdev_lane lanes[LINK_QUEUES_MAX];

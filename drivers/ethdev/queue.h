@@ -128,7 +128,7 @@ void queue_let_go(struct queue *queue);
 /* Lets other workers adopt its lanes without first waiting for it. */
 void queue_abandon_lanes(struct queue *queue);
 
-/* Any thread. `sender` may be NULL. */
+/* Gives the update to every queue but `sender`, which may be NULL. Any thread. */
 void queue_broadcast_neighbour(struct port_link *link, const struct queue *sender,
 			       const struct neighbour_update *update);
 

@@ -22,7 +22,7 @@ struct setup {
 	bool made_promiscuous;
 };
 
-/* These two set the last error if they fail. Choosing sets the link's node too. */
+/* Both calls set the last error if they fail. setup_choose() also sets the link's node. */
 int setup_choose(struct port_link *link);
 /* Needs the pool. The first start settles `lane_count` and `mac`. */
 int setup_start(struct port_link *link);

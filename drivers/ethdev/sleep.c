@@ -41,7 +41,7 @@ queue_close_descriptor(struct queue *queue)
 		close(queue->wake_event);
 }
 
-/* One that cannot be watched is never seen to fire, so the worker keeps to naps. */
+/* An interrupt that cannot be watched is never seen to fire, so the worker keeps to naps. */
 void
 queue_watch_interrupt(struct queue *queue, unsigned lane, int descriptor)
 {

@@ -203,7 +203,7 @@ start_receiving(struct port_tap *tap, uint64_t now_ns)
 	}
 	tap->misses = misses_read(queue->link);
 	net_tap_join(&queue->net, &tap->net, now_ns);
-	/* So that the queue notes when the report is to be repeated. */
+	/* An empty send makes the queue note when the group report is to be repeated. */
 	queue_send_frames(queue, NULL, 0);
 	return 0;
 }

@@ -287,7 +287,7 @@ check(struct driver_config *config, const char **member)
 	return 0;
 }
 
-/* So that an address which the host lacks is refused now, and not at the first port. */
+/* Binds a trial socket, so that opening refuses an address which the host lacks. */
 static int
 try_address(struct udp_settings *settings, const char *text)
 {

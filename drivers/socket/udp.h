@@ -19,7 +19,7 @@ struct udp_settings {
  */
 int udp_open(const struct udp_settings *settings, uint16_t *port, bool joins);
 
-/* Likewise, on the port of an unshared socket, and connected to one peer. */
+/* As udp_open(), but on the port of an unshared socket, and connected to one peer. */
 int udp_open_beside(const struct udp_settings *settings, int neighbour, uint16_t port,
 		    const struct link_address *peer);
 

@@ -16,7 +16,8 @@ struct inbox_slot {
 	_Alignas(RTE_CACHE_LINE_SIZE) uint8_t payload[];
 };
 
-/* One allocation: this, the rings, then the slots. Either ring has room for all of them. */
+/* One allocation holds this struct, the rings and the slots. Either ring has room for every slot.
+ */
 struct inbox_channel {
 	struct rte_ring *full;
 	struct rte_ring *empty;
@@ -88,8 +89,8 @@ inbox_stage(struct inbox *inbox, const struct link_queue *sender,
 		channel = create_channel(inbox->sender_count, sender->datagram_bytes);
 		if (!channel)
 			return false;
-		inbox->channels[sender->id] =
-			channel; /* the owner looks only once it has had news */
+		/* The owner reads this pointer only after the first post. */
+		inbox->channels[sender->id] = channel;
 	}
 	if (channel->spare_count == 0)
 		channel->spare_count =
@@ -107,7 +108,10 @@ inbox_stage(struct inbox *inbox, const struct link_queue *sender,
 	return true;
 }
 
-/* This writes `news` and reads `asleep`; the owner does the reverse. One of them sees the other. */
+/*
+ * A sender writes `posted` and then reads `asleep`, and the owner does the reverse. So at least one
+ * of them sees the other's write, and no wakeup is lost.
+ */
 void
 inbox_post(struct inbox *inbox, const struct link_queue *sender)
 {
@@ -115,7 +119,7 @@ inbox_post(struct inbox *inbox, const struct link_queue *sender)
 
 	rte_ring_sp_enqueue_bulk(channel->full, channel->staged, channel->staged_count, NULL);
 	channel->staged_count = 0;
-	queue_set_put(&inbox->news, sender->id, true);
+	queue_set_put(&inbox->posted, sender->id, true);
 	if (atomic_load(&inbox->asleep) && atomic_exchange(&inbox->asleep, false))
 		eventfd_write(inbox->wakeup, 1);
 }

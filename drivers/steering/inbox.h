@@ -27,13 +27,11 @@ struct inbox_bank {
 
 struct inbox {
 	/* Senders use these. */
-	_Alignas(
-		RTE_CACHE_LINE_SIZE) struct shared_queue_set news; /* channels that have been fed */
+	_Alignas(RTE_CACHE_LINE_SIZE) struct shared_queue_set posted; /* channels with new slots */
 	atomic_bool asleep;
 	int wakeup; /* an eventfd */
 	unsigned sender_count;
-	struct inbox_channel
-		*channels[LINK_QUEUES_MAX]; /* made by each sender when it first needs one */
+	struct inbox_channel *channels[LINK_QUEUES_MAX]; /* made by senders on demand */
 
 	/* The owner's. */
 	_Alignas(RTE_CACHE_LINE_SIZE) queue_set unread; /* channels that may hold something */
@@ -58,7 +56,7 @@ void inbox_post(struct inbox *inbox, const struct link_queue *sender);
 static inline bool
 inbox_has_datagrams(struct inbox *inbox)
 {
-	inbox->unread |= queue_set_take(&inbox->news);
+	inbox->unread |= queue_set_take(&inbox->posted);
 	return inbox->unread != 0;
 }
 

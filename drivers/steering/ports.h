@@ -26,7 +26,7 @@ ports_owners(struct ports *ports, uint16_t port)
 	return queue_set_read(&ports->users[port].owners);
 }
 
-/* Those of a shared port's `owners` that are to get a datagram which queue `here` has received. */
+/* Chooses which of a shared port's `owners` get a datagram that queue `here` has received. */
 queue_set ports_choose(struct ports *ports, queue_set owners, unsigned here,
 		       const struct link_datagram *datagram, struct link_steering steering);
 

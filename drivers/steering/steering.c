@@ -12,7 +12,7 @@
 #include "support/error.h"
 #include "support/util.h"
 
-/* It outlives its worker, since others may still be posting to it. */
+/* A steered queue outlives its worker, since other workers may still be posting to it. */
 struct steered_queue {
 	struct link_queue queue; /* what the worker uses; its descriptor is an epoll */
 	struct link_queue *inner;

@@ -90,7 +90,8 @@ icmp_refuse_port(struct net *net, const struct packet *packet)
 	send_answer(net, packet, sizeof(header) + quoted);
 }
 
-/* These two say whether a quoted IP header is one that net_frame() could have written. */
+/* The next two functions say whether a quoted IP header is one that net_frame() could have written.
+ */
 
 static bool
 read_quoted_ipv4(const struct net *net, const uint8_t *quote, struct link_address *peer)

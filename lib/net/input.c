@@ -66,7 +66,7 @@ read_fragment_header(struct net *net, struct packet *packet)
 	return true;
 }
 
-/* These two fill in the packet, or count why it is of no use. */
+/* read_ipv4() and read_ipv6() fill in the packet, or count the drop and return false. */
 
 static bool
 read_ipv4(struct net *net, const struct net_contents *contents, struct packet *packet)

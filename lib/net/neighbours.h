@@ -20,7 +20,7 @@ struct neighbours {
 	struct neighbour sets[NEIGHBOUR_SETS][NEIGHBOUR_WAYS];
 };
 
-/* These ignore the address's port. NULL if the neighbour is unknown. */
+/* The table ignores an address's port. Returns NULL if the neighbour is unknown. */
 const struct neighbour *neighbours_find(const struct neighbours *neighbours,
 					const struct link_address *address);
 

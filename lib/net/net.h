@@ -89,8 +89,7 @@ struct net_config {
 	uint64_t *counters; /* indexed by enum link_counter */
 	/* Copies out a frame that net has made or held. It is complete: ask for no offload. */
 	void (*send)(void *context, const void *frame, unsigned frame_bytes);
-	/* Passes what a frame said of a neighbour to net_learn() on the other queues. May be NULL.
-	 */
+	/* Passes what a frame said of a neighbour to the other queues. May be NULL. */
 	void (*share)(void *context, const struct neighbour_update *update);
 	/*
 	 * Not NULL if the kernel speaks for the address: net then sends nothing but datagrams. It
@@ -117,14 +116,14 @@ struct net_template {
 	uint16_t pseudo_sum; /* of the pseudo-header without its length */
 	struct net_headers {
 		uint16_t ip_sum; /* of the IPv4 header without its length */
-		/* They end where this does. */
+		/* The headers are aligned to the end of this array. */
 		uint8_t bytes[NET_HEADER_BYTES_MAX - sizeof(struct rte_udp_hdr)];
 	} headers[2];
 };
 
 struct net {
 	struct net_config config;
-	/* These five are for the driver to read. */
+	/* The driver may read the next five members. */
 	uint8_t ethernet_bytes; /* with the VLAN tag */
 	uint8_t ip_bytes;
 	uint8_t header_bytes; /* those and UDP's: a frame starts this far before its datagram */
@@ -176,7 +175,7 @@ int net_bind(struct net *net, uint16_t port);
 void net_unbind(struct net *net, uint16_t port);
 void net_unbind_all(struct net *net);
 
-/* Likewise for a tap, whose port others may share. */
+/* As net_bind() and net_unbind(), for a tap. Other taps may share its port. */
 int net_reserve(struct net *net, uint16_t wanted);
 void net_unreserve(struct net *net, uint16_t port);
 

@@ -58,7 +58,7 @@ packet_udp_fault(const struct net *net, const struct packet *packet, unsigned of
 	return LINK_COUNTER_COUNT;
 }
 
-/* These write backwards from `end`, and return where they have got to. */
+/* Each header is written backwards from `end`, and its function returns where it starts. */
 
 static uint8_t *
 prepend(uint8_t *end, const void *header, size_t bytes)

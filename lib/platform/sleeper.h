@@ -11,7 +11,7 @@ struct sleeper {
 	int wake_event;
 	int timer;
 	bool timer_set;
-	/* So that waking a thread that is awake costs no system call. */
+	/* False while the thread is awake, so that waking it then costs no system call. */
 	atomic_bool listening;
 	atomic_bool woken;
 };

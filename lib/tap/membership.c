@@ -99,7 +99,8 @@ report_with_sources(struct net *net, const struct link_tap_config *config, enum 
 	send_report(net, routers(net, IGMP_V3_ROUTERS), end);
 }
 
-/* These versions know no sources, so the others' datagrams come too and are dropped here. */
+/* The older versions name no source, so other sources' datagrams come too and the link drops them.
+ */
 static void
 report_plainly(struct net *net, const struct link_address *group, enum news news, uint64_t now_ns)
 {

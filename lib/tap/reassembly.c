@@ -110,7 +110,7 @@ reassembly_add(struct reassembly *reassembly, struct reassembly_witness witness,
 
 	if (continues && is_repeat(partial, data, fragment))
 		return false;
-	/* One that contradicts the others is of a later datagram with the same number. */
+	/* A fragment that contradicts the others is of a later datagram with the same id. */
 	if (!continues || !fits(partial, data, fragment)) {
 		give_up(partial, witness);
 		begin(partial, data, fragment);

@@ -11,10 +11,10 @@
 #include "net/packet.h"
 #include "tap/tap.h"
 
-/* Taps on groups, on one link. */
+/* How many of one link's taps may join a group. */
 #define NET_TAP_GROUPS_MAX 64
 
-/* Of the longest datagram, at the least MTU. */
+/* How many fragments the longest datagram makes at the least MTU. */
 #define NET_FRAGMENTS_MAX 56
 
 struct net_tap {
@@ -32,9 +32,9 @@ struct net_taps {
 	pthread_mutex_t mutex;
 	LIST_HEAD(, net_tap) list;
 	struct reassembly *reassembly; /* from the first tap that receives datagrams */
-	uint64_t old_querier_until_ns; /* it knows only IGMPv2 or MLDv1 */
-	uint64_t oldest_querier_until_ns; /* IGMPv1 */
-	atomic_uint datagrams_sent; /* which numbers them */
+	uint64_t old_querier_until_ns; /* a querier knows only IGMPv2 or MLDv1 */
+	uint64_t oldest_querier_until_ns; /* a querier knows only IGMPv1 */
+	atomic_uint datagrams_sent; /* gives each datagram its IP id */
 };
 
 void net_taps_init(struct net_taps *taps, unsigned queue_count);
@@ -44,9 +44,9 @@ void net_taps_destroy(struct net_taps *taps);
 int net_tap_check(const struct subnet *subnet, const struct link_tap_config *config,
 		  const char **member);
 
-/* These are for the queue of the tap's worker. Opening sets the last error if it fails. */
+/* `net` is the queue of the tap's worker. Opening sets the last error if it fails. */
 int net_tap_open(struct net *net, struct net_tap *tap);
-/* Once the device lets the group in. */
+/* Reports the tap's group. Call it once the device lets the group in. */
 void net_tap_join(struct net *net, struct net_tap *tap, uint64_t now_ns);
 /* Counts the datagrams whose fragments are overdue. */
 void net_tap_expire(struct net *net, uint64_t now_ns);

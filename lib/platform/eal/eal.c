@@ -38,7 +38,7 @@ eal_is_running(void)
 	return state == STARTED || (state == UNTOUCHED && rte_get_tsc_hz() != 0);
 }
 
-/* It holds only the telemetry sockets, which the EAL leaves until the process exits. */
+/* The directory holds only the telemetry sockets, which the EAL leaves until the process exits. */
 static void
 remove_runtime_directory(void)
 {
@@ -77,7 +77,7 @@ run_eal_init(const cpu_set_t *cpus, char **words)
 static int
 explain(int cause, const struct eal_plan *plan)
 {
-	/* Then it has not yet looked at the machine. */
+	/* An EAL that rejects its arguments has not yet looked at the machine. */
 	bool bad_arguments = cause == EINVAL && plan->argument_count > 0;
 
 	if (!bad_arguments && eal_causes_of_start(&arguments, cause)) {

@@ -25,13 +25,13 @@ eal_interrupts_stop(void)
 {
 	struct call call;
 
-	/* It outlives the clean-up in 22.11 and 24.11. A later release may end it itself. */
+	/* The interrupt thread outlives the clean-up in 22.11 and 24.11, but may not later. */
 	if (RTE_VERSION >= RTE_VERSION_NUM(25, 0, 0, 0) || sem_init(&call.answered, 0, 0))
 		return;
 	if (rte_eal_alarm_set(1, name_thread, &call) == 0) {
 		while (sem_wait(&call.answered))
 			continue;
-		/* It takes effect when the thread next waits, where it holds no lock. */
+		/* Cancelling takes effect at the next wait, where the thread holds no lock. */
 		pthread_cancel(call.thread);
 		pthread_join(call.thread, NULL);
 	}

@@ -12,7 +12,7 @@
 #define HOST_FORMAT(position) __attribute__((format(printf, position, position + 1)))
 
 void finding_begin(struct host_finding *finding, const char *check, const char *subject);
-/* These add to their text. */
+/* Each of these appends to one of the finding's texts. */
 void finding_say(struct host_finding *finding, const char *format, ...) HOST_FORMAT(2);
 void finding_warn(struct host_finding *finding, const char *format, ...) HOST_FORMAT(2);
 void finding_fix(struct host_finding *finding, const char *format, ...) HOST_FORMAT(2);

@@ -4,7 +4,7 @@
 #include "platform/host/config.h"
 #include "platform/host/files.h"
 
-/* One link at the usual MTU, with the EAL's own share and room to spare. */
+/* The memory for one link at the usual MTU, with the EAL's own share and room to spare. */
 #define LINK_BYTES (64 << 20)
 #define PCI_CLASS_ETHERNET 0x0200
 
