@@ -114,13 +114,15 @@ def test_a_feed_crosses_a_lossy_router_with_its_boundaries(network, job, udp, dp
     receiver = job(far, "feed-recv", feed_to=at(consumer.address[version], OUT_PORT),
                    **link_of(far, version))
     wait_for_port(receiver, far, PORT, version)
-    sender = job(near, "feed-send", to=at(far.address[version], PORT), **link_of(near, version))
+    link, longest = link_of(near, version), 65507
+    if dpdk and version == 4:
+        # The kernel reassembles IPv4 for af_packet, and the result must fit a frame of its ring.
+        link["device"], longest = f"{AF_PACKET},framesz=16384", 9000
+    sender = job(near, "feed-send", to=at(far.address[version], PORT), **link)
     wait_for_port(sender, near, FEED_PORT, version)
     # Otherwise the producer's kernel lets datagrams overtake those that waited for ARP.
     wait_until(lambda: producer.is_answered_by(near.address[version]), "the producer has a way")
 
-    # The kernel reassembles IPv4 for af_packet, and the result must fit one frame of its ring.
-    longest = 1892 if dpdk and version == 4 else 65507
     # The first round meets a consumer whose MAC address is not yet known.
     # The longest datagram has 45 fragments.
     for turn, sizes in enumerate([[100] * 50, [0, 1, 1452, 1453, 1472, 1473, 9000, 65507, 0]] * 3):
@@ -129,7 +131,7 @@ def test_a_feed_crosses_a_lossy_router_with_its_boundaries(network, job, udp, dp
             source.sendto(datagram, (near.address[version], FEED_PORT))
         assert all([sink.recv(MIB) == datagram for datagram in datagrams
                     if len(datagram) <= longest])
-    status, lost = (1, {"drop_oversize": 3 * 2}) if longest < 9000 else (0, {})
+    status, lost = (1, {"drop_oversize": 3}) if longest < 65507 else (0, {})
     assert drops(interrupt(sender).expect(status)) == lost
     assert receiver.expect(status).counters(0, 1)["messages"] == 3 * 59 - sum(lost.values())
     check_loss()
