@@ -241,18 +241,18 @@ upkeep(struct queue *queue, enum link_bank bank, struct link_datagram *reports, 
 }
 
 static __rte_noinline void
-read_news(struct queue *queue, uint64_t now_ns)
+handle_notices(struct queue *queue, uint64_t now_ns)
 {
-	unsigned news = atomic_exchange(&queue->news, 0);
+	unsigned notices = atomic_exchange(&queue->notices, 0);
 	struct queued_update element;
 
 	queue_let_go(queue);
 	pool_enter(&queue->users);
-	if (news & QUEUE_PEER_GONE) {
+	if (notices & QUEUE_PEER_GONE) {
 		backlog_drop(queue);
 		net_forget_neighbours(&queue->net);
 	}
-	if (news & QUEUE_LINK_UP) {
+	if (notices & QUEUE_LINK_UP) {
 		queue->own_lane_transmits = false;
 		if (atomic_exchange(&queue->link->announcement_due, false))
 			net_announce(&queue->net, now_ns);
@@ -330,8 +330,8 @@ queue_receive(struct link_queue *base, enum link_bank bank_index, struct link_da
 
 	if (bank->count > 0)
 		empty_bank(queue, bank);
-	if (unlikely(atomic_load_explicit(&queue->news, memory_order_relaxed)))
-		read_news(queue, now_ns);
+	if (unlikely(atomic_load_explicit(&queue->notices, memory_order_relaxed)))
+		handle_notices(queue, now_ns);
 	if (unlikely(now_ns >= queue->upkeep_ns)) {
 		unsigned report_count = upkeep(queue, bank_index, datagrams, now_ns);
 
@@ -346,8 +346,8 @@ queue_receive(struct link_queue *base, enum link_bank bank_index, struct link_da
 	} else {
 		queue_read_lanes(queue, bank, now_ns);
 		/* If the peer has just gone, the next datagram is for its successor. */
-		if (atomic_load_explicit(&queue->news, memory_order_relaxed) & QUEUE_PEER_GONE)
-			read_news(queue, now_ns);
+		if (atomic_load_explicit(&queue->notices, memory_order_relaxed) & QUEUE_PEER_GONE)
+			handle_notices(queue, now_ns);
 		if (unlikely(queue->held_lock))
 			return unframe_and_unlock(queue, bank, datagrams, now_ns);
 	}
@@ -358,7 +358,7 @@ void
 queue_start(struct queue *queue)
 {
 	/* What happened before concerns none of this worker's frames. */
-	atomic_fetch_and(&queue->news, ~(unsigned)QUEUE_PEER_GONE);
+	atomic_fetch_and(&queue->notices, ~(unsigned)QUEUE_PEER_GONE);
 	pool_enter(&queue->users);
 	top_up_spares(queue);
 	offer_slots(queue);

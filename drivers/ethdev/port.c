@@ -53,10 +53,10 @@ resolve(struct weft_link *base, const char *text, struct link_address *peer)
 static const struct link_ops link_ops = { .claim = claim, .release = release, .resolve = resolve };
 
 void
-port_tell_queues(struct port_link *link, unsigned news)
+port_notify_queues(struct port_link *link, unsigned notices)
 {
 	for (unsigned id = 0; id < link->queue_count; id++)
-		queue_tell(link->queues[id], news);
+		queue_notify(link->queues[id], notices);
 }
 
 void
@@ -79,7 +79,7 @@ port_quiesce(struct ethdev_port *port)
 	struct port_link *link = port->link;
 
 	if (atomic_exchange(&port->state, PORT_DOWN) != PORT_DOWN)
-		port_tell_queues(link, QUEUE_STATE_CHANGED);
+		port_notify_queues(link, QUEUE_STATE_CHANGED);
 	for (unsigned lane = 0; lane < link->setup.lane_count; lane++) {
 		await_unlocked(&link->lanes[lane].receiving);
 		await_unlocked(&link->lanes[lane].transmitting);
@@ -90,14 +90,14 @@ void
 port_drain(struct ethdev_port *port)
 {
 	atomic_store(&port->state, PORT_DRAINING);
-	port_tell_queues(port->link, QUEUE_STATE_CHANGED);
+	port_notify_queues(port->link, QUEUE_STATE_CHANGED);
 }
 
 void
 port_resume(struct ethdev_port *port)
 {
 	atomic_store(&port->state, PORT_UP);
-	port_tell_queues(port->link, QUEUE_STATE_CHANGED);
+	port_notify_queues(port->link, QUEUE_STATE_CHANGED);
 }
 
 static bool

@@ -32,8 +32,8 @@ struct port_link {
 	struct ethdev_lane lanes[LINK_QUEUES_MAX];
 };
 
-/* Gives every queue these bits of enum queue_news, and wakes its worker. */
-void port_tell_queues(struct port_link *link, unsigned news);
+/* Gives every queue these bits of enum queue_notice, and wakes its worker. */
+void port_notify_queues(struct port_link *link, unsigned notices);
 
 /* Closes the port and attaches its device afresh. The port's id may change, or become invalid. */
 int port_reattach(struct port_link *link);

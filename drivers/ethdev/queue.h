@@ -21,7 +21,7 @@
 #define QUEUE_NEIGHBOUR_UPDATES 256
 
 /* What other threads have for a queue. */
-enum queue_news {
+enum queue_notice {
 	QUEUE_STATE_CHANGED = 1,
 	QUEUE_NEIGHBOUR_UPDATE = 2,
 	QUEUE_LINK_UP = 4,
@@ -41,8 +41,8 @@ struct queue_bank {
 struct queue {
 	_Alignas(RTE_CACHE_LINE_SIZE) struct link_queue base;
 	uint64_t upkeep_ns; /* when receive() has more to do than to receive */
-	atomic_uint news;
-	/* The only worker of a port with one lane keeps its locks, until there is news. */
+	atomic_uint notices;
+	/* The only worker of a port with one lane keeps its locks, until it gets a notice. */
 	bool keeps_lane;
 	uint16_t port_id; /* good while it keeps the lane */
 	unsigned backlog_count;
@@ -141,6 +141,6 @@ void queue_watch_interrupt(struct queue *queue, unsigned lane, int descriptor);
 uint64_t queue_prepare_sleep(struct link_queue *base, uint64_t now_ns);
 
 /* Any thread. */
-void queue_tell(struct queue *queue, unsigned news);
+void queue_notify(struct queue *queue, unsigned notices);
 
 #endif

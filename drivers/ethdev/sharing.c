@@ -48,7 +48,7 @@ finish_draining(struct queue *queue)
 
 	link_count(queue->counters, LINK_DISCONNECTS, 1);
 	atomic_store(&port->state, PORT_DOWN);
-	port_tell_queues(queue->link, QUEUE_PEER_GONE);
+	port_notify_queues(queue->link, QUEUE_PEER_GONE);
 	port->drained(port);
 }
 
@@ -192,7 +192,7 @@ queue_broadcast_neighbour(struct port_link *link, const struct queue *sender,
 		if (queue != sender && atomic_load(&queue->claimed) &&
 		    rte_ring_sp_enqueue_elem(queue->neighbour_updates, &element, sizeof(element)) ==
 			    0)
-			queue_tell(queue, QUEUE_NEIGHBOUR_UPDATE);
+			queue_notify(queue, QUEUE_NEIGHBOUR_UPDATE);
 	}
 	pthread_mutex_unlock(&link->broadcast_lock);
 }

@@ -1,4 +1,4 @@
-/* A queue's descriptor: an epoll of its lanes' interrupts and of news from other threads. */
+/* A queue's descriptor: an epoll of its lanes' interrupts and of notices from other threads. */
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -50,9 +50,9 @@ queue_watch_interrupt(struct queue *queue, unsigned lane, int descriptor)
 }
 
 void
-queue_tell(struct queue *queue, unsigned news)
+queue_notify(struct queue *queue, unsigned notices)
 {
-	if (atomic_fetch_or(&queue->news, news) == 0 && queue->wake_event >= 0)
+	if (atomic_fetch_or(&queue->notices, notices) == 0 && queue->wake_event >= 0)
 		eventfd_write(queue->wake_event, 1);
 }
 
@@ -112,7 +112,7 @@ queue_prepare_sleep(struct link_queue *base, uint64_t now_ns)
 		base->must_poll = queue_keeps_order(queue) || !arm_own_lanes(queue) ||
 				  queue->link->queue_count > 1;
 	}
-	if (queue->early.count > 0 || atomic_load(&queue->news))
+	if (queue->early.count > 0 || atomic_load(&queue->notices))
 		return 0;
 	queue_abandon_lanes(queue);
 	/* Net's timers stand still while frames wait for the device. */

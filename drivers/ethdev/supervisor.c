@@ -91,7 +91,7 @@ watch_link(struct port_link *link)
 	supervisor->link_up = up;
 	if (up) {
 		atomic_store(&link->announcement_due, true);
-		port_tell_queues(link, QUEUE_LINK_UP);
+		port_notify_queues(link, QUEUE_LINK_UP);
 	} else {
 		link_count(supervisor->counters, LINK_LINK_DOWNS, 1);
 	}

@@ -23,7 +23,7 @@ struct kernel_neighbours {
 	kernel_neighbours_callback *on_update;
 	void *context;
 	struct mnl_socket *requests;
-	struct mnl_socket *news;
+	struct mnl_socket *notifications;
 	int questions[2]; /* a pipe of struct link_address */
 	atomic_bool stopping;
 	pthread_t thread;
@@ -166,12 +166,12 @@ hear(const struct nlmsghdr *message, void *argument)
 	return MNL_CB_OK;
 }
 
-/* News that overflows the socket is lost, and made up for when a worker asks again. */
+/* A notification that overflows the socket is lost, but a worker then asks again. */
 static void
-read_news(struct kernel_neighbours *table)
+read_notifications(struct kernel_neighbours *table)
 {
 	_Alignas(struct nlmsghdr) char buffer[MESSAGE_BYTES];
-	ssize_t bytes = mnl_socket_recvfrom(table->news, buffer, sizeof(buffer));
+	ssize_t bytes = mnl_socket_recvfrom(table->notifications, buffer, sizeof(buffer));
 
 	if (bytes > 0)
 		mnl_cb_run(buffer, bytes, 0, 0, hear, table);
@@ -183,7 +183,7 @@ run(void *argument)
 	struct kernel_neighbours *table = argument;
 	struct pollfd inputs[] = {
 		{ .fd = table->questions[0], .events = POLLIN },
-		{ .fd = mnl_socket_get_fd(table->news), .events = POLLIN },
+		{ .fd = mnl_socket_get_fd(table->notifications), .events = POLLIN },
 	};
 	struct link_address neighbour;
 
@@ -191,7 +191,7 @@ run(void *argument)
 		if (poll(inputs, RTE_DIM(inputs), -1) < 0)
 			continue;
 		if (inputs[1].revents)
-			read_news(table);
+			read_notifications(table);
 		if (read(table->questions[0], &neighbour, sizeof(neighbour)) == sizeof(neighbour) &&
 		    !atomic_load(&table->stopping))
 			answer(table, &neighbour);
@@ -228,8 +228,8 @@ static int
 start(struct kernel_neighbours *table)
 {
 	table->requests = open_netlink(0);
-	table->news = table->requests ? open_netlink(RTMGRP_NEIGH) : NULL;
-	if (!table->news || pipe2(table->questions, O_CLOEXEC | O_NONBLOCK) < 0)
+	table->notifications = table->requests ? open_netlink(RTMGRP_NEIGH) : NULL;
+	if (!table->notifications || pipe2(table->questions, O_CLOEXEC | O_NONBLOCK) < 0)
 		return error_set(-errno, "cannot read the kernel's neighbours: %s",
 				 strerror(errno));
 	if (!may_prompt(table))
@@ -243,8 +243,8 @@ destroy(struct kernel_neighbours *table)
 {
 	if (table->requests)
 		mnl_socket_close(table->requests);
-	if (table->news)
-		mnl_socket_close(table->news);
+	if (table->notifications)
+		mnl_socket_close(table->notifications);
 	if (table->questions[0] >= 0) {
 		close(table->questions[0]);
 		close(table->questions[1]);

@@ -16,8 +16,7 @@ struct inbox_slot {
 	_Alignas(RTE_CACHE_LINE_SIZE) uint8_t payload[];
 };
 
-/* One allocation holds this struct, the rings and the slots. Either ring has room for every slot.
- */
+/* The rings and the slots follow in the same allocation. Either ring has room for every slot. */
 struct inbox_channel {
 	struct rte_ring *full;
 	struct rte_ring *empty;

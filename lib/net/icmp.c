@@ -90,8 +90,7 @@ icmp_refuse_port(struct net *net, const struct packet *packet)
 	send_answer(net, packet, sizeof(header) + quoted);
 }
 
-/* The next two functions say whether a quoted IP header is one that net_frame() could have written.
- */
+/* The next two functions say whether net_frame() could have written a quoted IP header. */
 
 static bool
 read_quoted_ipv4(const struct net *net, const uint8_t *quote, struct link_address *peer)

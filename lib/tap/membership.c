@@ -17,7 +17,7 @@
 #define JOIN_INTERVAL_NS (300 * MS_NS)
 #define LEAVE_REPORTS 2
 
-enum news {
+enum report_kind {
 	JOINED,
 	LISTENING,
 	LEFT,
@@ -81,7 +81,7 @@ send_report(struct net *net, struct link_address destination, const uint8_t *end
 
 /* The two families differ only in the type and in the size of an address. */
 static void
-report_with_sources(struct net *net, const struct link_tap_config *config, enum news news)
+report_with_sources(struct net *net, const struct link_tap_config *config, enum report_kind kind)
 {
 	static const uint8_t record_types[][2] = {
 		[JOINED] = { RECORD_TO_EXCLUDE, RECORD_ALLOW },
@@ -90,7 +90,7 @@ report_with_sources(struct net *net, const struct link_tap_config *config, enum 
 	};
 	bool has_source = !link_address_is_any(&config->source);
 	const uint8_t header[8] = { net->is_ipv4 ? IGMP_V3_REPORT : MLD_V2_REPORT, [7] = 1 };
-	const uint8_t record[4] = { record_types[news][has_source], [3] = has_source };
+	const uint8_t record[4] = { record_types[kind][has_source], [3] = has_source };
 	uint8_t *end = mempcpy(draft_of(net), header, sizeof(header));
 
 	end = append_address(mempcpy(end, record, sizeof(record)), &config->group);
@@ -99,35 +99,35 @@ report_with_sources(struct net *net, const struct link_tap_config *config, enum 
 	send_report(net, routers(net, IGMP_V3_ROUTERS), end);
 }
 
-/* The older versions name no source, so other sources' datagrams come too and the link drops them.
- */
+/* The older versions name no source, so the link itself drops other sources' datagrams. */
 static void
-report_plainly(struct net *net, const struct link_address *group, enum news news, uint64_t now_ns)
+report_plainly(struct net *net, const struct link_address *group, enum report_kind kind,
+	       uint64_t now_ns)
 {
 	bool oldest = now_ns < net_taps_of(net)->oldest_querier_until_ns;
-	uint8_t header[8] = { news == LEFT ? MLD_LISTENER_REDUCTION : MLD_LISTENER_REPORT };
+	uint8_t header[8] = { kind == LEFT ? MLD_LISTENER_REDUCTION : MLD_LISTENER_REPORT };
 
-	if (oldest && news == LEFT)
+	if (oldest && kind == LEFT)
 		return;
 	if (oldest)
 		header[0] = IGMP_V1_MEMBERSHIP_REPORT;
 	else if (net->is_ipv4)
-		header[0] = news == LEFT ? IGMP_V2_LEAVE_GROUP : IGMP_V2_MEMBERSHIP_REPORT;
+		header[0] = kind == LEFT ? IGMP_V2_LEAVE_GROUP : IGMP_V2_MEMBERSHIP_REPORT;
 
 	uint8_t *end = mempcpy(draft_of(net), header,
 			       net->is_ipv4 ? offsetof(struct igmp, igmp_group) : sizeof(header));
 
-	send_report(net, news == LEFT ? routers(net, INADDR_ALLRTRS_GROUP) : *group,
+	send_report(net, kind == LEFT ? routers(net, INADDR_ALLRTRS_GROUP) : *group,
 		    append_address(end, group));
 }
 
 static void
-report(struct net *net, const struct net_tap *tap, enum news news, uint64_t now_ns)
+report(struct net *net, const struct net_tap *tap, enum report_kind kind, uint64_t now_ns)
 {
 	if (now_ns < net_taps_of(net)->old_querier_until_ns)
-		report_plainly(net, &tap->base.config.group, news, now_ns);
+		report_plainly(net, &tap->base.config.group, kind, now_ns);
 	else
-		report_with_sources(net, &tap->base.config, news);
+		report_with_sources(net, &tap->base.config, kind);
 }
 
 /* The queue that learns of the need keeps the time, whichever the tap's own is. */

@@ -3,10 +3,10 @@
 #include "support/util.h"
 
 static void
-give_up(struct partial *partial, struct reassembly_witness witness)
+give_up(struct partial *partial, struct reassembly_callback callback)
 {
 	if (partial->in_use)
-		witness.lost(witness.context, &partial->source, &partial->destination);
+		callback.lost(callback.context, &partial->source, &partial->destination);
 	partial->in_use = false;
 }
 
@@ -17,11 +17,12 @@ is_overdue(const struct partial *partial, uint64_t now_ns)
 }
 
 void
-reassembly_expire(struct reassembly *reassembly, struct reassembly_witness witness, uint64_t now_ns)
+reassembly_expire(struct reassembly *reassembly, struct reassembly_callback callback,
+		  uint64_t now_ns)
 {
 	for (unsigned i = 0; i < REASSEMBLY_DATAGRAMS; i++)
 		if (is_overdue(&reassembly->partials[i], now_ns))
-			give_up(&reassembly->partials[i], witness);
+			give_up(&reassembly->partials[i], callback);
 }
 
 static bool
@@ -92,7 +93,7 @@ begin(struct partial *partial, struct partial_data *data, const struct packet *f
 }
 
 bool
-reassembly_add(struct reassembly *reassembly, struct reassembly_witness witness,
+reassembly_add(struct reassembly *reassembly, struct reassembly_callback callback,
 	       const struct packet *fragment, struct packet *whole)
 {
 	unsigned offset = fragment->fragment.offset;
@@ -112,7 +113,7 @@ reassembly_add(struct reassembly *reassembly, struct reassembly_witness witness,
 		return false;
 	/* A fragment that contradicts the others is of a later datagram with the same id. */
 	if (!continues || !fits(partial, data, fragment)) {
-		give_up(partial, witness);
+		give_up(partial, callback);
 		begin(partial, data, fragment);
 	}
 	memcpy(data->bytes + offset, fragment->payload, bytes);

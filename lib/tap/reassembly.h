@@ -34,17 +34,17 @@ struct reassembly {
 };
 
 /* Is told of each datagram that is given up: too old, pushed out by newer ones, or contradicted. */
-struct reassembly_witness {
+struct reassembly_callback {
 	void (*lost)(void *context, const struct link_address *source,
 		     const struct link_address *destination);
 	void *context;
 };
 
 /* True if the fragment completes a datagram, which lasts until the next call. */
-bool reassembly_add(struct reassembly *reassembly, struct reassembly_witness witness,
+bool reassembly_add(struct reassembly *reassembly, struct reassembly_callback callback,
 		    const struct packet *fragment, struct packet *whole);
 
-void reassembly_expire(struct reassembly *reassembly, struct reassembly_witness witness,
+void reassembly_expire(struct reassembly *reassembly, struct reassembly_callback callback,
 		       uint64_t now_ns);
 
 #endif

@@ -187,10 +187,10 @@ count_incomplete(void *context, const struct link_address *source,
 		tap->base.buffer->losses.incomplete += wants(net, tap, source, destination);
 }
 
-static struct reassembly_witness
-witness_of(struct net *net)
+static struct reassembly_callback
+loss_callback(struct net *net)
 {
-	return (struct reassembly_witness){ count_incomplete, net };
+	return (struct reassembly_callback){ count_incomplete, net };
 }
 
 void
@@ -200,7 +200,7 @@ net_tap_expire(struct net *net, uint64_t now_ns)
 
 	link_tap_lock(taps->lock);
 	if (taps->reassembly)
-		reassembly_expire(taps->reassembly, witness_of(net), now_ns);
+		reassembly_expire(taps->reassembly, loss_callback(net), now_ns);
 	link_tap_unlock(taps->lock);
 }
 
@@ -268,7 +268,7 @@ take_fragment(struct net *net, const struct packet *fragment)
 	if (!reassembly)
 		return false;
 	/* What the device said of a fragment's checksum does not hold for the datagram. */
-	if (reassembly_add(reassembly, witness_of(net), fragment, &whole))
+	if (reassembly_add(reassembly, loss_callback(net), fragment, &whole))
 		return deliver(net, &whole, 0);
 	return true;
 }

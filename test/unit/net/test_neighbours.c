@@ -14,17 +14,17 @@ peer(void)
 	return net.is_ipv4 ? PEER : PEER6;
 }
 
-/* From a station whose MAC has `station` as its second byte. */
+/* From a host whose MAC has `host` as its second byte. */
 static void
-peer_speaks(uint8_t station, bool announces)
+peer_speaks(uint8_t host, bool announces)
 {
 	struct frame frame = net.is_ipv4 ? arp_from(PEER_HOST, 2) : frame_of(ADVERTISEMENT_IN);
 
 	if (net.is_ipv4) {
-		frame.bytes[23] = station;
+		frame.bytes[23] = host;
 		frame.bytes[41] = announces ? PEER_HOST : 1;
 	} else {
-		frame.bytes[frame.length - 5] = station;
+		frame.bytes[frame.length - 5] = host;
 		frame.bytes[PAYLOAD6 + 4] = announces ? 0x20 : 0x60;
 		mend(&frame);
 	}
@@ -33,7 +33,7 @@ peer_speaks(uint8_t station, bool announces)
 
 /* -1 if a datagram has to wait. */
 static int
-station_in_use(void)
+host_in_use(void)
 {
 	struct frame frame = hello_to(peer(), 0);
 
@@ -41,7 +41,7 @@ station_in_use(void)
 }
 
 static bool
-goes_to_one_station(const struct frame *frame)
+goes_to_one_host(const struct frame *frame)
 {
 	return (frame->bytes[0] & 1) == 0;
 }
@@ -53,11 +53,11 @@ an_old_entry_is_refreshed_while_traffic_flows(void **state)
 	peer_speaks(7, false);
 	for (unsigned round = 1; round <= 3; round++) {
 		clock_ns += FRESH_NS - 1;
-		assert_int_equal(station_in_use(), 7);
+		assert_int_equal(host_in_use(), 7);
 		assert_int_equal(sent_count, round - 1);
 		clock_ns++;
-		assert_int_equal(station_in_use(), 7);
-		assert_int_equal(station_in_use(), 7);
+		assert_int_equal(host_in_use(), 7);
+		assert_int_equal(host_in_use(), 7);
 		assert_int_equal(sent_count, round);
 		assert_int_equal(sent[round - 1].bytes[1], 7);
 		peer_speaks(7, false);
@@ -71,13 +71,13 @@ a_refresh_finds_a_neighbour_that_has_moved_in_silence(void **state)
 	(void)state;
 	peer_speaks(7, false);
 	clock_ns = FRESH_NS;
-	assert_int_equal(station_in_use(), 7);
-	while (goes_to_one_station(&sent[sent_count - 1]))
+	assert_int_equal(host_in_use(), 7);
+	while (goes_to_one_host(&sent[sent_count - 1]))
 		run_timers(net.deadline_ns);
 	assert_int_equal(sent_count, 4);
-	assert_int_equal(station_in_use(), 7);
+	assert_int_equal(host_in_use(), 7);
 	peer_speaks(8, false);
-	assert_int_equal(station_in_use(), 8);
+	assert_int_equal(host_in_use(), 8);
 }
 
 static void
@@ -86,9 +86,9 @@ a_neighbour_that_has_gone_is_forgotten_and_then_reported(void **state)
 	(void)state;
 	peer_speaks(7, false);
 	clock_ns = FRESH_NS;
-	assert_int_equal(station_in_use(), 7);
+	assert_int_equal(host_in_use(), 7);
 	assert_int_equal(run_all_timers(), 0);
-	assert_int_equal(station_in_use(), -1);
+	assert_int_equal(host_in_use(), -1);
 	assert_int_equal(run_all_timers(), 1);
 	assert_datagram(&reports[0], peer(), "hello", LINK_MARK_UNREACHABLE);
 }
@@ -99,11 +99,11 @@ an_announcement_moves_a_neighbour_but_adds_none(void **state)
 	(void)state;
 	peer_speaks(6, true);
 	assert_int_equal(sum_of_counters(), 0);
-	assert_int_equal(station_in_use(), -1);
+	assert_int_equal(host_in_use(), -1);
 	peer_speaks(7, true);
-	assert_int_equal(station_in_use(), 7);
+	assert_int_equal(host_in_use(), 7);
 	peer_speaks(8, true);
-	assert_int_equal(station_in_use(), 8);
+	assert_int_equal(host_in_use(), 8);
 }
 
 static void
@@ -126,12 +126,12 @@ a_neighbour_update_from_one_queue_serves_another(void **state)
 	assert_int_equal(update_count, 2);
 
 	start_with(config);
-	assert_int_equal(station_in_use(), -1);
+	assert_int_equal(host_in_use(), -1);
 	net_learn(&net, &updates[1], 0);
 	assert_int_equal(sent_count, 2);
 	assert_int_equal(sent[1].bytes[1], 7);
 	net_learn(&net, &updates[0], 0);
-	assert_int_equal(station_in_use(), 8);
+	assert_int_equal(host_in_use(), 8);
 	assert_int_equal(update_count, 2);
 }
 
@@ -153,14 +153,14 @@ where_the_kernel_speaks_only_datagrams_are_sent(void **state)
 	times_wanted = 0;
 	start_with(config);
 	net_announce(&net, 0);
-	assert_int_equal(station_in_use(), -1);
+	assert_int_equal(host_in_use(), -1);
 	run_timers(net.deadline_ns);
 	assert_int_equal(times_wanted, 2);
 	net_learn(&net, &(struct neighbour_update){ wanted, { { 2, 7 } } }, clock_ns);
 	assert_int_equal(sent_count, 1);
 
 	clock_ns += FRESH_NS;
-	assert_int_equal(station_in_use(), 7);
+	assert_int_equal(host_in_use(), 7);
 	assert_int_equal(times_wanted, 3);
 
 	net_unbind_all(&net);
@@ -185,7 +185,7 @@ distant_peers_are_reached_through_the_gateway(void **state)
 	assert_int_equal(sent_count, 3);
 	assert_int_equal(sent[2].bytes[5], 9);
 	assert_memory_equal(sent[2].bytes + IP_DESTINATION, "\xc6\x13\xff\xff", 4);
-	assert_int_equal(station_in_use(), -1);
+	assert_int_equal(host_in_use(), -1);
 
 	net_forget_neighbours(&net);
 	hello_to(distant[0], 0);
@@ -237,7 +237,7 @@ many_refreshes_keep_no_new_neighbour_waiting(void **state)
 	clock_ns = FRESH_NS;
 	for (unsigned host = 10; host < 100; host++)
 		assert_true(frame_for(host, "x", 1).length > 0);
-	assert_int_equal(station_in_use(), -1);
+	assert_int_equal(host_in_use(), -1);
 	sent_count = 0;
 	host_answers(PEER_HOST);
 	assert_int_equal(sent_count, 1);

@@ -10,7 +10,7 @@
 #include <weft_eal.h>
 
 #include "drivers/memif/unix_socket.h"
-#include "test/support/station.h"
+#include "test/support/link_tester.h"
 
 #define PATIENCE_S 30
 #define KILLS 4
@@ -40,30 +40,30 @@ memif(const char *name, enum side side, const char *extra)
 					   "198.18.0.9/24", device };
 }
 
-static struct station
+static struct link_tester
 open_side(enum side side, const char *extra)
 {
-	return station_open(memif(side == SERVER ? "net_memif0" : "net_memif1", side, extra), side);
+	return tester_open(memif(side == SERVER ? "net_memif0" : "net_memif1", side, extra), side);
 }
 
 /* Waiting for the first datagram keeps the rest from overflowing what may wait for ARP. */
 static void
-stream(struct station *station)
+stream(struct link_tester *tester)
 {
-	station_send(station, station->sent == 0 ? 1 : station->received > 0 ? 32 : 0);
-	station_receive(station);
+	tester_send(tester, tester->sent == 0 ? 1 : tester->received > 0 ? 32 : 0);
+	tester_receive(tester);
 }
 
 static void
-converse(struct station *one, struct station *other)
+converse(struct link_tester *one, struct link_tester *other)
 {
 	run_until(one->received > 3000 && other->received > 3000, (stream(one), stream(other)));
 }
 
 static void
-see_peer_leave(struct station *station, uint64_t disconnects)
+see_peer_leave(struct link_tester *tester, uint64_t disconnects)
 {
-	run_until(station_counter(station, "disconnects") == disconnects, station_receive(station));
+	run_until(tester_counter(tester, "disconnects") == disconnects, tester_receive(tester));
 }
 
 static unsigned
@@ -86,20 +86,20 @@ a_client_waits_for_a_late_server_and_its_first_datagram_arrives(void **state)
 
 	(void)state;
 	for (unsigned i = 0; i < RTE_DIM(kinds); i++) {
-		struct station client = open_side(CLIENT, kinds[i]);
+		struct link_tester client = open_side(CLIENT, kinds[i]);
 		struct link_datagram datagrams[32];
 
 		/* Minutes pass, and the datagram is not given up while the device takes nothing. */
-		station_send(&client, 1);
+		tester_send(&client, 1);
 		for (uint64_t second = 0; second < 200; second++)
 			client.queue->ops->receive(client.queue, LINK_BANK_POLL, datagrams,
 						   weft_now_ns() + second * 1000000000);
 
-		struct station server = open_side(SERVER, kinds[i]);
+		struct link_tester server = open_side(SERVER, kinds[i]);
 
 		converse(&client, &server);
-		station_close(&client);
-		station_close(&server);
+		tester_close(&client);
+		tester_close(&server);
 		assert_int_equal(access(path, F_OK), -1);
 	}
 }
@@ -109,29 +109,29 @@ what_a_peer_wrote_before_it_left_is_read_and_the_next_peer_is_served(void **stat
 {
 	(void)state;
 	for (enum side side = SERVER; side <= CLIENT; side++) {
-		struct station stayer = open_side(side, "");
+		struct link_tester stayer = open_side(side, "");
 		unsigned descriptors = 0;
 
 		for (unsigned round = 1; round <= 10; round++) {
-			struct station leaver = open_side(!side, "");
+			struct link_tester leaver = open_side(!side, "");
 
 			stayer.sent = stayer.received = 0;
 			converse(&stayer, &leaver);
 			run_until(stayer.received == leaver.sent,
-				  (station_receive(&leaver), station_receive(&stayer)));
-			station_receive(&stayer);
+				  (tester_receive(&leaver), tester_receive(&stayer)));
+			tester_receive(&stayer);
 			for (unsigned i = 0; i < 20; i++)
-				assert_int_equal(station_send(&leaver, 32), 32);
+				assert_int_equal(tester_send(&leaver, 32), 32);
 			/* DPDK keeps one descriptor for each server that has been closed. */
 			if (round == 1)
 				descriptors = count_descriptors();
 			assert_true(count_descriptors() <=
 				    descriptors + 2 + (side == CLIENT) * round);
-			station_close(&leaver);
+			tester_close(&leaver);
 			see_peer_leave(&stayer, round);
 			assert_int_equal(stayer.received, leaver.sent);
 		}
-		station_close(&stayer);
+		tester_close(&stayer);
 	}
 }
 
@@ -142,19 +142,19 @@ be_a_peer(const char *device)
 	alarm(PATIENCE_S);
 	closefrom(STDERR_FILENO + 1);
 
-	struct station station =
-		station_open((struct weft_link_options){ .driver = "ethdev", .device = device },
-			     strstr(device, "client") ? CLIENT : SERVER);
+	struct link_tester tester =
+		tester_open((struct weft_link_options){ .driver = "ethdev", .device = device },
+			    strstr(device, "client") ? CLIENT : SERVER);
 
 	for (;;)
-		stream(&station);
+		stream(&tester);
 }
 
 static void
 a_peer_killed_in_mid_burst_harms_nobody(struct random *random)
 {
 	for (enum side side = SERVER; side <= CLIENT; side++) {
-		struct station survivor = open_side(side, ",socket-abstract=no");
+		struct link_tester survivor = open_side(side, ",socket-abstract=no");
 		char *words[] = { "peer",
 				  (char *)memif("net_memif0", !side, ",socket-abstract=no").device,
 				  NULL };
@@ -170,12 +170,12 @@ a_peer_killed_in_mid_burst_harms_nobody(struct random *random)
 				0);
 			run_until(survivor.received > enough, stream(&survivor));
 			kill(peer, SIGKILL);
-			run_until(station_counter(&survivor, "disconnects") == round,
+			run_until(tester_counter(&survivor, "disconnects") == round,
 				  stream(&survivor));
 			assert_int_equal(waitpid(peer, &status, 0), peer);
 			assert_int_equal(status, SIGKILL);
 		}
-		station_release(&survivor);
+		tester_release(&survivor);
 		assert_int_equal(rte_mempool_in_use_count(
 					 pool_of(side == SERVER ? "net_memif0" : "net_memif1")),
 				 0);
@@ -188,11 +188,11 @@ a_peer_killed_in_mid_burst_harms_nobody(struct random *random)
 static void
 clients_that_leave_in_mid_handshake_or_are_refused_do_not_block_the_next(void **state)
 {
-	struct station server = open_side(SERVER, ",secret=right");
-	struct station stranger =
-		station_open(memif("net_memif2", CLIENT, ",secret=wrong"), CLIENT);
+	struct link_tester server = open_side(SERVER, ",secret=right");
+	struct link_tester stranger =
+		tester_open(memif("net_memif2", CLIENT, ",secret=wrong"), CLIENT);
 	struct unix_address address;
-	struct station client;
+	struct link_tester client;
 
 	(void)state;
 	unix_address_set(&address, path, true);
@@ -203,29 +203,29 @@ clients_that_leave_in_mid_handshake_or_are_refused_do_not_block_the_next(void **
 		 * No outcome depends on this: it only moves the point at which the client leaves.
 		 */
 		usleep(i * 25);
-		station_close(&client);
-		station_receive(&server);
+		tester_close(&client);
+		tester_receive(&server);
 	}
-	station_close(&stranger);
+	tester_close(&stranger);
 	client = open_side(CLIENT, ",secret=right");
-	station_send(&client, 1);
-	run_until(server.received == 1, (station_receive(&client), station_receive(&server)));
+	tester_send(&client, 1);
+	run_until(server.received == 1, (tester_receive(&client), tester_receive(&server)));
 	converse(&client, &server);
-	station_close(&server);
-	station_close(&client);
+	tester_close(&server);
+	tester_close(&client);
 }
 
 static void
 a_server_takes_over_neither_a_live_socket_nor_another_file(void **state)
 {
-	struct station server = open_side(SERVER, ",socket-abstract=no");
+	struct link_tester server = open_side(SERVER, ",socket-abstract=no");
 	struct weft_link_options rival = memif("net_memif2", SERVER, ",socket-abstract=no");
 	struct weft_link *link;
 
 	(void)state;
 	assert_refused(weft_link_open(&rival, &link), -EADDRINUSE, path);
 	assert_int_equal(access(path, F_OK), 0);
-	station_close(&server);
+	tester_close(&server);
 
 	close(creat(path, 0600));
 	assert_refused(weft_link_open(&rival, &link), -EADDRINUSE, path);

@@ -2,11 +2,11 @@
 #include <semaphore.h>
 
 #include "drivers/ethdev/pool.h"
-#include "test/support/station.h"
+#include "test/support/link_tester.h"
 
 #define THREADS 40
 
-static struct station a, b;
+static struct link_tester a, b;
 
 static struct weft_link_options
 ring(const char *name, const char *peer)
@@ -23,8 +23,8 @@ ring(const char *name, const char *peer)
 static void
 open_pair(void)
 {
-	a = station_open(ring("a", "b"), 0);
-	b = station_open(ring("b", "a"), 1);
+	a = tester_open(ring("a", "b"), 0);
+	b = tester_open(ring("b", "a"), 1);
 }
 
 /* Long enough for ARP's round trip, and for a full ring and a backlog to drain. */
@@ -32,16 +32,16 @@ static void
 settle(void)
 {
 	for (unsigned i = 0; i < 2 * POOL_DESCRIPTORS / 32; i++) {
-		station_receive(&a);
-		station_receive(&b);
+		tester_receive(&a);
+		tester_receive(&b);
 	}
 }
 
 static void
 exchange(unsigned count)
 {
-	assert_int_equal(station_send(&a, count), count);
-	assert_int_equal(station_send(&b, count), count);
+	assert_int_equal(tester_send(&a, count), count);
+	assert_int_equal(tester_send(&b, count), count);
 	settle();
 	assert_int_equal(b.received, a.sent);
 	assert_int_equal(a.received, b.sent);
@@ -50,8 +50,8 @@ exchange(unsigned count)
 static void
 close_pair_with_every_mbuf_returned(void)
 {
-	station_release(&a);
-	station_release(&b);
+	tester_release(&a);
+	tester_release(&b);
 	assert_int_equal(rte_mempool_in_use_count(pool_of("net_ring_a")), 0);
 	assert_int_equal(rte_mempool_in_use_count(pool_of("net_ring_b")), 0);
 	assert_int_equal(weft_link_close(a.link), 0);
@@ -67,11 +67,11 @@ datagrams_cross_in_order_from_the_very_first(void **state)
 		exchange(32 - round % 32);
 	/* The frame starts a cache line, which devices copy fastest from. */
 	assert_int_equal((uintptr_t)(a.queue->slots[0].data - 42) % RTE_CACHE_LINE_SIZE, 0);
-	assert_int_equal(station_counter(&a, "packets_sent"),
-			 station_counter(&b, "packets_received"));
-	assert_int_equal(station_counter(&a, "packets_sent"),
-			 a.sent + station_counter(&a, "arp_requests_sent") +
-				 station_counter(&a, "arp_replies_sent"));
+	assert_int_equal(tester_counter(&a, "packets_sent"),
+			 tester_counter(&b, "packets_received"));
+	assert_int_equal(tester_counter(&a, "packets_sent"),
+			 a.sent + tester_counter(&a, "arp_requests_sent") +
+				 tester_counter(&a, "arp_replies_sent"));
 	close_pair_with_every_mbuf_returned();
 }
 
@@ -82,8 +82,8 @@ jumbo_datagrams_cross(void **state)
 
 	(void)state;
 	options[0].mtu = options[1].mtu = 16412;
-	a = station_open(options[0], 0);
-	b = station_open(options[1], 1);
+	a = tester_open(options[0], 0);
+	b = tester_open(options[1], 1);
 	assert_int_equal(a.queue->datagram_bytes, LINK_DATAGRAM_MAX);
 	exchange(2);
 	exchange(32);
@@ -98,14 +98,14 @@ a_bank_stays_valid_while_the_other_is_used(void **state)
 	(void)state;
 	open_pair();
 	exchange(1);
-	station_send(&a, 32);
+	tester_send(&a, 32);
 	assert_int_equal(b.queue->ops->receive(b.queue, LINK_BANK_POLL, kept, 0), 32);
 	for (unsigned i = 0; i < 500; i++) {
-		station_send(&a, 32);
+		tester_send(&a, 32);
 		assert_int_equal(b.queue->ops->receive(b.queue, LINK_BANK_PROGRESS, others, 0), 32);
 	}
 	for (unsigned i = 0; i < 32; i++)
-		station_check(&b, &kept[i], 1 + i);
+		tester_check(&b, &kept[i], 1 + i);
 	close_pair_with_every_mbuf_returned();
 }
 
@@ -115,22 +115,22 @@ a_full_device_withholds_slots_and_loses_nothing(void **state)
 	(void)state;
 	open_pair();
 	exchange(1);
-	while (station_send(&a, 7) > 0)
+	while (tester_send(&a, 7) > 0)
 		assert_true(a.sent <= POOL_DESCRIPTORS + 32);
-	assert_true(station_counter(&a, "device_full") > 0);
-	station_receive(&a);
+	assert_true(tester_counter(&a, "device_full") > 0);
+	tester_receive(&a);
 	assert_int_equal(a.queue->slot_count, 0);
 	settle();
 	assert_int_equal(b.received, a.sent);
 	assert_int_equal(a.queue->slot_count, 32);
-	assert_int_equal(station_counter(&a, "drop_unsent"), 0);
+	assert_int_equal(tester_counter(&a, "drop_unsent"), 0);
 
 	/* What is still waiting when the worker leaves is counted. */
-	while (station_send(&a, 32) > 0)
+	while (tester_send(&a, 32) > 0)
 		continue;
-	station_release(&a);
-	assert_int_equal(station_counter(&a, "drop_unsent"), 32);
-	station_claim(&a);
+	tester_release(&a);
+	assert_int_equal(tester_counter(&a, "drop_unsent"), 32);
+	tester_claim(&a);
 	settle();
 	assert_int_equal(b.received, a.sent - 32);
 	close_pair_with_every_mbuf_returned();
@@ -150,10 +150,10 @@ an_empty_pool_withholds_slots_until_mbufs_return(void **state)
 
 	while ((hoard[count] = rte_pktmbuf_alloc(pool)))
 		count++;
-	assert_int_equal(station_send(&a, 5), 5);
-	assert_int_equal(station_send(&a, 32), 32 - 5);
+	assert_int_equal(tester_send(&a, 5), 5);
+	assert_int_equal(tester_send(&a, 32), 32 - 5);
 	assert_int_equal(a.queue->slot_count, 0);
-	assert_true(station_counter(&a, "buffer_shortages") > 0);
+	assert_true(tester_counter(&a, "buffer_shortages") > 0);
 	rte_pktmbuf_free_bulk(hoard, count);
 	settle();
 	exchange(32);
@@ -164,26 +164,26 @@ static void
 either_end_may_open_late_close_first_and_open_again(void **state)
 {
 	(void)state;
-	a = station_open(ring("a", "b"), 0);
-	station_send(&a, 3);
-	b = station_open(ring("b", "a"), 1);
+	a = tester_open(ring("a", "b"), 0);
+	tester_send(&a, 3);
+	b = tester_open(ring("b", "a"), 1);
 	settle();
 	assert_int_equal(b.received, 3);
 
 	/* The other end still holds, and then reads, mbufs from the closed end's pool. */
-	station_send(&a, 32);
-	station_receive(&b);
-	station_send(&a, 32);
-	station_close(&a);
-	station_receive(&b);
+	tester_send(&a, 32);
+	tester_receive(&b);
+	tester_send(&a, 32);
+	tester_close(&a);
+	tester_receive(&b);
 	assert_int_equal(b.received, a.sent);
 
-	a = station_open(ring("a", "b"), 0);
+	a = tester_open(ring("a", "b"), 0);
 	b.received = 0;
 	exchange(32);
-	station_send(&b, 32);
-	station_close(&b);
-	station_close(&a);
+	tester_send(&b, 32);
+	tester_close(&b);
+	tester_close(&a);
 }
 
 static void
@@ -195,18 +195,18 @@ names_may_be_long_or_odd_but_pairs_must_agree(void **state)
 	struct link_queue *queue;
 
 	(void)state;
-	a = station_open(options, 0);
+	a = tester_open(options, 0);
 	assert_refused(weft_link_open(&options, &link), -EBUSY, "already open");
 	options = ring(wordy, "c");
 	assert_refused(weft_link_open(&options, &link), -EINVAL, "already paired");
 	options = ring("c", odd);
 	assert_refused(weft_link_open(&options, &link), -EINVAL, "already paired");
-	b = station_open(ring(wordy, odd), 1);
+	b = tester_open(ring(wordy, odd), 1);
 	exchange(32);
 	assert_refused(a.link->ops->claim(a.link, NULL, &queue), -EBUSY, "another worker");
 	assert_refused(weft_link_close(a.link), -EBUSY, "worker");
-	station_close(&a);
-	station_close(&b);
+	tester_close(&a);
+	tester_close(&b);
 }
 
 static void
@@ -217,12 +217,12 @@ an_impairment_can_be_changed_and_lost_packets_cost_no_mbuf(void **state)
 
 	(void)state;
 	options.impairment = &faults;
-	a = station_open(options, 0);
-	b = station_open(ring("b", "a"), 1);
+	a = tester_open(options, 0);
+	b = tester_open(ring("b", "a"), 1);
 	for (unsigned i = 0; i < 200; i++)
-		station_send(&a, 32);
-	assert_int_equal(station_counter(&a, "impair_lost"), a.sent);
-	assert_int_equal(station_counter(&a, "packets_sent"), 0);
+		tester_send(&a, 32);
+	assert_int_equal(tester_counter(&a, "impair_lost"), a.sent);
+	assert_int_equal(tester_counter(&a, "packets_sent"), 0);
 	assert_refused(weft_link_impair(b.link, &faults), -EINVAL, "without an impairment");
 	assert_int_equal(weft_link_impair(a.link, NULL), 0);
 	b.received = a.sent;
@@ -237,8 +237,8 @@ static void *
 take_a_turn(void *lcore)
 {
 	for (unsigned i = 0; i < 20; i++) {
-		station_send(&a, 32);
-		station_receive(&b);
+		tester_send(&a, 32);
+		tester_receive(&b);
 	}
 	*(unsigned *)lcore = rte_lcore_id();
 	sem_post(&turn_taken);
@@ -265,7 +265,7 @@ a_queue_that_passes_from_thread_to_thread_strands_no_mbufs(void **state)
 		assert_int_not_equal(lcore, LCORE_ID_ANY);
 	}
 	assert_int_equal(b.received, 1 + THREADS * 20 * 32);
-	assert_int_equal(station_counter(&a, "buffer_shortages"), 0);
+	assert_int_equal(tester_counter(&a, "buffer_shortages"), 0);
 	for (unsigned i = 0; i < THREADS; i++)
 		sem_post(&may_end);
 	for (unsigned i = 0; i < THREADS; i++)

@@ -1,8 +1,8 @@
 /*
  * A link and its queue, driven as a worker would: it sends numbered datagrams and checks others'.
  */
-#ifndef TEST_SUPPORT_STATION_H
-#define TEST_SUPPORT_STATION_H
+#ifndef TEST_SUPPORT_LINK_TESTER_H
+#define TEST_SUPPORT_LINK_TESTER_H
 
 #include <rte_ethdev.h>
 
@@ -11,9 +11,9 @@
 #include "link/link.h"
 #include "test/support/last_error.h"
 
-#define STATION_PORT 7400
+#define TESTER_PORT 7400
 
-struct station {
+struct link_tester {
 	struct weft_link *link;
 	struct link_queue *queue;
 	struct link_address peer;
@@ -22,63 +22,63 @@ struct station {
 };
 
 static inline void
-station_claim(struct station *station)
+tester_claim(struct link_tester *tester)
 {
-	assert_int_equal(station->link->ops->claim(station->link, NULL, &station->queue), 0);
-	assert_int_equal(station->queue->ops->bind(station->queue, STATION_PORT), STATION_PORT);
+	assert_int_equal(tester->link->ops->claim(tester->link, NULL, &tester->queue), 0);
+	assert_int_equal(tester->queue->ops->bind(tester->queue, TESTER_PORT), TESTER_PORT);
 }
 
 /* The two sides are 0 and 1. */
-static inline struct station
-station_open(struct weft_link_options options, unsigned side)
+static inline struct link_tester
+tester_open(struct weft_link_options options, unsigned side)
 {
-	struct station station = { 0 };
+	struct link_tester tester = { 0 };
 
 	options.size = sizeof(options);
 	options.address = side ? "198.18.0.2/24" : "198.18.0.1/24";
-	if (weft_link_open(&options, &station.link) < 0)
+	if (weft_link_open(&options, &tester.link) < 0)
 		fail_msg("%s", weft_last_error());
-	assert_int_equal(station.link->ops->resolve(station.link,
-						    side ? "198.18.0.1:7400" : "198.18.0.2:7400",
-						    &station.peer),
+	assert_int_equal(tester.link->ops->resolve(tester.link,
+						   side ? "198.18.0.1:7400" : "198.18.0.2:7400",
+						   &tester.peer),
 			 0);
-	station_claim(&station);
-	return station;
+	tester_claim(&tester);
+	return tester;
 }
 
 static inline void
-station_release(struct station *station)
+tester_release(struct link_tester *tester)
 {
-	station->link->ops->release(station->link, station->queue);
+	tester->link->ops->release(tester->link, tester->queue);
 }
 
 static inline void
-station_close(struct station *station)
+tester_close(struct link_tester *tester)
 {
-	station_release(station);
-	assert_int_equal(weft_link_close(station->link), 0);
+	tester_release(tester);
+	assert_int_equal(weft_link_close(tester->link), 0);
 }
 
 /* Every other datagram is of the largest size. */
 static inline unsigned
-station_length(const struct station *station, uint32_t number)
+tester_length(const struct link_tester *tester, uint32_t number)
 {
-	return number % 2 ? station->queue->datagram_bytes : sizeof(number) + 1 + number % 100;
+	return number % 2 ? tester->queue->datagram_bytes : sizeof(number) + 1 + number % 100;
 }
 
 /* Offers one burst of at most `most` datagrams, and returns how many there were slots for. */
 static inline unsigned
-station_send(struct station *station, unsigned most)
+tester_send(struct link_tester *tester, unsigned most)
 {
-	struct link_queue *queue = station->queue;
+	struct link_queue *queue = tester->queue;
 	unsigned count = RTE_MIN(most, queue->slot_count);
 
 	for (unsigned i = 0; i < count; i++) {
 		struct link_datagram *slot = &queue->slots[i];
-		uint32_t number = station->sent++;
+		uint32_t number = tester->sent++;
 
-		*slot = (struct link_datagram){ slot->data, station->peer, STATION_PORT,
-						station_length(station, number) };
+		*slot = (struct link_datagram){ slot->data, tester->peer, TESTER_PORT,
+						tester_length(tester, number) };
 		memset(slot->data, (uint8_t)number, slot->length);
 		memcpy(slot->data, &number, sizeof(number));
 	}
@@ -87,32 +87,33 @@ station_send(struct station *station, unsigned most)
 }
 
 static inline void
-station_check(const struct station *station, const struct link_datagram *datagram, uint32_t number)
+tester_check(const struct link_tester *tester, const struct link_datagram *datagram,
+	     uint32_t number)
 {
-	assert_true(link_address_equal(&datagram->peer, &station->peer));
-	assert_int_equal(datagram->length, station_length(station, number));
+	assert_true(link_address_equal(&datagram->peer, &tester->peer));
+	assert_int_equal(datagram->length, tester_length(tester, number));
 	assert_memory_equal(datagram->data, &number, sizeof(number));
 	assert_int_equal(datagram->data[datagram->length - 1], (uint8_t)number);
 }
 
 /* Takes one burst, which must continue the sequence. */
 static inline unsigned
-station_receive(struct station *station)
+tester_receive(struct link_tester *tester)
 {
 	struct link_datagram datagrams[LINK_BURST];
-	unsigned count = station->queue->ops->receive(station->queue, LINK_BANK_POLL, datagrams,
-						      weft_now_ns());
+	unsigned count = tester->queue->ops->receive(tester->queue, LINK_BANK_POLL, datagrams,
+						     weft_now_ns());
 
 	for (unsigned i = 0; i < count; i++)
-		station_check(station, &datagrams[i], station->received++);
+		tester_check(tester, &datagrams[i], tester->received++);
 	return count;
 }
 
 static inline uint64_t
-station_counter(const struct station *station, const char *name)
+tester_counter(const struct link_tester *tester, const char *name)
 {
 	struct weft_counter counters[LINK_COUNTER_COUNT];
-	unsigned count = weft_link_counters(station->link, counters, LINK_COUNTER_COUNT);
+	unsigned count = weft_link_counters(tester->link, counters, LINK_COUNTER_COUNT);
 
 	for (unsigned i = 0; i < count; i++)
 		if (strcmp(counters[i].name, name) == 0)
