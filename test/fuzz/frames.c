@@ -273,7 +273,8 @@ run_step(struct script *script)
 	} else if (step == TAP_DRAIN) {
 		drain_tap(&tap_table[value % TAPS]);
 	} else if (step == LEARN) {
-		net_learn(&net, &(struct net_lesson){ host_address(value, 0), { { PEER_MAC } } },
+		net_learn(&net,
+			  &(struct neighbour_update){ host_address(value, 0), { { PEER_MAC } } },
 			  clock_ns);
 	} else {
 		net_forget_neighbours(&net);
@@ -337,7 +338,8 @@ write_peer_seeds(unsigned setup)
 	write_seed(setup, sent, sent_count);
 
 	start(setup | UNTAPPED, false);
-	net_learn(&net, &(struct net_lesson){ host_address(PEER_HOST, 0), { { PEER_MAC } } }, 0);
+	net_learn(&net, &(struct neighbour_update){ host_address(PEER_HOST, 0), { { PEER_MAC } } },
+		  0);
 
 	struct frame hello = hello_to(setup & IPV6 ? PEER6 : PEER, 0);
 

@@ -21,7 +21,7 @@
 #define FAR_IPV6 "2001:db8::2"
 #define FAR_MAC "02:00:00:00:00:02"
 
-#define PATIENCE_MS 60000
+#define TIMEOUT_MS 60000
 
 #define SKIPPED_PROGRAM 77
 

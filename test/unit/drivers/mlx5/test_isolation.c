@@ -231,7 +231,7 @@ a_refused_rule_gives_the_reason_of_the_device(void **state __rte_unused)
 static void
 a_card_that_was_removed_is_isolated_again_and_gets_its_rules_back(void **state __rte_unused)
 {
-	uint64_t deadline_ns = weft_now_ns() + PATIENCE_MS * MS_NS;
+	uint64_t deadline_ns = weft_now_ns() + TIMEOUT_MS * MS_NS;
 
 	open_link(IPV4_LINK(.device = "cx0,dv_flow_en=0"));
 	listen_on(0, 7400);
@@ -265,7 +265,7 @@ a_datagram_reaches_a_peer_that_only_the_kernel_asked_for(void **state __rte_unus
 	struct pollfd peer = { .fd = host_socket(true, FAR_IPV4 ":7400"), .events = POLLIN };
 	const struct weft_endpoint_options options = {
 		.size = sizeof(options),
-		.timeout_ns = PATIENCE_MS * MS_NS,
+		.timeout_ns = TIMEOUT_MS * MS_NS,
 		.connect_now = true,
 	};
 	uint64_t deadline_ns = weft_now_ns() + options.timeout_ns;
