@@ -10,7 +10,7 @@
 
 #define HOST_PORT 7400
 #define HOST_MESSAGE_BYTES_MAX 30000
-#define HOST_PATIENCE_NS UINT64_C(60000000000)
+#define HOST_TIMEOUT_NS UINT64_C(60000000000)
 
 struct host {
 	struct weft_worker *worker;
@@ -21,8 +21,8 @@ struct host {
 	_Atomic int failure; /* an endpoint's, or -EBADMSG for a wrong message */
 };
 
-static const struct weft_endpoint_options patient = { sizeof(patient),
-						      .timeout_ns = HOST_PATIENCE_NS };
+static const struct weft_endpoint_options long_timeout = { sizeof(long_timeout),
+							   .timeout_ns = HOST_TIMEOUT_NS };
 
 /* The two sides are 0 and 1. */
 static inline struct weft_link *
@@ -55,7 +55,7 @@ host_listen(struct host *host, struct weft_link *link, uint16_t port)
 {
 	*host = (struct host){ 0 };
 	assert_int_equal(weft_worker_create(NULL, &host->worker), 0);
-	assert_int_equal(weft_listen(host->worker, link, port, &patient), port);
+	assert_int_equal(weft_listen(host->worker, link, port, &long_timeout), port);
 }
 
 static inline void
@@ -105,7 +105,7 @@ host_step(struct host *host)
 
 /* Repeats `step` until the condition holds. */
 #define repeat_until(condition, step) \
-	for (uint64_t end_ns = weft_now_ns() + HOST_PATIENCE_NS; !(condition); (step)) \
+	for (uint64_t end_ns = weft_now_ns() + HOST_TIMEOUT_NS; !(condition); (step)) \
 		if (weft_now_ns() > end_ns) \
 	fail_msg("gave up waiting for %s", #condition)
 

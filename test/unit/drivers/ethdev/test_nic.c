@@ -32,7 +32,8 @@ begin(struct mock_features features, struct weft_link_options options, bool ipv6
 	options.address = ipv6 ? "2001:db8::2/64" : NULL;
 	links[1] = open_side(options, 1);
 	host_listen(&receiver, links[1], HOST_PORT);
-	host_connect(&sender, links[0], ipv6 ? "[2001:db8::2]:7400" : "198.18.0.2:7400", &patient);
+	host_connect(&sender, links[0], ipv6 ? "[2001:db8::2]:7400" : "198.18.0.2:7400",
+		     &long_timeout);
 }
 
 static void
@@ -215,7 +216,7 @@ a_removed_device_is_attached_again(void **state)
 
 	(void)state;
 	assert_int_equal(rte_eth_dev_get_port_by_name("net_null0", &port_id), 0);
-	host_connect(&sender, link, "198.18.0.2:7400", &patient);
+	host_connect(&sender, link, "198.18.0.2:7400", &long_timeout);
 	sender.quota = 1;
 	repeat_until(counter(link, LINK_PACKETS_SENT) > 2, host_step(&sender));
 	rte_eth_stats_get(port_id, &before);

@@ -104,7 +104,7 @@ cross_with_threads(unsigned queues, unsigned resets)
 	finished = false;
 	for (unsigned i = 0; i < WORKERS; i++) {
 		host_listen(&receivers[i], links[1], HOST_PORT);
-		host_connect(&senders[i], links[0], "198.18.0.2:7400", &patient);
+		host_connect(&senders[i], links[0], "198.18.0.2:7400", &long_timeout);
 		senders[i].quota = MESSAGES;
 	}
 	for (unsigned i = 0; i < WORKERS; i++) {
@@ -179,7 +179,7 @@ no_queue_is_left_unread_when_its_worker_is_absent_busy_or_gone(void **state)
 	open_links(WORKERS);
 	near->landing_queue = far->landing_queue = 1;
 	host_listen(receiver, links[1], HOST_PORT);
-	host_connect(sender, links[0], "198.18.0.2:7400", &patient);
+	host_connect(sender, links[0], "198.18.0.2:7400", &long_timeout);
 	transfer(sender, receiver);
 
 	host_listen(idler, links[1], HOST_PORT + 1);
@@ -200,7 +200,7 @@ an_arp_reply_that_another_worker_reads_reaches_the_one_that_asked(void **state)
 	open_links(WORKERS);
 	near->landing_queue = 1;
 	host_listen(receiver, links[1], HOST_PORT);
-	host_connect(asker, links[0], "198.18.0.2:7400", &patient);
+	host_connect(asker, links[0], "198.18.0.2:7400", &long_timeout);
 	host_listen(reader, links[0], HOST_PORT);
 	asker->quota = 1;
 	/* The reader empties its queue before each of the asker's polls. */
