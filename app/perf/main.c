@@ -1,11 +1,11 @@
 /* weft-perf: measures Weft, by itself or against the bare link. See doc/weft-perf.md. */
 #include <sys/param.h>
 
-#include "hosts.h"
-#include "launch.h"
-#include "options.h"
-#include "prompt.h"
-#include "report.h"
+#include "app/perf/options/options.h"
+#include "app/perf/prompt/prompt.h"
+#include "app/perf/report/report.h"
+#include "app/perf/run/hosts.h"
+#include "app/perf/run/launch.h"
 
 static int
 run_on_one_host(const struct settings *settings)

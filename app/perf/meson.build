@@ -1,27 +1,27 @@
 # Of lib/ it takes only the parser of units, so that they mean the same as in pipeline files.
-perf_includes = [public_includes, include_directories('../../lib')]
+perf_includes = [public_includes, include_directories('../../lib', '../..')]
 perf_dependencies = [support, jansson, libm]
 
 # The parts that need no link, which the unit tests use too.
 perf_core = static_library('perf-core',
-	'address.c', 'complaint.c', 'control.c', 'histogram.c', 'outcome.c', 'payload.c', 'report.c',
-	'report_data.c', 'report_table.c', 'request.c',
-	'results.c', 'settings.c', 'size_file.c', 'sizes.c', 'text_file.c', 'traffic.c',
+	'options/address.c', 'options/complaint.c', 'control/control.c', 'report/histogram.c', 'report/outcome.c', 'carriers/payload.c', 'report/report.c',
+	'report/report_data.c', 'report/report_table.c', 'control/request.c',
+	'report/results.c', 'options/settings.c', 'options/size_file.c', 'options/sizes.c', 'options/text_file.c', 'carriers/traffic.c',
 	include_directories: perf_includes, dependencies: perf_dependencies)
 
-perf_program = executable('weft-perf', 'main.c', 'options.c',
+perf_program = executable('weft-perf', 'main.c', 'options/options.c',
 	# Carriers
-	'raw.c', 'raw_port.c', 'raw_routed.c', 'raw_socket.c', 'udp.c', 'weft_carrier.c',
-	'weft_turn.c',
+	'carriers/raw.c', 'carriers/raw_port.c', 'carriers/raw_routed.c', 'carriers/raw_socket.c', 'carriers/udp.c', 'carriers/weft_carrier.c',
+	'carriers/weft_turn.c',
 	# One end of a run
-	'counters.c', 'end.c', 'end_slice.c', 'end_wait.c', 'live.c', 'meter.c',
-	'patience.c', 'rounds.c',
+	'run/counters.c', 'run/end.c', 'run/end_slice.c', 'run/end_wait.c', 'report/live.c', 'run/meter.c',
+	'run/patience.c', 'run/rounds.c',
 	# Both ends on one host
-	'launch.c', 'pair.c', 'scaling.c',
+	'run/launch.c', 'run/pair.c', 'run/scaling.c',
 	# Two hosts
-	'hosts.c', 'line.c', 'seat.c', 'site.c', 'site_direct.c', 'site_threads.c',
+	'run/hosts.c', 'control/line.c', 'run/seat.c', 'run/site.c', 'run/site_direct.c', 'run/site_threads.c',
 	# The prompt
-	'commands.c', 'prompt.c', 'session.c', 'show.c',
+	'prompt/commands.c', 'prompt/prompt.c', 'prompt/session.c', 'prompt/show.c',
 	include_directories: perf_includes, link_with: perf_core,
 	dependencies: [weft, dpdk, threads, perf_dependencies],
 	install: true, install_rpath: install_rpath)

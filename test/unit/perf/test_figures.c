@@ -9,8 +9,8 @@
 
 #include <jansson.h>
 
-#include "app/perf/outcome.h"
-#include "app/perf/report.h"
+#include "app/perf/report/outcome.h"
+#include "app/perf/report/report.h"
 
 static uint64_t clock_ns;
 static unsigned clock_readings;

@@ -10,9 +10,9 @@
 
 #include <cmocka.h>
 
-#include "app/perf/pace.h"
-#include "app/perf/payload.h"
-#include "app/perf/request.h"
+#include "app/perf/carriers/pace.h"
+#include "app/perf/carriers/payload.h"
+#include "app/perf/control/request.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "app/perf/payload.h"
+#include "app/perf/carriers/payload.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

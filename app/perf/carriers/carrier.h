@@ -1,0 +1,87 @@
+/* A way of getting the traffic across: Weft, or the bare link. */
+#ifndef PERF_CARRIER_H
+#define PERF_CARRIER_H
+
+#include "app/perf/carriers/traffic.h"
+
+struct carrier;
+
+struct carrier_ops {
+	/* Before a slice, while neither end sends. */
+	void (*prepare)(struct carrier *carrier);
+	/* An end that initiates starts its lanes. */
+	void (*start)(struct carrier *carrier, uint64_t now_ns);
+	/* Receives and sends one burst, without blocking. */
+	void (*turn)(struct carrier *carrier);
+	/* Whether it has nothing left to send or repeat, and may be left unpolled. */
+	bool (*settled)(struct carrier *carrier);
+	void (*destroy)(struct carrier *carrier);
+
+	/* The rest is for raw between two hosts. Only `aim` is required there. */
+	void (*aim)(struct carrier *carrier, uint16_t peer_port);
+	/* Between a poll of Weft's worker and the next turn. */
+	void (*after_poll)(struct carrier *carrier);
+	/* After a slice. */
+	void (*rest)(struct carrier *carrier);
+};
+
+struct carrier {
+	const struct carrier_ops *ops;
+};
+
+/* The lcores of one remote end. */
+struct crew {
+	atomic_bool stopped; /* by the user, or because one of them has failed */
+	atomic_uint connected; /* a client's, which start together */
+};
+
+/* What a carrier is made from. It outlives the carrier, which reports failures to `control`. */
+struct station {
+	const struct settings *settings;
+	enum role role;
+	struct control *control;
+	struct weft_link *link;
+	bool on_device; /* otherwise on sockets */
+	bool sets_loss; /* of a link that can have some; one lcore does so for all */
+	const char *device_name; /* of the link's DPDK port, if the process has several */
+	struct meter *meter;
+
+	/* With both ends on one host */
+	struct weft_link *plain_link; /* with --encrypt: a second one of the same kind */
+	const char *server_address; /* without a port */
+	int raw_socket; /* on a socket link, in place of that port */
+
+	/* For a remote end */
+	struct line *line;
+	struct crew *crew;
+};
+
+/* Each returns NULL after a failure. */
+struct carrier *raw_port_create(const struct station *station, struct traffic *traffic);
+struct carrier *raw_socket_create(const struct station *station, struct traffic *traffic);
+/* These two are for a remote end, and set `port` to the UDP port that they receive on. */
+struct carrier *raw_routed_create(const struct station *station, struct traffic *traffic,
+				  uint16_t *port);
+struct carrier *raw_socket_create_remote(const struct station *station, struct traffic *traffic,
+					 uint16_t *port);
+/*
+ * The server sets `port` to a free one, on which it listens. The client connects to it. A remote
+ * end uses its line's worker and port.
+ */
+struct carrier *weft_carrier_create(const struct station *station, struct traffic *traffic,
+				    uint16_t *port);
+
+/* The rest is for Weft's carrier only. It connects and closes in its turns. */
+bool weft_carrier_connected(struct carrier *carrier);
+void weft_carrier_close(struct carrier *carrier);
+bool weft_carrier_closed(struct carrier *carrier);
+void weft_carrier_set_loss(struct carrier *carrier, double loss);
+uint64_t weft_carrier_retransmissions(struct carrier *carrier);
+
+/* A remote end's turn that sends nothing new, to keep its line going. */
+void weft_carrier_poll(struct carrier *carrier);
+
+/* NULL past the last, and for one that has not been accepted yet. */
+const struct weft_endpoint *weft_carrier_endpoint(struct carrier *carrier, uint32_t index);
+
+#endif

@@ -1,0 +1,126 @@
+/* What the bare links have in common. */
+#ifndef PERF_RAW_H
+#define PERF_RAW_H
+
+#include "app/perf/carriers/carrier.h"
+#include "app/perf/carriers/udp.h"
+
+#define RAW_DATAGRAM_BYTES 1472u /* over IPv4, at Weft's default MTU */
+
+/* Between two hosts any message may be lost, so each needs a word that says which it is. */
+#define RAW_REMOTE_MIN_BYTES 8u
+
+struct raw {
+	struct carrier carrier;
+	const struct station *station;
+	struct traffic *traffic;
+	struct lane lane; /* one for the windows of all endpoints together */
+	bool receives;
+
+	/* The long message that is going out, and the one that is coming in. */
+	uint8_t *unsent;
+	uint32_t unsent_bytes;
+	uint32_t inbox_count;
+	uint32_t inbox_index;
+	uint32_t arrived_bytes;
+
+	/* So many frames or batches are ready, and the link has taken the first `taken`. */
+	unsigned filled;
+	unsigned taken;
+
+	union udp_address peer; /* of a remote end */
+};
+
+/* A zeroed carrier of `bytes` that starts with a struct raw. NULL after a failure. */
+void *raw_allocate(size_t bytes, const struct carrier_ops *ops, const struct station *station,
+		   struct traffic *traffic);
+
+void raw_start(struct carrier *carrier, uint64_t now_ns);
+bool raw_settled(struct carrier *carrier);
+void raw_free(struct carrier *carrier);
+
+/* NULL if none is due. */
+static inline uint8_t *
+raw_next_message(struct raw *raw)
+{
+	if (raw->lane.due == 0 || !raw->traffic->sending)
+		return NULL;
+
+	uint8_t *message = payload_at(&raw->traffic->payload, raw->lane.send_position);
+
+	lane_sent(&raw->lane, raw->traffic, 1);
+	return message;
+}
+
+/* Makes the next message the unsent one, if one is due. */
+static inline bool
+raw_begin_message(struct raw *raw)
+{
+	if (raw->lane.due == 0 || !raw->traffic->sending)
+		return false;
+	raw->unsent = raw_next_message(raw);
+	raw->unsent_bytes = raw->traffic->payload.size_bytes;
+	return true;
+}
+
+static inline uint8_t *
+raw_take_bytes(struct raw *raw, uint32_t length)
+{
+	raw->unsent += length;
+	raw->unsent_bytes -= length;
+	return raw->unsent - length;
+}
+
+static inline void
+raw_next_inbox(struct raw *raw)
+{
+	if (++raw->inbox_index == raw->inbox_count)
+		raw->inbox_index = 0;
+}
+
+/* The inbox holds all of a long message. */
+static inline void
+raw_message_arrived(struct raw *raw, bool sound)
+{
+	uint8_t *inbox = traffic_inbox(raw->traffic, raw->inbox_index);
+
+	lane_received(&raw->lane, raw->traffic, inbox, inbox, raw->arrived_bytes, sound);
+	raw->arrived_bytes = 0;
+	raw_next_inbox(raw);
+}
+
+/* Between two hosts */
+
+uint32_t raw_remote_datagram_bytes(const struct raw *raw);
+
+/* Before a slice. */
+void raw_forget_losses(struct raw *raw);
+
+/* A message in one datagram. */
+static inline void
+raw_datagram_arrived(struct raw *raw, uint8_t *inbox, const uint8_t *data, uint32_t length)
+{
+	uint32_t size_bytes = raw->traffic->payload.size_bytes;
+
+	if (length != (size_bytes > RAW_REMOTE_MIN_BYTES ? size_bytes : RAW_REMOTE_MIN_BYTES)) {
+		raw->traffic->tally.wrong++;
+		return;
+	}
+	raw->lane.receive_position = payload_position_of(data);
+	lane_received(&raw->lane, raw->traffic, inbox, data, size_bytes, true);
+}
+
+/* Parts of longer ones. They count as a message whenever there are bytes enough for one. */
+static inline void
+raw_bytes_arrived(struct raw *raw, uint32_t length)
+{
+	uint32_t size_bytes = raw->traffic->payload.size_bytes;
+
+	for (raw->arrived_bytes += length; raw->arrived_bytes >= size_bytes;
+	     raw->arrived_bytes -= size_bytes) {
+		lane_react(&raw->lane, raw->traffic);
+		raw_next_inbox(raw);
+	}
+}
+
+#endif

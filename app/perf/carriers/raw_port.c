@@ -1,0 +1,167 @@
+/*
+ * A bare DPDK link on one host: payloads go straight into frames, with no header of any kind. That
+ * is enough on a link that neither loses nor reorders.
+ */
+#include "app/perf/carriers/raw_port.h"
+
+#include <rte_mbuf.h>
+#include <rte_prefetch.h>
+
+#define FRAME_BYTES ((uint32_t)(RTE_ETHER_MAX_LEN - RTE_ETHER_CRC_LEN))
+
+static struct raw_port *
+raw_of(struct carrier *carrier)
+{
+	return (struct raw_port *)carrier;
+}
+
+static void
+receive_message(struct raw_port *raw, const struct rte_mbuf *frame)
+{
+	struct traffic *traffic = raw->base.traffic;
+
+	lane_received(&raw->base.lane, traffic, traffic_inbox(traffic, 0),
+		      rte_pktmbuf_mtod(frame, const void *), frame->data_len - raw->padding_bytes,
+		      true);
+}
+
+static void
+receive_fragment(struct raw_port *raw, const struct rte_mbuf *frame)
+{
+	struct raw *base = &raw->base;
+	uint32_t size_bytes = base->traffic->payload.size_bytes;
+	uint32_t length = RTE_MIN(size_bytes - base->arrived_bytes, FRAME_BYTES);
+	uint8_t *inbox = traffic_inbox(base->traffic, base->inbox_index);
+
+	memcpy(inbox + base->arrived_bytes, rte_pktmbuf_mtod(frame, const void *), length);
+	raw->arrived_sound &= frame->data_len == length;
+	base->arrived_bytes += length;
+	if (base->arrived_bytes < size_bytes)
+		return;
+	raw_message_arrived(base, raw->arrived_sound);
+	raw->arrived_sound = true;
+}
+
+static unsigned
+receive(struct raw_port *raw, struct rte_mbuf **frames)
+{
+	unsigned count = rte_eth_rx_burst(raw->port, 0, frames, BURST);
+
+	/* On a ring the frames are still in the sender's cache. */
+	for (unsigned i = 0; i < count; i++)
+		rte_prefetch0(rte_pktmbuf_mtod(frames[i], const void *));
+	traffic_begin_burst(raw->base.traffic);
+	if (raw->base.traffic->inbox_stride_bytes == 0)
+		for (unsigned i = 0; i < count; i++)
+			receive_message(raw, frames[i]);
+	else
+		for (unsigned i = 0; i < count; i++)
+			receive_fragment(raw, frames[i]);
+	return count;
+}
+
+static void
+fill(struct raw_port *raw)
+{
+	struct raw *base = &raw->base;
+	unsigned count = 0;
+
+	for (; count < BURST && (base->unsent_bytes > 0 || raw_begin_message(base)); count++) {
+		struct rte_mbuf *frame = raw->out[count];
+		uint32_t length = RTE_MIN(base->unsent_bytes, FRAME_BYTES);
+
+		memcpy(rte_pktmbuf_mtod(frame, void *), raw_take_bytes(base, length), length);
+		frame->pkt_len = frame->data_len = length + raw->padding_bytes;
+	}
+	base->filled = count;
+}
+
+static void
+raw_turn(struct carrier *carrier)
+{
+	struct raw_port *raw = raw_of(carrier);
+	struct rte_mbuf *frames[BURST];
+	unsigned count = raw->base.receives ? receive(raw, frames) : 0;
+
+	if (raw->base.filled == 0)
+		fill(raw);
+	raw_port_flush(raw, frames, count);
+}
+
+/* Weft may have left an acknowledgement, a keepalive or an ARP frame; it can do without them. */
+static void
+raw_prepare(struct carrier *carrier)
+{
+	struct rte_mbuf *strays[BURST];
+	unsigned count;
+
+	while ((count = rte_eth_rx_burst(raw_of(carrier)->port, 0, strays, BURST)) > 0)
+		rte_pktmbuf_free_bulk(strays, count);
+}
+
+void
+raw_port_destroy(struct carrier *carrier)
+{
+	struct raw_port *raw = raw_of(carrier);
+
+	rte_pktmbuf_free_bulk(raw->out + raw->base.taken, BURST - raw->base.taken);
+	raw_free(carrier);
+}
+
+static const struct carrier_ops raw_ops = {
+	.prepare = raw_prepare,
+	.start = raw_start,
+	.turn = raw_turn,
+	.settled = raw_settled,
+	.destroy = raw_port_destroy,
+};
+
+static struct rte_mempool *
+pool_of(uint16_t port)
+{
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	snprintf(name, sizeof(name), "weft_%u", port);
+	return rte_mempool_lookup(name);
+}
+
+struct rte_mempool *
+port_find(const char *device_name, uint16_t *port)
+{
+	if (device_name)
+		return rte_eth_dev_get_port_by_name(device_name, port) == 0 ? pool_of(*port) : NULL;
+	for (*port = 0; *port < RTE_MAX_ETHPORTS; ++*port)
+		if (rte_eth_dev_is_valid_port(*port) && pool_of(*port))
+			return pool_of(*port);
+	return NULL;
+}
+
+void *
+raw_port_allocate(size_t bytes, const struct carrier_ops *ops, const struct station *station,
+		  struct traffic *traffic)
+{
+	struct raw_port *raw = raw_allocate(bytes, ops, station, traffic);
+
+	if (!raw)
+		return NULL;
+	raw->pool = port_find(station->device_name, &raw->port);
+	if (raw->pool && rte_pktmbuf_alloc_bulk(raw->pool, raw->out, BURST) == 0)
+		return raw;
+	control_fail(station->control, STATUS_FAILED, "raw: %s",
+		     raw->pool ? "out of mbufs" : "cannot find the link's DPDK port and pool");
+	raw_free(&raw->base.carrier);
+	return NULL;
+}
+
+struct carrier *
+raw_port_create(const struct station *station, struct traffic *traffic)
+{
+	struct raw_port *raw = raw_port_allocate(sizeof(*raw), &raw_ops, station, traffic);
+
+	if (!raw)
+		return NULL;
+	/* A frame cannot be empty. */
+	raw->padding_bytes = station->settings->size_bytes == 0;
+	raw->arrived_sound = true;
+	return &raw->base.carrier;
+}

@@ -1,0 +1,62 @@
+/* Sending frames on the DPDK port that Weft opened, with or without headers. */
+#ifndef PERF_RAW_PORT_H
+#define PERF_RAW_PORT_H
+
+#include <rte_ethdev.h>
+
+#include "app/perf/carriers/raw.h"
+
+#define BURST 32u
+
+struct raw_port {
+	struct raw base;
+	struct rte_mempool *pool;
+	uint16_t port;
+	uint16_t padding_bytes; /* of each message */
+	bool arrived_sound;
+	/*
+	 * Mbufs are fetched ahead, so that no reply waits for one. The first `filled` hold frames.
+	 */
+	struct rte_mbuf *out[BURST];
+};
+
+/* The port of a link, by its name, or for NULL that of the only one. NULL if there is none. */
+struct rte_mempool *port_find(const char *device_name, uint16_t *port);
+
+/* As raw_allocate(), for a carrier that starts with a struct raw_port. */
+void *raw_port_allocate(size_t bytes, const struct carrier_ops *ops, const struct station *station,
+			struct traffic *traffic);
+void raw_port_destroy(struct carrier *carrier);
+
+/* Replaces the mbufs of a burst that has gone, first with spent ones. Returns the spent left. */
+static inline unsigned
+raw_port_restock(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_count)
+{
+	unsigned missing = raw->base.filled;
+
+	while (missing > 0 && spent_count > 0)
+		raw->out[--missing] = spent[--spent_count];
+	if (missing > 0 && rte_pktmbuf_alloc_bulk(raw->pool, raw->out, missing) == 0)
+		missing = 0;
+	raw->base.filled = raw->base.taken = missing;
+	return spent_count;
+}
+
+/*
+ * Offers the port the frames that are filled. Frees the mbufs that were received, or reuses them.
+ */
+static inline void
+raw_port_flush(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_count)
+{
+	struct raw *base = &raw->base;
+
+	if (base->taken < base->filled)
+		base->taken += rte_eth_tx_burst(raw->port, 0, raw->out + base->taken,
+						base->filled - base->taken);
+	if (base->taken == base->filled)
+		spent_count = raw_port_restock(raw, spent, spent_count);
+	if (spent_count > 0)
+		rte_pktmbuf_free_bulk(spent, spent_count);
+}
+
+#endif

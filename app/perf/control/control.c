@@ -1,0 +1,57 @@
+#include "app/perf/control/control.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *const role_names[ROLES] = { "client", "server" };
+
+void
+control_post(struct control *control, enum role role, const struct note *note)
+{
+	control->sides[role].notes[control->sides[role].posted % CONTROL_NOTES] = *note;
+	control->sides[role].posted++;
+}
+
+unsigned
+control_waiting(struct control *control, enum role role)
+{
+	return control->sides[!role].posted - control->sides[role].taken;
+}
+
+bool
+control_take(struct control *control, enum role role, struct note *note)
+{
+	unsigned next = control->sides[role].taken;
+
+	if (control_waiting(control, role) == 0)
+		return false;
+	*note = control->sides[!role].notes[next % CONTROL_NOTES];
+	control->sides[role].taken++;
+	return true;
+}
+
+bool
+control_fail(struct control *control, int status, const char *format, ...)
+{
+	int none = 0;
+
+	if (atomic_compare_exchange_strong(&control->status, &none, status)) {
+		va_list arguments;
+
+		va_start(arguments, format);
+		vsnprintf(control->reason, sizeof(control->reason), format, arguments);
+		va_end(arguments);
+		/* A peer's words may be in it, and it goes to a terminal. */
+		for (char *at = control->reason; *at; at++)
+			if (iscntrl((unsigned char)*at))
+				*at = '?';
+	}
+	return false;
+}
+
+bool
+control_failed(struct control *control)
+{
+	return control->status != 0;
+}

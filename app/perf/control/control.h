@@ -1,0 +1,65 @@
+/*
+ * How the two ends talk: notes in each direction, and the first failure. It lives in memory that
+ * both share, or each has its own and a line carries the notes. All zeros is its initial state.
+ */
+#ifndef PERF_CONTROL_H
+#define PERF_CONTROL_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "app/perf/report/histogram.h"
+#include "app/perf/report/tally.h"
+
+enum role {
+	ROLE_CLIENT, /* sends the requests or the stream, and leads */
+	ROLE_SERVER,
+	ROLES,
+};
+
+extern const char *const role_names[ROLES];
+
+/* Each step of a run uses the members that it needs. */
+struct note {
+	uint64_t slice_kind;
+	uint64_t warm_up;
+	uint64_t port;
+	uint64_t duration_ns;
+	struct tally tally; /* of this slice */
+	uint64_t retransmissions;
+	uint64_t unsent;
+	uint64_t has_round_trips; /* the server's, in `round_trips_ns` */
+};
+
+/* Neither end posts more than two notes between two that it takes, so none gets further ahead. */
+#define CONTROL_NOTES 4
+
+struct control {
+	struct {
+		alignas(128) atomic_uint posted;
+		unsigned taken; /* of the other side's */
+		struct note notes[CONTROL_NOTES];
+		alignas(128) _Atomic uint64_t raw_read; /* datagrams, from its raw socket */
+	} sides[ROLES];
+	atomic_int status; /* the exit status of the first failure, or 0 */
+	char reason[512]; /* for when both ends have stopped */
+	struct histogram round_trips_ns;
+};
+
+void control_post(struct control *control, enum role role, const struct note *note);
+
+/* How many of the other end's notes have not been taken. */
+unsigned control_waiting(struct control *control, enum role role);
+
+/* The other end's next note, if it has posted one. */
+bool control_take(struct control *control, enum role role, struct note *note);
+
+/* Ends the run on both sides. Only the first failure is kept. Returns false. */
+bool control_fail(struct control *control, int status, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+bool control_failed(struct control *control);
+
+#endif

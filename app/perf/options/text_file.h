@@ -1,0 +1,16 @@
+/* A short text file that a person wrote, line by line. */
+#ifndef PERF_TEXT_FILE_H
+#define PERF_TEXT_FILE_H
+
+#include "app/perf/options/complaint.h"
+
+typedef bool line_reader(void *context, char *line, struct complaint *complaint);
+
+/*
+ * Calls `read_line` for each line that holds more than blanks and a # comment, without those.
+ * It stops at the first complaint, and puts the file's name and the line's number before it.
+ */
+bool text_file_read(const char *path, line_reader *read_line, void *context,
+		    struct complaint *complaint);
+
+#endif

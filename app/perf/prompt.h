@@ -1,9 +1,0 @@
-/* The director that takes commands, from a file and from a prompt like dpdk-testpmd's. */
-#ifndef PERF_PROMPT_H
-#define PERF_PROMPT_H
-
-#include "site.h"
-
-int prompt_run(struct site *site);
-
-#endif

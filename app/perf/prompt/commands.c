@@ -1,0 +1,254 @@
+#include "app/perf/prompt/commands.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+#define HELP_COLUMN 32
+
+static bool
+is_listener(const struct session *session)
+{
+	return session->site->settings->part == PART_LISTEN;
+}
+
+/* Starting and stopping */
+
+static bool
+start(struct session *session, const char *const *words, struct complaint *complaint)
+{
+	(void)words;
+	if (is_listener(session)) {
+		session->site->sides[ROLE_SERVER].crew.stopped = false;
+		session_notice(session, "Serving clients", NULL);
+		return true;
+	}
+	if (session->started && site_running(session->site))
+		return complain(complaint, "already started");
+	session_stop(session);
+	return session_start(session, complaint);
+}
+
+static bool
+stop(struct session *session, const char *const *words, struct complaint *complaint)
+{
+	(void)words;
+	(void)complaint;
+	if (is_listener(session)) {
+		session->site->sides[ROLE_SERVER].crew.stopped = true;
+		while (site_running(session->site))
+			site_nap();
+		session_notice(session, "Refusing clients", NULL);
+	} else if (session->started) {
+		session_stop(session);
+	} else {
+		session_notice(session, "Not started", NULL);
+	}
+	return true;
+}
+
+static bool
+quit(struct session *session, const char *const *words, struct complaint *complaint)
+{
+	(void)words;
+	(void)complaint;
+	session->quitting = true;
+	return true;
+}
+
+static bool
+sleep_for(struct session *session, const char *const *words, struct complaint *complaint)
+{
+	struct settings parsed = session->wanted;
+
+	if (!settings_set(&parsed, "time", words[1], complaint))
+		return false;
+	session_sleep(session, parsed.time_ns);
+	return true;
+}
+
+/* Settings */
+
+/* A test that is running starts again with them. Its counters go on. */
+static bool
+adopt(struct session *session, const struct settings *wanted, struct complaint *complaint)
+{
+	struct settings complete = *wanted;
+
+	if (is_listener(session))
+		return complain(complaint, "the client chooses the test");
+	if (wanted->sweep.count > 1)
+		return complain(complaint, "the prompt takes one size at a time");
+	if (!settings_complete(&complete, complaint))
+		return false;
+	session->wanted = *wanted;
+	return !session->started || session_restart(session, complaint);
+}
+
+static bool
+set_value(struct session *session, const char *const *words, struct complaint *complaint)
+{
+	struct settings wanted = session->wanted;
+
+	return settings_set(&wanted, words[1], words[2], complaint) &&
+	       adopt(session, &wanted, complaint);
+}
+
+/* The first that fits names a test. */
+static const struct forwarding {
+	const char *name;
+	enum mode mode;
+	enum direction direction;
+} forwardings[] = {
+	{ "txonly", MODE_STREAM, TO_SERVER },
+	{ "rxonly", MODE_STREAM, TO_CLIENT },
+	{ "bidir", MODE_STREAM, BOTH_WAYS },
+	{ "stream", MODE_STREAM, TO_SERVER },
+	{ "pingpong", MODE_PINGPONG, TO_SERVER },
+	{ "rpc", MODE_RPC, TO_SERVER },
+	{ "echo", MODE_RPC, TO_CLIENT },
+	{ "echo", MODE_PINGPONG, TO_CLIENT },
+	{ NULL },
+};
+
+static bool
+set_forwarding(struct session *session, const char *const *words, struct complaint *complaint)
+{
+	const struct forwarding *forwarding = forwardings;
+	struct settings wanted = session->wanted;
+
+	while (forwarding->name && strcmp(forwarding->name, words[2]) != 0)
+		forwarding++;
+	if (!forwarding->name)
+		return complain(
+			complaint,
+			"expected txonly, rxonly, bidir, echo, stream, pingpong or rpc, not '%s'",
+			words[2]);
+	wanted.mode = forwarding->mode;
+	wanted.direction = forwarding->direction;
+	if (wanted.mode == MODE_PINGPONG)
+		wanted.window = 0;
+	return adopt(session, &wanted, complaint);
+}
+
+static void
+print_test(const struct settings *test)
+{
+	const struct forwarding *forwarding = forwardings;
+
+	while (forwarding->mode != test->mode || forwarding->direction != test->direction)
+		forwarding++;
+	printf("  fwd:       %s (%s)\n", forwarding->name, mode_names[test->mode]);
+	if (test->mix.count > 1)
+		printf("  size:      a mix of %u, with a mean of %.1f\n", test->mix.count,
+		       mix_mean_bytes(&test->mix));
+	else
+		printf("  size:      %u\n", test->size_bytes);
+	printf("  burst:     %u\n", test->burst);
+	printf("  loss:      %g%%\n", test->loss * 100);
+	if (test->rate > 0)
+		printf("  rate:      %.9g messages/s\n", test->rate);
+	else
+		puts("  rate:      no limit");
+	if (test->window)
+		printf("  window:    %u\n", test->window);
+	else
+		puts("  window:    no limit");
+	printf("  endpoints: %u\n", test->endpoints);
+	printf("  send:      %s\n", send_names[test->send]);
+	printf("  priority:  %s\n", priority_names[test->priority]);
+}
+
+static bool
+show_config(struct session *session, const char *const *words, struct complaint *complaint)
+{
+	struct site *site = session->site;
+	struct settings complete = session->wanted;
+	struct settings test;
+	const char *state = site_running(site) ? "running" : "stopped";
+
+	(void)words;
+	if (is_listener(session) && !site_running(site) && !site->sides[ROLE_SERVER].crew.stopped)
+		state = "waiting for a client";
+	printf("  state:     %s\n", state);
+	printf("  link:      %s\n", settings_link_name(site->settings));
+	printf("  listener:  %s\n", address_format(site->listener.host, site->listener.port).text);
+	printf("  workers:   %u\n", site_main_side(site)->lcore_count);
+	if (is_listener(session))
+		return true;
+	if (!settings_complete(&complete, complaint))
+		return false;
+	settings_step(&complete, 0, &test);
+	print_test(&test);
+	return true;
+}
+
+/* The list */
+
+void
+command_describe(const struct command *command, int column, char *text, size_t capacity)
+{
+	char syntax[128] = "";
+
+	for (unsigned i = 0; i < COMMAND_WORDS_MAX && command->words[i]; i++)
+		snprintf(syntax + strlen(syntax), sizeof(syntax) - strlen(syntax), "%s%s",
+			 i ? " " : "", command->words[i]);
+	for (char *at = syntax; (at = strchr(at, '#'));)
+		*at = '|';
+	snprintf(text, capacity, "%s:%*s %s", syntax, MAX(column - (int)strlen(syntax), 0), "",
+		 command->help);
+}
+
+static bool
+help(struct session *session, const char *const *words, struct complaint *complaint)
+{
+	(void)session;
+	(void)words;
+	(void)complaint;
+	for (const struct command *command = commands; command->run; command++) {
+		char text[256];
+
+		command_describe(command, HELP_COLUMN, text, sizeof(text));
+		puts(text);
+	}
+	puts("Tab completes a word, ? lists what may follow, and the arrows go through the "
+	     "history.");
+	return true;
+}
+
+#define PORTS "all#0#1"
+
+const struct command commands[] = {
+	{ { "start" }, "start the test; on a listener, serve clients", start },
+	{ { "stop" }, "stop it and print its result; on a listener, refuse clients", stop },
+	{ { "show", "port", "info", PORTS }, "what the link is", show_port_info },
+	{ { "show", "port", "stats", PORTS }, "packets, messages and rates", show_port_stats },
+	{ { "show", "port", "xstats", PORTS },
+	  "every counter of link, worker and device",
+	  show_port_xstats },
+	{ { "clear", "port", "stats", PORTS },
+	  "count stats and latency from now",
+	  clear_port_stats },
+	{ { "clear", "port", "xstats", PORTS }, "count xstats from now", clear_port_xstats },
+	{ { "show", "config" }, "the settings", show_config },
+	{ { "show", "config", "fwd" }, "the same", show_config },
+	{ { "show", "endpoints" }, "each connection, and what holds it back", show_endpoints },
+	{ { "show", "latency" }, "percentiles of the round trips", show_latency },
+	{ { "set", "fwd", "txonly#rxonly#bidir#echo#stream#pingpong#rpc" },
+	  "what this end does",
+	  set_forwarding },
+	{ { "set", "size", "BYTES" }, "of each message", set_value },
+	{ { "set", "size-file", "FILE" }, "a mix of sizes", set_value },
+	{ { "set", "burst", "N" }, "most messages in one call", set_value },
+	{ { "set", "loss", "FRACTION" }, "drop packets both ways", set_value },
+	{ { "set", "rate", "RATE" },
+	  "messages a second, or as in 1Gbit; 0 for no limit",
+	  set_value },
+	{ { "set", "window", "N" }, "in flight per endpoint", set_value },
+	{ { "set", "endpoints", "N" }, "connections on each lcore", set_value },
+	{ { "set", "send", "copy#buffered#direct" }, "the send mode", set_value },
+	{ { "set", "priority", "low#high" }, "of the messages", set_value },
+	{ { "sleep", "SECONDS" }, "wait, as in a file of commands", sleep_for },
+	{ { "help" }, "this list", help },
+	{ { "quit" }, "stop and exit", quit },
+	{ { NULL } },
+};

@@ -1,0 +1,256 @@
+#include "app/perf/prompt/prompt.h"
+
+#include <ctype.h>
+#include <err.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <cmdline.h>
+#include <cmdline_parse_string.h>
+#include <cmdline_socket.h>
+
+#include "app/perf/options/text_file.h"
+#include "app/perf/prompt/commands.h"
+#include "app/perf/run/hosts.h"
+
+#define PROMPT "weft> "
+#define COMMANDS_MAX 32
+#define INPUT_WAIT_MS 50
+
+/* Ctrl-L, on which rte_cmdline writes the prompt and the line again. */
+#define REDISPLAY "\f"
+
+struct words {
+	cmdline_fixed_string_t word[COMMAND_WORDS_MAX];
+};
+
+/* A command as rte_cmdline wants it. */
+struct entry {
+	struct prompt *prompt;
+	const struct command *command;
+	cmdline_parse_token_string_t tokens[COMMAND_WORDS_MAX];
+	char help[256];
+};
+
+struct prompt {
+	struct session session;
+	struct entry entries[COMMANDS_MAX];
+	cmdline_parse_ctx_t context[COMMANDS_MAX + 1];
+	struct cmdline *file_parser; /* while the file is read */
+	bool refused; /* the last command */
+	struct complaint complaint;
+};
+
+static void
+run_entry(void *parsed, struct cmdline *parser, void *data)
+{
+	const struct entry *entry = data;
+	const struct words *typed = parsed;
+	struct prompt *prompt = entry->prompt;
+	const char *words[COMMAND_WORDS_MAX];
+
+	for (unsigned i = 0; i < COMMAND_WORDS_MAX; i++)
+		words[i] = typed->word[i];
+	prompt->refused = !entry->command->run(&prompt->session, words, &prompt->complaint);
+	if (prompt->refused && parser != prompt->file_parser)
+		printf("Error: %s\n", prompt->complaint.text);
+	fflush(stdout);
+	if (prompt->session.quitting)
+		cmdline_quit(parser);
+}
+
+static int
+parse_any_word(cmdline_parse_token_hdr_t *token, const char *text, void *word, unsigned capacity)
+{
+	cmdline_parse_token_string_t any = { .hdr = *token };
+
+	return cmdline_token_string_ops.parse(&any.hdr, text, word, capacity);
+}
+
+/* A setting's choices are completed, but any word gets through, for the command to list them. */
+static struct cmdline_token_ops *
+token_ops(const char *const *words, unsigned index)
+{
+	static struct cmdline_token_ops choice_ops;
+
+	if (strcmp(words[0], "set") != 0 || !strchr(words[index], '#'))
+		return &cmdline_token_string_ops;
+	choice_ops = cmdline_token_string_ops;
+	choice_ops.parse = parse_any_word;
+	return &choice_ops;
+}
+
+static cmdline_parse_inst_t *
+make_instruction(struct entry *entry)
+{
+	const char *const *words = entry->command->words;
+	cmdline_parse_inst_t *instruction =
+		calloc(1, sizeof(*instruction) + (COMMAND_WORDS_MAX + 1) * sizeof(void *));
+
+	if (!instruction)
+		errx(STATUS_FAILED, "out of memory");
+	command_describe(entry->command, 0, entry->help, sizeof(entry->help));
+	instruction->f = run_entry;
+	instruction->data = entry;
+	instruction->help_str = entry->help;
+	for (unsigned i = 0; i < COMMAND_WORDS_MAX && words[i]; i++) {
+		entry->tokens[i] = (cmdline_parse_token_string_t){
+			.hdr = { token_ops(words, i), i * sizeof(cmdline_fixed_string_t) },
+			.string_data = { isupper((unsigned char)*words[i]) ? NULL : words[i] },
+		};
+		instruction->tokens[i] = &entry->tokens[i].hdr;
+	}
+	return instruction;
+}
+
+/* The file */
+
+static bool
+run_line(void *context, char *line, struct complaint *complaint)
+{
+	struct prompt *prompt = context;
+	char *terminated;
+
+	if (prompt->session.quitting || site_interrupted())
+		return true;
+	if (asprintf(&terminated, "%s\n", line) < 0)
+		return complain(complaint, "out of memory");
+	prompt->refused = false;
+
+	int parsed = cmdline_parse(prompt->file_parser, terminated);
+
+	free(terminated);
+	if (parsed < 0)
+		return complain(complaint, "'%s' is not a command; 'help' lists them", line);
+	return !prompt->refused || complain(complaint, "%s", prompt->complaint.text);
+}
+
+static bool
+run_file(struct prompt *prompt, const char *path)
+{
+	struct complaint complaint;
+
+	prompt->file_parser = cmdline_new(prompt->context, "", -1, -1);
+	if (!prompt->file_parser)
+		errx(STATUS_FAILED, "out of memory");
+
+	bool sound = text_file_read(path, run_line, prompt, &complaint);
+
+	cmdline_free(prompt->file_parser);
+	prompt->file_parser = NULL;
+	if (!sound)
+		warnx("%s", complaint.text);
+	return sound;
+}
+
+/* A program that reads JSON or CSV gets nothing else: what commands print joins standard error. */
+static FILE *
+open_results(const struct settings *settings)
+{
+	if (settings->interactive || settings->format == FORMAT_TABLE)
+		return stdout;
+
+	FILE *results = fdopen(dup(STDOUT_FILENO), "w");
+
+	if (!results || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+		err(STATUS_FAILED, "cannot write the result");
+	return results;
+}
+
+/* As dpdk-testpmd does without -i, it starts by itself, unless the file has seen to that. */
+static void
+run_unattended(struct session *session)
+{
+	struct complaint complaint;
+
+	if (session->ever_started && !session->started)
+		return;
+	if (session->site->settings->part == PART_LISTEN)
+		session_sleep(session, UINT64_MAX);
+	else if (session->started || session_start(session, &complaint))
+		session_sleep(session, session->wanted.time_ns);
+	else
+		warnx("%s", complaint.text);
+}
+
+/* The terminal. cmdline_interact() would sleep through a signal, and through the end of a test. */
+
+/* False once there is no more. */
+static bool
+take_input(struct cmdline *terminal)
+{
+	struct pollfd input = { STDIN_FILENO, POLLIN };
+	char key;
+
+	if (poll(&input, 1, INPUT_WAIT_MS) <= 0)
+		return true;
+	if (read(STDIN_FILENO, &key, 1) == 1)
+		return cmdline_in(terminal, &key, 1) >= 0;
+	/* A last line may lack its newline. */
+	cmdline_in(terminal, "\n", 1);
+	return false;
+}
+
+static void
+interact(struct prompt *prompt)
+{
+	struct session *session = &prompt->session;
+	struct cmdline *terminal = cmdline_stdin_new(prompt->context, PROMPT);
+
+	if (!terminal)
+		errx(STATUS_FAILED, "out of memory");
+	while (!site_interrupted() && take_input(terminal) && !session->quitting) {
+		if (session->started && !site_running(session->site)) {
+			putchar('\n');
+			fflush(stdout);
+			session_stop(session);
+			cmdline_in(terminal, REDISPLAY, 1);
+		}
+	}
+	if (!session->quitting)
+		putchar('\n');
+	cmdline_stdin_exit(terminal);
+}
+
+int
+prompt_run(struct site *site)
+{
+	const struct settings *settings = site->settings;
+	struct prompt *prompt = calloc(1, sizeof(*prompt));
+
+	if (!prompt)
+		errx(STATUS_FAILED, "out of memory");
+
+	struct session *session = &prompt->session;
+
+	session->site = site;
+	session->wanted = *settings;
+	session->results = open_results(settings);
+	for (unsigned i = 0; i < COMMANDS_MAX && commands[i].run; i++) {
+		prompt->entries[i] = (struct entry){ prompt, &commands[i] };
+		prompt->context[i] = make_instruction(&prompt->entries[i]);
+	}
+	if (settings->part == PART_LISTEN)
+		hosts_announce(site);
+
+	bool sound = !settings->command_file || run_file(prompt, settings->command_file);
+
+	if (!sound && !settings->interactive && session->status == EXIT_SUCCESS)
+		session->status = STATUS_USAGE;
+	if (!session->quitting && settings->interactive)
+		interact(prompt);
+	else if (!session->quitting && sound && !site_interrupted())
+		run_unattended(session);
+	session_stop(session);
+
+	int status = session->status;
+
+	for (unsigned i = 0; prompt->context[i]; i++)
+		free(prompt->context[i]);
+	if (session->results != stdout)
+		fclose(session->results);
+	free(prompt);
+	return status;
+}

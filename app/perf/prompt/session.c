@@ -1,0 +1,93 @@
+#include "app/perf/prompt/session.h"
+
+#include <err.h>
+
+#include "app/perf/report/outcome.h"
+#include "app/perf/report/report.h"
+
+void
+session_notice(const struct session *session, const char *what, const struct settings *test)
+{
+	if (!session->wanted.interactive)
+		return;
+	fputs(what, stdout);
+	if (test)
+		report_describe(stdout, test, settings_link_name(test));
+	putchar('\n');
+}
+
+/* False if the test had failed. */
+static bool
+finish(struct session *session, struct complaint *complaint)
+{
+	session->started = false;
+	if (site_finish(session->site, session->records, complaint))
+		return true;
+	session->status = STATUS_FAILED;
+	return false;
+}
+
+static void
+conclude(struct session *session)
+{
+	if (report_conclude(session->results, &session->site->test, session->records, 1, NULL) != 0)
+		session->status = STATUS_FAILED;
+}
+
+static bool
+begin(struct session *session, const char *what, struct complaint *complaint)
+{
+	struct settings complete = session->wanted;
+	struct settings step;
+
+	if (!complete.timed)
+		complete.time_ns = TIME_MAX_NS;
+	if (!settings_complete(&complete, complaint))
+		return false;
+	settings_step(&complete, 0, &step);
+	site_start(session->site, &step);
+	session->started = session->ever_started = true;
+	if (session->site->sides[ROLE_CLIENT].crew.stopped)
+		return finish(session, complaint);
+	session_notice(session, what, &step);
+	return true;
+}
+
+bool
+session_start(struct session *session, struct complaint *complaint)
+{
+	return begin(session, "Started ", complaint);
+}
+
+bool
+session_restart(struct session *session, struct complaint *complaint)
+{
+	if (!finish(session, complaint))
+		return false;
+	if (outcome_all_errors(&session->site->test, session->records) > 0)
+		conclude(session);
+	return begin(session, "Restarted ", complaint);
+}
+
+void
+session_stop(struct session *session)
+{
+	struct complaint complaint;
+
+	if (!session->started)
+		return;
+	if (!finish(session, &complaint))
+		warnx("%s", complaint.text);
+	else
+		conclude(session);
+}
+
+void
+session_sleep(struct session *session, uint64_t duration_ns)
+{
+	uint64_t start_ns = weft_now_ns();
+
+	while (weft_now_ns() - start_ns < duration_ns && !site_interrupted() &&
+	       (!session->started || site_running(session->site)))
+		site_nap();
+}

@@ -1,0 +1,15 @@
+/* A thread that prints a line of this end's figures to standard error each period of a test. */
+#ifndef PERF_LIVE_H
+#define PERF_LIVE_H
+
+#include "app/perf/run/meter.h"
+
+struct live;
+
+/* NULL for a period of 0, and with a warning if it cannot start. */
+struct live *live_start(struct meter *meters, unsigned count, uint64_t period_ns);
+
+/* It takes NULL. */
+void live_stop(struct live *live);
+
+#endif

@@ -1,0 +1,26 @@
+/* One end of a run: it connects, takes its part in every slice, and closes. */
+#ifndef PERF_END_H
+#define PERF_END_H
+
+#include "app/perf/carriers/carrier.h"
+#include "app/perf/report/results.h"
+
+/* What an end hands in, whether or not the run failed. */
+struct end_record {
+	bool measured; /* it had connected, and what follows is complete */
+	struct tally tallies[SLICE_KINDS]; /* the warm-up included */
+	/* Of the measured headline slices */
+	uint64_t retransmissions;
+	uint64_t unsent; /* fell due at a fixed rate, and were still waiting when the time was up */
+	/* The client's only */
+	struct figures figures[SLICE_KINDS];
+	struct histogram round_trips_ns; /* behind the headline's figures */
+};
+
+/*
+ * Returns once it no longer uses the link. It fills in its own record, and a remote end also what
+ * it has heard of the other's.
+ */
+void end_run(const struct station *station, struct end_record records[ROLES]);
+
+#endif

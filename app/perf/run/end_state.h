@@ -1,0 +1,58 @@
+/* An end's state, and the ways in which it waits. Each returns false if the run has failed. */
+#ifndef PERF_END_STATE_H
+#define PERF_END_STATE_H
+
+#include "app/perf/run/end.h"
+
+struct end {
+	const struct station *station;
+	struct end_record *records;
+	struct station plain_station;
+	struct carrier *weft;
+	struct carrier *plain;
+	struct carrier *raw;
+	struct carrier *carrier; /* the one that is turned while waiting, or NULL */
+	struct note heard; /* the other end's last note */
+
+	/* The slice */
+	struct tally before;
+	uint64_t retransmissions_before;
+	uint64_t start_ns;
+	uint64_t deadline_ns;
+	uint64_t awaited_messages;
+
+	/* A remote end's */
+	uint64_t expiry_ns; /* of the whole test */
+	uint64_t next_poll_ns; /* of the line, while raw is turned */
+	uint64_t seen_messages;
+	uint64_t arrival_ns; /* when it saw that the last of those had come */
+
+	struct traffic traffic;
+};
+
+typedef bool end_condition(struct end *end);
+
+bool end_wait_until(struct end *end, end_condition *met, const char *what);
+
+/* What must be seen to between turns. */
+void end_look_around(struct end *end);
+
+void end_set_carrier(struct end *end, struct carrier *carrier);
+
+void end_tell(struct end *end, struct note note);
+
+/* Sets `heard`. */
+bool end_hear(struct end *end);
+
+/* Tells, and hears. */
+bool end_swap(struct end *end, struct note note);
+bool end_meet(struct end *end);
+
+/* Turns a carrier until a condition holds at both ends, since each may need the other's answers. */
+bool end_finish_together(struct end *end, struct carrier *carrier, end_condition *met,
+			 const char *what);
+
+/* Takes this end's part in a slice. Only the client's `slice` is of use. */
+bool end_run_slice(struct end *end, const struct note *plan, struct slice *slice);
+
+#endif

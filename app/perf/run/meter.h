@@ -1,0 +1,60 @@
+/* What other threads can see of an lcore's ends, without making it wait for them. */
+#ifndef PERF_METER_H
+#define PERF_METER_H
+
+#include <pthread.h>
+
+#include "app/perf/control/control.h"
+
+/* Of Weft as it was asked for: comparisons are left out. */
+struct reading {
+	struct tally tally;
+	uint64_t retransmissions;
+	uint64_t running_ns;
+	struct histogram round_trips_ns;
+};
+
+struct meter;
+typedef void errand(struct meter *meter, void *argument);
+
+struct meter {
+	pthread_mutex_t owner; /* the lcore's for as long as it calls meter_serve() */
+	pthread_mutex_t visitor;
+	errand *_Atomic errand;
+	void *argument;
+	_Atomic uint64_t began_ns; /* the traffic of the current test; 0 between tests */
+
+	/* The rest is the lcore's, and its errands'. */
+	struct reading finished; /* every slice so far */
+	void (*add_current)(void *end, struct reading *reading); /* during a slice */
+	void *end;
+	struct carrier *weft; /* during a test */
+};
+
+void meter_init(struct meter *meter);
+
+/* The lcore calls meter_serve() often between these. */
+void meter_attend(struct meter *meter);
+void meter_leave(struct meter *meter);
+
+static inline void
+meter_serve(struct meter *meter)
+{
+	errand *waiting = meter->errand;
+
+	if (waiting) {
+		waiting(meter, meter->argument);
+		meter->errand = NULL;
+	}
+}
+
+/* Has the lcore run the errand between two polls, and waits for that. */
+void meter_visit(struct meter *meter, errand *function, void *argument);
+
+/* Adds up lcores that run side by side, so the time is the first one's. */
+void meters_read(struct meter *meters, unsigned count, struct reading *sum);
+
+void reading_add(struct reading *sum, const struct reading *part);
+void reading_subtract(struct reading *sum, const struct reading *part);
+
+#endif
