@@ -4,8 +4,8 @@
 #include "app/perf/options/options.h"
 #include "app/perf/prompt/prompt.h"
 #include "app/perf/report/report.h"
-#include "app/perf/run/hosts.h"
-#include "app/perf/run/launch.h"
+#include "app/perf/run/processes.h"
+#include "app/perf/run/two_hosts.h"
 
 static int
 run_on_one_host(const struct settings *settings)
@@ -31,8 +31,8 @@ main(int argc, char **argv)
 
 	options_parse(&settings, argc, argv);
 	if (settings.prompted)
-		return site_run(&settings, prompt_run);
+		return host_run(&settings, prompt_run);
 	if (settings.part == PART_BOTH)
 		return run_on_one_host(&settings);
-	return site_run(&settings, settings.part == PART_LISTEN ? hosts_listen : hosts_connect);
+	return host_run(&settings, settings.part == PART_LISTEN ? hosts_listen : hosts_connect);
 }

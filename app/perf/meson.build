@@ -15,11 +15,11 @@ perf_program = executable('weft-perf', 'main.c', 'options/options.c',
 	'carriers/weft_turn.c',
 	# One end of a run
 	'run/counters.c', 'run/end.c', 'run/end_slice.c', 'run/end_wait.c', 'report/live.c', 'run/meter.c',
-	'run/patience.c', 'run/rounds.c',
+	'run/stall_watchdog.c', 'run/rounds.c',
 	# Both ends on one host
-	'run/launch.c', 'run/pair.c', 'run/scaling.c',
+	'run/processes.c', 'run/links.c', 'run/scaling.c',
 	# Two hosts
-	'run/hosts.c', 'control/line.c', 'run/seat.c', 'run/site.c', 'run/site_direct.c', 'run/site_threads.c',
+	'run/two_hosts.c', 'control/control_channel.c', 'run/lcore.c', 'run/host.c', 'run/controller.c', 'run/site_threads.c',
 	# The prompt
 	'prompt/commands.c', 'prompt/prompt.c', 'prompt/session.c', 'prompt/show.c',
 	include_directories: perf_includes, link_with: perf_core,

@@ -9,7 +9,7 @@ struct carrier;
 struct carrier_ops {
 	/* Before a slice, while neither end sends. */
 	void (*prepare)(struct carrier *carrier);
-	/* An end that initiates starts its lanes. */
+	/* An end that initiates starts its sequences. */
 	void (*start)(struct carrier *carrier, uint64_t now_ns);
 	/* Receives and sends one burst, without blocking. */
 	void (*turn)(struct carrier *carrier);
@@ -17,12 +17,12 @@ struct carrier_ops {
 	bool (*settled)(struct carrier *carrier);
 	void (*destroy)(struct carrier *carrier);
 
-	/* The rest is for raw between two hosts. Only `aim` is required there. */
-	void (*aim)(struct carrier *carrier, uint16_t peer_port);
+	/* The rest is for raw between two hosts. Only `set_peer_port` is required there. */
+	void (*set_peer_port)(struct carrier *carrier, uint16_t peer_port);
 	/* Between a poll of Weft's worker and the next turn. */
 	void (*after_poll)(struct carrier *carrier);
 	/* After a slice. */
-	void (*rest)(struct carrier *carrier);
+	void (*after_slice)(struct carrier *carrier);
 };
 
 struct carrier {
@@ -30,13 +30,13 @@ struct carrier {
 };
 
 /* The lcores of one remote end. */
-struct crew {
+struct stop_flags {
 	atomic_bool stopped; /* by the user, or because one of them has failed */
 	atomic_uint connected; /* a client's, which start together */
 };
 
 /* What a carrier is made from. It outlives the carrier, which reports failures to `control`. */
-struct station {
+struct test_context {
 	const struct settings *settings;
 	enum role role;
 	struct control *control;
@@ -52,23 +52,23 @@ struct station {
 	int raw_socket; /* on a socket link, in place of that port */
 
 	/* For a remote end */
-	struct line *line;
-	struct crew *crew;
+	struct control_channel *channel;
+	struct stop_flags *stop_flags;
 };
 
 /* Each returns NULL after a failure. */
-struct carrier *raw_port_create(const struct station *station, struct traffic *traffic);
-struct carrier *raw_socket_create(const struct station *station, struct traffic *traffic);
+struct carrier *raw_port_create(const struct test_context *test, struct traffic *traffic);
+struct carrier *raw_socket_create(const struct test_context *test, struct traffic *traffic);
 /* These two are for a remote end, and set `port` to the UDP port that they receive on. */
-struct carrier *raw_routed_create(const struct station *station, struct traffic *traffic,
+struct carrier *raw_routed_create(const struct test_context *test, struct traffic *traffic,
 				  uint16_t *port);
-struct carrier *raw_socket_create_remote(const struct station *station, struct traffic *traffic,
+struct carrier *raw_socket_create_remote(const struct test_context *test, struct traffic *traffic,
 					 uint16_t *port);
 /*
  * The server sets `port` to a free one, on which it listens. The client connects to it. A remote
- * end uses its line's worker and port.
+ * end uses its control channel's worker and port.
  */
-struct carrier *weft_carrier_create(const struct station *station, struct traffic *traffic,
+struct carrier *weft_carrier_create(const struct test_context *test, struct traffic *traffic,
 				    uint16_t *port);
 
 /* The rest is for Weft's carrier only. It connects and closes in its turns. */
@@ -78,7 +78,7 @@ bool weft_carrier_closed(struct carrier *carrier);
 void weft_carrier_set_loss(struct carrier *carrier, double loss);
 uint64_t weft_carrier_retransmissions(struct carrier *carrier);
 
-/* A remote end's turn that sends nothing new, to keep its line going. */
+/* A remote end's turn that sends nothing new, to keep its control channel going. */
 void weft_carrier_poll(struct carrier *carrier);
 
 /* NULL past the last, and for one that has not been accepted yet. */

@@ -2,47 +2,48 @@
 
 #include <stdlib.h>
 
-#include "app/perf/control/line.h"
+#include "app/perf/control/control_channel.h"
 
 #define IPV6_EXTRA_BYTES 20u
 
 void *
-raw_allocate(size_t bytes, const struct carrier_ops *ops, const struct station *station,
+raw_allocate(size_t bytes, const struct carrier_ops *ops, const struct test_context *test,
 	     struct traffic *traffic)
 {
-	const struct settings *settings = station->settings;
+	const struct settings *settings = test->settings;
 	bool stream = settings->mode == MODE_STREAM;
 	union udp_address peer = { 0 };
 
-	if (station->line && !udp_address_parse(&peer, station->line->peer)) {
-		control_fail(station->control, STATUS_FAILED, "raw: cannot send to %s",
-			     station->line->peer);
+	if (test->channel && !udp_address_parse(&peer, test->channel->peer)) {
+		control_fail(test->control, STATUS_FAILED, "raw: cannot send to %s",
+			     test->channel->peer);
 		return NULL;
 	}
 
 	struct raw *raw = calloc(1, bytes);
 
 	if (!raw) {
-		control_fail(station->control, STATUS_FAILED, "raw: out of memory");
+		control_fail(test->control, STATUS_FAILED, "raw: out of memory");
 		return NULL;
 	}
 	*raw = (struct raw){
 		.carrier = { ops },
-		.station = station,
+		.test = test,
 		.traffic = traffic,
-		.receives = !stream || traffic_initiates(settings, !station->role),
+		.receives = !stream || traffic_initiates(settings, !test->role),
 		.inbox_count = settings->endpoints,
 		.peer = peer,
 	};
 	/* Nothing acknowledges a raw stream, so only the link holds it back. */
-	lane_init(&raw->lane, traffic, 0, stream ? 0 : settings->window * settings->endpoints);
+	sequence_init(&raw->sequence, traffic, 0,
+		      stream ? 0 : settings->window * settings->endpoints);
 	return raw;
 }
 
 void
 raw_start(struct carrier *carrier, uint64_t now_ns)
 {
-	lane_start(&((struct raw *)carrier)->lane, now_ns);
+	sequence_start(&((struct raw *)carrier)->sequence, now_ns);
 }
 
 bool
@@ -69,5 +70,5 @@ void
 raw_forget_losses(struct raw *raw)
 {
 	raw->arrived_bytes = 0;
-	raw->lane.due = 0;
+	raw->sequence.due = 0;
 }

@@ -12,9 +12,9 @@
 
 struct raw {
 	struct carrier carrier;
-	const struct station *station;
+	const struct test_context *test;
 	struct traffic *traffic;
-	struct lane lane; /* one for the windows of all endpoints together */
+	struct message_sequence sequence; /* one for the windows of all endpoints together */
 	bool receives;
 
 	/* The long message that is going out, and the one that is coming in. */
@@ -32,7 +32,7 @@ struct raw {
 };
 
 /* A zeroed carrier of `bytes` that starts with a struct raw. NULL after a failure. */
-void *raw_allocate(size_t bytes, const struct carrier_ops *ops, const struct station *station,
+void *raw_allocate(size_t bytes, const struct carrier_ops *ops, const struct test_context *test,
 		   struct traffic *traffic);
 
 void raw_start(struct carrier *carrier, uint64_t now_ns);
@@ -43,12 +43,12 @@ void raw_free(struct carrier *carrier);
 static inline uint8_t *
 raw_next_message(struct raw *raw)
 {
-	if (raw->lane.due == 0 || !raw->traffic->sending)
+	if (raw->sequence.due == 0 || !raw->traffic->sending)
 		return NULL;
 
-	uint8_t *message = payload_at(&raw->traffic->payload, raw->lane.send_position);
+	uint8_t *message = payload_at(&raw->traffic->payload, raw->sequence.send_position);
 
-	lane_sent(&raw->lane, raw->traffic, 1);
+	sequence_sent(&raw->sequence, raw->traffic, 1);
 	return message;
 }
 
@@ -56,7 +56,7 @@ raw_next_message(struct raw *raw)
 static inline bool
 raw_begin_message(struct raw *raw)
 {
-	if (raw->lane.due == 0 || !raw->traffic->sending)
+	if (raw->sequence.due == 0 || !raw->traffic->sending)
 		return false;
 	raw->unsent = raw_next_message(raw);
 	raw->unsent_bytes = raw->traffic->payload.size_bytes;
@@ -80,11 +80,11 @@ raw_next_inbox(struct raw *raw)
 
 /* The inbox holds all of a long message. */
 static inline void
-raw_message_arrived(struct raw *raw, bool sound)
+raw_message_arrived(struct raw *raw, bool intact)
 {
 	uint8_t *inbox = traffic_inbox(raw->traffic, raw->inbox_index);
 
-	lane_received(&raw->lane, raw->traffic, inbox, inbox, raw->arrived_bytes, sound);
+	sequence_received(&raw->sequence, raw->traffic, inbox, inbox, raw->arrived_bytes, intact);
 	raw->arrived_bytes = 0;
 	raw_next_inbox(raw);
 }
@@ -106,8 +106,8 @@ raw_datagram_arrived(struct raw *raw, uint8_t *inbox, const uint8_t *data, uint3
 		raw->traffic->tally.wrong++;
 		return;
 	}
-	raw->lane.receive_position = payload_position_of(data);
-	lane_received(&raw->lane, raw->traffic, inbox, data, size_bytes, true);
+	raw->sequence.receive_position = payload_position_of(data);
+	sequence_received(&raw->sequence, raw->traffic, inbox, data, size_bytes, true);
 }
 
 /* Parts of longer ones. They count as a message whenever there are bytes enough for one. */
@@ -118,7 +118,7 @@ raw_bytes_arrived(struct raw *raw, uint32_t length)
 
 	for (raw->arrived_bytes += length; raw->arrived_bytes >= size_bytes;
 	     raw->arrived_bytes -= size_bytes) {
-		lane_react(&raw->lane, raw->traffic);
+		sequence_react(&raw->sequence, raw->traffic);
 		raw_next_inbox(raw);
 	}
 }

@@ -20,9 +20,9 @@ receive_message(struct raw_port *raw, const struct rte_mbuf *frame)
 {
 	struct traffic *traffic = raw->base.traffic;
 
-	lane_received(&raw->base.lane, traffic, traffic_inbox(traffic, 0),
-		      rte_pktmbuf_mtod(frame, const void *), frame->data_len - raw->padding_bytes,
-		      true);
+	sequence_received(&raw->base.sequence, traffic, traffic_inbox(traffic, 0),
+			  rte_pktmbuf_mtod(frame, const void *),
+			  frame->data_len - raw->padding_bytes, true);
 }
 
 static void
@@ -34,12 +34,12 @@ receive_fragment(struct raw_port *raw, const struct rte_mbuf *frame)
 	uint8_t *inbox = traffic_inbox(base->traffic, base->inbox_index);
 
 	memcpy(inbox + base->arrived_bytes, rte_pktmbuf_mtod(frame, const void *), length);
-	raw->arrived_sound &= frame->data_len == length;
+	raw->arrived_intact &= frame->data_len == length;
 	base->arrived_bytes += length;
 	if (base->arrived_bytes < size_bytes)
 		return;
-	raw_message_arrived(base, raw->arrived_sound);
-	raw->arrived_sound = true;
+	raw_message_arrived(base, raw->arrived_intact);
+	raw->arrived_intact = true;
 }
 
 static unsigned
@@ -126,7 +126,7 @@ pool_of(uint16_t port)
 }
 
 struct rte_mempool *
-port_find(const char *device_name, uint16_t *port)
+raw_port_find(const char *device_name, uint16_t *port)
 {
 	if (device_name)
 		return rte_eth_dev_get_port_by_name(device_name, port) == 0 ? pool_of(*port) : NULL;
@@ -137,31 +137,31 @@ port_find(const char *device_name, uint16_t *port)
 }
 
 void *
-raw_port_allocate(size_t bytes, const struct carrier_ops *ops, const struct station *station,
+raw_port_allocate(size_t bytes, const struct carrier_ops *ops, const struct test_context *test,
 		  struct traffic *traffic)
 {
-	struct raw_port *raw = raw_allocate(bytes, ops, station, traffic);
+	struct raw_port *raw = raw_allocate(bytes, ops, test, traffic);
 
 	if (!raw)
 		return NULL;
-	raw->pool = port_find(station->device_name, &raw->port);
+	raw->pool = raw_port_find(test->device_name, &raw->port);
 	if (raw->pool && rte_pktmbuf_alloc_bulk(raw->pool, raw->out, BURST) == 0)
 		return raw;
-	control_fail(station->control, STATUS_FAILED, "raw: %s",
+	control_fail(test->control, STATUS_FAILED, "raw: %s",
 		     raw->pool ? "out of mbufs" : "cannot find the link's DPDK port and pool");
 	raw_free(&raw->base.carrier);
 	return NULL;
 }
 
 struct carrier *
-raw_port_create(const struct station *station, struct traffic *traffic)
+raw_port_create(const struct test_context *test, struct traffic *traffic)
 {
-	struct raw_port *raw = raw_port_allocate(sizeof(*raw), &raw_ops, station, traffic);
+	struct raw_port *raw = raw_port_allocate(sizeof(*raw), &raw_ops, test, traffic);
 
 	if (!raw)
 		return NULL;
 	/* A frame cannot be empty. */
-	raw->padding_bytes = station->settings->size_bytes == 0;
-	raw->arrived_sound = true;
+	raw->padding_bytes = test->settings->size_bytes == 0;
+	raw->arrived_intact = true;
 	return &raw->base.carrier;
 }

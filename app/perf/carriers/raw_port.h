@@ -13,7 +13,7 @@ struct raw_port {
 	struct rte_mempool *pool;
 	uint16_t port;
 	uint16_t padding_bytes; /* of each message */
-	bool arrived_sound;
+	bool arrived_intact;
 	/*
 	 * Mbufs are fetched ahead, so that no reply waits for one. The first `filled` hold frames.
 	 */
@@ -21,16 +21,16 @@ struct raw_port {
 };
 
 /* The port of a link, by its name, or for NULL that of the only one. NULL if there is none. */
-struct rte_mempool *port_find(const char *device_name, uint16_t *port);
+struct rte_mempool *raw_port_find(const char *device_name, uint16_t *port);
 
 /* As raw_allocate(), for a carrier that starts with a struct raw_port. */
-void *raw_port_allocate(size_t bytes, const struct carrier_ops *ops, const struct station *station,
-			struct traffic *traffic);
+void *raw_port_allocate(size_t bytes, const struct carrier_ops *ops,
+			const struct test_context *test, struct traffic *traffic);
 void raw_port_destroy(struct carrier *carrier);
 
 /* Replaces the mbufs of a burst that has gone, first with spent ones. Returns the spent left. */
 static inline unsigned
-raw_port_restock(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_count)
+raw_port_refill_mbufs(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_count)
 {
 	unsigned missing = raw->base.filled;
 
@@ -54,7 +54,7 @@ raw_port_flush(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_cou
 		base->taken += rte_eth_tx_burst(raw->port, 0, raw->out + base->taken,
 						base->filled - base->taken);
 	if (base->taken == base->filled)
-		spent_count = raw_port_restock(raw, spent, spent_count);
+		spent_count = raw_port_refill_mbufs(raw, spent, spent_count);
 	if (spent_count > 0)
 		rte_pktmbuf_free_bulk(spent, spent_count);
 }

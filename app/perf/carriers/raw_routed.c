@@ -1,8 +1,9 @@
 /*
  * A bare DPDK link between two hosts: plain UDP datagrams, which cross routers and reach a socket.
  *
- * The line stays on the same queue, so during a slice a callback sorts the frames of Weft's polls,
- * and adds those of Weft's that raw has read. The headers are a frame of the peer's, turned round.
+ * The control channel stays on the same queue, so during a slice a callback sorts the frames of
+ * Weft's polls, and adds those of Weft's that raw has read. The headers are a frame of the peer's,
+ * turned round.
  */
 #include "app/perf/carriers/raw_port.h"
 
@@ -10,7 +11,7 @@
 #include <rte_malloc.h>
 #include <rte_udp.h>
 
-#include "app/perf/control/line.h"
+#include "app/perf/control/control_channel.h"
 #include "app/perf/run/counters.h"
 
 #define HEADERS_BYTES_MAX \
@@ -44,7 +45,7 @@ struct raw_routed {
 	uint32_t datagram_bytes;
 	uint16_t own_port;
 	uint16_t peer_port;
-	uint64_t upsets; /* of the link, when this was made */
+	uint64_t port_resets; /* of the link, when this was made */
 
 	const struct rte_eth_rxtx_callback *callback;
 	bool in_turn;
@@ -139,15 +140,16 @@ datagram_in(const struct raw_routed *raw, const struct rte_mbuf *frame)
 	return from_peer ? (const void *)(bytes + layout->udp_offset) : NULL;
 }
 
-/* The line has the listener's port, which tells its datagrams from the peer host's others. */
+/* The control channel has the listener's port, which tells its datagrams from the peer host's
+ * others. */
 static void
 learn_route(struct raw_routed *raw, const struct rte_mbuf *frame, const struct rte_udp_hdr *udp)
 {
-	const struct line *line = raw->port.base.station->line;
+	const struct control_channel *channel = raw->port.base.test->channel;
 	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
 	unsigned at = raw->layout.source_offset;
 
-	if (line->port != ntohs(line->role == ROLE_SERVER ? udp->dst_port : udp->src_port))
+	if (channel->port != ntohs(channel->role == ROLE_SERVER ? udp->dst_port : udp->src_port))
 		return;
 	memcpy(raw->headers, bytes, RTE_ETHER_HDR_LEN);
 	copy_swapped(raw->headers, bytes, RTE_ETHER_ADDR_LEN);
@@ -285,11 +287,11 @@ routed_turn(struct carrier *carrier)
 static void
 fail(struct raw_routed *raw, const char *why)
 {
-	control_fail(raw->port.base.station->control, STATUS_FAILED, "raw: %s", why);
+	control_fail(raw->port.base.test->control, STATUS_FAILED, "raw: %s", why);
 }
 
 static void
-watch_weft(struct raw_routed *raw)
+add_rx_callback(struct raw_routed *raw)
 {
 	if (!raw->callback)
 		raw->callback = rte_eth_add_rx_callback(raw->port.port, 0, sort_for_weft, raw);
@@ -299,10 +301,10 @@ watch_weft(struct raw_routed *raw)
 
 /* Weft's warm-up comes between this and raw's first slice, and shows the route. */
 static void
-routed_aim(struct carrier *carrier, uint16_t peer_port)
+routed_set_peer_port(struct carrier *carrier, uint16_t peer_port)
 {
 	raw_of(carrier)->peer_port = peer_port;
-	watch_weft(raw_of(carrier));
+	add_rx_callback(raw_of(carrier));
 }
 
 static void
@@ -313,11 +315,11 @@ routed_prepare(struct carrier *carrier)
 	if (!raw->knows_route)
 		fail(raw, "the peer's frames are not plain UDP");
 	raw_forget_losses(&raw->port.base);
-	watch_weft(raw);
+	add_rx_callback(raw);
 }
 
 static uint64_t
-count_upsets(const struct weft_link *link)
+count_port_resets(const struct weft_link *link)
 {
 	struct counters counters;
 
@@ -333,12 +335,12 @@ routed_after_poll(struct carrier *carrier)
 {
 	struct raw_routed *raw = raw_of(carrier);
 
-	if (count_upsets(raw->port.base.station->link) != raw->upsets)
+	if (count_port_resets(raw->port.base.test->link) != raw->port_resets)
 		fail(raw, "the port has lost its peer or its device");
 }
 
 static void
-routed_rest(struct carrier *carrier)
+routed_after_slice(struct carrier *carrier)
 {
 	struct raw_routed *raw = raw_of(carrier);
 
@@ -353,11 +355,11 @@ static void
 routed_destroy(struct carrier *carrier)
 {
 	struct raw_routed *raw = raw_of(carrier);
-	const struct line *line = raw->port.base.station->line;
+	const struct control_channel *channel = raw->port.base.test->channel;
 
-	routed_rest(carrier);
+	routed_after_slice(carrier);
 	if (raw->own_port)
-		weft_unlisten(line->worker, line->link, raw->own_port);
+		weft_unlisten(channel->worker, channel->link, raw->own_port);
 	raw_port_destroy(carrier);
 }
 
@@ -367,25 +369,25 @@ static const struct carrier_ops routed_ops = {
 	.turn = routed_turn,
 	.settled = raw_settled,
 	.destroy = routed_destroy,
-	.aim = routed_aim,
+	.set_peer_port = routed_set_peer_port,
 	.after_poll = routed_after_poll,
-	.rest = routed_rest,
+	.after_slice = routed_after_slice,
 };
 
 /* Listening has the device steer the port here, and keeps Weft from calling it closed. */
 static bool
-claim_port(struct raw_routed *raw, struct line *line)
+claim_port(struct raw_routed *raw, struct control_channel *channel)
 {
-	struct weft_endpoint_options options = { .size = sizeof(options), .context = line };
+	struct weft_endpoint_options options = { .size = sizeof(options), .context = channel };
 	struct rte_eth_dev_info info;
 
-	if (line->shares_link || rte_eth_dev_info_get(raw->port.port, &info) < 0 ||
+	if (channel->shares_link || rte_eth_dev_info_get(raw->port.port, &info) < 0 ||
 	    info.nb_rx_queues != 1) {
 		fail(raw, "a device must have only one queue and one worker");
 		return false;
 	}
 
-	int port = weft_listen(line->worker, line->link, line->raw_port, &options);
+	int port = weft_listen(channel->worker, channel->link, channel->raw_port, &options);
 
 	if (port < 0)
 		fail(raw, weft_last_error());
@@ -394,23 +396,23 @@ claim_port(struct raw_routed *raw, struct line *line)
 }
 
 struct carrier *
-raw_routed_create(const struct station *station, struct traffic *traffic, uint16_t *port)
+raw_routed_create(const struct test_context *test, struct traffic *traffic, uint16_t *port)
 {
-	struct raw_routed *raw = raw_port_allocate(sizeof(*raw), &routed_ops, station, traffic);
+	struct raw_routed *raw = raw_port_allocate(sizeof(*raw), &routed_ops, test, traffic);
 
 	if (!raw)
 		return NULL;
 
 	struct raw *base = &raw->port.base;
-	uint32_t size_bytes = station->settings->size_bytes;
+	uint32_t size_bytes = test->settings->size_bytes;
 	bool over_ipv4 = base->peer.any.sa_family == AF_INET;
 
 	raw->layout = over_ipv4 ? ipv4 : ipv6;
 	raw->peer_address = over_ipv4 ? (void *)&base->peer.v4.sin_addr : &base->peer.v6.sin6_addr;
 	raw->datagram_bytes = raw_remote_datagram_bytes(base);
 	raw->port.padding_bytes = RTE_MAX(size_bytes, RAW_REMOTE_MIN_BYTES) - size_bytes;
-	raw->upsets = count_upsets(station->link);
-	if (!claim_port(raw, station->line)) {
+	raw->port_resets = count_port_resets(test->link);
+	if (!claim_port(raw, test->channel)) {
 		routed_destroy(&base->carrier);
 		return NULL;
 	}

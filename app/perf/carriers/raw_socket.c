@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "app/perf/control/line.h"
+#include "app/perf/control/control_channel.h"
 
 #define BATCH_FULL_DATAGRAMS 44u /* what fits one IP packet */
 #define BATCH_BYTES (BATCH_FULL_DATAGRAMS * RAW_DATAGRAM_BYTES)
@@ -62,18 +62,18 @@ static void
 take_error(struct raw_socket *raw)
 {
 	/* On a real network these only mean that a datagram is lost. */
-	if (raw->base.station->line &&
+	if (raw->base.test->channel &&
 	    (errno == ECONNREFUSED || errno == EHOSTUNREACH || errno == ENOBUFS))
 		return;
 	/* Older kernels refuse batches for an interface that cannot make checksums. */
-	if (raw->base.station->line && errno == EIO && raw->batch_datagrams > 1) {
+	if (raw->base.test->channel && errno == EIO && raw->batch_datagrams > 1) {
 		set_option(raw->socket, SOL_UDP, UDP_SEGMENT, 0);
 		raw->batch_datagrams = 1;
 		raw->base.taken = raw->base.filled;
 		return;
 	}
-	control_fail(raw->base.station->control, STATUS_FAILED, "raw: the %s's socket: %s",
-		     role_names[raw->base.station->role], strerror(errno));
+	control_fail(raw->base.test->control, STATUS_FAILED, "raw: the %s's socket: %s",
+		     role_names[raw->base.test->role], strerror(errno));
 }
 
 /* How many batches a call moved, given what it returned. */
@@ -111,8 +111,9 @@ receive_messages(struct raw_socket *raw)
 		for (uint32_t at = 0; at < raw->in[i].msg_len; at += raw->datagram_bytes) {
 			uint8_t *message = raw->short_inboxes[i] + at;
 
-			lane_received(&raw->base.lane, raw->base.traffic, message, message,
-				      size_bytes, at + raw->datagram_bytes <= raw->in[i].msg_len);
+			sequence_received(&raw->base.sequence, raw->base.traffic, message, message,
+					  size_bytes,
+					  at + raw->datagram_bytes <= raw->in[i].msg_len);
 			raw->datagrams_read++;
 		}
 	}
@@ -174,7 +175,7 @@ receive(struct raw_socket *raw)
 		receive_messages(raw);
 	if (raw->datagrams_read != before)
 		atomic_store_explicit(
-			&raw->base.station->control->sides[raw->base.station->role].raw_read,
+			&raw->base.test->control->roles[raw->base.test->role].raw_read,
 			raw->datagrams_read, memory_order_release);
 }
 
@@ -211,12 +212,12 @@ gather_fragments(struct raw_socket *raw, struct iovec *parts)
 static bool
 has_room_for_batch(struct raw_socket *raw)
 {
-	const struct station *station = raw->base.station;
+	const struct test_context *test = raw->base.test;
 	uint64_t needed = raw->datagrams_sent + raw->batch_datagrams;
 
 	if (needed > raw->datagrams_allowed)
 		raw->datagrams_allowed =
-			station->control->sides[!station->role].raw_read + raw->socket_datagrams;
+			test->control->roles[!test->role].raw_read + raw->socket_datagrams;
 	return needed <= raw->datagrams_allowed;
 }
 
@@ -264,7 +265,7 @@ transmit(struct raw_socket *raw)
 static struct carrier *
 abandon(struct raw_socket *raw)
 {
-	control_fail(raw->base.station->control, STATUS_FAILED, "raw: cannot set up a socket: %s",
+	control_fail(raw->base.test->control, STATUS_FAILED, "raw: cannot set up a socket: %s",
 		     strerror(errno));
 	raw->base.carrier.ops->destroy(&raw->base.carrier);
 	return NULL;
@@ -274,7 +275,7 @@ static bool
 set_up_batches(struct raw_socket *raw, uint32_t least_bytes, uint32_t most_bytes)
 {
 	uint32_t size_bytes = raw->base.traffic->payload.size_bytes;
-	uint32_t window = raw->base.lane.window;
+	uint32_t window = raw->base.sequence.window;
 
 	raw->fragmented = size_bytes > most_bytes;
 	raw->datagram_bytes = MIN(MAX(size_bytes, least_bytes), most_bytes);
@@ -341,14 +342,14 @@ measure_socket(struct raw_socket *raw)
 }
 
 struct carrier *
-raw_socket_create(const struct station *station, struct traffic *traffic)
+raw_socket_create(const struct test_context *test, struct traffic *traffic)
 {
-	struct raw_socket *raw = raw_allocate(sizeof(*raw), &local_ops, station, traffic);
+	struct raw_socket *raw = raw_allocate(sizeof(*raw), &local_ops, test, traffic);
 
 	if (!raw)
 		return NULL;
-	raw->socket = station->raw_socket;
-	station->control->sides[station->role].raw_read = 0;
+	raw->socket = test->raw_socket;
+	test->control->roles[test->role].raw_read = 0;
 	/* Empty datagrams cannot be batched, so an empty message takes a byte. */
 	if (!set_up_batches(raw, 1, RAW_DATAGRAM_BYTES) || !measure_socket(raw))
 		return abandon(raw);
@@ -379,7 +380,7 @@ remote_prepare(struct carrier *carrier)
 }
 
 static void
-remote_aim(struct carrier *carrier, uint16_t peer_port)
+remote_set_peer_port(struct carrier *carrier, uint16_t peer_port)
 {
 	struct raw_socket *raw = raw_of(carrier);
 
@@ -400,18 +401,18 @@ static const struct carrier_ops remote_ops = {
 	.turn = remote_turn,
 	.settled = raw_settled,
 	.destroy = remote_destroy,
-	.aim = remote_aim,
+	.set_peer_port = remote_set_peer_port,
 };
 
 struct carrier *
-raw_socket_create_remote(const struct station *station, struct traffic *traffic, uint16_t *port)
+raw_socket_create_remote(const struct test_context *test, struct traffic *traffic, uint16_t *port)
 {
-	struct raw_socket *raw = raw_allocate(sizeof(*raw), &remote_ops, station, traffic);
+	struct raw_socket *raw = raw_allocate(sizeof(*raw), &remote_ops, test, traffic);
 
 	if (!raw)
 		return NULL;
-	*port = station->line->raw_port;
-	raw->socket = udp_open(station->line->own_address, &raw->base.peer, port);
+	*port = test->channel->raw_port;
+	raw->socket = udp_open(test->channel->own_address, &raw->base.peer, port);
 	raw->datagrams_allowed = UINT64_MAX;
 	if (raw->socket < 0 ||
 	    !set_up_batches(raw, RAW_REMOTE_MIN_BYTES, raw_remote_datagram_bytes(&raw->base)))

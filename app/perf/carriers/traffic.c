@@ -63,9 +63,10 @@ traffic_tally(const struct traffic *traffic)
 }
 
 void
-lane_init(struct lane *lane, struct traffic *traffic, uint32_t index, uint32_t window)
+sequence_init(struct message_sequence *sequence, struct traffic *traffic, uint32_t index,
+	      uint32_t window)
 {
-	*lane = (struct lane){
+	*sequence = (struct message_sequence){
 		.asked_ns = traffic->asked_ns ? traffic->asked_ns + (size_t)index * window : NULL,
 		.window = window,
 		.send_position = index % PAYLOAD_POSITIONS,
@@ -74,10 +75,10 @@ lane_init(struct lane *lane, struct traffic *traffic, uint32_t index, uint32_t w
 }
 
 void
-lane_start(struct lane *lane, uint64_t now_ns)
+sequence_start(struct message_sequence *sequence, uint64_t now_ns)
 {
-	lane->due = lane->window ? lane->window : LANE_UNLIMITED;
-	lane->oldest = 0;
-	for (uint32_t i = 0; lane->asked_ns && i < lane->window; i++)
-		lane->asked_ns[i] = now_ns;
+	sequence->due = sequence->window ? sequence->window : SEQUENCE_UNLIMITED;
+	sequence->oldest = 0;
+	for (uint32_t i = 0; sequence->asked_ns && i < sequence->window; i++)
+		sequence->asked_ns[i] = now_ns;
 }

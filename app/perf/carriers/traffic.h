@@ -12,7 +12,7 @@
 #include "app/perf/options/settings.h"
 #include "app/perf/report/histogram.h"
 
-#define LANE_UNLIMITED UINT64_MAX
+#define SEQUENCE_UNLIMITED UINT64_MAX
 
 /* What a message that arrives leads to. */
 enum reaction {
@@ -22,7 +22,7 @@ enum reaction {
 };
 
 /* One ordered sequence of messages in each direction. */
-struct lane {
+struct message_sequence {
 	uint64_t due; /* messages that may be sent now */
 	uint64_t *asked_ns; /* a ring: when each request in flight fell due */
 	uint32_t window;
@@ -56,10 +56,11 @@ void traffic_free(struct traffic *traffic);
 struct tally traffic_tally(const struct traffic *traffic);
 
 /* Lanes start at different positions, so that a message on the wrong one is caught. */
-void lane_init(struct lane *lane, struct traffic *traffic, uint32_t index, uint32_t window);
+void sequence_init(struct message_sequence *sequence, struct traffic *traffic, uint32_t index,
+		   uint32_t window);
 
 /* An end that initiates begins a slice: a whole window falls due. */
-void lane_start(struct lane *lane, uint64_t now_ns);
+void sequence_start(struct message_sequence *sequence, uint64_t now_ns);
 
 /* Where an endpoint's messages must end up. */
 static inline uint8_t *
@@ -77,35 +78,35 @@ traffic_begin_burst(struct traffic *traffic)
 
 /* `count` messages, from send_position up to the wrap at most, are on their way. */
 static inline void
-lane_sent(struct lane *lane, struct traffic *traffic, uint32_t count)
+sequence_sent(struct message_sequence *sequence, struct traffic *traffic, uint32_t count)
 {
-	lane->send_position = payload_advance(lane->send_position, count);
-	lane->due -= count;
+	sequence->send_position = payload_advance(sequence->send_position, count);
+	sequence->due -= count;
 	traffic->tally.sent += count;
 }
 
 static inline void
-lane_time_reply(struct lane *lane, struct traffic *traffic)
+sequence_time_reply(struct message_sequence *sequence, struct traffic *traffic)
 {
 	if (!traffic->burst_ns)
 		traffic->burst_ns = weft_now_ns();
 	histogram_record(&traffic->round_trips_ns,
-			 traffic->burst_ns - lane->asked_ns[lane->oldest]);
-	lane->asked_ns[lane->oldest] = traffic->burst_ns;
-	if (++lane->oldest == lane->window)
-		lane->oldest = 0;
+			 traffic->burst_ns - sequence->asked_ns[sequence->oldest]);
+	sequence->asked_ns[sequence->oldest] = traffic->burst_ns;
+	if (++sequence->oldest == sequence->window)
+		sequence->oldest = 0;
 }
 
 /* Counts a message that has arrived, and does what it leads to. */
 static inline __attribute__((always_inline)) void
-lane_react(struct lane *lane, struct traffic *traffic)
+sequence_react(struct message_sequence *sequence, struct traffic *traffic)
 {
 	traffic->tally.received++;
 	if (traffic->reaction == REACT_NOTHING)
 		return;
 	if (traffic->reaction == REACT_REQUEST)
-		lane_time_reply(lane, traffic);
-	lane->due++;
+		sequence_time_reply(sequence, traffic);
+	sequence->due++;
 }
 
 /*
@@ -113,18 +114,18 @@ lane_react(struct lane *lane, struct traffic *traffic)
  * false if its carrier has found fault with it.
  */
 static inline __attribute__((always_inline)) void
-lane_received(struct lane *lane, struct traffic *traffic, uint8_t *inbox, const void *data,
-	      uint32_t length, bool sound)
+sequence_received(struct message_sequence *sequence, struct traffic *traffic, uint8_t *inbox,
+		  const void *data, uint32_t length, bool intact)
 {
 	const struct payload *payload = &traffic->payload;
-	uint32_t position = lane->receive_position;
+	uint32_t position = sequence->receive_position;
 	bool matches = data == inbox ? payload_matches(payload, position, inbox, length)
 				     : payload_copy_matches(payload, position, inbox, data, length);
 
-	if (!sound || !matches)
+	if (!intact || !matches)
 		traffic->tally.wrong++;
-	lane->receive_position = payload_advance(position, 1);
-	lane_react(lane, traffic);
+	sequence->receive_position = payload_advance(position, 1);
+	sequence_react(sequence, traffic);
 }
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "app/perf/control/line.h"
+#include "app/perf/control/control_channel.h"
 #include "app/perf/run/counters.h"
 
 #define BURST_BYTES (64 * KIB)
@@ -27,8 +27,8 @@
 bool
 weft_carrier_fail(struct weft_carrier *weft, const char *what, const char *why)
 {
-	return control_fail(weft->station->control, STATUS_FAILED, "the %s %s: %s",
-			    role_names[weft->station->role], what, why);
+	return control_fail(weft->test->control, STATUS_FAILED, "the %s %s: %s",
+			    role_names[weft->test->role], what, why);
 }
 
 /* Slices */
@@ -43,7 +43,7 @@ static bool
 carrier_settled(struct carrier *carrier)
 {
 	struct weft_carrier *weft = weft_of(carrier);
-	unsigned priority = weft->station->settings->priority;
+	unsigned priority = weft->test->settings->priority;
 
 	if (weft->completes)
 		return weft->completions_awaited == 0;
@@ -65,9 +65,9 @@ weft_carrier_set_loss(struct carrier *carrier, double loss)
 	struct weft_impairment impairment = {
 		.size = sizeof(impairment),
 		.loss = loss,
-		.seed = ++weft->loss_seed * ROLES + weft->station->role,
+		.seed = ++weft->loss_seed * ROLES + weft->test->role,
 	};
-	int error = weft_link_impair(weft->station->link, &impairment);
+	int error = weft_link_impair(weft->test->link, &impairment);
 
 	if (error < 0)
 		weft_carrier_fail(weft, "cannot set the loss", strerror(-error));
@@ -113,11 +113,11 @@ weft_carrier_closed(struct carrier *carrier)
 	return weft_of(carrier)->closed_count == weft_of(carrier)->connection_count;
 }
 
-/* Leaves the line's worker with nothing of this test. */
+/* Leaves the control channel's worker with nothing of this test. */
 static void
 return_worker(struct weft_carrier *weft)
 {
-	struct control *control = weft->station->control;
+	struct control *control = weft->test->control;
 	void *region;
 	size_t bytes;
 
@@ -132,8 +132,8 @@ return_worker(struct weft_carrier *weft)
 	/* The endpoints' messages have gone with them, so this does not wait. */
 	if (weft->arena)
 		weft_arena_detach(weft->worker, SECOND_NS, &region, &bytes);
-	if (weft->station->role == ROLE_SERVER)
-		line_listen(weft->station->line, NULL);
+	if (weft->test->role == ROLE_SERVER)
+		control_channel_listen(weft->test->channel, NULL);
 }
 
 static void
@@ -141,7 +141,7 @@ carrier_destroy(struct carrier *carrier)
 {
 	struct weft_carrier *weft = weft_of(carrier);
 
-	if (weft->station->line)
+	if (weft->test->channel)
 		return_worker(weft);
 	else
 		weft_worker_destroy(weft->worker);
@@ -184,7 +184,7 @@ prepare_messages(struct weft_carrier *weft)
 		[SEND_BUFFERED] = WEFT_BUFFERED,
 		[SEND_DIRECT] = WEFT_DIRECT,
 	};
-	const struct settings *settings = weft->station->settings;
+	const struct settings *settings = weft->test->settings;
 	uint32_t flags = settings->priority | mode_flags[settings->send];
 	uint32_t mean_bytes = (uint32_t)settings_mean_size_bytes(settings);
 
@@ -206,15 +206,15 @@ prepare_messages(struct weft_carrier *weft)
 static bool
 create_worker(struct weft_carrier *weft)
 {
-	const struct settings *settings = weft->station->settings;
+	const struct settings *settings = weft->test->settings;
 	struct weft_worker_options options = {
 		.size = sizeof(options),
-		.name = role_names[weft->station->role],
+		.name = role_names[weft->test->role],
 		.message_limit_bytes = MAX(settings->size_bytes, WEFT_MESSAGE_LIMIT_DEFAULT),
 	};
 
-	if (weft->station->line)
-		weft->worker = weft->station->line->worker;
+	if (weft->test->channel)
+		weft->worker = weft->test->channel->worker;
 	else if (weft_worker_create(&options, &weft->worker) < 0)
 		return weft_carrier_fail(weft, "cannot create a worker", weft_last_error());
 	if (settings->send != SEND_BUFFERED)
@@ -231,15 +231,15 @@ create_worker(struct weft_carrier *weft)
 }
 
 static struct weft_endpoint_options
-endpoint_options(const struct station *station)
+endpoint_options(const struct test_context *test)
 {
-	const struct settings *settings = station->settings;
+	const struct settings *settings = test->settings;
 	struct weft_endpoint_options options = {
 		.size = sizeof(options),
 		.timeout_ns = settings_timeout_ns(settings),
 	};
 
-	if (station->line) {
+	if (test->channel) {
 		options.window_bytes =
 			MIN(MAX(REMOTE_WINDOW_BYTES / settings->endpoints, WINDOW_MIN_BYTES),
 			    WINDOW_DEFAULT_BYTES);
@@ -254,8 +254,8 @@ endpoint_options(const struct station *station)
 static bool
 allocate_connections(struct weft_carrier *weft)
 {
-	const struct settings *settings = weft->station->settings;
-	bool paced = settings->rate > 0 && traffic_initiates(settings, weft->station->role);
+	const struct settings *settings = weft->test->settings;
+	bool paced = settings->rate > 0 && traffic_initiates(settings, weft->test->role);
 
 	weft->connections = calloc(settings->endpoints, sizeof(*weft->connections));
 	if (paced)
@@ -264,7 +264,8 @@ allocate_connections(struct weft_carrier *weft)
 		return weft_carrier_fail(weft, "cannot create its endpoints", strerror(ENOMEM));
 	weft->connection_count = settings->endpoints;
 	for (uint32_t i = 0; i < settings->endpoints; i++) {
-		lane_init(&weft->connections[i].lane, weft->traffic, i, window_of(settings));
+		sequence_init(&weft->connections[i].sequence, weft->traffic, i,
+			      window_of(settings));
 		weft->connections[i].inbox = traffic_inbox(weft->traffic, i);
 	}
 	return true;
@@ -273,13 +274,13 @@ allocate_connections(struct weft_carrier *weft)
 static bool
 listen_for_connections(struct weft_carrier *weft, uint16_t *port)
 {
-	const struct station *station = weft->station;
-	struct weft_endpoint_options options = endpoint_options(station);
+	const struct test_context *test = weft->test;
+	struct weft_endpoint_options options = endpoint_options(test);
 
-	if (station->line)
-		return line_listen(station->line, &options);
+	if (test->channel)
+		return control_channel_listen(test->channel, &options);
 
-	int result = weft_listen(weft->worker, station->link, 0, &options);
+	int result = weft_listen(weft->worker, test->link, 0, &options);
 
 	*port = MAX(result, 0);
 	return result >= 0 || weft_carrier_fail(weft, "cannot listen", weft_last_error());
@@ -288,20 +289,20 @@ listen_for_connections(struct weft_carrier *weft, uint16_t *port)
 static bool
 make_connections(struct weft_carrier *weft, uint16_t port)
 {
-	const struct station *station = weft->station;
-	const struct line *line = station->line;
-	struct weft_endpoint_options options = endpoint_options(station);
+	const struct test_context *test = weft->test;
+	const struct control_channel *channel = test->channel;
+	struct weft_endpoint_options options = endpoint_options(test);
 	struct address_text server;
 
-	if (!line)
-		server = address_format(station->server_address, port);
+	if (!channel)
+		server = address_format(test->server_address, port);
 	options.connect_now = true;
-	options.tag = line ? line->ticket : 0;
+	options.tag = channel ? channel->test_tag : 0;
 	for (uint32_t i = 0; i < weft->connection_count; i++) {
 		options.context = &weft->connections[i];
 		options.channel = i + 1;
-		if (weft_endpoint_create(weft->worker, station->link,
-					 line ? line->peer : server.text, &options,
+		if (weft_endpoint_create(weft->worker, test->link,
+					 channel ? channel->peer : server.text, &options,
 					 &weft->connections[i].endpoint) < 0)
 			return weft_carrier_fail(weft, "cannot create an endpoint",
 						 weft_last_error());
@@ -310,24 +311,24 @@ make_connections(struct weft_carrier *weft, uint16_t port)
 }
 
 struct carrier *
-weft_carrier_create(const struct station *station, struct traffic *traffic, uint16_t *port)
+weft_carrier_create(const struct test_context *test, struct traffic *traffic, uint16_t *port)
 {
-	const struct settings *settings = station->settings;
-	bool lean = !station->line && !settings->mix.count && settings->rate == 0;
+	const struct settings *settings = test->settings;
+	bool lean = !test->channel && !settings->mix.count && settings->rate == 0;
 	struct weft_carrier *weft = calloc(1, sizeof(*weft));
 
 	if (!weft) {
-		control_fail(station->control, STATUS_FAILED, "out of memory");
+		control_fail(test->control, STATUS_FAILED, "out of memory");
 		return NULL;
 	}
 	weft->carrier.ops = lean ? &lean_ops : &full_ops;
-	weft->station = station;
+	weft->test = test;
 	weft->traffic = traffic;
 	STAILQ_INIT(&weft->ready);
 	prepare_messages(weft);
 	if (!create_worker(weft) || !allocate_connections(weft) ||
-	    !(station->role == ROLE_SERVER ? listen_for_connections(weft, port)
-					   : make_connections(weft, *port))) {
+	    !(test->role == ROLE_SERVER ? listen_for_connections(weft, port)
+					: make_connections(weft, *port))) {
 		carrier_destroy(&weft->carrier);
 		return NULL;
 	}

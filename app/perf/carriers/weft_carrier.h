@@ -17,12 +17,12 @@ enum sender_state {
 	SENDER_BLOCKED, /* until WEFT_EVENT_WRITABLE */
 };
 
-struct connection {
-	struct lane lane;
+struct test_connection {
+	struct message_sequence sequence;
 	struct weft_endpoint *endpoint;
 	uint8_t *inbox;
 	uint64_t next_number;
-	STAILQ_ENTRY(connection) next_ready;
+	STAILQ_ENTRY(test_connection) next_ready;
 	enum sender_state state;
 };
 
@@ -34,16 +34,16 @@ struct schedule {
 
 struct weft_carrier {
 	struct carrier carrier;
-	const struct station *station;
+	const struct test_context *test;
 	struct traffic *traffic;
 	struct weft_worker *worker;
 	void *arena;
-	struct connection *connections;
+	struct test_connection *connections;
 	uint32_t connection_count;
 	uint32_t connected_count;
 	uint32_t settled_count;
 	uint32_t closed_count;
-	STAILQ_HEAD(, connection) ready; /* those with messages due */
+	STAILQ_HEAD(, test_connection) ready; /* those with messages due */
 	uint64_t completions_awaited;
 	uint64_t loss_seed;
 	uint32_t burst_messages;
@@ -69,7 +69,8 @@ bool weft_carrier_fail(struct weft_carrier *weft, const char *what, const char *
 
 void weft_carrier_start(struct carrier *carrier, uint64_t now_ns);
 
-/* The full turn also sees to a line, a mix of sizes and a fixed rate. The lean one spares that. */
+/* The full turn also sees to a control channel, a mix of sizes and a fixed rate. The lean one
+ * spares that. */
 void weft_carrier_lean_turn(struct carrier *carrier);
 void weft_carrier_full_turn(struct carrier *carrier);
 

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "app/perf/control/line.h"
+#include "app/perf/control/control_channel.h"
 
 #define CACHED_CONNECTIONS 256
 
@@ -12,7 +12,7 @@
 
 /* NULL without a fixed rate. */
 static INLINE struct schedule *
-schedule_of(struct weft_carrier *weft, const struct connection *connection, bool full)
+schedule_of(struct weft_carrier *weft, const struct test_connection *connection, bool full)
 {
 	return full && weft->schedules ? &weft->schedules[connection - weft->connections] : NULL;
 }
@@ -20,15 +20,16 @@ schedule_of(struct weft_carrier *weft, const struct connection *connection, bool
 /* Sending */
 
 static INLINE uint64_t
-sendable(struct weft_carrier *weft, const struct connection *connection, bool full)
+sendable(struct weft_carrier *weft, const struct test_connection *connection, bool full)
 {
 	const struct schedule *schedule = schedule_of(weft, connection, full);
 
-	return schedule ? MIN(connection->lane.due, schedule->backlog) : connection->lane.due;
+	return schedule ? MIN(connection->sequence.due, schedule->backlog)
+			: connection->sequence.due;
 }
 
 static INLINE void
-list_if_due(struct weft_carrier *weft, struct connection *connection, bool full)
+list_if_due(struct weft_carrier *weft, struct test_connection *connection, bool full)
 {
 	if (sendable(weft, connection, full) > 0 && connection->state == SENDER_IDLE) {
 		connection->state = SENDER_READY;
@@ -52,19 +53,20 @@ offer(struct weft_carrier *weft)
 
 /* The pattern never changes, so a direct send's memory is good until its completion and beyond. */
 static INLINE int
-send_burst(struct weft_carrier *weft, struct connection *connection, bool full)
+send_burst(struct weft_carrier *weft, struct test_connection *connection, bool full)
 {
 	struct traffic *traffic = weft->traffic;
 	struct schedule *schedule = schedule_of(weft, connection, full);
-	struct lane *lane = &connection->lane;
-	uint32_t count = MIN(weft->burst_messages, PAYLOAD_POSITIONS - lane->send_position);
+	struct message_sequence *sequence = &connection->sequence;
+	uint32_t count = MIN(weft->burst_messages, PAYLOAD_POSITIONS - sequence->send_position);
 	bool mixed = full && traffic->sizes_bytes;
 
 	count = MIN(count, sendable(weft, connection, full));
 	for (uint32_t i = 0; i < count; i++)
-		weft->parts[i].iov_base = payload_at(&traffic->payload, lane->send_position + i);
+		weft->parts[i].iov_base =
+			payload_at(&traffic->payload, sequence->send_position + i);
 	for (uint32_t i = 0; mixed && i < count; i++)
-		weft->parts[i].iov_len = traffic->sizes_bytes[lane->send_position + i];
+		weft->parts[i].iov_len = traffic->sizes_bytes[sequence->send_position + i];
 	for (uint32_t i = 0; weft->paced_by_completions && i < count; i++)
 		weft->messages[i].context = connection;
 
@@ -72,7 +74,7 @@ send_burst(struct weft_carrier *weft, struct connection *connection, bool full)
 
 	if (accepted <= 0)
 		return accepted;
-	lane_sent(lane, traffic, accepted);
+	sequence_sent(sequence, traffic, accepted);
 	weft->completions_awaited += weft->completes ? accepted : 0;
 	for (int i = 0; mixed && i < accepted; i++)
 		traffic->tally.sent_bytes += weft->parts[i].iov_len;
@@ -85,7 +87,7 @@ static INLINE void
 send_due(struct weft_carrier *weft, bool full)
 {
 	for (unsigned sent = 0; sent < SENDS_PER_TURN && !STAILQ_EMPTY(&weft->ready);) {
-		struct connection *connection = STAILQ_FIRST(&weft->ready);
+		struct test_connection *connection = STAILQ_FIRST(&weft->ready);
 		int accepted = send_burst(weft, connection, full);
 
 		/* The arena makes room by itself, and a failed endpoint's event says why. */
@@ -110,13 +112,13 @@ weft_carrier_start(struct carrier *carrier, uint64_t now_ns)
 	struct weft_carrier *weft = weft_of(carrier);
 
 	if (weft->schedules) {
-		weft->pace = pace_begin(weft->station->settings, now_ns);
+		weft->pace = pace_begin(weft->test->settings, now_ns);
 		weft->offered = weft->next_offer = 0;
 	}
 	for (uint32_t i = 0; i < weft->connection_count; i++) {
 		if (weft->schedules)
 			weft->schedules[i] = (struct schedule){ .next_answer = i };
-		lane_start(&weft->connections[i].lane, now_ns);
+		sequence_start(&weft->connections[i].sequence, now_ns);
 		list_if_due(weft, &weft->connections[i], true);
 	}
 }
@@ -127,21 +129,22 @@ static INLINE void
 on_message(struct weft_carrier *weft, const struct weft_event *event, bool full)
 {
 	struct traffic *traffic = weft->traffic;
-	struct connection *connection = event->context;
+	struct test_connection *connection = event->context;
 	struct schedule *schedule = schedule_of(weft, connection, full);
-	struct lane *lane = &connection->lane;
+	struct message_sequence *sequence = &connection->sequence;
 
 	if (full && traffic->sizes_bytes) {
-		traffic->payload.size_bytes = traffic->sizes_bytes[lane->receive_position];
+		traffic->payload.size_bytes = traffic->sizes_bytes[sequence->receive_position];
 		traffic->tally.received_bytes += event->length;
 	}
-	if (schedule && lane->asked_ns) {
-		lane->asked_ns[lane->oldest] = pace_due_ns(&weft->pace, schedule->next_answer);
+	if (schedule && sequence->asked_ns) {
+		sequence->asked_ns[sequence->oldest] =
+			pace_due_ns(&weft->pace, schedule->next_answer);
 		schedule->next_answer += weft->connection_count;
 	}
 	/* A message that fits a packet comes in place. Raw pays for a copy, so this does too. */
-	lane_received(lane, traffic, connection->inbox, event->data, event->length,
-		      event->number == connection->next_number++);
+	sequence_received(sequence, traffic, connection->inbox, event->data, event->length,
+			  event->number == connection->next_number++);
 	list_if_due(weft, connection, full);
 }
 
@@ -151,9 +154,9 @@ on_sent(struct weft_carrier *weft, const struct weft_event *event, bool full)
 {
 	weft->completions_awaited--;
 	if (weft->paced_by_completions) {
-		struct connection *connection = event->context;
+		struct test_connection *connection = event->context;
 
-		connection->lane.due++;
+		connection->sequence.due++;
 		list_if_due(weft, connection, full);
 	}
 }
@@ -161,11 +164,10 @@ on_sent(struct weft_carrier *weft, const struct weft_event *event, bool full)
 static void
 on_incoming(struct weft_carrier *weft, const struct weft_event *event)
 {
-	struct connection *connection = event->context;
+	struct test_connection *connection = event->context;
 
 	/* One that is too long is left to arrive in the worker's memory, and counted then. */
-	if (event->total <= weft->station->settings->size_bytes &&
-	    weft->traffic->inbox_stride_bytes)
+	if (event->total <= weft->test->settings->size_bytes && weft->traffic->inbox_stride_bytes)
 		weft_receive_into(event->endpoint, event->priority, connection->inbox);
 }
 
@@ -192,7 +194,7 @@ on_accepted(struct weft_carrier *weft, struct weft_endpoint *endpoint)
 static void
 on_other_event(struct weft_carrier *weft, const struct weft_event *event)
 {
-	struct connection *connection = event->context;
+	struct test_connection *connection = event->context;
 
 	switch (event->type) {
 	case WEFT_EVENT_INCOMING:
@@ -226,7 +228,7 @@ on_other_event(struct weft_carrier *weft, const struct weft_event *event)
 static INLINE void
 take_events(struct weft_carrier *weft, bool full)
 {
-	struct line *line = full ? weft->station->line : NULL;
+	struct control_channel *channel = full ? weft->test->channel : NULL;
 	int count = weft_poll(weft->worker, weft->events, EVENTS_PER_POLL);
 
 	traffic_begin_burst(weft->traffic);
@@ -235,7 +237,7 @@ take_events(struct weft_carrier *weft, bool full)
 	for (int i = 0; i < count; i++) {
 		const struct weft_event *event = &weft->events[i];
 
-		if (line && event->context == line && !line_handle(line, event))
+		if (channel && event->context == channel && !control_channel_handle(channel, event))
 			continue;
 		if (event->type == WEFT_EVENT_MESSAGE)
 			on_message(weft, event, full);

@@ -7,27 +7,28 @@
 const char *const role_names[ROLES] = { "client", "server" };
 
 void
-control_post(struct control *control, enum role role, const struct note *note)
+control_post(struct control *control, enum role role, const struct control_message *message)
 {
-	control->sides[role].notes[control->sides[role].posted % CONTROL_NOTES] = *note;
-	control->sides[role].posted++;
+	control->roles[role].messages[control->roles[role].posted % CONTROL_MESSAGES_MAX] =
+		*message;
+	control->roles[role].posted++;
 }
 
 unsigned
 control_waiting(struct control *control, enum role role)
 {
-	return control->sides[!role].posted - control->sides[role].taken;
+	return control->roles[!role].posted - control->roles[role].taken;
 }
 
 bool
-control_take(struct control *control, enum role role, struct note *note)
+control_take(struct control *control, enum role role, struct control_message *message)
 {
-	unsigned next = control->sides[role].taken;
+	unsigned next = control->roles[role].taken;
 
 	if (control_waiting(control, role) == 0)
 		return false;
-	*note = control->sides[!role].notes[next % CONTROL_NOTES];
-	control->sides[role].taken++;
+	*message = control->roles[!role].messages[next % CONTROL_MESSAGES_MAX];
+	control->roles[role].taken++;
 	return true;
 }
 

@@ -1,6 +1,7 @@
 /*
- * How the two ends talk: notes in each direction, and the first failure. It lives in memory that
- * both share, or each has its own and a line carries the notes. All zeros is its initial state.
+ * How the two ends talk: control messages in each direction, and the first failure. It lives in
+ * memory that both share, or each has its own and a control channel carries the control messages.
+ * All zeros is its initial state.
  */
 #ifndef PERF_CONTROL_H
 #define PERF_CONTROL_H
@@ -22,7 +23,7 @@ enum role {
 extern const char *const role_names[ROLES];
 
 /* Each step of a run uses the members that it needs. */
-struct note {
+struct control_message {
 	uint64_t slice_kind;
 	uint64_t warm_up;
 	uint64_t port;
@@ -33,28 +34,29 @@ struct note {
 	uint64_t has_round_trips; /* the server's, in `round_trips_ns` */
 };
 
-/* Neither end posts more than two notes between two that it takes, so none gets further ahead. */
-#define CONTROL_NOTES 4
+/* Neither end posts more than two control messages between two that it takes, so none gets further
+ * ahead. */
+#define CONTROL_MESSAGES_MAX 4
 
 struct control {
 	struct {
 		alignas(128) atomic_uint posted;
 		unsigned taken; /* of the other side's */
-		struct note notes[CONTROL_NOTES];
+		struct control_message messages[CONTROL_MESSAGES_MAX];
 		alignas(128) _Atomic uint64_t raw_read; /* datagrams, from its raw socket */
-	} sides[ROLES];
+	} roles[ROLES];
 	atomic_int status; /* the exit status of the first failure, or 0 */
 	char reason[512]; /* for when both ends have stopped */
 	struct histogram round_trips_ns;
 };
 
-void control_post(struct control *control, enum role role, const struct note *note);
+void control_post(struct control *control, enum role role, const struct control_message *message);
 
-/* How many of the other end's notes have not been taken. */
+/* How many of the other end's control messages have not been taken. */
 unsigned control_waiting(struct control *control, enum role role);
 
-/* The other end's next note, if it has posted one. */
-bool control_take(struct control *control, enum role role, struct note *note);
+/* The other end's next control message, if it has posted one. */
+bool control_take(struct control *control, enum role role, struct control_message *message);
 
 /* Ends the run on both sides. Only the first failure is kept. Returns false. */
 bool control_fail(struct control *control, int status, const char *format, ...)

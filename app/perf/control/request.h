@@ -32,7 +32,7 @@ enum request_word {
 /* Returns the number of words. */
 size_t request_encode(const struct settings *step, uint64_t words[REQUEST_WORDS_MAX]);
 
-/* Gives complete settings that are within the listener's limits, or a complaint. */
+/* Gives complete settings that are within the listener's limits, or a error text. */
 bool request_decode(struct settings *step, const uint64_t *words, size_t count,
 		    struct complaint *complaint);
 

@@ -17,11 +17,11 @@ address_parse(struct address *address, const char *text, struct complaint *compl
 	size_t length = strcspn(host, host > text ? "]" : ":");
 	const char *rest = host + length;
 	const char *port = NULL;
-	bool sound = *text != '\0';
+	bool ok = *text != '\0';
 
 	if (host > text) {
-		sound = *rest == ']' && (rest[1] == ':' || rest[1] == '\0');
-		port = sound && rest[1] ? rest + 2 : NULL;
+		ok = *rest == ']' && (rest[1] == ':' || rest[1] == '\0');
+		port = ok && rest[1] ? rest + 2 : NULL;
 	} else if (is_number(text)) {
 		port = text;
 		length = 0;
@@ -30,7 +30,7 @@ address_parse(struct address *address, const char *text, struct complaint *compl
 	} else if (*rest) {
 		port = rest + 1;
 	}
-	if (!sound || length >= sizeof(address->host))
+	if (!ok || length >= sizeof(address->host))
 		return complain(complaint, "expected HOST, HOST:PORT or [IPV6]:PORT, not '%s'",
 				text);
 	if (port && (!is_number(port) || strtoul(port, NULL, 10) > UINT16_MAX))

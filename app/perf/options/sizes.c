@@ -109,13 +109,13 @@ sweep_parse(struct sweep *sweep, const char *text, struct complaint *complaint)
 			text);
 
 	char *copy = strdup(text);
-	bool sound = copy || complain(complaint, "out of memory");
+	bool ok = copy || complain(complaint, "out of memory");
 
 	sweep->count = 0;
-	for (char *rest = copy; sound && rest;)
-		sound = add_range(sweep, strsep(&rest, ","), complaint);
+	for (char *rest = copy; ok && rest;)
+		ok = add_range(sweep, strsep(&rest, ","), complaint);
 	free(copy);
-	return sound;
+	return ok;
 }
 
 /* Mixes */

@@ -64,18 +64,18 @@ text_file_read(const char *path, line_reader *read_line, void *context, struct c
 	if (!text)
 		return complain(complaint, "out of memory");
 
-	bool sound = load(path, text, complaint);
+	bool ok = load(path, text, complaint);
 	char *rest = text;
 
-	if (sound && strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+	if (ok && strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		rest += strlen(BYTE_ORDER_MARK);
-	for (unsigned number = 1; sound && rest; number++) {
+	for (unsigned number = 1; ok && rest; number++) {
 		char *line = trim(take_line(&rest));
 		struct complaint cause;
 
 		if (*line && !read_line(context, line, &cause))
-			sound = complain(complaint, "%s:%u: %s", path, number, cause.text);
+			ok = complain(complaint, "%s:%u: %s", path, number, cause.text);
 	}
 	free(text);
-	return sound;
+	return ok;
 }

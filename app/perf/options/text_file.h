@@ -8,7 +8,7 @@ typedef bool line_reader(void *context, char *line, struct complaint *complaint)
 
 /*
  * Calls `read_line` for each line that holds more than blanks and a # comment, without those.
- * It stops at the first complaint, and puts the file's name and the line's number before it.
+ * It stops at the first error text, and puts the file's name and the line's number before it.
  */
 bool text_file_read(const char *path, line_reader *read_line, void *context,
 		    struct complaint *complaint);

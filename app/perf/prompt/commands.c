@@ -8,7 +8,7 @@
 static bool
 is_listener(const struct session *session)
 {
-	return session->site->settings->part == PART_LISTEN;
+	return session->host->settings->part == PART_LISTEN;
 }
 
 /* Starting and stopping */
@@ -18,11 +18,11 @@ start(struct session *session, const char *const *words, struct complaint *compl
 {
 	(void)words;
 	if (is_listener(session)) {
-		session->site->sides[ROLE_SERVER].crew.stopped = false;
+		session->host->roles[ROLE_SERVER].stop_flags.stopped = false;
 		session_notice(session, "Serving clients", NULL);
 		return true;
 	}
-	if (session->started && site_running(session->site))
+	if (session->started && controller_test_running(session->host))
 		return complain(complaint, "already started");
 	session_stop(session);
 	return session_start(session, complaint);
@@ -34,9 +34,9 @@ stop(struct session *session, const char *const *words, struct complaint *compla
 	(void)words;
 	(void)complaint;
 	if (is_listener(session)) {
-		session->site->sides[ROLE_SERVER].crew.stopped = true;
-		while (site_running(session->site))
-			site_nap();
+		session->host->roles[ROLE_SERVER].stop_flags.stopped = true;
+		while (controller_test_running(session->host))
+			controller_pause();
 		session_notice(session, "Refusing clients", NULL);
 	} else if (session->started) {
 		session_stop(session);
@@ -70,7 +70,7 @@ sleep_for(struct session *session, const char *const *words, struct complaint *c
 
 /* A test that is running starts again with them. Its counters go on. */
 static bool
-adopt(struct session *session, const struct settings *wanted, struct complaint *complaint)
+apply_settings(struct session *session, const struct settings *wanted, struct complaint *complaint)
 {
 	struct settings complete = *wanted;
 
@@ -90,7 +90,7 @@ set_value(struct session *session, const char *const *words, struct complaint *c
 	struct settings wanted = session->wanted;
 
 	return settings_set(&wanted, words[1], words[2], complaint) &&
-	       adopt(session, &wanted, complaint);
+	       apply_settings(session, &wanted, complaint);
 }
 
 /* The first that fits names a test. */
@@ -127,7 +127,7 @@ set_forwarding(struct session *session, const char *const *words, struct complai
 	wanted.direction = forwarding->direction;
 	if (wanted.mode == MODE_PINGPONG)
 		wanted.window = 0;
-	return adopt(session, &wanted, complaint);
+	return apply_settings(session, &wanted, complaint);
 }
 
 static void
@@ -161,18 +161,19 @@ print_test(const struct settings *test)
 static bool
 show_config(struct session *session, const char *const *words, struct complaint *complaint)
 {
-	struct site *site = session->site;
+	struct host *host = session->host;
 	struct settings complete = session->wanted;
 	struct settings test;
-	const char *state = site_running(site) ? "running" : "stopped";
+	const char *state = controller_test_running(host) ? "running" : "stopped";
 
 	(void)words;
-	if (is_listener(session) && !site_running(site) && !site->sides[ROLE_SERVER].crew.stopped)
+	if (is_listener(session) && !controller_test_running(host) &&
+	    !host->roles[ROLE_SERVER].stop_flags.stopped)
 		state = "waiting for a client";
 	printf("  state:     %s\n", state);
-	printf("  link:      %s\n", settings_link_name(site->settings));
-	printf("  listener:  %s\n", address_format(site->listener.host, site->listener.port).text);
-	printf("  workers:   %u\n", site_main_side(site)->lcore_count);
+	printf("  link:      %s\n", settings_link_name(host->settings));
+	printf("  listener:  %s\n", address_format(host->listener.host, host->listener.port).text);
+	printf("  workers:   %u\n", host_main_role(host)->lcore_count);
 	if (is_listener(session))
 		return true;
 	if (!settings_complete(&complete, complaint))

@@ -13,7 +13,7 @@
 
 #include "app/perf/options/text_file.h"
 #include "app/perf/prompt/commands.h"
-#include "app/perf/run/hosts.h"
+#include "app/perf/run/two_hosts.h"
 
 #define PROMPT "weft> "
 #define COMMANDS_MAX 32
@@ -113,7 +113,7 @@ run_line(void *context, char *line, struct complaint *complaint)
 	struct prompt *prompt = context;
 	char *terminated;
 
-	if (prompt->session.quitting || site_interrupted())
+	if (prompt->session.quitting || controller_interrupted())
 		return true;
 	if (asprintf(&terminated, "%s\n", line) < 0)
 		return complain(complaint, "out of memory");
@@ -136,13 +136,13 @@ run_file(struct prompt *prompt, const char *path)
 	if (!prompt->file_parser)
 		errx(STATUS_FAILED, "out of memory");
 
-	bool sound = text_file_read(path, run_line, prompt, &complaint);
+	bool ok = text_file_read(path, run_line, prompt, &complaint);
 
 	cmdline_free(prompt->file_parser);
 	prompt->file_parser = NULL;
-	if (!sound)
+	if (!ok)
 		warnx("%s", complaint.text);
-	return sound;
+	return ok;
 }
 
 /* A program that reads JSON or CSV gets nothing else: what commands print joins standard error. */
@@ -167,7 +167,7 @@ run_unattended(struct session *session)
 
 	if (session->ever_started && !session->started)
 		return;
-	if (session->site->settings->part == PART_LISTEN)
+	if (session->host->settings->part == PART_LISTEN)
 		session_sleep(session, UINT64_MAX);
 	else if (session->started || session_start(session, &complaint))
 		session_sleep(session, session->wanted.time_ns);
@@ -201,8 +201,8 @@ interact(struct prompt *prompt)
 
 	if (!terminal)
 		errx(STATUS_FAILED, "out of memory");
-	while (!site_interrupted() && take_input(terminal) && !session->quitting) {
-		if (session->started && !site_running(session->site)) {
+	while (!controller_interrupted() && take_input(terminal) && !session->quitting) {
+		if (session->started && !controller_test_running(session->host)) {
 			putchar('\n');
 			fflush(stdout);
 			session_stop(session);
@@ -215,9 +215,9 @@ interact(struct prompt *prompt)
 }
 
 int
-prompt_run(struct site *site)
+prompt_run(struct host *host)
 {
-	const struct settings *settings = site->settings;
+	const struct settings *settings = host->settings;
 	struct prompt *prompt = calloc(1, sizeof(*prompt));
 
 	if (!prompt)
@@ -225,7 +225,7 @@ prompt_run(struct site *site)
 
 	struct session *session = &prompt->session;
 
-	session->site = site;
+	session->host = host;
 	session->wanted = *settings;
 	session->results = open_results(settings);
 	for (unsigned i = 0; i < COMMANDS_MAX && commands[i].run; i++) {
@@ -233,15 +233,15 @@ prompt_run(struct site *site)
 		prompt->context[i] = make_instruction(&prompt->entries[i]);
 	}
 	if (settings->part == PART_LISTEN)
-		hosts_announce(site);
+		hosts_announce(host);
 
-	bool sound = !settings->command_file || run_file(prompt, settings->command_file);
+	bool ok = !settings->command_file || run_file(prompt, settings->command_file);
 
-	if (!sound && !settings->interactive && session->status == EXIT_SUCCESS)
+	if (!ok && !settings->interactive && session->status == EXIT_SUCCESS)
 		session->status = STATUS_USAGE;
 	if (!session->quitting && settings->interactive)
 		interact(prompt);
-	else if (!session->quitting && sound && !site_interrupted())
+	else if (!session->quitting && ok && !controller_interrupted())
 		run_unattended(session);
 	session_stop(session);
 

@@ -1,9 +1,9 @@
-/* The director that takes commands, from a file and from a prompt like dpdk-testpmd's. */
+/* The controller that takes commands, from a file and from a prompt like dpdk-testpmd's. */
 #ifndef PERF_PROMPT_H
 #define PERF_PROMPT_H
 
-#include "app/perf/run/site.h"
+#include "app/perf/run/host.h"
 
-int prompt_run(struct site *site);
+int prompt_run(struct host *host);
 
 #endif

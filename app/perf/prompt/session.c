@@ -21,7 +21,7 @@ static bool
 finish(struct session *session, struct complaint *complaint)
 {
 	session->started = false;
-	if (site_finish(session->site, session->records, complaint))
+	if (controller_finish_test(session->host, session->records, complaint))
 		return true;
 	session->status = STATUS_FAILED;
 	return false;
@@ -30,7 +30,7 @@ finish(struct session *session, struct complaint *complaint)
 static void
 conclude(struct session *session)
 {
-	if (report_conclude(session->results, &session->site->test, session->records, 1, NULL) != 0)
+	if (report_conclude(session->results, &session->host->step, session->records, 1, NULL) != 0)
 		session->status = STATUS_FAILED;
 }
 
@@ -45,9 +45,9 @@ begin(struct session *session, const char *what, struct complaint *complaint)
 	if (!settings_complete(&complete, complaint))
 		return false;
 	settings_step(&complete, 0, &step);
-	site_start(session->site, &step);
+	controller_start_test(session->host, &step);
 	session->started = session->ever_started = true;
-	if (session->site->sides[ROLE_CLIENT].crew.stopped)
+	if (session->host->roles[ROLE_CLIENT].stop_flags.stopped)
 		return finish(session, complaint);
 	session_notice(session, what, &step);
 	return true;
@@ -64,7 +64,7 @@ session_restart(struct session *session, struct complaint *complaint)
 {
 	if (!finish(session, complaint))
 		return false;
-	if (outcome_all_errors(&session->site->test, session->records) > 0)
+	if (outcome_all_errors(&session->host->step, session->records) > 0)
 		conclude(session);
 	return begin(session, "Restarted ", complaint);
 }
@@ -87,7 +87,7 @@ session_sleep(struct session *session, uint64_t duration_ns)
 {
 	uint64_t start_ns = weft_now_ns();
 
-	while (weft_now_ns() - start_ns < duration_ns && !site_interrupted() &&
-	       (!session->started || site_running(session->site)))
-		site_nap();
+	while (weft_now_ns() - start_ns < duration_ns && !controller_interrupted() &&
+	       (!session->started || controller_test_running(session->host)))
+		controller_pause();
 }

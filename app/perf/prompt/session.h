@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "app/perf/run/counters.h"
-#include "app/perf/run/site.h"
+#include "app/perf/run/host.h"
 
 /* Where `clear port` and `show port stats` last left a port's figures. */
 struct port_marks {
@@ -18,7 +18,7 @@ struct port_marks {
 };
 
 struct session {
-	struct site *site;
+	struct host *host;
 	struct settings wanted; /* as it was set, and not completed */
 	bool started; /* a client's test, which has not been finished */
 	bool ever_started;

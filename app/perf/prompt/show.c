@@ -12,14 +12,14 @@
 
 #define ENDPOINTS_SHOWN_MAX 32u
 
-struct port {
+struct prompt_port {
 	unsigned number;
-	struct side *side;
+	struct role_state *role_state;
 	struct port_marks *marks;
 };
 
 static bool
-each_port(struct session *session, const char *which, void (*visit)(const struct port *port),
+each_port(struct session *session, const char *which, void (*visit)(const struct prompt_port *port),
 	  struct complaint *complaint)
 {
 	bool all = strcmp(which, "all") == 0;
@@ -27,18 +27,20 @@ each_port(struct session *session, const char *which, void (*visit)(const struct
 	unsigned count = 0;
 
 	for (enum role role = 0; role < ROLES; role++) {
-		struct port port = { count, &session->site->sides[role], &session->marks[role] };
+		struct prompt_port port = { count, &session->host->roles[role],
+					    &session->marks[role] };
 
-		if (port.side->lcore_count > 0 && (count++ == wanted || all))
+		if (port.role_state->lcore_count > 0 && (count++ == wanted || all))
 			visit(&port);
 	}
 	return wanted < count || complain(complaint, "there is no port %s", which);
 }
 
 static bool
-find_device(const struct side *side, uint16_t *id)
+find_device(const struct role_state *role_state, uint16_t *id)
 {
-	return strcmp(side->options.driver, "socket") != 0 && port_find(side->port_name, id);
+	return strcmp(role_state->options.driver, "socket") != 0 &&
+	       raw_port_find(role_state->port_name, id);
 }
 
 /* show port info */
@@ -68,24 +70,24 @@ print_device(uint16_t id)
 }
 
 static void
-print_info(const struct port *port)
+print_info(const struct prompt_port *port)
 {
-	const struct side *side = port->side;
-	const struct weft_link_options *options = &side->options;
+	const struct role_state *role_state = port->role_state;
+	const struct weft_link_options *options = &role_state->options;
 	uint16_t id;
 
 	printf("\n********************* Infos for port %u  *********************\n", port->number);
-	printf("Role: %s\nLink driver: %s\nAddress: %s\n", role_names[side->role], options->driver,
-	       options->address ? options->address : "any");
+	printf("Role: %s\nLink driver: %s\nAddress: %s\n", role_names[role_state->role],
+	       options->driver, options->address ? options->address : "any");
 	if (options->gateway)
 		printf("Gateway: %s\n", options->gateway);
 	printf("Encrypted: %s\nLcores:", options->key_file ? "yes" : "no");
-	for (unsigned i = 0; i < side->lcore_count; i++)
-		printf(" %u", side->lcores[i]);
+	for (unsigned i = 0; i < role_state->lcore_count; i++)
+		printf(" %u", role_state->lcore_ids[i]);
 	putchar('\n');
-	if (weft_link_node(side->link) >= 0)
-		printf("NUMA node: %d\n", weft_link_node(side->link));
-	if (find_device(side, &id))
+	if (weft_link_node(role_state->link) >= 0)
+		printf("NUMA node: %d\n", weft_link_node(role_state->link));
+	if (find_device(role_state, &id))
 		print_device(id);
 }
 
@@ -107,9 +109,9 @@ subtract_totals(struct counters *counters, const struct counters *cleared)
 }
 
 static void
-read_since_cleared(const struct port *port, struct reading *reading)
+read_since_cleared(const struct prompt_port *port, struct reading *reading)
 {
-	meters_read(port->side->meters, port->side->lcore_count, reading);
+	meters_read(port->role_state->meters, port->role_state->lcore_count, reading);
 	reading_subtract(reading, &port->marks->cleared);
 }
 
@@ -135,14 +137,14 @@ print_throughput(const char *way, uint64_t packets, struct volume volume, uint64
 }
 
 static void
-print_stats(const struct port *port)
+print_stats(const struct prompt_port *port)
 {
 	struct port_marks *marks = port->marks;
 	struct counters link;
 	struct reading reading;
 
 	read_since_cleared(port, &reading);
-	counters_of_link(&link, port->side->link);
+	counters_of_link(&link, port->role_state->link);
 	subtract_totals(&link, &marks->stats_cleared);
 
 	const struct tally *tally = &reading.tally;
@@ -182,16 +184,16 @@ show_port_stats(struct session *session, const char *const *words, struct compla
 }
 
 static void
-clear_stats(const struct port *port)
+clear_stats(const struct prompt_port *port)
 {
 	struct port_marks *marks = port->marks;
 
-	meters_read(port->side->meters, port->side->lcore_count, &marks->cleared);
-	counters_of_link(&marks->stats_cleared, port->side->link);
+	meters_read(port->role_state->meters, port->role_state->lcore_count, &marks->cleared);
+	counters_of_link(&marks->stats_cleared, port->role_state->link);
 	marks->shown_ns = weft_now_ns();
 	marks->shown_packets[0] = marks->shown_packets[1] = 0;
 	marks->shown_tally = (struct tally){ 0 };
-	if (port->side->site->settings->interactive)
+	if (port->role_state->host->settings->interactive)
 		printf("  NIC statistics for port %u cleared\n", port->number);
 }
 
@@ -219,13 +221,14 @@ query_worker(struct meter *meter, void *argument)
 
 /* Set 0 is the link's, and the others are the workers'. */
 static void
-read_set(struct side *side, unsigned set, struct counters *counters)
+read_set(struct role_state *role_state, unsigned set, struct counters *counters)
 {
 	if (set == 0)
-		counters_of_link(counters, side->link);
+		counters_of_link(counters, role_state->link);
 	else
-		meter_visit(&side->meters[set - 1], query_worker,
-			    &(struct worker_query){ side->seats[set - 1].line.worker, counters });
+		meter_request(&role_state->meters[set - 1], query_worker,
+			      &(struct worker_query){ role_state->lcores[set - 1].channel.worker,
+						      counters });
 }
 
 static void
@@ -244,20 +247,20 @@ print_device_xstats(uint16_t id)
 }
 
 static void
-print_xstats(const struct port *port)
+print_xstats(const struct prompt_port *port)
 {
 	uint16_t id;
 
 	printf("###### NIC extended statistics for port %u\n", port->number);
-	if (find_device(port->side, &id))
+	if (find_device(port->role_state, &id))
 		print_device_xstats(id);
-	for (unsigned set = 0; set <= port->side->lcore_count; set++) {
+	for (unsigned set = 0; set <= port->role_state->lcore_count; set++) {
 		struct counters counters;
 		char owner[32] = "link";
 
 		if (set > 0)
 			snprintf(owner, sizeof(owner), "worker%u", set - 1);
-		read_set(port->side, set, &counters);
+		read_set(port->role_state, set, &counters);
 		subtract_totals(&counters, &port->marks->xstats_cleared[set]);
 		for (unsigned i = 0; i < counters.count; i++)
 			printf("%s_%s: %" PRIu64 "\n", owner, counters.list[i].name,
@@ -272,14 +275,14 @@ show_port_xstats(struct session *session, const char *const *words, struct compl
 }
 
 static void
-clear_xstats(const struct port *port)
+clear_xstats(const struct prompt_port *port)
 {
 	uint16_t id;
 
-	if (find_device(port->side, &id))
+	if (find_device(port->role_state, &id))
 		rte_eth_xstats_reset(id);
-	for (unsigned set = 0; set <= port->side->lcore_count; set++)
-		read_set(port->side, set, &port->marks->xstats_cleared[set]);
+	for (unsigned set = 0; set <= port->role_state->lcore_count; set++)
+		read_set(port->role_state, set, &port->marks->xstats_cleared[set]);
 }
 
 bool
@@ -293,7 +296,7 @@ clear_port_xstats(struct session *session, const char *const *words, struct comp
 /* The lcores write to memory, so that a slow terminal does not hold them up. */
 struct listing {
 	FILE *text;
-	const struct seat *seat;
+	const struct lcore_state *lcore;
 	unsigned count;
 };
 
@@ -302,25 +305,25 @@ list_endpoint(const struct listing *listing, const struct weft_endpoint *endpoin
 {
 	static const char *const states[] = { "closed",	   "connecting", "connect_ack",
 					      "connected", "closing",	 "failed" };
-	static const char *const holds[] = { "application", "credit", "congestion", "host" };
-	const struct side *side = listing->seat->side;
-	unsigned priority =
-		(side->role == ROLE_CLIENT ? &side->site->test : &listing->seat->line.request)
-			->priority;
+	static const char *const stall_causes[] = { "application", "credit", "congestion", "host" };
+	const struct role_state *role_state = listing->lcore->role_state;
+	unsigned priority = (role_state->role == ROLE_CLIENT ? &role_state->host->step
+							     : &listing->lcore->channel.request)
+				    ->priority;
 	struct weft_endpoint_info info = { .size = sizeof(info) };
 	struct counters counters;
 
 	weft_endpoint_info(endpoint, &info);
 	counters_of_endpoint(&counters, endpoint);
 	fprintf(listing->text, "%5u %-21s %-10s %9.2f %12" PRIu64 " %8" PRIu64,
-		side->lcores[listing->seat->index], info.peer, states[info.state],
+		role_state->lcore_ids[listing->lcore->index], info.peer, states[info.state],
 		(double)info.round_trip_ns[priority] / 1e3, info.received[priority],
 		counters_find(&counters, "retransmissions"));
-	for (unsigned i = 0; i < RTE_DIM(holds); i++) {
+	for (unsigned i = 0; i < RTE_DIM(stall_causes); i++) {
 		char name[32];
 
-		snprintf(name, sizeof(name), "held_by_%s_ns", holds[i]);
-		fprintf(listing->text, " %*.3f", (int)MAX(strlen(holds[i]), 8),
+		snprintf(name, sizeof(name), "held_by_%s_ns", stall_causes[i]);
+		fprintf(listing->text, " %*.3f", (int)MAX(strlen(stall_causes[i]), 8),
 			(double)counters_find(&counters, name) / SECOND_NS);
 	}
 	fputc('\n', listing->text);
@@ -348,11 +351,11 @@ show_endpoints(struct session *session, const char *const *words, struct complai
 	if (!listing.text)
 		return complain(complaint, "out of memory");
 	for (enum role role = 0; role < ROLES; role++) {
-		struct side *side = &session->site->sides[role];
+		struct role_state *role_state = &session->host->roles[role];
 
-		for (unsigned i = 0; i < side->lcore_count; i++) {
-			listing.seat = &side->seats[i];
-			meter_visit(&side->meters[i], list_endpoints, &listing);
+		for (unsigned i = 0; i < role_state->lcore_count; i++) {
+			listing.lcore = &role_state->lcores[i];
+			meter_request(&role_state->meters[i], list_endpoints, &listing);
 		}
 	}
 	if (fclose(listing.text) != 0)
@@ -385,7 +388,7 @@ show_latency(struct session *session, const char *const *words, struct complaint
 	(void)words;
 	(void)complaint;
 	for (enum role role = 0; role < ROLES; role++) {
-		struct port port = { 0, &session->site->sides[role], &session->marks[role] };
+		struct prompt_port port = { 0, &session->host->roles[role], &session->marks[role] };
 		struct reading reading;
 
 		read_since_cleared(&port, &reading);

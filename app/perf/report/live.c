@@ -11,7 +11,7 @@
 
 #include "app/perf/report/results.h"
 
-#define NAP_MAX_NS (20 * MS_NS)
+#define PAUSE_MAX_NS (20 * MS_NS)
 #define PERIOD_MIN_NS (10 * MS_NS)
 
 struct live {
@@ -25,9 +25,9 @@ struct live {
 };
 
 static void
-nap(uint64_t duration_ns)
+pause_for(uint64_t duration_ns)
 {
-	usleep(MIN(duration_ns, NAP_MAX_NS) / US_NS);
+	usleep(MIN(duration_ns, PAUSE_MAX_NS) / US_NS);
 }
 
 static void
@@ -71,7 +71,7 @@ follow_test(struct live *live, uint64_t began_ns)
 		uint64_t due_ns = (printed_ns / live->period_ns + 1) * live->period_ns;
 
 		if (age_ns < due_ns) {
-			nap(due_ns - age_ns);
+			pause_for(due_ns - age_ns);
 			continue;
 		}
 		meters_read(live->meters, live->count, &live->interval);
@@ -95,7 +95,7 @@ run(void *argument)
 		if (began_ns)
 			follow_test(live, began_ns);
 		else
-			nap(live->period_ns);
+			pause_for(live->period_ns);
 	}
 	return NULL;
 }

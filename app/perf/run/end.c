@@ -9,11 +9,11 @@
 /* Slices */
 
 static bool
-lead_slice(void *context, const struct note *plan, struct slice *slice)
+lead_slice(void *context, const struct control_message *plan, struct slice *slice)
 {
 	struct end *end = context;
 
-	if (!end_swap(end, *plan) || !end_run_slice(end, plan, slice))
+	if (!end_exchange(end, *plan) || !end_run_slice(end, plan, slice))
 		return false;
 	if (plan->slice_kind == SLICE_HEADLINE && !plan->warm_up)
 		histogram_add(&end->records[ROLE_CLIENT].round_trips_ns, slice->round_trips_ns);
@@ -21,35 +21,35 @@ lead_slice(void *context, const struct note *plan, struct slice *slice)
 }
 
 static bool
-crew_is_connected(struct end *end)
+all_lcores_connected(struct end *end)
 {
-	const struct crew *crew = end->station->crew;
+	const struct stop_flags *stop_flags = end->test->stop_flags;
 
-	return crew->stopped || crew->connected == end->station->settings->lcores;
+	return stop_flags->stopped || stop_flags->connected == end->test->settings->lcores;
 }
 
 static bool
 lead(struct end *end)
 {
-	const struct station *station = end->station;
+	const struct test_context *test = end->test;
 
-	if (station->crew) {
-		station->crew->connected++;
-		if (!end_wait_until(end, crew_is_connected, "its other lcores"))
+	if (test->stop_flags) {
+		test->stop_flags->connected++;
+		if (!end_wait_until(end, all_lcores_connected, "its other lcores"))
 			return false;
 	}
-	return rounds_run(station->settings, station->control, lead_slice, end,
+	return rounds_run(test->settings, test->control, lead_slice, end,
 			  end->records[ROLE_CLIENT].figures) &&
-	       end_swap(end, (struct note){ .slice_kind = NO_MORE_SLICES });
+	       end_exchange(end, (struct control_message){ .slice_kind = NO_MORE_SLICES });
 }
 
 static bool
 follow(struct end *end)
 {
-	const struct settings *settings = end->station->settings;
+	const struct settings *settings = end->test->settings;
 
-	while (end_meet(end)) {
-		struct note plan = end->heard;
+	while (end_barrier(end)) {
+		struct control_message plan = end->peer_message;
 
 		if (plan.slice_kind == NO_MORE_SLICES)
 			return true;
@@ -57,7 +57,7 @@ follow(struct end *end)
 		    !slice_kind_wanted(settings, plan.slice_kind) ||
 		    plan.duration_ns > settings->time_ns ||
 		    (plan.slice_kind == SLICE_RAW && plan.duration_ns > SECOND_NS))
-			return control_fail(end->station->control, STATUS_FAILED,
+			return control_fail(end->test->control, STATUS_FAILED,
 					    "the client planned a slice that is not in its test");
 		if (!end_run_slice(end, &plan, NULL))
 			break;
@@ -80,55 +80,56 @@ closed(struct end *end)
 }
 
 static bool
-open_weft(struct end *end, const struct station *station, struct carrier **carrier)
+open_weft(struct end *end, const struct test_context *test, struct carrier **carrier)
 {
 	uint16_t port = 0;
 
-	if (station->role == ROLE_SERVER)
-		*carrier = weft_carrier_create(station, &end->traffic, &port);
-	if (control_failed(station->control) || !end_swap(end, (struct note){ .port = port }))
+	if (test->role == ROLE_SERVER)
+		*carrier = weft_carrier_create(test, &end->traffic, &port);
+	if (control_failed(test->control) ||
+	    !end_exchange(end, (struct control_message){ .port = port }))
 		return false;
-	port = end->heard.port;
-	if (station->role == ROLE_CLIENT)
-		*carrier = weft_carrier_create(station, &end->traffic, &port);
-	return *carrier && end_meet(end) &&
+	port = end->peer_message.port;
+	if (test->role == ROLE_CLIENT)
+		*carrier = weft_carrier_create(test, &end->traffic, &port);
+	return *carrier && end_barrier(end) &&
 	       end_finish_together(end, *carrier, connected, "its connections");
 }
 
 static bool
 open_raw(struct end *end)
 {
-	const struct station *station = end->station;
+	const struct test_context *test = end->test;
 	struct traffic *traffic = &end->traffic;
 	uint16_t port = 0;
 
-	if (!station->line)
-		end->raw = station->on_device ? raw_port_create(station, traffic)
-					      : raw_socket_create(station, traffic);
+	if (!test->channel)
+		end->raw = test->on_device ? raw_port_create(test, traffic)
+					   : raw_socket_create(test, traffic);
 	else
-		end->raw = station->on_device ? raw_routed_create(station, traffic, &port)
-					      : raw_socket_create_remote(station, traffic, &port);
-	if (!end->raw || !end_swap(end, (struct note){ .port = port }))
+		end->raw = test->on_device ? raw_routed_create(test, traffic, &port)
+					   : raw_socket_create_remote(test, traffic, &port);
+	if (!end->raw || !end_exchange(end, (struct control_message){ .port = port }))
 		return false;
-	if (station->line)
-		end->raw->ops->aim(end->raw, end->heard.port);
+	if (test->channel)
+		end->raw->ops->set_peer_port(end->raw, end->peer_message.port);
 	return true;
 }
 
 static bool
 open_end(struct end *end)
 {
-	const struct station *station = end->station;
+	const struct test_context *test = end->test;
 
-	if (!traffic_init(&end->traffic, station->settings, station->role))
-		return control_fail(station->control, STATUS_FAILED,
+	if (!traffic_init(&end->traffic, test->settings, test->role))
+		return control_fail(test->control, STATUS_FAILED,
 				    "out of memory for the messages' buffers");
-	end->plain_station = *station;
-	end->plain_station.link = station->plain_link;
+	end->plain_test = *test;
+	end->plain_test.link = test->plain_link;
 	/* Filling the buffers can take seconds, which must not count against the connects. */
-	return end_meet(end) && open_weft(end, station, &end->weft) &&
-	       (!station->settings->raw || open_raw(end)) &&
-	       (!station->plain_link || open_weft(end, &end->plain_station, &end->plain));
+	return end_barrier(end) && open_weft(end, test, &end->weft) &&
+	       (!test->settings->raw || open_raw(end)) &&
+	       (!test->plain_link || open_weft(end, &end->plain_test, &end->plain));
 }
 
 static bool
@@ -141,32 +142,32 @@ close_connections(struct end *end, struct carrier *carrier)
 static void
 take_part(struct end *end)
 {
-	const struct station *station = end->station;
+	const struct test_context *test = end->test;
 
-	station->meter->weft = end->weft;
+	test->meter->weft = end->weft;
 
-	bool finished = station->role == ROLE_CLIENT ? lead(end) : follow(end);
+	bool finished = test->role == ROLE_CLIENT ? lead(end) : follow(end);
 
-	station->meter->began_ns = 0;
-	station->meter->weft = NULL;
-	if (station->sets_loss)
+	test->meter->began_ns = 0;
+	test->meter->weft = NULL;
+	if (test->sets_loss)
 		weft_carrier_set_loss(end->weft, 0);
-	if (station->sets_loss && end->plain)
+	if (test->sets_loss && end->plain)
 		weft_carrier_set_loss(end->plain, 0);
 	if (finished && close_connections(end, end->weft) && end->plain)
 		close_connections(end, end->plain);
-	end->records[station->role].measured = true;
-	if (station->line)
-		end->records[!station->role].measured = finished;
+	end->records[test->role].measured = true;
+	if (test->channel)
+		end->records[!test->role].measured = finished;
 }
 
 void
-end_run(const struct station *station, struct end_record records[ROLES])
+end_run(const struct test_context *test, struct end_record records[ROLES])
 {
 	struct end end = {
-		.station = station,
+		.test = test,
 		.records = records,
-		.expiry_ns = weft_now_ns() + 2 * station->settings->time_ns + OVERTIME_NS,
+		.expiry_ns = weft_now_ns() + 2 * test->settings->time_ns + OVERTIME_NS,
 	};
 
 	if (open_end(&end))

@@ -21,6 +21,6 @@ struct end_record {
  * Returns once it no longer uses the link. It fills in its own record, and a remote end also what
  * it has heard of the other's.
  */
-void end_run(const struct station *station, struct end_record records[ROLES]);
+void end_run(const struct test_context *test, struct end_record records[ROLES]);
 
 #endif

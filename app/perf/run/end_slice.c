@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "app/perf/carriers/pace.h"
-#include "app/perf/control/line.h"
+#include "app/perf/control/control_channel.h"
 #include "app/perf/run/meter.h"
 
 /* After this silence, and two round trips, raw's missing datagrams count as lost. */
@@ -19,26 +19,27 @@ slice_tally(const struct end *end)
 static bool
 is_stopped(const struct end *end)
 {
-	return end->station->crew && end->station->crew->stopped;
+	return end->test->stop_flags && end->test->stop_flags->stopped;
 }
 
 static bool
 may_lose(const struct end *end, const struct carrier *carrier)
 {
-	return end->station->line && carrier == end->raw;
+	return end->test->channel && carrier == end->raw;
 }
 
-/* The client's note ends the slice at a server, which never sends for longer than was planned. */
+/* The client's control message ends the slice at a server, which never sends for longer than was
+ * planned. */
 static bool
 time_is_up(struct end *end)
 {
-	const struct station *station = end->station;
+	const struct test_context *test = end->test;
 
-	if (traffic_initiates(station->settings, station->role) &&
+	if (traffic_initiates(test->settings, test->role) &&
 	    end->traffic.tally.sent == end->before.sent)
 		return false;
 	return weft_now_ns() >= end->deadline_ns || is_stopped(end) ||
-	       (station->role == ROLE_SERVER && control_waiting(station->control, ROLE_SERVER));
+	       (test->role == ROLE_SERVER && control_waiting(test->control, ROLE_SERVER));
 }
 
 static bool
@@ -48,7 +49,7 @@ all_arrived(struct end *end)
 		return true;
 	return may_lose(end, end->carrier) &&
 	       weft_now_ns() - MAX(end->arrival_ns, end->deadline_ns) >
-		       RAW_GRACE_NS + 2 * line_round_trip_ns(end->station->line);
+		       RAW_GRACE_NS + 2 * control_channel_round_trip_ns(end->test->channel);
 }
 
 static bool
@@ -58,9 +59,9 @@ settled(struct end *end)
 }
 
 static void
-account_for_pace(const struct end *end, struct note *own)
+account_for_pace(const struct end *end, struct control_message *own)
 {
-	struct pace pace = pace_begin(end->station->settings, end->start_ns);
+	struct pace pace = pace_begin(end->test->settings, end->start_ns);
 	uint64_t due = pace_count_before(&pace, weft_now_ns(), end->deadline_ns);
 	uint64_t sent = slice_tally(end).sent;
 
@@ -70,10 +71,10 @@ account_for_pace(const struct end *end, struct note *own)
 
 /* Until the time is up, and each end knows how many messages it is to get. */
 static bool
-send_traffic(struct end *end, uint64_t duration_ns, struct note *own)
+send_traffic(struct end *end, uint64_t duration_ns, struct control_message *own)
 {
-	const struct settings *settings = end->station->settings;
-	enum role role = end->station->role;
+	const struct settings *settings = end->test->settings;
+	enum role role = end->test->role;
 	bool initiates = traffic_initiates(settings, role);
 
 	end->start_ns = end->arrival_ns = weft_now_ns();
@@ -92,22 +93,22 @@ send_traffic(struct end *end, uint64_t duration_ns, struct note *own)
 			account_for_pace(end, own);
 	}
 
-	struct note count = { .tally = slice_tally(end) };
+	struct control_message count = { .tally = slice_tally(end) };
 
 	end->awaited_messages = end->traffic.reaction == REACT_REQUEST ? count.tally.sent : 0;
 	if (initiates || role == ROLE_CLIENT)
-		end_tell(end, count);
+		end_send(end, count);
 	if (role == ROLE_CLIENT && !traffic_initiates(settings, ROLE_SERVER))
 		return true;
-	if (!end_hear(end))
+	if (!end_receive(end))
 		return false;
 	if (traffic_initiates(settings, !role))
-		end->awaited_messages = end->heard.tally.sent;
+		end->awaited_messages = end->peer_message.tally.sent;
 	return true;
 }
 
 static bool
-await_traffic(struct end *end, struct note *own)
+await_traffic(struct end *end, struct control_message *own)
 {
 	end->deadline_ns = weft_now_ns();
 	if (!end_wait_until(end, all_arrived, "the last messages"))
@@ -118,29 +119,30 @@ await_traffic(struct end *end, struct note *own)
 
 /* A stream is counted where it arrives, and round trips where they began. */
 static void
-describe(struct end *end, const struct note *const notes[ROLES], struct slice *slice)
+describe(struct end *end, const struct control_message *const messages[ROLES], struct slice *slice)
 {
-	const struct settings *settings = end->station->settings;
+	const struct settings *settings = end->test->settings;
 	bool stream = settings->mode == MODE_STREAM;
 
 	for (enum role role = 0; role < ROLES; role++) {
-		const struct tally *tally = &notes[role]->tally;
+		const struct tally *tally = &messages[role]->tally;
 
 		if (traffic_initiates(settings, stream ? !role : role))
 			slice->counted[role] =
 				(struct volume){ tally->received, tally->received_bytes };
 		/* A receiver that was late to start its clock must not shorten the time. */
 		if (stream || traffic_initiates(settings, role))
-			slice->elapsed_ns = MAX(slice->elapsed_ns, notes[role]->duration_ns);
+			slice->elapsed_ns = MAX(slice->elapsed_ns, messages[role]->duration_ns);
 	}
-	slice->round_trips_ns = notes[ROLE_SERVER]->has_round_trips
-					? &end->station->control->round_trips_ns
+	slice->round_trips_ns = messages[ROLE_SERVER]->has_round_trips
+					? &end->test->control->round_trips_ns
 					: &end->traffic.round_trips_ns;
 	slice->last = is_stopped(end);
 }
 
 static void
-record(struct end_record *record, const struct note *plan, const struct note *account)
+record(struct end_record *record, const struct control_message *plan,
+       const struct control_message *account)
 {
 	tally_add(&record->tallies[plan->slice_kind], account->tally);
 	if (plan->slice_kind == SLICE_HEADLINE && !plan->warm_up) {
@@ -167,9 +169,10 @@ add_to_reading(void *context, struct reading *reading)
 }
 
 static bool
-carry(struct end *end, struct carrier *carrier, const struct note *plan, struct note *own)
+carry(struct end *end, struct carrier *carrier, const struct control_message *plan,
+      struct control_message *own)
 {
-	struct meter *meter = end->station->meter;
+	struct meter *meter = end->test->meter;
 
 	end->start_ns = weft_now_ns();
 	if (!meter->began_ns)
@@ -180,7 +183,7 @@ carry(struct end *end, struct carrier *carrier, const struct note *plan, struct 
 
 	/* Only after the meeting does an end know that it has no more replies to send. */
 	bool finished = send_traffic(end, plan->duration_ns, own) && await_traffic(end, own) &&
-			end_meet(end) &&
+			end_barrier(end) &&
 			end_finish_together(end, carrier, settled, "acknowledgements");
 
 	/* The wait for what never came does not count. */
@@ -195,13 +198,13 @@ carry(struct end *end, struct carrier *carrier, const struct note *plan, struct 
 static void
 prepare(struct end *end, struct carrier *carrier, enum slice_kind kind)
 {
-	const struct station *station = end->station;
-	const struct settings *settings = station->settings;
+	const struct test_context *test = end->test;
+	const struct settings *settings = test->settings;
 
 	end->before = traffic_tally(&end->traffic);
 	end->retransmissions_before = weft_carrier_retransmissions(end->weft);
 	memset(&end->traffic.round_trips_ns, 0, sizeof(end->traffic.round_trips_ns));
-	if (station->sets_loss && kind != SLICE_RAW)
+	if (test->sets_loss && kind != SLICE_RAW)
 		weft_carrier_set_loss(carrier, kind == SLICE_LOSS_FREE ? 0 : settings->loss);
 	carrier->ops->prepare(carrier);
 }
@@ -211,17 +214,17 @@ prepare(struct end *end, struct carrier *carrier, enum slice_kind kind)
  * there to be cleared.
  */
 bool
-end_run_slice(struct end *end, const struct note *plan, struct slice *slice)
+end_run_slice(struct end *end, const struct control_message *plan, struct slice *slice)
 {
-	const struct station *station = end->station;
-	enum role role = station->role;
+	const struct test_context *test = end->test;
+	enum role role = test->role;
 	struct carrier *carrier = plan->slice_kind == SLICE_RAW	    ? end->raw
 				  : plan->slice_kind == SLICE_PLAIN ? end->plain
 								    : end->weft;
-	struct note own = { 0 };
+	struct control_message own = { 0 };
 
 	prepare(end, carrier, plan->slice_kind);
-	if (!end_meet(end))
+	if (!end_barrier(end))
 		return false;
 
 	bool finished = carry(end, carrier, plan, &own);
@@ -230,15 +233,16 @@ end_run_slice(struct end *end, const struct note *plan, struct slice *slice)
 	own.retransmissions = slice_retransmissions(end);
 	own.has_round_trips = role == ROLE_SERVER && end->traffic.reaction == REACT_REQUEST;
 	if (own.has_round_trips)
-		station->control->round_trips_ns = end->traffic.round_trips_ns;
+		test->control->round_trips_ns = end->traffic.round_trips_ns;
 	record(&end->records[role], plan, &own);
-	if (!finished || !end_swap(end, own))
+	if (!finished || !end_exchange(end, own))
 		return false;
-	if (carrier->ops->rest)
-		carrier->ops->rest(carrier);
-	if (station->line)
-		record(&end->records[!role], plan, &end->heard);
+	if (carrier->ops->after_slice)
+		carrier->ops->after_slice(carrier);
+	if (test->channel)
+		record(&end->records[!role], plan, &end->peer_message);
 	if (role == ROLE_CLIENT)
-		describe(end, (const struct note *const[]){ &own, &end->heard }, slice);
+		describe(end, (const struct control_message *const[]){ &own, &end->peer_message },
+			 slice);
 	return true;
 }

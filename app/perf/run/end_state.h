@@ -5,14 +5,14 @@
 #include "app/perf/run/end.h"
 
 struct end {
-	const struct station *station;
+	const struct test_context *test;
 	struct end_record *records;
-	struct station plain_station;
+	struct test_context plain_test;
 	struct carrier *weft;
 	struct carrier *plain;
 	struct carrier *raw;
 	struct carrier *carrier; /* the one that is turned while waiting, or NULL */
-	struct note heard; /* the other end's last note */
+	struct control_message peer_message; /* the other end's last control message */
 
 	/* The slice */
 	struct tally before;
@@ -23,7 +23,7 @@ struct end {
 
 	/* A remote end's */
 	uint64_t expiry_ns; /* of the whole test */
-	uint64_t next_poll_ns; /* of the line, while raw is turned */
+	uint64_t next_poll_ns; /* of the control channel, while raw is turned */
 	uint64_t seen_messages;
 	uint64_t arrival_ns; /* when it saw that the last of those had come */
 
@@ -35,24 +35,24 @@ typedef bool end_condition(struct end *end);
 bool end_wait_until(struct end *end, end_condition *met, const char *what);
 
 /* What must be seen to between turns. */
-void end_look_around(struct end *end);
+void end_housekeeping(struct end *end);
 
 void end_set_carrier(struct end *end, struct carrier *carrier);
 
-void end_tell(struct end *end, struct note note);
+void end_send(struct end *end, struct control_message message);
 
-/* Sets `heard`. */
-bool end_hear(struct end *end);
+/* Sets `peer_message`. */
+bool end_receive(struct end *end);
 
 /* Tells, and hears. */
-bool end_swap(struct end *end, struct note note);
-bool end_meet(struct end *end);
+bool end_exchange(struct end *end, struct control_message message);
+bool end_barrier(struct end *end);
 
 /* Turns a carrier until a condition holds at both ends, since each may need the other's answers. */
 bool end_finish_together(struct end *end, struct carrier *carrier, end_condition *met,
 			 const char *what);
 
 /* Takes this end's part in a slice. Only the client's `slice` is of use. */
-bool end_run_slice(struct end *end, const struct note *plan, struct slice *slice);
+bool end_run_slice(struct end *end, const struct control_message *plan, struct slice *slice);
 
 #endif

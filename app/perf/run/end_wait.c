@@ -2,18 +2,18 @@
 
 #include <sched.h>
 
-#include "app/perf/control/line.h"
+#include "app/perf/control/control_channel.h"
 #include "app/perf/run/meter.h"
-#include "app/perf/run/patience.h"
 #include "app/perf/run/rounds.h"
+#include "app/perf/run/stall_watchdog.h"
 
 /* Seldom enough to cost raw nothing. */
-#define LINE_POLL_NS MS_NS
+#define CHANNEL_POLL_NS MS_NS
 
 #define CONNECT_WAIT_NS (10 * MS_NS)
 
 static void
-keep_line_going(struct end *end, uint64_t now_ns)
+poll_control_channel(struct end *end, uint64_t now_ns)
 {
 	struct carrier *carrier = end->carrier;
 
@@ -22,51 +22,50 @@ keep_line_going(struct end *end, uint64_t now_ns)
 	if (end->weft)
 		weft_carrier_poll(end->weft);
 	else
-		line_poll(end->station->line);
+		control_channel_poll(end->test->channel);
 	if (carrier && carrier->ops->after_poll)
 		carrier->ops->after_poll(carrier);
-	end->next_poll_ns = now_ns + LINE_POLL_NS;
+	end->next_poll_ns = now_ns + CHANNEL_POLL_NS;
 }
 
 void
-end_look_around(struct end *end)
+end_housekeeping(struct end *end)
 {
-	const struct station *station = end->station;
+	const struct test_context *test = end->test;
 
-	meter_serve(station->meter);
-	if (!station->line)
+	meter_serve(test->meter);
+	if (!test->channel)
 		return;
 
 	uint64_t now_ns = weft_now_ns();
 
-	keep_line_going(end, now_ns);
+	poll_control_channel(end, now_ns);
 	if (end->seen_messages != end->traffic.tally.received) {
 		end->seen_messages = end->traffic.tally.received;
 		end->arrival_ns = now_ns;
 	}
-	if (station->role == ROLE_SERVER && station->crew->stopped)
-		control_fail(station->control, STATUS_FAILED, "it has been stopped");
-	if (station->role == ROLE_SERVER && now_ns > end->expiry_ns)
-		control_fail(station->control, STATUS_FAILED,
-			     "the test has far outlasted its time");
+	if (test->role == ROLE_SERVER && test->stop_flags->stopped)
+		control_fail(test->control, STATUS_FAILED, "it has been stopped");
+	if (test->role == ROLE_SERVER && now_ns > end->expiry_ns)
+		control_fail(test->control, STATUS_FAILED, "the test has far outlasted its time");
 }
 
 bool
 end_wait_until(struct end *end, end_condition *met, const char *what)
 {
-	struct patience patience = patience_begin(&end->traffic.tally);
+	struct stall_watchdog watchdog = stall_watchdog_start(&end->traffic.tally);
 
 	for (;;) {
-		end_look_around(end);
-		if (!patience_lasts(&patience, end->station, what))
+		end_housekeeping(end);
+		if (!stall_watchdog_check(&watchdog, end->test, what))
 			return false;
 		if (met(end))
 			return true;
 		if (end->carrier)
-			for (unsigned i = 0; i < TURNS_PER_LOOK; i++)
+			for (unsigned i = 0; i < TURNS_PER_CHECK; i++)
 				end->carrier->ops->turn(end->carrier);
-		else if (end->station->line && !end->weft)
-			weft_wait(end->station->line->worker, CONNECT_WAIT_NS);
+		else if (end->test->channel && !end->weft)
+			weft_wait(end->test->channel->worker, CONNECT_WAIT_NS);
 		else
 			sched_yield();
 	}
@@ -80,40 +79,40 @@ end_set_carrier(struct end *end, struct carrier *carrier)
 }
 
 void
-end_tell(struct end *end, struct note note)
+end_send(struct end *end, struct control_message message)
 {
-	const struct station *station = end->station;
+	const struct test_context *test = end->test;
 
-	if (station->line)
-		line_tell(station->line, &note);
+	if (test->channel)
+		control_channel_send(test->channel, &message);
 	else
-		control_post(station->control, station->role, &note);
+		control_post(test->control, test->role, &message);
 	end->next_poll_ns = 0;
 }
 
 static bool
-note_came(struct end *end)
+message_came(struct end *end)
 {
-	return control_take(end->station->control, end->station->role, &end->heard);
+	return control_take(end->test->control, end->test->role, &end->peer_message);
 }
 
 bool
-end_hear(struct end *end)
+end_receive(struct end *end)
 {
-	return end_wait_until(end, note_came, "the other end");
+	return end_wait_until(end, message_came, "the other end");
 }
 
 bool
-end_swap(struct end *end, struct note note)
+end_exchange(struct end *end, struct control_message message)
 {
-	end_tell(end, note);
-	return end_hear(end);
+	end_send(end, message);
+	return end_receive(end);
 }
 
 bool
-end_meet(struct end *end)
+end_barrier(struct end *end)
 {
-	return end_swap(end, (struct note){ 0 });
+	return end_exchange(end, (struct control_message){ 0 });
 }
 
 bool
@@ -121,7 +120,7 @@ end_finish_together(struct end *end, struct carrier *carrier, end_condition *met
 {
 	end_set_carrier(end, carrier);
 
-	bool finished = end_wait_until(end, met, what) && end_meet(end);
+	bool finished = end_wait_until(end, met, what) && end_barrier(end);
 
 	end_set_carrier(end, NULL);
 	return finished;

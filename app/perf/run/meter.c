@@ -3,43 +3,43 @@
 #include <string.h>
 #include <unistd.h>
 
-#define VISIT_NAP_US 500
+#define REQUEST_POLL_US 500
 
 void
 meter_init(struct meter *meter)
 {
 	memset(meter, 0, sizeof(*meter));
 	pthread_mutex_init(&meter->owner, NULL);
-	pthread_mutex_init(&meter->visitor, NULL);
+	pthread_mutex_init(&meter->requester, NULL);
 }
 
 void
-meter_attend(struct meter *meter)
+meter_claim(struct meter *meter)
 {
 	pthread_mutex_lock(&meter->owner);
 }
 
 void
-meter_leave(struct meter *meter)
+meter_release(struct meter *meter)
 {
 	pthread_mutex_unlock(&meter->owner);
 }
 
 void
-meter_visit(struct meter *meter, errand *function, void *argument)
+meter_request(struct meter *meter, lcore_request *function, void *argument)
 {
-	pthread_mutex_lock(&meter->visitor);
+	pthread_mutex_lock(&meter->requester);
 	meter->argument = argument;
-	meter->errand = function;
-	while (meter->errand) {
+	meter->request = function;
+	while (meter->request) {
 		if (pthread_mutex_trylock(&meter->owner) == 0) {
 			meter_serve(meter);
 			pthread_mutex_unlock(&meter->owner);
 		} else {
-			usleep(VISIT_NAP_US);
+			usleep(REQUEST_POLL_US);
 		}
 	}
-	pthread_mutex_unlock(&meter->visitor);
+	pthread_mutex_unlock(&meter->requester);
 }
 
 static void
@@ -56,7 +56,7 @@ meters_read(struct meter *meters, unsigned count, struct reading *sum)
 	memset(sum, 0, sizeof(*sum));
 	while (count-- > 0) {
 		sum->running_ns = 0;
-		meter_visit(&meters[count], add_to_sum, sum);
+		meter_request(&meters[count], add_to_sum, sum);
 	}
 }
 

@@ -15,16 +15,16 @@ struct reading {
 };
 
 struct meter;
-typedef void errand(struct meter *meter, void *argument);
+typedef void lcore_request(struct meter *meter, void *argument);
 
 struct meter {
 	pthread_mutex_t owner; /* the lcore's for as long as it calls meter_serve() */
-	pthread_mutex_t visitor;
-	errand *_Atomic errand;
+	pthread_mutex_t requester;
+	lcore_request *_Atomic request;
 	void *argument;
 	_Atomic uint64_t began_ns; /* the traffic of the current test; 0 between tests */
 
-	/* The rest is the lcore's, and its errands'. */
+	/* The rest is the lcore's, and its requests'. */
 	struct reading finished; /* every slice so far */
 	void (*add_current)(void *end, struct reading *reading); /* during a slice */
 	void *end;
@@ -34,22 +34,22 @@ struct meter {
 void meter_init(struct meter *meter);
 
 /* The lcore calls meter_serve() often between these. */
-void meter_attend(struct meter *meter);
-void meter_leave(struct meter *meter);
+void meter_claim(struct meter *meter);
+void meter_release(struct meter *meter);
 
 static inline void
 meter_serve(struct meter *meter)
 {
-	errand *waiting = meter->errand;
+	lcore_request *waiting = meter->request;
 
 	if (waiting) {
 		waiting(meter, meter->argument);
-		meter->errand = NULL;
+		meter->request = NULL;
 	}
 }
 
-/* Has the lcore run the errand between two polls, and waits for that. */
-void meter_visit(struct meter *meter, errand *function, void *argument);
+/* Has the lcore run the request between two polls, and waits for that. */
+void meter_request(struct meter *meter, lcore_request *function, void *argument);
 
 /* Adds up lcores that run side by side, so the time is the first one's. */
 void meters_read(struct meter *meters, unsigned count, struct reading *sum);

@@ -19,9 +19,9 @@ static bool
 run_round(struct rounds *rounds, uint64_t slice_ns, struct results *results)
 {
 	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++) {
-		struct note plan = { .slice_kind = kind,
-				     .warm_up = !results,
-				     .duration_ns = slice_ns };
+		struct control_message plan = { .slice_kind = kind,
+						.warm_up = !results,
+						.duration_ns = slice_ns };
 		struct slice slice = { 0 };
 
 		if (!slice_kind_wanted(rounds->settings, kind))
@@ -52,16 +52,16 @@ rounds_run(const struct settings *settings, struct control *control, slice_runne
 	if (!results)
 		return control_fail(control, STATUS_FAILED, "out of memory");
 
-	bool sound = settings->prompted ||
-		     run_round(&rounds, unbroken ? MIN(slice_ns, SLICE_NS) : slice_ns, NULL);
+	bool ok = settings->prompted ||
+		  run_round(&rounds, unbroken ? MIN(slice_ns, SLICE_NS) : slice_ns, NULL);
 	uint64_t start_ns = weft_now_ns();
 
 	/* Slices of very long messages overrun, and then there are fewer rounds. */
-	for (unsigned i = 0; sound && i < count; i++)
+	for (unsigned i = 0; ok && i < count; i++)
 		if (i == 0 || (!rounds.stopped && weft_now_ns() - start_ns < settings->time_ns))
-			sound = run_round(&rounds, slice_ns, results);
+			ok = run_round(&rounds, slice_ns, results);
 	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++)
 		results_summarize(results, kind, &figures[kind]);
 	free(results);
-	return sound;
+	return ok;
 }

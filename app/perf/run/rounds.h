@@ -6,13 +6,13 @@
 #include "app/perf/report/results.h"
 
 /* The clock and the other ends are looked at once in this many turns of a carrier. */
-#define TURNS_PER_LOOK 128
+#define TURNS_PER_CHECK 128
 
 /* As a plan's slice_kind. */
 #define NO_MORE_SLICES SLICE_KINDS
 
 /* Runs the slice that is planned and fills in `slice`. False if the run has failed. */
-typedef bool slice_runner(void *context, const struct note *plan, struct slice *slice);
+typedef bool slice_runner(void *context, const struct control_message *plan, struct slice *slice);
 
 /* False if the run has failed; the figures then cover the slices before that. */
 bool rounds_run(const struct settings *settings, struct control *control, slice_runner *run_slice,

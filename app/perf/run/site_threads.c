@@ -1,4 +1,4 @@
-/* A site's lcores, its director's thread, and the signals that stop them. */
+/* A host's lcores, its controller's thread, and the signals that stop them. */
 #include "app/perf/run/site_threads.h"
 
 #include <signal.h>
@@ -8,7 +8,7 @@
 
 #include "app/perf/report/live.h"
 #include "app/perf/run/counters.h"
-#include "app/perf/run/seat.h"
+#include "app/perf/run/lcore.h"
 
 static atomic_bool interrupted;
 
@@ -21,65 +21,65 @@ interrupt(int signal)
 }
 
 bool
-site_interrupted(void)
+controller_interrupted(void)
 {
 	return interrupted;
 }
 
-struct direction_job {
-	struct site *site;
-	director *direct;
+struct controller_job {
+	struct host *host;
+	controller *control_tests;
 	int status;
 };
 
 static void *
-run_director(void *argument)
+run_controller(void *argument)
 {
-	struct direction_job *job = argument;
-	struct site *site = job->site;
-	struct side *server = &site->sides[ROLE_SERVER];
-	struct side *shown = site_main_side(site);
+	struct controller_job *job = argument;
+	struct host *host = job->host;
+	struct role_state *server = &host->roles[ROLE_SERVER];
+	struct role_state *shown = host_main_role(host);
 
-	while (site->seated < server->lcore_count + site->sides[ROLE_CLIENT].lcore_count &&
-	       !control_failed(&site->control))
-		site_nap();
-	if (!control_failed(&site->control)) {
+	while (host->ready < server->lcore_count + host->roles[ROLE_CLIENT].lcore_count &&
+	       !control_failed(&host->control))
+		controller_pause();
+	if (!control_failed(&host->control)) {
 		struct live *live = live_start(shown->meters, shown->lcore_count,
-					       site->settings->stats_period_ns);
+					       host->settings->stats_period_ns);
 
-		job->status = job->direct(site);
+		job->status = job->control_tests(host);
 		live_stop(live);
 	}
-	server->crew.stopped = true;
-	site->closing = true;
+	server->stop_flags.stopped = true;
+	host->closing = true;
 	return NULL;
 }
 
 static void
 run_lcore(unsigned lcore, void *argument)
 {
-	struct site *site = argument;
+	struct host *host = argument;
 
 	for (enum role role = 0; role < ROLES; role++)
-		for (unsigned i = 0; i < site->sides[role].lcore_count; i++)
-			if (site->sides[role].lcores[i] == lcore)
-				seat_run(&site->sides[role].seats[i]);
+		for (unsigned i = 0; i < host->roles[role].lcore_count; i++)
+			if (host->roles[role].lcore_ids[i] == lcore)
+				lcore_run(&host->roles[role].lcores[i]);
 }
 
 int
-site_run_threads(struct site *site, director *direct)
+host_run_threads(struct host *host, controller *control_tests)
 {
-	struct direction_job job = { site, direct };
+	struct controller_job job = { host, control_tests };
 	struct sigaction action = { .sa_handler = interrupt, .sa_flags = SA_RESTART };
 	pthread_t thread;
 
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
-	if (pthread_create(&thread, NULL, run_director, &job) != 0)
-		return control_fail(&site->control, STATUS_FAILED, "cannot start a thread");
+	if (pthread_create(&thread, NULL, run_controller, &job) != 0)
+		return control_fail(&host->control, STATUS_FAILED, "cannot start a thread");
 	counters_serve();
-	if (weft_eal_run(run_lcore, site) < 0)
-		control_fail(&site->control, STATUS_FAILED, "cannot run the lcores: %s",
+	if (weft_eal_run(run_lcore, host) < 0)
+		control_fail(&host->control, STATUS_FAILED, "cannot run the lcores: %s",
 			     weft_last_error());
 	pthread_join(thread, NULL);
 	weft_monitor_stop();

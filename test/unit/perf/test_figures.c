@@ -53,10 +53,11 @@ percentiles_follow_rank(void **state)
 }
 
 static void
-deliver(struct lane *lane, struct traffic *traffic, uint32_t position)
+deliver(struct message_sequence *sequence, struct traffic *traffic, uint32_t position)
 {
-	lane_received(lane, traffic, traffic_inbox(traffic, 0),
-		      payload_at(&traffic->payload, position), traffic->payload.size_bytes, true);
+	sequence_received(sequence, traffic, traffic_inbox(traffic, 0),
+			  payload_at(&traffic->payload, position), traffic->payload.size_bytes,
+			  true);
 }
 
 static void
@@ -67,26 +68,26 @@ each_reply_is_timed_from_its_own_request(void **state)
 		.mode = MODE_RPC, .size_bytes = 8, .window = 2, .endpoints = 1
 	};
 	struct traffic traffic;
-	struct lane lane;
+	struct message_sequence sequence;
 
 	assert_true(traffic_init(&traffic, &settings, ROLE_CLIENT));
-	lane_init(&lane, &traffic, 0, 2);
-	lane_start(&lane, 100);
-	lane_sent(&lane, &traffic, 2);
+	sequence_init(&sequence, &traffic, 0, 2);
+	sequence_start(&sequence, 100);
+	sequence_sent(&sequence, &traffic, 2);
 
 	clock_readings = 0;
 	clock_ns = 110;
 	traffic_begin_burst(&traffic);
-	deliver(&lane, &traffic, 0);
-	assert_int_equal(lane.due, 1);
-	lane_sent(&lane, &traffic, 1);
+	deliver(&sequence, &traffic, 0);
+	assert_int_equal(sequence.due, 1);
+	sequence_sent(&sequence, &traffic, 1);
 
 	clock_ns = 150;
 	traffic_begin_burst(&traffic);
-	deliver(&lane, &traffic, 1);
-	deliver(&lane, &traffic, 2);
+	deliver(&sequence, &traffic, 1);
+	deliver(&sequence, &traffic, 2);
 
-	assert_int_equal(lane.due, 2);
+	assert_int_equal(sequence.due, 2);
 	assert_int_equal(clock_readings, 2);
 	assert_int_equal(histogram_percentile(&traffic.round_trips_ns, 0.3), 10);
 	assert_int_equal(histogram_percentile(&traffic.round_trips_ns, 0.6), 40);
@@ -100,11 +101,11 @@ stream_counts_messages_that_are_swapped_or_on_the_wrong_endpoint(void **state)
 	(void)state;
 	struct settings settings = { .mode = MODE_STREAM, .size_bytes = 64, .endpoints = 2 };
 	struct traffic traffic;
-	struct lane lanes[2];
+	struct message_sequence lanes[2];
 
 	assert_true(traffic_init(&traffic, &settings, ROLE_SERVER));
-	lane_init(&lanes[0], &traffic, 0, 0);
-	lane_init(&lanes[1], &traffic, 1, 0);
+	sequence_init(&lanes[0], &traffic, 0, 0);
+	sequence_init(&lanes[1], &traffic, 1, 0);
 	clock_readings = 0;
 	for (uint32_t position = 0; position < PAYLOAD_POSITIONS; position++)
 		deliver(&lanes[0], &traffic, position);

@@ -27,10 +27,10 @@ read_mix(struct mix *mix, const char *text)
 	assert_int_equal(write(fd, text, strlen(text)), strlen(text));
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 
-	bool sound = mix_read(mix, path, &complaint);
+	bool ok = mix_read(mix, path, &complaint);
 
 	close(fd);
-	return sound;
+	return ok;
 }
 
 static void

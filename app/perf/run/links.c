@@ -1,4 +1,4 @@
-#include "app/perf/run/pair.h"
+#include "app/perf/run/links.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "app/perf/run/launch.h"
+#include "app/perf/run/processes.h"
 
 #include <err.h>
 #include <errno.h>
@@ -17,7 +17,7 @@
 #include "app/perf/carriers/udp.h"
 #include "app/perf/report/live.h"
 #include "app/perf/run/counters.h"
-#include "app/perf/run/pair.h"
+#include "app/perf/run/links.h"
 #include "app/perf/run/scaling.h"
 
 #define KEY_WORDS 8
@@ -38,7 +38,7 @@ struct run {
 	struct link_pair links;
 	struct link_pair plain_links; /* with --encrypt */
 	struct meter meters[ROLES];
-	struct station stations[ROLES]; /* with a link only if the end runs in this process */
+	struct test_context stations[ROLES]; /* with a link only if the end runs in this process */
 	unsigned lcores[ROLES];
 	char key_path[32];
 };
@@ -83,18 +83,18 @@ open_link(struct run *run, enum role role)
 }
 
 static void
-run_steps(struct run *run, struct station *station)
+run_steps(struct run *run, struct test_context *test)
 {
 	struct settings step;
 
-	station->settings = &step;
-	meter_attend(station->meter);
+	test->settings = &step;
+	meter_claim(test->meter);
 	for (unsigned i = 0; i < run->settings->sweep.count && !control_failed(run->control); i++) {
 		settings_step(run->settings, i, &step);
-		end_run(station, run->shared->outcome.records[i]);
+		end_run(test, run->shared->outcome.records[i]);
 	}
-	meter_leave(station->meter);
-	station->settings = NULL;
+	meter_release(test->meter);
+	test->settings = NULL;
 }
 
 static void
@@ -186,7 +186,7 @@ fork_end(struct run *run, enum role role)
 }
 
 static void
-blame(struct run *run, enum role role, int status)
+fail_with_exit_status(struct run *run, enum role role, int status)
 {
 	if (WIFSIGNALED(status))
 		control_fail(run->control, STATUS_FAILED, "the %s was ended by signal %d (%s)",
@@ -216,7 +216,7 @@ run_two_processes(struct run *run)
 				continue;
 			ends[role] = 0;
 			if (status != 0)
-				blame(run, role, status);
+				fail_with_exit_status(run, role, status);
 			if (status != 0 && ends[!role])
 				kill(ends[!role], SIGKILL);
 		}
@@ -300,7 +300,7 @@ launch(const struct settings *settings)
 			settings->lossy ? &no_faults_yet : NULL;
 		run.links.options[role].key_file = settings->encrypt ? run.key_path : NULL;
 		meter_init(&run.meters[role]);
-		run.stations[role] = (struct station){
+		run.stations[role] = (struct test_context){
 			.role = role,
 			.control = run.control,
 			.on_device = settings->link != LINK_SOCKET,

@@ -1,18 +1,19 @@
 /* A bound on every wait: a run fails once an end has moved no message for too long. */
-#ifndef PERF_PATIENCE_H
-#define PERF_PATIENCE_H
+#ifndef PERF_STALL_WATCHDOG_H
+#define PERF_STALL_WATCHDOG_H
 
 #include "app/perf/carriers/carrier.h"
 
-struct patience {
+struct stall_watchdog {
 	const struct tally *tally;
 	uint64_t progress;
 	uint64_t progress_ns;
 };
 
-struct patience patience_begin(const struct tally *tally);
+struct stall_watchdog stall_watchdog_start(const struct tally *tally);
 
 /* False if the run has failed, which it makes it do if `what` is overdue. */
-bool patience_lasts(struct patience *patience, const struct station *station, const char *what);
+bool stall_watchdog_check(struct stall_watchdog *watchdog, const struct test_context *test,
+			  const char *what);
 
 #endif

@@ -1,0 +1,54 @@
+#include "app/perf/run/two_hosts.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "app/perf/report/report.h"
+
+#define LISTENER_PAUSE_US 20000
+
+int
+hosts_connect(struct host *host)
+{
+	const struct settings *settings = host->settings;
+	struct end_record(*records)[ROLES] = calloc(settings->sweep.count, sizeof(*records));
+	struct complaint complaint;
+	bool ok = records || complain(&complaint, "out of memory");
+	unsigned steps = 0;
+
+	while (ok && steps < settings->sweep.count && !controller_interrupted()) {
+		struct settings step;
+
+		settings_step(settings, steps, &step);
+		controller_start_test(host, &step);
+		while (controller_test_running(host) && !controller_interrupted())
+			controller_pause();
+		ok = controller_finish_test(host, records[steps], &complaint);
+		steps += ok;
+	}
+
+	int status = report_conclude(stdout, settings, records ? *records : NULL, steps,
+				     ok ? NULL : complaint.text);
+
+	free(records);
+	return status;
+}
+
+void
+hosts_announce(const struct host *host)
+{
+	fprintf(stderr, "listening on %s\n",
+		address_format(host->listener.host, host->listener.port).text);
+}
+
+int
+hosts_listen(struct host *host)
+{
+	bool one_off = host->settings->one_off;
+
+	hosts_announce(host);
+	while (!controller_interrupted() &&
+	       !(one_off && host->served > 0 && !controller_test_running(host)))
+		usleep(LISTENER_PAUSE_US);
+	return one_off && host->had_failure ? STATUS_FAILED : EXIT_SUCCESS;
+}
