@@ -19,7 +19,7 @@ run_on_one_host(const struct settings *settings)
 		steps++;
 
 	int status = report_conclude(stdout, settings, *outcome->records, steps,
-				     failure ? outcome->control.reason : NULL);
+				     failure ? outcome->control.reason.text : NULL);
 
 	return MAX(status, failure);
 }

@@ -4,7 +4,7 @@ perf_dependencies = [support, jansson, libm]
 
 # The parts that need no link, which the unit tests use too.
 perf_core = static_library('perf-core',
-	'options/address.c', 'options/complaint.c', 'control/control.c', 'report/histogram.c', 'report/outcome.c', 'carriers/payload.c', 'report/report.c',
+	'options/address.c', 'control/control.c', 'report/histogram.c', 'report/outcome.c', 'carriers/payload.c', 'report/report.c',
 	'report/report_data.c', 'report/report_table.c', 'control/request.c',
 	'report/results.c', 'options/settings.c', 'options/size_file.c', 'options/sizes.c', 'options/text_file.c', 'carriers/traffic.c',
 	include_directories: perf_includes, dependencies: perf_dependencies)

@@ -18,7 +18,7 @@
 
 #define BATCH_FULL_DATAGRAMS 44u /* what fits one IP packet */
 #define BATCH_BYTES (BATCH_FULL_DATAGRAMS * RAW_DATAGRAM_BYTES)
-#define MERGED_BYTES_MAX (1u << 16) /* of what UDP_GRO hands over at once */
+#define MERGED_BYTES_MAX (64 * KIB) /* of what UDP_GRO hands over at once */
 #define BATCH_DATAGRAMS 64u /* UDP_SEGMENT's limit */
 #define BATCHES_PER_CALL 4u
 #define DRAIN_CALLS_MAX 10000u

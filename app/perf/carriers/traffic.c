@@ -5,7 +5,7 @@
 #define CACHE_LINE_BYTES 64
 
 /* A message of this size fits a packet on every link. */
-#define ONE_PACKET_BYTES 1024
+#define ONE_PACKET_BYTES KIB
 
 bool
 traffic_initiates(const struct settings *settings, enum role role)

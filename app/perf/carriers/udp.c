@@ -6,17 +6,18 @@
 #include <unistd.h>
 
 #include "app/perf/options/address.h"
+#include "support/units.h"
 
 /* Between hosts, as much as a socket link asks for. A pair needs less, as it overruns nothing. */
-#define REMOTE_BUFFER_BYTES (8 << 20)
-#define PAIR_BUFFER_BYTES (1 << 20)
+#define REMOTE_BUFFER_BYTES (8 * MIB)
+#define PAIR_BUFFER_BYTES MIB
 
 bool
 udp_address_parse(union udp_address *address, const char *text)
 {
 	const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM };
 	struct address parts = { 0 };
-	struct complaint unused;
+	struct error_text unused;
 	struct addrinfo *found;
 
 	if (!address_parse(&parts, text, &unused))

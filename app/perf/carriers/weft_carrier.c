@@ -125,7 +125,7 @@ return_worker(struct weft_carrier *weft)
 		struct weft_endpoint *endpoint = weft->connections[i].endpoint;
 
 		if (endpoint && control_failed(control))
-			weft_reset(endpoint, control->reason);
+			weft_reset(endpoint, control->reason.text);
 		if (endpoint)
 			weft_endpoint_free(endpoint);
 	}

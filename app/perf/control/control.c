@@ -1,9 +1,5 @@
 #include "app/perf/control/control.h"
 
-#include <ctype.h>
-#include <stdarg.h>
-#include <stdio.h>
-
 const char *const role_names[ROLES] = { "client", "server" };
 
 void
@@ -41,12 +37,8 @@ control_fail(struct control *control, int status, const char *format, ...)
 		va_list arguments;
 
 		va_start(arguments, format);
-		vsnprintf(control->reason, sizeof(control->reason), format, arguments);
+		error_text_vset(&control->reason, format, arguments);
 		va_end(arguments);
-		/* A peer's words may be in it, and it goes to a terminal. */
-		for (char *at = control->reason; *at; at++)
-			if (iscntrl((unsigned char)*at))
-				*at = '?';
 	}
 	return false;
 }

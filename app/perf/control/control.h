@@ -13,6 +13,7 @@
 
 #include "app/perf/report/histogram.h"
 #include "app/perf/report/tally.h"
+#include "support/error_text.h"
 
 enum role {
 	ROLE_CLIENT, /* sends the requests or the stream, and leads */
@@ -46,7 +47,7 @@ struct control {
 		alignas(128) _Atomic uint64_t raw_read; /* datagrams, from its raw socket */
 	} roles[ROLES];
 	atomic_int status; /* the exit status of the first failure, or 0 */
-	char reason[512]; /* for when both ends have stopped */
+	struct error_text reason; /* for when both ends have stopped */
 	struct histogram round_trips_ns;
 };
 
@@ -59,8 +60,7 @@ unsigned control_waiting(struct control *control, enum role role);
 bool control_take(struct control *control, enum role role, struct control_message *message);
 
 /* Ends the run on both sides. Only the first failure is kept. Returns false. */
-bool control_fail(struct control *control, int status, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+bool control_fail(struct control *control, int status, const char *format, ...) PRINTF_LIKE(3);
 
 bool control_failed(struct control *control);
 

@@ -72,12 +72,12 @@ control_channel_send(struct control_channel *channel, const struct control_messa
 static void
 take_request(struct control_channel *channel, size_t count)
 {
-	struct complaint complaint;
+	struct error_text error;
 
 	if (channel->role != ROLE_SERVER || channel->test_tag)
 		fail(channel, "sent a request out of turn");
-	else if (!request_decode(&channel->request, channel->words + 1, count - 1, &complaint))
-		control_fail(&channel->control, STATUS_FAILED, "%s", complaint.text);
+	else if (!request_decode(&channel->request, channel->words + 1, count - 1, &error))
+		control_fail(&channel->control, STATUS_FAILED, "%s", error.text);
 	else
 		channel->test_tag = channel->words[0];
 }
@@ -296,7 +296,7 @@ control_channel_close(struct control_channel *channel)
 		if (channel->role == ROLE_SERVER)
 			weft_close(channel->endpoint);
 	} else {
-		weft_reset(channel->endpoint, channel->control.reason);
+		weft_reset(channel->endpoint, channel->control.reason.text);
 	}
 	if (channel->closing_endpoint)
 		weft_endpoint_free(channel->closing_endpoint);

@@ -75,15 +75,14 @@ decode_mix(struct mix *mix, const uint64_t *words, size_t entries)
 }
 
 bool
-request_decode(struct settings *step, const uint64_t *words, size_t count,
-	       struct complaint *complaint)
+request_decode(struct settings *step, const uint64_t *words, size_t count, struct error_text *error)
 {
 	if (count < REQUEST_MIX || count > REQUEST_WORDS_MAX || (count - REQUEST_MIX) % 2)
-		return complain(complaint, "the request has the wrong length");
+		return reject(error, "the request has the wrong length");
 	for (enum request_word word = 0; word < REQUEST_MIX; word++)
 		if (words[word] < ranges[word].min || words[word] > ranges[word].max)
-			return complain(
-				complaint,
+			return reject(
+				error,
 				"the request's %s is %" PRIu64 ", outside %" PRIu64 " to %" PRIu64,
 				ranges[word].name, words[word], ranges[word].min, ranges[word].max);
 	*step = (struct settings){
@@ -106,6 +105,6 @@ request_decode(struct settings *step, const uint64_t *words, size_t count,
 		.more_follow = words[REQUEST_MORE_FOLLOW],
 	};
 	if (!decode_mix(&step->mix, words + REQUEST_MIX, (count - REQUEST_MIX) / 2))
-		return complain(complaint, "the request's mix of sizes is not a possible one");
-	return settings_complete(step, complaint);
+		return reject(error, "the request's mix of sizes is not a possible one");
+	return settings_complete(step, error);
 }

@@ -34,6 +34,6 @@ size_t request_encode(const struct settings *step, uint64_t words[REQUEST_WORDS_
 
 /* Gives complete settings that are within the listener's limits, or a error text. */
 bool request_decode(struct settings *step, const uint64_t *words, size_t count,
-		    struct complaint *complaint);
+		    struct error_text *error);
 
 #endif

@@ -11,7 +11,7 @@ is_number(const char *text)
 }
 
 bool
-address_parse(struct address *address, const char *text, struct complaint *complaint)
+address_parse(struct address *address, const char *text, struct error_text *error)
 {
 	const char *host = text + (*text == '[');
 	size_t length = strcspn(host, host > text ? "]" : ":");
@@ -31,10 +31,9 @@ address_parse(struct address *address, const char *text, struct complaint *compl
 		port = rest + 1;
 	}
 	if (!ok || length >= sizeof(address->host))
-		return complain(complaint, "expected HOST, HOST:PORT or [IPV6]:PORT, not '%s'",
-				text);
+		return reject(error, "expected HOST, HOST:PORT or [IPV6]:PORT, not '%s'", text);
 	if (port && (!is_number(port) || strtoul(port, NULL, 10) > UINT16_MAX))
-		return complain(complaint, "expected a port up to 65535, not '%s'", port);
+		return reject(error, "expected a port up to 65535, not '%s'", port);
 	if (port)
 		address->port = strtoul(port, NULL, 10);
 	if (length > 0)

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "app/perf/options/complaint.h"
+#include "app/perf/options/reject.h"
 
 #define HOST_BYTES 256
 
@@ -18,7 +18,7 @@ struct address_text {
 };
 
 /* HOST, HOST:PORT, [IPV6]:PORT, :PORT or PORT. What is left out stays as it was. */
-bool address_parse(struct address *address, const char *text, struct complaint *complaint);
+bool address_parse(struct address *address, const char *text, struct error_text *error);
 
 struct address_text address_format(const char *host, unsigned port);
 

@@ -148,13 +148,13 @@ split_eal_arguments(struct settings *settings, int argc, char **argv)
 
 static bool
 take_option(struct settings *settings, const struct option *option, const char *value,
-	    struct complaint *complaint)
+	    struct error_text *error)
 {
 	switch (option->val) {
 	case 's':
 	case 'c':
 		settings->part = option->val == 's' ? PART_LISTEN : PART_CONNECT;
-		return !value || address_parse(&settings->listener, value, complaint);
+		return !value || address_parse(&settings->listener, value, error);
 	case '1':
 		return settings->one_off = true;
 	case 'R':
@@ -193,7 +193,7 @@ take_option(struct settings *settings, const struct option *option, const char *
 		puts("weft-perf " WEFT_VERSION);
 		exit(EXIT_SUCCESS);
 	default:
-		return settings_set(settings, option->name, value, complaint);
+		return settings_set(settings, option->name, value, error);
 	}
 }
 
@@ -221,7 +221,7 @@ take_options(struct settings *settings, int argc, char **argv)
 		const char *word = argv[optind];
 		int id = getopt_long(argc, argv, "+:sc:1Rt:iJh", options, NULL);
 		const struct option *option = options;
-		struct complaint complaint;
+		struct error_text error;
 
 		if (id == -1)
 			break;
@@ -236,8 +236,8 @@ take_options(struct settings *settings, int argc, char **argv)
 		if (id == 's' && !optarg && optind < argc && argv[optind] != word &&
 		    argv[optind][0] != '-')
 			optarg = argv[optind++];
-		if (!take_option(settings, option, optarg, &complaint))
-			errx(STATUS_USAGE, "--%s: %s", option->name, complaint.text);
+		if (!take_option(settings, option, optarg, &error))
+			errx(STATUS_USAGE, "--%s: %s", option->name, error.text);
 		given |= bit_of(option->name);
 	}
 	if (optind < argc)
@@ -353,10 +353,10 @@ options_parse(struct settings *settings, int argc, char **argv)
 		settle_two_hosts(settings, given);
 
 	struct settings complete = *settings;
-	struct complaint complaint;
+	struct error_text error;
 
-	if (!settings_complete(&complete, &complaint))
-		errx(STATUS_USAGE, "%s", complaint.text);
+	if (!settings_complete(&complete, &error))
+		errx(STATUS_USAGE, "%s", error.text);
 	if (!settings->prompted)
 		*settings = complete;
 }

@@ -74,7 +74,7 @@ static const struct choice {
 };
 
 static bool
-set_number(void *member, const struct number *number, const char *text, struct complaint *complaint)
+set_number(void *member, const struct number *number, const char *text, struct error_text *error)
 {
 	long double precise = 0;
 	bool parsed = quantity_parse(number->quantity, text, &precise);
@@ -82,7 +82,7 @@ set_number(void *member, const struct number *number, const char *text, struct c
 
 	if (!parsed || value < number->min || value > number->max ||
 	    (number->quantity == QUANTITY_COUNT && value != floor(value)))
-		return complain(complaint, "expected %s, not '%s'", number->expected, text);
+		return reject(error, "expected %s, not '%s'", number->expected, text);
 	if (number->quantity == QUANTITY_COUNT)
 		*(uint32_t *)member = (uint32_t)value;
 	else if (number->quantity == QUANTITY_DURATION)
@@ -93,7 +93,7 @@ set_number(void *member, const struct number *number, const char *text, struct c
 }
 
 static bool
-set_choice(void *member, const struct choice *choice, const char *text, struct complaint *complaint)
+set_choice(void *member, const struct choice *choice, const char *text, struct error_text *error)
 {
 	for (unsigned i = 0; choice->names[i]; i++) {
 		if (strcmp(text, choice->names[i]) == 0) {
@@ -101,11 +101,11 @@ set_choice(void *member, const struct choice *choice, const char *text, struct c
 			return true;
 		}
 	}
-	return complain(complaint, "expected %s, not '%s'", choice->expected, text);
+	return reject(error, "expected %s, not '%s'", choice->expected, text);
 }
 
 static bool
-set_rate(struct settings *settings, const char *text, struct complaint *complaint)
+set_rate(struct settings *settings, const char *text, struct error_text *error)
 {
 	long double value = 0;
 	bool in_messages = quantity_parse(QUANTITY_COUNT, text, &value);
@@ -113,16 +113,15 @@ set_rate(struct settings *settings, const char *text, struct complaint *complain
 	const char *prefix = text + digits;
 
 	if (digits > 0 && strlen(prefix) == 1 && strchr("kKmMgG", *prefix))
-		return complain(complaint,
-				"'%s' could be bits or messages: write %.*s%cbit, or messages a "
-				"second in digits alone",
-				text, digits, text,
-				tolower(*prefix) == 'k' ? 'k' : toupper(*prefix));
+		return reject(error,
+			      "'%s' could be bits or messages: write %.*s%cbit, or messages a "
+			      "second in digits alone",
+			      text, digits, text, tolower(*prefix) == 'k' ? 'k' : toupper(*prefix));
 	if ((!in_messages && !quantity_parse(QUANTITY_RATE, text, &value)) || value < 0)
-		return complain(complaint,
-				"expected messages a second such as 50000, or a rate such as "
-				"100Mbit, not '%s'",
-				text);
+		return reject(error,
+			      "expected messages a second such as 50000, or a rate such as "
+			      "100Mbit, not '%s'",
+			      text);
 	settings->rate = in_messages ? (double)value : 0;
 	settings->rate_bits = in_messages ? 0 : (double)value;
 	return true;
@@ -130,27 +129,25 @@ set_rate(struct settings *settings, const char *text, struct complaint *complain
 
 bool
 settings_set(struct settings *settings, const char *name, const char *text,
-	     struct complaint *complaint)
+	     struct error_text *error)
 {
 	for (const struct number *number = numbers; number->name; number++)
 		if (strcmp(name, number->name) == 0)
-			return set_number((char *)settings + number->offset, number, text,
-					  complaint);
+			return set_number((char *)settings + number->offset, number, text, error);
 	for (const struct choice *choice = choices; choice->name; choice++)
 		if (strcmp(name, choice->name) == 0)
-			return set_choice((char *)settings + choice->offset, choice, text,
-					  complaint);
+			return set_choice((char *)settings + choice->offset, choice, text, error);
 	if (strcmp(name, "rate") == 0)
-		return set_rate(settings, text, complaint);
+		return set_rate(settings, text, error);
 	if (strcmp(name, "size-file") == 0) {
 		settings->sweep.count = 1;
-		return mix_read(&settings->mix, text, complaint);
+		return mix_read(&settings->mix, text, error);
 	}
 	if (strcmp(name, "size") == 0) {
 		settings->mix.count = 0;
-		return sweep_parse(&settings->sweep, text, complaint);
+		return sweep_parse(&settings->sweep, text, error);
 	}
-	return complain(complaint, "there is no such setting");
+	return reject(error, "there is no such setting");
 }
 
 /* How they go together */
@@ -221,7 +218,7 @@ fault_in_test(const struct settings *settings)
 }
 
 bool
-settings_complete(struct settings *settings, struct complaint *complaint)
+settings_complete(struct settings *settings, struct error_text *error)
 {
 	if (settings->mode != MODE_STREAM && settings->window == 0)
 		settings->window = settings->mode == MODE_RPC ? RPC_WINDOW_DEFAULT : 1;
@@ -235,7 +232,7 @@ settings_complete(struct settings *settings, struct complaint *complaint)
 
 	if (!fault)
 		fault = fault_in_sizes(settings);
-	return !fault || complain(complaint, "%s", fault);
+	return !fault || reject(error, "%s", fault);
 }
 
 void

@@ -119,10 +119,10 @@ void settings_init(struct settings *settings);
 
 /* Sets what the option of this name, which has a value and no dashes, stands for. */
 bool settings_set(struct settings *settings, const char *name, const char *text,
-		  struct complaint *complaint);
+		  struct error_text *error);
 
 /* Fills in what follows from the rest, and checks that the test's parts go together. */
-bool settings_complete(struct settings *settings, struct complaint *complaint);
+bool settings_complete(struct settings *settings, struct error_text *error);
 
 /* The settings for one size of the sweep. Without a sweep there is one step. */
 void settings_step(const struct settings *settings, unsigned index, struct settings *step);

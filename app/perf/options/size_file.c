@@ -77,7 +77,7 @@ mentions(const char *text, const char *const *words)
 
 /* A heading is skipped, so it must not say that the columns mean something else. */
 static bool
-read_heading(struct weighing *weighing, char *line, struct complaint *complaint)
+read_heading(struct weighing *weighing, char *line, struct error_text *error)
 {
 	static const char *const sizes[] = { "size", "byte", "len", NULL };
 	static const char *const weights[] = {
@@ -88,26 +88,25 @@ read_heading(struct weighing *weighing, char *line, struct complaint *complaint)
 	weighing->commas_separate = strchr(line, ',') != NULL;
 	line[strcspn(line, "\t,;")] = '\0';
 	if (mentions(line, units))
-		return complain(complaint, "expected the unit after each size, not in the heading");
+		return reject(error, "expected the unit after each size, not in the heading");
 	line[strcspn(line, " ")] = '\0';
 	if (mentions(line, weights) && !mentions(line, sizes))
-		return complain(complaint, "expected the sizes in the first column, not '%s'",
-				line);
+		return reject(error, "expected the sizes in the first column, not '%s'", line);
 	return true;
 }
 
 static bool
-parse_weight(const struct row *row, double *weight, struct complaint *complaint)
+parse_weight(const struct row *row, double *weight, struct error_text *error)
 {
 	char *text = row->weight;
 	char *comma = row->decimal_comma ? strchr(text, ',') : NULL;
 	long double value = 1;
 
 	if (looks_grouped(text, ','))
-		return complain(complaint,
-				"expected a weight with a decimal point and no thousands "
-				"separator, not '%s'",
-				text);
+		return reject(error,
+			      "expected a weight with a decimal point and no thousands "
+			      "separator, not '%s'",
+			      text);
 	if (comma)
 		*comma = '.';
 
@@ -116,14 +115,13 @@ parse_weight(const struct row *row, double *weight, struct complaint *complaint)
 	if (comma)
 		*comma = ',';
 	if (!parsed || value < 0 || value > WEIGHT_MAX)
-		return complain(complaint, "expected a weight such as 7, 0.25 or 25%%, not '%s'",
-				text);
+		return reject(error, "expected a weight such as 7, 0.25 or 25%%, not '%s'", text);
 	*weight = (double)value;
 	return true;
 }
 
 static bool
-read_entry(struct weighing *weighing, char *line, struct complaint *complaint)
+read_entry(struct weighing *weighing, char *line, struct error_text *error)
 {
 	struct mix *mix = weighing->mix;
 	bool grouped = looks_grouped(line, ',');
@@ -138,13 +136,11 @@ read_entry(struct weighing *weighing, char *line, struct complaint *complaint)
 
 	if ((row.weight[0] == '0' && isdigit((unsigned char)row.weight[1])) ||
 	    (grouped && strpbrk(row.weight, SEPARATORS)))
-		return complain(complaint, "'%s' is ambiguous: " HOW_TO_WRITE, excerpt);
-	if (!size_parse(row.size, &size_bytes, complaint) ||
-	    !parse_weight(&row, &weight, complaint))
+		return reject(error, "'%s' is ambiguous: " HOW_TO_WRITE, excerpt);
+	if (!size_parse(row.size, &size_bytes, error) || !parse_weight(&row, &weight, error))
 		return false;
 	if (weighing->columns && columns != weighing->columns)
-		return complain(complaint,
-				"expected a weight on every line or on none: " HOW_TO_WRITE);
+		return reject(error, "expected a weight on every line or on none: " HOW_TO_WRITE);
 	weighing->columns = columns;
 	weighing->commas_separate |= row.comma_separated && !grouped;
 	if (grouped && !*weighing->doubtful)
@@ -152,14 +148,14 @@ read_entry(struct weighing *weighing, char *line, struct complaint *complaint)
 	if (weight == 0)
 		return true;
 	if (mix->count == MIX_MAX)
-		return complain(complaint, "expected at most %u sizes", MIX_MAX);
+		return reject(error, "expected at most %u sizes", MIX_MAX);
 	mix->entries[mix->count].size_bytes = size_bytes;
 	weighing->weights[mix->count++] = weight;
 	return true;
 }
 
 static bool
-read_line(void *context, char *line, struct complaint *complaint)
+read_line(void *context, char *line, struct error_text *error)
 {
 	struct weighing *weighing = context;
 
@@ -170,7 +166,7 @@ read_line(void *context, char *line, struct complaint *complaint)
 	bool heading = !weighing->begun && !strpbrk(line, "0123456789");
 
 	weighing->begun = true;
-	return (heading ? read_heading : read_entry)(weighing, line, complaint);
+	return (heading ? read_heading : read_entry)(weighing, line, error);
 }
 
 /* Every size gets one position, however rare it is, and the rest go by weight. */
@@ -195,20 +191,20 @@ share_out(struct mix *mix, const double *weights)
 }
 
 bool
-mix_read(struct mix *mix, const char *path, struct complaint *complaint)
+mix_read(struct mix *mix, const char *path, struct error_text *error)
 {
 	struct weighing weighing = { .mix = mix };
 
 	mix->count = 0;
-	if (!text_file_read(path, read_line, &weighing, complaint))
+	if (!text_file_read(path, read_line, &weighing, error))
 		return false;
 	if (*weighing.doubtful && !weighing.commas_separate)
-		return complain(complaint,
-				"%s: '%s' is ambiguous: " HOW_TO_WRITE
-				", or add the heading size,weight",
-				path, weighing.doubtful);
+		return reject(error,
+			      "%s: '%s' is ambiguous: " HOW_TO_WRITE
+			      ", or add the heading size,weight",
+			      path, weighing.doubtful);
 	if (mix->count == 0)
-		return complain(complaint, "%s: expected a size with a weight above 0", path);
+		return reject(error, "%s: expected a size with a weight above 0", path);
 	share_out(mix, weighing.weights);
 	return true;
 }

@@ -29,7 +29,7 @@ looks_grouped(const char *text, char mark)
 }
 
 bool
-size_parse(const char *text, uint32_t *size_bytes, struct complaint *complaint)
+size_parse(const char *text, uint32_t *size_bytes, struct error_text *error)
 {
 	long double precise = 0;
 	bool parsed = quantity_parse(QUANTITY_SIZE, text, &precise);
@@ -39,15 +39,14 @@ size_parse(const char *text, uint32_t *size_bytes, struct complaint *complaint)
 	int prefix = toupper((unsigned char)text[digits]);
 
 	if (looks_grouped(text, ',') || (looks_grouped(text, '.') && !prefix))
-		return complain(complaint, "expected a size with no thousands separator, not '%s'",
-				text);
+		return reject(error, "expected a size with no thousands separator, not '%s'", text);
 	if (digits > 0 && prefix && strchr("KMG", prefix) && !text[digits + 1])
-		return complain(
-			complaint, "'%s' could count in 1024s or 1000s: write %.*s%ciB or %.*s%cB",
-			text, digits, text, prefix, digits, text, prefix == 'K' ? 'k' : prefix);
+		return reject(error,
+			      "'%s' could count in 1024s or 1000s: write %.*s%ciB or %.*s%cB", text,
+			      digits, text, prefix, digits, text, prefix == 'K' ? 'k' : prefix);
 	if (!parsed || value < 0 || value > WEFT_MESSAGE_LIMIT_MAX || value != floor(value))
-		return complain(
-			complaint,
+		return reject(
+			error,
 			"expected whole bytes from 0 to 1GiB, such as 64, 64KiB or 1MiB, not '%s'",
 			text);
 	*size_bytes = (uint32_t)value;
@@ -57,25 +56,24 @@ size_parse(const char *text, uint32_t *size_bytes, struct complaint *complaint)
 /* Sweeps */
 
 static bool
-add_range(struct sweep *sweep, char *text, struct complaint *complaint)
+add_range(struct sweep *sweep, char *text, struct error_text *error)
 {
 	const char *first = strsep(&text, ":");
 	uint32_t size_bytes = 0;
 	uint32_t last_bytes = 0;
 
-	if (!size_parse(first, &size_bytes, complaint) ||
-	    !size_parse(text ? text : first, &last_bytes, complaint))
+	if (!size_parse(first, &size_bytes, error) ||
+	    !size_parse(text ? text : first, &last_bytes, error))
 		return false;
 	if (last_bytes < size_bytes)
-		return complain(complaint, "expected the smaller size first, not '%s:%s'", first,
-				text);
+		return reject(error, "expected the smaller size first, not '%s:%s'", first, text);
 	while (sweep->count < SWEEP_MAX) {
 		sweep->sizes_bytes[sweep->count++] = size_bytes;
 		if (size_bytes == last_bytes)
 			return true;
 		size_bytes = MIN(MAX(2 * size_bytes, 1), last_bytes);
 	}
-	return complain(complaint, "expected at most %u sizes", SWEEP_MAX);
+	return reject(error, "expected at most %u sizes", SWEEP_MAX);
 }
 
 /* Three commas between thousands would make too large a size, so that many are a list's. */
@@ -99,21 +97,20 @@ commas_may_group_digits(const char *text)
 }
 
 bool
-sweep_parse(struct sweep *sweep, const char *text, struct complaint *complaint)
+sweep_parse(struct sweep *sweep, const char *text, struct error_text *error)
 {
 	if (commas_may_group_digits(text))
-		return complain(
-			complaint,
-			"'%s' could be one size or a list: write one size with no thousands "
-			"separator, as in 1500, and a list with units, as in 64B,512B",
-			text);
+		return reject(error,
+			      "'%s' could be one size or a list: write one size with no thousands "
+			      "separator, as in 1500, and a list with units, as in 64B,512B",
+			      text);
 
 	char *copy = strdup(text);
-	bool ok = copy || complain(complaint, "out of memory");
+	bool ok = copy || reject(error, "out of memory");
 
 	sweep->count = 0;
 	for (char *rest = copy; ok && rest;)
-		ok = add_range(sweep, strsep(&rest, ","), complaint);
+		ok = add_range(sweep, strsep(&rest, ","), error);
 	free(copy);
 	return ok;
 }

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "app/perf/options/complaint.h"
+#include "app/perf/options/reject.h"
 
 #define SWEEP_MAX 64
 #define MIX_MAX 1024
@@ -26,13 +26,13 @@ struct mix {
 /* Whether it starts as "1,500" does, with `mark` for the comma. */
 bool looks_grouped(const char *text, char mark);
 
-bool size_parse(const char *text, uint32_t *size_bytes, struct complaint *complaint);
+bool size_parse(const char *text, uint32_t *size_bytes, struct error_text *error);
 
 /* Sizes between commas, where FROM:TO stands for FROM, its doublings, and TO. */
-bool sweep_parse(struct sweep *sweep, const char *text, struct complaint *complaint);
+bool sweep_parse(struct sweep *sweep, const char *text, struct error_text *error);
 
 /* In size_file.c. Each line has a size, and all or none of them a weight. */
-bool mix_read(struct mix *mix, const char *path, struct complaint *complaint);
+bool mix_read(struct mix *mix, const char *path, struct error_text *error);
 
 double mix_mean_bytes(const struct mix *mix);
 uint32_t mix_largest_bytes(const struct mix *mix);

@@ -6,28 +6,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FILE_BYTES_MAX (1u << 20)
+#include "support/units.h"
+
+#define FILE_BYTES_MAX MIB
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* `text` has room for FILE_BYTES_MAX and a terminator. */
 static bool
-load(const char *path, char *text, struct complaint *complaint)
+load(const char *path, char *text, struct error_text *error)
 {
 	FILE *file = fopen(path, "re");
 
 	if (!file)
-		return complain(complaint, "%s: %s", path, strerror(errno));
+		return reject(error, "%s: %s", path, strerror(errno));
 
 	size_t length = fread(text, 1, FILE_BYTES_MAX + 1, file);
-	int error = ferror(file) ? errno : 0;
+	int cause = ferror(file) ? errno : 0;
 
 	fclose(file);
-	if (error)
-		return complain(complaint, "%s: %s", path, strerror(error));
+	if (cause)
+		return reject(error, "%s: %s", path, strerror(cause));
 	if (length > FILE_BYTES_MAX)
-		return complain(complaint, "%s: longer than 1MiB", path);
+		return reject(error, "%s: longer than 1MiB", path);
 	if (memchr(text, '\0', length))
-		return complain(complaint, "%s: expected text in UTF-8 or ASCII", path);
+		return reject(error, "%s: expected text in UTF-8 or ASCII", path);
 	text[length] = '\0';
 	return true;
 }
@@ -57,24 +59,24 @@ take_line(char **rest)
 }
 
 bool
-text_file_read(const char *path, line_reader *read_line, void *context, struct complaint *complaint)
+text_file_read(const char *path, line_reader *read_line, void *context, struct error_text *error)
 {
 	char *text = malloc(FILE_BYTES_MAX + 1);
 
 	if (!text)
-		return complain(complaint, "out of memory");
+		return reject(error, "out of memory");
 
-	bool ok = load(path, text, complaint);
+	bool ok = load(path, text, error);
 	char *rest = text;
 
 	if (ok && strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		rest += strlen(BYTE_ORDER_MARK);
 	for (unsigned number = 1; ok && rest; number++) {
 		char *line = trim(take_line(&rest));
-		struct complaint cause;
+		struct error_text cause;
 
 		if (*line && !read_line(context, line, &cause))
-			ok = complain(complaint, "%s:%u: %s", path, number, cause.text);
+			ok = reject(error, "%s:%u: %s", path, number, cause.text);
 	}
 	free(text);
 	return ok;

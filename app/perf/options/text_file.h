@@ -2,15 +2,15 @@
 #ifndef PERF_TEXT_FILE_H
 #define PERF_TEXT_FILE_H
 
-#include "app/perf/options/complaint.h"
+#include "app/perf/options/reject.h"
 
-typedef bool line_reader(void *context, char *line, struct complaint *complaint);
+typedef bool line_reader(void *context, char *line, struct error_text *error);
 
 /*
  * Calls `read_line` for each line that holds more than blanks and a # comment, without those.
  * It stops at the first error text, and puts the file's name and the line's number before it.
  */
 bool text_file_read(const char *path, line_reader *read_line, void *context,
-		    struct complaint *complaint);
+		    struct error_text *error);
 
 #endif

@@ -14,7 +14,7 @@ is_listener(const struct session *session)
 /* Starting and stopping */
 
 static bool
-start(struct session *session, const char *const *words, struct complaint *complaint)
+start(struct session *session, const char *const *words, struct error_text *error)
 {
 	(void)words;
 	if (is_listener(session)) {
@@ -23,16 +23,16 @@ start(struct session *session, const char *const *words, struct complaint *compl
 		return true;
 	}
 	if (session->started && controller_test_running(session->host))
-		return complain(complaint, "already started");
+		return reject(error, "already started");
 	session_stop(session);
-	return session_start(session, complaint);
+	return session_start(session, error);
 }
 
 static bool
-stop(struct session *session, const char *const *words, struct complaint *complaint)
+stop(struct session *session, const char *const *words, struct error_text *error)
 {
 	(void)words;
-	(void)complaint;
+	(void)error;
 	if (is_listener(session)) {
 		session->host->roles[ROLE_SERVER].stop_flags.stopped = true;
 		while (controller_test_running(session->host))
@@ -47,20 +47,20 @@ stop(struct session *session, const char *const *words, struct complaint *compla
 }
 
 static bool
-quit(struct session *session, const char *const *words, struct complaint *complaint)
+quit(struct session *session, const char *const *words, struct error_text *error)
 {
 	(void)words;
-	(void)complaint;
+	(void)error;
 	session->quitting = true;
 	return true;
 }
 
 static bool
-sleep_for(struct session *session, const char *const *words, struct complaint *complaint)
+sleep_for(struct session *session, const char *const *words, struct error_text *error)
 {
 	struct settings parsed = session->wanted;
 
-	if (!settings_set(&parsed, "time", words[1], complaint))
+	if (!settings_set(&parsed, "time", words[1], error))
 		return false;
 	session_sleep(session, parsed.time_ns);
 	return true;
@@ -70,27 +70,27 @@ sleep_for(struct session *session, const char *const *words, struct complaint *c
 
 /* A test that is running starts again with them. Its counters go on. */
 static bool
-apply_settings(struct session *session, const struct settings *wanted, struct complaint *complaint)
+apply_settings(struct session *session, const struct settings *wanted, struct error_text *error)
 {
 	struct settings complete = *wanted;
 
 	if (is_listener(session))
-		return complain(complaint, "the client chooses the test");
+		return reject(error, "the client chooses the test");
 	if (wanted->sweep.count > 1)
-		return complain(complaint, "the prompt takes one size at a time");
-	if (!settings_complete(&complete, complaint))
+		return reject(error, "the prompt takes one size at a time");
+	if (!settings_complete(&complete, error))
 		return false;
 	session->wanted = *wanted;
-	return !session->started || session_restart(session, complaint);
+	return !session->started || session_restart(session, error);
 }
 
 static bool
-set_value(struct session *session, const char *const *words, struct complaint *complaint)
+set_value(struct session *session, const char *const *words, struct error_text *error)
 {
 	struct settings wanted = session->wanted;
 
-	return settings_set(&wanted, words[1], words[2], complaint) &&
-	       apply_settings(session, &wanted, complaint);
+	return settings_set(&wanted, words[1], words[2], error) &&
+	       apply_settings(session, &wanted, error);
 }
 
 /* The first that fits names a test. */
@@ -111,7 +111,7 @@ static const struct forwarding {
 };
 
 static bool
-set_forwarding(struct session *session, const char *const *words, struct complaint *complaint)
+set_forwarding(struct session *session, const char *const *words, struct error_text *error)
 {
 	const struct forwarding *forwarding = forwardings;
 	struct settings wanted = session->wanted;
@@ -119,15 +119,15 @@ set_forwarding(struct session *session, const char *const *words, struct complai
 	while (forwarding->name && strcmp(forwarding->name, words[2]) != 0)
 		forwarding++;
 	if (!forwarding->name)
-		return complain(
-			complaint,
+		return reject(
+			error,
 			"expected txonly, rxonly, bidir, echo, stream, pingpong or rpc, not '%s'",
 			words[2]);
 	wanted.mode = forwarding->mode;
 	wanted.direction = forwarding->direction;
 	if (wanted.mode == MODE_PINGPONG)
 		wanted.window = 0;
-	return apply_settings(session, &wanted, complaint);
+	return apply_settings(session, &wanted, error);
 }
 
 static void
@@ -159,7 +159,7 @@ print_test(const struct settings *test)
 }
 
 static bool
-show_config(struct session *session, const char *const *words, struct complaint *complaint)
+show_config(struct session *session, const char *const *words, struct error_text *error)
 {
 	struct host *host = session->host;
 	struct settings complete = session->wanted;
@@ -176,7 +176,7 @@ show_config(struct session *session, const char *const *words, struct complaint 
 	printf("  workers:   %u\n", host_main_role(host)->lcore_count);
 	if (is_listener(session))
 		return true;
-	if (!settings_complete(&complete, complaint))
+	if (!settings_complete(&complete, error))
 		return false;
 	settings_step(&complete, 0, &test);
 	print_test(&test);
@@ -200,11 +200,11 @@ command_describe(const struct command *command, int column, char *text, size_t c
 }
 
 static bool
-help(struct session *session, const char *const *words, struct complaint *complaint)
+help(struct session *session, const char *const *words, struct error_text *error)
 {
 	(void)session;
 	(void)words;
-	(void)complaint;
+	(void)error;
 	for (const struct command *command = commands; command->run; command++) {
 		char text[256];
 

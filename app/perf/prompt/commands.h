@@ -7,7 +7,7 @@
 #define COMMAND_WORDS_MAX 4
 
 typedef bool command_action(struct session *session, const char *const *words,
-			    struct complaint *complaint);
+			    struct error_text *error);
 
 struct command {
 	/* In rte_cmdline's notation: "a#b" is either word. One in capitals stands for any. */

@@ -40,7 +40,7 @@ struct prompt {
 	cmdline_parse_ctx_t context[COMMANDS_MAX + 1];
 	struct cmdline *file_parser; /* while the file is read */
 	bool refused; /* the last command */
-	struct complaint complaint;
+	struct error_text error;
 };
 
 static void
@@ -53,9 +53,9 @@ run_entry(void *parsed, struct cmdline *parser, void *data)
 
 	for (unsigned i = 0; i < COMMAND_WORDS_MAX; i++)
 		words[i] = typed->word[i];
-	prompt->refused = !entry->command->run(&prompt->session, words, &prompt->complaint);
+	prompt->refused = !entry->command->run(&prompt->session, words, &prompt->error);
 	if (prompt->refused && parser != prompt->file_parser)
-		printf("Error: %s\n", prompt->complaint.text);
+		printf("Error: %s\n", prompt->error.text);
 	fflush(stdout);
 	if (prompt->session.quitting)
 		cmdline_quit(parser);
@@ -108,7 +108,7 @@ make_instruction(struct entry *entry)
 /* The file */
 
 static bool
-run_line(void *context, char *line, struct complaint *complaint)
+run_line(void *context, char *line, struct error_text *error)
 {
 	struct prompt *prompt = context;
 	char *terminated;
@@ -116,32 +116,32 @@ run_line(void *context, char *line, struct complaint *complaint)
 	if (prompt->session.quitting || controller_interrupted())
 		return true;
 	if (asprintf(&terminated, "%s\n", line) < 0)
-		return complain(complaint, "out of memory");
+		return reject(error, "out of memory");
 	prompt->refused = false;
 
 	int parsed = cmdline_parse(prompt->file_parser, terminated);
 
 	free(terminated);
 	if (parsed < 0)
-		return complain(complaint, "'%s' is not a command; 'help' lists them", line);
-	return !prompt->refused || complain(complaint, "%s", prompt->complaint.text);
+		return reject(error, "'%s' is not a command; 'help' lists them", line);
+	return !prompt->refused || reject(error, "%s", prompt->error.text);
 }
 
 static bool
 run_file(struct prompt *prompt, const char *path)
 {
-	struct complaint complaint;
+	struct error_text error;
 
 	prompt->file_parser = cmdline_new(prompt->context, "", -1, -1);
 	if (!prompt->file_parser)
 		errx(STATUS_FAILED, "out of memory");
 
-	bool ok = text_file_read(path, run_line, prompt, &complaint);
+	bool ok = text_file_read(path, run_line, prompt, &error);
 
 	cmdline_free(prompt->file_parser);
 	prompt->file_parser = NULL;
 	if (!ok)
-		warnx("%s", complaint.text);
+		warnx("%s", error.text);
 	return ok;
 }
 
@@ -163,16 +163,16 @@ open_results(const struct settings *settings)
 static void
 run_unattended(struct session *session)
 {
-	struct complaint complaint;
+	struct error_text error;
 
 	if (session->ever_started && !session->started)
 		return;
 	if (session->host->settings->part == PART_LISTEN)
 		session_sleep(session, UINT64_MAX);
-	else if (session->started || session_start(session, &complaint))
+	else if (session->started || session_start(session, &error))
 		session_sleep(session, session->wanted.time_ns);
 	else
-		warnx("%s", complaint.text);
+		warnx("%s", error.text);
 }
 
 /* The terminal. cmdline_interact() would sleep through a signal, and through the end of a test. */

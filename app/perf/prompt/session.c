@@ -18,10 +18,10 @@ session_notice(const struct session *session, const char *what, const struct set
 
 /* False if the test had failed. */
 static bool
-finish(struct session *session, struct complaint *complaint)
+finish(struct session *session, struct error_text *error)
 {
 	session->started = false;
-	if (controller_finish_test(session->host, session->records, complaint))
+	if (controller_finish_test(session->host, session->records, error))
 		return true;
 	session->status = STATUS_FAILED;
 	return false;
@@ -35,49 +35,49 @@ conclude(struct session *session)
 }
 
 static bool
-begin(struct session *session, const char *what, struct complaint *complaint)
+begin(struct session *session, const char *what, struct error_text *error)
 {
 	struct settings complete = session->wanted;
 	struct settings step;
 
 	if (!complete.timed)
 		complete.time_ns = TIME_MAX_NS;
-	if (!settings_complete(&complete, complaint))
+	if (!settings_complete(&complete, error))
 		return false;
 	settings_step(&complete, 0, &step);
 	controller_start_test(session->host, &step);
 	session->started = session->ever_started = true;
 	if (session->host->roles[ROLE_CLIENT].stop_flags.stopped)
-		return finish(session, complaint);
+		return finish(session, error);
 	session_notice(session, what, &step);
 	return true;
 }
 
 bool
-session_start(struct session *session, struct complaint *complaint)
+session_start(struct session *session, struct error_text *error)
 {
-	return begin(session, "Started ", complaint);
+	return begin(session, "Started ", error);
 }
 
 bool
-session_restart(struct session *session, struct complaint *complaint)
+session_restart(struct session *session, struct error_text *error)
 {
-	if (!finish(session, complaint))
+	if (!finish(session, error))
 		return false;
 	if (outcome_all_errors(&session->host->step, session->records) > 0)
 		conclude(session);
-	return begin(session, "Restarted ", complaint);
+	return begin(session, "Restarted ", error);
 }
 
 void
 session_stop(struct session *session)
 {
-	struct complaint complaint;
+	struct error_text error;
 
 	if (!session->started)
 		return;
-	if (!finish(session, &complaint))
-		warnx("%s", complaint.text);
+	if (!finish(session, &error))
+		warnx("%s", error.text);
 	else
 		conclude(session);
 }

@@ -32,10 +32,10 @@ struct session {
 /* Tells a person at the prompt. `test` may be NULL. */
 void session_notice(const struct session *session, const char *what, const struct settings *test);
 
-bool session_start(struct session *session, struct complaint *complaint);
+bool session_start(struct session *session, struct error_text *error);
 
 /* With what is now wanted. The test so far is printed only if it had errors. */
-bool session_restart(struct session *session, struct complaint *complaint);
+bool session_restart(struct session *session, struct error_text *error);
 
 /* Prints the result or the failure of a test that was started. */
 void session_stop(struct session *session);

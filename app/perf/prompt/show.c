@@ -20,7 +20,7 @@ struct prompt_port {
 
 static bool
 each_port(struct session *session, const char *which, void (*visit)(const struct prompt_port *port),
-	  struct complaint *complaint)
+	  struct error_text *error)
 {
 	bool all = strcmp(which, "all") == 0;
 	unsigned wanted = strtoul(which, NULL, 10);
@@ -33,7 +33,7 @@ each_port(struct session *session, const char *which, void (*visit)(const struct
 		if (port.role_state->lcore_count > 0 && (count++ == wanted || all))
 			visit(&port);
 	}
-	return wanted < count || complain(complaint, "there is no port %s", which);
+	return wanted < count || reject(error, "there is no port %s", which);
 }
 
 static bool
@@ -92,9 +92,9 @@ print_info(const struct prompt_port *port)
 }
 
 bool
-show_port_info(struct session *session, const char *const *words, struct complaint *complaint)
+show_port_info(struct session *session, const char *const *words, struct error_text *error)
 {
-	return each_port(session, words[3], print_info, complaint);
+	return each_port(session, words[3], print_info, error);
 }
 
 /* show port stats */
@@ -178,9 +178,9 @@ print_stats(const struct prompt_port *port)
 }
 
 bool
-show_port_stats(struct session *session, const char *const *words, struct complaint *complaint)
+show_port_stats(struct session *session, const char *const *words, struct error_text *error)
 {
-	return each_port(session, words[3], print_stats, complaint);
+	return each_port(session, words[3], print_stats, error);
 }
 
 static void
@@ -198,9 +198,9 @@ clear_stats(const struct prompt_port *port)
 }
 
 bool
-clear_port_stats(struct session *session, const char *const *words, struct complaint *complaint)
+clear_port_stats(struct session *session, const char *const *words, struct error_text *error)
 {
-	return each_port(session, words[3], clear_stats, complaint);
+	return each_port(session, words[3], clear_stats, error);
 }
 
 /* show port xstats */
@@ -269,9 +269,9 @@ print_xstats(const struct prompt_port *port)
 }
 
 bool
-show_port_xstats(struct session *session, const char *const *words, struct complaint *complaint)
+show_port_xstats(struct session *session, const char *const *words, struct error_text *error)
 {
-	return each_port(session, words[3], print_xstats, complaint);
+	return each_port(session, words[3], print_xstats, error);
 }
 
 static void
@@ -286,9 +286,9 @@ clear_xstats(const struct prompt_port *port)
 }
 
 bool
-clear_port_xstats(struct session *session, const char *const *words, struct complaint *complaint)
+clear_port_xstats(struct session *session, const char *const *words, struct error_text *error)
 {
-	return each_port(session, words[3], clear_xstats, complaint);
+	return each_port(session, words[3], clear_xstats, error);
 }
 
 /* show endpoints */
@@ -317,9 +317,9 @@ list_endpoint(const struct listing *listing, const struct weft_endpoint *endpoin
 	counters_of_endpoint(&counters, endpoint);
 	fprintf(listing->text, "%5u %-21s %-10s %9.2f %12" PRIu64 " %8" PRIu64,
 		role_state->lcore_ids[listing->lcore->index], info.peer, states[info.state],
-		(double)info.round_trip_ns[priority] / 1e3, info.received[priority],
+		(double)info.round_trip_ns[priority] / US_NS, info.received[priority],
 		counters_find(&counters, "retransmissions"));
-	for (unsigned i = 0; i < RTE_DIM(stall_causes); i++) {
+	for (unsigned i = 0; i < COUNT_OF(stall_causes); i++) {
 		char name[32];
 
 		snprintf(name, sizeof(name), "held_by_%s_ns", stall_causes[i]);
@@ -341,7 +341,7 @@ list_endpoints(struct meter *meter, void *argument)
 }
 
 bool
-show_endpoints(struct session *session, const char *const *words, struct complaint *complaint)
+show_endpoints(struct session *session, const char *const *words, struct error_text *error)
 {
 	char *text;
 	size_t length;
@@ -349,7 +349,7 @@ show_endpoints(struct session *session, const char *const *words, struct complai
 
 	(void)words;
 	if (!listing.text)
-		return complain(complaint, "out of memory");
+		return reject(error, "out of memory");
 	for (enum role role = 0; role < ROLES; role++) {
 		struct role_state *role_state = &session->host->roles[role];
 
@@ -359,7 +359,7 @@ show_endpoints(struct session *session, const char *const *words, struct complai
 		}
 	}
 	if (fclose(listing.text) != 0)
-		return complain(complaint, "out of memory");
+		return reject(error, "out of memory");
 	if (listing.count == 0)
 		puts("No endpoints: no test is running");
 	else
@@ -376,7 +376,7 @@ show_endpoints(struct session *session, const char *const *words, struct complai
 /* show latency */
 
 bool
-show_latency(struct session *session, const char *const *words, struct complaint *complaint)
+show_latency(struct session *session, const char *const *words, struct error_text *error)
 {
 	static const struct {
 		const char *name;
@@ -386,7 +386,7 @@ show_latency(struct session *session, const char *const *words, struct complaint
 	struct histogram round_trips_ns = { 0 };
 
 	(void)words;
-	(void)complaint;
+	(void)error;
 	for (enum role role = 0; role < ROLES; role++) {
 		struct prompt_port port = { 0, &session->host->roles[role], &session->marks[role] };
 		struct reading reading;
@@ -402,8 +402,8 @@ show_latency(struct session *session, const char *const *words, struct complaint
 		return true;
 	}
 	printf("  round trips: %" PRIu64 "\n", count);
-	for (unsigned i = 0; i < RTE_DIM(ranks); i++)
+	for (unsigned i = 0; i < COUNT_OF(ranks); i++)
 		printf("  %-6s %12.2f us\n", ranks[i].name,
-		       (double)histogram_percentile(&round_trips_ns, ranks[i].fraction) / 1e3);
+		       (double)histogram_percentile(&round_trips_ns, ranks[i].fraction) / US_NS);
 	return true;
 }

@@ -51,7 +51,7 @@ print_interval(const struct reading *interval, uint64_t from_ns, uint64_t to_ns)
 	figures_set_round_trips(&figures, &interval->round_trips_ns);
 	if (histogram_count(&interval->round_trips_ns) > 0)
 		snprintf(round_trips, sizeof(round_trips), "%9.2f %9.2f",
-			 (double)figures.rtt_p50_ns / 1e3, (double)figures.rtt_p99_ns / 1e3);
+			 (double)figures.rtt_p50_ns / US_NS, (double)figures.rtt_p99_ns / US_NS);
 	else
 		snprintf(round_trips, sizeof(round_trips), "%9s %9s", "-", "-");
 	fprintf(stderr, "%7.2f-%-7.2f %11.0f %8.3f %11.0f %8.3f %s %8" PRIu64 "\n",

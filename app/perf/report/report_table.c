@@ -55,8 +55,8 @@ print_row(FILE *file, const struct settings *settings, const struct end_record *
 
 	fprintf(file, "%-14s", label);
 	if (settings->mode != MODE_STREAM)
-		fprintf(file, " %10.2f %10.2f %10.2f", (double)figures->rtt_p50_ns / 1e3,
-			(double)figures->rtt_p99_ns / 1e3, (double)figures->rtt_p999_ns / 1e3);
+		fprintf(file, " %10.2f %10.2f %10.2f", (double)figures->rtt_p50_ns / US_NS,
+			(double)figures->rtt_p99_ns / US_NS, (double)figures->rtt_p999_ns / US_NS);
 	print_rate(file, figures_rate(figures));
 	fprintf(file, " %7" PRIu64, outcome_errors(settings, records, kind));
 }

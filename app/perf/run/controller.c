@@ -71,7 +71,7 @@ add_record(struct end_record *sum, const struct end_record *part)
 
 bool
 controller_finish_test(struct host *host, struct end_record records[ROLES],
-		       struct complaint *complaint)
+		       struct error_text *error)
 {
 	struct role_state *client = &host->roles[ROLE_CLIENT];
 
@@ -82,7 +82,7 @@ controller_finish_test(struct host *host, struct end_record records[ROLES],
 		struct lcore_state *lcore = &client->lcores[i];
 
 		if (control_failed(&lcore->channel.control))
-			return complain(complaint, "%s", lcore->channel.control.reason);
+			return reject(error, "%s", lcore->channel.control.reason.text);
 		for (enum role role = 0; role < ROLES; role++)
 			if (i == 0)
 				records[role] = lcore->records[role];

@@ -175,7 +175,7 @@ end_run(const struct test_context *test, struct end_record records[ROLES])
 
 	struct carrier *const carriers[] = { end.raw, end.plain, end.weft };
 
-	for (size_t i = 0; i < sizeof(carriers) / sizeof(*carriers); i++)
+	for (size_t i = 0; i < COUNT_OF(carriers); i++)
 		if (carriers[i])
 			carriers[i]->ops->destroy(carriers[i]);
 	traffic_free(&end.traffic);

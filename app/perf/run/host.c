@@ -148,7 +148,7 @@ host_run(const struct settings *settings, controller *control_tests)
 	}
 	if (control_failed(&host->control)) {
 		status = host->control.status;
-		warnx("%s", host->control.reason);
+		warnx("%s", host->control.reason.text);
 	}
 	munmap(host, sizeof(*host));
 	return status;

@@ -69,6 +69,6 @@ bool controller_test_running(struct host *host);
 
 /* Ends the test early, unless it is over, and adds up its lcores. False if it had failed. */
 bool controller_finish_test(struct host *host, struct end_record records[ROLES],
-			    struct complaint *complaint);
+			    struct error_text *error);
 
 #endif

@@ -79,7 +79,7 @@ log_outcome(struct lcore_state *lcore)
 	for (enum slice_kind kind = 0; kind < SLICE_KINDS; kind++)
 		tally_add(&sum, lcore->records[ROLE_SERVER].tallies[kind]);
 	if (control_failed(&channel->control))
-		fprintf(stderr, "%s failed: %s\n", channel->peer, channel->control.reason);
+		fprintf(stderr, "%s failed: %s\n", channel->peer, channel->control.reason.text);
 	else
 		fprintf(stderr,
 			"%s is done: %" PRIu64 " messages received, %" PRIu64 " sent, %" PRIu64
@@ -154,7 +154,8 @@ set_up(struct lcore_state *lcore)
 	channel->port = port + lcore->index;
 	channel->raw_port = port ? port + role_state->lcore_count : 0;
 	if (!control_channel_listen(channel, NULL))
-		return control_fail(&host->control, STATUS_FAILED, "%s", channel->control.reason);
+		return control_fail(&host->control, STATUS_FAILED, "%s",
+				    channel->control.reason.text);
 	/* Only a listener with one lcore may ask for a free port. */
 	if (port == 0)
 		host->listener.port = channel->port;

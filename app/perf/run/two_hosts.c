@@ -12,8 +12,8 @@ hosts_connect(struct host *host)
 {
 	const struct settings *settings = host->settings;
 	struct end_record(*records)[ROLES] = calloc(settings->sweep.count, sizeof(*records));
-	struct complaint complaint;
-	bool ok = records || complain(&complaint, "out of memory");
+	struct error_text error;
+	bool ok = records || reject(&error, "out of memory");
 	unsigned steps = 0;
 
 	while (ok && steps < settings->sweep.count && !controller_interrupted()) {
@@ -23,12 +23,12 @@ hosts_connect(struct host *host)
 		controller_start_test(host, &step);
 		while (controller_test_running(host) && !controller_interrupted())
 			controller_pause();
-		ok = controller_finish_test(host, records[steps], &complaint);
+		ok = controller_finish_test(host, records[steps], &error);
 		steps += ok;
 	}
 
 	int status = report_conclude(stdout, settings, records ? *records : NULL, steps,
-				     ok ? NULL : complaint.text);
+				     ok ? NULL : error.text);
 
 	free(records);
 	return status;

@@ -16,7 +16,7 @@
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
-static struct complaint complaint;
+static struct error_text error;
 
 static bool
 read_mix(struct mix *mix, const char *text)
@@ -27,7 +27,7 @@ read_mix(struct mix *mix, const char *text)
 	assert_int_equal(write(fd, text, strlen(text)), strlen(text));
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 
-	bool ok = mix_read(mix, path, &complaint);
+	bool ok = mix_read(mix, path, &error);
 
 	close(fd);
 	return ok;
@@ -40,14 +40,14 @@ sweep_lists_sizes_and_doubles_through_ranges(void **state)
 	const uint32_t expected[] = { 9000, 0, 1, 2, 3, 512, 1024, 1500 };
 	struct sweep sweep;
 
-	assert_true(sweep_parse(&sweep, "9kB, 0:3,512:1500", &complaint));
+	assert_true(sweep_parse(&sweep, "9kB, 0:3,512:1500", &error));
 	assert_int_equal(sweep.count, COUNT(expected));
 	assert_memory_equal(sweep.sizes_bytes, expected, sizeof(expected));
 
 	const char *const bad[] = { "", "64,", "64:", "2:1", "1:2:3", "0:1GiB,0:1GiB,1" };
 
 	for (size_t i = 0; i < COUNT(bad); i++)
-		assert_false(sweep_parse(&sweep, bad[i], &complaint));
+		assert_false(sweep_parse(&sweep, bad[i], &error));
 }
 
 static void
@@ -67,11 +67,11 @@ ambiguous_value_is_refused_with_how_to_write_it(void **state)
 
 	settings_init(&settings);
 	for (size_t i = 0; i < COUNT(cases); i++) {
-		assert_false(settings_set(&settings, cases[i][0], cases[i][1], &complaint));
-		assert_non_null(strstr(complaint.text, cases[i][2]));
+		assert_false(settings_set(&settings, cases[i][0], cases[i][1], &error));
+		assert_non_null(strstr(error.text, cases[i][2]));
 	}
 	for (size_t i = 0; i < COUNT(lists); i++) {
-		assert_true(settings_set(&settings, "size", lists[i], &complaint));
+		assert_true(settings_set(&settings, "size", lists[i], &error));
 		assert_int_equal(settings.sweep.sizes_bytes[0], 64);
 	}
 }
@@ -130,13 +130,13 @@ bad_mix_is_refused_with_its_line(void **state)
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		assert_false(read_mix(&mix, cases[i][0]));
-		assert_non_null(strstr(complaint.text, cases[i][1]));
+		assert_non_null(strstr(error.text, cases[i][1]));
 	}
 	for (size_t i = 0; i + 1 < sizeof(many); i++)
 		many[i] = "1\n"[i % 2];
 	assert_false(read_mix(&mix, many));
-	assert_non_null(strstr(complaint.text, ":1025: expected at most 1024"));
-	assert_false(mix_read(&mix, "/dev/zero", &complaint));
+	assert_non_null(strstr(error.text, ":1025: expected at most 1024"));
+	assert_false(mix_read(&mix, "/dev/zero", &error));
 }
 
 static void
@@ -178,8 +178,7 @@ address_keeps_what_is_left_out(void **state)
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		struct address address = { "old", 7 };
 
-		assert_int_equal(address_parse(&address, cases[i][0], &complaint),
-				 cases[i][1] != NULL);
+		assert_int_equal(address_parse(&address, cases[i][0], &error), cases[i][1] != NULL);
 		if (cases[i][1])
 			assert_string_equal(address_format(address.host, address.port).text,
 					    cases[i][1]);
@@ -199,9 +198,9 @@ encode_example(uint64_t *words)
 	settings_init(&settings);
 	settings.direction = TO_CLIENT;
 	for (size_t i = 0; i < COUNT(values); i++)
-		assert_true(settings_set(&settings, values[i][0], values[i][1], &complaint));
+		assert_true(settings_set(&settings, values[i][0], values[i][1], &error));
 	assert_true(read_mix(&settings.mix, "10 1\n30 1\n"));
-	assert_true(settings_complete(&settings, &complaint));
+	assert_true(settings_complete(&settings, &error));
 	return request_encode(&settings, words);
 }
 
@@ -214,7 +213,7 @@ listener_reads_the_test_that_the_client_chose(void **state)
 	size_t count = encode_example(words);
 	struct settings test;
 
-	assert_true(request_decode(&test, words, count, &complaint));
+	assert_true(request_decode(&test, words, count, &error));
 	assert_int_equal(test.direction, TO_CLIENT);
 	assert_int_equal(test.size_bytes, 30);
 	assert_int_equal(test.window, 32);
@@ -245,17 +244,17 @@ listener_refuses_a_request_beyond_any_limit(void **state)
 	struct settings test;
 
 	for (size_t shorter = 0; shorter < count; shorter++)
-		assert_int_equal(request_decode(&test, words, shorter, &complaint),
+		assert_int_equal(request_decode(&test, words, shorter, &error),
 				 shorter == REQUEST_MIX);
 	for (size_t i = 0; i < count; i++) {
 		encode_example(words);
 		words[i] |= UINT64_C(1) << 62;
-		assert_false(request_decode(&test, words, count, &complaint));
+		assert_false(request_decode(&test, words, count, &error));
 	}
 	for (size_t i = 0; i < COUNT(faults); i++) {
 		encode_example(words);
 		words[faults[i][0]] = faults[i][1];
-		assert_false(request_decode(&test, words, count, &complaint));
+		assert_false(request_decode(&test, words, count, &error));
 	}
 }
 
@@ -268,9 +267,9 @@ rate_in_bits_follows_each_size_and_is_shared_by_the_lcores(void **state)
 
 	settings_init(&settings);
 	settings.lcores = 2;
-	assert_true(settings_set(&settings, "size", "100,1000", &complaint));
-	assert_true(settings_set(&settings, "rate", "8Mbit", &complaint));
-	assert_true(settings_complete(&settings, &complaint));
+	assert_true(settings_set(&settings, "size", "100,1000", &error));
+	assert_true(settings_set(&settings, "rate", "8Mbit", &error));
+	assert_true(settings_complete(&settings, &error));
 	settings_step(&settings, 1, &step);
 	assert_float_equal(step.rate, 1000, 1e-6);
 
