@@ -1,27 +1,27 @@
-# Of lib/ it takes only the parser of units, so that they mean the same as in pipeline files.
+# Of lib/ it takes only lib/support, so that units mean the same as in pipeline files.
 perf_includes = [public_includes, include_directories('../../lib', '../..')]
 perf_dependencies = [support, jansson, libm]
 
 # The parts that need no link, which the unit tests use too.
 perf_core = static_library('perf-core',
-	'options/address.c', 'control/control.c', 'report/histogram.c', 'report/outcome.c', 'carriers/payload.c', 'report/report.c',
-	'report/report_data.c', 'report/report_table.c', 'control/request.c',
-	'report/results.c', 'options/settings.c', 'options/size_file.c', 'options/sizes.c', 'options/text_file.c', 'carriers/traffic.c',
+	'carriers/payload.c', 'carriers/traffic.c',
+	'control/control.c', 'control/request.c',
+	'options/address.c', 'options/settings.c', 'options/size_file.c', 'options/sizes.c',
+	'options/text_file.c',
+	'report/histogram.c', 'report/outcome.c', 'report/report.c', 'report/report_data.c',
+	'report/report_table.c', 'report/results.c',
 	include_directories: perf_includes, dependencies: perf_dependencies)
 
-perf_program = executable('weft-perf', 'main.c', 'options/options.c',
-	# Carriers
-	'carriers/raw.c', 'carriers/raw_port.c', 'carriers/raw_routed.c', 'carriers/raw_socket.c', 'carriers/udp.c', 'carriers/weft_carrier.c',
-	'carriers/weft_turn.c',
-	# One end of a run
-	'run/counters.c', 'run/end.c', 'run/end_slice.c', 'run/end_wait.c', 'report/live.c', 'run/meter.c',
-	'run/stall_watchdog.c', 'run/rounds.c',
-	# Both ends on one host
-	'run/processes.c', 'run/links.c', 'run/scaling.c',
-	# Two hosts
-	'run/two_hosts.c', 'control/control_channel.c', 'run/lcore.c', 'run/host.c', 'run/controller.c', 'run/site_threads.c',
-	# The prompt
+perf_program = executable('weft-perf', 'main.c',
+	'carriers/raw.c', 'carriers/raw_port.c', 'carriers/raw_routed.c', 'carriers/raw_socket.c',
+	'carriers/udp.c', 'carriers/weft_carrier.c', 'carriers/weft_turn.c',
+	'control/control_channel.c',
+	'options/options.c',
 	'prompt/commands.c', 'prompt/prompt.c', 'prompt/session.c', 'prompt/show.c',
+	'report/live.c',
+	'run/controller.c', 'run/counters.c', 'run/end.c', 'run/end_slice.c', 'run/end_wait.c',
+	'run/host.c', 'run/links.c', 'run/meter.c', 'run/one_host.c', 'run/remote_lcore.c',
+	'run/rounds.c', 'run/scaling.c', 'run/stall_watchdog.c', 'run/two_hosts.c',
 	include_directories: perf_includes, link_with: perf_core,
 	dependencies: [weft, dpdk, threads, perf_dependencies],
 	install: true, install_rpath: install_rpath)

@@ -88,19 +88,15 @@ udp_connect(int socket, const union udp_address *peer, uint16_t port)
 }
 
 bool
-udp_pair(int sockets[ROLES])
+udp_pair(int *first, int *second)
 {
 	const union udp_address loopback = { .v4 = { .sin_family = AF_INET,
 						     .sin_addr = { htonl(INADDR_LOOPBACK) } } };
-	uint16_t ports[ROLES] = { 0 };
+	uint16_t first_port = 0;
+	uint16_t second_port = 0;
 
-	for (enum role role = 0; role < ROLES; role++) {
-		sockets[role] = open_at(loopback, &ports[role], PAIR_BUFFER_BYTES);
-		if (sockets[role] < 0)
-			return false;
-	}
-	for (enum role role = 0; role < ROLES; role++)
-		if (udp_connect(sockets[role], &loopback, ports[!role]) < 0)
-			return false;
-	return true;
+	*first = open_at(loopback, &first_port, PAIR_BUFFER_BYTES);
+	*second = *first < 0 ? -1 : open_at(loopback, &second_port, PAIR_BUFFER_BYTES);
+	return *second >= 0 && udp_connect(*first, &loopback, second_port) == 0 &&
+	       udp_connect(*second, &loopback, first_port) == 0;
 }

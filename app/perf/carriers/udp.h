@@ -5,8 +5,6 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
-#include "app/perf/control/control.h"
-
 union udp_address {
 	struct sockaddr any;
 	struct sockaddr_in v4;
@@ -24,6 +22,6 @@ int udp_open(const char *own_address, const union udp_address *peer, uint16_t *p
 int udp_connect(int socket, const union udp_address *peer, uint16_t port);
 
 /* Two sockets on loopback, connected to each other. False, with errno set, after a failure. */
-bool udp_pair(int sockets[ROLES]);
+bool udp_pair(int *first, int *second);
 
 #endif

@@ -233,7 +233,7 @@ prompt_run(struct host *host)
 		prompt->context[i] = make_instruction(&prompt->entries[i]);
 	}
 	if (settings->part == PART_LISTEN)
-		hosts_announce(host);
+		two_hosts_announce(host);
 
 	bool ok = !settings->command_file || run_file(prompt, settings->command_file);
 

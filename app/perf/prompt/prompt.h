@@ -2,7 +2,7 @@
 #ifndef PERF_PROMPT_H
 #define PERF_PROMPT_H
 
-#include "app/perf/run/host.h"
+#include "app/perf/run/controller.h"
 
 int prompt_run(struct host *host);
 

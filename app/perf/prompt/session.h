@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
+#include "app/perf/run/controller.h"
 #include "app/perf/run/counters.h"
-#include "app/perf/run/host.h"
 
 /* Where `clear port` and `show port stats` last left a port's figures. */
 struct port_marks {

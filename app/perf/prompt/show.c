@@ -39,8 +39,8 @@ each_port(struct session *session, const char *which, void (*visit)(const struct
 static bool
 find_device(const struct role_state *role_state, uint16_t *id)
 {
-	return strcmp(role_state->options.driver, "socket") != 0 &&
-	       raw_port_find(role_state->port_name, id);
+	return strcmp(role_state->links->options.driver, "socket") != 0 &&
+	       raw_port_find(role_state->links->port_name, id);
 }
 
 /* show port info */
@@ -73,7 +73,7 @@ static void
 print_info(const struct prompt_port *port)
 {
 	const struct role_state *role_state = port->role_state;
-	const struct weft_link_options *options = &role_state->options;
+	const struct weft_link_options *options = &role_state->links->options;
 	uint16_t id;
 
 	printf("\n********************* Infos for port %u  *********************\n", port->number);
@@ -83,10 +83,10 @@ print_info(const struct prompt_port *port)
 		printf("Gateway: %s\n", options->gateway);
 	printf("Encrypted: %s\nLcores:", options->key_file ? "yes" : "no");
 	for (unsigned i = 0; i < role_state->lcore_count; i++)
-		printf(" %u", role_state->lcore_ids[i]);
+		printf(" %u", role_state->lcores[i].id);
 	putchar('\n');
-	if (weft_link_node(role_state->link) >= 0)
-		printf("NUMA node: %d\n", weft_link_node(role_state->link));
+	if (weft_link_node(role_state->links->handle) >= 0)
+		printf("NUMA node: %d\n", weft_link_node(role_state->links->handle));
 	if (find_device(role_state, &id))
 		print_device(id);
 }
@@ -144,7 +144,7 @@ print_stats(const struct prompt_port *port)
 	struct reading reading;
 
 	read_since_cleared(port, &reading);
-	counters_of_link(&link, port->role_state->link);
+	counters_of_link(&link, port->role_state->links->handle);
 	subtract_totals(&link, &marks->stats_cleared);
 
 	const struct tally *tally = &reading.tally;
@@ -189,7 +189,7 @@ clear_stats(const struct prompt_port *port)
 	struct port_marks *marks = port->marks;
 
 	meters_read(port->role_state->meters, port->role_state->lcore_count, &marks->cleared);
-	counters_of_link(&marks->stats_cleared, port->role_state->link);
+	counters_of_link(&marks->stats_cleared, port->role_state->links->handle);
 	marks->shown_ns = weft_now_ns();
 	marks->shown_packets[0] = marks->shown_packets[1] = 0;
 	marks->shown_tally = (struct tally){ 0 };
@@ -224,7 +224,7 @@ static void
 read_set(struct role_state *role_state, unsigned set, struct counters *counters)
 {
 	if (set == 0)
-		counters_of_link(counters, role_state->link);
+		counters_of_link(counters, role_state->links->handle);
 	else
 		meter_request(&role_state->meters[set - 1], query_worker,
 			      &(struct worker_query){ role_state->lcores[set - 1].channel.worker,
@@ -315,10 +315,9 @@ list_endpoint(const struct listing *listing, const struct weft_endpoint *endpoin
 
 	weft_endpoint_info(endpoint, &info);
 	counters_of_endpoint(&counters, endpoint);
-	fprintf(listing->text, "%5u %-21s %-10s %9.2f %12" PRIu64 " %8" PRIu64,
-		role_state->lcore_ids[listing->lcore->index], info.peer, states[info.state],
-		(double)info.round_trip_ns[priority] / US_NS, info.received[priority],
-		counters_find(&counters, "retransmissions"));
+	fprintf(listing->text, "%5u %-21s %-10s %9.2f %12" PRIu64 " %8" PRIu64, listing->lcore->id,
+		info.peer, states[info.state], (double)info.round_trip_ns[priority] / US_NS,
+		info.received[priority], counters_find(&counters, "retransmissions"));
 	for (unsigned i = 0; i < COUNT_OF(stall_causes); i++) {
 		char name[32];
 

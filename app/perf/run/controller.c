@@ -1,15 +1,30 @@
-/* What a controller does with a host. */
-#include "app/perf/run/host.h"
+#include "app/perf/run/controller.h"
 
+#include <err.h>
+#include <signal.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "app/perf/run/remote_lcore.h"
+
 #define PAUSE_US 2000
 
-struct role_state *
-host_main_role(struct host *host)
+/* The thread */
+
+static atomic_bool interrupted;
+
+static void
+interrupt(int signal)
 {
-	return &host->roles[host->settings->part == PART_LISTEN ? ROLE_SERVER : ROLE_CLIENT];
+	(void)signal;
+	if (atomic_exchange(&interrupted, true))
+		_exit(STATUS_FAILED);
+}
+
+bool
+controller_interrupted(void)
+{
+	return interrupted;
 }
 
 void
@@ -17,6 +32,62 @@ controller_pause(void)
 {
 	usleep(PAUSE_US);
 }
+
+struct controller_job {
+	struct host *host;
+	controller *function;
+	int status;
+};
+
+static void *
+run_job(void *argument)
+{
+	struct controller_job *job = argument;
+	struct host *host = job->host;
+	struct role_state *server = &host->roles[ROLE_SERVER];
+
+	while (host->ready < server->lcore_count + host->roles[ROLE_CLIENT].lcore_count &&
+	       !control_failed(host->control))
+		controller_pause();
+	if (!control_failed(host->control))
+		job->status = job->function(host);
+	server->stop_flags.stopped = true;
+	host->closing = true;
+	return NULL;
+}
+
+static void
+run_threads(struct controller_job *job)
+{
+	struct sigaction action = { .sa_handler = interrupt, .sa_flags = SA_RESTART };
+	pthread_t thread;
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	if (pthread_create(&thread, NULL, run_job, job) != 0) {
+		control_fail(job->host->control, STATUS_FAILED, "cannot start a thread");
+		return;
+	}
+	host_run_lcores(job->host, remote_lcore_run, NULL);
+	pthread_join(thread, NULL);
+}
+
+int
+controller_run(struct host *host, controller *function)
+{
+	struct controller_job job = { host, function };
+
+	if (link_check(host_main_role(host)->links, host->settings, host->control) &&
+	    host_open(host))
+		run_threads(&job);
+	host_close(host);
+	if (!control_failed(host->control))
+		return job.status;
+	warnx("%s", host->control->reason.text);
+	return host->control->status;
+}
+
+/* A client's tests */
 
 void
 controller_start_test(struct host *host, const struct settings *step)

@@ -1,6 +1,5 @@
 #include "app/perf/run/counters.h"
 
-#include <err.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -35,11 +34,4 @@ counters_find(const struct counters *counters, const char *name)
 		if (strcmp(counters->list[i].name, name) == 0)
 			return counters->list[i].value;
 	return 0;
-}
-
-void
-counters_serve(void)
-{
-	if (weft_monitor_start("weft-perf") < 0)
-		warnx("weft-ctl will not see this process: %s", weft_last_error());
 }

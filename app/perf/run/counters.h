@@ -18,7 +18,4 @@ void counters_of_endpoint(struct counters *counters, const struct weft_endpoint 
 /* 0 if there is none of that name. */
 uint64_t counters_find(const struct counters *counters, const char *name);
 
-/* Shows them to weft-ctl until weft_monitor_stop(), or warns that it cannot. */
-void counters_serve(void);
-
 #endif

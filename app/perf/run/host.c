@@ -1,92 +1,107 @@
-/* Setting a host's EAL and links up, and taking them down. */
 #include "app/perf/run/host.h"
 
 #include <err.h>
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 
+#include <weft_counters.h>
 #include <weft_eal.h>
 
-#include "app/perf/run/site_threads.h"
+#include "app/perf/report/live.h"
+
+void *
+host_map(size_t bytes, int sharing)
+{
+	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		err(STATUS_FAILED, "cannot map %smemory", sharing == MAP_SHARED ? "shared " : "");
+	return memory;
+}
+
+struct role_state *
+host_main_role(struct host *host)
+{
+	return &host->roles[host->settings->part == PART_LISTEN ? ROLE_SERVER : ROLE_CLIENT];
+}
+
+/* Planning */
 
 static void
-plan_roles(struct host *host)
+plan_both_roles(struct host *host)
+{
+	const struct settings *settings = host->settings;
+	struct role_state *client = &host->roles[ROLE_CLIENT];
+	struct role_state *server = &host->roles[ROLE_SERVER];
+	unsigned workers = settings->workers;
+
+	client->link_count = server->link_count = workers ? workers : 1u + settings->encrypt;
+	/* A worker runs both ends of its link, and counts as one of the client's lcores. */
+	client->lcore_count = workers ? workers : 1;
+	server->lcore_count = workers ? 0 : 1;
+	for (unsigned i = 0; i < client->link_count; i++)
+		snprintf(host->listener.host, HOST_BYTES, "%s",
+			 link_plan_pair(&client->links[i], &server->links[i], settings->link, i));
+}
+
+static void
+plan_one_role(struct host *host)
+{
+	struct role_state *role_state = host_main_role(host);
+
+	host->listener = host->settings->listener;
+	role_state->lcore_count = host->settings->lcores;
+	role_state->link_count = 1;
+	link_plan_remote(role_state->links, host->settings);
+}
+
+struct host *
+host_create(const struct settings *settings)
 {
 	static const struct weft_impairment no_faults_yet = { .size = sizeof(no_faults_yet) };
-	const struct settings *settings = host->settings;
+	bool may_get_loss = settings->lossy || settings->prompted || settings->part == PART_LISTEN;
+	const char *key_file = settings->encrypt ? link_make_key_file() : settings->key_file;
+	struct host *host = host_map(sizeof(*host), MAP_PRIVATE);
 
-	host->listener = settings->listener;
-	if (settings->part == PART_BOTH) {
-		link_pair_init(&host->pair, settings->link, 0);
-		host->listener.port = 0;
-		snprintf(host->listener.host, HOST_BYTES, "%s", host->pair.server_address);
-		for (enum role role = 0; role < ROLES; role++) {
-			host->roles[role].options = host->pair.options[role];
-			host->roles[role].port_name = host->pair.port_names[role];
-			host->roles[role].lcore_count = 1;
-		}
-	} else {
-		host_main_role(host)->lcore_count = settings->lcores;
-		host_main_role(host)->options = (struct weft_link_options){
-			.size = sizeof(struct weft_link_options),
-			.driver = settings_link_name(settings),
-			.device = settings->device,
-			.address = settings->address,
-			.gateway = settings->gateway,
-			.key_file = settings->key_file,
-			.workers = settings->lcores,
-		};
-	}
+	host->settings = settings;
+	host->control = host_map(sizeof(*host->control), MAP_SHARED);
+	if (settings->part == PART_BOTH)
+		plan_both_roles(host);
+	else
+		plan_one_role(host);
 	for (enum role role = 0; role < ROLES; role++) {
 		struct role_state *role_state = &host->roles[role];
 
 		role_state->host = host;
 		role_state->role = role;
-		if (role == ROLE_SERVER || settings->lossy || settings->prompted)
-			role_state->options.impairment = &no_faults_yet;
+		role_state->links->options.key_file = key_file;
+		for (unsigned i = 0; may_get_loss && i < role_state->link_count; i++)
+			role_state->links[i].options.impairment = &no_faults_yet;
 		for (unsigned i = 0; i < role_state->lcore_count; i++) {
 			role_state->lcores[i].role_state = role_state;
 			role_state->lcores[i].index = i;
 			meter_init(&role_state->meters[i]);
 		}
 	}
+	return host;
 }
 
-static bool
-check_link(struct host *host)
+void
+host_destroy(struct host *host)
 {
-	const struct settings *settings = host->settings;
-	const struct weft_link_options *options = &host_main_role(host)->options;
-	const char *member = "";
-	int exposure = settings->key_file ? weft_key_check(settings->key_file) : 0;
-
-	if (exposure < 0)
-		return control_fail(&host->control, STATUS_USAGE, "--key-file: %s",
-				    weft_last_error());
-	if (exposure > 0)
-		warnx("others can read or change %s", settings->key_file);
-	if (weft_link_check(options, &member) < 0)
-		return control_fail(&host->control, STATUS_USAGE, "--%s: %s",
-				    options->address == settings->listener.host &&
-						    strcmp(member, "address") == 0
-					    ? "listen"
-					    : member,
-				    weft_last_error());
-	if (settings->part == PART_CONNECT &&
-	    weft_peer_check(options,
-			    address_format(host->listener.host, host->listener.port).text) < 0)
-		return control_fail(&host->control, STATUS_USAGE, "--connect: %s",
-				    weft_last_error());
-	return true;
+	munmap(host->control, sizeof(*host->control));
+	munmap(host, sizeof(*host));
 }
 
+/* Opening and closing */
+
+/* A process with one of two roles still asks for both lcores, so "-l 0,1" suits any link. */
 static bool
 start_eal(struct host *host)
 {
-	const struct weft_link_options *links[ROLES];
-	unsigned lcores[WORKERS_MAX];
+	const struct weft_link_options *links[ROLES * WORKERS_MAX];
+	unsigned lcore_ids[WORKERS_MAX];
 	struct weft_eal_options options = {
 		.size = sizeof(options),
 		.arguments = host->settings->eal_arguments,
@@ -96,60 +111,115 @@ start_eal(struct host *host)
 
 	for (enum role role = 0; role < ROLES; role++) {
 		options.lcore_count += host->roles[role].lcore_count;
-		if (host->roles[role].lcore_count)
-			links[options.link_count++] = &host->roles[role].options;
+		for (unsigned i = 0; i < host->roles[role].link_count; i++)
+			links[options.link_count++] = &host->roles[role].links[i].options;
 	}
 
 	int error = weft_eal_start(&options);
 	unsigned next = 0;
 
 	if (error < 0)
-		return control_fail(&host->control, error == -EINVAL ? STATUS_USAGE : STATUS_FAILED,
+		return control_fail(host->control, error == -EINVAL ? STATUS_USAGE : STATUS_FAILED,
 				    "%s", weft_last_error());
-	weft_eal_lcores(lcores, WORKERS_MAX);
+	weft_eal_lcores(lcore_ids, WORKERS_MAX);
 	for (enum role role = 0; role < ROLES; role++)
 		for (unsigned i = 0; i < host->roles[role].lcore_count; i++)
-			host->roles[role].lcore_ids[i] = lcores[next++];
+			host->roles[role].lcores[i].id = lcore_ids[next++];
 	return true;
 }
 
 static bool
-open_links(struct host *host)
+open_link(struct host *host, enum role role, unsigned index)
 {
-	for (int role = ROLE_SERVER; role >= ROLE_CLIENT; role--) {
-		struct role_state *role_state = &host->roles[role];
+	struct host_link *link = &host->roles[role].links[index];
 
-		if (role_state->lcore_count &&
-		    weft_link_open(&role_state->options, &role_state->link) < 0)
-			return control_fail(&host->control, STATUS_FAILED,
-					    "cannot open the link: %s", weft_last_error());
-	}
+	if (index >= host->roles[role].link_count ||
+	    weft_link_open(&link->options, &link->handle) == 0)
+		return true;
+	if (host->settings->remote || host->settings->workers)
+		return control_fail(host->control, STATUS_FAILED, "cannot open %s link: %s",
+				    host->settings->workers ? "a" : "the", weft_last_error());
+	return control_fail(host->control, STATUS_FAILED, "the %s cannot open its link: %s",
+			    role_names[role], weft_last_error());
+}
+
+bool
+host_open(struct host *host)
+{
+	/* At a prompt one process may hold both ends of a memif, whose client needs its server. */
+	enum role first = host->settings->remote ? ROLE_SERVER : ROLE_CLIENT;
+
+	if (!start_eal(host))
+		return false;
+	for (unsigned i = 0; i < WORKERS_MAX; i++)
+		if (!open_link(host, first, i) || !open_link(host, !first, i))
+			return false;
+	if (weft_monitor_start("weft-perf") < 0)
+		warnx("weft-ctl will not see this process: %s", weft_last_error());
 	return true;
 }
 
-int
-host_run(const struct settings *settings, controller *control_tests)
+void
+host_close(struct host *host)
 {
-	/* Most of it is for lcores that there may not be, and is then never touched. */
-	struct host *host = mmap(NULL, sizeof(*host), PROT_READ | PROT_WRITE,
-				 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	int status = EXIT_SUCCESS;
+	weft_monitor_stop();
+	for (enum role role = 0; role < ROLES; role++)
+		for (unsigned i = 0; i < host->roles[role].link_count; i++)
+			weft_link_close(host->roles[role].links[i].handle);
+	weft_eal_stop();
+}
 
-	if (host == MAP_FAILED)
-		err(STATUS_FAILED, "cannot map memory");
-	host->settings = settings;
-	plan_roles(host);
-	if (check_link(host) && start_eal(host)) {
-		if (open_links(host))
-			status = host_run_threads(host, control_tests);
-		for (enum role role = 0; role < ROLES; role++)
-			weft_link_close(host->roles[role].link);
-		weft_eal_stop();
+/* Running */
+
+struct lcore_call {
+	struct host *host;
+	lcore_function *function;
+	void *argument;
+};
+
+static void
+call_on_lcore(unsigned id, void *argument)
+{
+	const struct lcore_call *call = argument;
+
+	for (enum role role = 0; role < ROLES; role++) {
+		struct role_state *role_state = &call->host->roles[role];
+
+		for (unsigned i = 0; role_state->link_count && i < role_state->lcore_count; i++)
+			if (role_state->lcores[i].id == id)
+				call->function(&role_state->lcores[i], call->argument);
 	}
-	if (control_failed(&host->control)) {
-		status = host->control.status;
-		warnx("%s", host->control.reason.text);
-	}
-	munmap(host, sizeof(*host));
-	return status;
+}
+
+void
+host_run_lcores(struct host *host, lcore_function *function, void *argument)
+{
+	struct role_state *shown = host_main_role(host);
+	struct live *live = live_start(shown->meters, shown->lcore_count,
+				       shown->link_count ? host->settings->stats_period_ns : 0);
+
+	if (weft_eal_run(call_on_lcore, &(struct lcore_call){ host, function, argument }) < 0)
+		control_fail(host->control, STATUS_FAILED, "cannot run the lcores: %s",
+			     weft_last_error());
+	live_stop(live);
+}
+
+struct test_context
+host_test_context(struct role_state *role_state, const struct settings *settings)
+{
+	const struct host_link *link = role_state->links;
+
+	return (struct test_context){
+		.settings = settings,
+		.role = role_state->role,
+		.control = role_state->host->control,
+		.link = link->handle,
+		.on_device = strcmp(link->options.driver, "socket") != 0,
+		.sets_loss = link->options.impairment != NULL,
+		.device_name = link->port_name,
+		.meter = role_state->meters,
+		.plain_link = settings->encrypt ? role_state->links[1].handle : NULL,
+		.server_address = role_state->host->listener.host,
+		.raw_socket = role_state->raw_socket,
+	};
 }

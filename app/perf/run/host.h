@@ -1,6 +1,6 @@
 /*
- * This process's remote ends: a client, a listener, or for a prompt on one host both. Each has a
- * link and lcores that run for as long as the host does. A thread of its own directs them.
+ * The harness of every run: this process's EAL, links and lcores. A host has the client's role, the
+ * server's, or both.
  */
 #ifndef PERF_HOST_H
 #define PERF_HOST_H
@@ -10,11 +10,13 @@
 #include "app/perf/run/links.h"
 #include "app/perf/run/meter.h"
 
-/* One lcore's. */
 struct lcore_state {
 	alignas(128) struct role_state *role_state;
-	unsigned index;
-	atomic_bool busy; /* the controller sets a client's to start it; the lcore clears it */
+	unsigned index; /* among its role's lcores */
+	unsigned id; /* DPDK's */
+
+	/* Only a remote end uses the rest. */
+	atomic_bool busy; /* the controller sets a client's to start a test; the lcore clears it */
 	struct control_channel channel;
 	struct end_record records[ROLES];
 };
@@ -22,11 +24,12 @@ struct lcore_state {
 struct role_state {
 	struct host *host;
 	enum role role;
-	struct weft_link_options options;
-	const char *port_name; /* DPDK's, if the host has two */
-	struct weft_link *link;
-	unsigned lcore_count; /* 0 if the host has no such end */
-	unsigned lcore_ids[WORKERS_MAX];
+	/* --encrypt adds a link without the key, and --workers on a ring has one for each worker.
+	 */
+	struct host_link links[WORKERS_MAX];
+	unsigned link_count; /* 0 if the role is not in this process */
+	int raw_socket; /* with --link socket --raw */
+	unsigned lcore_count;
 	struct stop_flags stop_flags;
 	struct lcore_state lcores[WORKERS_MAX];
 	struct meter meters[WORKERS_MAX];
@@ -35,40 +38,40 @@ struct role_state {
 struct host {
 	const struct settings *settings;
 	struct address listener; /* with the port that it really has, if it is in this process */
-	struct settings step; /* the client's current one */
-	struct control control; /* holds a failure to set up */
-	struct link_pair pair;
-	atomic_uint ready;
+	/* Holds a failure to set up, and joins the two ends on one host. Children share it. */
+	struct control *control;
+	struct role_state roles[ROLES];
+
+	/* Between the controller and the lcores of remote ends */
+	struct settings step; /* the client's current test */
+	atomic_uint ready; /* lcores that have set themselves up */
 	atomic_bool closing;
 	atomic_uint served; /* clients that a listener has finished with */
-	atomic_bool had_failure; /* one of them failed or had errors */
-	struct role_state roles[ROLES];
+	atomic_bool had_failure; /* one of those clients failed or had errors */
 };
 
-/* Returns the exit status. */
-typedef int controller(struct host *host);
+/* Plans the links and lcores, and opens nothing yet. Exits if there is no memory. */
+struct host *host_create(const struct settings *settings);
+void host_destroy(struct host *host);
 
-/* Sets the host up, and takes it down when the controller returns. Returns the exit status. */
-int host_run(const struct settings *settings, controller *control_tests);
+/* Starts the EAL and opens the links. host_close() must follow, even if this returns false. */
+bool host_open(struct host *host);
+void host_close(struct host *host);
 
-/* Whether SIGINT or SIGTERM has come. The second one ends the process. */
-bool controller_interrupted(void);
+typedef void lcore_function(struct lcore_state *lcore, void *argument);
 
-/* The rest is for the controller. */
+/* Calls `function` on all the lcores at once and waits for them, printing live figures meanwhile.
+ */
+void host_run_lcores(struct host *host, lcore_function *function, void *argument);
 
-/* The client, if there is one. */
+/* The client, unless this process only listens. */
 struct role_state *host_main_role(struct host *host);
 
-void controller_pause(void);
+/* The context of a test on a role's first link and lcore, with no control channel. */
+struct test_context host_test_context(struct role_state *role_state,
+				      const struct settings *settings);
 
-/* Returns once the client's traffic runs, or it has failed. controller_finish_test() must follow.
- */
-void controller_start_test(struct host *host, const struct settings *step);
-
-bool controller_test_running(struct host *host);
-
-/* Ends the test early, unless it is over, and adds up its lcores. False if it had failed. */
-bool controller_finish_test(struct host *host, struct end_record records[ROLES],
-			    struct error_text *error);
+/* Zeroed memory that takes no room until it is used. `sharing` is MAP_SHARED or MAP_PRIVATE. */
+void *host_map(size_t bytes, int sharing);
 
 #endif

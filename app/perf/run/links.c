@@ -1,49 +1,106 @@
 #include "app/perf/run/links.h"
 
+#include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-/* From the block that is set aside for benchmarks. They never leave the link. */
+#include <weft_eal.h>
+
+/* These addresses are from the block that is set aside for benchmarks, and never leave the link. */
 #define CLIENT_ADDRESS "198.18.0.1"
 #define SERVER_ADDRESS "198.18.0.2"
 #define PREFIX "/24"
 
 #define LOOPBACK_ADDRESS "127.0.0.1"
 
-void
-link_pair_init(struct link_pair *pair, enum link_kind kind, unsigned number)
+#define KEY_WORDS 8
+
+const char *
+link_plan_pair(struct host_link *client, struct host_link *server, enum link_kind kind,
+	       unsigned number)
 {
 	static const char *const addresses[ROLES] = { CLIENT_ADDRESS PREFIX,
 						      SERVER_ADDRESS PREFIX };
-	/* An abstract socket leaves no file. Process ids alone repeat between containers. */
+	/* The time is in the name of memif's socket, as process ids repeat between containers. */
 	uint64_t now_ns = weft_now_ns();
 
-	pair->server_address = kind == LINK_SOCKET ? LOOPBACK_ADDRESS : SERVER_ADDRESS;
 	for (enum role role = 0; role < ROLES; role++) {
-		struct weft_link_options *options = &pair->options[role];
-		char *port_name = pair->port_names[role];
+		struct host_link *link = role == ROLE_CLIENT ? client : server;
 
-		snprintf(pair->names[role], sizeof(pair->names[role]), "%s%u", role_names[role],
-			 number);
-		*options = (struct weft_link_options){
-			.size = sizeof(*options),
+		snprintf(link->name, sizeof(link->name), "%s%u", role_names[role], number);
+		link->port_name = link->port_name_text;
+		link->options = (struct weft_link_options){
+			.size = sizeof(link->options),
 			.driver = kind == LINK_MEMIF ? "ethdev" : link_names[kind],
-			.name = pair->names[role],
+			.name = link->name,
 			.address = kind == LINK_SOCKET ? LOOPBACK_ADDRESS : addresses[role],
 		};
 		if (kind == LINK_RING) {
-			options->peer = pair->names[!role];
-			snprintf(port_name, sizeof(pair->port_names[role]), "net_ring_%s%u",
-				 role_names[role], number);
+			link->options.peer = role == ROLE_CLIENT ? server->name : client->name;
+			snprintf(link->port_name_text, sizeof(link->port_name_text),
+				 "net_ring_%s%u", role_names[role], number);
 		} else if (kind == LINK_MEMIF) {
-			options->device = pair->devices[role];
-			snprintf(port_name, sizeof(pair->port_names[role]), "net_memif%u",
+			link->options.device = link->device;
+			snprintf(link->port_name_text, sizeof(link->port_name_text), "net_memif%u",
 				 number * ROLES + role);
-			snprintf(pair->devices[role], sizeof(pair->devices[role]),
+			snprintf(link->device, sizeof(link->device),
 				 "net_memif%u,role=%s,socket-abstract=yes,socket=weft-perf-%d-"
 				 "%" PRIx64 "-%u",
 				 number * ROLES + role, role_names[role], getpid(), now_ns, number);
 		}
 	}
+	return kind == LINK_SOCKET ? LOOPBACK_ADDRESS : SERVER_ADDRESS;
+}
+
+void
+link_plan_remote(struct host_link *link, const struct settings *settings)
+{
+	link->options = (struct weft_link_options){
+		.size = sizeof(link->options),
+		.driver = settings_link_name(settings),
+		.device = settings->device,
+		.address = settings->address,
+		.gateway = settings->gateway,
+		.workers = settings->lcores,
+	};
+}
+
+bool
+link_check(const struct host_link *link, const struct settings *settings, struct control *control)
+{
+	const struct address *listener = &settings->listener;
+	const char *member = "";
+	int exposure = settings->key_file ? weft_key_check(settings->key_file) : 0;
+
+	if (exposure < 0)
+		return control_fail(control, STATUS_USAGE, "--key-file: %s", weft_last_error());
+	if (exposure > 0)
+		warnx("others can read or change %s", settings->key_file);
+	if (weft_link_check(&link->options, &member) < 0) {
+		if (link->options.address == listener->host && strcmp(member, "address") == 0)
+			member = "listen";
+		return control_fail(control, STATUS_USAGE, "--%s: %s", member, weft_last_error());
+	}
+	if (settings->part == PART_CONNECT &&
+	    weft_peer_check(&link->options, address_format(listener->host, listener->port).text) <
+		    0)
+		return control_fail(control, STATUS_USAGE, "--connect: %s", weft_last_error());
+	return true;
+}
+
+const char *
+link_make_key_file(void)
+{
+	static char path[32];
+	int fd = memfd_create("key", 0);
+
+	for (unsigned i = 0; i < KEY_WORDS; i++)
+		if (fd < 0 || dprintf(fd, "%08" PRIx32, arc4random()) < 0)
+			err(STATUS_FAILED, "cannot make a key");
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return path;
 }

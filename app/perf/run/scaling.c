@@ -1,17 +1,15 @@
 #include "app/perf/run/scaling.h"
 
 #include <pthread.h>
-#include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
-
-#include <weft_eal.h>
 
 #include "app/perf/run/rounds.h"
 #include "app/perf/run/stall_watchdog.h"
 
 /* One worker's two ends. Aligned, so that workers share no cache line. */
 struct worker_ends {
-	alignas(128) struct test_context stations[ROLES];
+	alignas(128) struct test_context tests[ROLES];
 	struct carrier *carriers[ROLES];
 	struct traffic traffic[ROLES];
 	uint64_t deadline_ns;
@@ -24,7 +22,6 @@ struct scaling {
 	const struct settings *settings;
 	struct control *control;
 	struct end_record *records;
-	unsigned lcores[WORKERS_MAX];
 	/* Before and after each slice. Those who sit one out sleep here, and use no CPU. */
 	pthread_barrier_t barrier;
 	struct control_message plan;
@@ -43,7 +40,7 @@ turn_until(struct worker_ends *pair, condition *met, const char *what)
 {
 	struct stall_watchdog watchdog = stall_watchdog_start(&pair->traffic[ROLE_SERVER].tally);
 
-	while (stall_watchdog_check(&watchdog, &pair->stations[ROLE_SERVER], what)) {
+	while (stall_watchdog_check(&watchdog, &pair->tests[ROLE_SERVER], what)) {
 		if (met(pair, ROLE_CLIENT) && met(pair, ROLE_SERVER))
 			return true;
 		for (unsigned i = 0; i < TURNS_PER_CHECK; i++)
@@ -93,7 +90,7 @@ open_pair(struct worker_ends *pair)
 	uint16_t port = 0;
 
 	for (int role = ROLE_SERVER; role >= ROLE_CLIENT; role--) {
-		const struct test_context *test = &pair->stations[role];
+		const struct test_context *test = &pair->tests[role];
 
 		if (!traffic_init(&pair->traffic[role], test->settings, role)) {
 			control_fail(test->control, STATUS_FAILED,
@@ -131,7 +128,7 @@ run_traffic(struct worker_ends *pair, uint64_t duration_ns)
 static void
 close_pair(struct worker_ends *pair)
 {
-	if (!control_failed(pair->stations[ROLE_CLIENT].control)) {
+	if (!control_failed(pair->tests[ROLE_CLIENT].control)) {
 		for (enum role role = 0; role < ROLES; role++)
 			weft_carrier_close(pair->carriers[role]);
 		turn_until(pair, closed, "its connections to close");
@@ -232,8 +229,10 @@ lead(struct scaling *scaling)
 }
 
 static void
-run_worker(struct scaling *scaling, unsigned worker)
+run_worker(struct lcore_state *lcore, void *argument)
 {
+	struct scaling *scaling = argument;
+	unsigned worker = lcore->index;
 	struct worker_ends *pair = &scaling->pairs[worker];
 
 	/* Filling the buffers can take seconds, which must not count against anyone's timeout. */
@@ -250,43 +249,35 @@ run_worker(struct scaling *scaling, unsigned worker)
 }
 
 static void
-run_lcore(unsigned lcore, void *argument)
+run_step(struct host *host, const struct settings *step, struct end_record records[ROLES])
 {
-	struct scaling *scaling = argument;
+	struct scaling *scaling = host_map(sizeof(*scaling), MAP_PRIVATE);
 
-	for (unsigned worker = 0; worker < scaling->settings->workers; worker++)
-		if (scaling->lcores[worker] == lcore)
-			run_worker(scaling, worker);
+	scaling->settings = step;
+	scaling->control = host->control;
+	scaling->records = records;
+	for (unsigned worker = 0; worker < step->workers; worker++) {
+		for (enum role role = 0; role < ROLES; role++) {
+			struct test_context *test = &scaling->pairs[worker].tests[role];
+
+			*test = host_test_context(&host->roles[role], step);
+			test->link = host->roles[role].links[worker].handle;
+		}
+	}
+	pthread_barrier_init(&scaling->barrier, NULL, step->workers);
+	host_run_lcores(host, run_worker, scaling);
+	pthread_barrier_destroy(&scaling->barrier);
+	munmap(scaling, sizeof(*scaling));
 }
 
 void
-scaling_run(const struct settings *settings, struct control *control,
-	    struct weft_link *const *links, const char *server_address,
-	    struct end_record records[ROLES])
+scaling_run(struct host *host, struct end_record records[SWEEP_MAX][ROLES])
 {
-	struct scaling *scaling = aligned_alloc(alignof(struct scaling), sizeof(*scaling));
+	struct settings step;
 
-	if (!scaling) {
-		control_fail(control, STATUS_FAILED, "out of memory");
-		return;
+	for (unsigned i = 0; i < host->settings->sweep.count && !control_failed(host->control);
+	     i++) {
+		settings_step(host->settings, i, &step);
+		run_step(host, &step, records[i]);
 	}
-	memset(scaling, 0, sizeof(*scaling));
-	scaling->settings = settings;
-	scaling->control = control;
-	scaling->records = records;
-	weft_eal_lcores(scaling->lcores, settings->workers);
-	for (unsigned i = 0; i < settings->workers * ROLES; i++)
-		scaling->pairs[i / ROLES].stations[i % ROLES] = (struct test_context){
-			.settings = settings,
-			.role = i % ROLES,
-			.control = control,
-			.link = links[i],
-			.server_address = server_address,
-		};
-	pthread_barrier_init(&scaling->barrier, NULL, settings->workers);
-	if (weft_eal_run(run_lcore, scaling) < 0)
-		control_fail(control, STATUS_FAILED, "cannot run the lcores: %s",
-			     weft_last_error());
-	pthread_barrier_destroy(&scaling->barrier);
-	free(scaling);
 }

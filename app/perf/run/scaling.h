@@ -1,15 +1,10 @@
-/* --workers: each lcore runs both ends of a ring pair. All at once are set against one alone. */
+/* --workers on a ring: each lcore runs both ends of a link. All at once are compared with one. */
 #ifndef PERF_SCALING_H
 #define PERF_SCALING_H
 
-#include "app/perf/run/end.h"
+#include "app/perf/run/host.h"
 
-/*
- * Needs a running EAL with an lcore for each worker, and the links in pairs, by role. The records
- * add up all the workers' ends.
- */
-void scaling_run(const struct settings *settings, struct control *control,
-		 struct weft_link *const *links, const char *server_address,
-		 struct end_record records[ROLES]);
+/* Runs every size of the sweep on an open host. Each step's records add up all the workers. */
+void scaling_run(struct host *host, struct end_record records[SWEEP_MAX][ROLES]);
 
 #endif

@@ -8,7 +8,7 @@
 #define LISTENER_PAUSE_US 20000
 
 int
-hosts_connect(struct host *host)
+two_hosts_connect(struct host *host)
 {
 	const struct settings *settings = host->settings;
 	struct end_record(*records)[ROLES] = calloc(settings->sweep.count, sizeof(*records));
@@ -35,18 +35,18 @@ hosts_connect(struct host *host)
 }
 
 void
-hosts_announce(const struct host *host)
+two_hosts_announce(const struct host *host)
 {
 	fprintf(stderr, "listening on %s\n",
 		address_format(host->listener.host, host->listener.port).text);
 }
 
 int
-hosts_listen(struct host *host)
+two_hosts_listen(struct host *host)
 {
 	bool one_off = host->settings->one_off;
 
-	hosts_announce(host);
+	two_hosts_announce(host);
 	while (!controller_interrupted() &&
 	       !(one_off && host->served > 0 && !controller_test_running(host)))
 		usleep(LISTENER_PAUSE_US);

@@ -1,4 +1,4 @@
-#include "app/perf/run/lcore.h"
+#include "app/perf/run/remote_lcore.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -19,18 +19,13 @@ static void
 run_end(struct lcore_state *lcore, const struct settings *settings)
 {
 	struct role_state *role_state = lcore->role_state;
-	const struct test_context test = {
-		.settings = settings,
-		.role = role_state->role,
-		.control = &lcore->channel.control,
-		.link = role_state->link,
-		.on_device = role_state->options.device != NULL,
-		.sets_loss = lcore->index == 0 && role_state->options.impairment,
-		.meter = meter_of(lcore),
-		.channel = &lcore->channel,
-		.stop_flags = &role_state->stop_flags,
-	};
+	struct test_context test = host_test_context(role_state, settings);
 
+	test.control = &lcore->channel.control;
+	test.channel = &lcore->channel;
+	test.stop_flags = &role_state->stop_flags;
+	test.meter = meter_of(lcore);
+	test.sets_loss &= lcore->index == 0;
 	end_run(&test, lcore->records);
 }
 
@@ -139,12 +134,12 @@ set_up(struct lcore_state *lcore)
 
 	snprintf(name, sizeof(name), "%s%u", role_names[role_state->role], lcore->index);
 	channel->role = role_state->role;
-	channel->link = role_state->link;
+	channel->link = role_state->links->handle;
 	channel->stopped = &role_state->stop_flags.stopped;
-	channel->own_address = role_state->options.address;
+	channel->own_address = role_state->links->options.address;
 	channel->shares_link = role_state->lcore_count > 1;
 	if (weft_worker_create(&options, &channel->worker) < 0)
-		return control_fail(&host->control, STATUS_FAILED, "cannot create a worker: %s",
+		return control_fail(host->control, STATUS_FAILED, "cannot create a worker: %s",
 				    weft_last_error());
 	if (role_state->role == ROLE_CLIENT)
 		return true;
@@ -154,7 +149,7 @@ set_up(struct lcore_state *lcore)
 	channel->port = port + lcore->index;
 	channel->raw_port = port ? port + role_state->lcore_count : 0;
 	if (!control_channel_listen(channel, NULL))
-		return control_fail(&host->control, STATUS_FAILED, "%s",
+		return control_fail(host->control, STATUS_FAILED, "%s",
 				    channel->control.reason.text);
 	/* Only a listener with one lcore may ask for a free port. */
 	if (port == 0)
@@ -163,12 +158,13 @@ set_up(struct lcore_state *lcore)
 }
 
 void
-lcore_run(struct lcore_state *lcore)
+remote_lcore_run(struct lcore_state *lcore, void *argument)
 {
 	struct host *host = lcore->role_state->host;
 	struct control_channel *channel = &lcore->channel;
 	bool ready = set_up(lcore);
 
+	(void)argument;
 	meter_claim(meter_of(lcore));
 	host->ready++;
 	while (ready && !host->closing) {
