@@ -5,6 +5,7 @@
 #include "app/perf/carriers/carrier.h"
 #include "app/perf/carriers/udp.h"
 
+#define RAW_BURST 32u
 #define RAW_DATAGRAM_BYTES 1472u /* over IPv4, at Weft's default MTU */
 
 /* Between two hosts any message may be lost, so each needs a word that says which it is. */
@@ -39,7 +40,30 @@ void raw_start(struct carrier *carrier, uint64_t now_ns);
 bool raw_settled(struct carrier *carrier);
 void raw_free(struct carrier *carrier);
 
-/* NULL if none is due. */
+/*
+ * The three steps in which the raw carriers differ. `receive` may leave up to RAW_BURST received
+ * mbufs in `spent` and return their number, for `flush` to reuse.
+ */
+struct rte_mbuf;
+typedef unsigned raw_receive_step(struct raw *raw, struct rte_mbuf **spent);
+typedef void raw_fill_step(struct raw *raw);
+typedef void raw_flush_step(struct raw *raw, struct rte_mbuf **spent, unsigned spent_count);
+
+/* One turn of any raw carrier. The steps are constants, so inlining leaves no indirect call. */
+static ALWAYS_INLINE void
+raw_turn(struct carrier *carrier, raw_receive_step *receive, raw_fill_step *fill,
+	 raw_flush_step *flush)
+{
+	struct raw *raw = (struct raw *)carrier;
+	struct rte_mbuf *spent[RAW_BURST];
+	unsigned spent_count = raw->receives ? receive(raw, spent) : 0;
+
+	if (raw->filled == 0)
+		fill(raw);
+	flush(raw, spent, spent_count);
+}
+
+/* Counts the next message as sent and returns it, or returns NULL if none is due. */
 static inline uint8_t *
 raw_next_message(struct raw *raw)
 {

@@ -43,9 +43,10 @@ receive_fragment(struct raw_port *raw, const struct rte_mbuf *frame)
 }
 
 static unsigned
-receive(struct raw_port *raw, struct rte_mbuf **frames)
+receive(struct raw *base, struct rte_mbuf **frames)
 {
-	unsigned count = rte_eth_rx_burst(raw->port, 0, frames, BURST);
+	struct raw_port *raw = raw_of(&base->carrier);
+	unsigned count = rte_eth_rx_burst(raw->port, 0, frames, RAW_BURST);
 
 	/* On a ring the frames are still in the sender's cache. */
 	for (unsigned i = 0; i < count; i++)
@@ -61,41 +62,32 @@ receive(struct raw_port *raw, struct rte_mbuf **frames)
 }
 
 static void
-fill(struct raw_port *raw)
+write_frame(struct raw_port *raw, struct rte_mbuf *frame, const uint8_t *data, uint32_t length)
 {
-	struct raw *base = &raw->base;
-	unsigned count = 0;
-
-	for (; count < BURST && (base->unsent_bytes > 0 || raw_begin_message(base)); count++) {
-		struct rte_mbuf *frame = raw->out[count];
-		uint32_t length = RTE_MIN(base->unsent_bytes, FRAME_BYTES);
-
-		memcpy(rte_pktmbuf_mtod(frame, void *), raw_take_bytes(base, length), length);
-		frame->pkt_len = frame->data_len = length + raw->padding_bytes;
-	}
-	base->filled = count;
+	memcpy(rte_pktmbuf_mtod(frame, void *), data, length);
+	frame->pkt_len = frame->data_len = length + raw->padding_bytes;
 }
 
 static void
-raw_turn(struct carrier *carrier)
+fill(struct raw *base)
 {
-	struct raw_port *raw = raw_of(carrier);
-	struct rte_mbuf *frames[BURST];
-	unsigned count = raw->base.receives ? receive(raw, frames) : 0;
+	raw_port_fill(base, FRAME_BYTES, write_frame);
+}
 
-	if (raw->base.filled == 0)
-		fill(raw);
-	raw_port_flush(raw, frames, count);
+static void
+port_turn(struct carrier *carrier)
+{
+	raw_turn(carrier, receive, fill, raw_port_flush);
 }
 
 /* Weft may have left an acknowledgement, a keepalive or an ARP frame; it can do without them. */
 static void
 raw_prepare(struct carrier *carrier)
 {
-	struct rte_mbuf *strays[BURST];
+	struct rte_mbuf *strays[RAW_BURST];
 	unsigned count;
 
-	while ((count = rte_eth_rx_burst(raw_of(carrier)->port, 0, strays, BURST)) > 0)
+	while ((count = rte_eth_rx_burst(raw_of(carrier)->port, 0, strays, RAW_BURST)) > 0)
 		rte_pktmbuf_free_bulk(strays, count);
 }
 
@@ -104,14 +96,14 @@ raw_port_destroy(struct carrier *carrier)
 {
 	struct raw_port *raw = raw_of(carrier);
 
-	rte_pktmbuf_free_bulk(raw->out + raw->base.taken, BURST - raw->base.taken);
+	rte_pktmbuf_free_bulk(raw->out + raw->base.taken, RAW_BURST - raw->base.taken);
 	raw_free(carrier);
 }
 
 static const struct carrier_ops raw_ops = {
 	.prepare = raw_prepare,
 	.start = raw_start,
-	.turn = raw_turn,
+	.turn = port_turn,
 	.settled = raw_settled,
 	.destroy = raw_port_destroy,
 };
@@ -145,7 +137,7 @@ raw_port_allocate(size_t bytes, const struct carrier_ops *ops, const struct test
 	if (!raw)
 		return NULL;
 	raw->pool = raw_port_find(test->device_name, &raw->port);
-	if (raw->pool && rte_pktmbuf_alloc_bulk(raw->pool, raw->out, BURST) == 0)
+	if (raw->pool && rte_pktmbuf_alloc_bulk(raw->pool, raw->out, RAW_BURST) == 0)
 		return raw;
 	control_fail(test->control, STATUS_FAILED, "raw: %s",
 		     raw->pool ? "out of mbufs" : "cannot find the link's DPDK port and pool");

@@ -50,7 +50,7 @@ struct raw_routed {
 	const struct rte_eth_rxtx_callback *callback;
 	bool in_turn;
 	unsigned set_aside_count;
-	struct rte_mbuf *set_aside[BURST]; /* for Weft's next poll */
+	struct rte_mbuf *set_aside[RAW_BURST]; /* for Weft's next poll */
 
 	bool knows_route;
 	uint32_t headed_bytes; /* the payload that `headers` are for */
@@ -185,7 +185,7 @@ receive_datagram(struct raw_routed *raw, const struct rte_mbuf *frame,
 static inline unsigned
 take_own(struct raw_routed *raw, struct rte_mbuf **frames, unsigned count)
 {
-	struct rte_mbuf *spent[BURST];
+	struct rte_mbuf *spent[RAW_BURST];
 	unsigned spent_count = 0;
 	unsigned others = 0;
 
@@ -194,7 +194,7 @@ take_own(struct raw_routed *raw, struct rte_mbuf **frames, unsigned count)
 		const struct rte_udp_hdr *udp = datagram_in(raw, frames[i]);
 
 		if (udp && udp->dst_port == htons(raw->own_port) &&
-		    udp->src_port == htons(raw->peer_port) && spent_count < BURST) {
+		    udp->src_port == htons(raw->peer_port) && spent_count < RAW_BURST) {
 			receive_datagram(raw, frames[i], udp);
 			spent[spent_count++] = frames[i];
 			continue;
@@ -221,53 +221,51 @@ sort_for_weft(uint16_t port __rte_unused, uint16_t queue __rte_unused, struct rt
 	return count;
 }
 
-static void
-receive(struct raw_routed *raw)
+static unsigned
+receive(struct raw *base, struct rte_mbuf **frames)
 {
-	struct rte_mbuf *frames[BURST];
+	struct raw_routed *raw = raw_of(&base->carrier);
 
 	raw->in_turn = true;
 
-	unsigned count = rte_eth_rx_burst(raw->port.port, 0, frames, BURST);
+	unsigned count = rte_eth_rx_burst(raw->port.port, 0, frames, RAW_BURST);
 
 	raw->in_turn = false;
 	if (count == 0)
-		return;
+		return 0;
 	count = take_own(raw, frames, count);
 	for (unsigned i = 0; i < count; i++)
-		if (raw->set_aside_count < BURST)
+		if (raw->set_aside_count < RAW_BURST)
 			raw->set_aside[raw->set_aside_count++] = frames[i];
 		else
 			rte_pktmbuf_free(frames[i]);
+	return 0;
 }
 
 /* Sending */
 
 static void
-fill(struct raw_routed *raw)
+write_datagram(struct raw_port *port, struct rte_mbuf *frame, const uint8_t *data, uint32_t length)
 {
-	struct raw *base = &raw->port.base;
-	unsigned count = 0;
+	struct raw_routed *raw = raw_of(&port->base.carrier);
+	uint8_t *bytes = rte_pktmbuf_mtod(frame, uint8_t *);
+	struct rte_udp_hdr *udp = (void *)(bytes + raw->layout.udp_offset);
 
-	for (; count < BURST && (base->unsent_bytes > 0 || raw_begin_message(base)); count++) {
-		struct rte_mbuf *frame = raw->port.out[count];
-		uint8_t *bytes = rte_pktmbuf_mtod(frame, uint8_t *);
-		struct rte_udp_hdr *udp = (void *)(bytes + raw->layout.udp_offset);
-		uint32_t length = RTE_MIN(base->unsent_bytes, raw->datagram_bytes);
-		const uint8_t *data = raw_take_bytes(base, length);
+	length += port->padding_bytes;
+	if (length != raw->headed_bytes)
+		set_length(raw, length);
+	memcpy(bytes, raw->headers, sizeof(raw->headers));
+	memcpy(udp + 1, data, length);
+	/* Only IPv4 lets a datagram go without a checksum. */
+	if (!is_ipv4(raw))
+		udp->dgram_cksum = rte_ipv6_udptcp_cksum((void *)(bytes + RTE_ETHER_HDR_LEN), udp);
+	frame->pkt_len = frame->data_len = headers_bytes(raw) + length;
+}
 
-		length += raw->port.padding_bytes;
-		if (length != raw->headed_bytes)
-			set_length(raw, length);
-		memcpy(bytes, raw->headers, sizeof(raw->headers));
-		memcpy(udp + 1, data, length);
-		/* Only IPv4 lets a datagram go without. */
-		if (!is_ipv4(raw))
-			udp->dgram_cksum =
-				rte_ipv6_udptcp_cksum((void *)(bytes + RTE_ETHER_HDR_LEN), udp);
-		frame->pkt_len = frame->data_len = headers_bytes(raw) + length;
-	}
-	base->filled = count;
+static void
+fill(struct raw *base)
+{
+	raw_port_fill(base, raw_of(&base->carrier)->datagram_bytes, write_datagram);
 }
 
 /* The carrier */
@@ -275,13 +273,7 @@ fill(struct raw_routed *raw)
 static void
 routed_turn(struct carrier *carrier)
 {
-	struct raw_routed *raw = raw_of(carrier);
-
-	if (raw->port.base.receives)
-		receive(raw);
-	if (raw->port.base.filled == 0)
-		fill(raw);
-	raw_port_flush(&raw->port, NULL, 0);
+	raw_turn(carrier, receive, fill, raw_port_flush);
 }
 
 static void

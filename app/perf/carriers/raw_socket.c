@@ -14,6 +14,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <rte_common.h>
+
 #include "app/perf/control/control_channel.h"
 
 #define BATCH_FULL_DATAGRAMS 44u /* what fits one IP packet */
@@ -145,9 +147,10 @@ receive_fragments(struct raw_socket *raw)
 }
 
 /* With losses nothing tells where a batch belongs, so it stays where the kernel has put it. */
-static void
-receive_remote(struct raw_socket *raw)
+static unsigned
+receive_remote(struct raw *base, struct rte_mbuf **spent __rte_unused)
 {
+	struct raw_socket *raw = raw_of(&base->carrier);
 	unsigned count = read_batches(raw, raw->receive_batches);
 
 	traffic_begin_burst(raw->base.traffic);
@@ -161,11 +164,13 @@ receive_remote(struct raw_socket *raw)
 			raw_datagram_arrived(&raw->base, batch + at, batch + at,
 					     MIN(length - at, raw->datagram_bytes));
 	}
+	return 0;
 }
 
-static void
-receive(struct raw_socket *raw)
+static unsigned
+receive_local(struct raw *base, struct rte_mbuf **spent __rte_unused)
 {
+	struct raw_socket *raw = raw_of(&base->carrier);
 	uint64_t before = raw->datagrams_read;
 
 	traffic_begin_burst(raw->base.traffic);
@@ -177,6 +182,7 @@ receive(struct raw_socket *raw)
 		atomic_store_explicit(
 			&raw->base.test->control->roles[raw->base.test->role].raw_read,
 			raw->datagrams_read, memory_order_release);
+	return 0;
 }
 
 /* Sending */
@@ -222,9 +228,10 @@ has_room_for_batch(struct raw_socket *raw)
 }
 
 static void
-fill(struct raw_socket *raw)
+fill(struct raw *base)
 {
-	raw->base.filled = raw->base.taken = 0;
+	struct raw_socket *raw = raw_of(&base->carrier);
+
 	while (raw->base.filled < BATCHES_PER_CALL && has_room_for_batch(raw)) {
 		struct msghdr *batch = &raw->out[raw->base.filled].msg_hdr;
 
@@ -247,17 +254,19 @@ write_batches(int socket, struct mmsghdr *batches, unsigned count)
 }
 
 static inline void
-transmit(struct raw_socket *raw)
+flush(struct raw *base, struct rte_mbuf **spent __rte_unused, unsigned spent_count __rte_unused)
 {
-	if (raw->base.taken == raw->base.filled)
-		fill(raw);
-	if (raw->base.taken == raw->base.filled)
+	struct raw_socket *raw = raw_of(&base->carrier);
+
+	if (base->filled == 0)
 		return;
 
 	unsigned count = batches_moved(raw, write_batches(raw->socket, raw->out + raw->base.taken,
 							  raw->base.filled - raw->base.taken));
 
-	raw->base.taken += count;
+	base->taken += count;
+	if (base->taken == base->filled)
+		base->taken = base->filled = 0;
 }
 
 /* Either kind of carrier */
@@ -305,11 +314,7 @@ set_up_batches(struct raw_socket *raw, uint32_t least_bytes, uint32_t most_bytes
 static void
 local_turn(struct carrier *carrier)
 {
-	struct raw_socket *raw = raw_of(carrier);
-
-	if (raw->base.receives)
-		receive(raw);
-	transmit(raw);
+	raw_turn(carrier, receive_local, fill, flush);
 }
 
 /* Weft has sockets of its own, so it leaves nothing here. */
@@ -361,11 +366,7 @@ raw_socket_create(const struct test_context *test, struct traffic *traffic)
 static void
 remote_turn(struct carrier *carrier)
 {
-	struct raw_socket *raw = raw_of(carrier);
-
-	if (raw->base.receives)
-		receive_remote(raw);
-	transmit(raw);
+	raw_turn(carrier, receive_remote, fill, flush);
 }
 
 /* What came too late for the last slice has been counted as lost. */

@@ -12,6 +12,8 @@
 #include "app/perf/options/settings.h"
 #include "app/perf/report/histogram.h"
 
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 #define SEQUENCE_UNLIMITED UINT64_MAX
 
 /* What a message that arrives leads to. */
@@ -98,7 +100,7 @@ sequence_time_reply(struct message_sequence *sequence, struct traffic *traffic)
 }
 
 /* Counts a message that has arrived, and does what it leads to. */
-static inline __attribute__((always_inline)) void
+static ALWAYS_INLINE void
 sequence_react(struct message_sequence *sequence, struct traffic *traffic)
 {
 	traffic->tally.received++;
@@ -113,7 +115,7 @@ sequence_react(struct message_sequence *sequence, struct traffic *traffic)
  * Copies a message to its inbox, unless it is there already, then checks it and reacts. `sound` is
  * false if its carrier has found fault with it.
  */
-static inline __attribute__((always_inline)) void
+static ALWAYS_INLINE void
 sequence_received(struct message_sequence *sequence, struct traffic *traffic, uint8_t *inbox,
 		  const void *data, uint32_t length, bool intact)
 {

@@ -8,10 +8,8 @@
 
 #define CACHED_CONNECTIONS 256
 
-#define INLINE inline __attribute__((always_inline))
-
 /* NULL without a fixed rate. */
-static INLINE struct schedule *
+static ALWAYS_INLINE struct schedule *
 schedule_of(struct weft_carrier *weft, const struct test_connection *connection, bool full)
 {
 	return full && weft->schedules ? &weft->schedules[connection - weft->connections] : NULL;
@@ -19,7 +17,7 @@ schedule_of(struct weft_carrier *weft, const struct test_connection *connection,
 
 /* Sending */
 
-static INLINE uint64_t
+static ALWAYS_INLINE uint64_t
 sendable(struct weft_carrier *weft, const struct test_connection *connection, bool full)
 {
 	const struct schedule *schedule = schedule_of(weft, connection, full);
@@ -28,7 +26,7 @@ sendable(struct weft_carrier *weft, const struct test_connection *connection, bo
 			: connection->sequence.due;
 }
 
-static INLINE void
+static ALWAYS_INLINE void
 list_if_due(struct weft_carrier *weft, struct test_connection *connection, bool full)
 {
 	if (sendable(weft, connection, full) > 0 && connection->state == SENDER_IDLE) {
@@ -52,7 +50,7 @@ offer(struct weft_carrier *weft)
 }
 
 /* The pattern never changes, so a direct send's memory is good until its completion and beyond. */
-static INLINE int
+static ALWAYS_INLINE int
 send_burst(struct weft_carrier *weft, struct test_connection *connection, bool full)
 {
 	struct traffic *traffic = weft->traffic;
@@ -83,7 +81,7 @@ send_burst(struct weft_carrier *weft, struct test_connection *connection, bool f
 	return accepted;
 }
 
-static INLINE void
+static ALWAYS_INLINE void
 send_due(struct weft_carrier *weft, bool full)
 {
 	for (unsigned sent = 0; sent < SENDS_PER_TURN && !STAILQ_EMPTY(&weft->ready);) {
@@ -125,7 +123,7 @@ weft_carrier_start(struct carrier *carrier, uint64_t now_ns)
 
 /* Events */
 
-static INLINE void
+static ALWAYS_INLINE void
 on_message(struct weft_carrier *weft, const struct weft_event *event, bool full)
 {
 	struct traffic *traffic = weft->traffic;
@@ -149,7 +147,7 @@ on_message(struct weft_carrier *weft, const struct weft_event *event, bool full)
 }
 
 /* A send that failed needs no handling: its endpoint's failure follows. */
-static INLINE void
+static ALWAYS_INLINE void
 on_sent(struct weft_carrier *weft, const struct weft_event *event, bool full)
 {
 	weft->completions_awaited--;
@@ -225,7 +223,7 @@ on_other_event(struct weft_carrier *weft, const struct weft_event *event)
 	}
 }
 
-static INLINE void
+static ALWAYS_INLINE void
 take_events(struct weft_carrier *weft, bool full)
 {
 	struct control_channel *channel = full ? weft->test->channel : NULL;
