@@ -7,19 +7,19 @@
 struct carrier;
 
 struct carrier_ops {
-	/* Before a slice, while neither end sends. */
+	/* Called before a slice, while neither end sends. */
 	void (*prepare)(struct carrier *carrier);
-	/* An end that initiates starts its sequences. */
+	/* Begins a slice at the end that sends the stream or the requests. */
 	void (*start)(struct carrier *carrier, uint64_t now_ns);
 	/* Receives and sends one burst, without blocking. */
 	void (*turn)(struct carrier *carrier);
-	/* Whether it has nothing left to send or repeat, and may be left unpolled. */
+	/* Whether the carrier has nothing left to send or retransmit, and may be left unpolled. */
 	bool (*settled)(struct carrier *carrier);
 	void (*destroy)(struct carrier *carrier);
 
 	/* The rest is for raw between two hosts. Only `set_peer_port` is required there. */
 	void (*set_peer_port)(struct carrier *carrier, uint16_t peer_port);
-	/* Between a poll of Weft's worker and the next turn. */
+	/* Called between a poll of Weft's worker and the next turn. */
 	void (*after_poll)(struct carrier *carrier);
 	/* After a slice. */
 	void (*after_slice)(struct carrier *carrier);
@@ -29,34 +29,36 @@ struct carrier {
 	const struct carrier_ops *ops;
 };
 
-/* The lcores of one remote end. */
+/* Shared by the lcores of one remote end, so that they start and stop together. */
 struct stop_flags {
-	atomic_bool stopped; /* by the user, or because one of them has failed */
-	atomic_uint connected; /* a client's, which start together */
+	atomic_bool stopped; /* by the user, or because an lcore has failed */
+	atomic_uint connected; /* how many of a client's lcores have connected */
 };
 
-/* What a carrier is made from. It outlives the carrier, which reports failures to `control`. */
+/*
+ * What one end needs to run a test. It outlives the carriers, which report failures to `control`.
+ */
 struct test_context {
 	const struct settings *settings;
 	enum role role;
 	struct control *control;
 	struct weft_link *link;
 	bool on_device; /* otherwise on sockets */
-	bool sets_loss; /* of a link that can have some; one lcore does so for all */
+	bool sets_loss; /* this lcore sets the link's loss, for all of them */
 	const char *device_name; /* of the link's DPDK port, if the process has several */
 	struct meter *meter;
 
 	/* With both ends on one host */
-	struct weft_link *plain_link; /* with --encrypt: a second one of the same kind */
+	struct weft_link *plain_link; /* with --encrypt: a second link, without the key */
 	const char *server_address; /* without a port */
-	int raw_socket; /* on a socket link, in place of that port */
+	int raw_socket; /* raw's own socket, with --link socket */
 
-	/* For a remote end */
+	/* For a remote end, which reaches the other only over the link */
 	struct control_channel *channel;
 	struct stop_flags *stop_flags;
 };
 
-/* Each returns NULL after a failure. */
+/* Each of these constructors returns NULL after a failure. */
 struct carrier *raw_port_create(const struct test_context *test, struct traffic *traffic);
 struct carrier *raw_socket_create(const struct test_context *test, struct traffic *traffic);
 /* These two are for a remote end, and set `port` to the UDP port that they receive on. */
@@ -81,7 +83,7 @@ uint64_t weft_carrier_retransmissions(struct carrier *carrier);
 /* A remote end's turn that sends nothing new, to keep its control channel going. */
 void weft_carrier_poll(struct carrier *carrier);
 
-/* NULL past the last, and for one that has not been accepted yet. */
+/* Returns NULL past the last endpoint, and for one that has not been accepted yet. */
 const struct weft_endpoint *weft_carrier_endpoint(struct carrier *carrier, uint32_t index);
 
 #endif

@@ -22,21 +22,21 @@ pace_due_ns(const struct pace *pace, uint64_t number)
 	return pace->start_ns + (uint64_t)((double)number * pace->interval_ns);
 }
 
-/* How many have fallen due. */
+/* How many messages have fallen due. */
 static inline uint64_t
 pace_count(const struct pace *pace, uint64_t now_ns)
 {
 	return (uint64_t)((double)(now_ns - pace->start_ns) / pace->interval_ns) + 1;
 }
 
-/* The same, of those before the deadline, which is after the start. */
+/* As pace_count(), but only messages due before the deadline, which must be after the start. */
 static inline uint64_t
 pace_count_before(const struct pace *pace, uint64_t now_ns, uint64_t deadline_ns)
 {
 	return pace_count(pace, now_ns < deadline_ns ? now_ns : deadline_ns - 1);
 }
 
-/* The time that so many take up. Each has a whole interval, the last one too. */
+/* The time that `count` messages take up. Each has a whole interval, the last one too. */
 static inline uint64_t
 pace_span_ns(const struct pace *pace, uint64_t count)
 {

@@ -23,7 +23,7 @@
 /* Messages up to this size are compared whole. */
 #define PAYLOAD_WHOLE_BYTES 2048u
 
-/* Longer ones are compared at both ends, and for one word in each stride. */
+/* Longer messages are compared at both ends, and for one word in each stride. */
 #define PAYLOAD_STRIDE_BYTES 512u
 
 /* Up to this size, calling memcpy() and memcmp() would cost more than their work. */
@@ -40,7 +40,10 @@ void payload_free(struct payload *payload);
 
 bool payload_samples_match(const struct payload *payload, uint32_t position, const uint8_t *data);
 
-/* Where a message of at least a word belongs, if it is sound. Always below PAYLOAD_POSITIONS. */
+/*
+ * The position that an intact message of at least a word was sent from. Always below
+ * PAYLOAD_POSITIONS.
+ */
 static inline uint32_t
 payload_position_of(const void *data)
 {

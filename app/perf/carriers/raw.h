@@ -1,4 +1,4 @@
-/* What the bare links have in common. */
+/* What the raw carriers have in common. */
 #ifndef PERF_RAW_H
 #define PERF_RAW_H
 
@@ -25,7 +25,10 @@ struct raw {
 	uint32_t inbox_index;
 	uint32_t arrived_bytes;
 
-	/* So many frames or batches are ready, and the link has taken the first `taken`. */
+	/*
+	 * Of the `filled` frames or batches that are ready, the link has accepted the first
+	 * `taken`.
+	 */
 	unsigned filled;
 	unsigned taken;
 
@@ -102,7 +105,7 @@ raw_next_inbox(struct raw *raw)
 		raw->inbox_index = 0;
 }
 
-/* The inbox holds all of a long message. */
+/* Checks and counts a long message, once all of it is in the inbox. */
 static inline void
 raw_message_arrived(struct raw *raw, bool intact)
 {
@@ -117,10 +120,10 @@ raw_message_arrived(struct raw *raw, bool intact)
 
 uint32_t raw_remote_datagram_bytes(const struct raw *raw);
 
-/* Before a slice. */
+/* Drops what losses left unfinished in the last slice. */
 void raw_forget_losses(struct raw *raw);
 
-/* A message in one datagram. */
+/* Checks and counts a message that fits one datagram. */
 static inline void
 raw_datagram_arrived(struct raw *raw, uint8_t *inbox, const uint8_t *data, uint32_t length)
 {
@@ -134,7 +137,7 @@ raw_datagram_arrived(struct raw *raw, uint8_t *inbox, const uint8_t *data, uint3
 	sequence_received(&raw->sequence, raw->traffic, inbox, data, size_bytes, true);
 }
 
-/* Parts of longer ones. They count as a message whenever there are bytes enough for one. */
+/* Counts bytes of longer messages, and a message whenever there are enough for one. */
 static inline void
 raw_bytes_arrived(struct raw *raw, uint32_t length)
 {

@@ -80,7 +80,7 @@ port_turn(struct carrier *carrier)
 	raw_turn(carrier, receive, fill, raw_port_flush);
 }
 
-/* Weft may have left an acknowledgement, a keepalive or an ARP frame; it can do without them. */
+/* Discards any ack, keepalive or ARP frame left by Weft, which can do without them. */
 static void
 raw_prepare(struct carrier *carrier)
 {

@@ -18,7 +18,7 @@ struct raw_port {
 	struct rte_mbuf *out[RAW_BURST];
 };
 
-/* The port of a link, by its name, or for NULL that of the only one. NULL if there is none. */
+/* Finds a link's port by name, or the only port if the name is NULL. Returns its pool, or NULL. */
 struct rte_mempool *raw_port_find(const char *device_name, uint16_t *port);
 
 /* As raw_allocate(), for a carrier that starts with a struct raw_port. */
@@ -45,7 +45,8 @@ raw_port_fill(struct raw *base, uint32_t payload_bytes, raw_frame_writer *write_
 	base->filled = count;
 }
 
-/* Replaces the mbufs of a burst that has gone, with spent ones first. Returns the spent ones left.
+/*
+ * Replaces the mbufs of a burst that has gone, with spent ones first. Returns the spent ones left.
  */
 static inline unsigned
 raw_port_refill_mbufs(struct raw_port *raw, struct rte_mbuf **spent, unsigned spent_count)

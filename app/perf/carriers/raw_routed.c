@@ -1,9 +1,9 @@
 /*
  * A bare DPDK link between two hosts: plain UDP datagrams, which cross routers and reach a socket.
  *
- * The control channel stays on the same queue, so during a slice a callback sorts the frames of
- * Weft's polls, and adds those of Weft's that raw has read. The headers are a frame of the peer's,
- * turned round.
+ * The control channel shares the receive queue. So during a slice an rx callback takes raw's frames
+ * out of Weft's polls, and gives Weft those of its frames that raw has read. Raw's headers are
+ * copied from a frame of the peer's, with the addresses swapped.
  */
 #include "app/perf/carriers/raw_port.h"
 
@@ -45,7 +45,7 @@ struct raw_routed {
 	uint32_t datagram_bytes;
 	uint16_t own_port;
 	uint16_t peer_port;
-	uint64_t port_resets; /* of the link, when this was made */
+	uint64_t port_resets; /* the link's count when this carrier was made */
 
 	const struct rte_eth_rxtx_callback *callback;
 	bool in_turn;
@@ -120,7 +120,7 @@ copy_swapped(uint8_t *to, const uint8_t *from, size_t half_bytes)
 	memcpy(to + half_bytes, from, half_bytes);
 }
 
-/* Its UDP header, if it is a datagram from the peer's host. */
+/* Returns the frame's UDP header, or NULL unless it is a datagram from the peer's host. */
 static inline const struct rte_udp_hdr *
 datagram_in(const struct raw_routed *raw, const struct rte_mbuf *frame)
 {
@@ -140,8 +140,7 @@ datagram_in(const struct raw_routed *raw, const struct rte_mbuf *frame)
 	return from_peer ? (const void *)(bytes + layout->udp_offset) : NULL;
 }
 
-/* The control channel has the listener's port, which tells its datagrams from the peer host's
- * others. */
+/* Copies the addresses from a frame of Weft's, which it knows by the listener's port. */
 static void
 learn_route(struct raw_routed *raw, const struct rte_mbuf *frame, const struct rte_udp_hdr *udp)
 {
@@ -319,9 +318,7 @@ count_port_resets(const struct weft_link *link)
 	return counters_find(&counters, "disconnects") + counters_find(&counters, "device_resets");
 }
 
-/*
- * A poll is where Weft lets go of a port that is to be unmapped or reset. Raw must then keep off.
- */
+/* During a poll Weft may release a port that is to be unmapped or reset. Raw must then stop. */
 static void
 routed_after_poll(struct carrier *carrier)
 {
@@ -366,7 +363,7 @@ static const struct carrier_ops routed_ops = {
 	.after_slice = routed_after_slice,
 };
 
-/* Listening has the device steer the port here, and keeps Weft from calling it closed. */
+/* Listening makes the device steer raw's UDP port here, and stops Weft reporting it closed. */
 static bool
 claim_port(struct raw_routed *raw, struct control_channel *channel)
 {

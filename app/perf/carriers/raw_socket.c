@@ -1,6 +1,6 @@
 /*
- * Bare UDP: datagrams hold payload and nothing else. The kernel's copies are the only
- * ones, and each of them moves a whole batch of datagrams (UDP_SEGMENT, UDP_GRO).
+ * Bare UDP: datagrams hold payload and nothing else. The kernel's copies are the only ones, and
+ * each of them moves a whole batch of datagrams (UDP_SEGMENT, UDP_GRO).
  *
  * A socket that is full drops what comes. So on one host each end publishes, in shared memory, how
  * many datagrams it has read, and the other never gets further ahead than the socket holds.
@@ -25,7 +25,7 @@
 #define BATCHES_PER_CALL 4u
 #define DRAIN_CALLS_MAX 10000u
 
-#define DATAGRAM_CHARGE_BYTES 2560 /* more than the kernel charges a socket for one */
+#define DATAGRAM_CHARGE_BYTES 2560 /* more than the kernel charges for a datagram */
 
 struct raw_socket {
 	struct raw base;
@@ -63,7 +63,7 @@ set_option(int socket, int level, int name, int value)
 static void
 take_error(struct raw_socket *raw)
 {
-	/* On a real network these only mean that a datagram is lost. */
+	/* On a real network these errors only mean that a datagram is lost. */
 	if (raw->base.test->channel &&
 	    (errno == ECONNREFUSED || errno == EHOSTUNREACH || errno == ENOBUFS))
 		return;
@@ -301,7 +301,7 @@ set_up_batches(struct raw_socket *raw, uint32_t least_bytes, uint32_t most_bytes
 		raw->in_parts[i] = (struct iovec){ raw->short_inboxes[i], MERGED_BYTES_MAX };
 	}
 
-	/* A lone datagram is quicker without. */
+	/* A lone datagram is quicker without UDP_SEGMENT and UDP_GRO. */
 	bool batched = raw->fragmented || window != 1;
 
 	return set_option(raw->socket, SOL_UDP, UDP_SEGMENT,
@@ -369,7 +369,7 @@ remote_turn(struct carrier *carrier)
 	raw_turn(carrier, receive_remote, fill, flush);
 }
 
-/* What came too late for the last slice has been counted as lost. */
+/* Discards datagrams that came too late for the last slice, which counted them as lost. */
 static void
 remote_prepare(struct carrier *carrier)
 {

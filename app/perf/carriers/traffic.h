@@ -37,7 +37,7 @@ struct traffic {
 	struct payload payload;
 	struct tally tally; /* of the whole run; it has the bytes only for a mix */
 	enum reaction reaction;
-	bool sending; /* an end that initiates sets it for the time of a slice */
+	bool sending; /* at an end that initiates, true only during a slice */
 	uint64_t burst_ns; /* when this burst's replies came; 0 until one needs it */
 	uint8_t *inboxes;
 	size_t inbox_stride_bytes; /* 0 if messages fit a packet, as one inbox then serves all */
@@ -50,14 +50,14 @@ struct traffic {
 /* Whether this end sends a stream or requests. */
 bool traffic_initiates(const struct settings *settings, enum role role);
 
-/* False if there is no memory. Free it either way. */
+/* False if there is no memory. Call traffic_free() either way. */
 bool traffic_init(struct traffic *traffic, const struct settings *settings, enum role role);
 void traffic_free(struct traffic *traffic);
 
-/* With the bytes. */
+/* Returns the tally with its byte counts filled in. */
 struct tally traffic_tally(const struct traffic *traffic);
 
-/* Lanes start at different positions, so that a message on the wrong one is caught. */
+/* Sequences start at different positions, so that a message on the wrong one is caught. */
 void sequence_init(struct message_sequence *sequence, struct traffic *traffic, uint32_t index,
 		   uint32_t window);
 
@@ -112,7 +112,7 @@ sequence_react(struct message_sequence *sequence, struct traffic *traffic)
 }
 
 /*
- * Copies a message to its inbox, unless it is there already, then checks it and reacts. `sound` is
+ * Copies a message to its inbox, unless it is there already, then checks it and reacts. `intact` is
  * false if its carrier has found fault with it.
  */
 static ALWAYS_INLINE void

@@ -8,7 +8,9 @@
 #include "app/perf/options/address.h"
 #include "support/units.h"
 
-/* Between hosts, as much as a socket link asks for. A pair needs less, as it overruns nothing. */
+/*
+ * Between hosts raw asks for as much as a socket link does. A pair cannot overrun, so needs less.
+ */
 #define REMOTE_BUFFER_BYTES (8 * MIB)
 #define PAIR_BUFFER_BYTES MIB
 
@@ -72,7 +74,7 @@ udp_open(const char *own_address, const union udp_address *peer, uint16_t *port)
 
 	int fd = open_at(own, port, buffer_bytes);
 
-	/* With the privilege, this goes beyond net.core.rmem_max. */
+	/* With CAP_NET_ADMIN, this goes beyond net.core.rmem_max. */
 	if (fd >= 0)
 		setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &buffer_bytes, sizeof(buffer_bytes));
 	return fd;

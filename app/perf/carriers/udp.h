@@ -11,7 +11,7 @@ union udp_address {
 	struct sockaddr_in6 v6;
 };
 
-/* From "address" or "address:port", with no name looked up. */
+/* Parses "address" or "address:port", and looks up no name. */
 bool udp_address_parse(union udp_address *address, const char *text);
 
 /*

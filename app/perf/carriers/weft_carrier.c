@@ -113,7 +113,7 @@ weft_carrier_closed(struct carrier *carrier)
 	return weft_of(carrier)->closed_count == weft_of(carrier)->connection_count;
 }
 
-/* Leaves the control channel's worker with nothing of this test. */
+/* Removes this test's endpoints and arena from the control channel's worker. */
 static void
 return_worker(struct weft_carrier *weft)
 {

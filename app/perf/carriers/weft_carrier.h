@@ -64,13 +64,15 @@ weft_of(struct carrier *carrier)
 	return (struct weft_carrier *)carrier;
 }
 
-/* Returns false. */
+/* Fails the run with "the ROLE `what`: `why`". Returns false. */
 bool weft_carrier_fail(struct weft_carrier *weft, const char *what, const char *why);
 
 void weft_carrier_start(struct carrier *carrier, uint64_t now_ns);
 
-/* The full turn also sees to a control channel, a mix of sizes and a fixed rate. The lean one
- * spares that. */
+/*
+ * The full turn also handles a control channel, a mix of sizes and a fixed rate. The lean turn does
+ * not pay for those.
+ */
 void weft_carrier_lean_turn(struct carrier *carrier);
 void weft_carrier_full_turn(struct carrier *carrier);
 

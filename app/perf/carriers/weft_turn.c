@@ -35,7 +35,7 @@ list_if_due(struct weft_carrier *weft, struct test_connection *connection, bool 
 	}
 }
 
-/* What a turn has no time for is offered later, and still counts from when it was due. */
+/* Queues the messages that are due. Any left for a later turn still count from their due time. */
 static void
 offer(struct weft_carrier *weft)
 {
@@ -164,7 +164,7 @@ on_incoming(struct weft_carrier *weft, const struct weft_event *event)
 {
 	struct test_connection *connection = event->context;
 
-	/* One that is too long is left to arrive in the worker's memory, and counted then. */
+	/* A message that is too long is left to arrive in the worker's memory, and counted then. */
 	if (event->total <= weft->test->settings->size_bytes && weft->traffic->inbox_stride_bytes)
 		weft_receive_into(event->endpoint, event->priority, connection->inbox);
 }

@@ -1,7 +1,7 @@
 /*
- * How the two ends talk: control messages in each direction, and the first failure. It lives in
- * memory that both share, or each has its own and a control channel carries the control messages.
- * All zeros is its initial state.
+ * The two ends' mailboxes for control messages, and the run's first failure. On one host both ends
+ * share one struct control. A remote end has its own, which a control channel fills. All zeros is
+ * the initial state.
  */
 #ifndef PERF_CONTROL_H
 #define PERF_CONTROL_H
@@ -35,19 +35,18 @@ struct control_message {
 	uint64_t has_round_trips; /* the server's, in `round_trips_ns` */
 };
 
-/* Neither end posts more than two control messages between two that it takes, so none gets further
- * ahead. */
+/* Neither end posts more than two messages between two that it takes, so this many suffice. */
 #define CONTROL_MESSAGES_MAX 4
 
 struct control {
 	struct {
 		alignas(128) atomic_uint posted;
-		unsigned taken; /* of the other side's */
+		unsigned taken; /* of the other end's messages */
 		struct control_message messages[CONTROL_MESSAGES_MAX];
-		alignas(128) _Atomic uint64_t raw_read; /* datagrams, from its raw socket */
+		alignas(128) _Atomic uint64_t raw_read; /* datagrams that raw has read */
 	} roles[ROLES];
 	atomic_int status; /* the exit status of the first failure, or 0 */
-	struct error_text reason; /* for when both ends have stopped */
+	struct error_text reason; /* of that failure; read it once both ends have stopped */
 	struct histogram round_trips_ns;
 };
 
@@ -56,10 +55,10 @@ void control_post(struct control *control, enum role role, const struct control_
 /* How many of the other end's control messages have not been taken. */
 unsigned control_waiting(struct control *control, enum role role);
 
-/* The other end's next control message, if it has posted one. */
+/* Takes the other end's next control message. Returns false if there is none. */
 bool control_take(struct control *control, enum role role, struct control_message *message);
 
-/* Ends the run on both sides. Only the first failure is kept. Returns false. */
+/* Ends the run at both ends. Only the first failure is kept. Returns false. */
 bool control_fail(struct control *control, int status, const char *format, ...) PRINTF_LIKE(3);
 
 bool control_failed(struct control *control);

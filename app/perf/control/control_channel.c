@@ -9,19 +9,19 @@
 
 #include "app/perf/control/request.h"
 
-/* "weftprf1". Any change to what travels on a control channel needs a new one. */
+/* "weftprf1". Any change to what travels on a control channel needs a new tag. */
 #define CONTROL_CHANNEL_TAG UINT64_C(0x7765667470726631)
 
 #define EVENTS_PER_POLL 64
 #define ANSWER_LIMIT_NS (10 * SECOND_NS)
 
 /*
- * A message is little-endian words. The first is a new ticket before a request, or 0 before a
- * control message.
+ * A message is little-endian words. The first word is the test's tag if a request follows, or 0 if
+ * a control message does.
  */
 #define MESSAGE_WORDS (sizeof(struct control_message) / sizeof(uint64_t))
 
-static_assert(REQUEST_WORDS_MAX <= HISTOGRAM_BUCKETS, "a request must fit a line's words");
+static_assert(REQUEST_WORDS_MAX <= HISTOGRAM_BUCKETS, "a request must fit a channel's words");
 
 static const char *
 other_end(const struct control_channel *channel)

@@ -10,9 +10,9 @@
 #include "app/perf/control/control.h"
 #include "app/perf/options/settings.h"
 
-/* The control channel's address is the context of its endpoints, and of every new one. */
+/* A pointer to the channel is the context of its own endpoints, and of every newly accepted one. */
 struct control_channel {
-	/* Its owner sets these. */
+	/* The channel's owner sets these. */
 	enum role role;
 	struct weft_link *link;
 	struct weft_worker *worker;
@@ -31,38 +31,40 @@ struct control_channel {
 	bool ended; /* by the peer */
 	struct control control;
 
-	struct weft_endpoint *closing_endpoint; /* the last one, which may have yet to close */
+	struct weft_endpoint *closing_endpoint; /* the last test's, which may have yet to close */
 	uint64_t words[1 + sizeof(struct control_message) / sizeof(uint64_t) + HISTOGRAM_BUCKETS];
 };
 
 /* Each of these returns false after a failure, which is in `control`. */
 
-/* Again after the first time, it changes the options of new connections. NULL for the defaults. */
+/* Listens, or changes the options for new connections. NULL options are the defaults. */
 bool control_channel_listen(struct control_channel *channel,
 			    const struct weft_endpoint_options *options);
 
 bool control_channel_request_test(struct control_channel *channel, const char *listener,
 				  const struct settings *step);
 
-/* For a listener whose control channel has an endpoint. */
+/* Waits for the request of a client that has connected. */
 bool control_channel_await_request(struct control_channel *channel);
 
-/* The other end finds it in its `control`. */
+/* Sends a message to the mailbox in the other end's `control`. */
 void control_channel_send(struct control_channel *channel, const struct control_message *message);
 
-/* For when nothing else polls the worker. Returns the number of events. */
+/* Polls the worker, for when no carrier does. Returns the number of events. */
 int control_channel_poll(struct control_channel *channel);
 
-/* For whatever else does: an event with the control channel as context. True if it is a test's
- * connection. */
+/*
+ * Handles an event whose context is the channel. Returns true if the event is a new connection of
+ * the test, which the caller must take.
+ */
 bool control_channel_handle(struct control_channel *channel, const struct weft_event *event);
 
 uint64_t control_channel_round_trip_ns(const struct control_channel *channel);
 
-/* Closes it, or after a failure gives the other end the reason. `control` keeps that. */
+/* Closes the connection, or after a failure resets it with the reason, which stays in `control`. */
 void control_channel_close(struct control_channel *channel);
 
-/* Makes it ready for the next test. */
+/* Makes the channel ready for the next test. */
 void control_channel_clear(struct control_channel *channel);
 
 #endif

@@ -1,6 +1,4 @@
-/*
- * The test that a client asks of a listener, as 64-bit words. The listener trusts none of them.
- */
+/* The test that a client asks of a listener, as 64-bit words. The listener trusts none of them. */
 #ifndef PERF_REQUEST_H
 #define PERF_REQUEST_H
 
@@ -32,7 +30,7 @@ enum request_word {
 /* Returns the number of words. */
 size_t request_encode(const struct settings *step, uint64_t words[REQUEST_WORDS_MAX]);
 
-/* Gives complete settings that are within the listener's limits, or a error text. */
+/* Gives complete settings that are within the listener's limits, or returns false. */
 bool request_decode(struct settings *step, const uint64_t *words, size_t count,
 		    struct error_text *error);
 

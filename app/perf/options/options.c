@@ -100,7 +100,7 @@ static const struct option options[] = {
 	{ "time", required_argument, NULL, 't' },
 	{ "json", no_argument, NULL, 'J' },
 	{ "csv", no_argument, NULL, OPTION_CSV },
-	/* From here on they do not. */
+	/* The rest do not choose the test, so a listener may take them. */
 	SETTING("link"),
 	SETTING("workers"),
 	SETTING("stats-period"),

@@ -150,7 +150,7 @@ settings_set(struct settings *settings, const char *name, const char *text,
 	return reject(error, "there is no such setting");
 }
 
-/* How they go together */
+/* How the settings go together */
 
 static double
 rate_at(const struct settings *settings, double size_bytes)

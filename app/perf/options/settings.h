@@ -12,7 +12,7 @@
 #define STATUS_FAILED 1
 #define STATUS_USAGE 2
 
-/* Each takes two of DPDK's 32 ports. */
+/* Each worker on a ring takes two of DPDK's 32 ports. */
 #define WORKERS_MAX 16
 
 #define BURST_MAX 128u
@@ -21,7 +21,7 @@
 #define IN_FLIGHT_MAX (1u << 22)
 #define RATE_MAX 1e9
 
-/* What a listener does for a client, on each lcore. */
+/* The most that a listener allows a client, on each lcore. */
 #define LISTENER_SIZE_MAX (64 * MIB)
 #define LISTENER_ENDPOINTS_MAX 16384u
 #define LISTENER_BUFFER_BYTES_MAX (256 * MIB)
@@ -50,7 +50,7 @@ enum send_mode {
 	SEND_DIRECT,
 };
 
-/* Of a stream or of the requests. */
+/* The way that a stream or the requests go. */
 enum direction {
 	TO_SERVER,
 	TO_CLIENT,
@@ -71,7 +71,7 @@ enum format {
 };
 
 struct settings {
-	/* Where it runs */
+	/* Where the test runs */
 	const char *const *eal_arguments;
 	unsigned eal_argument_count;
 	enum part part;
@@ -97,18 +97,18 @@ struct settings {
 	uint32_t endpoints; /* on each lcore */
 	uint32_t burst; /* messages in one call */
 	double rate; /* messages a second from all lcores together; 0 is as fast as it goes */
-	double rate_bits; /* in place of that, until settings_step() */
+	double rate_bits; /* bits a second, which settings_step() turns into `rate` */
 	double loss;
 	uint64_t time_ns;
-	bool lossy; /* it is compared with no loss: --loss was given, even as 0 */
+	bool lossy; /* compare with no loss: --loss was given, even as 0 */
 	bool encrypt;
 	bool raw;
 	bool more_follow; /* this is a step of a sweep, and not the last */
 
-	/* How it is driven and shown */
+	/* How the test is driven and shown */
 	bool interactive;
 	const char *command_file;
-	bool prompted; /* commands start and stop it: one of those two was given */
+	bool prompted; /* -i or --cmdline-file was given */
 	bool timed; /* --time was given */
 	bool one_off;
 	uint64_t stats_period_ns;
@@ -117,7 +117,7 @@ struct settings {
 
 void settings_init(struct settings *settings);
 
-/* Sets what the option of this name, which has a value and no dashes, stands for. */
+/* Applies an option that has a value. `name` is the option's, without the dashes. */
 bool settings_set(struct settings *settings, const char *name, const char *text,
 		  struct error_text *error);
 

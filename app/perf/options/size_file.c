@@ -20,15 +20,15 @@ struct weighing {
 	double weights[MIX_MAX];
 	bool begun;
 	unsigned columns; /* 0 until a line has a size */
-	bool commas_separate; /* some line shows that they do */
-	char doubtful[EXCERPT_BYTES]; /* the first line that depends on that */
+	bool commas_separate; /* some line shows that commas separate the columns */
+	char doubtful[EXCERPT_BYTES]; /* the first line that is ambiguous otherwise */
 };
 
 struct row {
 	char *size;
 	char *weight; /* empty if there is none */
 	bool comma_separated;
-	bool decimal_comma; /* the weight may have one */
+	bool decimal_comma; /* the weight may have a decimal comma */
 };
 
 /* Returns the cell's text, which is the cell itself unless quotes enclose it. */

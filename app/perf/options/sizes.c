@@ -14,8 +14,8 @@
 #define DIGITS "0123456789"
 
 /*
- * The inverse, modulo PAYLOAD_POSITIONS, of that over the golden ratio. Messages in a row are then
- * so far apart in the list of sizes that even a short run of them is near the mix.
+ * The inverse, modulo PAYLOAD_POSITIONS, of PAYLOAD_POSITIONS over the golden ratio. Messages in a
+ * row are then so far apart in the list of sizes that even a short run of them is near the mix.
  */
 #define SCATTER_STEP 843u
 

@@ -23,7 +23,7 @@ struct mix {
 	} entries[MIX_MAX];
 };
 
-/* Whether it starts as "1,500" does, with `mark` for the comma. */
+/* Whether the text starts as "1,500" does, with `mark` for the comma. */
 bool looks_grouped(const char *text, char mark);
 
 bool size_parse(const char *text, uint32_t *size_bytes, struct error_text *error);

@@ -7,8 +7,8 @@
 typedef bool line_reader(void *context, char *line, struct error_text *error);
 
 /*
- * Calls `read_line` for each line that holds more than blanks and a # comment, without those.
- * It stops at the first error text, and puts the file's name and the line's number before it.
+ * Calls `read_line` for each line that holds more than blanks and a # comment, without those. Stops
+ * at the first error, and puts the file's name and the line's number before its text.
  */
 bool text_file_read(const char *path, line_reader *read_line, void *context,
 		    struct error_text *error);

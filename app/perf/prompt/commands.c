@@ -68,7 +68,7 @@ sleep_for(struct session *session, const char *const *words, struct error_text *
 
 /* Settings */
 
-/* A test that is running starts again with them. Its counters go on. */
+/* Restarts a running test with the new settings. Its counters go on. */
 static bool
 apply_settings(struct session *session, const struct settings *wanted, struct error_text *error)
 {
@@ -93,7 +93,7 @@ set_value(struct session *session, const char *const *words, struct error_text *
 	       apply_settings(session, &wanted, error);
 }
 
-/* The first that fits names a test. */
+/* The modes of `set fwd`. `show config` gives a test the first name that fits it. */
 static const struct forwarding {
 	const char *name;
 	enum mode mode;

@@ -16,7 +16,7 @@ struct command {
 	command_action *run;
 };
 
-/* It ends with one that has no words. */
+/* The list ends with a command that has no words. */
 extern const struct command commands[];
 
 /* "set fwd a|b: help", with the help at `column` or later. */

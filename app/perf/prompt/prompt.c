@@ -39,7 +39,7 @@ struct prompt {
 	struct entry entries[COMMANDS_MAX];
 	cmdline_parse_ctx_t context[COMMANDS_MAX + 1];
 	struct cmdline *file_parser; /* while the file is read */
-	bool refused; /* the last command */
+	bool refused; /* the last command failed */
 	struct error_text error;
 };
 
@@ -159,7 +159,7 @@ open_results(const struct settings *settings)
 	return results;
 }
 
-/* As dpdk-testpmd does without -i, it starts by itself, unless the file has seen to that. */
+/* As dpdk-testpmd does without -i, starts the test by itself, unless the file has started one. */
 static void
 run_unattended(struct session *session)
 {
@@ -177,7 +177,7 @@ run_unattended(struct session *session)
 
 /* The terminal. cmdline_interact() would sleep through a signal, and through the end of a test. */
 
-/* False once there is no more. */
+/* Passes a key to the terminal, if one comes soon. Returns false at the end of the input. */
 static bool
 take_input(struct cmdline *terminal)
 {

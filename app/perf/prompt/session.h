@@ -34,13 +34,15 @@ void session_notice(const struct session *session, const char *what, const struc
 
 bool session_start(struct session *session, struct error_text *error);
 
-/* With what is now wanted. The test so far is printed only if it had errors. */
+/*
+ * Restarts the test with the `wanted` settings. The test so far is printed only if it had errors.
+ */
 bool session_restart(struct session *session, struct error_text *error);
 
 /* Prints the result or the failure of a test that was started. */
 void session_stop(struct session *session);
 
-/* Until the time is up, a signal comes or a test that was started ends. */
+/* Sleeps until the time is up, a signal comes or a test that was started ends. */
 void session_sleep(struct session *session, uint64_t duration_ns);
 
 #endif

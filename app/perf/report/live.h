@@ -6,10 +6,10 @@
 
 struct live;
 
-/* NULL for a period of 0, and with a warning if it cannot start. */
+/* Returns NULL for a period of 0, and also, with a warning, if the thread cannot start. */
 struct live *live_start(struct meter *meters, unsigned count, uint64_t period_ns);
 
-/* It takes NULL. */
+/* Does nothing for NULL. */
 void live_stop(struct live *live);
 
 #endif

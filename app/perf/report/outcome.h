@@ -15,10 +15,10 @@ struct comparison {
 
 extern const struct comparison comparisons[];
 
-/* What raw loses between two hosts is no error. */
+/* Whether lost messages are no error, which holds only for raw between two hosts. */
 bool outcome_may_lose(const struct settings *settings, enum slice_kind kind);
 
-/* Or surplus. */
+/* The difference between messages sent and messages received, in both directions. */
 uint64_t outcome_missing(const struct end_record *records, enum slice_kind kind);
 
 /* Messages that were wrong, missing or surplus, in either direction. */

@@ -46,7 +46,7 @@ print_rate(FILE *file, struct rate rate)
 	fprintf(file, " %12.0f %9.3f", rate.msgs_per_s, rate.gbit_per_s);
 }
 
-/* With no newline. */
+/* Prints one kind of slice's figures, with no newline. */
 static void
 print_row(FILE *file, const struct settings *settings, const struct end_record *records,
 	  enum slice_kind kind, const char *label)

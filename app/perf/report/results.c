@@ -94,8 +94,9 @@ results_add(struct results *results, enum slice_kind kind, const struct slice *s
 		total->counted[role].messages += slice->counted[role].messages;
 		total->counted[role].bytes += slice->counted[role].bytes;
 	}
-	/* Messages stand for payload, as every slice has the same sizes; that also serves a size of
-	 * 0. */
+	/*
+	 * Rates compare messages, not bytes: every slice has the same sizes, and a size may be 0.
+	 */
 	row(results, kind)[total->slices++] =
 		ratios_compare_round_trips(results->settings)
 			? (double)histogram_percentile(slice->round_trips_ns, 0.5)

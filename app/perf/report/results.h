@@ -5,7 +5,10 @@
 #include "app/perf/control/control.h"
 #include "app/perf/options/settings.h"
 
-/* In the order of a round, which puts the headline next to the slices that it is compared with. */
+/*
+ * The headline is the slice whose figures are the result. The kinds are in the order of a round,
+ * which puts the headline next to the slices that it is compared with.
+ */
 enum slice_kind {
 	SLICE_LOSS_FREE, /* Weft without the loss that was asked for */
 	SLICE_ONE_WORKER, /* one of the workers that were asked for; never with loss */
@@ -46,14 +49,14 @@ struct results;
 
 struct rate rate_of(struct volume volume, uint64_t elapsed_ns);
 
-/* Of both directions together. */
+/* The rate of both directions together. */
 struct rate figures_rate(const struct figures *figures);
 
 void figures_set_round_trips(struct figures *figures, const struct histogram *round_trips_ns);
 
 bool slice_kind_wanted(const struct settings *settings, enum slice_kind kind);
 
-/* Otherwise they compare rates. */
+/* Whether ratios compare median round trips. Otherwise they compare rates. */
 bool ratios_compare_round_trips(const struct settings *settings);
 
 /* NULL if there is no memory. Release it with free(). */

@@ -10,7 +10,8 @@
 /* Returns the exit status. */
 typedef int controller(struct host *host);
 
-/* Opens the host, runs its lcores until `function` returns, and closes it. Returns the exit status.
+/*
+ * Opens the host, runs its lcores until `function` returns, and closes it. Returns the exit status.
  */
 int controller_run(struct host *host, controller *function);
 

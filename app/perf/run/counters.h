@@ -15,7 +15,7 @@ void counters_of_link(struct counters *counters, const struct weft_link *link);
 void counters_of_worker(struct counters *counters, const struct weft_worker *worker);
 void counters_of_endpoint(struct counters *counters, const struct weft_endpoint *endpoint);
 
-/* 0 if there is none of that name. */
+/* Returns 0 if no counter has that name. */
 uint64_t counters_find(const struct counters *counters, const char *name);
 
 #endif

@@ -7,7 +7,7 @@
 
 /* What an end hands in, whether or not the run failed. */
 struct end_record {
-	bool measured; /* it had connected, and what follows is complete */
+	bool measured; /* the end had connected, and the rest is complete */
 	struct tally tallies[SLICE_KINDS]; /* the warm-up included */
 	/* Of the measured headline slices */
 	uint64_t retransmissions;
@@ -18,8 +18,8 @@ struct end_record {
 };
 
 /*
- * Returns once it no longer uses the link. It fills in its own record, and a remote end also what
- * it has heard of the other's.
+ * Runs one size of a test, and returns once the end no longer uses the link. Fills in this end's
+ * record. A remote end also fills in the other's, from its control messages.
  */
 void end_run(const struct test_context *test, struct end_record records[ROLES]);
 

@@ -28,8 +28,10 @@ may_lose(const struct end *end, const struct carrier *carrier)
 	return end->test->channel && carrier == end->raw;
 }
 
-/* The client's control message ends the slice at a server, which never sends for longer than was
- * planned. */
+/*
+ * The client's control message ends the slice at a server, which never sends for longer than was
+ * planned.
+ */
 static bool
 time_is_up(struct end *end)
 {
@@ -69,7 +71,9 @@ account_for_pace(const struct end *end, struct control_message *own)
 	own->duration_ns = pace_span_ns(&pace, sent);
 }
 
-/* Until the time is up, and each end knows how many messages it is to get. */
+/*
+ * Sends until the time is up, then makes sure that each end knows how many messages it is to get.
+ */
 static bool
 send_traffic(struct end *end, uint64_t duration_ns, struct control_message *own)
 {
@@ -181,12 +185,12 @@ carry(struct end *end, struct carrier *carrier, const struct control_message *pl
 	meter->add_current = plan->slice_kind == SLICE_HEADLINE ? add_to_reading : NULL;
 	end_set_carrier(end, carrier);
 
-	/* Only after the meeting does an end know that it has no more replies to send. */
+	/* Only after the barrier does an end know that it has no more replies to send. */
 	bool finished = send_traffic(end, plan->duration_ns, own) && await_traffic(end, own) &&
 			end_barrier(end) &&
 			end_finish_together(end, carrier, settled, "acknowledgements");
 
-	/* The wait for what never came does not count. */
+	/* The wait for lost datagrams does not count in the slice's time. */
 	if (may_lose(end, carrier) && end->arrival_ns > end->start_ns)
 		own->duration_ns = end->arrival_ns - end->start_ns;
 	if (meter->add_current)

@@ -25,7 +25,7 @@ struct end {
 	uint64_t expiry_ns; /* of the whole test */
 	uint64_t next_poll_ns; /* of the control channel, while raw is turned */
 	uint64_t seen_messages;
-	uint64_t arrival_ns; /* when it saw that the last of those had come */
+	uint64_t arrival_ns; /* when `seen_messages` last changed */
 
 	struct traffic traffic;
 };
@@ -34,17 +34,17 @@ typedef bool end_condition(struct end *end);
 
 bool end_wait_until(struct end *end, end_condition *met, const char *what);
 
-/* What must be seen to between turns. */
+/* Serves the meter and the control channel, and checks a listener's limits. */
 void end_housekeeping(struct end *end);
 
 void end_set_carrier(struct end *end, struct carrier *carrier);
 
 void end_send(struct end *end, struct control_message message);
 
-/* Sets `peer_message`. */
+/* Waits for the other end's next control message, and puts it in `peer_message`. */
 bool end_receive(struct end *end);
 
-/* Tells, and hears. */
+/* end_send(), then end_receive(). A barrier is an exchange of empty messages. */
 bool end_exchange(struct end *end, struct control_message message);
 bool end_barrier(struct end *end);
 

@@ -7,7 +7,7 @@
 #include "app/perf/run/rounds.h"
 #include "app/perf/run/stall_watchdog.h"
 
-/* Seldom enough to cost raw nothing. */
+/* How often raw's slices poll the control channel: seldom enough to cost raw nothing. */
 #define CHANNEL_POLL_NS MS_NS
 
 #define CONNECT_WAIT_NS (10 * MS_NS)

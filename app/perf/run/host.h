@@ -24,7 +24,8 @@ struct lcore_state {
 struct role_state {
 	struct host *host;
 	enum role role;
-	/* --encrypt adds a link without the key, and --workers on a ring has one for each worker.
+	/*
+	 * --encrypt adds a link without the key, and --workers on a ring has one for each worker.
 	 */
 	struct host_link links[WORKERS_MAX];
 	unsigned link_count; /* 0 if the role is not in this process */
@@ -60,7 +61,8 @@ void host_close(struct host *host);
 
 typedef void lcore_function(struct lcore_state *lcore, void *argument);
 
-/* Calls `function` on all the lcores at once and waits for them, printing live figures meanwhile.
+/*
+ * Calls `function` on all the lcores at once and waits for them, printing live figures meanwhile.
  */
 void host_run_lcores(struct host *host, lcore_function *function, void *argument);
 

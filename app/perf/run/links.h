@@ -27,7 +27,8 @@ const char *link_plan_pair(struct host_link *client, struct host_link *server, e
 /* Plans the link to another host. */
 void link_plan_remote(struct host_link *link, const struct settings *settings);
 
-/* Returns false, with STATUS_USAGE and the option at fault in `control`, if the link cannot work.
+/*
+ * Returns false, with STATUS_USAGE and the option at fault in `control`, if the link cannot work.
  */
 bool link_check(const struct host_link *link, const struct settings *settings,
 		struct control *control);

@@ -1,4 +1,4 @@
-/* What other threads can see of an lcore's ends, without making it wait for them. */
+/* A meter lets other threads read an lcore's figures, without making the lcore wait for them. */
 #ifndef PERF_METER_H
 #define PERF_METER_H
 
@@ -6,7 +6,7 @@
 
 #include "app/perf/control/control.h"
 
-/* Of Weft as it was asked for: comparisons are left out. */
+/* A reading covers the headline slices only, and no comparison. */
 struct reading {
 	struct tally tally;
 	uint64_t retransmissions;
@@ -22,9 +22,9 @@ struct meter {
 	pthread_mutex_t requester;
 	lcore_request *_Atomic request;
 	void *argument;
-	_Atomic uint64_t began_ns; /* the traffic of the current test; 0 between tests */
+	_Atomic uint64_t began_ns; /* when the current test's traffic began; 0 between tests */
 
-	/* The rest is the lcore's, and its requests'. */
+	/* Only the lcore, and the requests that it runs, may use the rest. */
 	struct reading finished; /* every slice so far */
 	void (*add_current)(void *end, struct reading *reading); /* during a slice */
 	void *end;

@@ -14,7 +14,7 @@ struct rounds {
 	bool stopped;
 };
 
-/* With no `results` it is the warm-up. */
+/* A round with no `results` is the warm-up. */
 static bool
 run_round(struct rounds *rounds, uint64_t slice_ns, struct results *results)
 {

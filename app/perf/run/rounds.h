@@ -5,16 +5,18 @@
 #include "app/perf/control/control.h"
 #include "app/perf/report/results.h"
 
-/* The clock and the other ends are looked at once in this many turns of a carrier. */
+/* The clock and the other end are checked once in this many turns of a carrier. */
 #define TURNS_PER_CHECK 128
 
-/* As a plan's slice_kind. */
+/* The `slice_kind` of the plan that ends a run. */
 #define NO_MORE_SLICES SLICE_KINDS
 
 /* Runs the slice that is planned and fills in `slice`. False if the run has failed. */
 typedef bool slice_runner(void *context, const struct control_message *plan, struct slice *slice);
 
-/* False if the run has failed; the figures then cover the slices before that. */
+/*
+ * Runs all the rounds. False if the run has failed; the figures then cover the slices before that.
+ */
 bool rounds_run(const struct settings *settings, struct control *control, slice_runner *run_slice,
 		void *context, struct figures figures[SLICE_KINDS]);
 

@@ -22,7 +22,7 @@ struct scaling {
 	const struct settings *settings;
 	struct control *control;
 	struct end_record *records;
-	/* Before and after each slice. Those who sit one out sleep here, and use no CPU. */
+	/* Workers wait here before and after each slice. An idle one sleeps, and uses no CPU. */
 	pthread_barrier_t barrier;
 	struct control_message plan;
 	unsigned solo_worker; /* the worker that runs alone; they take turns */
@@ -34,7 +34,7 @@ struct scaling {
 
 typedef bool condition(struct worker_ends *pair, enum role role);
 
-/* Until the condition holds at both ends. False if the run has failed. */
+/* Turns both carriers until the condition holds at both ends. False if the run has failed. */
 static bool
 turn_until(struct worker_ends *pair, condition *met, const char *what)
 {
@@ -140,7 +140,9 @@ close_pair(struct worker_ends *pair)
 	}
 }
 
-/* The team. Worker 0 leads, and reads the other pairs only while they wait at the barrier. */
+/*
+ * All the workers. Worker 0 leads, and reads the other pairs only while they wait at the barrier.
+ */
 
 static bool
 runs_in_slice(const struct scaling *scaling, unsigned worker)
@@ -148,7 +150,7 @@ runs_in_slice(const struct scaling *scaling, unsigned worker)
 	return scaling->plan.slice_kind == SLICE_HEADLINE || worker == scaling->solo_worker;
 }
 
-/* False once there are no more slices. */
+/* Takes a worker through the next slice. Returns false once there are no more. */
 static bool
 join_slice(struct scaling *scaling, unsigned worker)
 {

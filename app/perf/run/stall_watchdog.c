@@ -1,6 +1,6 @@
 #include "app/perf/run/stall_watchdog.h"
 
-/* Beyond the endpoints' timeout, which has the better explanation where it applies. */
+/* Added to the endpoints' timeout, so that their more exact error comes first. */
 #define STALL_MARGIN_NS (15 * SECOND_NS)
 
 struct stall_watchdog

@@ -12,7 +12,7 @@ struct stall_watchdog {
 
 struct stall_watchdog stall_watchdog_start(const struct tally *tally);
 
-/* False if the run has failed, which it makes it do if `what` is overdue. */
+/* Fails the run if `what` is overdue. Returns false if the run has failed, for any reason. */
 bool stall_watchdog_check(struct stall_watchdog *watchdog, const struct test_context *test,
 			  const char *what);
 

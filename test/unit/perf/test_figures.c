@@ -101,21 +101,21 @@ stream_counts_messages_that_are_swapped_or_on_the_wrong_endpoint(void **state)
 	(void)state;
 	struct settings settings = { .mode = MODE_STREAM, .size_bytes = 64, .endpoints = 2 };
 	struct traffic traffic;
-	struct message_sequence lanes[2];
+	struct message_sequence sequences[2];
 
 	assert_true(traffic_init(&traffic, &settings, ROLE_SERVER));
-	sequence_init(&lanes[0], &traffic, 0, 0);
-	sequence_init(&lanes[1], &traffic, 1, 0);
+	sequence_init(&sequences[0], &traffic, 0, 0);
+	sequence_init(&sequences[1], &traffic, 1, 0);
 	clock_readings = 0;
 	for (uint32_t position = 0; position < PAYLOAD_POSITIONS; position++)
-		deliver(&lanes[0], &traffic, position);
-	deliver(&lanes[0], &traffic, 0);
+		deliver(&sequences[0], &traffic, position);
+	deliver(&sequences[0], &traffic, 0);
 	assert_int_equal(traffic.tally.wrong, 0);
 
-	deliver(&lanes[0], &traffic, 2);
-	deliver(&lanes[0], &traffic, 1);
+	deliver(&sequences[0], &traffic, 2);
+	deliver(&sequences[0], &traffic, 1);
 	assert_int_equal(traffic.tally.wrong, 2);
-	deliver(&lanes[1], &traffic, 0);
+	deliver(&sequences[1], &traffic, 0);
 	assert_int_equal(traffic.tally.wrong, 3);
 	assert_int_equal(traffic.tally.received, PAYLOAD_POSITIONS + 4);
 	assert_int_equal(clock_readings, 0);
