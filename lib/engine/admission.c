@@ -13,7 +13,7 @@
 #define EVICTION_AFTER 50 /* a handshake has stalled after this fraction of the timeout */
 
 static int
-read_allowed(struct weft_worker *worker, struct port *port, const char *const *prefixes)
+read_allowed(struct weft_worker *worker, struct bound_port *port, const char *const *prefixes)
 {
 	unsigned count = 0;
 
@@ -35,7 +35,7 @@ read_allowed(struct weft_worker *worker, struct port *port, const char *const *p
 }
 
 static bool
-is_allowed(const struct port *port, const struct link_address *peer)
+is_allowed(const struct bound_port *port, const struct link_address *peer)
 {
 	for (unsigned i = 0; i < port->allowed_count; i++)
 		if (link_prefix_holds(&port->allowed[i], peer))
@@ -48,7 +48,7 @@ admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t nu
 		 const struct weft_endpoint_options *options)
 {
 	struct attachment *attachment;
-	struct port *port;
+	struct bound_port *port;
 	int error = attachment_get(worker, link, &attachment);
 
 	if (error || (error = port_get(worker, attachment, number, &port)))
@@ -76,7 +76,7 @@ int
 admission_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t number)
 {
 	struct attachment *attachment = attachment_find(worker, link);
-	struct port *port = attachment ? port_find(attachment, number) : NULL;
+	struct bound_port *port = attachment ? port_find(attachment, number) : NULL;
 
 	if (!port || !port->listening)
 		return error_set(-ENOENT, "port %u has no listener", number);
@@ -95,13 +95,13 @@ admission_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t 
 }
 
 static int
-open_on(struct weft_worker *worker, const struct path *path,
+open_on(struct weft_worker *worker, const struct path_addresses *addresses,
 	const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
 {
 	struct weft_endpoint *twin = NULL;
 
 	while (options->channel &&
-	       (twin = endpoint_find(worker, BY_CHANNEL, path, options->channel, twin))) {
+	       (twin = endpoint_find(worker, BY_CHANNEL, addresses, options->channel, twin))) {
 		struct connection *connection = &twin->connection;
 
 		if (connection_has_ended(connection))
@@ -112,8 +112,8 @@ open_on(struct weft_worker *worker, const struct path *path,
 
 		/* The peer's connect came first, and was answered with the listener's options. */
 		const char *conflict = connection_adopt(
-			connection, &port_find(path->attachment, path->local_port)->options,
-			options);
+			connection,
+			&port_find(addresses->attachment, addresses->local_port)->options, options);
 
 		if (conflict)
 			return error_set(
@@ -126,7 +126,7 @@ open_on(struct weft_worker *worker, const struct path *path,
 		return 0;
 	}
 
-	int error = endpoint_create(worker, path, options, endpoint);
+	int error = endpoint_create(worker, addresses, options, endpoint);
 
 	if (error == -ENOSPC)
 		return error_set(error, "the worker is at its limit of %u endpoints",
@@ -143,7 +143,7 @@ admission_open(struct weft_worker *worker, struct weft_link *link, const struct 
 	       const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
 {
 	struct attachment *attachment;
-	struct port *port;
+	struct bound_port *port;
 	int error = attachment_get(worker, link, &attachment);
 
 	if (!error && !options->local_port && !attachment->default_port)
@@ -151,17 +151,17 @@ admission_open(struct weft_worker *worker, struct weft_link *link, const struct 
 	if (error)
 		return error;
 
-	const struct path path = {
+	const struct path_addresses addresses = {
 		.attachment = attachment,
 		.peer = *peer,
 		.local_port = options->local_port ? options->local_port
 						  : attachment->default_port->number,
 	};
 
-	error = port_get(worker, attachment, path.local_port, &port);
+	error = port_get(worker, attachment, addresses.local_port, &port);
 	if (error)
 		return error;
-	error = open_on(worker, &path, options, endpoint);
+	error = open_on(worker, &addresses, options, endpoint);
 	port_put(worker, attachment, port);
 	if (!error)
 		endpoint_touch(*endpoint);
@@ -170,13 +170,14 @@ admission_open(struct weft_worker *worker, struct weft_link *link, const struct 
 
 /* `connect` is the CONNECT's body. The time is masked, so as not to tell the host's uptime. */
 static void
-make_cookie(struct weft_worker *worker, const struct path *path, const uint8_t *connect,
-	    uint64_t masked_ns, uint8_t *cookie)
+make_cookie(struct weft_worker *worker, const struct path_addresses *addresses,
+	    const uint8_t *connect, uint64_t masked_ns, uint8_t *cookie)
 {
-	uint8_t text[sizeof(path->peer) + sizeof(uint16_t) + sizeof(uint64_t) + WIRE_SENDER_BYTES];
-	uint8_t *at = mempcpy(text, &path->peer, sizeof(path->peer));
+	uint8_t text[sizeof(addresses->peer) + sizeof(uint16_t) + sizeof(uint64_t) +
+		     WIRE_SENDER_BYTES];
+	uint8_t *at = mempcpy(text, &addresses->peer, sizeof(addresses->peer));
 
-	at = mempcpy(at, &path->local_port, sizeof(path->local_port));
+	at = mempcpy(at, &addresses->local_port, sizeof(addresses->local_port));
 	at = mempcpy(at, &masked_ns, sizeof(masked_ns));
 	memcpy(at, connect, WIRE_SENDER_BYTES);
 	store64(cookie, masked_ns);
@@ -184,7 +185,7 @@ make_cookie(struct weft_worker *worker, const struct path *path, const uint8_t *
 }
 
 static void
-answer(struct weft_worker *worker, const struct path *path, const uint8_t *connect,
+answer(struct weft_worker *worker, const struct path_addresses *addresses, const uint8_t *connect,
        enum wire_type type, enum wire_reason reason, const uint8_t *cookie)
 {
 	const struct wire_header header = {
@@ -195,57 +196,60 @@ answer(struct weft_worker *worker, const struct path *path, const uint8_t *conne
 		.sequence = reason,
 	};
 
-	scheduler_reply(worker, path, &header, cookie, cookie ? WIRE_COOKIE_BYTES : 0);
+	scheduler_reply(worker, addresses, &header, cookie, cookie ? WIRE_COOKIE_BYTES : 0);
 }
 
 static void
-refuse(struct weft_worker *worker, const struct path *path, const uint8_t *connect,
+refuse(struct weft_worker *worker, const struct path_addresses *addresses, const uint8_t *connect,
        enum wire_reason reason)
 {
 	transport_count(&worker->transport, COUNT_CONNECTS_REFUSED);
-	answer(worker, path, connect, WIRE_REFUSE, reason, NULL);
+	answer(worker, addresses, connect, WIRE_REFUSE, reason, NULL);
 }
 
 /* Whether the sender has shown that it receives at its address. If not, it is sent a cookie. */
 static bool
-prove_address(struct weft_worker *worker, const struct path *path, const uint8_t *connect)
+prove_address(struct weft_worker *worker, const struct path_addresses *addresses,
+	      const uint8_t *connect)
 {
 	const uint8_t *theirs = connect + WIRE_HELLO_BYTES;
 	uint64_t now_ns = worker->transport.now_ns + worker->cookie_time_mask;
 	uint8_t cookie[WIRE_COOKIE_BYTES];
 
 	if (now_ns - load64(theirs) < COOKIE_LIFETIME_NS) {
-		make_cookie(worker, path, connect, load64(theirs), cookie);
+		make_cookie(worker, addresses, connect, load64(theirs), cookie);
 		if (load64(cookie + sizeof(now_ns)) == load64(theirs + sizeof(now_ns)))
 			return true;
 	}
-	make_cookie(worker, path, connect, now_ns, cookie);
-	answer(worker, path, connect, WIRE_COOKIE, 0, cookie);
+	make_cookie(worker, addresses, connect, now_ns, cookie);
+	answer(worker, addresses, connect, WIRE_COOKIE, 0, cookie);
 	return false;
 }
 
 /* What a CONNECT has shown. */
-struct caller {
+struct connect_request {
 	struct wire_hello hello;
 	struct noise noise; /* with a key */
 };
 
 static void
-accept_peer(struct weft_endpoint *endpoint, const struct path *path, struct caller *caller)
+accept_peer(struct weft_endpoint *endpoint, const struct path_addresses *addresses,
+	    struct connect_request *request)
 {
-	endpoint->connection.local_id = path->local_id;
-	handshake_accept(&endpoint->connection, &caller->hello, &caller->noise);
+	endpoint->connection.local_id = addresses->local_id;
+	handshake_accept(&endpoint->connection, &request->hello, &request->noise);
 	endpoint_note_peer(endpoint);
 	endpoint_touch(endpoint);
 }
 
 /* True if the connect is for a connection that already has an endpoint here. */
 static bool
-join_existing(struct weft_worker *worker, const struct path *path, struct caller *caller)
+join_existing(struct weft_worker *worker, const struct path_addresses *addresses,
+	      struct connect_request *request)
 {
-	const struct wire_hello *hello = &caller->hello;
+	const struct wire_hello *hello = &request->hello;
 	struct weft_endpoint *endpoint =
-		endpoint_find_by_peer(worker, path, hello->index, hello->token);
+		endpoint_find_by_peer(worker, addresses, hello->index, hello->token);
 
 	if (endpoint) {
 		/* It is repeated because the peer has not had the ACCEPT, or the RESET after it. */
@@ -255,13 +259,13 @@ join_existing(struct weft_worker *worker, const struct path *path, struct caller
 		endpoint_touch(endpoint);
 		return true;
 	}
-	while (hello->channel &&
-	       (endpoint = endpoint_find(worker, BY_CHANNEL, path, hello->channel, endpoint))) {
+	while (hello->channel && (endpoint = endpoint_find(worker, BY_CHANNEL, addresses,
+							   hello->channel, endpoint))) {
 		if (endpoint->connection.state > CONNECTION_CONNECTING)
 			continue;
 		if (handshake_yields(&endpoint->connection, hello)) {
 			transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
-			accept_peer(endpoint, path, caller);
+			accept_peer(endpoint, addresses, request);
 		} else {
 			/* The peer is there now, and may not wait as long as this side has backed
 			 * off. */
@@ -299,28 +303,29 @@ evict_half_open(struct weft_worker *worker)
 }
 
 static enum wire_reason
-admit(struct weft_worker *worker, const struct path *path, struct caller *caller)
+admit(struct weft_worker *worker, const struct path_addresses *addresses,
+      struct connect_request *request)
 {
-	const struct port *port = port_find(path->attachment, path->local_port);
+	const struct bound_port *port = port_find(addresses->attachment, addresses->local_port);
 	struct weft_endpoint *endpoint;
 
 	if (!port || !port->listening)
 		return WIRE_REASON_NO_LISTENER;
-	if (!is_allowed(port, &path->peer))
+	if (!is_allowed(port, &addresses->peer))
 		return WIRE_REASON_NOT_ALLOWED;
 	if (worker->table.count == worker->table.limit)
 		evict_half_open(worker);
 
 	struct weft_endpoint_options options = port->options;
 
-	options.channel = caller->hello.channel;
+	options.channel = request->hello.channel;
 
-	int error = endpoint_create(worker, path, &options, &endpoint);
+	int error = endpoint_create(worker, addresses, &options, &endpoint);
 
 	if (error)
 		return error == -ENOSPC ? WIRE_REASON_ENDPOINT_LIMIT : WIRE_REASON_MEMORY;
 	endpoint->connection.passive = true;
-	accept_peer(endpoint, path, caller);
+	accept_peer(endpoint, addresses, request);
 	if (!connection_has_ended(&endpoint->connection))
 		return 0;
 	endpoint_abandon(endpoint);
@@ -329,26 +334,26 @@ admit(struct weft_worker *worker, const struct path *path, struct caller *caller
 
 /* For a CONNECT from an address that is proven. Returns why it is refused, or 0. */
 static enum wire_reason
-take_call(struct weft_worker *worker, const struct path *path, const struct wire_packet *packet,
-	  const struct wire_hello *hello)
+take_connect(struct weft_worker *worker, const struct path_addresses *addresses,
+	     const struct wire_packet *packet, const struct wire_hello *hello)
 {
-	const struct keyring *keyring = path->attachment->link->keyring;
+	const struct keyring *keyring = addresses->attachment->link->keyring;
 	const size_t message_offset = WIRE_HELLO_BYTES + WIRE_COOKIE_BYTES;
-	struct caller caller = { .hello = *hello };
+	struct connect_request request = { .hello = *hello };
 	enum wire_reason refusal = 0;
 
 	if (keyring && (packet->body_bytes < message_offset + SESSION_CONNECT_BYTES ||
 			!session_read_connect(keyring, packet->body, packet->body + message_offset,
-					      &caller.noise)))
+					      &request.noise)))
 		refusal = WIRE_REASON_KEY_WRONG;
-	else if (!join_existing(worker, path, &caller))
-		refusal = admit(worker, path, &caller);
-	explicit_bzero(&caller.noise, sizeof(caller.noise));
+	else if (!join_existing(worker, addresses, &request))
+		refusal = admit(worker, addresses, &request);
+	explicit_bzero(&request.noise, sizeof(request.noise));
 	return refusal;
 }
 
 void
-admission_on_connect(struct weft_worker *worker, const struct path *path,
+admission_on_connect(struct weft_worker *worker, const struct path_addresses *addresses,
 		     const struct wire_packet *packet)
 {
 	bool our_version = packet->header.detail == WIRE_VERSION;
@@ -359,18 +364,18 @@ admission_on_connect(struct weft_worker *worker, const struct path *path,
 		return;
 	}
 	if (!our_version) {
-		refuse(worker, path, packet->body, WIRE_REASON_VERSION);
+		refuse(worker, addresses, packet->body, WIRE_REASON_VERSION);
 		return;
 	}
 
 	struct wire_hello hello = wire_read_hello(packet->body);
-	enum wire_reason refusal =
-		handshake_check(packet->header.detail, &hello, path->attachment->link->keyring);
+	enum wire_reason refusal = handshake_check(packet->header.detail, &hello,
+						   addresses->attachment->link->keyring);
 
-	if (!refusal && prove_address(worker, path, packet->body))
-		refusal = take_call(worker, path, packet, &hello);
+	if (!refusal && prove_address(worker, addresses, packet->body))
+		refusal = take_connect(worker, addresses, packet, &hello);
 	if (refusal >= WIRE_REASON_KEY_WRONG && refusal <= WIRE_REASON_KEY_UNKNOWN)
 		transport_count(&worker->transport, COUNT_CONNECTS_WRONG_KEY);
 	if (refusal)
-		refuse(worker, path, packet->body, refusal);
+		refuse(worker, addresses, packet->body, refusal);
 }

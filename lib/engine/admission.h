@@ -13,7 +13,7 @@ int admission_open(struct weft_worker *worker, struct weft_link *link,
 		   struct weft_endpoint **endpoint);
 
 /* A verified CONNECT. */
-void admission_on_connect(struct weft_worker *worker, const struct path *path,
+void admission_on_connect(struct weft_worker *worker, const struct path_addresses *addresses,
 			  const struct wire_packet *packet);
 
 #endif

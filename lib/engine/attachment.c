@@ -30,8 +30,8 @@ attachment_get(struct weft_worker *worker, struct weft_link *link, struct attach
 	*fresh = (struct attachment){ .next = worker->attachments,
 				      .link = link,
 				      .has_key = link->keyring };
-	for (unsigned line = 0; line < LINES; line++)
-		TAILQ_INIT(&fresh->lines[line]);
+	for (unsigned tx_queue = 0; tx_queue < TX_QUEUES; tx_queue++)
+		TAILQ_INIT(&fresh->tx_queues[tx_queue]);
 
 	int error = link->ops->claim(link, steering_rule, &fresh->queue);
 
@@ -47,7 +47,7 @@ attachment_get(struct weft_worker *worker, struct weft_link *link, struct attach
 void
 attachment_destroy(struct weft_worker *worker, struct attachment *attachment)
 {
-	for (struct port *port; (port = LIST_FIRST(&attachment->ports));) {
+	for (struct bound_port *port; (port = LIST_FIRST(&attachment->ports));) {
 		port->users = 1;
 		port_put(worker, attachment, port);
 	}
@@ -55,10 +55,10 @@ attachment_destroy(struct weft_worker *worker, struct attachment *attachment)
 	pool_release(&worker->transport.pool, attachment, sizeof(*attachment));
 }
 
-struct port *
+struct bound_port *
 port_find(const struct attachment *attachment, uint16_t number)
 {
-	struct port *port;
+	struct bound_port *port;
 
 	LIST_FOREACH(port, &attachment->ports, link)
 		if (port->number == number)
@@ -68,7 +68,7 @@ port_find(const struct attachment *attachment, uint16_t number)
 
 int
 port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t number,
-	 struct port **port)
+	 struct bound_port **port)
 {
 	*port = port_find(attachment, number);
 	if (*port) {
@@ -76,7 +76,7 @@ port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t num
 		return 0;
 	}
 
-	struct port *fresh = pool_allocate(&worker->transport.pool, sizeof(*fresh));
+	struct bound_port *fresh = pool_allocate(&worker->transport.pool, sizeof(*fresh));
 
 	if (!fresh)
 		return error_set(-ENOMEM, "out of memory");
@@ -90,14 +90,14 @@ port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t num
 		return error_set(bound, "cannot bind port %u: %s", number,
 				 *error_last() ? error_last() : strerror(-bound));
 	}
-	*fresh = (struct port){ .users = 1, .number = bound };
+	*fresh = (struct bound_port){ .users = 1, .number = bound };
 	LIST_INSERT_HEAD(&attachment->ports, fresh, link);
 	*port = fresh;
 	return 0;
 }
 
 void
-port_listen(struct attachment *attachment, struct port *port, bool listening)
+port_listen(struct attachment *attachment, struct bound_port *port, bool listening)
 {
 	if (port->listening != listening && attachment->queue->ops->listen)
 		attachment->queue->ops->listen(attachment->queue, port->number, listening);
@@ -105,7 +105,7 @@ port_listen(struct attachment *attachment, struct port *port, bool listening)
 }
 
 void
-port_forget_allowed(struct weft_worker *worker, struct port *port)
+port_forget_allowed(struct weft_worker *worker, struct bound_port *port)
 {
 	if (port->allowed)
 		pool_release(&worker->transport.pool, port->allowed,
@@ -115,7 +115,7 @@ port_forget_allowed(struct weft_worker *worker, struct port *port)
 }
 
 void
-port_put(struct weft_worker *worker, struct attachment *attachment, struct port *port)
+port_put(struct weft_worker *worker, struct attachment *attachment, struct bound_port *port)
 {
 	if (--port->users)
 		return;

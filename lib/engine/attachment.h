@@ -11,17 +11,17 @@
 #include "transport/transport.h"
 
 /* An endpoint can wait in each of these lines. The first two are the priorities. */
-enum line {
-	LINE_LOW = WEFT_LOW,
-	LINE_HIGH = WEFT_HIGH,
-	LINE_CONTROL,
-	LINES,
+enum tx_queue {
+	TX_QUEUE_LOW = WEFT_LOW,
+	TX_QUEUE_HIGH = WEFT_HIGH,
+	TX_QUEUE_CONTROL,
+	TX_QUEUES,
 };
 
 TAILQ_HEAD(endpoint_list, weft_endpoint);
 
-struct port {
-	LIST_ENTRY(port) link;
+struct bound_port {
+	LIST_ENTRY(bound_port) link;
 	uint32_t users; /* endpoints and the listener */
 	uint16_t number;
 	bool listening;
@@ -41,9 +41,9 @@ struct attachment {
 	bool watched; /* its descriptor wakes the worker */
 	bool naps; /* in the last sleep, its input might not have */
 	uint64_t packets; /* in and out */
-	struct endpoint_list lines[LINES];
-	LIST_HEAD(, port) ports;
-	struct port *default_port; /* for endpoints that name none */
+	struct endpoint_list tx_queues[TX_QUEUES];
+	LIST_HEAD(, bound_port) ports;
+	struct bound_port *default_port; /* for endpoints that name none */
 	struct arrival arrival; /* of the latest burst */
 	bool backlogged; /* more was waiting behind it */
 	/* The burst that the application's events may point into. */
@@ -60,15 +60,15 @@ int attachment_get(struct weft_worker *worker, struct weft_link *link,
 
 /* Binds the port if need be, and counts one more user. 0 picks a free one. */
 int port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t number,
-	     struct port **port);
+	     struct bound_port **port);
 
 struct attachment *attachment_find(const struct weft_worker *worker, const struct weft_link *link);
 void attachment_destroy(struct weft_worker *worker, struct attachment *attachment);
 
-struct port *port_find(const struct attachment *attachment, uint16_t number);
-void port_forget_allowed(struct weft_worker *worker, struct port *port);
-void port_listen(struct attachment *attachment, struct port *port, bool listening);
-void port_put(struct weft_worker *worker, struct attachment *attachment, struct port *port);
+struct bound_port *port_find(const struct attachment *attachment, uint16_t number);
+void port_forget_allowed(struct weft_worker *worker, struct bound_port *port);
+void port_listen(struct attachment *attachment, struct bound_port *port, bool listening);
+void port_put(struct weft_worker *worker, struct attachment *attachment, struct bound_port *port);
 
 static inline bool
 attachment_has_input(const struct attachment *attachment)

@@ -8,15 +8,16 @@
 #include "transport/fragments.h"
 #include "transport/rx/input.h"
 
-static struct path
-path_of(struct attachment *attachment, const struct link_datagram *datagram)
+static struct path_addresses
+addresses_of(struct attachment *attachment, const struct link_datagram *datagram)
 {
-	return (struct path){ attachment, datagram->peer, datagram->local_port,
-			      datagram->local_id };
+	return (struct path_addresses){ attachment, datagram->peer, datagram->local_port,
+					datagram->local_id };
 }
 
 static void
-answer_unknown(struct weft_worker *worker, const struct path *path, const struct wire_header *cause)
+answer_unknown(struct weft_worker *worker, const struct path_addresses *addresses,
+	       const struct wire_header *cause)
 {
 	const struct wire_header header = {
 		.type = WIRE_UNKNOWN,
@@ -24,14 +25,15 @@ answer_unknown(struct weft_worker *worker, const struct path *path, const struct
 		.token = cause->token,
 	};
 
-	scheduler_reply(worker, path, &header, NULL, 0);
+	scheduler_reply(worker, addresses, &header, NULL, 0);
 }
 
 static void
-on_unknown(struct weft_worker *worker, const struct path *path, const struct wire_header *header)
+on_unknown(struct weft_worker *worker, const struct path_addresses *addresses,
+	   const struct wire_header *header)
 {
 	struct weft_endpoint *endpoint =
-		endpoint_find_by_peer(worker, path, header->index, header->token);
+		endpoint_find_by_peer(worker, addresses, header->index, header->token);
 
 	if (!endpoint) {
 		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
@@ -45,7 +47,8 @@ on_unknown(struct weft_worker *worker, const struct path *path, const struct wir
 }
 
 static void
-on_stray(struct weft_worker *worker, const struct path *path, const struct wire_packet *packet)
+on_stray(struct weft_worker *worker, const struct path_addresses *addresses,
+	 const struct wire_packet *packet)
 {
 	const struct wire_header *header = &packet->header;
 
@@ -54,32 +57,33 @@ on_stray(struct weft_worker *worker, const struct path *path, const struct wire_
 	} else if (!wire_is_well_formed(header)) {
 		transport_count(&worker->transport, DROP_MALFORMED);
 	} else if (header->type == WIRE_CONNECT) {
-		admission_on_connect(worker, path, packet);
+		admission_on_connect(worker, addresses, packet);
 	} else if (header->type == WIRE_UNKNOWN) {
-		on_unknown(worker, path, header);
+		on_unknown(worker, addresses, header);
 	} else {
 		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
 		if (header->type < WIRE_CONNECT || header->type == WIRE_ACCEPT)
-			answer_unknown(worker, path, header);
+			answer_unknown(worker, addresses, header);
 	}
 }
 
 /* The endpoint that sent the packet whose start a report quotes. */
 static struct weft_endpoint *
-sender_of(const struct weft_worker *worker, const struct path *path,
+sender_of(const struct weft_worker *worker, const struct path_addresses *addresses,
 	  const struct wire_packet *quote)
 {
 	struct weft_endpoint *endpoint;
 
 	if (quote->header.type != WIRE_CONNECT)
-		return endpoint_find_by_peer(worker, path, quote->header.index,
+		return endpoint_find_by_peer(worker, addresses, quote->header.index,
 					     quote->header.token);
 	if (quote->body_bytes < WIRE_SENDER_BYTES)
 		return NULL;
 	endpoint = epstate_find(&worker->table,
 				steering_table_index(load32(quote->body), &worker->table));
 	if (!endpoint || endpoint->connection.token != load32(quote->body + sizeof(uint32_t)) ||
-	    !endpoint_is_on(endpoint, path->attachment, &path->peer, path->local_port))
+	    !endpoint_is_on(endpoint, addresses->attachment, &addresses->peer,
+			    addresses->local_port))
 		return NULL;
 	return endpoint;
 }
@@ -88,7 +92,7 @@ static __rte_noinline void
 on_report(struct weft_worker *worker, struct attachment *attachment,
 	  const struct link_datagram *report)
 {
-	const struct path path = path_of(attachment, report);
+	const struct path_addresses addresses = addresses_of(attachment, report);
 	struct weft_endpoint *endpoint = NULL;
 
 	if (report->length >= WIRE_HEADER_BYTES) {
@@ -98,7 +102,7 @@ on_report(struct weft_worker *worker, struct attachment *attachment,
 			.body_bytes = report->length - WIRE_HEADER_BYTES,
 		};
 
-		endpoint = sender_of(worker, &path, &quote);
+		endpoint = sender_of(worker, &addresses, &quote);
 		if (endpoint)
 			input_report(&endpoint->connection, report->marks, quote.header.type);
 	}
@@ -136,10 +140,10 @@ open_sealed(struct weft_worker *worker, struct attachment *attachment,
 	struct weft_endpoint *endpoint = addressee(worker, attachment, datagram, &header);
 
 	if (!endpoint) {
-		const struct path path = path_of(attachment, datagram);
+		const struct path_addresses addresses = addresses_of(attachment, datagram);
 
 		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
-		answer_unknown(worker, &path, &header);
+		answer_unknown(worker, &addresses, &header);
 		return false;
 	}
 	if (!session_open(endpoint->connection.session, &worker->transport, datagram->data,
@@ -186,9 +190,9 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 	struct weft_endpoint *endpoint = addressee(worker, attachment, datagram, &packet.header);
 
 	if (unlikely(!endpoint)) {
-		const struct path path = path_of(attachment, datagram);
+		const struct path_addresses addresses = addresses_of(attachment, datagram);
 
-		on_stray(worker, &path, &packet);
+		on_stray(worker, &addresses, &packet);
 		return 1;
 	}
 
@@ -197,9 +201,9 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 			     arrival, sink);
 
 	if (unlikely(result == INPUT_ANSWER_UNKNOWN)) {
-		const struct path path = path_of(attachment, datagram);
+		const struct path_addresses addresses = addresses_of(attachment, datagram);
 
-		answer_unknown(worker, &path, &packet.header);
+		answer_unknown(worker, &addresses, &packet.header);
 	}
 	if (unlikely(packet.header.type == WIRE_ACCEPT))
 		endpoint_note_peer(endpoint);

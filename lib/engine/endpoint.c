@@ -33,7 +33,7 @@ list(struct weft_endpoint *endpoint, enum lookup lookup)
 }
 
 int
-endpoint_create(struct weft_worker *worker, const struct path *path,
+endpoint_create(struct weft_worker *worker, const struct path_addresses *addresses,
 		const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
 {
 	/* Not from the pool, whose rounding would add a tenth to every idle endpoint. */
@@ -44,7 +44,7 @@ endpoint_create(struct weft_worker *worker, const struct path *path,
 	if (!fresh)
 		return -ENOMEM;
 
-	const struct keyring *keyring = path->attachment->link->keyring;
+	const struct keyring *keyring = addresses->attachment->link->keyring;
 	struct session *session = keyring ? session_create(&worker->transport, keyring) : NULL;
 	int error = keyring && !session ? -ENOMEM : epstate_add(&worker->table, fresh, &index);
 
@@ -54,19 +54,19 @@ endpoint_create(struct weft_worker *worker, const struct path *path,
 		allocator->release(allocator, fresh, sizeof(*fresh));
 		return error;
 	}
-	*fresh = (struct weft_endpoint){ .attachment = path->attachment,
+	*fresh = (struct weft_endpoint){ .attachment = addresses->attachment,
 					 .timer.deadline_ns = NEVER };
 
 	struct connection *connection = &fresh->connection;
 
 	connection_init(connection, &worker->transport, options,
-			path->attachment->queue->datagram_bytes);
+			addresses->attachment->queue->datagram_bytes);
 	connection->session = session;
-	connection->peer = path->peer;
-	connection->local_port = path->local_port;
-	connection->index = steering_wire_index(index, path->attachment->queue);
+	connection->peer = addresses->peer;
+	connection->local_port = addresses->local_port;
+	connection->index = steering_wire_index(index, addresses->attachment->queue);
 	connection->token = worker_random(worker);
-	port_find(path->attachment, path->local_port)->users++;
+	port_find(addresses->attachment, addresses->local_port)->users++;
 	if (connection->channel)
 		list(fresh, BY_CHANNEL);
 	*endpoint = fresh;
@@ -86,11 +86,12 @@ endpoint_destroy(struct weft_endpoint *endpoint)
 	struct weft_worker *worker = endpoint_worker(endpoint);
 	struct attachment *attachment = endpoint->attachment;
 
-	for (unsigned line = 0; line < LINES; line++)
-		if (endpoint->in_line[line])
-			TAILQ_REMOVE(&attachment->lines[line], endpoint, lines[line]);
-	if (endpoint->eventful)
-		TAILQ_REMOVE(&worker->eventful, endpoint, eventful_link);
+	for (unsigned tx_queue = 0; tx_queue < TX_QUEUES; tx_queue++)
+		if (endpoint->in_tx_queue[tx_queue])
+			TAILQ_REMOVE(&attachment->tx_queues[tx_queue], endpoint,
+				     tx_queues[tx_queue]);
+	if (endpoint->with_events)
+		TAILQ_REMOVE(&worker->with_events, endpoint, with_events_link);
 	for (unsigned lookup = 0; lookup < LOOKUPS; lookup++)
 		directory_remove(&worker->directories[lookup], &endpoint->entries[lookup]);
 	wheel_cancel(&endpoint->timer);
@@ -109,12 +110,13 @@ endpoint_note_peer(struct weft_endpoint *endpoint)
 }
 
 struct weft_endpoint *
-endpoint_find(const struct weft_worker *worker, enum lookup lookup, const struct path *path,
-	      uint32_t key, const struct weft_endpoint *after)
+endpoint_find(const struct weft_worker *worker, enum lookup lookup,
+	      const struct path_addresses *addresses, uint32_t key,
+	      const struct weft_endpoint *after)
 {
 	struct directory_entry *entry =
 		after ? (struct directory_entry *)&after->entries[lookup] : NULL;
-	uint32_t hash = hash_of(worker, &path->peer, key);
+	uint32_t hash = hash_of(worker, &addresses->peer, key);
 
 	while ((entry = directory_next(&worker->directories[lookup], entry, hash))) {
 		struct weft_endpoint *endpoint =
@@ -124,20 +126,21 @@ endpoint_find(const struct weft_worker *worker, enum lookup lookup, const struct
 
 		if (has_key && key_of(connection, lookup) == key &&
 		    !connection_is_gone(connection) &&
-		    endpoint_is_on(endpoint, path->attachment, &path->peer, path->local_port))
+		    endpoint_is_on(endpoint, addresses->attachment, &addresses->peer,
+				   addresses->local_port))
 			return endpoint;
 	}
 	return NULL;
 }
 
 struct weft_endpoint *
-endpoint_find_by_peer(const struct weft_worker *worker, const struct path *path, uint32_t index,
-		      uint32_t token)
+endpoint_find_by_peer(const struct weft_worker *worker, const struct path_addresses *addresses,
+		      uint32_t index, uint32_t token)
 {
 	struct weft_endpoint *endpoint = NULL;
 
 	do
-		endpoint = endpoint_find(worker, BY_PEER_TOKEN, path, token, endpoint);
+		endpoint = endpoint_find(worker, BY_PEER_TOKEN, addresses, token, endpoint);
 	while (endpoint && endpoint->connection.peer_index != index);
 	return endpoint;
 }

@@ -10,20 +10,20 @@ struct weft_endpoint {
 	struct attachment *attachment;
 	struct weft_endpoint *next_touched;
 	struct weft_endpoint *next_unsettled;
-	TAILQ_ENTRY(weft_endpoint) lines[LINES];
-	TAILQ_ENTRY(weft_endpoint) eventful_link;
+	TAILQ_ENTRY(weft_endpoint) tx_queues[TX_QUEUES];
+	TAILQ_ENTRY(weft_endpoint) with_events_link;
 	struct timer timer;
 	struct directory_entry entries[LOOKUPS];
 	bool touched;
 	bool unsettled;
-	bool eventful;
-	bool in_line[LINES];
+	bool with_events;
+	bool in_tx_queue[TX_QUEUES];
 };
 
 _Static_assert(offsetof(struct weft_endpoint, connection) == 0, "events name it by its connection");
 
 /* Where a connection's packets come from and go to. */
-struct path {
+struct path_addresses {
 	struct attachment *attachment;
 	struct link_address peer;
 	uint16_t local_port;
@@ -40,7 +40,7 @@ struct path {
  * An idle endpoint. The options are complete, and the path's port is bound.
  * -ENOSPC at the endpoint limit, or -ENOMEM.
  */
-int endpoint_create(struct weft_worker *worker, const struct path *path,
+int endpoint_create(struct weft_worker *worker, const struct path_addresses *addresses,
 		    const struct weft_endpoint_options *options, struct weft_endpoint **endpoint);
 
 /* Nobody holds it any more. A later poll destroys it, once it is gone for the peer too. */
@@ -54,12 +54,12 @@ void endpoint_note_peer(struct weft_endpoint *endpoint);
 
 /* The next endpoint after `after`, or the first, that is not gone and has this path and key. */
 struct weft_endpoint *endpoint_find(const struct weft_worker *worker, enum lookup lookup,
-				    const struct path *path, uint32_t key,
+				    const struct path_addresses *addresses, uint32_t key,
 				    const struct weft_endpoint *after);
 
 /* The one whose peer has this index and token. Among many, tokens alone collide. */
 struct weft_endpoint *endpoint_find_by_peer(const struct weft_worker *worker,
-					    const struct path *path, uint32_t index,
+					    const struct path_addresses *addresses, uint32_t index,
 					    uint32_t token);
 
 static inline struct weft_endpoint *

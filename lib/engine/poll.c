@@ -15,7 +15,7 @@
  * How long the rest of a burst may wait for room among the events, so that it can be handed over in
  * place. After that it is copied, lest a slow application delay its acknowledgements.
  */
-#define PATIENCE_NS (50 * US_NS)
+#define DEFER_INPUT_NS (50 * US_NS)
 
 /*
  * Time that packets spend waiting for this worker is not congestion, and senders are told so.
@@ -45,7 +45,7 @@ transmit(struct weft_worker *worker)
 	struct connection *connection = acknowledge_deferred(&worker->transport);
 
 	if (connection) {
-		scheduler_enlist(endpoint_of(connection));
+		scheduler_enqueue(endpoint_of(connection));
 		scheduler_run(endpoint_of(connection)->attachment, worker->transport.now_ns);
 	}
 }
@@ -69,11 +69,11 @@ arm_timer(struct weft_worker *worker, struct weft_endpoint *endpoint)
 	uint64_t deadline_ns = timers_deadline_ns(&endpoint->connection);
 	uint64_t armed_ns = endpoint->timer.deadline_ns;
 	bool may_move = prefetch_pays(worker) && armed_ns > worker->transport.now_ns &&
-			deadline_ns != NEVER && !endpoint->in_line[LINE_LOW] &&
-			!endpoint->in_line[LINE_HIGH];
+			deadline_ns != NEVER && !endpoint->in_tx_queue[TX_QUEUE_LOW] &&
+			!endpoint->in_tx_queue[TX_QUEUE_HIGH];
 
 	if (may_move)
-		deadline_ns = RTE_MIN(deadline_ns, timers_chores_ns(&endpoint->connection));
+		deadline_ns = RTE_MIN(deadline_ns, timers_housekeeping_ns(&endpoint->connection));
 	if (deadline_ns < armed_ns || (may_move && deadline_ns != armed_ns))
 		wheel_arm(&worker->wheel, &endpoint->timer, deadline_ns);
 }
@@ -81,10 +81,10 @@ arm_timer(struct weft_worker *worker, struct weft_endpoint *endpoint)
 static void
 note_events(struct weft_worker *worker, struct weft_endpoint *endpoint)
 {
-	if (endpoint->eventful || !events_are_due(&endpoint->connection))
+	if (endpoint->with_events || !events_are_due(&endpoint->connection))
 		return;
-	endpoint->eventful = true;
-	TAILQ_INSERT_TAIL(&worker->eventful, endpoint, eventful_link);
+	endpoint->with_events = true;
+	TAILQ_INSERT_TAIL(&worker->with_events, endpoint, with_events_link);
 }
 
 /* True if it was destroyed. */
@@ -100,7 +100,7 @@ review_ended(struct weft_endpoint *endpoint)
 		endpoint_destroy(endpoint);
 		return true;
 	}
-	scheduler_enlist(endpoint);
+	scheduler_enqueue(endpoint);
 	return false;
 }
 
@@ -115,7 +115,7 @@ review_touched(struct weft_worker *worker)
 		endpoint->touched = false;
 		if (unlikely(connection_has_ended(&endpoint->connection)) && review_ended(endpoint))
 			continue;
-		holds_note(&endpoint->connection);
+		stalls_note(&endpoint->connection);
 		arm_timer(worker, endpoint);
 		note_events(worker, endpoint);
 	}
@@ -139,7 +139,7 @@ defer_touched(struct weft_worker *worker)
 	for (struct weft_endpoint *endpoint; (endpoint = worker->touched);) {
 		worker->touched = endpoint->next_touched;
 		endpoint->touched = false;
-		holds_note(&endpoint->connection);
+		stalls_note(&endpoint->connection);
 		arm_timer(worker, endpoint);
 		if (endpoint->unsettled)
 			continue;
@@ -155,9 +155,9 @@ static void
 emit_events(struct weft_worker *worker, struct event_sink *sink)
 {
 	for (struct weft_endpoint *endpoint;
-	     (endpoint = TAILQ_FIRST(&worker->eventful)) && event_room(sink);) {
-		TAILQ_REMOVE(&worker->eventful, endpoint, eventful_link);
-		endpoint->eventful = false;
+	     (endpoint = TAILQ_FIRST(&worker->with_events)) && event_room(sink);) {
+		TAILQ_REMOVE(&worker->with_events, endpoint, with_events_link);
+		endpoint->with_events = false;
 		events_emit(&endpoint->connection, sink);
 		endpoint_touch(endpoint);
 	}
@@ -198,7 +198,7 @@ receive(struct weft_worker *worker, struct attachment *attachment, struct event_
 	uint64_t now_ns = worker->transport.now_ns;
 
 	if (attachment_has_input(attachment)) {
-		sink->patient = now_ns - attachment->arrival.at_ns < PATIENCE_NS;
+		sink->may_defer = now_ns - attachment->arrival.at_ns < DEFER_INPUT_NS;
 		take_rest_of_burst(worker, attachment, sink);
 		return false;
 	}
@@ -208,7 +208,7 @@ receive(struct weft_worker *worker, struct attachment *attachment, struct event_
 	if (!attachment->burst_count)
 		return !attachment->backlogged;
 	worker->busy_since_ns = now_ns;
-	sink->patient = sink->capacity;
+	sink->may_defer = sink->capacity;
 	take_rest_of_burst(worker, attachment, sink);
 	return !attachment->backlogged && !attachment_has_input(attachment);
 }
@@ -247,7 +247,7 @@ has_leftovers(const struct weft_worker *worker)
 		if (!scheduler_is_idle(attachment) ||
 		    attachment->queue->slot_count < attachment->queue->slot_capacity)
 			return true;
-	return !TAILQ_EMPTY(&worker->eventful) || !TAILQ_EMPTY(&worker->transport.room_queue);
+	return !TAILQ_EMPTY(&worker->with_events) || !TAILQ_EMPTY(&worker->transport.room_queue);
 }
 
 /*
@@ -282,7 +282,7 @@ after_input(struct weft_worker *worker, struct event_sink *sink)
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
 	     endpoint = endpoint->next_touched)
 		note_events(worker, endpoint);
-	if (!TAILQ_EMPTY(&worker->eventful))
+	if (!TAILQ_EMPTY(&worker->with_events))
 		emit_events(worker, sink);
 }
 
@@ -316,7 +316,7 @@ needs_another_turn(const struct weft_worker *worker)
 	for (const struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
 		if (attachment->backlogged || attachment_has_input(attachment) ||
-		    (!TAILQ_EMPTY(&attachment->lines[LINE_CONTROL]) &&
+		    (!TAILQ_EMPTY(&attachment->tx_queues[TX_QUEUE_CONTROL]) &&
 		     attachment->queue->slot_count))
 			return true;
 	return false;
@@ -372,7 +372,7 @@ progress_turn(struct weft_worker *worker)
 
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
 	     endpoint = endpoint->next_touched)
-		scheduler_enlist(endpoint);
+		scheduler_enqueue(endpoint);
 	transmit(worker);
 	defer_touched(worker);
 	worker_watch_pool(worker);

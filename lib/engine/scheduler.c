@@ -10,26 +10,27 @@
 #define HIGH_RUN_PACKETS (7 * TURN_PACKETS)
 
 static void
-join(struct weft_endpoint *endpoint, enum line line)
+enqueue(struct weft_endpoint *endpoint, enum tx_queue tx_queue)
 {
-	if (endpoint->in_line[line])
+	if (endpoint->in_tx_queue[tx_queue])
 		return;
-	endpoint->in_line[line] = true;
-	TAILQ_INSERT_TAIL(&endpoint->attachment->lines[line], endpoint, lines[line]);
+	endpoint->in_tx_queue[tx_queue] = true;
+	TAILQ_INSERT_TAIL(&endpoint->attachment->tx_queues[tx_queue], endpoint,
+			  tx_queues[tx_queue]);
 }
 
 static struct weft_endpoint *
-call_next(struct attachment *attachment, enum line line)
+dequeue(struct attachment *attachment, enum tx_queue tx_queue)
 {
-	struct weft_endpoint *endpoint = TAILQ_FIRST(&attachment->lines[line]);
+	struct weft_endpoint *endpoint = TAILQ_FIRST(&attachment->tx_queues[tx_queue]);
 
-	TAILQ_REMOVE(&attachment->lines[line], endpoint, lines[line]);
-	endpoint->in_line[line] = false;
+	TAILQ_REMOVE(&attachment->tx_queues[tx_queue], endpoint, tx_queues[tx_queue]);
+	endpoint->in_tx_queue[tx_queue] = false;
 
-	const struct weft_endpoint *next = TAILQ_FIRST(&attachment->lines[line]);
+	const struct weft_endpoint *next = TAILQ_FIRST(&attachment->tx_queues[tx_queue]);
 
 	if (next && prefetch_pays(endpoint_worker(endpoint))) {
-		prefetch_endpoint(TAILQ_NEXT(next, lines[line]));
+		prefetch_endpoint(TAILQ_NEXT(next, tx_queues[tx_queue]));
 		prefetch_sending(next);
 	}
 	endpoint_touch(endpoint);
@@ -38,24 +39,24 @@ call_next(struct attachment *attachment, enum line line)
 
 /* A lone acknowledgement waits for the short segment that is in line, and saves a packet. */
 static inline void
-join_for_control(struct weft_endpoint *endpoint)
+enqueue_for_control(struct weft_endpoint *endpoint)
 {
 	const struct connection *connection = &endpoint->connection;
 	unsigned priority = connection->due == DUE_ACK(WEFT_HIGH);
 
 	if (output_has_control(connection) &&
-	    !(connection->due == DUE_ACK(priority) && endpoint->in_line[priority] &&
+	    !(connection->due == DUE_ACK(priority) && endpoint->in_tx_queue[priority] &&
 	      output_has_room_for_ack(connection, priority)))
-		join(endpoint, LINE_CONTROL);
+		enqueue(endpoint, TX_QUEUE_CONTROL);
 }
 
 void
-scheduler_enlist(struct weft_endpoint *endpoint)
+scheduler_enqueue(struct weft_endpoint *endpoint)
 {
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (output_has_segments(&endpoint->connection, priority))
-			join(endpoint, priority);
-	join_for_control(endpoint);
+			enqueue(endpoint, priority);
+	enqueue_for_control(endpoint);
 }
 
 void
@@ -77,33 +78,34 @@ scheduler_offer(struct weft_endpoint *endpoint)
 
 		attachment->filled_slots += sent;
 		if (sent == room)
-			join(endpoint, priority);
+			enqueue(endpoint, priority);
 	}
-	join_for_control(endpoint);
+	enqueue_for_control(endpoint);
 }
 
 static void
 send_segments(struct attachment *attachment)
 {
-	struct endpoint_list *lines = attachment->lines;
+	struct endpoint_list *tx_queues = attachment->tx_queues;
 	unsigned room;
 
 	while ((room = attachment_free_slots(attachment))) {
-		bool low_waits = !TAILQ_EMPTY(&lines[LINE_LOW]);
-		bool high_waits = !TAILQ_EMPTY(&lines[LINE_HIGH]);
+		bool low_waits = !TAILQ_EMPTY(&tx_queues[TX_QUEUE_LOW]);
+		bool high_waits = !TAILQ_EMPTY(&tx_queues[TX_QUEUE_HIGH]);
 
 		if (!low_waits && !high_waits)
 			return;
 
 		bool high = high_waits && (!low_waits || attachment->high_run < HIGH_RUN_PACKETS);
 		enum weft_priority priority = high ? WEFT_HIGH : WEFT_LOW;
-		struct weft_endpoint *endpoint = call_next(attachment, (enum line)priority);
+		struct weft_endpoint *endpoint = dequeue(attachment, (enum tx_queue)priority);
 
 		if (!output_has_segments(&endpoint->connection, priority)) {
-			join_for_control(endpoint);
+			enqueue_for_control(endpoint);
 			continue;
 		}
-		if (!TAILQ_EMPTY(&lines[LINE_LOW]) || !TAILQ_EMPTY(&lines[LINE_HIGH]))
+		if (!TAILQ_EMPTY(&tx_queues[TX_QUEUE_LOW]) ||
+		    !TAILQ_EMPTY(&tx_queues[TX_QUEUE_HIGH]))
 			room = MIN(room, TURN_PACKETS);
 
 		unsigned sent = output_segments(&endpoint->connection, priority,
@@ -112,8 +114,8 @@ send_segments(struct attachment *attachment)
 		attachment->filled_slots += sent;
 		attachment->high_run = high && low_waits ? attachment->high_run + sent : 0;
 		if (sent == room && output_has_segments(&endpoint->connection, priority))
-			join(endpoint, (enum line)priority);
-		join_for_control(endpoint);
+			enqueue(endpoint, (enum tx_queue)priority);
+		enqueue_for_control(endpoint);
 	}
 }
 
@@ -121,13 +123,13 @@ send_segments(struct attachment *attachment)
 static bool
 send_control(struct attachment *attachment, uint64_t now_ns)
 {
-	for (unsigned sent = 0; !TAILQ_EMPTY(&attachment->lines[LINE_CONTROL]);) {
+	for (unsigned sent = 0; !TAILQ_EMPTY(&attachment->tx_queues[TX_QUEUE_CONTROL]);) {
 		if (attachment->filled_slots && !attachment_free_slots(attachment))
 			attachment_flush(attachment, now_ns);
 		if (!attachment_free_slots(attachment) || sent == LINK_BURST)
 			return false;
 
-		struct connection *connection = &call_next(attachment, LINE_CONTROL)->connection;
+		struct connection *connection = &dequeue(attachment, TX_QUEUE_CONTROL)->connection;
 
 		if (output_has_control(connection)) {
 			output_control(connection, attachment_next_slot(attachment));
@@ -139,7 +141,7 @@ send_control(struct attachment *attachment, uint64_t now_ns)
 }
 
 void
-scheduler_serve_lines(struct attachment *attachment, uint64_t now_ns)
+scheduler_serve_queues(struct attachment *attachment, uint64_t now_ns)
 {
 
 	/* Segments go first so that acknowledgements can ride on them, but not twice in a row. */
@@ -155,10 +157,10 @@ scheduler_serve_lines(struct attachment *attachment, uint64_t now_ns)
 }
 
 void
-scheduler_reply(struct weft_worker *worker, const struct path *path,
+scheduler_reply(struct weft_worker *worker, const struct path_addresses *addresses,
 		const struct wire_header *header, const void *body, size_t body_bytes)
 {
-	struct attachment *attachment = path->attachment;
+	struct attachment *attachment = addresses->attachment;
 
 	if (attachment->filled_slots && !attachment_free_slots(attachment))
 		attachment_flush(attachment, worker->transport.now_ns);
@@ -172,9 +174,9 @@ scheduler_reply(struct weft_worker *worker, const struct path *path,
 
 	if (body_bytes)
 		at = mempcpy(at, body, body_bytes);
-	slot->peer = path->peer;
-	slot->local_port = path->local_port;
-	slot->local_id = path->local_id;
+	slot->peer = addresses->peer;
+	slot->local_port = addresses->local_port;
+	slot->local_id = addresses->local_id;
 	slot->length = wire_seal(slot->data, at);
 	slot->marks = LINK_MARK_HIGH_PRIORITY;
 	attachment->filled_slots++;

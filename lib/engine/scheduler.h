@@ -5,23 +5,23 @@
 #include "engine/endpoint.h"
 
 /* Puts the endpoint in the lines for which it has output. */
-void scheduler_enlist(struct weft_endpoint *endpoint);
+void scheduler_enqueue(struct weft_endpoint *endpoint);
 
 /* Likewise, but if nobody waits it takes its first turn at once. Call scheduler_run() next. */
 void scheduler_offer(struct weft_endpoint *endpoint);
 
-void scheduler_serve_lines(struct attachment *attachment, uint64_t now_ns);
+void scheduler_serve_queues(struct attachment *attachment, uint64_t now_ns);
 
 /* Answers a packet that has no endpoint to answer it. The caller flushes the attachment. */
-void scheduler_reply(struct weft_worker *worker, const struct path *path,
+void scheduler_reply(struct weft_worker *worker, const struct path_addresses *addresses,
 		     const struct wire_header *header, const void *body, size_t body_bytes);
 
 static inline bool
 scheduler_is_idle(const struct attachment *attachment)
 {
-	return TAILQ_EMPTY(&attachment->lines[LINE_LOW]) &&
-	       TAILQ_EMPTY(&attachment->lines[LINE_HIGH]) &&
-	       TAILQ_EMPTY(&attachment->lines[LINE_CONTROL]);
+	return TAILQ_EMPTY(&attachment->tx_queues[TX_QUEUE_LOW]) &&
+	       TAILQ_EMPTY(&attachment->tx_queues[TX_QUEUE_HIGH]) &&
+	       TAILQ_EMPTY(&attachment->tx_queues[TX_QUEUE_CONTROL]);
 }
 
 /* Transmits a burst of segments and the control packets that are due, as far as the link allows. */
@@ -31,7 +31,7 @@ scheduler_run(struct attachment *attachment, uint64_t now_ns)
 	if (unlikely(attachment->queue->slot_count < attachment->queue->slot_capacity))
 		attachment_flush(attachment, now_ns);
 	if (!scheduler_is_idle(attachment))
-		scheduler_serve_lines(attachment, now_ns);
+		scheduler_serve_queues(attachment, now_ns);
 	if (attachment->filled_slots)
 		attachment_flush(attachment, now_ns);
 }

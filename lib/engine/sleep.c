@@ -19,7 +19,7 @@ has_work_in_hand(const struct weft_worker *worker)
 bool
 worker_awaits_poll(const struct weft_worker *worker)
 {
-	return worker->unsettled || !TAILQ_EMPTY(&worker->eventful);
+	return worker->unsettled || !TAILQ_EMPTY(&worker->with_events);
 }
 
 uint64_t

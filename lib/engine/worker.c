@@ -71,7 +71,7 @@ worker_create(struct environment *environment, const struct weft_worker_options 
 		return error_set(-ENOMEM, "out of memory");
 	*fresh =
 		(struct weft_worker){ .environment = environment, .pool_timer.deadline_ns = NEVER };
-	TAILQ_INIT(&fresh->eventful);
+	TAILQ_INIT(&fresh->with_events);
 	transport_init(&fresh->transport, allocator, complete.budget_bytes,
 		       complete.message_limit_bytes);
 	fresh->transport.fill_random = fill_random;
@@ -104,7 +104,7 @@ worker_wind_down(struct weft_worker *worker)
 	worker_read_clock(worker);
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next) {
-		struct port *port;
+		struct bound_port *port;
 
 		LIST_FOREACH(port, &attachment->ports, link)
 			port_listen(attachment, port, false);

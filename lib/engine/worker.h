@@ -31,7 +31,7 @@ struct weft_worker {
 	struct attachment *attachments;
 	struct weft_endpoint *touched; /* changed since the last turn looked at them */
 	struct weft_endpoint *unsettled; /* looked at by weft_progress(), and not yet by a poll */
-	struct endpoint_list eventful; /* with events that have not found room yet */
+	struct endpoint_list with_events; /* with events that have not found room yet */
 	_Atomic(struct visit *) visit; /* whoever swaps it for NULL has it */
 	uint64_t busy_since_ns; /* the start of the last poll if that had work, otherwise 0 */
 	uint64_t busy_ns;

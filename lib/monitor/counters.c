@@ -84,7 +84,7 @@ add_flows(struct list *list, const struct connection *connection, enum weft_prio
 	add_total(list, NAME("messages_delivered"), in->delivered);
 	add_level(list, NAME("round_trip_ns"), out->loss.smoothed_ns);
 	add_level(list, NAME("window_bytes"),
-		  out->sending ? out->sending->congestion.window_bytes : 0);
+		  out->sending ? out->sending->congestion.cwnd_bytes : 0);
 	add_level(list, NAME("flight_bytes"), out->flight.bytes);
 	add_level(list, NAME("unsent_bytes"), out->queue.unsent_charge);
 	add_level(list, NAME("credit_bytes"), out->credit_limit - out->credit_spent);
@@ -102,10 +102,10 @@ weft_endpoint_counters(const struct weft_endpoint *endpoint, struct weft_counter
 
 	add_level(&list, "packet_bytes", connection->packet_bytes);
 	add_total(&list, "retransmissions", connection->retransmissions);
-	add_total(&list, "held_by_application_ns", holds_total_ns(connection, HOLD_APPLICATION));
-	add_total(&list, "held_by_credit_ns", holds_total_ns(connection, HOLD_CREDIT));
-	add_total(&list, "held_by_congestion_ns", holds_total_ns(connection, HOLD_CONGESTION));
-	add_total(&list, "held_by_host_ns", holds_total_ns(connection, HOLD_HOST));
+	add_total(&list, "held_by_application_ns", stalls_total_ns(connection, STALL_APPLICATION));
+	add_total(&list, "held_by_credit_ns", stalls_total_ns(connection, STALL_CREDIT));
+	add_total(&list, "held_by_congestion_ns", stalls_total_ns(connection, STALL_CONGESTION));
+	add_total(&list, "held_by_host_ns", stalls_total_ns(connection, STALL_HOST));
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		add_flows(&list, connection, priority);
 	return list.count;

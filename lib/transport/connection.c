@@ -124,7 +124,7 @@ sending_restart(const struct connection *connection, struct send_flow *flow)
 	*flow->sending = (struct sending){ .loss_deadline_ns = NEVER };
 	congestion_init(congestion, connection->packet_bytes, flow == &connection->send[WEFT_HIGH],
 			connection->transport->now_ns);
-	congestion->base_ns = flow->base_ns;
+	congestion->base_rtt_ns = flow->base_ns;
 	congestion->round_number = connection->next_number;
 }
 
@@ -148,8 +148,8 @@ trim_sending(struct connection *connection, struct send_flow *flow)
 		return;
 	flight_release(&flow->flight, &transport->pool);
 	if (flow->sending && !flow->queue.ring) {
-		holds_keep(connection, flow);
-		flow->base_ns = flow->sending->congestion.base_ns;
+		stalls_keep(connection, flow);
+		flow->base_ns = flow->sending->congestion.base_rtt_ns;
 		pool_release(&transport->pool, flow->sending, sizeof(*flow->sending));
 		flow->sending = NULL;
 	}

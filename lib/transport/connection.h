@@ -17,14 +17,14 @@
 
 #define PRIORITIES 2
 
-enum hold {
-	HOLD_APPLICATION, /* nothing waits to be sent */
-	HOLD_CREDIT,
-	HOLD_CONGESTION,
-	HOLD_HOST, /* it waits for its turn at the CPU or the device */
+enum stall {
+	STALL_APPLICATION, /* nothing waits to be sent */
+	STALL_CREDIT,
+	STALL_CONGESTION,
+	STALL_HOST, /* it waits for its turn at the CPU or the device */
 };
 
-#define HOLDS_TIMED HOLD_HOST /* all but the first, which is the rest of the time */
+#define STALLS_TIMED STALL_HOST /* all but the first, which is the rest of the time */
 
 /* What a flow needs only while it has messages. After an idle time it starts slowly again. */
 struct sending {
@@ -32,7 +32,7 @@ struct sending {
 	uint64_t probe_from_ns;
 	uint64_t loss_deadline_ns;
 	uint64_t held_since_ns;
-	uint64_t held_ns[HOLDS_TIMED];
+	uint64_t held_ns[STALLS_TIMED];
 };
 
 struct send_flow {
@@ -74,7 +74,7 @@ struct long_message {
 	uint16_t stride;
 	uint8_t state;
 	bool in_pieces : 1;
-	bool own_buffer : 1; /* the data of a struct held */
+	bool own_buffer : 1; /* the data of a struct buffered_segment */
 };
 
 /*
@@ -85,8 +85,8 @@ struct receive_extra {
 	struct long_message incoming;
 	const uint8_t *long_delivered; /* by the last poll */
 	bool long_delivered_is_own;
-	struct held_list retained; /* by message number */
-	struct held *parts; /* the segment that is being joined */
+	struct buffered_segment_list retained; /* by message number */
+	struct buffered_segment *parts; /* the segment that is being joined */
 	struct receive_flow *flow;
 	TAILQ_ENTRY(receive_extra) room_link;
 };
@@ -95,8 +95,9 @@ struct receive_flow {
 	struct window window;
 	struct credit credit;
 	uint32_t settled; /* the low half of `delivered` when the last poll began */
-	struct held_list backlog; /* in order, and not yet delivered */
-	struct held *lent; /* delivered by the last poll; chained through link.tqe_next */
+	struct buffered_segment_list backlog; /* in order, and not yet delivered */
+	struct buffered_segment
+		*lent; /* delivered by the last poll; chained through link.tqe_next */
 	struct receive_extra *extra;
 	uint64_t delivered; /* messages */
 	uint64_t echo_ns;
@@ -140,8 +141,8 @@ enum connection_state {
 #define OWED_CONFIRMED 0x04
 #define OWED_LAST 0x08
 /* No event: after ACCEPTED the application has until the next poll to set the context. */
-#define OWED_RESPITE 0x10
-#define OWED_FIRST (OWED_OPENED | OWED_RESPITE)
+#define AWAITING_CONTEXT 0x10
+#define OWED_FIRST (OWED_OPENED | AWAITING_CONTEXT)
 
 struct connection {
 	struct transport *transport;
@@ -157,7 +158,7 @@ struct connection {
 			   or 0 */
 	uint8_t wire_reason;
 	uint8_t size_probe_tries : 4;
-	uint8_t held_by : 2; /* enum hold */
+	uint8_t held_by : 2; /* enum stall */
 	bool held_high : 1;
 	bool has_connected : 1;
 	uint32_t index;
@@ -177,7 +178,7 @@ struct connection {
 	};
 	uint64_t size_probe_until_ns;
 	struct path_size path;
-	uint32_t held_earlier_ms[HOLDS_TIMED]; /* before the flows were last idle */
+	uint32_t held_earlier_ms[STALLS_TIMED]; /* before the flows were last idle */
 	uint32_t retransmissions;
 	uint32_t message_limit_bytes;
 	uint32_t window_bytes;

@@ -136,9 +136,9 @@ events_emit(struct connection *connection, struct event_sink *sink)
 			connection,
 			connection->passive ? WEFT_EVENT_ACCEPTED : WEFT_EVENT_CONNECTED, WEFT_LOW);
 		if (connection->passive)
-			connection->owed |= OWED_RESPITE;
+			connection->owed |= AWAITING_CONTEXT;
 	}
-	if (unlikely(connection->owed & OWED_RESPITE))
+	if (unlikely(connection->owed & AWAITING_CONTEXT))
 		return;
 	emit_flow(connection, WEFT_HIGH, sink);
 	emit_flow(connection, WEFT_LOW, sink);

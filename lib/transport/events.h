@@ -9,7 +9,7 @@ struct event_sink {
 	struct weft_event *next;
 	struct weft_event *end;
 	uint32_t capacity;
-	bool patient; /* a packet that this poll cannot deliver may wait for the next */
+	bool may_defer; /* a packet that this poll cannot deliver may wait for the next */
 };
 
 static inline uint32_t

@@ -121,8 +121,8 @@ has_place(const struct receive_flow *flow, uint32_t sequence)
 	const struct long_message *incoming = &flow->extra->incoming;
 
 	return window_classify(&flow->window, sequence) ==
-		       (flow->window.held || sequence != flow->window.next ? WINDOW_EARLY
-									   : WINDOW_NEXT) &&
+		       (flow->window.stored || sequence != flow->window.next ? WINDOW_EARLY
+									     : WINDOW_NEXT) &&
 	       long_message_offset(incoming, sequence) + incoming->stride < incoming->total_bytes &&
 	       credit_covers(&flow->credit, wire_charge(WIRE_MORE, incoming->stride, 0));
 }
@@ -137,11 +137,11 @@ note_placed(struct transport *transport, struct receive_flow *flow, uint32_t seq
 		return true;
 	}
 
-	bool held = window_hold(&flow->window, sequence, LONG_MESSAGE_PLACED,
-				&transport->window_allocator) == 0;
+	bool stored = window_store(&flow->window, sequence, LONG_MESSAGE_PLACED,
+				   &transport->window_allocator) == 0;
 
-	transport_count(transport, held ? COUNT_SEGMENTS_EARLY : DROP_NO_BUDGET);
-	return held;
+	transport_count(transport, stored ? COUNT_SEGMENTS_EARLY : DROP_NO_BUDGET);
+	return stored;
 }
 
 unsigned

@@ -52,7 +52,7 @@ awaits_credit(const struct connection *connection, const struct send_flow *flow)
 
 /* Why the connection would ask the peer for an answer. */
 static enum worker_counter
-question(const struct connection *connection)
+ask_reason(const struct connection *connection)
 {
 	if (connection->state < CONNECTION_CONNECTED)
 		return COUNT_HANDSHAKE_RETRIES;
@@ -73,7 +73,7 @@ ask_deadline_ns(const struct connection *connection)
 	if (unlikely(connection->due & DUE_ASK))
 		return MAX(connection->heard_ns, connection->asked_ns) +
 		       timeout_ns / KEEPALIVE_EVERY;
-	if (likely(question(connection) == COUNT_KEEPALIVES))
+	if (likely(ask_reason(connection) == COUNT_KEEPALIVES))
 		return MAX(connection->heard_ns + timeout_ns / KEEPALIVE_AFTER,
 			   connection->asked_ns + timeout_ns / KEEPALIVE_EVERY);
 	return connection->asked_ns +
@@ -189,7 +189,7 @@ timers_deadline_ns(const struct connection *connection)
 }
 
 uint64_t
-timers_chores_ns(const struct connection *connection)
+timers_housekeeping_ns(const struct connection *connection)
 {
 	uint64_t period_ns = UINT64_C(1)
 			     << (63 - __builtin_clzll(connection_timeout_ns(connection) / 8));
@@ -271,7 +271,7 @@ ask(struct connection *connection)
 		connection->transmissions = UINT8_MAX; /* the answer no longer times the path */
 		return;
 	}
-	transport_count(connection->transport, question(connection));
+	transport_count(connection->transport, ask_reason(connection));
 	connection->due |= DUE_CONTROL | DUE_ASK;
 	connection->asks += connection->asks < UINT8_MAX;
 }
@@ -299,7 +299,7 @@ timers_run(struct connection *connection)
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		run_flow(connection, &connection->send[priority], now_ns);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
-		if (long_message_hogs(connection, &connection->receive[priority])) {
+		if (long_message_is_stuck(connection, &connection->receive[priority])) {
 			connection_reset(connection, WIRE_REASON_STALLED, NULL);
 			delivery_stop(connection, &connection->receive[priority]);
 			return;

@@ -8,7 +8,7 @@
 uint64_t timers_deadline_ns(const struct connection *connection);
 
 /* Trimming and the watch on long messages have no deadline, but want a run about this soon. */
-uint64_t timers_chores_ns(const struct connection *connection);
+uint64_t timers_housekeeping_ns(const struct connection *connection);
 
 /* A timer that is later than this fraction of the timeout shows that the worker did not run. */
 #define ABSENT_AFTER 4

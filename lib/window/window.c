@@ -44,7 +44,7 @@ static void *
 take(struct window *window, uint32_t sequence)
 {
 	*word_of(window, sequence) &= ~(UINT64_C(1) << sequence % WORD_BITS);
-	window->held--;
+	window->stored--;
 	return *slot_of(window, sequence);
 }
 
@@ -52,7 +52,7 @@ take(struct window *window, uint32_t sequence)
 static uint32_t
 reach(const struct window *window)
 {
-	return window->held ? window->end - window->next : 0;
+	return window->stored ? window->end - window->next : 0;
 }
 
 /* The first distance from `ahead` on at which a number is held, or is not; at most the reach. */
@@ -102,7 +102,7 @@ window_init(struct window *window, uint32_t first)
 }
 
 int
-window_hold(struct window *window, uint32_t sequence, void *item, struct allocator *allocator)
+window_store(struct window *window, uint32_t sequence, void *item, struct allocator *allocator)
 {
 	uint32_t ahead = sequence - window->next;
 
@@ -115,14 +115,14 @@ window_hold(struct window *window, uint32_t sequence, void *item, struct allocat
 	if (ahead >= reach(window))
 		window->end = sequence + 1;
 	store(window, sequence, item);
-	window->held++;
+	window->stored++;
 	return 0;
 }
 
 void *
 window_pop(struct window *window)
 {
-	if (!window->held || !window_holds(window, window->next))
+	if (!window->stored || !window_has(window, window->next))
 		return NULL;
 	return take(window, window->next++);
 }
@@ -145,12 +145,12 @@ window_ranges(const struct window *window, uint32_t from, struct window_range *r
 void *
 window_evict(struct window *window)
 {
-	if (!window->held)
+	if (!window->stored)
 		return NULL;
 
 	void *item = take(window, --window->end);
 
-	while (window->held) {
+	while (window->stored) {
 		uint32_t last = window->end - 1;
 		uint64_t up_to_last = *word_of(window, last) << (WORD_BITS - 1 - last % WORD_BITS);
 
@@ -166,7 +166,7 @@ window_evict(struct window *window)
 void
 window_trim(struct window *window, struct allocator *allocator)
 {
-	if (window->held || !window->occupied)
+	if (window->stored || !window->occupied)
 		return;
 	allocator->release(allocator, window->occupied, ring_bytes(window->capacity));
 	window_init(window, window->next);

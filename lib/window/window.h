@@ -25,7 +25,7 @@ struct window {
 	uint64_t *occupied;
 	uint32_t capacity; /* 0 or a power of two */
 	uint32_t next;
-	uint32_t held;
+	uint32_t stored; /* how many early numbers */
 	uint32_t end; /* one past the highest held number, while any is held */
 };
 
@@ -38,7 +38,7 @@ struct window_range {
 void window_init(struct window *window, uint32_t first);
 
 static inline bool
-window_holds(const struct window *window, uint32_t sequence)
+window_has(const struct window *window, uint32_t sequence)
 {
 	uint32_t slot = sequence & (window->capacity - 1);
 
@@ -53,7 +53,7 @@ window_classify(const struct window *window, uint32_t sequence)
 
 	if (ahead >= WINDOW_SPAN)
 		return (int32_t)ahead < 0 ? WINDOW_DUPLICATE : WINDOW_OUTSIDE;
-	if (window->held && window_holds(window, sequence))
+	if (window->stored && window_has(window, sequence))
 		return WINDOW_DUPLICATE;
 	return ahead == 0 ? WINDOW_NEXT : WINDOW_EARLY;
 }
@@ -66,7 +66,7 @@ window_advance(struct window *window)
 }
 
 /* Holds an item, not NULL, for an early number. -ENOMEM changes nothing. */
-int window_hold(struct window *window, uint32_t sequence, void *item, struct allocator *allocator);
+int window_store(struct window *window, uint32_t sequence, void *item, struct allocator *allocator);
 
 /* If the next number is held, passes it and returns its item. */
 void *window_pop(struct window *window);

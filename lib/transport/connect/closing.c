@@ -5,7 +5,7 @@
 #include "transport/connect/handshake.h"
 
 static void
-say(struct connection *connection, uint8_t bit)
+send_bit(struct connection *connection, uint8_t bit)
 {
 	connection->closing_said |= bit;
 	connection_start_asking(connection);
@@ -49,7 +49,7 @@ closing_advance(struct connection *connection)
 		if (queue->received != queue->accepted)
 			return;
 	}
-	say(connection, WIRE_END);
+	send_bit(connection, WIRE_END);
 }
 
 int
@@ -64,7 +64,7 @@ closing_confirm(struct connection *connection)
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (!TAILQ_EMPTY(&connection->receive[priority].extra->retained))
 			return -EBUSY;
-	say(connection, WIRE_CONFIRM);
+	send_bit(connection, WIRE_CONFIRM);
 	close_if_both_confirmed(connection);
 	return 0;
 }

@@ -4,7 +4,7 @@
 #include "transport/connect/closing.h"
 
 /* For when the handshake was repeated, and so measured nothing. */
-#define ROUND_TRIP_GUESS_NS MS_NS
+#define INITIAL_RTT_NS MS_NS
 
 static void
 enter(struct connection *connection, enum connection_state state)
@@ -72,7 +72,7 @@ agree(struct connection *connection, const struct wire_hello *hello)
 		struct send_flow *flow = &connection->send[priority];
 
 		flow->credit_limit = WIRE_CREDIT_ORIGIN + hello->credit_bytes;
-		loss_init(&flow->loss, ROUND_TRIP_GUESS_NS);
+		loss_init(&flow->loss, INITIAL_RTT_NS);
 	}
 }
 

@@ -5,19 +5,19 @@
 #include "transport/wire/wire.h"
 
 #define INITIAL_PACKETS 16
-#define WINDOW_MIN_BYTES 64
+#define CWND_MIN_BYTES 64
 #define CRAWL_PACKETS 4
 
 /* A window of under so many packets is spread over its round trip, and so is any on a long path. */
 #define FEW_PACKETS 4
 #define LONG_PATH_NS (200 * US_NS)
 #define PACE_GAIN 1.02
-#define STARTING_PACE_GAIN 1.25
+#define SLOW_START_PACE_GAIN 1.25
 
 #define REFUSED_ROUNDS 8
 
 #define DIP_ROUNDS 3
-#define DIP_EVERY_ROUND_TRIPS 32
+#define DIP_EVERY_RTTS 32
 
 /* The queueing that every flow bears. */
 #define QUEUE_TARGET_NS (25 * US_NS)
@@ -43,11 +43,11 @@ congestion_init(struct congestion *congestion, uint32_t packet_bytes, bool high_
 		uint64_t now_ns)
 {
 	*congestion = (struct congestion){
-		.window_bytes = INITIAL_PACKETS * packet_bytes,
-		.base_ns = UINT32_MAX,
+		.cwnd_bytes = INITIAL_PACKETS * packet_bytes,
+		.base_rtt_ns = UINT32_MAX,
 
-		.round_least_ns = UINT32_MAX,
-		.starting = true,
+		.round_min_rtt_ns = UINT32_MAX,
+		.slow_start = true,
 		.high_priority = high_priority,
 	};
 	policer_restart(&congestion->policer, now_ns);
@@ -57,12 +57,12 @@ static double
 queue_target_ns(const struct congestion *congestion, uint32_t packet_bytes)
 {
 	double packet_ns =
-		(double)congestion->round_least_ns * packet_bytes / congestion->window_bytes;
+		(double)congestion->round_min_rtt_ns * packet_bytes / congestion->cwnd_bytes;
 
 	if (congestion->shallow_rounds)
 		return QUEUE_TARGET_NS + SHALLOW_ALLOWANCE_PACKETS * packet_ns;
 	return QUEUE_TARGET_NS + MAX(ALLOWANCE_PACKETS * packet_ns,
-				     (double)congestion->base_ns / ALLOWANCE_PATH_FRACTION);
+				     (double)congestion->base_rtt_ns / ALLOWANCE_PATH_FRACTION);
 }
 
 /*
@@ -86,7 +86,7 @@ share_after_loss(const struct congestion *congestion, uint32_t packet_bytes)
 	double sent_bytes = (double)congestion->round_acked_bytes + congestion->round_lost_bytes;
 
 	if (congestion->round_lost_bytes <= sent_bytes / TOLERATED_LOSS_FRACTION ||
-	    congestion->window_bytes <= LOSS_FLOOR_PACKETS * packet_bytes)
+	    congestion->cwnd_bytes <= LOSS_FLOOR_PACKETS * packet_bytes)
 		return 1;
 	return 1 - congestion->round_lost_bytes / sent_bytes / 2;
 }
@@ -95,22 +95,22 @@ share_after_loss(const struct congestion *congestion, uint32_t packet_bytes)
 static double
 growth_bytes(const struct congestion *congestion, uint32_t packet_bytes, bool path_is_idle)
 {
-	double window_bytes = congestion->window_bytes;
-	double step_bytes = sqrt(window_bytes * packet_bytes) / 8;
+	double cwnd_bytes = congestion->cwnd_bytes;
+	double step_bytes = sqrt(cwnd_bytes * packet_bytes) / 8;
 
 	if (congestion->high_priority)
 		step_bytes *= HIGH_GROWTH_FACTOR;
 	if (!path_is_idle)
 		return step_bytes;
-	return congestion->starting ? window_bytes : step_bytes + window_bytes / 16;
+	return congestion->slow_start ? cwnd_bytes : step_bytes + cwnd_bytes / 16;
 }
 
 static void
-steer_window(struct congestion *congestion, const struct congestion_signal *signal,
-	     uint32_t queue_ns)
+update_cwnd(struct congestion *congestion, const struct congestion_sample *sample,
+	    uint32_t queue_ns)
 {
-	uint32_t packet_bytes = signal->packet_bytes;
-	double window_bytes = congestion->window_bytes;
+	uint32_t packet_bytes = sample->packet_bytes;
+	double cwnd_bytes = congestion->cwnd_bytes;
 	double share = RTE_MIN(share_after_marks(congestion, packet_bytes),
 			       share_after_loss(congestion, packet_bytes));
 
@@ -119,37 +119,38 @@ steer_window(struct congestion *congestion, const struct congestion_signal *sign
 	else if (congestion->shallow_rounds)
 		congestion->shallow_rounds--;
 	if (queue_ns > QUEUE_TARGET_NS && queue_ns > queue_target_ns(congestion, packet_bytes))
-		share = MIN(share, DRAIN_FACTOR * congestion->base_ns / congestion->round_least_ns);
+		share = MIN(share,
+			    DRAIN_FACTOR * congestion->base_rtt_ns / congestion->round_min_rtt_ns);
 
 	if (share < 1) {
-		congestion->window_bytes =
-			(uint32_t)MAX(window_bytes * MAX(share, 0.5), WINDOW_MIN_BYTES);
-		congestion->starting = false;
+		congestion->cwnd_bytes =
+			(uint32_t)MAX(cwnd_bytes * MAX(share, 0.5), CWND_MIN_BYTES);
+		congestion->slow_start = false;
 	} else if (congestion->round_filled && !congestion->dip_rounds) {
 		bool path_is_idle = queue_ns < queue_target_ns(congestion, packet_bytes) / 4 &&
 				    !congestion->marked_share && !congestion->round_queued;
-		double limit_bytes = signal->window_limit_bytes;
+		double limit_bytes = sample->cwnd_limit_bytes;
 
 		if (congestion->policer.byte_ns)
-			limit_bytes = MIN(limit_bytes, 2 * congestion->round_least_ns /
+			limit_bytes = MIN(limit_bytes, 2 * congestion->round_min_rtt_ns /
 								       congestion->policer.byte_ns +
 							       4 * packet_bytes);
-		window_bytes += growth_bytes(congestion, packet_bytes, path_is_idle);
-		congestion->window_bytes = (uint32_t)MIN(window_bytes, limit_bytes);
+		cwnd_bytes += growth_bytes(congestion, packet_bytes, path_is_idle);
+		congestion->cwnd_bytes = (uint32_t)MIN(cwnd_bytes, limit_bytes);
 	}
 }
 
 static void
 set_pace(struct congestion *congestion, uint32_t packet_bytes)
 {
-	double window_bytes = congestion_usable_bytes(congestion);
-	double byte_ns = congestion->round_least_ns / window_bytes;
+	double cwnd_bytes = congestion_usable_bytes(congestion);
+	double byte_ns = congestion->round_min_rtt_ns / cwnd_bytes;
 
-	if (window_bytes >= FEW_PACKETS * packet_bytes)
-		byte_ns =
-			congestion->base_ns < LONG_PATH_NS
-				? 0
-				: byte_ns / (congestion->starting ? STARTING_PACE_GAIN : PACE_GAIN);
+	if (cwnd_bytes >= FEW_PACKETS * packet_bytes)
+		byte_ns = congestion->base_rtt_ns < LONG_PATH_NS
+				  ? 0
+				  : byte_ns / (congestion->slow_start ? SLOW_START_PACE_GAIN
+								      : PACE_GAIN);
 	/* What looks like a policer may be a full queue that this flow has never seen empty. */
 	double policed_byte_ns = congestion->policer.byte_ns *
 				 (congestion->dip_rounds ? CONGESTION_DIP_FRACTION : 1);
@@ -158,38 +159,38 @@ set_pace(struct congestion *congestion, uint32_t packet_bytes)
 }
 
 static __rte_noinline void
-end_round(struct congestion *congestion, const struct congestion_signal *signal)
+end_round(struct congestion *congestion, const struct congestion_sample *sample)
 {
 	/* A queue delays a whole round. A host's hiccup spares some of it, and so is not seen. */
-	uint32_t queue_ns = congestion->round_least_ns - congestion->base_ns;
+	uint32_t queue_ns = congestion->round_min_rtt_ns - congestion->base_rtt_ns;
 
 	if (congestion->refused_rounds) {
 		congestion->refused_rounds--;
-		policer_restart(&congestion->policer, signal->now_ns);
+		policer_restart(&congestion->policer, sample->now_ns);
 	} else if ((congestion->round_filled || congestion->round_paced) &&
-		   queue_ns <= QUEUE_TARGET_NS && !congestion->starting &&
+		   queue_ns <= QUEUE_TARGET_NS && !congestion->slow_start &&
 		   !congestion->round_queued)
 		policer_on_round(&congestion->policer, congestion->round_acked_bytes,
-				 congestion->round_lost_bytes, signal->packet_bytes,
-				 signal->now_ns);
+				 congestion->round_lost_bytes, sample->packet_bytes,
+				 sample->now_ns);
 	else
-		policer_restart(&congestion->policer, signal->now_ns);
+		policer_restart(&congestion->policer, sample->now_ns);
 	if (queue_ns > QUEUE_TARGET_NS)
 		policer_on_queue(&congestion->policer,
-				 (double)congestion->round_least_ns / congestion->window_bytes);
-	steer_window(congestion, signal, queue_ns);
+				 (double)congestion->round_min_rtt_ns / congestion->cwnd_bytes);
+	update_cwnd(congestion, sample, queue_ns);
 	if (congestion->dip_rounds)
 		congestion->dip_rounds--;
-	set_pace(congestion, signal->packet_bytes);
+	set_pace(congestion, sample->packet_bytes);
 
 	/* A delay that outlasts 256 rounds of sending next to nothing is a longer route. */
-	if (congestion->window_bytes > CRAWL_PACKETS * signal->packet_bytes ||
+	if (congestion->cwnd_bytes > CRAWL_PACKETS * sample->packet_bytes ||
 	    queue_ns <= QUEUE_TARGET_NS)
 		congestion->crawling_rounds = 0;
 	else if (++congestion->crawling_rounds == 0)
-		congestion->base_ns = congestion->round_least_ns;
-	congestion->round_number = signal->next_number;
-	congestion->round_least_ns = UINT32_MAX;
+		congestion->base_rtt_ns = congestion->round_min_rtt_ns;
+	congestion->round_number = sample->next_number;
+	congestion->round_min_rtt_ns = UINT32_MAX;
 	congestion->round_acked_bytes = 0;
 	congestion->round_lost_bytes = 0;
 	congestion->round_marks = 0;
@@ -204,21 +205,20 @@ end_round(struct congestion *congestion, const struct congestion_signal *signal)
  * sees the bare path. Longer paths dip on every second beat, or fourth, and so on.
  */
 static void
-on_beat(struct congestion *congestion, const struct congestion_signal *signal)
+on_beat(struct congestion *congestion, const struct congestion_sample *sample)
 {
-	uint8_t changed_bits = congestion->beat ^ signal->beat;
+	uint8_t changed_bits = congestion->beat ^ sample->beat;
 
-	bool in_step = (uint8_t)(congestion->beat + 1) == signal->beat;
+	bool in_step = (uint8_t)(congestion->beat + 1) == sample->beat;
 
-	congestion->beat = signal->beat;
-	if (!in_step || congestion->starting || congestion->marked_share ||
+	congestion->beat = sample->beat;
+	if (!in_step || congestion->slow_start || congestion->marked_share ||
 	    (uint64_t)changed_bits * WIRE_BEAT_NS <
-		    MIN(DIP_EVERY_ROUND_TRIPS * (uint64_t)congestion->base_ns, 128 * WIRE_BEAT_NS))
+		    MIN(DIP_EVERY_RTTS * (uint64_t)congestion->base_rtt_ns, 128 * WIRE_BEAT_NS))
 		return;
 	/* The rounds of a small window are long, and it would never be done. */
-	congestion->dip_rounds =
-		MIN(DIP_ROUNDS, 2 * congestion->window_bytes / signal->packet_bytes);
-	set_pace(congestion, signal->packet_bytes);
+	congestion->dip_rounds = MIN(DIP_ROUNDS, 2 * congestion->cwnd_bytes / sample->packet_bytes);
+	set_pace(congestion, sample->packet_bytes);
 }
 
 void
@@ -228,30 +228,29 @@ congestion_on_refusal(struct congestion *congestion)
 }
 
 void
-congestion_on_ack(struct congestion *congestion, const struct congestion_signal *signal)
+congestion_on_ack(struct congestion *congestion, const struct congestion_sample *sample)
 {
-	congestion->round_acked_bytes += signal->acked_bytes;
-	congestion->round_marks += signal->marks;
-	if (signal->round_trip_ns == UINT32_MAX)
+	congestion->round_acked_bytes += sample->acked_bytes;
+	congestion->round_marks += sample->marks;
+	if (sample->rtt_ns == UINT32_MAX)
 		return;
-	congestion->base_ns = MIN(congestion->base_ns, signal->round_trip_ns);
+	congestion->base_rtt_ns = MIN(congestion->base_rtt_ns, sample->rtt_ns);
 
-	uint32_t excused_ns =
-		MIN(signal->host_wait_ns, signal->round_trip_ns - congestion->base_ns);
+	uint32_t excused_ns = MIN(sample->host_wait_ns, sample->rtt_ns - congestion->base_rtt_ns);
 
-	congestion->round_least_ns =
-		MIN(congestion->round_least_ns, signal->round_trip_ns - excused_ns);
-	if (congestion->base_ns >= LONG_PATH_NS &&
-	    signal->round_trip_ns - excused_ns - congestion->base_ns >
-		    QUEUE_TARGET_NS + congestion->base_ns / (2 * ALLOWANCE_PATH_FRACTION))
+	congestion->round_min_rtt_ns =
+		MIN(congestion->round_min_rtt_ns, sample->rtt_ns - excused_ns);
+	if (congestion->base_rtt_ns >= LONG_PATH_NS &&
+	    sample->rtt_ns - excused_ns - congestion->base_rtt_ns >
+		    QUEUE_TARGET_NS + congestion->base_rtt_ns / (2 * ALLOWANCE_PATH_FRACTION))
 		congestion->round_queued = true;
-	if (unlikely(signal->beat != congestion->beat))
-		on_beat(congestion, signal);
+	if (unlikely(sample->beat != congestion->beat))
+		on_beat(congestion, sample);
 	/* A few short messages are too little to steer by, and too many rounds to pay for. */
-	if (congestion->round_acked_bytes < signal->packet_bytes / 2 && !congestion->round_marks &&
+	if (congestion->round_acked_bytes < sample->packet_bytes / 2 && !congestion->round_marks &&
 	    !congestion->round_lost_bytes)
 		return;
 	/* Compared by age, which stays right however long the flow has been idle. */
-	if (signal->next_number - signal->echo <= signal->next_number - congestion->round_number)
-		end_round(congestion, signal);
+	if (sample->next_number - sample->echo <= sample->next_number - congestion->round_number)
+		end_round(congestion, sample);
 }

@@ -12,11 +12,11 @@
 struct congestion {
 	uint64_t paced_until_ns;
 	float byte_ns; /* the pace, or 0 */
-	uint32_t window_bytes;
-	uint32_t base_ns; /* the round trip with empty queues */
+	uint32_t cwnd_bytes;
+	uint32_t base_rtt_ns; /* the round trip with empty queues */
 	/* A round ends when a packet sent after its start is echoed. */
 	uint32_t round_number;
-	uint32_t round_least_ns; /* without the hosts' waits */
+	uint32_t round_min_rtt_ns; /* without the hosts' waits */
 	uint32_t round_acked_bytes;
 	uint32_t round_lost_bytes;
 	uint16_t round_marks;
@@ -29,28 +29,28 @@ struct congestion {
 	bool round_filled : 1; /* the flow had use for its window */
 	bool round_paced : 1;
 	bool round_queued : 1; /* on a long path, where a queue can come and go within a round */
-	bool starting : 1;
+	bool slow_start : 1;
 	bool high_priority : 1;
 	struct policer_watch policer;
 };
 
 /* What one acknowledgement told. */
-struct congestion_signal {
+struct congestion_sample {
 	uint64_t now_ns;
 	uint32_t echo;
 	uint32_t next_number;
-	uint32_t round_trip_ns; /* without the receiver's delay; UINT32_MAX if there is none */
+	uint32_t rtt_ns; /* without the receiver's delay; UINT32_MAX if there is none */
 	uint32_t host_wait_ns; /* the most of that which the two hosts may have caused */
 	uint32_t acked_bytes;
 	uint32_t packet_bytes;
-	uint32_t window_limit_bytes;
+	uint32_t cwnd_limit_bytes;
 	uint8_t marks; /* new ones */
 	uint8_t beat;
 };
 
 void congestion_init(struct congestion *congestion, uint32_t packet_bytes, bool high_priority,
 		     uint64_t now_ns);
-void congestion_on_ack(struct congestion *congestion, const struct congestion_signal *signal);
+void congestion_on_ack(struct congestion *congestion, const struct congestion_sample *sample);
 
 static inline void
 congestion_on_loss(struct congestion *congestion, uint32_t bytes)
@@ -67,15 +67,15 @@ void congestion_on_refusal(struct congestion *congestion);
 static inline uint32_t
 congestion_usable_bytes(const struct congestion *congestion)
 {
-	return unlikely(congestion->dip_rounds) ? congestion->window_bytes / CONGESTION_DIP_FRACTION
-						: congestion->window_bytes;
+	return unlikely(congestion->dip_rounds) ? congestion->cwnd_bytes / CONGESTION_DIP_FRACTION
+						: congestion->cwnd_bytes;
 }
 
 static inline void
 congestion_on_send(struct congestion *congestion, uint32_t bytes, uint32_t flight_bytes,
 		   uint64_t now_ns)
 {
-	if (flight_bytes >= congestion->window_bytes / 2)
+	if (flight_bytes >= congestion->cwnd_bytes / 2)
 		congestion->round_filled = true;
 	if (likely(congestion->byte_ns == 0))
 		return;

@@ -25,7 +25,7 @@ shrink(struct connection *connection)
 }
 
 void
-path_on_too_big(struct connection *connection)
+pmtu_on_too_big(struct connection *connection)
 {
 	/* During a search, such reports are of packets from before it. */
 	if (connection->packet_bytes == connection->path.limit_bytes ||
@@ -34,7 +34,7 @@ path_on_too_big(struct connection *connection)
 }
 
 void
-path_on_repeat(struct connection *connection, struct segment *segment)
+pmtu_on_repeat(struct connection *connection, struct segment *segment)
 {
 	if (connection_packet_for(connection, segment) <= LINK_DATAGRAM_MIN ||
 	    connection_packet_for(connection, segment) > connection->packet_bytes)
@@ -52,7 +52,7 @@ path_on_repeat(struct connection *connection, struct segment *segment)
 
 /* Halves what is still in doubt. */
 static void
-aim(struct connection *connection)
+choose_next_probe(struct connection *connection)
 {
 	struct path_size *path = &connection->path;
 
@@ -68,14 +68,14 @@ aim(struct connection *connection)
 }
 
 uint16_t
-path_next_probe(struct connection *connection, uint64_t answer_wait_ns)
+pmtu_next_probe(struct connection *connection, uint64_t answer_wait_ns)
 {
 	struct path_size *path = &connection->path;
 
 	if (connection->size_probe_tries == PROBE_TRIES) {
 		path->ceiling_bytes = path->probe_bytes - 1;
-		aim(connection);
-		if (!path_wants_probe(connection))
+		choose_next_probe(connection);
+		if (!pmtu_wants_probe(connection))
 			return 0;
 	}
 	transport_count(connection->transport, COUNT_SIZE_PROBES);
@@ -85,12 +85,12 @@ path_next_probe(struct connection *connection, uint64_t answer_wait_ns)
 }
 
 void
-path_on_answer(struct connection *connection, uint32_t packet_bytes)
+pmtu_on_answer(struct connection *connection, uint32_t packet_bytes)
 {
 	struct path_size *path = &connection->path;
 
 	if (packet_bytes <= connection->packet_bytes || packet_bytes > path->limit_bytes)
 		return;
 	connection->packet_bytes = packet_bytes;
-	aim(connection);
+	choose_next_probe(connection);
 }

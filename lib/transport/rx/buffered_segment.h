@@ -6,8 +6,8 @@
 #include "transport/wire/wire.h"
 
 /* A segment, a retained message, or a long message. */
-struct held {
-	TAILQ_ENTRY(held) link;
+struct buffered_segment {
+	TAILQ_ENTRY(buffered_segment) link;
 	uint64_t number; /* a segment's sequence number; once retained, the message's number */
 	uint32_t bytes;
 	uint32_t charge;
@@ -20,40 +20,45 @@ struct held {
 	_Alignas(16) uint8_t data[];
 };
 
-_Static_assert(sizeof(struct held) <= WIRE_CHARGE_BYTES, "a message's charge covers its header");
+_Static_assert(sizeof(struct buffered_segment) <= WIRE_CHARGE_BYTES,
+	       "a message's charge covers its header");
 
-TAILQ_HEAD(held_list, held);
+TAILQ_HEAD(buffered_segment_list, buffered_segment);
 
-static inline struct held *
-held_of(const void *data)
+static inline struct buffered_segment *
+buffered_segment_of(const void *data)
 {
-	return (struct held *)((const uint8_t *)data - offsetof(struct held, data));
+	return (struct buffered_segment *)((const uint8_t *)data -
+					   offsetof(struct buffered_segment, data));
 }
 
 static inline uint64_t *
-held_account(struct transport *transport, const struct held *held)
+buffered_segment_account(struct transport *transport, const struct buffered_segment *buffered)
 {
-	return held->is_long ? &transport->budget.long_bytes : &transport->budget.short_bytes;
+	return buffered->is_long ? &transport->budget.long_bytes : &transport->budget.short_bytes;
 }
 
 /* The caller has asked the budget. */
-static inline struct held *
-held_create(struct transport *transport, uint32_t bytes, uint32_t charge, bool is_long)
+static inline struct buffered_segment *
+buffered_segment_create(struct transport *transport, uint32_t bytes, uint32_t charge, bool is_long)
 {
-	struct held *held = pool_allocate(&transport->pool, sizeof(*held) + bytes);
+	struct buffered_segment *buffered =
+		pool_allocate(&transport->pool, sizeof(*buffered) + bytes);
 
-	if (likely(held)) {
-		*held = (struct held){ .bytes = bytes, .charge = charge, .is_long = is_long };
-		*held_account(transport, held) += charge;
+	if (likely(buffered)) {
+		*buffered = (struct buffered_segment){ .bytes = bytes,
+						       .charge = charge,
+						       .is_long = is_long };
+		*buffered_segment_account(transport, buffered) += charge;
 	}
-	return held;
+	return buffered;
 }
 
 static inline void
-held_destroy(struct transport *transport, struct held *held)
+buffered_segment_destroy(struct transport *transport, struct buffered_segment *buffered)
 {
-	*held_account(transport, held) -= held->charge;
-	pool_release(&transport->pool, held, sizeof(*held) + held->bytes);
+	*buffered_segment_account(transport, buffered) -= buffered->charge;
+	pool_release(&transport->pool, buffered, sizeof(*buffered) + buffered->bytes);
 }
 
 #endif

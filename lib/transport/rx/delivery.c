@@ -6,18 +6,18 @@
 
 /* Events may point into it, so it lives until the next poll. */
 static void
-lend(struct receive_flow *flow, struct held *held)
+lend(struct receive_flow *flow, struct buffered_segment *buffered)
 {
-	TAILQ_NEXT(held, link) = flow->lent;
-	flow->lent = held;
+	TAILQ_NEXT(buffered, link) = flow->lent;
+	flow->lent = buffered;
 }
 
 static void
-lend_all(struct receive_flow *flow, struct held_list *list)
+lend_all(struct receive_flow *flow, struct buffered_segment_list *list)
 {
-	for (struct held *held; (held = TAILQ_FIRST(list));) {
-		TAILQ_REMOVE(list, held, link);
-		lend(flow, held);
+	for (struct buffered_segment *buffered; (buffered = TAILQ_FIRST(list));) {
+		TAILQ_REMOVE(list, buffered, link);
+		lend(flow, buffered);
 	}
 }
 
@@ -106,7 +106,7 @@ emit_complete(struct connection *connection, struct receive_flow *flow, struct e
 }
 
 static void
-pass(struct receive_flow *flow, struct held *segment)
+pass(struct receive_flow *flow, struct buffered_segment *segment)
 {
 	TAILQ_REMOVE(&flow->backlog, segment, link);
 	flow->credit.drained += segment->charge;
@@ -116,7 +116,7 @@ pass(struct receive_flow *flow, struct held *segment)
 /* Emits from the backlog's first segment. False if it breaks the protocol. */
 static bool
 emit_from(struct connection *connection, struct receive_flow *flow, struct event_sink *sink,
-	  struct held *segment)
+	  struct buffered_segment *segment)
 {
 	const uint8_t *end = segment->data + segment->bytes;
 
@@ -183,13 +183,14 @@ report_progress(struct connection *connection, const struct receive_flow *flow, 
 static __rte_noinline void
 take_back(struct connection *connection, struct receive_flow *flow)
 {
-	for (struct held *held; (held = flow->lent);) {
-		flow->lent = TAILQ_NEXT(held, link);
-		held_destroy(connection->transport, held);
+	for (struct buffered_segment *buffered; (buffered = flow->lent);) {
+		flow->lent = TAILQ_NEXT(buffered, link);
+		buffered_segment_destroy(connection->transport, buffered);
 	}
 	if (flow->extra->long_delivered) {
 		if (flow->extra->long_delivered_is_own)
-			held_destroy(connection->transport, held_of(flow->extra->long_delivered));
+			buffered_segment_destroy(connection->transport,
+						 buffered_segment_of(flow->extra->long_delivered));
 		flow->extra->long_delivered = NULL;
 	}
 	if (delivery_resumes_next_poll(flow))
@@ -217,7 +218,7 @@ settle_flow(struct connection *connection, struct receive_flow *flow)
 void
 delivery_settle(struct connection *connection)
 {
-	connection->owed &= ~OWED_RESPITE;
+	connection->owed &= ~AWAITING_CONTEXT;
 	settle_flow(connection, &connection->receive[WEFT_LOW]);
 	settle_flow(connection, &connection->receive[WEFT_HIGH]);
 }
@@ -234,11 +235,11 @@ delivery_reject(struct connection *connection)
 void
 delivery_stop(struct connection *connection, struct receive_flow *flow)
 {
-	for (struct held *held; (held = window_evict(&flow->window));)
-		if (held != LONG_MESSAGE_PLACED)
-			held_destroy(connection->transport, held);
+	for (struct buffered_segment *buffered; (buffered = window_evict(&flow->window));)
+		if (buffered != LONG_MESSAGE_PLACED)
+			buffered_segment_destroy(connection->transport, buffered);
 	if (flow->extra->parts) {
-		held_destroy(connection->transport, flow->extra->parts);
+		buffered_segment_destroy(connection->transport, flow->extra->parts);
 		flow->extra->parts = NULL;
 	}
 	lend_all(flow, &flow->backlog);
@@ -249,47 +250,47 @@ int
 delivery_retain(struct connection *connection, struct weft_event *event)
 {
 	struct receive_flow *flow = &connection->receive[event->priority];
-	struct held *held;
+	struct buffered_segment *buffered;
 
 	if (!receive_extra_claim(connection->transport, flow))
 		return -ENOMEM;
 	if (event->data == flow->extra->long_delivered) {
 		if (!flow->extra->long_delivered_is_own)
 			return -EINVAL;
-		held = held_of(flow->extra->long_delivered);
+		buffered = buffered_segment_of(flow->extra->long_delivered);
 		flow->extra->long_delivered = NULL;
 	} else {
 		/* The budget had room for this when the segment was taken. */
-		held = held_create(connection->transport, event->length,
-				   event->length + WIRE_CHARGE_BYTES, false);
-		if (!held)
+		buffered = buffered_segment_create(connection->transport, event->length,
+						   event->length + WIRE_CHARGE_BYTES, false);
+		if (!buffered)
 			return -ENOMEM;
-		event->data = memcpy(held->data, event->data, event->length);
+		event->data = memcpy(buffered->data, event->data, event->length);
 	}
-	held->number = event->number;
-	held->priority = event->priority;
-	flow->credit.retained_bytes += held->charge;
+	buffered->number = event->number;
+	buffered->priority = event->priority;
+	flow->credit.retained_bytes += buffered->charge;
 
-	struct held *before = TAILQ_LAST(&flow->extra->retained, held_list);
+	struct buffered_segment *before = TAILQ_LAST(&flow->extra->retained, buffered_segment_list);
 
-	while (before && before->number > held->number)
-		before = TAILQ_PREV(before, held_list, link);
+	while (before && before->number > buffered->number)
+		before = TAILQ_PREV(before, buffered_segment_list, link);
 	if (before)
-		TAILQ_INSERT_AFTER(&flow->extra->retained, before, held, link);
+		TAILQ_INSERT_AFTER(&flow->extra->retained, before, buffered, link);
 	else
-		TAILQ_INSERT_HEAD(&flow->extra->retained, held, link);
+		TAILQ_INSERT_HEAD(&flow->extra->retained, buffered, link);
 	return 0;
 }
 
 void
 delivery_release(struct connection *connection, const void *data)
 {
-	struct held *held = held_of(data);
-	struct receive_flow *flow = &connection->receive[held->priority];
+	struct buffered_segment *buffered = buffered_segment_of(data);
+	struct receive_flow *flow = &connection->receive[buffered->priority];
 
-	TAILQ_REMOVE(&flow->extra->retained, held, link);
-	flow->credit.retained_bytes -= held->charge;
-	held_destroy(connection->transport, held);
+	TAILQ_REMOVE(&flow->extra->retained, buffered, link);
+	flow->credit.retained_bytes -= buffered->charge;
+	buffered_segment_destroy(connection->transport, buffered);
 	report_progress(connection, flow, true);
 }
 

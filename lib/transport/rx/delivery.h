@@ -39,7 +39,7 @@ delivery_is_empty(const struct receive_flow *flow)
 static inline uint32_t
 delivery_consumed(const struct receive_flow *flow)
 {
-	const struct held *oldest = TAILQ_FIRST(&flow->extra->retained);
+	const struct buffered_segment *oldest = TAILQ_FIRST(&flow->extra->retained);
 
 	return oldest && wrapped_before(oldest->number, flow->settled) ? oldest->number
 								       : flow->settled;

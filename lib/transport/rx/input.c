@@ -73,7 +73,8 @@ defer_ack(struct connection *connection, const struct wire_packet *packet, uint6
 
 /* The steps that every packet of an open connection shares. False if it is not to be believed. */
 static inline bool
-hear(struct connection *connection, const struct wire_packet *packet, struct arrival arrival)
+accept_header(struct connection *connection, const struct wire_packet *packet,
+	      struct arrival arrival)
 {
 	uint64_t number = wire_full_number(connection->highest_number, packet->header.number);
 
@@ -102,7 +103,7 @@ input_segment(struct connection *connection, const struct wire_packet *packet, b
 	bool intact =
 		plan.destination ? wire_verify_into(packet, plan.destination) : wire_verify(packet);
 
-	if (unlikely(!intact || !hear(connection, packet, arrival) ||
+	if (unlikely(!intact || !accept_header(connection, packet, arrival) ||
 		     connection_has_ended(connection))) {
 		receive_cancel(connection, &plan);
 		if (!intact)
@@ -127,11 +128,11 @@ input_status(struct connection *connection, const struct wire_packet *packet,
 	     struct arrival arrival)
 {
 	if (!closing_bits_are_plausible(connection, packet->header.detail) ||
-	    !hear(connection, packet, arrival))
+	    !accept_header(connection, packet, arrival))
 		return drop(connection, DROP_BAD_ACK);
 	if (unlikely(packet->header.type == WIRE_STATUS &&
 		     (packet->header.sequence || packet->body_bytes))) {
-		path_on_answer(connection, packet->header.sequence);
+		pmtu_on_answer(connection, packet->header.sequence);
 		if (packet->body_bytes)
 			connection->path.heard_bytes =
 				packet->body + packet->body_bytes + WIRE_TRAILER_BYTES +
@@ -146,7 +147,7 @@ static enum input_result
 input_part(struct connection *connection, const struct wire_packet *packet, bool congested,
 	   struct arrival arrival)
 {
-	if (!hear(connection, packet, arrival))
+	if (!accept_header(connection, packet, arrival))
 		return drop(connection, DROP_BAD_ACK);
 	if (connection_has_ended(connection))
 		return drop(connection, DROP_UNEXPECTED);
@@ -201,7 +202,7 @@ input_report(struct connection *connection, uint8_t marks, uint8_t type)
 {
 	if (marks & LINK_MARK_TOO_BIG) {
 		if (connection->state == CONNECTION_CONNECTED && type < WIRE_STATUS)
-			path_on_too_big(connection);
+			pmtu_on_too_big(connection);
 	} else if (!connection_has_ended(connection)) {
 		connection->report = marks;
 	} else if (marks & LINK_MARK_PORT_CLOSED) {

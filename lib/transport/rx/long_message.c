@@ -5,11 +5,11 @@
 #include "transport/rx/delivery.h"
 #include "transport/timers.h"
 
-struct held long_message_placed;
+struct buffered_segment long_message_placed;
 
 bool
 long_message_begin(const struct connection *connection, struct receive_flow *flow,
-		   const struct held *segment)
+		   const struct buffered_segment *segment)
 {
 	if (segment->type != WIRE_FIRST || segment->bytes < WIRE_STRIDE_MIN)
 		return false;
@@ -39,7 +39,7 @@ long_message_answer(struct receive_flow *flow, void *buffer)
 }
 
 const uint8_t *
-long_message_fragment(const struct long_message *incoming, const struct held *segment)
+long_message_fragment(const struct long_message *incoming, const struct buffered_segment *segment)
 {
 	if (!incoming->passed_bytes)
 		return segment->data + WIRE_TOTAL_BYTES;
@@ -53,7 +53,7 @@ void
 long_message_place_backlog(struct connection *connection, struct receive_flow *flow)
 {
 	struct long_message *incoming = &flow->extra->incoming;
-	struct held *segment;
+	struct buffered_segment *segment;
 
 	while (incoming->state == LONG_PLACING && (segment = TAILQ_FIRST(&flow->backlog))) {
 		const uint8_t *data = long_message_fragment(incoming, segment);
@@ -71,7 +71,7 @@ long_message_place_backlog(struct connection *connection, struct receive_flow *f
 			incoming->state = LONG_COMPLETE;
 		flow->credit.drained += segment->charge;
 		TAILQ_REMOVE(&flow->backlog, segment, link);
-		held_destroy(connection->transport, segment);
+		buffered_segment_destroy(connection->transport, segment);
 	}
 }
 
@@ -86,16 +86,16 @@ static void
 start_in_own_buffer(struct connection *connection, struct receive_flow *flow, bool is_long)
 {
 	struct long_message *incoming = &flow->extra->incoming;
-	struct held *held = held_create(connection->transport, incoming->total_bytes,
-					incoming->total_bytes, is_long);
+	struct buffered_segment *buffered = buffered_segment_create(
+		connection->transport, incoming->total_bytes, incoming->total_bytes, is_long);
 
-	if (!held) {
+	if (!buffered) {
 		*incoming = (struct long_message){ .state = LONG_NONE };
 		connection_reset(connection, WIRE_REASON_MEMORY, NULL);
 		delivery_stop(connection, flow);
 		return;
 	}
-	incoming->buffer = held->data;
+	incoming->buffer = buffered->data;
 	incoming->own_buffer = true;
 	start_placing(connection, flow);
 }
@@ -176,12 +176,13 @@ long_message_cancel(struct connection *connection, struct receive_flow *flow)
 		return;
 	long_message_stop_waiting(connection, flow);
 	if (flow->extra->incoming.own_buffer)
-		held_destroy(connection->transport, held_of(flow->extra->incoming.buffer));
+		buffered_segment_destroy(connection->transport,
+					 buffered_segment_of(flow->extra->incoming.buffer));
 	flow->extra->incoming = (struct long_message){ .state = LONG_NONE };
 }
 
 bool
-long_message_hogs(const struct connection *connection, struct receive_flow *flow)
+long_message_is_stuck(const struct connection *connection, struct receive_flow *flow)
 {
 	struct long_message *incoming = &flow->extra->incoming;
 	const struct transport *transport = connection->transport;

@@ -5,7 +5,7 @@
 #include "transport/connection.h"
 
 /* Stands in the window for an early fragment that is already in the buffer. */
-extern struct held long_message_placed;
+extern struct buffered_segment long_message_placed;
 #define LONG_MESSAGE_PLACED (&long_message_placed)
 
 /* Where a MORE segment's bytes belong. At or past the total if it is not of this message. */
@@ -38,7 +38,7 @@ long_message_pass_placed(struct receive_flow *flow)
 
 /* Announces the message that a segment starts. False if it is no proper FIRST. */
 bool long_message_begin(const struct connection *connection, struct receive_flow *flow,
-			const struct held *segment);
+			const struct buffered_segment *segment);
 
 /* The application's answer: a buffer, or NULL for pieces. */
 int long_message_answer(struct receive_flow *flow, void *buffer);
@@ -54,14 +54,14 @@ struct connection *long_message_admit(struct transport *transport);
 
 /* The message's bytes in the next segment in order, or NULL if that is not the right one. */
 const uint8_t *long_message_fragment(const struct long_message *incoming,
-				     const struct held *segment);
+				     const struct buffered_segment *segment);
 
 /* Moves the backlog's fragments into the buffer, while the message is being placed. */
 void long_message_place_backlog(struct connection *connection, struct receive_flow *flow);
 
 /* Whether it has held room, which others wait for, through a timeout without a new byte. Ask now
  * and then. */
-bool long_message_hogs(const struct connection *connection, struct receive_flow *flow);
+bool long_message_is_stuck(const struct connection *connection, struct receive_flow *flow);
 
 void long_message_cancel(struct connection *connection, struct receive_flow *flow);
 

@@ -21,22 +21,22 @@ is_well_formed(const struct wire_packet *packet, const struct wire_header *segme
 }
 
 /* A flow joins one segment at a time: parts are sent back to back, and sent again if need be. */
-static struct held *
+static struct buffered_segment *
 joining(struct transport *transport, struct receive_flow *flow, uint32_t sequence, uint32_t bytes)
 {
 	uint32_t charge = bytes + WIRE_CHARGE_BYTES;
-	struct held *held = flow->extra->parts;
+	struct buffered_segment *buffered = flow->extra->parts;
 
 	if (!receive_extra_claim(transport, flow))
 		return NULL;
-	if (held && held->number == sequence && held->bytes == bytes)
-		return held;
-	if (held)
-		held_destroy(transport, held);
+	if (buffered && buffered->number == sequence && buffered->bytes == bytes)
+		return buffered;
+	if (buffered)
+		buffered_segment_destroy(transport, buffered);
 	flow->extra->parts = NULL;
 	if (budget_admits(&transport->budget,
 			  sequence == flow->window.next ? BUDGET_PASSES : BUDGET_EARLY, charge))
-		flow->extra->parts = held_create(transport, bytes, charge, false);
+		flow->extra->parts = buffered_segment_create(transport, bytes, charge, false);
 	if (flow->extra->parts) {
 		flow->extra->parts->number = sequence;
 		flow->extra->parts->missing_parts = (1u << howmany(bytes, WIRE_PART_BYTES)) - 1;
@@ -61,33 +61,34 @@ parts_receive(struct connection *connection, const struct wire_packet *packet,
 		return;
 	}
 
-	struct held *held = joining(transport, flow, packet->header.sequence, part.segment_bytes);
+	struct buffered_segment *buffered =
+		joining(transport, flow, packet->header.sequence, part.segment_bytes);
 
-	if (!held) {
+	if (!buffered) {
 		/* The segment may be here already, and only its acknowledgement lost. */
 		connection->due |= DUE_ACK(flow->priority);
 		transport_count(transport, DROP_NO_BUDGET);
 		return;
 	}
-	if (!(held->missing_parts & 1u << part.index)) {
+	if (!(buffered->missing_parts & 1u << part.index)) {
 		transport_count(transport, DROP_DUPLICATE);
 		return;
 	}
-	memcpy(held->data + part.index * WIRE_PART_BYTES, packet->body + WIRE_PART_PREFIX_BYTES,
+	memcpy(buffered->data + part.index * WIRE_PART_BYTES, packet->body + WIRE_PART_PREFIX_BYTES,
 	       packet->body_bytes - WIRE_PART_PREFIX_BYTES);
-	held->missing_parts &= ~(1u << part.index);
-	if (held->missing_parts)
+	buffered->missing_parts &= ~(1u << part.index);
+	if (buffered->missing_parts)
 		return;
 
 	struct event_sink no_room = { 0 };
 	struct receive_plan plan;
 
 	flow->extra->parts = NULL;
-	segment.body = held->data;
-	segment.body_bytes = held->bytes;
+	segment.body = buffered->data;
+	segment.body_bytes = buffered->bytes;
 	receive_plan(connection, &segment, &no_room, &plan);
 	if (plan.destination)
-		memcpy(plan.destination, held->data, held->bytes);
+		memcpy(plan.destination, buffered->data, buffered->bytes);
 	receive_commit(connection, &segment, &plan, &no_room, arrival);
-	held_destroy(transport, held);
+	buffered_segment_destroy(transport, buffered);
 }

@@ -26,29 +26,31 @@ static bool
 has_room(const struct budget *budget, const struct receive_flow *flow, uint32_t sequence,
 	 uint32_t charge)
 {
-	uint64_t held_bytes = flow->credit.arrived - flow->credit.drained;
+	uint64_t buffered_bytes = flow->credit.arrived - flow->credit.drained;
 
 	if (flow->extra->incoming.state == LONG_WAITING)
 		return budget_admits_waiting(budget, charge);
 	if (has_stopped(flow))
 		return budget_admits(budget, BUDGET_STOPPED, charge);
 	if (sequence != flow->window.next)
-		return budget_admits(budget, BUDGET_EARLY, held_bytes + charge);
+		return budget_admits(budget, BUDGET_EARLY, buffered_bytes + charge);
 	if (!TAILQ_EMPTY(&flow->backlog))
-		return budget_admits(budget, BUDGET_QUEUES, held_bytes + charge);
+		return budget_admits(budget, BUDGET_QUEUES, buffered_bytes + charge);
 	return budget_admits(budget, BUDGET_NEXT, charge);
 }
 
 static enum receive_route
-hold(struct transport *transport, const struct wire_packet *packet, struct receive_plan *plan)
+buffer_segment(struct transport *transport, const struct wire_packet *packet,
+	       struct receive_plan *plan)
 {
 	if (!has_room(&transport->budget, plan->flow, packet->header.sequence, plan->charge))
 		return refuse(plan, DROP_NO_BUDGET);
-	plan->held = held_create(transport, packet->body_bytes, plan->charge, false);
-	if (unlikely(!plan->held))
+	plan->buffered =
+		buffered_segment_create(transport, packet->body_bytes, plan->charge, false);
+	if (unlikely(!plan->buffered))
 		return refuse(plan, DROP_NO_MEMORY);
-	plan->destination = plan->held->data;
-	return RECEIVE_HOLD;
+	plan->destination = plan->buffered->data;
+	return RECEIVE_BUFFER;
 }
 
 /* Whether the packet is the fragment of the current long message that its number says. */
@@ -87,13 +89,13 @@ route_next(struct connection *connection, const struct wire_packet *packet,
 			return budget_admits(&transport->budget, BUDGET_PASSES, plan->charge)
 				       ? RECEIVE_IN_PLACE
 				       : refuse(plan, DROP_NO_BUDGET);
-		if (events && events <= sink->capacity && sink->patient)
+		if (events && events <= sink->capacity && sink->may_defer)
 			return RECEIVE_LATER;
 	}
-	if (sink->patient && announced &&
+	if (sink->may_defer && announced &&
 	    (delivery_resumes_next_poll(flow) || delivery_is_due(flow)))
 		return RECEIVE_LATER;
-	return hold(transport, packet, plan);
+	return buffer_segment(transport, packet, plan);
 }
 
 static enum receive_route
@@ -124,9 +126,9 @@ route(struct connection *connection, const struct wire_packet *packet,
 	}
 	if (likely(verdict == WINDOW_NEXT))
 		return route_next(connection, packet, sink, plan);
-	if (sink->patient && delivery_resumes_next_poll(flow))
+	if (sink->may_defer && delivery_resumes_next_poll(flow))
 		return RECEIVE_LATER;
-	return hold(connection->transport, packet, plan);
+	return buffer_segment(connection->transport, packet, plan);
 }
 
 void
@@ -157,13 +159,13 @@ pass_in_place(struct connection *connection, struct receive_flow *flow,
 
 /* Takes a held or placed segment whose turn has come. */
 static void
-pass(struct connection *connection, struct receive_flow *flow, struct held *held)
+pass(struct connection *connection, struct receive_flow *flow, struct buffered_segment *buffered)
 {
-	if (held == LONG_MESSAGE_PLACED) {
+	if (buffered == LONG_MESSAGE_PLACED) {
 		long_message_pass_placed(flow);
 		return;
 	}
-	TAILQ_INSERT_TAIL(&flow->backlog, held, link);
+	TAILQ_INSERT_TAIL(&flow->backlog, buffered, link);
 	long_message_place_backlog(connection, flow);
 }
 
@@ -178,10 +180,11 @@ take_next(struct connection *connection, const struct wire_packet *packet,
 		flow->credit.drained += plan->charge;
 		pass_in_place(connection, flow, packet, sink);
 	} else {
-		pass(connection, flow, plan->held ? plan->held : LONG_MESSAGE_PLACED);
+		pass(connection, flow, plan->buffered ? plan->buffered : LONG_MESSAGE_PLACED);
 	}
-	for (struct held *held; unlikely(flow->window.held) && (held = window_pop(&flow->window));)
-		pass(connection, flow, held);
+	for (struct buffered_segment *buffered;
+	     unlikely(flow->window.stored) && (buffered = window_pop(&flow->window));)
+		pass(connection, flow, buffered);
 	if (delivery_is_due(flow))
 		delivery_run(connection, flow, sink);
 }
@@ -192,9 +195,9 @@ take_early(struct connection *connection, const struct wire_packet *packet,
 {
 	struct transport *transport = connection->transport;
 
-	if (window_hold(&plan->flow->window, packet->header.sequence,
-			plan->held ? plan->held : LONG_MESSAGE_PLACED,
-			&transport->window_allocator)) {
+	if (window_store(&plan->flow->window, packet->header.sequence,
+			 plan->buffered ? plan->buffered : LONG_MESSAGE_PLACED,
+			 &transport->window_allocator)) {
 		receive_cancel(connection, plan);
 		transport_count(transport, DROP_NO_BUDGET);
 		return false;
@@ -234,10 +237,10 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 		}
 		return;
 	}
-	if (plan->held) {
-		plan->held->number = header->sequence;
-		plan->held->type = header->type;
-		plan->held->messages = header->detail;
+	if (plan->buffered) {
+		plan->buffered->number = header->sequence;
+		plan->buffered->type = header->type;
+		plan->buffered->messages = header->detail;
 	}
 	if (unlikely(header->flags & WIRE_FLAG_STARVED) && TAILQ_EMPTY(&flow->backlog) &&
 	    !flow->paused)

@@ -11,7 +11,7 @@
 enum receive_route {
 	RECEIVE_IN_PLACE, /* to the application, from the link's buffer */
 	RECEIVE_PLACE, /* into its long message */
-	RECEIVE_HOLD, /* into the worker's memory */
+	RECEIVE_BUFFER, /* into the worker's memory */
 	RECEIVE_DROP,
 	RECEIVE_LATER, /* the next poll can do better */
 };
@@ -22,7 +22,7 @@ struct receive_plan {
 	uint32_t charge;
 	struct receive_flow *flow;
 	uint8_t *destination; /* or NULL */
-	struct held *held;
+	struct buffered_segment *buffered;
 };
 
 void receive_plan(struct connection *connection, const struct wire_packet *packet,
@@ -32,8 +32,8 @@ void receive_plan(struct connection *connection, const struct wire_packet *packe
 static inline void
 receive_cancel(struct connection *connection, const struct receive_plan *plan)
 {
-	if (plan->held)
-		held_destroy(connection->transport, plan->held);
+	if (plan->buffered)
+		buffered_segment_destroy(connection->transport, plan->buffered);
 }
 
 void receive_commit(struct connection *connection, const struct wire_packet *packet,

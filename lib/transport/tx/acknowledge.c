@@ -3,7 +3,7 @@
 #include "transport/connect/closing.h"
 
 /* What the segments that one acknowledgement settles add up to. */
-struct tally {
+struct ack_totals {
 	uint32_t echo;
 	uint32_t acked_bytes;
 	uint64_t echo_sent_ns; /* NEVER if the echoed transmission is not among them */
@@ -51,7 +51,7 @@ acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ac
 }
 
 static void
-settle(struct flight *flight, uint32_t sequence, struct tally *tally)
+mark_acked(struct flight *flight, uint32_t sequence, struct ack_totals *totals)
 {
 	const struct segment *segment = flight_at(flight, sequence);
 
@@ -59,11 +59,11 @@ settle(struct flight *flight, uint32_t sequence, struct tally *tally)
 		return;
 	/* The first transmission counts too, or a round trip beyond the probe time would never
 	 * show. */
-	if (segment->number == tally->echo)
-		tally->echo_sent_ns = segment->sent_ns;
-	else if (segment->first_number == tally->echo)
-		tally->echo_sent_ns = segment->first_sent_ns;
-	tally->acked_bytes += segment_weight(segment);
+	if (segment->number == totals->echo)
+		totals->echo_sent_ns = segment->sent_ns;
+	else if (segment->first_number == totals->echo)
+		totals->echo_sent_ns = segment->first_sent_ns;
+	totals->acked_bytes += segment_weight(segment);
 	flight_move(flight, sequence, SEGMENT_ACKED);
 }
 
@@ -89,8 +89,8 @@ ranges_cover(const struct wire_ack *ack, uint32_t offset)
 
 /* Walks the segments, not the ranges, which repeat all that earlier acknowledgements said. */
 static void
-settle_ranges(struct flight *flight, enum segment_state state, const struct wire_ack *ack,
-	      struct tally *tally)
+mark_sacked(struct flight *flight, enum segment_state state, const struct wire_ack *ack,
+	    struct ack_totals *totals)
 {
 	for (uint16_t name = flight->lists[state].first; name != FLIGHT_NONE;) {
 		const struct segment *segment = flight_at(flight, name);
@@ -100,7 +100,7 @@ settle_ranges(struct flight *flight, enum segment_state state, const struct wire
 			break;
 		name = segment->next;
 		if (ranges_cover(ack, sequence - ack->next))
-			settle(flight, sequence, tally);
+			mark_acked(flight, sequence, totals);
 	}
 }
 
@@ -117,7 +117,7 @@ declare_lost(struct send_flow *flow, uint32_t sequence)
  * and must not keep the congestion window from the repairs that will bring it into view.
  */
 static void
-sort_untold(struct send_flow *flow, const struct wire_ack *ack, struct tally *tally)
+sort_beyond_sack(struct send_flow *flow, const struct wire_ack *ack, struct ack_totals *totals)
 {
 	struct flight *flight = &flow->flight;
 	uint32_t start = ack->skips_ranges ? wire_read_range(ack, 0).start : 0;
@@ -125,14 +125,14 @@ sort_untold(struct send_flow *flow, const struct wire_ack *ack, struct tally *ta
 			       ? wire_read_range(ack, WIRE_RANGES_MAX - 1).end
 			       : WINDOW_SPAN;
 
-	for (uint16_t name = flight->lists[SEGMENT_UNTOLD].first; name != FLIGHT_NONE;) {
+	for (uint16_t name = flight->lists[SEGMENT_BEYOND_SACK].first; name != FLIGHT_NONE;) {
 		uint32_t sequence = flight_sequence(flight, name);
 
 		name = flight_at(flight, name)->next;
 		if (sequence - ack->next - start >= end - start)
 			continue;
 		if (ranges_cover(ack, sequence - ack->next))
-			settle(flight, sequence, tally);
+			mark_acked(flight, sequence, totals);
 		else
 			declare_lost(flow, sequence);
 	}
@@ -147,7 +147,7 @@ sort_untold(struct send_flow *flow, const struct wire_ack *ack, struct tally *ta
 		 * time. */
 		if (wrapped_before(flow->echo, segment->number) &&
 		    sequence - ack->next - start >= end - start)
-			flight_move(flight, sequence, SEGMENT_UNTOLD);
+			flight_move(flight, sequence, SEGMENT_BEYOND_SACK);
 	}
 }
 
@@ -188,31 +188,31 @@ take_counts(struct connection *connection, struct send_flow *flow, const struct 
 }
 
 static void
-take_timing(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
-	    const struct tally *tally, struct arrival arrival)
+take_rtt_sample(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
+		const struct ack_totals *totals, struct arrival arrival)
 {
-	struct congestion_signal signal = {
+	struct congestion_sample sample = {
 		.echo = ack->echo,
 		.next_number = connection->next_number,
-		.round_trip_ns = UINT32_MAX,
-		.acked_bytes = tally->acked_bytes,
+		.rtt_ns = UINT32_MAX,
+		.acked_bytes = totals->acked_bytes,
 		.packet_bytes = connection->packet_bytes,
-		.window_limit_bytes = connection->window_bytes,
+		.cwnd_limit_bytes = connection->window_bytes,
 		.marks = ack->congested - flow->marks,
 		.beat = ack->beat,
 		.now_ns = arrival.at_ns,
 	};
 
-	if (tally->echo_sent_ns <= arrival.at_ns && ack->delay_us != UINT16_MAX) {
-		uint64_t round_trip_ns = arrival.at_ns - tally->echo_sent_ns;
+	if (totals->echo_sent_ns <= arrival.at_ns && ack->delay_us != UINT16_MAX) {
+		uint64_t rtt_ns = arrival.at_ns - totals->echo_sent_ns;
 
-		loss_on_sample(&flow->loss, round_trip_ns);
-		if (ack->delay_us * US_NS < round_trip_ns) {
-			signal.round_trip_ns = saturate32(round_trip_ns - ack->delay_us * US_NS);
-			signal.host_wait_ns = saturate32(arrival.wait_ns + ack->wait_us * US_NS);
+		loss_on_sample(&flow->loss, rtt_ns);
+		if (ack->delay_us * US_NS < rtt_ns) {
+			sample.rtt_ns = saturate32(rtt_ns - ack->delay_us * US_NS);
+			sample.host_wait_ns = saturate32(arrival.wait_ns + ack->wait_us * US_NS);
 		}
 	}
-	congestion_on_ack(&flow->sending->congestion, &signal);
+	congestion_on_ack(&flow->sending->congestion, &sample);
 	flow->marks = ack->congested;
 	connection->awaited_turn = false;
 	flow->loss.probes = 0;
@@ -233,7 +233,7 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 	    struct arrival arrival)
 {
 	struct flight *flight = &flow->flight;
-	struct tally tally = { .echo = ack->echo, .echo_sent_ns = NEVER };
+	struct ack_totals totals = { .echo = ack->echo, .echo_sent_ns = NEVER };
 	bool is_refusal = flow->loss.probes > 0 && ack->duplicates == flow->loss.duplicates;
 	bool has_new_credit = ack->credit_limit != flow->credit_limit;
 
@@ -241,27 +241,27 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 	if (!flight_span(flight))
 		return;
 	for (; flight->oldest != ack->next; flight->oldest++) {
-		settle(flight, flight->oldest, &tally);
+		mark_acked(flight, flight->oldest, &totals);
 		flow->credit_acked += segment_charge(flight_at(flight, flight->oldest));
 	}
 	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack->next));
 	if (unlikely(connection->closed))
 		closing_advance(connection);
 	if (unlikely(ack->range_count)) {
-		settle_ranges(flight, SEGMENT_IN_FLIGHT, ack, &tally);
-		settle_ranges(flight, SEGMENT_LOST, ack, &tally);
+		mark_sacked(flight, SEGMENT_IN_FLIGHT, ack, &totals);
+		mark_sacked(flight, SEGMENT_LOST, ack, &totals);
 	}
 	if (unlikely(ack->range_count == WIRE_RANGES_MAX || ack->skips_ranges ||
-		     flight_has(flight, SEGMENT_UNTOLD)))
-		sort_untold(flow, ack, &tally);
-	if (tally.acked_bytes)
-		take_timing(connection, flow, ack, &tally, arrival);
+		     flight_has(flight, SEGMENT_BEYOND_SACK)))
+		sort_beyond_sack(flow, ack, &totals);
+	if (totals.acked_bytes)
+		take_rtt_sample(connection, flow, ack, &totals, arrival);
 	else if (unlikely(is_refusal))
 		take_refusal(flow, has_new_credit);
 
 	/* The oldest is missing, whatever was thought of it, and the probes depend on it. */
 	if (unlikely(flight_span(flight) &&
-		     flight_at(flight, flight->oldest)->state >= SEGMENT_UNTOLD))
+		     flight_at(flight, flight->oldest)->state >= SEGMENT_BEYOND_SACK))
 		flight_move(flight, flight->oldest, SEGMENT_LOST);
 	/* An echo from the future is one that an idle flow kept for half the number space. */
 	if (wrapped_before(ack->echo, connection->next_number)) {

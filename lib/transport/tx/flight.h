@@ -17,7 +17,7 @@ enum segment_state {
 	SEGMENT_IN_FLIGHT,
 	SEGMENT_LOST,
 	/* Overtaken, but outside the ranges that the acknowledgement had room for. */
-	SEGMENT_UNTOLD,
+	SEGMENT_BEYOND_SACK,
 	SEGMENT_ACKED, /* or new: on no list */
 };
 

@@ -37,13 +37,13 @@ choose_repeat(struct connection *connection, struct send_flow *flow)
 		transport_count(connection->transport, COUNT_TAIL_PROBES);
 	else
 		loss_on_repair(&flow->loss);
-	path_on_repeat(connection, segment);
+	pmtu_on_repeat(connection, segment);
 	return sequence;
 }
 
 /* Its packet, or its last part, has just been composed. */
 static inline void
-launch(struct connection *connection, struct send_flow *flow, uint32_t sequence, bool first)
+record_sent(struct connection *connection, struct send_flow *flow, uint32_t sequence, bool first)
 {
 	struct segment *segment = flight_at(&flow->flight, sequence);
 	uint64_t now_ns = connection->transport->now_ns;
@@ -70,12 +70,12 @@ send_part(struct connection *connection, struct send_flow *flow, uint32_t sequen
 		compose_part(connection, flow, sequence, flags, segment->next_part++, packet);
 
 	if (first) {
-		launch(connection, flow, sequence, true);
+		record_sent(connection, flow, sequence, true);
 		flight_move(&flow->flight, sequence, SEGMENT_LOST);
 	}
 	if (segment->next_part * WIRE_PART_BYTES >= segment->body_bytes) {
 		segment->next_part = 0;
-		launch(connection, flow, sequence, false);
+		record_sent(connection, flow, sequence, false);
 	}
 	return length;
 }
@@ -102,7 +102,7 @@ send_next(struct connection *connection, enum weft_priority priority, uint8_t *p
 
 	uint16_t length = compose_segment(connection, flow, sequence, flags, packet);
 
-	launch(connection, flow, sequence, first);
+	record_sent(connection, flow, sequence, first);
 	return length;
 }
 
@@ -111,7 +111,7 @@ send_size_probe(struct connection *connection, enum weft_priority priority,
 		struct link_datagram *slot)
 {
 	uint16_t length =
-		path_next_probe(connection, loss_probe_ns(&connection->send[priority].loss));
+		pmtu_next_probe(connection, loss_probe_ns(&connection->send[priority].loss));
 
 	if (!length)
 		return 0;
@@ -124,7 +124,7 @@ output_segments(struct connection *connection, enum weft_priority priority,
 		struct link_datagram *slots, unsigned count)
 {
 	struct transport *transport = connection->transport;
-	unsigned probes = unlikely(path_wants_probe(connection))
+	unsigned probes = unlikely(pmtu_wants_probe(connection))
 				  ? send_size_probe(connection, priority, slots)
 				  : 0;
 	unsigned filled = probes;

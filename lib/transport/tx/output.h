@@ -31,7 +31,7 @@ output_has_room_for_ack(const struct connection *connection, enum weft_priority 
 	const struct send_flow *flow = &connection->send[priority];
 
 	return flow->queue.unsent_charge + WIRE_ACK_BYTES <= send_body_limit(connection) &&
-	       !flight_span(&flow->flight) && !connection->receive[priority].window.held;
+	       !flight_span(&flow->flight) && !connection->receive[priority].window.stored;
 }
 
 /*

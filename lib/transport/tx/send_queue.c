@@ -55,7 +55,7 @@ borrow_list(struct queued_message *queued, struct send_queue *queue, struct tran
 		return -ENOMEM;
 	queued->data = memcpy(parts, message->parts, list_bytes);
 	queued->part_count = message->part_count;
-	queue->holders++;
+	queue->allocations++;
 	return 0;
 }
 
@@ -77,7 +77,7 @@ pack(struct queued_message *queued, struct send_queue *queue, struct transport *
 		return -ENOMEM;
 	}
 	queued->data = at;
-	queue->holders++;
+	queue->allocations++;
 	for (uint32_t i = 0; i < message->part_count; i++)
 		if (message->parts[i].iov_len)
 			at = mempcpy(at, message->parts[i].iov_base, message->parts[i].iov_len);
@@ -95,7 +95,7 @@ has_room_for_empty(const struct send_queue *queue, const struct transport *trans
 	uint64_t bytes =
 		MIN(limits->arena_bytes, transport->arena.region_bytes) + limits->unsent_charge;
 
-	return number - queue->unsent < queue->holders + howmany(bytes, WEFT_ARENA_OVERHEAD);
+	return number - queue->unsent < queue->allocations + howmany(bytes, WEFT_ARENA_OVERHEAD);
 }
 
 unsigned
@@ -164,7 +164,7 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 static void
 release_bytes(struct send_queue *queue, struct transport *transport, uint64_t first, uint64_t end)
 {
-	for (uint64_t number = first; number != end && queue->holders; number++) {
+	for (uint64_t number = first; number != end && queue->allocations; number++) {
 		const struct queued_message *queued = send_queue_at(queue, number);
 		void *data = (void *)queued->data;
 
@@ -179,7 +179,7 @@ release_bytes(struct send_queue *queue, struct transport *transport, uint64_t fi
 		} else {
 			pool_release(&transport->pool, data, queued->length);
 		}
-		queue->holders--;
+		queue->allocations--;
 	}
 }
 

@@ -25,7 +25,7 @@ struct send_queue {
 	uint64_t arena_bytes;
 	uint32_t cut_bytes; /* of the first unsent message, already in segments */
 	uint32_t capacity;
-	uint32_t holders; /* messages with memory of the pool or the arena */
+	uint32_t allocations; /* messages with memory of the pool or the arena */
 	uint32_t notifications; /* events owed, now or later */
 };
 

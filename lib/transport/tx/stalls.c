@@ -1,73 +1,73 @@
 #include "transport/tx/stalls.h"
 
-static enum hold
-hold_on(const struct connection *connection, const struct send_flow *flow)
+static enum stall
+stall_of(const struct connection *connection, const struct send_flow *flow)
 {
 	if (!send_has_unsent(flow) || connection->state != CONNECTION_CONNECTED)
-		return HOLD_APPLICATION;
+		return STALL_APPLICATION;
 	if (!send_can_cut(connection, flow))
-		return HOLD_CREDIT;
+		return STALL_CREDIT;
 	return congestion_allows(&flow->sending->congestion, flow->flight.bytes,
 				 connection->transport->now_ns)
-		       ? HOLD_HOST
-		       : HOLD_CONGESTION;
+		       ? STALL_HOST
+		       : STALL_CONGESTION;
 }
 
 /* While both flows are held, the low one's cause counts. */
 void
-holds_update(struct connection *connection)
+stalls_update(struct connection *connection)
 {
 	uint64_t now_ns = connection->transport->now_ns;
 	bool high = !send_has_unsent(&connection->send[WEFT_LOW]);
-	enum hold hold = hold_on(connection, &connection->send[high]);
+	enum stall stall = stall_of(connection, &connection->send[high]);
 
-	if (hold == connection->held_by && high == connection->held_high)
+	if (stall == connection->held_by && high == connection->held_high)
 		return;
-	if (connection->held_by != HOLD_APPLICATION) {
+	if (connection->held_by != STALL_APPLICATION) {
 		struct sending *sending = connection->send[connection->held_high].sending;
 
 		sending->held_ns[connection->held_by - 1] += now_ns - sending->held_since_ns;
 	}
-	if (hold != HOLD_APPLICATION)
+	if (stall != STALL_APPLICATION)
 		connection->send[high].sending->held_since_ns = now_ns;
-	connection->held_by = hold;
+	connection->held_by = stall;
 	connection->held_high = high;
 }
 
 void
-holds_keep(struct connection *connection, const struct send_flow *flow)
+stalls_keep(struct connection *connection, const struct send_flow *flow)
 {
-	holds_note(connection);
-	for (unsigned i = 0; i < HOLDS_TIMED; i++)
+	stalls_note(connection);
+	for (unsigned i = 0; i < STALLS_TIMED; i++)
 		connection->held_earlier_ms[i] = saturate32(
 			connection->held_earlier_ms[i] + howmany(flow->sending->held_ns[i], MS_NS));
 }
 
 static uint64_t
-timed_ns(const struct connection *connection, enum hold hold)
+timed_ns(const struct connection *connection, enum stall stall)
 {
-	uint64_t total_ns = connection->held_earlier_ms[hold - 1] * MS_NS;
+	uint64_t total_ns = connection->held_earlier_ms[stall - 1] * MS_NS;
 
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (connection->send[priority].sending)
-			total_ns += connection->send[priority].sending->held_ns[hold - 1];
-	if (hold == connection->held_by)
+			total_ns += connection->send[priority].sending->held_ns[stall - 1];
+	if (stall == connection->held_by)
 		total_ns += connection->transport->now_ns -
 			    connection->send[connection->held_high].sending->held_since_ns;
 	return total_ns;
 }
 
 uint64_t
-holds_total_ns(const struct connection *connection, enum hold hold)
+stalls_total_ns(const struct connection *connection, enum stall stall)
 {
-	if (hold != HOLD_APPLICATION)
-		return timed_ns(connection, hold);
+	if (stall != STALL_APPLICATION)
+		return timed_ns(connection, stall);
 
 	uint64_t rest_ns = connection->has_connected
 				   ? connection->transport->now_ns - connection->connected_ns
 				   : 0;
 
-	for (unsigned other = 1; other <= HOLDS_TIMED; other++)
+	for (unsigned other = 1; other <= STALLS_TIMED; other++)
 		rest_ns -= MIN(rest_ns, timed_ns(connection, other));
 	return rest_ns;
 }

@@ -4,22 +4,22 @@
 
 #include "transport/tx/send.h"
 
-void holds_update(struct connection *connection);
+void stalls_update(struct connection *connection);
 
 /* Call it when the connection's output has had its turn. */
 static inline void
-holds_note(struct connection *connection)
+stalls_note(struct connection *connection)
 {
-	if (connection->held_by != HOLD_APPLICATION ||
+	if (connection->held_by != STALL_APPLICATION ||
 	    send_has_unsent(&connection->send[WEFT_LOW]) ||
 	    send_has_unsent(&connection->send[WEFT_HIGH]))
-		holds_update(connection);
+		stalls_update(connection);
 }
 
 /* The flow is about to give its `sending` back. */
-void holds_keep(struct connection *connection, const struct send_flow *flow);
+void stalls_keep(struct connection *connection, const struct send_flow *flow);
 
 /* The four add up to the time since it connected. */
-uint64_t holds_total_ns(const struct connection *connection, enum hold hold);
+uint64_t stalls_total_ns(const struct connection *connection, enum stall stall);
 
 #endif

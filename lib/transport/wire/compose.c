@@ -29,7 +29,7 @@ finish(struct connection *connection, uint8_t *start, uint8_t *end)
 }
 
 static __rte_noinline uint8_t *
-write_ranges(const struct receive_flow *flow, uint8_t *at)
+write_sack_ranges(const struct receive_flow *flow, uint8_t *at)
 {
 	struct window_range ranges[WIRE_RANGES_MAX];
 	unsigned count = window_ranges(&flow->window, 0, ranges, WIRE_RANGES_MAX);
@@ -69,8 +69,8 @@ write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 	};
 
 	at = wire_write_ack(at, &ack);
-	if (unlikely(flow->window.held) && connection->state == CONNECTION_CONNECTED)
-		return write_ranges(flow, at);
+	if (unlikely(flow->window.stored) && connection->state == CONNECTION_CONNECTED)
+		return write_sack_ranges(flow, at);
 	return at;
 }
 
@@ -92,10 +92,10 @@ acks_that_fit(const struct connection *connection, uint32_t room_bytes)
 	uint8_t flags = 0;
 
 	if (likely(room_bytes >= PRIORITIES * WIRE_ACK_BYTES &&
-		   !(flows[WEFT_LOW].window.held | flows[WEFT_HIGH].window.held)))
+		   !(flows[WEFT_LOW].window.stored | flows[WEFT_HIGH].window.stored)))
 		return connection->due & DUE_ACKS;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		uint32_t ranges = MIN(flows[priority].window.held, WIRE_RANGES_MAX);
+		uint32_t ranges = MIN(flows[priority].window.stored, WIRE_RANGES_MAX);
 		uint32_t bytes = WIRE_ACK_BYTES + ranges * WIRE_RANGE_BYTES;
 
 		if ((connection->due & DUE_ACK(priority)) && bytes <= room_bytes) {

@@ -56,8 +56,8 @@ static void
 hold(uint64_t number)
 {
 	uint64_t refusals = trial.memory.refusals;
-	int result = window_hold(&trial.window, trial.first + number, item_for(number),
-				 &trial.memory.allocator);
+	int result = window_store(&trial.window, trial.first + number, item_for(number),
+				  &trial.memory.allocator);
 
 	assert_int_equal(result, trial.memory.refusals > refusals ? -ENOMEM : 0);
 	trial.held[number] = result == 0;
