@@ -4,7 +4,7 @@
 
 #include "engine/scheduler.h"
 #include "support/error.h"
-#include "transport/connect/handshake.h"
+#include "transport/events.h"
 
 #define COOKIE_LIFETIME_NS (16 * SECOND_NS)
 
@@ -68,8 +68,8 @@ admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t nu
 static bool
 is_unannounced(const struct connection *connection)
 {
-	return connection->passive &&
-	       (connection->state == CONNECTION_CONNECT_ACK || (connection->owed & OWED_OPENED));
+	return connection->passive && (connection->state == CONNECTION_CONNECT_ACK ||
+				       (connection->events_owed & OWED_OPENED));
 }
 
 int
@@ -83,8 +83,8 @@ admission_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t 
 	ENDPOINT_FOREACH(endpoint, worker) {
 		struct connection *connection = &endpoint->connection;
 
-		if (endpoint->attachment == attachment && connection->local_port == number &&
-		    is_unannounced(connection)) {
+		if (endpoint_attachment(endpoint) == attachment &&
+		    connection->path.addresses.local_port == number && is_unannounced(connection)) {
 			connection_reset(connection, WIRE_REASON_NO_LISTENER, NULL);
 			endpoint_abandon(endpoint);
 		}
@@ -226,18 +226,10 @@ prove_address(struct weft_worker *worker, const struct path_addresses *addresses
 	return false;
 }
 
-/* What a CONNECT has shown. */
-struct connect_request {
-	struct wire_hello hello;
-	struct noise noise; /* with a key */
-};
-
 static void
-accept_peer(struct weft_endpoint *endpoint, const struct path_addresses *addresses,
-	    struct connect_request *request)
+accept_peer(struct weft_endpoint *endpoint, struct connect_request *request, bool passive)
 {
-	endpoint->connection.local_id = addresses->local_id;
-	handshake_accept(&endpoint->connection, &request->hello, &request->noise);
+	handshake_accept(&endpoint->connection, request, passive);
 	endpoint_note_peer(endpoint);
 	endpoint_touch(endpoint);
 }
@@ -253,8 +245,7 @@ join_existing(struct weft_worker *worker, const struct path_addresses *addresses
 
 	if (endpoint) {
 		/* It is repeated because the peer has not had the ACCEPT, or the RESET after it. */
-		if (endpoint->connection.state != CONNECTION_CONNECTED)
-			endpoint->connection.due |= DUE_CONTROL;
+		handshake_repeat(&endpoint->connection);
 		transport_count(&worker->transport, DROP_DUPLICATE);
 		endpoint_touch(endpoint);
 		return true;
@@ -265,12 +256,12 @@ join_existing(struct weft_worker *worker, const struct path_addresses *addresses
 			continue;
 		if (handshake_yields(&endpoint->connection, hello)) {
 			transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
-			accept_peer(endpoint, addresses, request);
+			accept_peer(endpoint, request, false);
 		} else {
 			/* The peer is there now, and may not wait as long as this side has backed
 			 * off. */
 			transport_count(&worker->transport, DROP_UNEXPECTED);
-			endpoint->connection.due |= DUE_CONTROL;
+			handshake_repeat(&endpoint->connection);
 			endpoint_touch(endpoint);
 		}
 		return true;
@@ -292,7 +283,7 @@ evict_half_open(struct weft_worker *worker)
 		if (endpoint->connection.passive &&
 		    endpoint->connection.state == CONNECTION_CONNECT_ACK && !endpoint->touched &&
 		    !endpoint->unsettled &&
-		    worker->transport.now_ns - endpoint->connection.heard_ns >=
+		    worker->transport.now_ns - endpoint->connection.timers.heard_ns >=
 			    connection_timeout_ns(&endpoint->connection) / EVICTION_AFTER) {
 			transport_count(&worker->transport, COUNT_CONNECTS_EVICTED);
 			connection_abandon(&endpoint->connection);
@@ -324,8 +315,7 @@ admit(struct weft_worker *worker, const struct path_addresses *addresses,
 
 	if (error)
 		return error == -ENOSPC ? WIRE_REASON_ENDPOINT_LIMIT : WIRE_REASON_MEMORY;
-	endpoint->connection.passive = true;
-	accept_peer(endpoint, addresses, request);
+	accept_peer(endpoint, request, true);
 	if (!connection_has_ended(&endpoint->connection))
 		return 0;
 	endpoint_abandon(endpoint);
@@ -339,7 +329,7 @@ take_connect(struct weft_worker *worker, const struct path_addresses *addresses,
 {
 	const struct keyring *keyring = addresses->attachment->link->keyring;
 	const size_t message_offset = WIRE_HELLO_BYTES + WIRE_COOKIE_BYTES;
-	struct connect_request request = { .hello = *hello };
+	struct connect_request request = { .hello = *hello, .local_id = addresses->local_id };
 	enum wire_reason refusal = 0;
 
 	if (keyring && (packet->body_bytes < message_offset + SESSION_CONNECT_BYTES ||

@@ -18,7 +18,7 @@ hash_of(const struct weft_worker *worker, const struct link_address *peer, uint3
 static uint32_t
 key_of(const struct connection *connection, enum lookup lookup)
 {
-	return lookup == BY_CHANNEL ? connection->channel : connection->peer_token;
+	return lookup == BY_CHANNEL ? connection->terms.channel : connection->peer_token;
 }
 
 static void
@@ -28,8 +28,9 @@ list(struct weft_endpoint *endpoint, enum lookup lookup)
 	const struct connection *connection = &endpoint->connection;
 
 	directory_remove(&worker->directories[lookup], &endpoint->entries[lookup]);
-	directory_add(&worker->directories[lookup], &endpoint->entries[lookup],
-		      hash_of(worker, &connection->peer, key_of(connection, lookup)));
+	directory_add(
+		&worker->directories[lookup], &endpoint->entries[lookup],
+		hash_of(worker, &connection->path.addresses.peer, key_of(connection, lookup)));
 }
 
 int
@@ -44,30 +45,31 @@ endpoint_create(struct weft_worker *worker, const struct path_addresses *address
 	if (!fresh)
 		return -ENOMEM;
 
-	const struct keyring *keyring = addresses->attachment->link->keyring;
-	struct session *session = keyring ? session_create(&worker->transport, keyring) : NULL;
-	int error = keyring && !session ? -ENOMEM : epstate_add(&worker->table, fresh, &index);
+	int error = epstate_add(&worker->table, fresh, &index);
 
 	if (error) {
-		if (session)
-			session_destroy(&worker->transport, session);
 		allocator->release(allocator, fresh, sizeof(*fresh));
 		return error;
 	}
-	*fresh = (struct weft_endpoint){ .attachment = addresses->attachment,
-					 .timer.deadline_ns = NEVER };
 
-	struct connection *connection = &fresh->connection;
+	const struct attachment *attachment = addresses->attachment;
+	const struct connection_setup setup = {
+		.addresses = *addresses,
+		.keyring = attachment->link->keyring,
+		.index = steering_wire_index(index, attachment->queue),
+		.token = worker_random(worker),
+		.packet_bytes = attachment->queue->datagram_bytes,
+	};
 
-	connection_init(connection, &worker->transport, options,
-			addresses->attachment->queue->datagram_bytes);
-	connection->session = session;
-	connection->peer = addresses->peer;
-	connection->local_port = addresses->local_port;
-	connection->index = steering_wire_index(index, addresses->attachment->queue);
-	connection->token = worker_random(worker);
-	port_find(addresses->attachment, addresses->local_port)->users++;
-	if (connection->channel)
+	*fresh = (struct weft_endpoint){ .timer.deadline_ns = NEVER };
+	error = connection_init(&fresh->connection, &worker->transport, &setup, options);
+	if (error) {
+		epstate_remove(&worker->table, index);
+		allocator->release(allocator, fresh, sizeof(*fresh));
+		return error;
+	}
+	port_find(attachment, addresses->local_port)->users++;
+	if (options->channel)
 		list(fresh, BY_CHANNEL);
 	*endpoint = fresh;
 	return 0;
@@ -84,7 +86,7 @@ void
 endpoint_destroy(struct weft_endpoint *endpoint)
 {
 	struct weft_worker *worker = endpoint_worker(endpoint);
-	struct attachment *attachment = endpoint->attachment;
+	struct attachment *attachment = endpoint_attachment(endpoint);
 
 	for (unsigned tx_queue = 0; tx_queue < TX_QUEUES; tx_queue++)
 		if (endpoint->in_tx_queue[tx_queue])
@@ -97,7 +99,8 @@ endpoint_destroy(struct weft_endpoint *endpoint)
 	wheel_cancel(&endpoint->timer);
 	epstate_remove(&worker->table,
 		       steering_table_index(endpoint->connection.index, &worker->table));
-	port_put(worker, attachment, port_find(attachment, endpoint->connection.local_port));
+	port_put(worker, attachment,
+		 port_find(attachment, endpoint->connection.path.addresses.local_port));
 	connection_destroy(&endpoint->connection);
 	worker->environment->allocator->release(worker->environment->allocator, endpoint,
 						sizeof(*endpoint));

@@ -7,7 +7,6 @@
 
 struct weft_endpoint {
 	struct connection connection;
-	struct attachment *attachment;
 	struct weft_endpoint *next_touched;
 	struct weft_endpoint *next_unsettled;
 	TAILQ_ENTRY(weft_endpoint) tx_queues[TX_QUEUES];
@@ -21,14 +20,6 @@ struct weft_endpoint {
 };
 
 _Static_assert(offsetof(struct weft_endpoint, connection) == 0, "events name it by its connection");
-
-/* Where a connection's packets come from and go to. */
-struct path_addresses {
-	struct attachment *attachment;
-	struct link_address peer;
-	uint16_t local_port;
-	uint8_t local_id;
-};
 
 /* The body may destroy the endpoint. */
 #define ENDPOINT_FOREACH(name, worker) \
@@ -74,13 +65,19 @@ endpoint_worker(const struct weft_endpoint *endpoint)
 	return worker_of(endpoint->connection.transport);
 }
 
+static inline struct attachment *
+endpoint_attachment(const struct weft_endpoint *endpoint)
+{
+	return endpoint->connection.path.addresses.attachment;
+}
+
 static inline bool
 endpoint_is_on(const struct weft_endpoint *endpoint, const struct attachment *attachment,
 	       const struct link_address *peer, uint16_t local_port)
 {
-	return endpoint->attachment == attachment &&
-	       endpoint->connection.local_port == local_port &&
-	       link_address_equal(&endpoint->connection.peer, peer);
+	return endpoint_attachment(endpoint) == attachment &&
+	       endpoint->connection.path.addresses.local_port == local_port &&
+	       link_address_equal(&endpoint->connection.path.addresses.peer, peer);
 }
 
 /* Call it after anything that may give the connection output, events or an earlier deadline. */

@@ -9,7 +9,7 @@
 #include "transport/rx/long_message.h"
 #include "transport/timers.h"
 #include "transport/tx/acknowledge.h"
-#include "transport/tx/stalls.h"
+#include "transport/tx/output.h"
 
 /*
  * How long the rest of a burst may wait for room among the events, so that it can be handed over in
@@ -46,7 +46,8 @@ transmit(struct weft_worker *worker)
 
 	if (connection) {
 		scheduler_enqueue(endpoint_of(connection));
-		scheduler_run(endpoint_of(connection)->attachment, worker->transport.now_ns);
+		scheduler_run(endpoint_attachment(endpoint_of(connection)),
+			      worker->transport.now_ns);
 	}
 }
 
@@ -93,9 +94,8 @@ review_ended(struct weft_endpoint *endpoint)
 {
 	struct connection *connection = &endpoint->connection;
 
-	/* A last word has no timer behind it, and is not worth waiting for a stuck link. */
-	if (!connection->lingering && !endpoint->attachment->queue->slot_count)
-		connection->due = 0;
+	if (!endpoint_attachment(endpoint)->queue->slot_count)
+		output_on_full_link(connection);
 	if (connection->abandoned && connection_is_gone(connection)) {
 		endpoint_destroy(endpoint);
 		return true;

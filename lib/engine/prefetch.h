@@ -41,7 +41,8 @@ prefetch_sending(const struct weft_endpoint *endpoint)
 
 		if (!flow->flight.ring || !flow->queue.ring)
 			continue;
-		prefetch_bytes(flow->sending, sizeof(*flow->sending));
+		prefetch_bytes(endpoint->connection.path.recovery[priority],
+			       sizeof(struct recovery));
 		prefetch_bytes(flight_at(&flow->flight, flow->flight.oldest),
 			       sizeof(struct segment));
 		prefetch_bytes(flight_at(&flow->flight, flow->flight.end), sizeof(struct segment));

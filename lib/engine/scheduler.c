@@ -15,7 +15,7 @@ enqueue(struct weft_endpoint *endpoint, enum tx_queue tx_queue)
 	if (endpoint->in_tx_queue[tx_queue])
 		return;
 	endpoint->in_tx_queue[tx_queue] = true;
-	TAILQ_INSERT_TAIL(&endpoint->attachment->tx_queues[tx_queue], endpoint,
+	TAILQ_INSERT_TAIL(&endpoint_attachment(endpoint)->tx_queues[tx_queue], endpoint,
 			  tx_queues[tx_queue]);
 }
 
@@ -42,10 +42,10 @@ static inline void
 enqueue_for_control(struct weft_endpoint *endpoint)
 {
 	const struct connection *connection = &endpoint->connection;
-	unsigned priority = connection->due == DUE_ACK(WEFT_HIGH);
+	unsigned priority = output_owes_only_ack(connection, WEFT_HIGH);
 
 	if (output_has_control(connection) &&
-	    !(connection->due == DUE_ACK(priority) && endpoint->in_tx_queue[priority] &&
+	    !(output_owes_only_ack(connection, priority) && endpoint->in_tx_queue[priority] &&
 	      output_has_room_for_ack(connection, priority)))
 		enqueue(endpoint, TX_QUEUE_CONTROL);
 }
@@ -62,7 +62,7 @@ scheduler_enqueue(struct weft_endpoint *endpoint)
 void
 scheduler_offer(struct weft_endpoint *endpoint)
 {
-	struct attachment *attachment = endpoint->attachment;
+	struct attachment *attachment = endpoint_attachment(endpoint);
 	struct connection *connection = &endpoint->connection;
 
 	for (unsigned priority = PRIORITIES; priority--;) {

@@ -78,18 +78,19 @@ add_flows(struct list *list, const struct connection *connection, enum weft_prio
 {
 	const struct send_flow *out = &connection->send[priority];
 	const struct receive_flow *in = &connection->receive[priority];
+	const struct recovery *recovery = connection->path.recovery[priority];
 
 #define NAME(name) (priority == WEFT_HIGH ? "high_" name : "low_" name)
 	add_total(list, NAME("messages_sent"), out->queue.received);
 	add_total(list, NAME("messages_delivered"), in->delivered);
-	add_level(list, NAME("round_trip_ns"), out->loss.smoothed_ns);
+	add_level(list, NAME("round_trip_ns"), connection->path.rtt[priority].smoothed_ns);
 	add_level(list, NAME("window_bytes"),
-		  out->sending ? out->sending->congestion.cwnd_bytes : 0);
+		  recovery ? congestion_cwnd_bytes(&recovery->congestion) : 0);
 	add_level(list, NAME("flight_bytes"), out->flight.bytes);
 	add_level(list, NAME("unsent_bytes"), out->queue.unsent_charge);
 	add_level(list, NAME("credit_bytes"), out->credit_limit - out->credit_spent);
 	add_level(list, NAME("unread_bytes"),
-		  in->credit.arrived - in->credit.drained + in->credit.retained_bytes);
+		  in->credit.arrived - in->credit.drained + in->extra->retained_bytes);
 #undef NAME
 }
 
@@ -100,7 +101,7 @@ weft_endpoint_counters(const struct weft_endpoint *endpoint, struct weft_counter
 	const struct connection *connection = &endpoint->connection;
 	struct list list = { counters, capacity };
 
-	add_level(&list, "packet_bytes", connection->packet_bytes);
+	add_level(&list, "packet_bytes", connection->path.pmtu.packet_bytes);
 	add_total(&list, "retransmissions", connection->retransmissions);
 	add_total(&list, "held_by_application_ns", stalls_total_ns(connection, STALL_APPLICATION));
 	add_total(&list, "held_by_credit_ns", stalls_total_ns(connection, STALL_CREDIT));

@@ -70,7 +70,7 @@ read_endpoint(struct reading *reading, const struct weft_endpoint *endpoint)
 	memcpy(row->worker, reading->subject->name, sizeof(row->worker));
 	row->state = states[info.state];
 	row->id = reading->slot;
-	row->port = endpoint->connection.local_port;
+	row->port = endpoint->connection.path.addresses.local_port;
 	row->counter_count = weft_endpoint_counters(endpoint, row->counters, ROW_COUNTERS_MAX);
 }
 

@@ -1,54 +1,47 @@
 #include "transport/connection.h"
 
-#include "transport/rx/delivery.h"
-#include "transport/tx/stalls.h"
+#include <errno.h>
 
-static const struct receive_extra no_extra;
-#define NO_EXTRA ((struct receive_extra *)&no_extra)
+#include "transport/rx/delivery.h"
 
 /* Takes the options that the peer is not told. */
 static void
 configure(struct connection *connection, const struct weft_endpoint_options *options)
 {
 	connection->context = options->context;
-	connection->arena_share_bytes = options->arena_share_bytes;
-	connection->window_bytes = options->window_bytes;
-	connection->queue_bytes = options->queue_bytes;
+	connection->send_options.arena_share_bytes = options->arena_share_bytes;
+	connection->send_options.window_bytes = options->window_bytes;
+	connection->send_options.queue_bytes = options->queue_bytes;
 }
 
-void
+int
 connection_init(struct connection *connection, struct transport *transport,
-		const struct weft_endpoint_options *options, uint16_t packet_bytes)
+		const struct connection_setup *setup, const struct weft_endpoint_options *options)
 {
 	*connection = (struct connection){
 		.transport = transport,
-		.packet_bytes = packet_bytes,
+		.index = setup->index,
+		.token = setup->token,
 		.next_number = WIRE_ORIGIN,
 		.highest_number = WIRE_ORIGIN - 1,
-		.timeout_ms = options->timeout_ns / MS_NS,
-		.channel = options->channel,
-		.tag = options->tag,
-		.message_limit_bytes = transport->message_limit_bytes,
+		.terms.timeout_ms = options->timeout_ns / MS_NS,
+		.terms.channel = options->channel,
+		.terms.message_limit_bytes = transport->message_limit_bytes,
 	};
 	configure(connection, options);
+	path_init(&connection->path, &setup->addresses, setup->packet_bytes);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		struct send_flow *send = &connection->send[priority];
-		struct receive_flow *receive = &connection->receive[priority];
-
-		flight_init(&send->flight);
-		send->base_ns = UINT32_MAX;
-		send->echo = WIRE_ORIGIN - 1;
-		send->credit_limit = WIRE_CREDIT_ORIGIN;
-		send->credit_spent = WIRE_CREDIT_ORIGIN;
-		send->credit_acked = WIRE_CREDIT_ORIGIN;
-
-		window_init(&receive->window, WIRE_ORIGIN);
-		credit_init(&receive->credit, &transport->budget, options->window_bytes);
-		TAILQ_INIT(&receive->backlog);
-		receive->extra = NO_EXTRA;
-		receive->echo = WIRE_ORIGIN - 1;
-		receive->priority = priority;
+		send_flow_init(&connection->send[priority]);
+		receive_flow_init(&connection->receive[priority], transport, priority,
+				  options->window_bytes);
 	}
+	if (!handshake_create(connection, options->tag))
+		return -ENOMEM;
+	if (setup->keyring && !(connection->session = session_create(transport, setup->keyring))) {
+		handshake_destroy(connection);
+		return -ENOMEM;
+	}
+	return 0;
 }
 
 const char *
@@ -60,8 +53,8 @@ connection_adopt(struct connection *connection, const struct weft_endpoint_optio
 
 	if (options->tag != listener->tag)
 		return "tag";
-	if (timeout_ms < connection->timeout_ms ||
-	    (timeout_ms > connection->timeout_ms && !connection->timeout_is_peers))
+	if (timeout_ms < connection->terms.timeout_ms ||
+	    (timeout_ms > connection->terms.timeout_ms && !connection->terms.timeout_is_peers))
 		return "timeout_ns";
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (credit_open_bytes(&connection->receive[priority].credit) >
@@ -80,7 +73,7 @@ connection_abandon(struct connection *connection)
 {
 	connection_reset(connection, WIRE_REASON_ABANDONED, NULL);
 	connection->abandoned = true;
-	connection->owed = 0;
+	connection->events_owed = 0;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		send_queue_release(&connection->send[priority].queue, connection->transport);
 		delivery_stop(connection, &connection->receive[priority]);
@@ -95,76 +88,24 @@ connection_destroy(struct connection *connection)
 	connection_trim(connection);
 	if (connection->session)
 		session_destroy(connection->transport, connection->session);
-	if (connection->owns_reason)
-		pool_release(&connection->transport->pool, (void *)connection->reason,
-			     strlen(connection->reason) + 1);
-}
-
-bool
-receive_extra_claim(struct transport *transport, struct receive_flow *flow)
-{
-	if (flow->extra != NO_EXTRA)
-		return true;
-
-	struct receive_extra *extra = pool_allocate(&transport->pool, sizeof(*extra));
-
-	if (!extra)
-		return false;
-	*extra = (struct receive_extra){ .flow = flow };
-	TAILQ_INIT(&extra->retained);
-	flow->extra = extra;
-	return true;
-}
-
-void
-sending_restart(const struct connection *connection, struct send_flow *flow)
-{
-	struct congestion *congestion = &flow->sending->congestion;
-
-	*flow->sending = (struct sending){ .loss_deadline_ns = NEVER };
-	congestion_init(congestion, connection->packet_bytes, flow == &connection->send[WEFT_HIGH],
-			connection->transport->now_ns);
-	congestion->base_rtt_ns = flow->base_ns;
-	congestion->round_number = connection->next_number;
-}
-
-bool
-sending_claim(struct connection *connection, struct send_flow *flow)
-{
-	flow->sending = pool_allocate(&connection->transport->pool, sizeof(*flow->sending));
-	if (flow->sending)
-		sending_restart(connection, flow);
-	return flow->sending;
+	handshake_destroy(connection);
+	failure_destroy(connection);
 }
 
 static void
-trim_sending(struct connection *connection, struct send_flow *flow)
+trim_sending(struct connection *connection, unsigned priority)
 {
 	struct transport *transport = connection->transport;
+	struct send_flow *flow = &connection->send[priority];
 
 	if (flow->queue.reported == flow->queue.accepted)
 		send_queue_release(&flow->queue, transport);
 	if (flight_span(&flow->flight))
 		return;
 	flight_release(&flow->flight, &transport->pool);
-	if (flow->sending && !flow->queue.ring) {
-		stalls_keep(connection, flow);
-		flow->base_ns = flow->sending->congestion.base_rtt_ns;
-		pool_release(&transport->pool, flow->sending, sizeof(*flow->sending));
-		flow->sending = NULL;
-	}
-}
-
-static void
-trim_receiving(struct transport *transport, struct receive_flow *flow)
-{
-	struct receive_extra *extra = flow->extra;
-
-	window_trim(&flow->window, &transport->window_allocator);
-	if (extra != NO_EXTRA && extra->incoming.state == LONG_NONE && !extra->long_delivered &&
-	    !extra->parts && TAILQ_EMPTY(&extra->retained)) {
-		pool_release(&transport->pool, extra, sizeof(*extra));
-		flow->extra = NO_EXTRA;
+	if (connection->path.recovery[priority] && !flow->queue.ring) {
+		stalls_keep(connection, priority);
+		path_end_recovery(&connection->path, priority, &transport->pool);
 	}
 }
 
@@ -172,8 +113,8 @@ void
 connection_trim(struct connection *connection)
 {
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		trim_sending(connection, &connection->send[priority]);
-		trim_receiving(connection->transport, &connection->receive[priority]);
+		trim_sending(connection, priority);
+		receive_flow_trim(connection->transport, &connection->receive[priority]);
 	}
 }
 
@@ -186,8 +127,9 @@ public_state(const struct connection *connection)
 	case CONNECTION_CONNECT_ACK:
 		return WEFT_STATE_CONNECT_ACK;
 	case CONNECTION_CONNECTED:
-		return connection->closed || connection->closing_heard ? WEFT_STATE_CLOSING
-								       : WEFT_STATE_CONNECTED;
+		return connection->closing.requested || connection->closing.received
+			       ? WEFT_STATE_CLOSING
+			       : WEFT_STATE_CONNECTED;
 	case CONNECTION_FAILED:
 		return WEFT_STATE_FAILED;
 	default:
@@ -200,22 +142,22 @@ connection_describe(const struct connection *connection, struct weft_endpoint_in
 {
 	*info = (struct weft_endpoint_info){
 		.state = public_state(connection),
-		.error = connection->error,
-		.reason = connection->error ? connection->reason : "",
+		.error = connection->failure.error,
+		.reason = connection->failure.error ? connection->failure.reason : "",
 		.peer_reason = connection_peer_reason(connection),
 		.timeout_ns = connection_timeout_ns(connection),
-		.packet_bytes = connection->packet_bytes,
-		.channel = connection->channel,
-		.peer_tag = connection->state == CONNECTION_CONNECTING ? 0 : connection->peer_tag,
-		.message_limit_bytes = connection->message_limit_bytes,
+		.packet_bytes = connection->path.pmtu.packet_bytes,
+		.channel = connection->terms.channel,
+		.peer_tag = connection->terms.peer_tag,
+		.message_limit_bytes = connection->terms.message_limit_bytes,
 	};
-	link_address_format(&connection->peer, info->peer, sizeof(info->peer));
+	link_address_format(&connection->path.addresses.peer, info->peer, sizeof(info->peer));
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		const struct send_flow *send = &connection->send[priority];
 
 		info->accepted[priority] = send->queue.accepted;
 		info->received[priority] = send->queue.received;
 		info->consumed[priority] = send->consumed;
-		info->round_trip_ns[priority] = send->loss.smoothed_ns;
+		info->round_trip_ns[priority] = connection->path.rtt[priority].smoothed_ns;
 	}
 }

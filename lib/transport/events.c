@@ -28,22 +28,22 @@ next_owed(const struct connection *connection)
 	const struct receive_flow *low = &connection->receive[WEFT_LOW];
 	const struct receive_flow *high = &connection->receive[WEFT_HIGH];
 
-	if (connection->owed & OWED_CONFIRMED)
+	if (connection->events_owed & OWED_CONFIRMED)
 		return OWED_CONFIRMED;
-	if (connection->owed & OWED_END)
+	if (connection->events_owed & OWED_END)
 		return delivery_is_empty(low) && delivery_is_empty(high) ? OWED_END : 0;
 	if (delivery_resumes_next_poll(low) || delivery_resumes_next_poll(high))
 		return 0;
-	return connection->owed & OWED_LAST;
+	return connection->events_owed & OWED_LAST;
 }
 
 bool
 events_are_due(const struct connection *connection)
 {
-	if (unlikely(connection->owed & OWED_FIRST))
-		return connection->owed & OWED_OPENED;
+	if (unlikely(connection->events_owed & OWED_FIRST))
+		return connection->events_owed & OWED_OPENED;
 	return flow_has_events(connection, WEFT_LOW) || flow_has_events(connection, WEFT_HIGH) ||
-	       (unlikely(connection->owed) && next_owed(connection));
+	       (unlikely(connection->events_owed) && next_owed(connection));
 }
 
 void
@@ -55,7 +55,7 @@ events_emit_sent(struct connection *connection, unsigned priority, struct event_
 	uint64_t end = decided(connection, queue);
 	uint64_t number = queue->reported;
 	struct weft_event *event = sink->next;
-	int16_t error = connection->error;
+	int16_t error = connection->failure.error;
 
 	for (const struct weft_event *full = sink->end; number != end && event != full; number++) {
 		const struct queued_message *message = send_queue_at(&before, number);
@@ -101,9 +101,9 @@ last_event(struct connection *connection)
 
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		delivery_stop(connection, &connection->receive[priority]);
-	event.status = connection->error;
-	event.data = connection->reason;
-	event.length = strlen(connection->reason);
+	event.status = connection->failure.error;
+	event.data = connection->failure.reason;
+	event.length = strlen(connection->failure.reason);
 	return event;
 }
 
@@ -115,7 +115,7 @@ emit_owed(struct connection *connection, struct event_sink *sink)
 	/* Delivery can itself fail the connection, and so decide more sends. */
 	while (event_room(sink) && !flow_has_events(connection, WEFT_LOW) &&
 	       !flow_has_events(connection, WEFT_HIGH) && (bit = next_owed(connection))) {
-		connection->owed &= ~bit;
+		connection->events_owed &= ~bit;
 		if (bit == OWED_LAST)
 			*sink->next++ = last_event(connection);
 		else
@@ -128,20 +128,20 @@ emit_owed(struct connection *connection, struct event_sink *sink)
 void
 events_emit(struct connection *connection, struct event_sink *sink)
 {
-	if (unlikely(connection->owed & OWED_OPENED)) {
+	if (unlikely(connection->events_owed & OWED_OPENED)) {
 		if (!event_room(sink))
 			return;
-		connection->owed &= ~OWED_OPENED;
+		connection->events_owed &= ~OWED_OPENED;
 		*sink->next++ = event_about(
 			connection,
 			connection->passive ? WEFT_EVENT_ACCEPTED : WEFT_EVENT_CONNECTED, WEFT_LOW);
 		if (connection->passive)
-			connection->owed |= AWAITING_CONTEXT;
+			connection->events_owed |= AWAITING_CONTEXT;
 	}
-	if (unlikely(connection->owed & AWAITING_CONTEXT))
+	if (unlikely(connection->events_owed & AWAITING_CONTEXT))
 		return;
 	emit_flow(connection, WEFT_HIGH, sink);
 	emit_flow(connection, WEFT_LOW, sink);
-	if (unlikely(connection->owed))
+	if (unlikely(connection->events_owed))
 		emit_owed(connection, sink);
 }

@@ -4,6 +4,15 @@
 
 #include "transport/connection.h"
 
+/* The bits of a connection's `events_owed`. */
+#define OWED_OPENED 0x01
+#define OWED_END 0x02
+#define OWED_CONFIRMED 0x04
+#define OWED_LAST 0x08
+/* No event: after ACCEPTED the application has until the next poll to set the context. */
+#define AWAITING_CONTEXT 0x10
+#define OWED_FIRST (OWED_OPENED | AWAITING_CONTEXT)
+
 /* The caller's array. A progress-only call has an empty one. */
 struct event_sink {
 	struct weft_event *next;

@@ -15,16 +15,16 @@ static unsigned
 count_sendable(const struct connection *connection, const struct send_flow *flow,
 	       const struct queued_message *message)
 {
-	const struct congestion *congestion = &flow->sending->congestion;
+	const struct congestion *congestion = &connection_recovery(connection, flow)->congestion;
 	uint32_t bytes = left_of(flow->credit_limit - flow->credit_spent,
-				 connection->path.limit_bytes + WIRE_CHARGE_BYTES);
+				 connection->path.pmtu.limit_bytes + WIRE_CHARGE_BYTES);
 
 	if (flow->probe_due || flight_has(&flow->flight, SEGMENT_LOST) ||
-	    connection->due & DUE_ACKS || congestion->byte_ns || message->part_count ||
-	    flow->stride > send_body_limit(connection))
+	    connection->control.due & DUE_ACKS || congestion_is_paced(congestion) ||
+	    message->part_count || flow->stride > send_body_limit(connection))
 		return 0;
-	bytes = MIN(bytes,
-		    left_of(connection->window_bytes, flow->credit_spent - flow->credit_acked));
+	bytes = MIN(bytes, left_of(connection->send_options.window_bytes,
+				   flow->credit_spent - flow->credit_acked));
 	bytes = MIN(bytes, left_of(congestion_usable_bytes(congestion), flow->flight.bytes));
 
 	unsigned count = MIN(bytes / wire_charge(WIRE_MORE, flow->stride, 0),
@@ -81,7 +81,8 @@ fragments_send(struct connection *connection, enum weft_priority priority,
 	flow->queue.unsent_charge -= (uint64_t)count * stride;
 	flow->credit_spent += count * wire_charge(WIRE_MORE, stride, 0);
 	if (count)
-		congestion_on_send(&flow->sending->congestion, 0, flow->flight.bytes, now_ns);
+		congestion_on_send(&connection->path.recovery[priority]->congestion, 0,
+				   flow->flight.bytes, now_ns);
 	return count;
 }
 
@@ -110,8 +111,8 @@ is_plain(const struct connection *connection, uint8_t flags, const struct link_d
 	return header->type == WIRE_MORE && header->flags == flags &&
 	       header->index == connection->index && header->token == connection->token &&
 	       wrapped_before(connection->highest_number, header->number) && !datagram->marks &&
-	       datagram->local_port == connection->local_port &&
-	       link_address_equal(&datagram->peer, &connection->peer);
+	       datagram->local_port == connection->path.addresses.local_port &&
+	       link_address_equal(&datagram->peer, &connection->path.addresses.peer);
 }
 
 /* Never one that ends the message, or that lets held ones follow it. */
@@ -157,7 +158,7 @@ fragments_receive(struct connection *connection, enum weft_priority priority,
 	unsigned taken = 0, placed = 0;
 
 	if (incoming->state != LONG_PLACING || connection->state != CONNECTION_CONNECTED ||
-	    connection->closing_heard & WIRE_END)
+	    connection->closing.received & WIRE_END)
 		return 0;
 	for (; taken < count && datagrams[taken].length == length; taken++) {
 		const struct link_datagram *datagram = &datagrams[taken];
@@ -182,10 +183,10 @@ fragments_receive(struct connection *connection, enum weft_priority priority,
 	if (!placed)
 		return taken;
 	flow->echo = connection->highest_number;
-	flow->echo_ns = connection->active_ns = arrival.at_ns;
+	flow->echo_ns = connection->timers.active_ns = arrival.at_ns;
 	flow->echo_wait_us = wire_microseconds(arrival.wait_ns);
-	connection->heard_ns = transport->now_ns;
-	connection->due |= DUE_ACK(priority);
+	connection->timers.heard_ns = transport->now_ns;
+	control_owe_ack(&connection->control, priority);
 	transport->counters[COUNT_SEGMENTS_RECEIVED] += placed;
 	return taken;
 }

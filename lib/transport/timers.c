@@ -1,6 +1,7 @@
 #include "transport/timers.h"
 
 #include "transport/connect/closing.h"
+#include "transport/connection.h"
 #include "transport/rx/delivery.h"
 #include "transport/rx/long_message.h"
 #include "transport/tx/acknowledge.h"
@@ -36,10 +37,10 @@ answer_wait_ns(const struct connection *connection)
 		return HANDSHAKE_RETRY_NS;
 
 	/* A flow that carries nothing still has the handshake's guess. */
-	const struct loss *low = &connection->send[WEFT_LOW].loss;
-	const struct loss *high = &connection->send[WEFT_HIGH].loss;
+	const struct rtt *low = &connection->path.rtt[WEFT_LOW];
+	const struct rtt *high = &connection->path.rtt[WEFT_HIGH];
 
-	return loss_probe_ns(high->least_ns < low->least_ns ? high : low);
+	return loss_probe_ns(high->min_ns < low->min_ns ? high : low);
 }
 
 /* No acknowledgement is on its way that would bring it credit. */
@@ -56,7 +57,7 @@ ask_reason(const struct connection *connection)
 {
 	if (connection->state < CONNECTION_CONNECTED)
 		return COUNT_HANDSHAKE_RETRIES;
-	if (connection->lingering || closing_awaits_answer(connection))
+	if (connection->closing.lingering || closing_awaits_answer(&connection->closing))
 		return COUNT_CLOSE_RETRIES;
 	if (awaits_credit(connection, &connection->send[WEFT_LOW]) ||
 	    awaits_credit(connection, &connection->send[WEFT_HIGH]))
@@ -70,14 +71,14 @@ ask_deadline_ns(const struct connection *connection)
 	uint64_t timeout_ns = connection_timeout_ns(connection);
 
 	/* The last question still waits for the link. The timer only shows that the worker runs. */
-	if (unlikely(connection->due & DUE_ASK))
-		return MAX(connection->heard_ns, connection->asked_ns) +
+	if (unlikely(connection->control.due & DUE_ASK))
+		return MAX(connection->timers.heard_ns, connection->timers.asked_ns) +
 		       timeout_ns / KEEPALIVE_EVERY;
 	if (likely(ask_reason(connection) == COUNT_KEEPALIVES))
-		return MAX(connection->heard_ns + timeout_ns / KEEPALIVE_AFTER,
-			   connection->asked_ns + timeout_ns / KEEPALIVE_EVERY);
-	return connection->asked_ns +
-	       loss_back_off_ns(answer_wait_ns(connection), connection->asks, timeout_ns);
+		return MAX(connection->timers.heard_ns + timeout_ns / KEEPALIVE_AFTER,
+			   connection->timers.asked_ns + timeout_ns / KEEPALIVE_EVERY);
+	return connection->timers.asked_ns +
+	       loss_back_off_ns(answer_wait_ns(connection), connection->control.asks, timeout_ns);
 }
 
 static uint64_t
@@ -85,25 +86,25 @@ give_up_deadline_ns(const struct connection *connection)
 {
 	uint64_t timeout_ns = connection_timeout_ns(connection);
 
-	if (likely(!connection->lingering))
-		return connection->heard_ns + timeout_ns;
+	if (likely(!connection->closing.lingering))
+		return connection->timers.heard_ns + timeout_ns;
 
 	uint64_t probes_ns = MIN(LINGER_MIN_PROBES * answer_wait_ns(connection), timeout_ns);
 
-	return connection->heard_ns + MAX(timeout_ns / LINGER_FOR, probes_ns);
+	return connection->timers.heard_ns + MAX(timeout_ns / LINGER_FOR, probes_ns);
 }
 
 void
 timers_excuse_absence(struct connection *connection)
 {
 	uint64_t now_ns = connection->transport->now_ns;
-	uint64_t wait_ns = give_up_deadline_ns(connection) - connection->heard_ns;
+	uint64_t wait_ns = give_up_deadline_ns(connection) - connection->timers.heard_ns;
 	uint64_t due_ns = RTE_MAX(ask_deadline_ns(connection),
-				  connection->heard_ns + wait_ns / KEEPALIVE_AFTER);
+				  connection->timers.heard_ns + wait_ns / KEEPALIVE_AFTER);
 	uint64_t absent_from_ns = due_ns + wait_ns / ABSENT_AFTER;
 
 	if (now_ns > absent_from_ns)
-		connection->heard_ns += now_ns - absent_from_ns;
+		connection->timers.heard_ns += now_ns - absent_from_ns;
 }
 
 static inline uint64_t
@@ -111,31 +112,34 @@ probe_deadline_ns(const struct connection *connection, const struct send_flow *f
 {
 	if (!flight_has(&flow->flight, SEGMENT_IN_FLIGHT) || flow->probe_due)
 		return NEVER;
-	return flow->sending->probe_from_ns + loss_back_off_ns(loss_probe_ns(&flow->loss),
-							       flow->loss.probes,
-							       connection_timeout_ns(connection));
+	return connection_recovery(connection, flow)->probe_from_ns +
+	       loss_back_off_ns(loss_probe_ns(connection_rtt(connection, flow)), flow->loss.probes,
+				connection_timeout_ns(connection));
 }
 
 /* However slow its pace, a flow must not look to its peer as if it had stopped within a message. */
 static uint64_t
-pace_deadline_ns(const struct connection *connection, const struct send_flow *flow)
+pace_deadline_ns(const struct connection *connection, const struct recovery *recovery)
 {
-	return MIN(flow->sending->congestion.paced_until_ns,
-		   flow->sending->probe_from_ns + connection_timeout_ns(connection) / PACE_FOR);
+	return MIN(congestion_next_send_ns(&recovery->congestion),
+		   recovery->probe_from_ns + connection_timeout_ns(connection) / PACE_FOR);
 }
 
 static uint64_t
 flow_deadline_ns(const struct connection *connection, const struct send_flow *flow)
 {
-	if (!flow->sending)
+	const struct recovery *recovery = connection_recovery(connection, flow);
+
+	if (!recovery)
 		return NEVER;
 
 	uint64_t probe_ns = probe_deadline_ns(connection, flow);
-	uint64_t deadline_ns = MIN(probe_ns, flow->sending->loss_deadline_ns);
+	uint64_t deadline_ns = MIN(probe_ns, recovery->loss_deadline_ns);
 
-	if (unlikely(flow->sending->congestion.paced_until_ns > connection->transport->now_ns) &&
+	if (unlikely(congestion_next_send_ns(&recovery->congestion) >
+		     connection->transport->now_ns) &&
 	    send_has_work(connection, flow))
-		return RTE_MIN(deadline_ns, pace_deadline_ns(connection, flow));
+		return RTE_MIN(deadline_ns, pace_deadline_ns(connection, recovery));
 	return deadline_ns;
 }
 
@@ -143,7 +147,7 @@ static bool
 has_timers(const struct connection *connection)
 {
 	return connection->state != CONNECTION_IDLE &&
-	       (!connection_has_ended(connection) || connection->lingering);
+	       (!connection_has_ended(connection) || connection->closing.lingering);
 }
 
 static __rte_noinline uint64_t
@@ -163,27 +167,31 @@ any_deadline_ns(const struct connection *connection)
 	return deadline_ns;
 }
 
-/* It is asked after every exchange, when as a rule all is sent and the peer has just been heard. */
+/* The engine calls this after every exchange, so it has a short cut for when all is sent and heard.
+ */
 uint64_t
 timers_deadline_ns(const struct connection *connection)
 {
-	if (unlikely(connection->state != CONNECTION_CONNECTED || connection->closing_said ||
-		     connection->asked_ns > connection->heard_ns || (connection->due & DUE_ASK)))
+	if (unlikely(connection->state != CONNECTION_CONNECTED || connection->closing.sent ||
+		     connection->timers.asked_ns > connection->timers.heard_ns ||
+		     (connection->control.due & DUE_ASK)))
 		return any_deadline_ns(connection);
 
-	uint64_t deadline_ns =
-		connection->heard_ns + connection->timeout_ms * (MS_NS / KEEPALIVE_AFTER);
+	uint64_t deadline_ns = connection->timers.heard_ns +
+			       connection->terms.timeout_ms * (MS_NS / KEEPALIVE_AFTER);
 
-	for (const struct send_flow *flow = connection->send; flow < connection->send + PRIORITIES;
-	     flow++) {
-		if (!flow->sending)
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		const struct send_flow *flow = &connection->send[priority];
+		const struct recovery *recovery = connection->path.recovery[priority];
+
+		if (!recovery)
 			continue;
 		if (send_has_unsent(flow) || flight_has(&flow->flight, SEGMENT_LOST))
 			return any_deadline_ns(connection);
 
 		uint64_t probe_ns = probe_deadline_ns(connection, flow);
 
-		deadline_ns = MIN(deadline_ns, MIN(probe_ns, flow->sending->loss_deadline_ns));
+		deadline_ns = MIN(deadline_ns, MIN(probe_ns, recovery->loss_deadline_ns));
 	}
 	return deadline_ns;
 }
@@ -216,8 +224,8 @@ await_turn_to_repeat(struct connection *connection, uint64_t unanswered_since_ns
 	uint64_t every_ns = overdue ? slow_ns : REPEAT_EVERY_NS;
 	uint64_t *until_ns = &transport->repeats_until_ns[overdue];
 
-	if (connection->awaited_turn) {
-		connection->awaited_turn = false;
+	if (connection->control.awaited_turn) {
+		connection->control.awaited_turn = false;
 		return 0;
 	}
 
@@ -227,20 +235,22 @@ await_turn_to_repeat(struct connection *connection, uint64_t unanswered_since_ns
 	*until_ns = now_ns + ahead_ns;
 	if (ahead_ns <= REPEAT_BURST * every_ns)
 		return 0;
-	connection->awaited_turn = true;
+	connection->control.awaited_turn = true;
 	return now_ns + MIN(ahead_ns - REPEAT_BURST * every_ns, timeout_ns / REPEAT_PUT_OFF_FOR);
 }
 
 static void
 run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 {
-	if (!flow->sending)
+	struct recovery *recovery = connection_recovery(connection, flow);
+
+	if (!recovery)
 		return;
-	if (now_ns >= flow->sending->loss_deadline_ns)
-		acknowledge_detect_loss(flow, now_ns);
-	if (flow->sending->congestion.paced_until_ns > now_ns &&
-	    now_ns >= pace_deadline_ns(connection, flow))
-		flow->sending->congestion.paced_until_ns = now_ns;
+	if (now_ns >= recovery->loss_deadline_ns)
+		acknowledge_detect_loss(connection, flow, now_ns);
+	if (congestion_next_send_ns(&recovery->congestion) > now_ns &&
+	    now_ns >= pace_deadline_ns(connection, recovery))
+		congestion_set_next_send_ns(&recovery->congestion, now_ns);
 	if (now_ns < probe_deadline_ns(connection, flow))
 		return;
 
@@ -248,7 +258,7 @@ run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 		connection, flight_at(&flow->flight, flow->flight.oldest)->first_sent_ns);
 
 	if (turn_ns) {
-		flow->sending->probe_from_ns = turn_ns;
+		recovery->probe_from_ns = turn_ns;
 	} else {
 		flow->probe_due = true;
 		loss_on_probe(&flow->loss);
@@ -258,22 +268,22 @@ run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 static void
 ask(struct connection *connection)
 {
-	connection->asked_ns = connection->transport->now_ns;
-	if (connection->due & DUE_ASK)
+	connection->timers.asked_ns = connection->transport->now_ns;
+	if (connection->control.due & DUE_ASK)
 		return;
 
 	uint64_t turn_ns = connection->state < CONNECTION_CONNECTED
-				   ? await_turn_to_repeat(connection, connection->heard_ns)
+				   ? await_turn_to_repeat(connection, connection->timers.heard_ns)
 				   : 0;
 
 	if (turn_ns) {
-		connection->asked_ns = turn_ns;
-		connection->transmissions = UINT8_MAX; /* the answer no longer times the path */
+		connection->timers.asked_ns = turn_ns;
+		handshake_on_delay(connection);
 		return;
 	}
 	transport_count(connection->transport, ask_reason(connection));
-	connection->due |= DUE_CONTROL | DUE_ASK;
-	connection->asks += connection->asks < UINT8_MAX;
+	control_ask(&connection->control);
+	connection->control.asks += connection->control.asks < UINT8_MAX;
 }
 
 void
@@ -285,8 +295,7 @@ timers_run(struct connection *connection)
 		return;
 	timers_excuse_absence(connection);
 	if (now_ns >= give_up_deadline_ns(connection)) {
-		connection->lingering = false;
-		connection->due = 0;
+		closing_stop_lingering(connection);
 		connection_reset(connection, WIRE_REASON_SILENCE, NULL);
 		return;
 	}
@@ -294,8 +303,9 @@ timers_run(struct connection *connection)
 		ask(connection);
 	if (connection->state != CONNECTION_CONNECTED)
 		return;
-	if (now_ns - connection->heard_ns < connection_timeout_ns(connection) / KEEPALIVE_EVERY)
-		connection->report = 0;
+	if (now_ns - connection->timers.heard_ns <
+	    connection_timeout_ns(connection) / KEEPALIVE_EVERY)
+		connection->failure.report = 0;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		run_flow(connection, &connection->send[priority], now_ns);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
@@ -304,6 +314,6 @@ timers_run(struct connection *connection)
 			delivery_stop(connection, &connection->receive[priority]);
 			return;
 		}
-	if (now_ns - connection->active_ns > connection_timeout_ns(connection) / TRIM_AFTER)
+	if (now_ns - connection->timers.active_ns > connection_timeout_ns(connection) / TRIM_AFTER)
 		connection_trim(connection);
 }

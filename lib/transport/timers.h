@@ -2,7 +2,16 @@
 #ifndef TRANSPORT_TIMERS_H
 #define TRANSPORT_TIMERS_H
 
-#include "transport/connection.h"
+#include <stdint.h>
+
+struct connection;
+
+/* The times that the deadlines count from. Input and output stamp them. */
+struct timers {
+	uint64_t heard_ns; /* when the peer was last heard, or connecting or lingering began */
+	uint64_t asked_ns; /* when the peer was last asked for an answer */
+	uint64_t active_ns; /* when a segment last came or went */
+};
 
 /* When timers_run() next has work, or NEVER. Ask after the connection's output has been taken. */
 uint64_t timers_deadline_ns(const struct connection *connection);

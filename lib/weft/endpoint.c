@@ -67,7 +67,7 @@ weft_endpoint_create(struct weft_worker *worker, struct weft_link *link, const c
 void
 weft_endpoint_set_context(struct weft_endpoint *endpoint, void *context)
 {
-	endpoint->connection.context = context;
+	connection_set_context(&endpoint->connection, context);
 }
 
 int

@@ -66,13 +66,13 @@ weft_release(struct weft_endpoint *endpoint, const void *data)
 void
 weft_pause(struct weft_endpoint *endpoint, enum weft_priority priority)
 {
-	flow_of(endpoint, priority)->paused = true;
+	delivery_set_paused(flow_of(endpoint, priority), true);
 	endpoint_touch(endpoint);
 }
 
 void
 weft_resume(struct weft_endpoint *endpoint, enum weft_priority priority)
 {
-	flow_of(endpoint, priority)->paused = false;
+	delivery_set_paused(flow_of(endpoint, priority), false);
 	endpoint_touch(endpoint);
 }

@@ -78,8 +78,8 @@ sender_whose_pace_is_longer_than_the_timeout_keeps_its_room(void)
 	/* An endpoint starts with its connection. */
 	const struct connection *connection = (const struct connection *)slow->endpoint;
 
-	connection->send[WEFT_LOW].sending->congestion.paced_until_ns =
-		connection->transport->now_ns + 3 * TIMEOUT_NS;
+	congestion_set_next_send_ns(&connection->path.recovery[WEFT_LOW]->congestion,
+				    connection->transport->now_ns + 3 * TIMEOUT_NS);
 	expect_that(party_send(other, LARGEST_BYTES, WEFT_DIRECT), ==, 0);
 	run_until(party_delivered(slow) && party_delivered(other), 4 * TIMEOUT_NS);
 }

@@ -1,7 +1,9 @@
-/* How a connection fails, and the words for why. */
+#include "transport/connect/failure.h"
+
 #include <errno.h>
 
 #include "link/link.h"
+#include "transport/events.h"
 #include "transport/rx/long_message.h"
 #include "transport/tx/acknowledge.h"
 
@@ -61,18 +63,16 @@ fail(struct connection *connection, int error, const char *reason)
 
 	if (transport->deferred.connection == connection)
 		acknowledge_deferred(transport);
-	if (connection->state == CONNECTION_CONNECTING)
-		connection->peer_tag = 0;
 	if (connection->passive && connection->state == CONNECTION_CONNECT_ACK) {
 		connection->abandoned = true;
 	} else {
 		transport_count(transport, COUNT_ENDPOINTS_FAILED);
-		connection->owed = (connection->owed & ~OWED_END) | OWED_LAST;
+		connection->events_owed = (connection->events_owed & ~OWED_END) | OWED_LAST;
 	}
 	connection->state = CONNECTION_FAILED;
-	connection->error = (int16_t)error;
-	connection->reason = reason;
-	connection->due = 0;
+	connection->failure.error = (int16_t)error;
+	connection->failure.reason = reason;
+	control_clear(&connection->control);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		struct send_flow *send = &connection->send[priority];
 
@@ -109,30 +109,32 @@ explain(struct connection *connection, const char *prefix, const char *text, siz
 	for (size_t i = 0; i < length; i++)
 		*at++ = (char)((uint8_t)text[i] < ' ' || text[i] == 0x7f ? ' ' : text[i]);
 	*at = '\0';
-	connection->reason = reason;
-	connection->owns_reason = true;
+	connection->failure.reason = reason;
+	connection->failure.owns_reason = true;
 }
 
 static void
 explain_silence(struct connection *connection, bool was_connected)
 {
-	bool closed = connection->report & LINK_MARK_PORT_CLOSED;
+	bool closed = connection->failure.report & LINK_MARK_PORT_CLOSED;
 
 	if (was_connected) {
-		if (connection->report == REPORT_FORGOTTEN)
-			connection->reason = "timed out: the peer has stopped answering, and seems "
-					     "to have restarted";
-		else if (connection->report)
-			connection->reason = closed ? "timed out: the peer has stopped answering, "
-						      "and its port is closed"
-						    : "timed out: the peer has stopped answering, "
-						      "and is unreachable";
-	} else if (connection->report) {
-		connection->error = closed ? -ECONNREFUSED : -EHOSTUNREACH;
-		connection->reason = closed ? "refused: the peer's port is closed"
-					    : "timed out: the peer is unreachable";
+		if (connection->failure.report == REPORT_FORGOTTEN)
+			connection->failure.reason =
+				"timed out: the peer has stopped answering, and seems "
+				"to have restarted";
+		else if (connection->failure.report)
+			connection->failure.reason =
+				closed ? "timed out: the peer has stopped answering, "
+					 "and its port is closed"
+				       : "timed out: the peer has stopped answering, "
+					 "and is unreachable";
+	} else if (connection->failure.report) {
+		connection->failure.error = closed ? -ECONNREFUSED : -EHOSTUNREACH;
+		connection->failure.reason = closed ? "refused: the peer's port is closed"
+						    : "timed out: the peer is unreachable";
 	} else {
-		connection->reason = "timed out: the peer did not answer the connect";
+		connection->failure.reason = "timed out: the peer did not answer the connect";
 	}
 }
 
@@ -144,16 +146,17 @@ connection_reset(struct connection *connection, enum wire_reason reason, const c
 	if (connection_has_ended(connection))
 		return;
 	fail(connection, reasons[reason].error, reasons[reason].ours);
-	connection->wire_reason = reason;
+	connection->failure.wire_reason = reason;
 	if (text)
 		explain(connection, "", text, strnlen(text, WEFT_REASON_MAX + 1));
 
 	if (reason != WIRE_REASON_SILENCE) {
 		if (state >= CONNECTION_CONNECT_ACK)
-			connection_start_lingering(connection);
+			closing_start_lingering(connection);
 	} else {
 		explain_silence(connection, state == CONNECTION_CONNECTED);
-		connection->due = state == CONNECTION_CONNECTED ? DUE_CONTROL : 0;
+		if (state == CONNECTION_CONNECTED)
+			control_owe_packet(&connection->control);
 	}
 }
 
@@ -162,8 +165,7 @@ connection_fail_by_peer(struct connection *connection, const struct wire_packet 
 {
 	uint32_t reason = packet->header.sequence < RTE_DIM(reasons) ? packet->header.sequence : 0;
 
-	connection->lingering = false;
-	connection->due = 0;
+	closing_stop_lingering(connection);
 	if (connection_has_ended(connection))
 		return;
 	if (packet->header.type == WIRE_REFUSE || reason == WIRE_REASON_NO_LISTENER) {
@@ -172,28 +174,38 @@ connection_fail_by_peer(struct connection *connection, const struct wire_packet 
 		return;
 	}
 	fail(connection, -ECONNRESET, reasons[reason].theirs);
-	connection->wire_reason = reason;
+	connection->failure.wire_reason = reason;
 	explain(connection, PEER_RESET_PREFIX, (const char *)packet->body, packet->body_bytes);
 }
 
 const char *
 connection_peer_reason(const struct connection *connection)
 {
-	if (connection->error != -ECONNRESET || connection->wire_reason != WIRE_REASON_APPLICATION)
+	if (connection->failure.error != -ECONNRESET ||
+	    connection->failure.wire_reason != WIRE_REASON_APPLICATION)
 		return NULL;
-	return connection->owns_reason ? connection->reason + strlen(PEER_RESET_PREFIX) : "";
+	return connection->failure.owns_reason
+		       ? connection->failure.reason + strlen(PEER_RESET_PREFIX)
+		       : "";
 }
 
 void
 connection_forgotten(struct connection *connection)
 {
 	if (connection->session && !connection_has_ended(connection)) {
-		connection->report = REPORT_FORGOTTEN;
+		connection->failure.report = REPORT_FORGOTTEN;
 		return;
 	}
-	connection->lingering = false;
-	connection->due = 0;
+	closing_stop_lingering(connection);
 	if (!connection_has_ended(connection))
 		fail(connection, -ECONNRESET,
 		     "the peer no longer knows this connection: it has restarted or given up");
+}
+
+void
+failure_destroy(struct connection *connection)
+{
+	if (connection->failure.owns_reason)
+		pool_release(&connection->transport->pool, (void *)connection->failure.reason,
+			     strlen(connection->failure.reason) + 1);
 }

@@ -1,23 +1,46 @@
 #include "transport/connect/handshake.h"
 
 #include "link/link.h"
-#include "transport/connect/closing.h"
+#include "transport/events.h"
 
 /* For when the handshake was repeated, and so measured nothing. */
 #define INITIAL_RTT_NS MS_NS
+
+bool
+handshake_create(struct connection *connection, uint64_t tag)
+{
+	connection->handshake =
+		pool_allocate(&connection->transport->pool, sizeof(struct handshake));
+	if (connection->handshake)
+		*connection->handshake = (struct handshake){ .tag = tag };
+	return connection->handshake;
+}
+
+void
+handshake_destroy(struct connection *connection)
+{
+	if (connection->handshake)
+		pool_release(&connection->transport->pool, connection->handshake,
+			     sizeof(struct handshake));
+	connection->handshake = NULL;
+}
 
 static void
 enter(struct connection *connection, enum connection_state state)
 {
 	connection->state = state;
-	connection->heard_ns = connection->transport->now_ns;
-	connection_start_asking(connection);
+	connection->timers.heard_ns = connection->transport->now_ns;
+	connection->handshake->transmissions = 0;
+	control_start_asking(&connection->control);
 }
 
 void
 handshake_connect(struct connection *connection)
 {
-	memset(connection->cookie, 0, sizeof(connection->cookie));
+	memset(connection->handshake->cookie, 0, WIRE_COOKIE_BYTES);
+	/* Forgets the sender of a stale CONNECT that this endpoint had merged with. */
+	connection->terms.peer_tag = 0;
+	connection->terms.features = 0;
 	if (connection->session)
 		session_restart(connection->session);
 	enter(connection, CONNECTION_CONNECTING);
@@ -34,7 +57,7 @@ handshake_check(uint16_t version, const struct wire_hello *hello, bool has_key)
 {
 	if (version != WIRE_VERSION)
 		return WIRE_REASON_VERSION;
-	if (hello->features_required & ~WIRE_FEATURE_KEY)
+	if (hello->features_required & ~WIRE_FEATURES_KNOWN)
 		return WIRE_REASON_FEATURES;
 	if (has_key != (hello->features_required & WIRE_FEATURE_KEY))
 		return has_key ? WIRE_REASON_KEY_NEEDED : WIRE_REASON_KEY_UNKNOWN;
@@ -56,62 +79,79 @@ handshake_yields(const struct connection *connection, const struct wire_hello *h
 	return hello->index < connection->index;
 }
 
+static uint32_t
+features_offered(const struct connection *connection)
+{
+	return connection->session ? WIRE_FEATURES_KNOWN : WIRE_FEATURES_KNOWN & ~WIRE_FEATURE_KEY;
+}
+
 static void
 agree(struct connection *connection, const struct wire_hello *hello)
 {
 	connection->peer_index = hello->index;
 	connection->peer_token = hello->token;
-	connection->peer_tag = hello->tag;
-	connection->packet_bytes = MIN(connection->packet_bytes, hello->packet_bytes);
-	connection->path.limit_bytes = connection->packet_bytes;
-	connection->timeout_is_peers = hello->timeout_ms <= connection->timeout_ms;
-	connection->timeout_ms = MIN(connection->timeout_ms, hello->timeout_ms);
-	connection->message_limit_bytes =
-		MIN(connection->message_limit_bytes, hello->message_limit_bytes);
-	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		struct send_flow *flow = &connection->send[priority];
-
-		flow->credit_limit = WIRE_CREDIT_ORIGIN + hello->credit_bytes;
-		loss_init(&flow->loss, INITIAL_RTT_NS);
-	}
+	connection->terms.peer_tag = hello->tag;
+	connection->terms.features = features_offered(connection) & hello->features_offered;
+	connection->terms.timeout_is_peers = hello->timeout_ms <= connection->terms.timeout_ms;
+	connection->terms.timeout_ms = MIN(connection->terms.timeout_ms, hello->timeout_ms);
+	connection->terms.message_limit_bytes =
+		MIN(connection->terms.message_limit_bytes, hello->message_limit_bytes);
+	pmtu_agree(&connection->path.pmtu, hello->packet_bytes);
+	path_guess_rtt(&connection->path, INITIAL_RTT_NS);
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		connection->send[priority].credit_limit = WIRE_CREDIT_ORIGIN + hello->credit_bytes;
 }
 
 static uint8_t *
 write_hello(const struct connection *connection, uint8_t *at)
 {
-	uint32_t features = connection->session ? WIRE_FEATURE_KEY : 0;
 	const struct wire_hello hello = {
 		.index = connection->index,
 		.token = connection->token,
-		.features_offered = features,
-		.features_required = features,
-		.channel = connection->channel,
-		.message_limit_bytes = connection->message_limit_bytes,
-		.timeout_ms = connection->timeout_ms,
+		.features_offered = features_offered(connection),
+		.features_required = connection->session ? WIRE_FEATURE_KEY : 0,
+		.channel = connection->terms.channel,
+		.message_limit_bytes = connection->terms.message_limit_bytes,
+		.timeout_ms = connection->terms.timeout_ms,
 		.credit_bytes = connection->receive[WEFT_LOW].credit.high_watermark_bytes,
-		.packet_bytes = connection->packet_bytes,
-		.tag = connection->tag,
+		.packet_bytes = connection->path.pmtu.packet_bytes,
+		.tag = connection->handshake->tag,
 	};
 
 	return wire_write_hello(at, &hello);
 }
 
 void
-handshake_accept(struct connection *connection, const struct wire_hello *hello, struct noise *noise)
+handshake_accept(struct connection *connection, struct connect_request *request, bool passive)
 {
 	uint8_t ours[WIRE_HELLO_BYTES];
 
-	agree(connection, hello);
+	connection->passive = passive;
+	connection->path.addresses.local_id = request->local_id;
+	agree(connection, &request->hello);
 	if (connection->session) {
 		write_hello(connection, ours);
 		/* Before it has keys, it must not be in a state that would send a reset. */
-		if (!session_write_accept(connection->session, connection->transport, noise,
-					  ours)) {
+		if (!session_write_accept(connection->session, connection->transport,
+					  &request->noise, ours)) {
 			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
 			return;
 		}
 	}
 	enter(connection, CONNECTION_CONNECT_ACK);
+}
+
+void
+handshake_repeat(struct connection *connection)
+{
+	if (connection->state != CONNECTION_CONNECTED)
+		control_owe_packet(&connection->control);
+}
+
+void
+handshake_on_delay(struct connection *connection)
+{
+	connection->handshake->transmissions = UINT8_MAX;
 }
 
 static bool
@@ -121,7 +161,8 @@ queues_fit_the_limit(const struct connection *connection)
 		const struct send_queue *queue = &connection->send[priority].queue;
 
 		for (uint64_t number = 0; number < queue->accepted; number++)
-			if (send_queue_at(queue, number)->length > connection->message_limit_bytes)
+			if (send_queue_at(queue, number)->length >
+			    connection->terms.message_limit_bytes)
 				return false;
 	}
 	return true;
@@ -131,27 +172,22 @@ void
 handshake_complete(struct connection *connection)
 {
 	uint64_t now_ns = connection->transport->now_ns;
-	bool measured = connection->transmissions == 1;
 
-	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		struct send_flow *flow = &connection->send[priority];
-
-		if (measured) {
-			loss_init(&flow->loss, now_ns - connection->asked_ns);
-			flow->base_ns = saturate32(now_ns - connection->asked_ns);
-		}
-		if (flow->sending)
-			sending_restart(connection, flow);
-	}
+	if (connection->handshake->transmissions == 1)
+		path_measure_rtt(&connection->path, now_ns - connection->timers.asked_ns);
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (connection->path.recovery[priority])
+			path_restart_recovery(&connection->path, priority, connection->next_number,
+					      now_ns);
+	handshake_destroy(connection);
 	transport_count(connection->transport, COUNT_ENDPOINTS_CONNECTED);
 	connection->state = CONNECTION_CONNECTED;
-	connection->has_connected = true;
-	connection->connected_ns = now_ns;
-	connection->heard_ns = now_ns;
-	connection->asked_ns = MIN(connection->asked_ns, now_ns);
-	connection->asks = 0;
-	connection->due = 0;
-	connection->owed |= OWED_OPENED;
+	stalls_on_connected(&connection->stalls, now_ns);
+	connection->timers.heard_ns = now_ns;
+	connection->timers.asked_ns = MIN(connection->timers.asked_ns, now_ns);
+	connection->control.asks = 0;
+	control_clear(&connection->control);
+	connection->events_owed |= OWED_OPENED;
 	if (queues_fit_the_limit(connection))
 		closing_advance(connection);
 	else
@@ -162,10 +198,10 @@ static void
 on_cookie(struct connection *connection, const uint8_t *cookie)
 {
 	static const uint8_t none[WIRE_COOKIE_BYTES];
-	bool first = !memcmp(connection->cookie, none, sizeof(none));
+	bool first = !memcmp(connection->handshake->cookie, none, sizeof(none));
 
-	memcpy(connection->cookie, cookie, WIRE_COOKIE_BYTES);
-	connection->report = 0;
+	memcpy(connection->handshake->cookie, cookie, WIRE_COOKIE_BYTES);
+	connection->failure.report = 0;
 	/*
 	 * Later ones wait for the timer, or a peer that rejects every cookie would start a storm.
 	 */
@@ -202,7 +238,7 @@ on_accept(struct connection *connection, const struct wire_packet *packet)
 	}
 	agree(connection, &hello);
 	handshake_complete(connection);
-	connection->due |= DUE_ACKS;
+	control_owe_acks(&connection->control);
 }
 
 /* The peer has not heard this side since it accepted. */
@@ -220,7 +256,7 @@ on_repeated_accept(struct connection *connection, const struct wire_packet *pack
 	/* Each side took a crossing connect from the other, one of them stale. */
 	if (connection->state == CONNECTION_CONNECT_ACK)
 		handshake_complete(connection);
-	connection->due |= DUE_ACKS;
+	control_owe_acks(&connection->control);
 }
 
 void
@@ -269,12 +305,12 @@ handshake_write(struct connection *connection, uint8_t *packet)
 	const struct session *session = connection->session;
 	uint8_t *at = wire_write_header(packet, &header);
 
-	connection->transmissions += connection->transmissions < UINT8_MAX;
+	connection->handshake->transmissions += connection->handshake->transmissions < UINT8_MAX;
 	if (!connecting)
 		return wire_seal(packet,
 				 session ? mempcpy(at, session->message, SESSION_ACCEPT_BYTES)
 					 : write_hello(connection, at));
-	at = mempcpy(write_hello(connection, at), connection->cookie, WIRE_COOKIE_BYTES);
+	at = mempcpy(write_hello(connection, at), connection->handshake->cookie, WIRE_COOKIE_BYTES);
 	if (session && session->has_connect)
 		at = mempcpy(at, session->message, SESSION_CONNECT_BYTES);
 	return wire_seal(packet, at);

@@ -2,7 +2,43 @@
 #ifndef TRANSPORT_CONNECT_HANDSHAKE_H
 #define TRANSPORT_CONNECT_HANDSHAKE_H
 
-#include "transport/connection.h"
+#include "crypto/noise.h"
+#include "transport/wire/wire.h"
+
+struct connection;
+
+/* What the two hellos have settled. Until the peer's has come, it holds this side's offer. */
+struct terms {
+	uint64_t peer_tag;
+	uint32_t timeout_ms;
+	uint32_t message_limit_bytes;
+	uint32_t channel;
+	uint16_t features; /* the WIRE_FEATURE bits that both sides offered; 0 until then */
+	bool timeout_is_peers; /* the peer asked for no more than was agreed */
+};
+
+_Static_assert(WIRE_FEATURES_KNOWN <= UINT16_MAX, "`features` has room for every known bit");
+
+/* What only the handshake needs. It is freed on connecting, to keep an idle endpoint small. */
+struct handshake {
+	uint64_t tag; /* for this side's hello */
+	uint8_t cookie[WIRE_COOKIE_BYTES];
+	uint8_t transmissions; /* of the present packet, saturating; only a single one gives an RTT
+				*/
+};
+
+/* A CONNECT that has passed the engine's checks. */
+struct connect_request {
+	struct wire_hello hello;
+	struct noise noise; /* with a key: the state after reading the CONNECT */
+	uint8_t local_id; /* the address that it was sent to */
+};
+
+/* Returns false for lack of memory. */
+bool handshake_create(struct connection *connection, uint64_t tag);
+
+/* Does nothing once the handshake is complete. */
+void handshake_destroy(struct connection *connection);
 
 void handshake_connect(struct connection *connection);
 
@@ -12,9 +48,14 @@ enum wire_reason handshake_check(uint16_t version, const struct wire_hello *hell
 /* Whether an endpoint without a peer should give way to a connect that crosses its own. */
 bool handshake_yields(const struct connection *connection, const struct wire_hello *hello);
 
-/* Takes a checked CONNECT for the peer. With a key, `noise` has read it. */
-void handshake_accept(struct connection *connection, const struct wire_hello *hello,
-		      struct noise *noise);
+/* Takes the request's sender as the peer. `passive` says that a listener made the connection. */
+void handshake_accept(struct connection *connection, struct connect_request *request, bool passive);
+
+/* A CONNECT shows that the peer is there, and has not had this side's CONNECT, ACCEPT or RESET. */
+void handshake_repeat(struct connection *connection);
+
+/* A repeat has been put off, so the time until the answer is no RTT. */
+void handshake_on_delay(struct connection *connection);
 
 /* A verified COOKIE, ACCEPT or REFUSE. */
 void handshake_on_answer(struct connection *connection, const struct wire_packet *packet);

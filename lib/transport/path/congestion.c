@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "transport/wire/wire.h"
-
 #define INITIAL_PACKETS 16
 #define CWND_MIN_BYTES 64
 #define CRAWL_PACKETS 4
@@ -39,18 +37,17 @@
 #define LOSS_FLOOR_PACKETS 16
 
 void
-congestion_init(struct congestion *congestion, uint32_t packet_bytes, bool high_priority,
-		uint64_t now_ns)
+congestion_init(struct congestion *congestion, const struct congestion_setup *setup)
 {
 	*congestion = (struct congestion){
-		.cwnd_bytes = INITIAL_PACKETS * packet_bytes,
-		.base_rtt_ns = UINT32_MAX,
-
-		.round_min_rtt_ns = UINT32_MAX,
+		.cwnd_bytes = INITIAL_PACKETS * setup->packet_bytes,
+		.base_rtt_ns = setup->base_rtt_ns,
+		.round_number = setup->next_number,
+		.round_min_rtt_ns = CONGESTION_NO_RTT,
 		.slow_start = true,
-		.high_priority = high_priority,
+		.high_priority = setup->high_priority,
 	};
-	policer_restart(&congestion->policer, now_ns);
+	policer_restart(&congestion->policer, setup->now_ns);
 }
 
 static double
@@ -190,7 +187,7 @@ end_round(struct congestion *congestion, const struct congestion_sample *sample)
 	else if (++congestion->crawling_rounds == 0)
 		congestion->base_rtt_ns = congestion->round_min_rtt_ns;
 	congestion->round_number = sample->next_number;
-	congestion->round_min_rtt_ns = UINT32_MAX;
+	congestion->round_min_rtt_ns = CONGESTION_NO_RTT;
 	congestion->round_acked_bytes = 0;
 	congestion->round_lost_bytes = 0;
 	congestion->round_marks = 0;
@@ -213,8 +210,9 @@ on_beat(struct congestion *congestion, const struct congestion_sample *sample)
 
 	congestion->beat = sample->beat;
 	if (!in_step || congestion->slow_start || congestion->marked_share ||
-	    (uint64_t)changed_bits * WIRE_BEAT_NS <
-		    MIN(DIP_EVERY_RTTS * (uint64_t)congestion->base_rtt_ns, 128 * WIRE_BEAT_NS))
+	    (uint64_t)changed_bits * CONGESTION_BEAT_NS <
+		    MIN(DIP_EVERY_RTTS * (uint64_t)congestion->base_rtt_ns,
+			128 * CONGESTION_BEAT_NS))
 		return;
 	/* The rounds of a small window are long, and it would never be done. */
 	congestion->dip_rounds = MIN(DIP_ROUNDS, 2 * congestion->cwnd_bytes / sample->packet_bytes);
@@ -232,7 +230,7 @@ congestion_on_ack(struct congestion *congestion, const struct congestion_sample 
 {
 	congestion->round_acked_bytes += sample->acked_bytes;
 	congestion->round_marks += sample->marks;
-	if (sample->rtt_ns == UINT32_MAX)
+	if (sample->rtt_ns == CONGESTION_NO_RTT)
 		return;
 	congestion->base_rtt_ns = MIN(congestion->base_rtt_ns, sample->rtt_ns);
 

@@ -1,4 +1,7 @@
-/* How much a flow may send: a window steered by queueing delay, ECN and loss, and a pace. */
+/*
+ * The congestion controller. It takes samples of what was sent, acked and lost, and gives a cwnd
+ * and a pace, steered by queueing delay, ECN and loss. It knows nothing of segments or connections.
+ */
 #ifndef TRANSPORT_PATH_CONGESTION_H
 #define TRANSPORT_PATH_CONGESTION_H
 
@@ -9,9 +12,15 @@
 
 #define CONGESTION_DIP_FRACTION 4
 
+/* The unit of a sample's `beat`. */
+#define CONGESTION_BEAT_NS (UINT64_C(1) << 21)
+
+#define CONGESTION_NO_RTT UINT32_MAX
+
+/* Private: only the functions of this header and congestion.c touch the fields. */
 struct congestion {
 	uint64_t paced_until_ns;
-	float byte_ns; /* the pace, or 0 */
+	float byte_ns; /* the pace, as the time for one byte, or 0 */
 	uint32_t cwnd_bytes;
 	uint32_t base_rtt_ns; /* the round trip with empty queues */
 	/* A round ends when a packet sent after its start is echoed. */
@@ -22,10 +31,10 @@ struct congestion {
 	uint16_t round_marks;
 	uint8_t beat; /* the receiver's, as last seen */
 	uint8_t marked_share; /* smoothed, in 256ths */
-	uint8_t crawling_rounds;
-	uint8_t refused_rounds; /* left, of those whose losses may be the receiver's doing */
-	uint8_t shallow_rounds; /* left, of those that follow an overflow */
-	uint8_t dip_rounds : 2; /* left, of those in which it uses a part of its window */
+	uint8_t crawling_rounds; /* rounds in a row with a tiny cwnd and yet a queue */
+	uint8_t refused_rounds; /* rounds left in which losses may be the receiver's doing */
+	uint8_t shallow_rounds; /* rounds left of caution after a queue overflowed */
+	uint8_t dip_rounds : 2; /* rounds left in which only a part of the cwnd is used */
 	bool round_filled : 1; /* the flow had use for its window */
 	bool round_paced : 1;
 	bool round_queued : 1; /* on a long path, where a queue can come and go within a round */
@@ -34,22 +43,29 @@ struct congestion {
 	struct policer_watch policer;
 };
 
-/* What one acknowledgement told. */
+struct congestion_setup {
+	uint64_t now_ns;
+	uint32_t next_number; /* of the next packet that will be sent */
+	uint32_t base_rtt_ns; /* if the path's is known, or CONGESTION_NO_RTT */
+	uint32_t packet_bytes;
+	bool high_priority;
+};
+
+/* What one ack told. */
 struct congestion_sample {
 	uint64_t now_ns;
-	uint32_t echo;
-	uint32_t next_number;
-	uint32_t rtt_ns; /* without the receiver's delay; UINT32_MAX if there is none */
+	uint32_t echo; /* the number of the packet that gave the RTT */
+	uint32_t next_number; /* of the next packet that will be sent */
+	uint32_t rtt_ns; /* without the receiver's delay; or CONGESTION_NO_RTT */
 	uint32_t host_wait_ns; /* the most of that which the two hosts may have caused */
 	uint32_t acked_bytes;
 	uint32_t packet_bytes;
 	uint32_t cwnd_limit_bytes;
-	uint8_t marks; /* new ones */
-	uint8_t beat;
+	uint8_t marks; /* packets newly marked by ECN */
+	uint8_t beat; /* the receiver's clock, by which its senders dip together */
 };
 
-void congestion_init(struct congestion *congestion, uint32_t packet_bytes, bool high_priority,
-		     uint64_t now_ns);
+void congestion_init(struct congestion *congestion, const struct congestion_setup *setup);
 void congestion_on_ack(struct congestion *congestion, const struct congestion_sample *sample);
 
 static inline void
@@ -65,12 +81,47 @@ congestion_on_loss(struct congestion *congestion, uint32_t bytes)
 void congestion_on_refusal(struct congestion *congestion);
 
 static inline uint32_t
+congestion_cwnd_bytes(const struct congestion *congestion)
+{
+	return congestion->cwnd_bytes;
+}
+
+/* The RTT with empty queues, or CONGESTION_NO_RTT. */
+static inline uint32_t
+congestion_base_rtt_ns(const struct congestion *congestion)
+{
+	return congestion->base_rtt_ns;
+}
+
+static inline bool
+congestion_is_paced(const struct congestion *congestion)
+{
+	return congestion->byte_ns != 0;
+}
+
+/* The pace allows no packet before this time. */
+static inline uint64_t
+congestion_next_send_ns(const struct congestion *congestion)
+{
+	return congestion->paced_until_ns;
+}
+
+/* Overrules the pace for one packet. */
+static inline void
+congestion_set_next_send_ns(struct congestion *congestion, uint64_t at_ns)
+{
+	congestion->paced_until_ns = at_ns;
+}
+
+/* How much may be in flight now: the cwnd, or during a dip a part of it. */
+static inline uint32_t
 congestion_usable_bytes(const struct congestion *congestion)
 {
 	return unlikely(congestion->dip_rounds) ? congestion->cwnd_bytes / CONGESTION_DIP_FRACTION
 						: congestion->cwnd_bytes;
 }
 
+/* `flight_bytes` includes the `bytes` that have just been sent. */
 static inline void
 congestion_on_send(struct congestion *congestion, uint32_t bytes, uint32_t flight_bytes,
 		   uint64_t now_ns)

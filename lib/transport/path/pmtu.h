@@ -5,9 +5,29 @@
 #ifndef TRANSPORT_PATH_PMTU_H
 #define TRANSPORT_PATH_PMTU_H
 
-#include "transport/connection.h"
+#include "support/util.h"
 
-/* ICMP says so of a segment. */
+struct connection;
+struct segment;
+
+struct pmtu {
+	uint64_t probe_until_ns; /* no probe is sent until the peer has been heard after this */
+	uint16_t packet_bytes; /* the size in use */
+	uint16_t limit_bytes; /* agreed with the peer */
+	uint16_t ceiling_bytes; /* the largest that has not failed */
+	uint16_t probe_bytes;
+	uint16_t heard_bytes; /* the size of the peer's probe, until it is answered */
+	uint8_t probe_tries;
+};
+
+static inline void
+pmtu_agree(struct pmtu *pmtu, uint32_t peer_packet_bytes)
+{
+	pmtu->packet_bytes = MIN(pmtu->packet_bytes, peer_packet_bytes);
+	pmtu->limit_bytes = pmtu->packet_bytes;
+}
+
+/* ICMP says that a segment was too big. */
 void pmtu_on_too_big(struct connection *connection);
 
 /* A segment is about to be sent again. */
@@ -15,10 +35,9 @@ void pmtu_on_repeat(struct connection *connection, struct segment *segment);
 
 /* Hearing the peer after the last probe's time is up shows that it was the size that failed. */
 static inline bool
-pmtu_wants_probe(const struct connection *connection)
+pmtu_wants_probe(const struct pmtu *pmtu, uint64_t heard_ns)
 {
-	return connection->packet_bytes < connection->path.limit_bytes &&
-	       connection->heard_ns >= connection->size_probe_until_ns;
+	return pmtu->packet_bytes < pmtu->limit_bytes && heard_ns >= pmtu->probe_until_ns;
 }
 
 /* Returns the size of the probe to send now, or 0 if the search has ended. */

@@ -32,14 +32,14 @@ credit_set_window(struct credit *credit, const struct budget *budget, uint32_t w
 }
 
 void
-credit_top_up(struct credit *credit, const struct budget *budget, bool placing)
+credit_top_up(struct credit *credit, const struct budget *budget, uint64_t withheld_bytes)
 {
 	uint64_t share_bytes = budget_room_bytes(budget, BUDGET_EARLY) / ROOM_FRACTION;
 
 	credit->high_watermark_bytes =
 		MIN(credit->high_watermark_bytes, MAX(share_bytes, WIRE_CREDIT_MIN));
-	if (credit_is_low(credit, placing))
-		credit->limit = credit->drained + credit_wanted_bytes(credit, placing);
+	if (credit_is_low(credit, withheld_bytes))
+		credit->limit = credit->drained + credit_wanted_bytes(credit, withheld_bytes);
 }
 
 void

@@ -4,9 +4,7 @@
 
 #include "transport/rx/budget.h"
 
-/* Without padding, which would take an idle endpoint over 1 KiB. */
 struct credit {
-	uint64_t retained_bytes __attribute__((packed));
 	uint32_t limit; /* what the sender has been told */
 	uint32_t arrived;
 	uint32_t drained; /* handed to the application, or put into a long message */
@@ -32,32 +30,26 @@ credit_covers(const struct credit *credit, uint32_t charge)
 	return charge <= credit->limit - credit->arrived;
 }
 
-static inline bool
-credit_is_all_retained(const struct credit *credit)
-{
-	return credit->retained_bytes >= credit->most_bytes;
-}
-
-/* `placing`: a long message has its room, and must not stop halfway because of retained ones. */
+/* `withheld_bytes` is what the application retains, and so must not be granted again. */
 static inline uint32_t
-credit_wanted_bytes(const struct credit *credit, bool placing)
+credit_wanted_bytes(const struct credit *credit, uint64_t withheld_bytes)
 {
-	if (likely(!credit->retained_bytes) || placing)
+	if (likely(!withheld_bytes))
 		return credit->high_watermark_bytes;
-	if (credit_is_all_retained(credit))
+	if (withheld_bytes >= credit->most_bytes)
 		return 0;
-	return MIN(credit->high_watermark_bytes, credit->most_bytes - credit->retained_bytes);
+	return MIN(credit->high_watermark_bytes, credit->most_bytes - withheld_bytes);
 }
 
 /* Whether what is open has fallen under the low watermark, three quarters of the high one. */
 static inline bool
-credit_is_low(const struct credit *credit, bool placing)
+credit_is_low(const struct credit *credit, uint64_t withheld_bytes)
 {
-	return credit_open_bytes(credit) < credit_wanted_bytes(credit, placing) / 4 * 3;
+	return credit_open_bytes(credit) < credit_wanted_bytes(credit, withheld_bytes) / 4 * 3;
 }
 
 /* Raises the limit to the high watermark, which first shrinks if the budget is running out. */
-void credit_top_up(struct credit *credit, const struct budget *budget, bool placing);
+void credit_top_up(struct credit *credit, const struct budget *budget, uint64_t withheld_bytes);
 
 /* The sender ran dry although the application keeps up: the path holds more than was granted. */
 void credit_widen(struct credit *credit);

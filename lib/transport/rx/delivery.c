@@ -29,7 +29,7 @@ delivery_emit_messages(struct connection *connection, struct receive_flow *flow,
 	struct weft_endpoint *endpoint = event_endpoint(connection);
 	void *context = connection->context;
 	uint8_t priority = flow->priority;
-	uint32_t limit_bytes = connection->message_limit_bytes;
+	uint32_t limit_bytes = connection->terms.message_limit_bytes;
 	struct weft_event *event = sink->next;
 	uint64_t number = flow->delivered;
 
@@ -159,7 +159,7 @@ emit_from(struct connection *connection, struct receive_flow *flow, struct event
 void
 delivery_run(struct connection *connection, struct receive_flow *flow, struct event_sink *sink)
 {
-	if (unlikely(connection->owed & OWED_FIRST))
+	if (unlikely(connection->events_owed & OWED_FIRST))
 		return;
 	while (event_room(sink) && delivery_is_due(flow)) {
 		if (flow->extra->incoming.state == LONG_COMPLETE)
@@ -175,9 +175,9 @@ report_progress(struct connection *connection, const struct receive_flow *flow, 
 {
 	bool caught_up = consumed && TAILQ_EMPTY(&flow->extra->retained) && !delivery_is_due(flow);
 
-	if ((caught_up || credit_is_low(&flow->credit, delivery_is_placing(flow))) &&
+	if ((caught_up || credit_is_low(&flow->credit, receive_flow_withheld_bytes(flow))) &&
 	    connection->state == CONNECTION_CONNECTED)
-		connection->due |= DUE_ACK(flow->priority);
+		control_owe_ack(&connection->control, flow->priority);
 }
 
 static __rte_noinline void
@@ -211,14 +211,14 @@ settle_flow(struct connection *connection, struct receive_flow *flow)
 	if (unlikely(connection->state == CONNECTION_FAILED))
 		return;
 	flow->settled = flow->delivered;
-	if (!(connection->due & DUE_ACK(flow->priority)))
+	if (!(connection->control.due & DUE_ACK(flow->priority)))
 		report_progress(connection, flow, consumed);
 }
 
 void
 delivery_settle(struct connection *connection)
 {
-	connection->owed &= ~AWAITING_CONTEXT;
+	connection->events_owed &= ~AWAITING_CONTEXT;
 	settle_flow(connection, &connection->receive[WEFT_LOW]);
 	settle_flow(connection, &connection->receive[WEFT_HIGH]);
 }
@@ -269,7 +269,7 @@ delivery_retain(struct connection *connection, struct weft_event *event)
 	}
 	buffered->number = event->number;
 	buffered->priority = event->priority;
-	flow->credit.retained_bytes += buffered->charge;
+	flow->extra->retained_bytes += buffered->charge;
 
 	struct buffered_segment *before = TAILQ_LAST(&flow->extra->retained, buffered_segment_list);
 
@@ -289,7 +289,7 @@ delivery_release(struct connection *connection, const void *data)
 	struct receive_flow *flow = &connection->receive[buffered->priority];
 
 	TAILQ_REMOVE(&flow->extra->retained, buffered, link);
-	flow->credit.retained_bytes -= buffered->charge;
+	flow->extra->retained_bytes -= buffered->charge;
 	buffered_segment_destroy(connection->transport, buffered);
 	report_progress(connection, flow, true);
 }

@@ -20,13 +20,13 @@ static inline bool
 delivery_resumes_next_poll(const struct receive_flow *flow)
 {
 	return flow->extra->incoming.state == LONG_ANNOUNCED && !flow->paused &&
-	       !credit_is_all_retained(&flow->credit);
+	       !receive_flow_is_all_retained(flow);
 }
 
-static inline bool
-delivery_is_placing(const struct receive_flow *flow)
+static inline void
+delivery_set_paused(struct receive_flow *flow, bool paused)
 {
-	return flow->extra->incoming.state == LONG_PLACING;
+	flow->paused = paused;
 }
 
 static inline bool

@@ -1,9 +1,6 @@
 #include "transport/rx/input.h"
 
 #include "link/link.h"
-#include "transport/connect/closing.h"
-#include "transport/connect/handshake.h"
-#include "transport/path/pmtu.h"
 #include "transport/rx/parts.h"
 #include "transport/rx/receive.h"
 #include "transport/tx/acknowledge.h"
@@ -84,9 +81,11 @@ accept_header(struct connection *connection, const struct wire_packet *packet,
 	if (unlikely(connection->state == CONNECTION_CONNECT_ACK))
 		handshake_complete(connection);
 	connection->highest_number = MAX(connection->highest_number, number);
-	connection->heard_ns = connection->transport->now_ns;
-	if (unlikely(packet->header.flags & WIRE_FLAG_ASK))
-		connection->due |= DUE_CONTROL | DUE_ACKS;
+	connection->timers.heard_ns = connection->transport->now_ns;
+	if (unlikely(packet->header.flags & WIRE_FLAG_ASK)) {
+		control_owe_packet(&connection->control);
+		control_owe_acks(&connection->control);
+	}
 	return true;
 }
 
@@ -134,7 +133,7 @@ input_status(struct connection *connection, const struct wire_packet *packet,
 		     (packet->header.sequence || packet->body_bytes))) {
 		pmtu_on_answer(connection, packet->header.sequence);
 		if (packet->body_bytes)
-			connection->path.heard_bytes =
+			connection->path.pmtu.heard_bytes =
 				packet->body + packet->body_bytes + WIRE_TRAILER_BYTES +
 				connection_sealing_bytes(connection) - packet->start;
 	}
@@ -193,7 +192,7 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 		return input_status(connection, packet, arrival);
 	/* The peer has not heard the reset. */
 	if (connection->state == CONNECTION_FAILED)
-		connection->due |= DUE_CONTROL;
+		control_owe_packet(&connection->control);
 	return drop(connection, DROP_UNEXPECTED);
 }
 
@@ -204,7 +203,7 @@ input_report(struct connection *connection, uint8_t marks, uint8_t type)
 		if (connection->state == CONNECTION_CONNECTED && type < WIRE_STATUS)
 			pmtu_on_too_big(connection);
 	} else if (!connection_has_ended(connection)) {
-		connection->report = marks;
+		connection->failure.report = marks;
 	} else if (marks & LINK_MARK_PORT_CLOSED) {
 		connection_forgotten(connection);
 	}

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "transport/rx/delivery.h"
-#include "transport/timers.h"
 
 struct buffered_segment long_message_placed;
 
@@ -17,7 +16,7 @@ long_message_begin(const struct connection *connection, struct receive_flow *flo
 	uint32_t total_bytes = load32(segment->data);
 
 	if (total_bytes <= segment->bytes - WIRE_TOTAL_BYTES ||
-	    total_bytes > connection->message_limit_bytes)
+	    total_bytes > connection->terms.message_limit_bytes)
 		return false;
 	flow->extra->incoming = (struct long_message){
 		.total_bytes = total_bytes,
@@ -164,7 +163,7 @@ long_message_admit(struct transport *transport)
 	 */
 	if (connection->state == CONNECTION_CONNECTED) {
 		flow->credit.limit += flow->credit.drained - drained;
-		connection->due |= DUE_ACK(flow->priority);
+		control_owe_ack(&connection->control, flow->priority);
 	}
 	return connection;
 }

@@ -66,7 +66,7 @@ parts_receive(struct connection *connection, const struct wire_packet *packet,
 
 	if (!buffered) {
 		/* The segment may be here already, and only its acknowledgement lost. */
-		connection->due |= DUE_ACK(flow->priority);
+		control_owe_ack(&connection->control, flow->priority);
 		transport_count(transport, DROP_NO_BUDGET);
 		return;
 	}

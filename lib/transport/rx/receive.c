@@ -15,7 +15,7 @@ static bool
 has_stopped(const struct receive_flow *flow)
 {
 	return flow->paused || (flow->extra->incoming.state == LONG_ANNOUNCED &&
-				credit_is_all_retained(&flow->credit));
+				receive_flow_is_all_retained(flow));
 }
 
 /*
@@ -79,8 +79,8 @@ route_next(struct connection *connection, const struct wire_packet *packet,
 {
 	struct transport *transport = connection->transport;
 	const struct receive_flow *flow = plan->flow;
-	bool announced =
-		connection->state == CONNECTION_CONNECTED && !(connection->owed & OWED_FIRST);
+	bool announced = connection->state == CONNECTION_CONNECTED &&
+			 !(connection->events_owed & OWED_FIRST);
 
 	if (likely(announced && !flow->paused && TAILQ_EMPTY(&flow->backlog))) {
 		uint32_t events = events_in_place(flow, packet);
@@ -111,7 +111,7 @@ route(struct connection *connection, const struct wire_packet *packet,
 		return refuse(plan, DROP_DUPLICATE);
 	if (unlikely(verdict == WINDOW_OUTSIDE))
 		return refuse(plan, DROP_OUTSIDE_WINDOW);
-	if (unlikely(connection->closing_heard & WIRE_END))
+	if (unlikely(connection->closing.received & WIRE_END))
 		return refuse(plan, DROP_UNEXPECTED);
 	if (unlikely(!credit_covers(&flow->credit, plan->charge)))
 		return refuse(plan, DROP_NO_CREDIT);
@@ -228,7 +228,7 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 	const struct wire_header *header = &packet->header;
 	struct receive_flow *flow = plan->flow;
 
-	connection->due |= DUE_ACK(flow->priority);
+	control_owe_ack(&connection->control, flow->priority);
 	if (unlikely(plan->route == RECEIVE_DROP)) {
 		transport_count(connection->transport, plan->drop);
 		if (plan->drop == DROP_DUPLICATE) {
@@ -252,6 +252,6 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 		return;
 	flow->credit.arrived += plan->charge;
 	echo(connection, flow, header, arrival);
-	connection->active_ns = arrival.at_ns;
+	connection->timers.active_ns = arrival.at_ns;
 	transport_count(connection->transport, COUNT_SEGMENTS_RECEIVED);
 }

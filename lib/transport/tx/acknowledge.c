@@ -1,7 +1,5 @@
 #include "transport/tx/acknowledge.h"
 
-#include "transport/connect/closing.h"
-
 /* What the segments that one acknowledgement settles add up to. */
 struct ack_totals {
 	uint32_t echo;
@@ -105,11 +103,10 @@ mark_sacked(struct flight *flight, enum segment_state state, const struct wire_a
 }
 
 static void
-declare_lost(struct send_flow *flow, uint32_t sequence)
+declare_lost(struct flight *flight, struct recovery *recovery, uint32_t sequence)
 {
-	congestion_on_loss(&flow->sending->congestion,
-			   segment_weight(flight_at(&flow->flight, sequence)));
-	flight_move(&flow->flight, sequence, SEGMENT_LOST);
+	congestion_on_loss(&recovery->congestion, segment_weight(flight_at(flight, sequence)));
+	flight_move(flight, sequence, SEGMENT_LOST);
 }
 
 /*
@@ -117,9 +114,9 @@ declare_lost(struct send_flow *flow, uint32_t sequence)
  * and must not keep the congestion window from the repairs that will bring it into view.
  */
 static void
-sort_beyond_sack(struct send_flow *flow, const struct wire_ack *ack, struct ack_totals *totals)
+sort_beyond_sack(struct flight *flight, struct recovery *recovery, const struct wire_ack *ack,
+		 struct ack_totals *totals)
 {
-	struct flight *flight = &flow->flight;
 	uint32_t start = ack->skips_ranges ? wire_read_range(ack, 0).start : 0;
 	uint32_t end = ack->range_count == WIRE_RANGES_MAX
 			       ? wire_read_range(ack, WIRE_RANGES_MAX - 1).end
@@ -134,7 +131,7 @@ sort_beyond_sack(struct send_flow *flow, const struct wire_ack *ack, struct ack_
 		if (ranges_cover(ack, sequence - ack->next))
 			mark_acked(flight, sequence, totals);
 		else
-			declare_lost(flow, sequence);
+			declare_lost(flight, recovery, sequence);
 	}
 	for (uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first; name != FLIGHT_NONE;) {
 		const struct segment *segment = flight_at(flight, name);
@@ -145,30 +142,33 @@ sort_beyond_sack(struct send_flow *flow, const struct wire_ack *ack, struct ack_
 		name = segment->next;
 		/* What an earlier acknowledgement showed to be missing is only waiting out its
 		 * time. */
-		if (wrapped_before(flow->echo, segment->number) &&
+		if (wrapped_before(flight->echo, segment->number) &&
 		    sequence - ack->next - start >= end - start)
 			flight_move(flight, sequence, SEGMENT_BEYOND_SACK);
 	}
 }
 
 void
-acknowledge_detect_loss(struct send_flow *flow, uint64_t now_ns)
+acknowledge_detect_loss(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 {
 	struct flight *flight = &flow->flight;
+	struct recovery *recovery = connection_recovery(connection, flow);
 
-	flow->sending->loss_deadline_ns = NEVER;
+	recovery->loss_deadline_ns = NEVER;
 	while (flight_has(flight, SEGMENT_IN_FLIGHT)) {
 		uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first;
 		const struct segment *segment = flight_at(flight, name);
-		uint64_t deadline_ns = segment->sent_ns + loss_threshold_ns(&flow->loss);
+		uint64_t deadline_ns =
+			segment->sent_ns +
+			loss_threshold_ns(&flow->loss, connection_rtt(connection, flow));
 
-		if (!wrapped_before(segment->number, flow->echo))
+		if (!wrapped_before(segment->number, flight->echo))
 			return;
 		if (deadline_ns > now_ns) {
-			flow->sending->loss_deadline_ns = deadline_ns;
+			recovery->loss_deadline_ns = deadline_ns;
 			return;
 		}
-		declare_lost(flow, flight_sequence(flight, name));
+		declare_lost(flight, recovery, flight_sequence(flight, name));
 	}
 }
 
@@ -181,23 +181,24 @@ take_counts(struct connection *connection, struct send_flow *flow, const struct 
 		flow->consumed += consumed;
 	if (wrapped_before(flow->credit_limit, ack->credit_limit)) {
 		flow->credit_limit = ack->credit_limit;
-		connection->asks = 0;
+		connection->control.asks = 0;
 	}
 	if (unlikely(ack->duplicates != flow->loss.duplicates))
-		loss_on_duplicates(&flow->loss, ack->duplicates);
+		loss_on_duplicates(&flow->loss, connection_rtt(connection, flow), ack->duplicates);
 }
 
 static void
 take_rtt_sample(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
 		const struct ack_totals *totals, struct arrival arrival)
 {
+	struct recovery *recovery = connection_recovery(connection, flow);
 	struct congestion_sample sample = {
 		.echo = ack->echo,
 		.next_number = connection->next_number,
-		.rtt_ns = UINT32_MAX,
+		.rtt_ns = CONGESTION_NO_RTT,
 		.acked_bytes = totals->acked_bytes,
-		.packet_bytes = connection->packet_bytes,
-		.cwnd_limit_bytes = connection->window_bytes,
+		.packet_bytes = connection->path.pmtu.packet_bytes,
+		.cwnd_limit_bytes = connection->send_options.window_bytes,
 		.marks = ack->congested - flow->marks,
 		.beat = ack->beat,
 		.now_ns = arrival.at_ns,
@@ -206,25 +207,26 @@ take_rtt_sample(struct connection *connection, struct send_flow *flow, const str
 	if (totals->echo_sent_ns <= arrival.at_ns && ack->delay_us != UINT16_MAX) {
 		uint64_t rtt_ns = arrival.at_ns - totals->echo_sent_ns;
 
-		loss_on_sample(&flow->loss, rtt_ns);
+		rtt_on_sample(&connection->path.rtt[connection_priority_of(connection, flow)],
+			      rtt_ns);
 		if (ack->delay_us * US_NS < rtt_ns) {
 			sample.rtt_ns = saturate32(rtt_ns - ack->delay_us * US_NS);
 			sample.host_wait_ns = saturate32(arrival.wait_ns + ack->wait_us * US_NS);
 		}
 	}
-	congestion_on_ack(&flow->sending->congestion, &sample);
+	congestion_on_ack(&recovery->congestion, &sample);
 	flow->marks = ack->congested;
-	connection->awaited_turn = false;
+	connection->control.awaited_turn = false;
 	flow->loss.probes = 0;
 	flow->probe_due = false;
-	flow->sending->probe_from_ns = MAX(flow->sending->probe_from_ns, arrival.at_ns);
+	recovery->probe_from_ns = MAX(recovery->probe_from_ns, arrival.at_ns);
 }
 
 /* The answer to a probe has settled nothing. New credit then means that the receiver has room. */
 static __rte_noinline void
-take_refusal(struct send_flow *flow, bool has_new_credit)
+take_refusal(struct send_flow *flow, struct recovery *recovery, bool has_new_credit)
 {
-	congestion_on_refusal(&flow->sending->congestion);
+	congestion_on_refusal(&recovery->congestion);
 	flow->probe_due |= has_new_credit;
 }
 
@@ -245,7 +247,7 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 		flow->credit_acked += segment_charge(flight_at(flight, flight->oldest));
 	}
 	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack->next));
-	if (unlikely(connection->closed))
+	if (unlikely(connection->closing.requested))
 		closing_advance(connection);
 	if (unlikely(ack->range_count)) {
 		mark_sacked(flight, SEGMENT_IN_FLIGHT, ack, &totals);
@@ -253,11 +255,11 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 	}
 	if (unlikely(ack->range_count == WIRE_RANGES_MAX || ack->skips_ranges ||
 		     flight_has(flight, SEGMENT_BEYOND_SACK)))
-		sort_beyond_sack(flow, ack, &totals);
+		sort_beyond_sack(flight, connection_recovery(connection, flow), ack, &totals);
 	if (totals.acked_bytes)
 		take_rtt_sample(connection, flow, ack, &totals, arrival);
 	else if (unlikely(is_refusal))
-		take_refusal(flow, has_new_credit);
+		take_refusal(flow, connection_recovery(connection, flow), has_new_credit);
 
 	/* The oldest is missing, whatever was thought of it, and the probes depend on it. */
 	if (unlikely(flight_span(flight) &&
@@ -265,7 +267,7 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 		flight_move(flight, flight->oldest, SEGMENT_LOST);
 	/* An echo from the future is one that an idle flow kept for half the number space. */
 	if (wrapped_before(ack->echo, connection->next_number)) {
-		flow->echo = ack->echo;
-		acknowledge_detect_loss(flow, arrival.at_ns);
+		flight->echo = ack->echo;
+		acknowledge_detect_loss(connection, flow, arrival.at_ns);
 	}
 }

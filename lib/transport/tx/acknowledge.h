@@ -26,6 +26,7 @@ acknowledge_deferred(struct transport *transport)
 }
 
 /* Judges the segments that have been overtaken. Call it again at `loss_deadline_ns`. */
-void acknowledge_detect_loss(struct send_flow *flow, uint64_t now_ns);
+void acknowledge_detect_loss(struct connection *connection, struct send_flow *flow,
+			     uint64_t now_ns);
 
 #endif

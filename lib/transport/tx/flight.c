@@ -5,9 +5,10 @@
 #define RING_MIN 4
 
 static void
-start_at(struct flight *flight, uint32_t sequence)
+start_at(struct flight *flight, uint32_t sequence, uint32_t echo)
 {
 	*flight = (struct flight){
+		.echo = echo,
 		.oldest = sequence,
 		.end = sequence,
 		.lists = { { FLIGHT_NONE, FLIGHT_NONE },
@@ -26,14 +27,14 @@ release_ring(struct flight *flight, struct pool *pool)
 void
 flight_init(struct flight *flight)
 {
-	start_at(flight, WIRE_ORIGIN);
+	start_at(flight, WIRE_ORIGIN, WIRE_ORIGIN - 1);
 }
 
 void
 flight_release(struct flight *flight, struct pool *pool)
 {
 	release_ring(flight, pool);
-	start_at(flight, flight->end);
+	start_at(flight, flight->end, flight->echo);
 }
 
 int

@@ -44,6 +44,7 @@ struct flight {
 	uint32_t oldest; /* sequence numbers */
 	uint32_t end;
 	uint32_t bytes; /* of the segments in flight */
+	uint32_t echo; /* the packet number that the last ack echoed */
 	/* By state, in order of entry: so those in flight are in order of packet number. */
 	struct {
 		uint16_t first;

@@ -1,15 +1,10 @@
-/* How long a flow's packets take, and so when one is late enough to be called lost (RFC 8985). */
+/* When a packet is late enough to be called lost, or to be probed for (RFC 8985). */
 #ifndef TRANSPORT_TX_LOSS_H
 #define TRANSPORT_TX_LOSS_H
 
-#include "support/util.h"
+#include "transport/path/rtt.h"
 
-/* Round trips here include the receiver's delay, since the timers have to wait that out too. */
 struct loss {
-	uint32_t latest_ns;
-	uint32_t smoothed_ns;
-	uint32_t deviation_ns;
-	uint32_t least_ns; /* UINT32_MAX until the flow has a sample of its own */
 	uint32_t reordering_ns; /* learned, on top of the base allowance */
 	uint8_t duplicates; /* the receiver's count, as last seen */
 	uint8_t excused_duplicates; /* the ones that probes may yet cause */
@@ -17,18 +12,15 @@ struct loss {
 	uint8_t probes; /* unanswered */
 };
 
-/* `guess_ns` serves until the first sample. */
-void loss_init(struct loss *loss, uint64_t guess_ns);
-void loss_on_sample(struct loss *loss, uint64_t round_trip_ns);
-void loss_on_duplicates(struct loss *loss, uint8_t duplicates);
+void loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates);
 void loss_on_repair(struct loss *loss);
 void loss_on_probe(struct loss *loss);
 
 /* The age at which a packet that a later one has overtaken is lost. */
 static inline uint64_t
-loss_threshold_ns(const struct loss *loss)
+loss_threshold_ns(const struct loss *loss, const struct rtt *rtt)
 {
-	return (uint64_t)loss->latest_ns + MIN(loss->least_ns, loss->smoothed_ns) / 4 +
+	return (uint64_t)rtt->latest_ns + MIN(rtt->min_ns, rtt->smoothed_ns) / 4 +
 	       loss->reordering_ns;
 }
 
@@ -36,9 +28,9 @@ loss_threshold_ns(const struct loss *loss)
 #define LOSS_PROBE_SLACK_NS (20 * US_NS)
 
 static inline uint64_t
-loss_probe_ns(const struct loss *loss)
+loss_probe_ns(const struct rtt *rtt)
 {
-	return loss->smoothed_ns + MAX(4 * (uint64_t)loss->deviation_ns, loss->smoothed_ns / 2) +
+	return rtt->smoothed_ns + MAX(4 * (uint64_t)rtt->deviation_ns, rtt->smoothed_ns / 2) +
 	       LOSS_PROBE_SLACK_NS;
 }
 

@@ -1,18 +1,15 @@
 #include "transport/tx/output.h"
 
-#include "transport/connect/handshake.h"
 #include "transport/fragments.h"
-#include "transport/path/pmtu.h"
-#include "transport/timers.h"
 #include "transport/wire/compose.h"
 
 static void
 address(const struct connection *connection, struct link_datagram *slot, uint16_t length,
 	enum weft_priority priority)
 {
-	slot->peer = connection->peer;
-	slot->local_port = connection->local_port;
-	slot->local_id = connection->local_id;
+	slot->peer = connection->path.addresses.peer;
+	slot->local_port = connection->path.addresses.local_port;
+	slot->local_id = connection->path.addresses.local_id;
 	slot->length = length;
 	slot->marks = priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0;
 }
@@ -56,8 +53,8 @@ record_sent(struct connection *connection, struct send_flow *flow, uint32_t sequ
 	}
 	flow->probe_due = false;
 	flight_move(&flow->flight, sequence, SEGMENT_IN_FLIGHT);
-	congestion_on_send(&flow->sending->congestion, segment_weight(segment), flow->flight.bytes,
-			   now_ns);
+	congestion_on_send(&connection_recovery(connection, flow)->congestion,
+			   segment_weight(segment), flow->flight.bytes, now_ns);
 }
 
 /* Until its last part has gone, the segment stays the one that choose_repeat() gives. */
@@ -96,7 +93,8 @@ send_next(struct connection *connection, enum weft_priority priority, uint8_t *p
 
 	if (first && send_is_starved(connection, flow))
 		flags |= WIRE_FLAG_STARVED;
-	if (unlikely(connection_packet_for(connection, segment) > connection->packet_bytes ||
+	if (unlikely(connection_packet_for(connection, segment) >
+			     connection->path.pmtu.packet_bytes ||
 		     segment->next_part))
 		return send_part(connection, flow, sequence, flags, first, packet);
 
@@ -111,7 +109,7 @@ send_size_probe(struct connection *connection, enum weft_priority priority,
 		struct link_datagram *slot)
 {
 	uint16_t length =
-		pmtu_next_probe(connection, loss_probe_ns(&connection->send[priority].loss));
+		pmtu_next_probe(connection, loss_probe_ns(&connection->path.rtt[priority]));
 
 	if (!length)
 		return 0;
@@ -124,9 +122,10 @@ output_segments(struct connection *connection, enum weft_priority priority,
 		struct link_datagram *slots, unsigned count)
 {
 	struct transport *transport = connection->transport;
-	unsigned probes = unlikely(pmtu_wants_probe(connection))
-				  ? send_size_probe(connection, priority, slots)
-				  : 0;
+	unsigned probes =
+		unlikely(pmtu_wants_probe(&connection->path.pmtu, connection->timers.heard_ns))
+			? send_size_probe(connection, priority, slots)
+			: 0;
 	unsigned filled = probes;
 
 	if (unlikely(filled == count))
@@ -150,8 +149,8 @@ output_segments(struct connection *connection, enum weft_priority priority,
 		}
 		address(connection, &slots[filled++], length, priority);
 	} while (filled < count && output_has_segments(connection, priority));
-	connection->send[priority].sending->probe_from_ns = transport->now_ns;
-	connection->active_ns = transport->now_ns;
+	connection->path.recovery[priority]->probe_from_ns = transport->now_ns;
+	connection->timers.active_ns = transport->now_ns;
 	transport->counters[COUNT_SEGMENTS_SENT] += filled - probes;
 	return filled;
 }
@@ -164,9 +163,9 @@ output_control(struct connection *connection, struct link_datagram *slot)
 				  : compose_status(connection, slot->data);
 
 	address(connection, slot, length, WEFT_HIGH);
-	if (connection->due & DUE_ASK) {
+	if (connection->control.due & DUE_ASK) {
 		timers_excuse_absence(connection);
-		connection->asked_ns = connection->transport->now_ns;
+		connection->timers.asked_ns = connection->transport->now_ns;
 	}
-	connection->due = 0;
+	control_clear(&connection->control);
 }

@@ -13,18 +13,26 @@ output_has_segments(const struct connection *connection, enum weft_priority prio
 	if ((!send_has_unsent(flow) && !flight_span(&flow->flight)) ||
 	    connection->state != CONNECTION_CONNECTED)
 		return false;
-	return flow->probe_due || (send_has_work(connection, flow) &&
-				   congestion_allows(&flow->sending->congestion, flow->flight.bytes,
-						     connection->transport->now_ns));
+	return flow->probe_due ||
+	       (send_has_work(connection, flow) &&
+		congestion_allows(&connection->path.recovery[priority]->congestion,
+				  flow->flight.bytes, connection->transport->now_ns));
 }
 
 static inline bool
 output_has_control(const struct connection *connection)
 {
-	return connection->due;
+	return connection->control.due;
 }
 
-/* Whether all that a flow has to send is one segment with room for its plain acknowledgement. */
+/* Whether the only control output is this flow's ack. */
+static inline bool
+output_owes_only_ack(const struct connection *connection, enum weft_priority priority)
+{
+	return connection->control.due == DUE_ACK(priority);
+}
+
+/* Whether all that a flow has to send is one segment with room for its plain ack. */
 static inline bool
 output_has_room_for_ack(const struct connection *connection, enum weft_priority priority)
 {
@@ -32,6 +40,17 @@ output_has_room_for_ack(const struct connection *connection, enum weft_priority 
 
 	return flow->queue.unsent_charge + WIRE_ACK_BYTES <= send_body_limit(connection) &&
 	       !flight_span(&flow->flight) && !connection->receive[priority].window.stored;
+}
+
+/*
+ * The link of an ended connection is full. A last packet that no timer would repeat is given up,
+ * because the link may be stuck for good.
+ */
+static inline void
+output_on_full_link(struct connection *connection)
+{
+	if (!connection->closing.lingering)
+		control_clear(&connection->control);
 }
 
 /*

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-#include "transport/connect/handshake.h"
-
 #define MODES (WEFT_BUFFERED | WEFT_DIRECT)
 
 /* Takes messages that have the same flags. */
@@ -15,16 +13,19 @@ accept_run(struct connection *connection, const struct weft_message *messages, u
 	struct send_flow *flow = &connection->send[flags & WEFT_HIGH];
 	const struct send_flow *other = &connection->send[!(flags & WEFT_HIGH)];
 	const struct send_limits limits = {
-		.arena_bytes = connection->arena_share_bytes - other->queue.arena_bytes,
-		.message_bytes = connection->message_limit_bytes,
-		.unsent_charge = connection->queue_bytes,
+		.arena_bytes =
+			connection->send_options.arena_share_bytes - other->queue.arena_bytes,
+		.message_bytes = connection->terms.message_limit_bytes,
+		.unsent_charge = connection->send_options.queue_bytes,
 	};
 
 	if (unlikely(flags & ~(WEFT_HIGH | MODES | WEFT_NOTIFY) || (flags & MODES) == MODES)) {
 		*error = -EINVAL;
 		return 0;
 	}
-	if (unlikely(!flow->sending) && !sending_claim(connection, flow)) {
+	if (unlikely(!connection->path.recovery[flags & WEFT_HIGH]) &&
+	    !path_start_recovery(&connection->path, flags & WEFT_HIGH, &connection->transport->pool,
+				 connection->next_number, connection->transport->now_ns)) {
 		*error = -ENOMEM;
 		return 0;
 	}
@@ -43,7 +44,7 @@ send_accept(struct connection *connection, const struct weft_message *messages, 
 
 	if (unlikely(connection->state == CONNECTION_FAILED))
 		return -ENOTCONN;
-	if (unlikely(connection->closed))
+	if (unlikely(connection->closing.requested))
 		return -EPIPE;
 	while (accepted < count && !error)
 		accepted += accept_run(connection, messages + accepted, count - accepted, &error);

@@ -16,7 +16,7 @@ int send_cut(struct connection *connection, struct send_flow *flow);
 static inline uint32_t
 send_body_limit(const struct connection *connection)
 {
-	return connection->packet_bytes - WIRE_HEADER_BYTES - WIRE_TRAILER_BYTES -
+	return connection->path.pmtu.packet_bytes - WIRE_HEADER_BYTES - WIRE_TRAILER_BYTES -
 	       connection_sealing_bytes(connection);
 }
 
@@ -31,7 +31,7 @@ static inline bool
 send_is_starved(const struct connection *connection, const struct send_flow *flow)
 {
 	return flow->credit_limit - flow->credit_spent <
-	       (uint32_t)connection->path.limit_bytes + WIRE_CHARGE_BYTES;
+	       (uint32_t)connection->path.pmtu.limit_bytes + WIRE_CHARGE_BYTES;
 }
 
 /* This side's own window bounds its memory, whatever credit the peer grants. */
@@ -39,7 +39,7 @@ static inline bool
 send_can_cut(const struct connection *connection, const struct send_flow *flow)
 {
 	return send_has_unsent(flow) && !send_is_starved(connection, flow) &&
-	       flow->credit_spent - flow->credit_acked < connection->window_bytes &&
+	       flow->credit_spent - flow->credit_acked < connection->send_options.window_bytes &&
 	       flight_span(&flow->flight) < WINDOW_SPAN;
 }
 
@@ -53,7 +53,8 @@ send_has_work(const struct connection *connection, const struct send_flow *flow)
 static inline bool
 send_owes_writable(const struct connection *connection, const struct send_flow *flow)
 {
-	return flow->wants_writable && flow->queue.unsent_charge <= connection->queue_bytes / 2;
+	return flow->wants_writable &&
+	       flow->queue.unsent_charge <= connection->send_options.queue_bytes / 2;
 }
 
 #endif

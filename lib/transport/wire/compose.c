@@ -52,8 +52,8 @@ write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 {
 	struct transport *transport = connection->transport;
 
-	if (credit_is_low(&flow->credit, delivery_is_placing(flow)))
-		credit_top_up(&flow->credit, &transport->budget, delivery_is_placing(flow));
+	if (credit_is_low(&flow->credit, receive_flow_withheld_bytes(flow)))
+		credit_top_up(&flow->credit, &transport->budget, receive_flow_withheld_bytes(flow));
 
 	const struct wire_ack ack = {
 		.next = flow->window.next,
@@ -80,7 +80,7 @@ write_acks(struct connection *connection, uint8_t flags, uint8_t *at)
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (flags & WIRE_FLAG_ACK(priority))
 			at = write_ack(connection, &connection->receive[priority], at);
-	connection->due &= ~(flags & DUE_ACKS);
+	control_on_acks_sent(&connection->control, flags);
 	return at;
 }
 
@@ -93,12 +93,12 @@ acks_that_fit(const struct connection *connection, uint32_t room_bytes)
 
 	if (likely(room_bytes >= PRIORITIES * WIRE_ACK_BYTES &&
 		   !(flows[WEFT_LOW].window.stored | flows[WEFT_HIGH].window.stored)))
-		return connection->due & DUE_ACKS;
+		return connection->control.due & DUE_ACKS;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		uint32_t ranges = MIN(flows[priority].window.stored, WIRE_RANGES_MAX);
 		uint32_t bytes = WIRE_ACK_BYTES + ranges * WIRE_RANGE_BYTES;
 
-		if ((connection->due & DUE_ACK(priority)) && bytes <= room_bytes) {
+		if ((connection->control.due & DUE_ACK(priority)) && bytes <= room_bytes) {
 			flags |= WIRE_FLAG_ACK(priority);
 			room_bytes -= bytes;
 		}
@@ -193,7 +193,7 @@ compose_segment(struct connection *connection, const struct send_flow *flow, uin
 {
 	const struct segment *segment = flight_at(&flow->flight, sequence);
 
-	if (connection->due & DUE_ACKS)
+	if (connection->control.due & DUE_ACKS)
 		flags |= acks_that_fit(connection,
 				       send_body_limit(connection) - segment->body_bytes);
 
@@ -246,15 +246,16 @@ compose_status(struct connection *connection, uint8_t *start)
 	bool reset = connection->state == CONNECTION_FAILED;
 	const struct wire_header header = {
 		.type = reset ? WIRE_RESET : WIRE_STATUS,
-		.flags = reset ? DUE_ACKS : connection->due & (DUE_ACKS | DUE_ASK),
-		.detail = connection->closing_said,
-		.sequence = reset ? connection->wire_reason : connection->path.heard_bytes,
+		.flags = reset ? DUE_ACKS : connection->control.due & (DUE_ACKS | DUE_ASK),
+		.detail = connection->closing.sent,
+		.sequence =
+			reset ? connection->failure.wire_reason : connection->path.pmtu.heard_bytes,
 	};
 	uint8_t *at = write_acks(connection, header.flags, write_header(connection, start, header));
 
-	connection->path.heard_bytes = 0;
-	if (connection->owns_reason)
-		at = mempcpy(at, connection->reason, strlen(connection->reason));
+	connection->path.pmtu.heard_bytes = 0;
+	if (connection->failure.owns_reason)
+		at = mempcpy(at, connection->failure.reason, strlen(connection->failure.reason));
 	return finish(connection, start, at);
 }
 

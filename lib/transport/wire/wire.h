@@ -60,6 +60,9 @@ enum wire_type {
 /* Offered and required on a link that has a key. */
 #define WIRE_FEATURE_KEY 0x01
 
+/* Every feature that this release offers. */
+#define WIRE_FEATURES_KNOWN (WIRE_FEATURE_KEY)
+
 /* In the detail of STATUS and RESET. A bit once set stays set. */
 #define WIRE_END 0x01
 #define WIRE_END_SEEN 0x02

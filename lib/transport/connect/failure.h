@@ -1,0 +1,36 @@
+/* How a connection fails, and the words for why. */
+#ifndef TRANSPORT_CONNECT_FAILURE_H
+#define TRANSPORT_CONNECT_FAILURE_H
+
+#include "transport/wire/wire.h"
+
+struct connection;
+
+/* With a key, anyone could have sent the UNKNOWN, so it only explains a later timeout. */
+#define REPORT_FORGOTTEN 0x80
+
+struct failure {
+	const char *reason;
+	int16_t error; /* 0 until the connection has failed */
+	uint8_t wire_reason;
+	uint8_t report; /* may explain the present silence: an ICMP report's marks, or
+			   REPORT_FORGOTTEN */
+	bool owns_reason; /* `reason` is from the pool */
+};
+
+/* Fails for a cause on this side, and tells the peer. `text` is the application's, or NULL. */
+void connection_reset(struct connection *connection, enum wire_reason reason, const char *text);
+
+/* Fails because the peer said so, in a RESET or REFUSE. */
+void connection_fail_by_peer(struct connection *connection, const struct wire_packet *packet);
+
+/* As `peer_reason` in struct weft_endpoint_info. */
+const char *connection_peer_reason(const struct connection *connection);
+
+/* The peer answered UNKNOWN. */
+void connection_forgotten(struct connection *connection);
+
+/* Frees the reason. */
+void failure_destroy(struct connection *connection);
+
+#endif

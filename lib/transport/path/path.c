@@ -1,0 +1,67 @@
+#include "transport/path/path.h"
+
+#include <weft.h>
+
+#include "transport/wire/wire.h"
+
+_Static_assert(CONGESTION_BEAT_NS == WIRE_BEAT_NS, "an ack's beat goes to the controller as it is");
+
+void
+path_init(struct path *path, const struct path_addresses *addresses, uint16_t packet_bytes)
+{
+	*path = (struct path){
+		.addresses = *addresses,
+		.pmtu.packet_bytes = packet_bytes,
+		.base_rtt_ns = { CONGESTION_NO_RTT, CONGESTION_NO_RTT },
+	};
+}
+
+void
+path_guess_rtt(struct path *path, uint64_t rtt_ns)
+{
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		rtt_init(&path->rtt[priority], rtt_ns);
+}
+
+void
+path_measure_rtt(struct path *path, uint64_t rtt_ns)
+{
+	path_guess_rtt(path, rtt_ns);
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		path->base_rtt_ns[priority] = saturate32(rtt_ns);
+}
+
+bool
+path_start_recovery(struct path *path, unsigned priority, struct pool *pool, uint32_t next_number,
+		    uint64_t now_ns)
+{
+	path->recovery[priority] = pool_allocate(pool, sizeof(struct recovery));
+	if (!path->recovery[priority])
+		return false;
+	path_restart_recovery(path, priority, next_number, now_ns);
+	return true;
+}
+
+void
+path_restart_recovery(struct path *path, unsigned priority, uint32_t next_number, uint64_t now_ns)
+{
+	struct recovery *recovery = path->recovery[priority];
+	const struct congestion_setup setup = {
+		.now_ns = now_ns,
+		.next_number = next_number,
+		.base_rtt_ns = path->base_rtt_ns[priority],
+		.packet_bytes = path->pmtu.packet_bytes,
+		.high_priority = priority == WEFT_HIGH,
+	};
+
+	*recovery = (struct recovery){ .loss_deadline_ns = NEVER };
+	congestion_init(&recovery->congestion, &setup);
+}
+
+void
+path_end_recovery(struct path *path, unsigned priority, struct pool *pool)
+{
+	path->base_rtt_ns[priority] = congestion_base_rtt_ns(&path->recovery[priority]->congestion);
+	pool_release(pool, path->recovery[priority], sizeof(struct recovery));
+	path->recovery[priority] = NULL;
+}

@@ -1,0 +1,62 @@
+/*
+ * The way to the peer, and all that has been learned about it. The two priorities may take
+ * different queues in the network, so each has an RTT and a congestion controller of its own.
+ */
+#ifndef TRANSPORT_PATH_PATH_H
+#define TRANSPORT_PATH_PATH_H
+
+#include "link/address.h"
+#include "support/pool.h"
+#include "transport/path/congestion.h"
+#include "transport/path/pmtu.h"
+#include "transport/path/rtt.h"
+#include "transport/tx/stalls.h"
+
+#define PRIORITIES 2
+
+struct path_addresses {
+	struct attachment
+		*attachment; /* the engine's handle on the link; opaque to the transport */
+	struct link_address peer;
+	uint16_t local_port;
+	uint8_t local_id; /* which of the link's own addresses */
+};
+
+/*
+ * A flow's congestion control and loss timers (see RFC 9002). They exist only while the flow has
+ * messages, which keeps an idle endpoint small and makes a flow start slowly after an idle time.
+ */
+struct recovery {
+	struct congestion congestion;
+	uint64_t probe_from_ns; /* when the wait for the next tail probe began */
+	uint64_t loss_deadline_ns;
+	struct stall_times stalls;
+};
+
+struct path {
+	struct path_addresses addresses;
+	struct pmtu pmtu;
+	struct recovery
+		*recovery[PRIORITIES]; /* not NULL while the flow has a message or a segment */
+	struct rtt rtt[PRIORITIES];
+	uint32_t base_rtt_ns[PRIORITIES]; /* what the next congestion controller starts from */
+};
+
+void path_init(struct path *path, const struct path_addresses *addresses, uint16_t packet_bytes);
+
+/* Forgets both RTT estimates. A guess only sets the timers; a measurement also seeds the
+ * controllers. */
+void path_guess_rtt(struct path *path, uint64_t rtt_ns);
+void path_measure_rtt(struct path *path, uint64_t rtt_ns);
+
+/* `next_number` is the connection's next packet number. Returns false for lack of memory. */
+bool path_start_recovery(struct path *path, unsigned priority, struct pool *pool,
+			 uint32_t next_number, uint64_t now_ns);
+
+/* Starts the recovery that exists afresh, from the path's present packet size and base RTT. */
+void path_restart_recovery(struct path *path, unsigned priority, uint32_t next_number,
+			   uint64_t now_ns);
+
+void path_end_recovery(struct path *path, unsigned priority, struct pool *pool);
+
+#endif
