@@ -7,6 +7,7 @@
 #include "transport/connect/handshake.h"
 #include "transport/fragments.h"
 #include "transport/rx/input.h"
+#include "transport/wire/seal.h"
 
 static struct path_addresses
 addresses_of(struct attachment *attachment, const struct link_datagram *datagram)
@@ -129,9 +130,7 @@ addressee(const struct weft_worker *worker, const struct attachment *attachment,
 	return endpoint;
 }
 
-/*
- * Leaves a packet as a plain one would be, but for its checksum. False if it has been dealt with.
- */
+/* Decrypts with the keys of the endpoint addressed. Returns false if the packet was dropped. */
 static __rte_noinline bool
 open_sealed(struct weft_worker *worker, struct attachment *attachment,
 	    struct link_datagram *datagram)
@@ -146,20 +145,7 @@ open_sealed(struct weft_worker *worker, struct attachment *attachment,
 		answer_unknown(worker, &addresses, &header);
 		return false;
 	}
-	if (!session_open(endpoint->connection.session, &worker->transport, datagram->data,
-			  datagram->length, datagram->data + WIRE_HEADER_BYTES))
-		return false;
-	datagram->length -= SESSION_EXTRA_BYTES;
-	datagram->marks |= LINK_MARK_OPENED;
-	return true;
-}
-
-static bool
-needs_opening(const struct attachment *attachment, const struct link_datagram *datagram)
-{
-	return attachment->has_key && !(datagram->marks & LINK_MARK_OPENED) &&
-	       datagram->length >= WIRE_HEADER_BYTES + WIRE_TRAILER_BYTES &&
-	       datagram->data[0] < WIRE_CONNECT;
+	return seal_open(endpoint->connection.session, &worker->transport, datagram);
 }
 
 /* Returns how many it has taken: the first, and perhaps fragments after it. 0 leaves it for the
@@ -174,7 +160,8 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 		on_report(worker, attachment, datagram);
 		return 1;
 	}
-	if (needs_opening(attachment, datagram) && !open_sealed(worker, attachment, datagram))
+	if (attachment->has_key && seal_is_encrypted(datagram) &&
+	    !open_sealed(worker, attachment, datagram))
 		return 1;
 	if (unlikely(!wire_parse(&packet, datagram->data, datagram->length))) {
 		transport_count(&worker->transport, DROP_TRUNCATED);

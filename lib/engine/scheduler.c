@@ -2,6 +2,7 @@
 
 #include "engine/prefetch.h"
 #include "transport/tx/output.h"
+#include "transport/wire/seal.h"
 
 /* Packets in a flow's turn, when others wait behind it. */
 #define TURN_PACKETS 4

@@ -1,8 +1,8 @@
 #include "transport/fragments.h"
 
-#include "checksum/crc32c.h"
 #include "transport/rx/long_message.h"
 #include "transport/tx/send.h"
+#include "transport/wire/seal.h"
 
 static uint32_t
 left_of(uint32_t limit, uint32_t used)
@@ -33,20 +33,6 @@ count_sendable(const struct connection *connection, const struct send_flow *flow
 	return MIN(count, flow->flight.capacity - flight_span(&flow->flight));
 }
 
-static inline uint16_t
-write_packet(struct connection *connection, const struct wire_header *header, uint8_t *packet,
-	     const uint8_t *body, uint32_t body_bytes)
-{
-	uint8_t *at = wire_write_header(packet, header);
-
-	if (connection->session)
-		return session_seal(connection->session, connection->next_number, packet, body,
-				    body_bytes);
-	store32(at + body_bytes, ~crc32c_copy(crc32c(CRC32C_INITIAL, packet, WIRE_HEADER_BYTES), at,
-					      body, body_bytes));
-	return (uint16_t)(WIRE_HEADER_BYTES + body_bytes + WIRE_TRAILER_BYTES);
-}
-
 unsigned
 fragments_send(struct connection *connection, enum weft_priority priority,
 	       struct link_datagram *slots, unsigned count)
@@ -75,7 +61,9 @@ fragments_send(struct connection *connection, enum weft_priority priority,
 			.state = SEGMENT_ACKED,
 		};
 		flight_move(&flow->flight, header.sequence, SEGMENT_IN_FLIGHT);
-		slots[i].length = write_packet(connection, &header, slots[i].data, body, stride);
+		wire_write_header(slots[i].data, &header);
+		slots[i].length = seal_copy(connection->session, connection->next_number,
+					    slots[i].data, body, stride);
 	}
 	flow->queue.cut_bytes += count * stride;
 	flow->queue.unsent_charge -= (uint64_t)count * stride;
@@ -84,23 +72,6 @@ fragments_send(struct connection *connection, enum weft_priority priority,
 		congestion_on_send(&connection->path.recovery[priority]->congestion, 0,
 				   flow->flight.bytes, now_ns);
 	return count;
-}
-
-/* It has counted the packet if it is false. */
-static inline bool
-read_packet(struct connection *connection, const struct link_datagram *datagram,
-	    uint8_t *destination, uint32_t body_bytes)
-{
-	const uint8_t *body = datagram->data + WIRE_HEADER_BYTES;
-
-	if (connection->session)
-		return session_open(connection->session, connection->transport, datagram->data,
-				    datagram->length, destination);
-	if (likely(~crc32c_copy(crc32c(CRC32C_INITIAL, datagram->data, WIRE_HEADER_BYTES),
-				destination, body, body_bytes) == load32(body + body_bytes)))
-		return true;
-	transport_count(connection->transport, DROP_CORRUPT);
-	return false;
 }
 
 /* A fragment with no acknowledgement, flag or mark, and newer than any packet so far. */
@@ -168,10 +139,10 @@ fragments_receive(struct connection *connection, enum weft_priority priority,
 			      &header) ||
 		    !has_place(flow, header.sequence))
 			break;
-		if (unlikely(!read_packet(connection, datagram,
-					  incoming->buffer +
-						  long_message_offset(incoming, header.sequence),
-					  stride) ||
+		if (unlikely(!seal_open_copy(connection->session, transport, datagram,
+					     incoming->buffer +
+						     long_message_offset(incoming, header.sequence),
+					     stride) ||
 			     !note_placed(transport, flow, header.sequence)))
 			continue;
 		connection->highest_number =

@@ -4,7 +4,7 @@
  */
 #include "crypto/keyring.h"
 #include "test/fuzz/host.h"
-#include "transport/wire/wire.h"
+#include "transport/wire/seal.h"
 
 #define STEPS_MAX 200
 #define ROUND_NS (20 * US_NS)

@@ -2,6 +2,7 @@
 
 #include "link/link.h"
 #include "transport/events.h"
+#include "transport/wire/seal.h"
 
 /* For when the handshake was repeated, and so measured nothing. */
 #define INITIAL_RTT_NS MS_NS

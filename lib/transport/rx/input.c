@@ -4,6 +4,7 @@
 #include "transport/rx/parts.h"
 #include "transport/rx/receive.h"
 #include "transport/tx/acknowledge.h"
+#include "transport/wire/seal.h"
 
 static enum input_result
 drop(struct connection *connection, enum worker_counter reason)

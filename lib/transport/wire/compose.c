@@ -1,9 +1,8 @@
 #include "transport/wire/compose.h"
 
-#include "checksum/crc32c.h"
-#include "link/link.h"
 #include "transport/rx/delivery.h"
 #include "transport/tx/send.h"
+#include "transport/wire/seal.h"
 
 /* Shorter messages are copied plainly, and then summed together in one run. */
 #define FUSED_COPY_MIN_BYTES 256
@@ -21,11 +20,7 @@ write_header(struct connection *connection, uint8_t *at, struct wire_header head
 static uint16_t
 finish(struct connection *connection, uint8_t *start, uint8_t *end)
 {
-	const uint8_t *text = start + WIRE_HEADER_BYTES;
-
-	return connection->session ? session_seal(connection->session, connection->next_number - 1,
-						  start, text, end - text)
-				   : wire_seal(start, end);
+	return seal_packet(connection->session, connection->next_number - 1, start, end);
 }
 
 static __rte_noinline uint8_t *
@@ -65,7 +60,6 @@ write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 		.congested = flow->congested,
 		.beat = transport_beat(transport, connection),
 		.duplicates = flow->duplicates,
-
 	};
 
 	at = wire_write_ack(at, &ack);
@@ -162,10 +156,10 @@ write_body(const struct send_queue *queue, const struct segment *segment, uint8_
 					   : write_fragment(queue, segment, start, at);
 }
 
-/* Writes the body at `at`, and ends the packet. */
+/* Writes the body at `at` and ends the packet, where no CRC is needed. */
 static __rte_noinline uint16_t
-seal_segment(struct connection *connection, const struct send_queue *queue,
-	     const struct segment *segment, uint8_t *start, uint8_t *at)
+finish_unsummed(struct connection *connection, const struct send_queue *queue,
+		const struct segment *segment, uint8_t *start, uint8_t *at)
 {
 	uint8_t *end = at + segment->body_bytes;
 
@@ -206,14 +200,12 @@ compose_segment(struct connection *connection, const struct send_flow *flow, uin
 	if (flags & DUE_ACKS)
 		at = write_acks(connection, flags, at);
 
-	if (connection->session)
-		return seal_segment(connection, &flow->queue, segment, start, at);
+	if (!seal_uses_crc(connection->session))
+		return finish_unsummed(connection, &flow->queue, segment, start, at);
 
 	uint32_t crc = write_body(&flow->queue, segment, start, at);
 
-	at += segment->body_bytes;
-	store32(at, ~crc);
-	return at + WIRE_TRAILER_BYTES - start;
+	return seal_with_crc(start, at + segment->body_bytes, crc);
 }
 
 uint16_t

@@ -1,7 +1,5 @@
 #include "transport/wire/wire.h"
 
-#include "checksum/crc32c.h"
-
 uint8_t *
 wire_write_part(uint8_t *at, struct wire_part part)
 {
@@ -48,34 +46,4 @@ wire_read_hello(const uint8_t *at)
 		.packet_bytes = load32(at + 32),
 		.tag = load64(at + 36),
 	};
-}
-
-uint16_t
-wire_seal(uint8_t *start, uint8_t *end)
-{
-	store32(end, ~crc32c(CRC32C_INITIAL, start, end - start));
-	return end + WIRE_TRAILER_BYTES - start;
-}
-
-bool
-wire_verify(const struct wire_packet *packet)
-{
-	const uint8_t *end = packet->body + packet->body_bytes;
-
-	return packet->opened ||
-	       ~crc32c(CRC32C_INITIAL, packet->start, end - packet->start) == load32(end);
-}
-
-bool
-wire_verify_into(const struct wire_packet *packet, void *destination)
-{
-	if (packet->opened) {
-		memcpy(destination, packet->body, packet->body_bytes);
-		return true;
-	}
-
-	uint32_t crc = crc32c(CRC32C_INITIAL, packet->start, packet->body - packet->start);
-
-	crc = crc32c_copy(crc, destination, packet->body, packet->body_bytes);
-	return ~crc == load32(packet->body + packet->body_bytes);
 }

@@ -300,12 +300,4 @@ struct wire_part wire_read_part(const uint8_t *at);
 uint8_t *wire_write_hello(uint8_t *at, const struct wire_hello *hello);
 struct wire_hello wire_read_hello(const uint8_t *at);
 
-/* Appends the checksum to the bytes from `start` to `end`, and returns the packet's length. */
-uint16_t wire_seal(uint8_t *start, uint8_t *end);
-
-bool wire_verify(const struct wire_packet *packet);
-
-/* Copies the body in the same pass. The destination is written even if the check fails. */
-bool wire_verify_into(const struct wire_packet *packet, void *destination);
-
 #endif

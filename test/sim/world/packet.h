@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "test/sim/world/world.h"
-#include "transport/wire/wire.h"
+#include "transport/wire/seal.h"
 
 struct host;
 

@@ -1,7 +1,7 @@
 /* The bytes here follow doc/protocol.md, and were not made by the code under test. */
 #include "support/util.h"
 #include "test/support/seeded.h"
-#include "transport/wire/wire.h"
+#include "transport/wire/seal.h"
 
 static const uint8_t segment[] =
 	"\x01\x03\x01\x00\x14\x13\x12\x11\x24\x23\x22\x21" /* header */
