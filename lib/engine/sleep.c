@@ -1,19 +1,23 @@
 #include "engine/sleep.h"
 
 #include "engine/scheduler.h"
-#include "transport/connection.h"
+#include "transport/rx/long_message.h"
 
 /* How long the kernel may take from a packet's arrival to running the thread that it wakes. */
 #define WAKING_NS (100 * US_NS)
 
-static bool
-has_work_in_hand(const struct weft_worker *worker)
+/* When weft_progress() next has work if no packet arrives and no full link drains, or 0 for now. */
+static uint64_t
+progress_deadline_ns(const struct weft_worker *worker)
 {
-	const struct transport *transport = &worker->transport;
-	const struct receive_extra *waiting = TAILQ_FIRST(&transport->room_queue);
-
-	return worker->touched ||
-	       (waiting && budget_admits_long(&transport->budget, waiting->incoming.total_bytes));
+	if (worker->touched || long_message_can_admit(&worker->transport))
+		return 0;
+	for (const struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next)
+		if (attachment_has_input(attachment) || attachment->backlogged ||
+		    (!scheduler_is_idle(attachment) && attachment->queue->slot_count))
+			return 0;
+	return worker->wheel.next_ns;
 }
 
 bool
@@ -25,30 +29,26 @@ worker_awaits_poll(const struct weft_worker *worker)
 uint64_t
 worker_deadline_ns(const struct weft_worker *worker)
 {
-	if (has_work_in_hand(worker) || worker_awaits_poll(worker))
-		return 0;
+	/* The caller knows when a full link has room again, and waits for that itself. */
 	for (const struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
-		if (attachment_has_input(attachment) || !scheduler_is_idle(attachment))
+		if (!scheduler_is_idle(attachment))
 			return 0;
-	return worker->wheel.next_ns;
+	return worker_awaits_poll(worker) ? 0 : progress_deadline_ns(worker);
 }
 
 uint64_t
 worker_prepare_sleep(struct weft_worker *worker, uint64_t nap_ns)
 {
 	uint64_t now_ns = worker->transport.now_ns;
-	uint64_t deadline_ns = worker->wheel.next_ns;
+	uint64_t deadline_ns = progress_deadline_ns(worker);
 
-	if (has_work_in_hand(worker))
+	if (!deadline_ns)
 		return 0;
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next) {
 		struct link_queue *queue = attachment->queue;
 
-		if (attachment_has_input(attachment) || attachment->backlogged ||
-		    (!scheduler_is_idle(attachment) && queue->slot_count))
-			return 0;
 		if (queue->ops->prepare_sleep)
 			deadline_ns =
 				RTE_MIN(deadline_ns, queue->ops->prepare_sleep(queue, now_ns));

@@ -142,19 +142,23 @@ long_message_proceed(struct connection *connection, struct receive_flow *flow)
 	}
 }
 
-struct connection *
-long_message_admit(struct transport *transport)
+bool
+long_message_can_admit(const struct transport *transport)
 {
 	const struct receive_extra *first = TAILQ_FIRST(&transport->room_queue);
 
-	if (!first || !budget_admits_long(&transport->budget, first->incoming.total_bytes))
+	return first && budget_admits_long(&transport->budget, first->incoming.total_bytes);
+}
+
+struct connection *
+long_message_admit(struct transport *transport)
+{
+	if (!long_message_can_admit(transport))
 		return NULL;
 
-	struct receive_flow *flow = first->flow;
-
+	struct receive_flow *flow = TAILQ_FIRST(&transport->room_queue)->flow;
 	struct connection *connection =
 		container_of(flow - flow->priority, struct connection, receive[0]);
-
 	uint32_t drained = flow->credit.drained;
 
 	TAILQ_REMOVE(&transport->room_queue, flow->extra, room_link);

@@ -49,7 +49,10 @@ void long_message_proceed(struct connection *connection, struct receive_flow *fl
 /* Leaves the line for room. The next poll decides about the message anew. */
 void long_message_stop_waiting(struct connection *connection, struct receive_flow *flow);
 
-/* If there is room for the message that has waited longest, starts it and returns its owner. */
+/* Whether the budget has room for the message that has waited longest. */
+bool long_message_can_admit(const struct transport *transport);
+
+/* If the budget has that room, starts the message and returns its connection. Otherwise NULL. */
 struct connection *long_message_admit(struct transport *transport);
 
 /* The message's bytes in the next segment in order, or NULL if that is not the right one. */
