@@ -18,7 +18,7 @@
 
 struct arena_chunk;
 
-/* All zero is detached. */
+/* An arena that is all zero is detached. */
 struct arena {
 	size_t used_bytes; /* with overhead; 0 exactly when the arena is empty */
 	/*
@@ -47,7 +47,7 @@ int arena_detach(struct arena *arena, void **region, size_t *bytes);
  */
 void *arena_allocate(struct arena *arena, size_t bytes);
 
-/* In any order. */
+/* Allocations may be freed in any order. */
 void arena_free(struct arena *arena, void *memory);
 
 #endif

@@ -15,7 +15,7 @@
 #define AEAD_STATE_BYTES 1280
 #define AEAD_STATE_ALIGNMENT 64
 
-/* It must not move while it has a key. */
+/* A `struct aead` must not be moved while it has a key. */
 struct aead {
 	const struct aead_library *library; /* NULL without a key */
 	void *state;
@@ -33,7 +33,7 @@ struct aead_job {
 
 struct aead_library {
 	const char *name;
-	/* False for lack of memory, which only the first key of a `struct aead` needs. */
+	/* Returns false for lack of memory, which only the first key of a `struct aead` needs. */
 	bool (*set_key)(struct aead *aead, const uint8_t *key);
 	void (*release)(struct aead *aead);
 	void (*seal)(struct aead *aead, const uint8_t *nonce, const struct aead_job *job);

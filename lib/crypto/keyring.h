@@ -16,7 +16,7 @@ struct keyring {
 	uint8_t keys[KEYRING_KEYS_MAX][NOISE_KEY_BYTES]; /* connects use the first */
 };
 
-/* These set the last error, which never shows what the file holds. */
+/* The functions below set the last error, which never shows what the file holds. */
 
 /* Returns 0, 1 if others can read the file, or a negative errno. */
 int key_file_read(const char *path, uint8_t *key);

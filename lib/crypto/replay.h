@@ -10,7 +10,7 @@
 /* Low packets wait in a switch while high ones overtake them, so it reaches far back. */
 #define REPLAY_REACH ((REPLAY_WORDS - 1) * 64)
 
-/* Starts zeroed. */
+/* The packet numbers that have been seen lately. It starts zeroed. */
 struct replay {
 	uint64_t highest;
 	uint64_t seen[REPLAY_WORDS];
@@ -24,7 +24,7 @@ replay_has_seen(const struct replay *replay, uint64_t number)
 		replay->seen[number / 64 % REPLAY_WORDS] >> number % 64 & 1);
 }
 
-/* For an authentic one that it has not seen. */
+/* Records the number of an authentic packet that has not been seen before. */
 static inline void
 replay_note(struct replay *replay, uint64_t number)
 {

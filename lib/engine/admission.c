@@ -64,7 +64,7 @@ admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t nu
 	return port->number;
 }
 
-/* A listener made it, and the application has not seen it. */
+/* Whether a listener made the connection, and the application has not seen it yet. */
 static bool
 is_unannounced(const struct connection *connection)
 {
@@ -234,7 +234,7 @@ accept_peer(struct weft_endpoint *endpoint, struct connect_request *request, boo
 	endpoint_touch(endpoint);
 }
 
-/* True if the connect is for a connection that already has an endpoint here. */
+/* Returns true if the connect is for a connection that already has an endpoint here. */
 static bool
 join_existing(struct weft_worker *worker, const struct path_addresses *addresses,
 	      struct connect_request *request)
@@ -244,7 +244,10 @@ join_existing(struct weft_worker *worker, const struct path_addresses *addresses
 		endpoint_find_by_peer(worker, addresses, hello->index, hello->token);
 
 	if (endpoint) {
-		/* It is repeated because the peer has not had the ACCEPT, or the RESET after it. */
+		/*
+		 * The CONNECT is repeated because the peer has not had the ACCEPT, or the RESET
+		 * after it.
+		 */
 		handshake_repeat(&endpoint->connection);
 		transport_count(&worker->transport, DROP_DUPLICATE);
 		endpoint_touch(endpoint);
@@ -258,8 +261,10 @@ join_existing(struct weft_worker *worker, const struct path_addresses *addresses
 			transport_count(&worker->transport, COUNT_CONNECTS_MERGED);
 			accept_peer(endpoint, request, false);
 		} else {
-			/* The peer is there now, and may not wait as long as this side has backed
-			 * off. */
+			/*
+			 * The peer is there now, and may not wait as long as this side has backed
+			 * off.
+			 */
 			transport_count(&worker->transport, DROP_UNEXPECTED);
 			handshake_repeat(&endpoint->connection);
 			endpoint_touch(endpoint);
@@ -269,8 +274,10 @@ join_existing(struct weft_worker *worker, const struct path_addresses *addresses
 	return false;
 }
 
-/* Ends a handshake whose peer has let it wait, so that connects that never complete keep nobody
- * out. */
+/*
+ * Ends a handshake whose peer has let it wait, so that connects that never complete keep nobody
+ * out.
+ */
 static void
 evict_half_open(struct weft_worker *worker)
 {
@@ -322,7 +329,7 @@ admit(struct weft_worker *worker, const struct path_addresses *addresses,
 	return WIRE_REASON_MEMORY;
 }
 
-/* For a CONNECT from an address that is proven. Returns why it is refused, or 0. */
+/* Takes a CONNECT from a proven address. Returns why it is refused, or 0. */
 static enum wire_reason
 take_connect(struct weft_worker *worker, const struct path_addresses *addresses,
 	     const struct wire_packet *packet, const struct wire_hello *hello)

@@ -12,7 +12,7 @@ int admission_open(struct weft_worker *worker, struct weft_link *link,
 		   const struct link_address *peer, const struct weft_endpoint_options *options,
 		   struct weft_endpoint **endpoint);
 
-/* A verified CONNECT. */
+/* Takes a verified CONNECT. */
 void admission_on_connect(struct weft_worker *worker, const struct path_addresses *addresses,
 			  const struct wire_packet *packet);
 

@@ -10,7 +10,7 @@
 #include "link/prefix.h"
 #include "transport/transport.h"
 
-/* An endpoint can wait in each of these lines. The first two are the priorities. */
+/* An endpoint can wait in each of these transmit queues. The first two are the priorities. */
 enum tx_queue {
 	TX_QUEUE_LOW = WEFT_LOW,
 	TX_QUEUE_HIGH = WEFT_HIGH,
@@ -39,20 +39,20 @@ struct attachment {
 	bool has_key;
 	bool control_overdue;
 	bool watched; /* its descriptor wakes the worker */
-	bool naps; /* in the last sleep, its input might not have */
+	bool naps; /* in the last sleep, input might not have woken the worker */
 	uint64_t packets; /* in and out */
 	struct endpoint_list tx_queues[TX_QUEUES];
 	LIST_HEAD(, bound_port) ports;
 	struct bound_port *default_port; /* for endpoints that name none */
 	struct arrival arrival; /* of the latest burst */
-	bool backlogged; /* more was waiting behind it */
+	bool backlogged; /* more input was waiting behind that burst */
 	/* The burst that the application's events may point into. */
 	unsigned burst_next;
 	unsigned burst_count;
 	struct link_datagram burst[LINK_BURST];
 };
 
-/* These set the last error when they fail. */
+/* The next two functions set the last error when they fail. */
 
 /* Finds the worker's attachment to a link, or makes it. */
 int attachment_get(struct weft_worker *worker, struct weft_link *link,

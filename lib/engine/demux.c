@@ -119,7 +119,7 @@ addressee(const struct weft_worker *worker, const struct attachment *attachment,
 	struct weft_endpoint *endpoint =
 		epstate_find(&worker->table, steering_table_index(header->index, &worker->table));
 
-	/* In these two, the index and token are not this side's. */
+	/* In CONNECT and UNKNOWN, the index and token are not this side's. */
 	if (unlikely(!endpoint || header->type == WIRE_CONNECT || header->type == WIRE_UNKNOWN))
 		return NULL;
 	if (unlikely(endpoint->connection.token != header->token ||
@@ -148,8 +148,10 @@ open_sealed(struct weft_worker *worker, struct attachment *attachment,
 	return seal_open(endpoint->connection.session, &worker->transport, datagram);
 }
 
-/* Returns how many it has taken: the first, and perhaps fragments after it. 0 leaves it for the
- * next poll. */
+/*
+ * Returns how many datagrams were taken: the first, and perhaps fragments after it. 0 leaves the
+ * first for the next poll.
+ */
 static __rte_always_inline unsigned
 demux(struct weft_worker *worker, struct attachment *attachment, struct link_datagram *datagram,
       unsigned count, struct arrival arrival, struct event_sink *sink)

@@ -5,8 +5,10 @@
 #include "engine/endpoint.h"
 #include "transport/events.h"
 
-/* Returns how many it took. Only a sink with `may_defer` leaves any, and they are to be offered
- * again. */
+/*
+ * Returns how many datagrams were taken. Only a sink with `may_defer` leaves any, and they are to
+ * be offered again.
+ */
 unsigned demux_burst(struct weft_worker *worker, struct attachment *attachment,
 		     struct link_datagram *datagrams, unsigned count, struct arrival arrival,
 		     struct event_sink *sink);

@@ -28,27 +28,32 @@ _Static_assert(offsetof(struct weft_endpoint, connection) == 0, "events name it 
 		     (name) = NULL)
 
 /*
- * An idle endpoint. The options are complete, and the path's port is bound.
- * -ENOSPC at the endpoint limit, or -ENOMEM.
+ * Makes an idle endpoint. The options are complete, and the local port is bound. Returns -ENOSPC at
+ * the endpoint limit, or -ENOMEM.
  */
 int endpoint_create(struct weft_worker *worker, const struct path_addresses *addresses,
 		    const struct weft_endpoint_options *options, struct weft_endpoint **endpoint);
 
-/* Nobody holds it any more. A later poll destroys it, once it is gone for the peer too. */
+/*
+ * The application has let go of the endpoint. A later poll destroys it, once it is gone for the
+ * peer too.
+ */
 void endpoint_abandon(struct weft_endpoint *endpoint);
 
-/* For an abandoned one that is on neither the touched nor the unsettled list. */
+/* Frees an abandoned endpoint that is on neither the touched nor the unsettled list. */
 void endpoint_destroy(struct weft_endpoint *endpoint);
 
-/* Lists it under its peer's token, once the handshake has told that. */
+/* Lists the endpoint under its peer's token, once the handshake has told that. */
 void endpoint_note_peer(struct weft_endpoint *endpoint);
 
-/* The next endpoint after `after`, or the first, that is not gone and has this path and key. */
+/*
+ * The next endpoint after `after`, or the first, that is not gone and has these addresses and key.
+ */
 struct weft_endpoint *endpoint_find(const struct weft_worker *worker, enum lookup lookup,
 				    const struct path_addresses *addresses, uint32_t key,
 				    const struct weft_endpoint *after);
 
-/* The one whose peer has this index and token. Among many, tokens alone collide. */
+/* Finds the endpoint whose peer has this index and token. Among many, tokens alone collide. */
 struct weft_endpoint *endpoint_find_by_peer(const struct weft_worker *worker,
 					    const struct path_addresses *addresses, uint32_t index,
 					    uint32_t token);

@@ -8,12 +8,15 @@
 
 #include "support/allocator.h"
 
-/* Embed it in the state that it needs. It outlives its workers. */
+/* Embed an environment in the state that its functions need. It must outlive its workers. */
 struct environment {
 	uint64_t (*now_ns)(struct environment *environment);
 	void (*fill_random)(struct environment *environment, void *bytes, size_t length);
 	struct allocator *allocator;
-	/* Each may be NULL. weft_worker_destroy() calls one before its work, and one after. */
+	/*
+	 * weft_worker_destroy() calls `detach` before its work, and `destroy` after. Each may be
+	 * NULL.
+	 */
 	void (*detach)(struct environment *environment);
 	void (*destroy)(struct environment *environment);
 	/* For calls that wait for a peer, as worker_sleep(). If it is NULL, they spin. */

@@ -26,13 +26,18 @@
 /* Timers wait while input keeps coming, since their answer may be in it, but only so many polls. */
 #define TIMER_DEFERRALS_MAX 32
 
-/* Even then only so many fire, lest a worker that is behind make more work for itself. */
+/*
+ * While input is waiting only so many timers fire, lest a worker that is behind make more work for
+ * itself.
+ */
 #define TIMERS_WHILE_BEHIND 128
 
 /* A call that has nothing to deliver goes on until the links are drained, or for so many bursts. */
 #define TURNS_MAX 128
 
-/* So does a poll that has events, by copying, if its input may have waited this long. */
+/*
+ * A poll that has events drains the links too, by copying, if its input may have waited this long.
+ */
 #define CATCH_UP_AFTER_NS MS_NS
 
 static __rte_always_inline void
@@ -88,7 +93,7 @@ note_events(struct weft_worker *worker, struct weft_endpoint *endpoint)
 	TAILQ_INSERT_TAIL(&worker->with_events, endpoint, with_events_link);
 }
 
-/* True if it was destroyed. */
+/* Returns true if the endpoint was destroyed. */
 static bool
 review_ended(struct weft_endpoint *endpoint)
 {
@@ -121,7 +126,7 @@ review_touched(struct weft_worker *worker)
 	}
 }
 
-/* After weft_progress(), which leaves settling and events to a poll. */
+/* Takes up the endpoints of weft_progress(), which leaves settling and events to a poll. */
 static __rte_noinline void
 touch_unsettled(struct weft_worker *worker)
 {
@@ -150,7 +155,7 @@ defer_touched(struct weft_worker *worker)
 	}
 }
 
-/* One that does not finish is touched, and so comes back at the end of the line. */
+/* An endpoint that has more events than fit is touched, and so rejoins the list at its end. */
 static void
 emit_events(struct weft_worker *worker, struct event_sink *sink)
 {
@@ -191,7 +196,7 @@ take_rest_of_burst(struct weft_worker *worker, struct attachment *attachment,
 		attachment->burst_count - attachment->burst_next, attachment->arrival, sink);
 }
 
-/* True if nothing more is known to be waiting. */
+/* Returns true if no more input is known to be waiting. */
 static __rte_always_inline bool
 receive(struct weft_worker *worker, struct attachment *attachment, struct event_sink *sink)
 {

@@ -1,5 +1,7 @@
-/* Among thousands of endpoints each is out of the cache when its turn comes, so it is fetched
- * ahead. */
+/*
+ * Among thousands of endpoints each is out of the cache when its turn comes, so it is fetched
+ * ahead.
+ */
 #ifndef ENGINE_PREFETCH_H
 #define ENGINE_PREFETCH_H
 
@@ -32,7 +34,7 @@ prefetch_endpoint(const struct weft_endpoint *endpoint)
 		prefetch_bytes(endpoint, sizeof(*endpoint));
 }
 
-/* What it points to, once the endpoint itself has come. */
+/* Prefetches what the endpoint's send flows point to. Call it after prefetch_endpoint(). */
 static inline void
 prefetch_sending(const struct weft_endpoint *endpoint)
 {

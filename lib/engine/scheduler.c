@@ -38,7 +38,7 @@ dequeue(struct attachment *attachment, enum tx_queue tx_queue)
 	return endpoint;
 }
 
-/* A lone acknowledgement waits for the short segment that is in line, and saves a packet. */
+/* A lone ack waits for the short segment that is queued, and saves a packet. */
 static inline void
 enqueue_for_control(struct weft_endpoint *endpoint)
 {
@@ -120,7 +120,7 @@ send_segments(struct attachment *attachment)
 	}
 }
 
-/* False if the link filled up first. */
+/* Returns false if the link filled up before the queue was empty. */
 static bool
 send_control(struct attachment *attachment, uint64_t now_ns)
 {

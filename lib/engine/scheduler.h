@@ -4,10 +4,13 @@
 
 #include "engine/endpoint.h"
 
-/* Puts the endpoint in the lines for which it has output. */
+/* Puts the endpoint in the transmit queues for which it has output. */
 void scheduler_enqueue(struct weft_endpoint *endpoint);
 
-/* Likewise, but if nobody waits it takes its first turn at once. Call scheduler_run() next. */
+/*
+ * As scheduler_enqueue(), but if no other endpoint waits, this one takes its first turn at once.
+ * Call scheduler_run() next.
+ */
 void scheduler_offer(struct weft_endpoint *endpoint);
 
 void scheduler_serve_queues(struct attachment *attachment, uint64_t now_ns);

@@ -4,7 +4,7 @@
 
 #include "engine/worker.h"
 
-/* Whether it may have events, or other work that weft_progress() does not do. */
+/* Whether the worker may have events, or other work that weft_progress() does not do. */
 bool worker_awaits_poll(const struct weft_worker *worker);
 
 /*
@@ -13,7 +13,7 @@ bool worker_awaits_poll(const struct weft_worker *worker);
  */
 uint64_t worker_prepare_sleep(struct weft_worker *worker, uint64_t nap_ns);
 
-/* Before the first poll after that. */
+/* Call it in the first poll after worker_prepare_sleep(). */
 void worker_on_waking(struct weft_worker *worker);
 
 #endif

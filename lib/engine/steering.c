@@ -5,13 +5,13 @@
 struct link_steering
 steering_rule(const struct link_datagram *datagram)
 {
-	/* These name a connection as the peer knows it, which says nothing of its worker. */
+	/* A report names a connection as the peer knows it, which says nothing of its worker. */
 	if (datagram->marks & LINK_MARK_REPORT)
 		return (struct link_steering){ .to = LINK_TO_ALL };
 	if (datagram->length < WIRE_HEADER_BYTES)
 		return (struct link_steering){ .to = LINK_TO_QUEUE };
 
-	/* The rest may be sealed. */
+	/* Only the header is read, since what follows it may be encrypted. */
 	const struct wire_header header = wire_read_header(datagram->data);
 
 	if (header.type == WIRE_UNKNOWN)

@@ -52,7 +52,7 @@ struct weft_fifo {
 	bool many_producers;
 	struct fifo_region region;
 
-	/* The only producer's. */
+	/* Used only if the FIFO has a single producer. */
 	_Alignas(RTE_CACHE_LINE_SIZE) bool claim_open;
 
 	/* The consumer's: a dequeue that has started and not finished, unless the count is 0. */

@@ -78,8 +78,8 @@ fifo_plan(const struct weft_fifo_options *given, size_t handle_bytes, struct fif
 }
 
 /*
- * Only a preference, which a container may deny. libnuma's wrappers would print that, so this uses
- * its bare call.
+ * The NUMA node is only a preference, which a container may deny. libnuma's wrappers would print
+ * that, so this uses its bare call.
  */
 static void
 prefer_node(void *memory, size_t bytes, uint32_t node)

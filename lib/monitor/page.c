@@ -98,7 +98,7 @@ on_worker(struct visit *visit, struct weft_worker *worker)
 	sem_post(&reading->done);
 }
 
-/* False if the worker does not poll in time. The registry's lock keeps it in being. */
+/* Returns false if the worker does not poll in time. The registry's lock keeps the worker alive. */
 static bool
 visit_worker(struct reading *reading, struct weft_worker *worker)
 {

@@ -21,7 +21,7 @@ struct subject {
 	char name[SUBJECT_NAME_BYTES];
 };
 
-/* These set the last error. */
+/* The functions below set the last error when they fail. */
 int registry_check_name(const char *name);
 int registry_add_link(const struct weft_link *link, const char *name);
 int registry_add_worker(struct weft_worker *worker, const char *name);

@@ -4,7 +4,7 @@
 
 #include "transport/rx/delivery.h"
 
-/* Takes the options that the peer is not told. */
+/* Applies the options that are not in the hello. */
 static void
 configure(struct connection *connection, const struct weft_endpoint_options *options)
 {

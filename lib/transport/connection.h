@@ -78,10 +78,13 @@ const char *connection_adopt(struct connection *connection,
 			     const struct weft_endpoint_options *listener,
 			     const struct weft_endpoint_options *options);
 
-/* The application lets go: resets it if it is open, and drops every event and borrowed buffer. */
+/*
+ * The application has let go. Resets the connection if it is open, and drops every event and
+ * borrowed buffer.
+ */
 void connection_abandon(struct connection *connection);
 
-/* After connection_abandon(). */
+/* Frees the connection's memory. Call connection_abandon() first. */
 void connection_destroy(struct connection *connection);
 
 /* Gives back the memory of flows that are empty. */
@@ -146,7 +149,7 @@ connection_has_ended(const struct connection *connection)
 	return connection->state >= CONNECTION_CLOSED;
 }
 
-/* Ended, and with nothing more to say: to the peer it no longer exists. */
+/* Whether the connection has ended and has nothing more to send: to the peer it does not exist. */
 static inline bool
 connection_is_gone(const struct connection *connection)
 {

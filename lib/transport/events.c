@@ -3,7 +3,7 @@
 #include "transport/rx/delivery.h"
 #include "transport/tx/send.h"
 
-/* Where the messages end whose fate is known. */
+/* The number of the first message that is not yet known to have arrived or failed. */
 static uint64_t
 decided(const struct connection *connection, const struct send_queue *queue)
 {
@@ -21,7 +21,7 @@ flow_has_events(const struct connection *connection, unsigned priority)
 	       delivery_is_due(&connection->receive[priority]);
 }
 
-/* The owed event that may go next, once the flows have none: its bit, or 0. */
+/* Returns the bit of the owed event that may go next once the flows have none, or 0. */
 static uint8_t
 next_owed(const struct connection *connection)
 {

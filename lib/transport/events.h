@@ -47,7 +47,7 @@ event_about(struct connection *connection, enum weft_event_type type, unsigned p
 
 bool events_are_due(const struct connection *connection);
 
-/* Only the flow's WEFT_EVENT_SENT. */
+/* Emits the flow's WEFT_EVENT_SENT events, and no others. */
 void events_emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink);
 
 /* Emits what is due, as far as there is room. */

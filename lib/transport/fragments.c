@@ -10,7 +10,10 @@ left_of(uint32_t limit, uint32_t used)
 	return limit - MIN(limit, used);
 }
 
-/* Neither the message's last fragment, nor one after which the flow is starved. */
+/*
+ * How many fragments can go as a run: never the message's last, nor one after which the flow is
+ * starved.
+ */
 static unsigned
 count_sendable(const struct connection *connection, const struct send_flow *flow,
 	       const struct queued_message *message)
@@ -74,7 +77,7 @@ fragments_send(struct connection *connection, enum weft_priority priority,
 	return count;
 }
 
-/* A fragment with no acknowledgement, flag or mark, and newer than any packet so far. */
+/* Whether the packet is a fragment with no ack, flag or mark, and newer than any packet so far. */
 static inline bool
 is_plain(const struct connection *connection, uint8_t flags, const struct link_datagram *datagram,
 	 const struct wire_header *header)
@@ -86,7 +89,7 @@ is_plain(const struct connection *connection, uint8_t flags, const struct link_d
 	       link_address_equal(&datagram->peer, &connection->path.addresses.peer);
 }
 
-/* Never one that ends the message, or that lets held ones follow it. */
+/* Whether a run can take the fragment: never one that ends the message, or fills a gap. */
 static inline bool
 has_place(const struct receive_flow *flow, uint32_t sequence)
 {
@@ -99,7 +102,7 @@ has_place(const struct receive_flow *flow, uint32_t sequence)
 	       credit_covers(&flow->credit, wire_charge(WIRE_MORE, incoming->stride, 0));
 }
 
-/* It has counted the packet if it is false. */
+/* Returns false, after counting the drop, if the window has no memory for an early fragment. */
 static inline bool
 note_placed(struct transport *transport, struct receive_flow *flow, uint32_t sequence)
 {

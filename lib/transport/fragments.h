@@ -10,12 +10,13 @@
 #include "transport/connection.h"
 
 /*
- * Only if output_has_segments(). Sets the data and length of up to `count` slots; returns how many.
+ * Call it only if output_has_segments(). Sets the data and length of up to `count` slots; returns
+ * how many.
  */
 unsigned fragments_send(struct connection *connection, enum weft_priority priority,
 			struct link_datagram *slots, unsigned count);
 
-/* For datagrams on the connection's link, not yet verified. Returns how many it has dealt with. */
+/* Takes unverified datagrams from the connection's link. Returns how many it has dealt with. */
 unsigned fragments_receive(struct connection *connection, enum weft_priority priority,
 			   const struct link_datagram *datagrams, unsigned count,
 			   struct arrival arrival);

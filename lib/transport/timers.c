@@ -43,7 +43,7 @@ answer_wait_ns(const struct connection *connection)
 	return loss_probe_ns(high->min_ns < low->min_ns ? high : low);
 }
 
-/* No acknowledgement is on its way that would bring it credit. */
+/* Whether the flow is out of credit, with no ack on its way that would bring more. */
 static bool
 awaits_credit(const struct connection *connection, const struct send_flow *flow)
 {
@@ -167,7 +167,8 @@ any_deadline_ns(const struct connection *connection)
 	return deadline_ns;
 }
 
-/* The engine calls this after every exchange, so it has a short cut for when all is sent and heard.
+/*
+ * The engine calls this after every exchange, so it has a short cut for when all is sent and heard.
  */
 uint64_t
 timers_deadline_ns(const struct connection *connection)

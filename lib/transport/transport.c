@@ -1,6 +1,9 @@
 #include "transport/transport.h"
 
-/* Never refused: a long message that has its room would crawl if it could take nothing early. */
+/*
+ * A window ring of up to this size is never refused: a long message that has its room would crawl
+ * if it could take nothing early.
+ */
 #define SMALL_WINDOW_BYTES 1100
 
 /* One stray sequence number can ask for a window's largest ring, so rings count as held data. */

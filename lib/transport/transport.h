@@ -52,7 +52,7 @@ transport_count(struct transport *transport, enum worker_counter counter)
 	transport->counters[counter]++;
 }
 
-/* For an acknowledgement. The beat follows the clock only while there are several senders. */
+/* Returns the beat for an ack. It follows the clock only while there are several senders. */
 static inline uint8_t
 transport_beat(struct transport *transport, const struct connection *connection)
 {

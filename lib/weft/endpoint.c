@@ -79,7 +79,7 @@ weft_endpoint_info(const struct weft_endpoint *endpoint, struct weft_endpoint_in
 	return options_write(info, &ours, sizeof(ours));
 }
 
-/* For calls that start a timer: the last poll may be long past. */
+/* Reads the clock for calls that start a timer, since the last poll may be long past. */
 static struct connection *
 wake(struct weft_endpoint *endpoint)
 {

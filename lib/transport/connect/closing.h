@@ -16,10 +16,10 @@ struct closing {
 int closing_close(struct connection *connection);
 int closing_confirm(struct connection *connection);
 
-/* Says END if the application has closed and the peer has everything. */
+/* Sends END if the application has closed and the peer has everything. */
 void closing_advance(struct connection *connection);
 
-/* False if the peer answers something that this side never said. */
+/* Returns false if the peer's bits answer one that this side never sent. */
 bool closing_bits_are_plausible(const struct connection *connection, uint16_t bits);
 void closing_on_bits(struct connection *connection, uint16_t bits);
 

@@ -105,7 +105,7 @@ explain(struct connection *connection, const char *prefix, const char *text, siz
 
 	char *at = stpcpy(reason, prefix);
 
-	/* It ends up in logs and on terminals, so it must stay one line of text. */
+	/* The reason ends up in logs and on terminals, so it must stay one line of text. */
 	for (size_t i = 0; i < length; i++)
 		*at++ = (char)((uint8_t)text[i] < ' ' || text[i] == 0x7f ? ' ' : text[i]);
 	*at = '\0';

@@ -24,7 +24,7 @@ void connection_reset(struct connection *connection, enum wire_reason reason, co
 /* Fails because the peer said so, in a RESET or REFUSE. */
 void connection_fail_by_peer(struct connection *connection, const struct wire_packet *packet);
 
-/* As `peer_reason` in struct weft_endpoint_info. */
+/* Returns `peer_reason` of struct weft_endpoint_info. */
 const char *connection_peer_reason(const struct connection *connection);
 
 /* The peer answered UNKNOWN. */

@@ -4,7 +4,7 @@
 #include "transport/events.h"
 #include "transport/wire/seal.h"
 
-/* For when the handshake was repeated, and so measured nothing. */
+/* The RTT that is assumed when the handshake was repeated, and so measured nothing. */
 #define INITIAL_RTT_NS MS_NS
 
 bool
@@ -132,7 +132,10 @@ handshake_accept(struct connection *connection, struct connect_request *request,
 	agree(connection, &request->hello);
 	if (connection->session) {
 		write_hello(connection, ours);
-		/* Before it has keys, it must not be in a state that would send a reset. */
+		/*
+		 * Before it has keys, the connection must not be in a state that would send a
+		 * reset.
+		 */
 		if (!session_write_accept(connection->session, connection->transport,
 					  &request->noise, ours)) {
 			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
@@ -204,7 +207,8 @@ on_cookie(struct connection *connection, const uint8_t *cookie)
 	memcpy(connection->handshake->cookie, cookie, WIRE_COOKIE_BYTES);
 	connection->failure.report = 0;
 	/*
-	 * Later ones wait for the timer, or a peer that rejects every cookie would start a storm.
+	 * Later cookies wait for the timer, or a peer that rejects every cookie would start a
+	 * storm.
 	 */
 	if (first)
 		enter(connection, CONNECTION_CONNECTING);

@@ -42,7 +42,7 @@ void handshake_destroy(struct connection *connection);
 
 void handshake_connect(struct connection *connection);
 
-/* 0 if this side can work with the peer, or why not. */
+/* Returns 0 if this side can work with the peer, and otherwise the reason to refuse. */
 enum wire_reason handshake_check(uint16_t version, const struct wire_hello *hello, bool has_key);
 
 /* Whether an endpoint without a peer should give way to a connect that crosses its own. */
@@ -57,10 +57,10 @@ void handshake_repeat(struct connection *connection);
 /* A repeat has been put off, so the time until the answer is no RTT. */
 void handshake_on_delay(struct connection *connection);
 
-/* A verified COOKIE, ACCEPT or REFUSE. */
+/* Takes a verified COOKIE, ACCEPT or REFUSE. */
 void handshake_on_answer(struct connection *connection, const struct wire_packet *packet);
 
-/* The peer has shown that it knows this side's token. */
+/* Enters CONNECTED. Call it once the peer has shown that it knows this side's token. */
 void handshake_complete(struct connection *connection);
 
 /* The connector that this side accepted does not exist. */

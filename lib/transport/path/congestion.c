@@ -17,10 +17,13 @@
 #define DIP_ROUNDS 3
 #define DIP_EVERY_RTTS 32
 
-/* The queueing that every flow bears. */
+/* The queueing delay that every flow accepts. */
 #define QUEUE_TARGET_NS (25 * US_NS)
 
-/* On slow or long paths it bears more, but not for so many rounds after a queue has overflowed. */
+/*
+ * On slow or long paths a flow accepts more, but not for so many rounds after a queue has
+ * overflowed.
+ */
 #define ALLOWANCE_PACKETS 2
 #define ALLOWANCE_PATH_FRACTION 16
 #define SHALLOW_ALLOWANCE_PACKETS 0.2
@@ -29,7 +32,10 @@
 /* A cut empties the queue and a little more, so that a newcomer sees the path's own delay. */
 #define DRAIN_FACTOR 0.95
 
-/* Shares go by the square of this, so a high flow gets about seven times a low one's. */
+/*
+ * Shares of a link go by the square of this factor, so a high flow gets about seven times a low
+ * one's.
+ */
 #define HIGH_GROWTH_FACTOR 2.6
 
 /* Loss under this fraction of a round is taken for noise, and no loss cuts below the floor. */
@@ -214,7 +220,7 @@ on_beat(struct congestion *congestion, const struct congestion_sample *sample)
 		    MIN(DIP_EVERY_RTTS * (uint64_t)congestion->base_rtt_ns,
 			128 * CONGESTION_BEAT_NS))
 		return;
-	/* The rounds of a small window are long, and it would never be done. */
+	/* The rounds of a small cwnd are long, so its dip gets fewer of them or would never end. */
 	congestion->dip_rounds = MIN(DIP_ROUNDS, 2 * congestion->cwnd_bytes / sample->packet_bytes);
 	set_pace(congestion, sample->packet_bytes);
 }

@@ -44,8 +44,10 @@ struct path {
 
 void path_init(struct path *path, const struct path_addresses *addresses, uint16_t packet_bytes);
 
-/* Forgets both RTT estimates. A guess only sets the timers; a measurement also seeds the
- * controllers. */
+/*
+ * Forgets both RTT estimates. A guess only sets the timers; a measurement also seeds the
+ * controllers.
+ */
 void path_guess_rtt(struct path *path, uint64_t rtt_ns);
 void path_measure_rtt(struct path *path, uint64_t rtt_ns);
 

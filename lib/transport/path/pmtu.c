@@ -30,7 +30,7 @@ pmtu_on_too_big(struct connection *connection)
 {
 	const struct pmtu *pmtu = &connection->path.pmtu;
 
-	/* During a search, such reports are of packets from before it. */
+	/* During a search, a report is about a packet that was sent before the search began. */
 	if (pmtu->packet_bytes == pmtu->limit_bytes || pmtu->probe_bytes == pmtu->limit_bytes)
 		shrink(connection);
 }
@@ -55,7 +55,7 @@ pmtu_on_repeat(struct connection *connection, struct segment *segment)
 	}
 }
 
-/* Halves what is still in doubt. */
+/* A binary search between the size in use and the ceiling. */
 static void
 choose_next_probe(struct connection *connection)
 {

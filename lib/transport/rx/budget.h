@@ -68,7 +68,10 @@ budget_admits_long(const struct budget *budget, uint64_t bytes)
 		       budget->total_bytes;
 }
 
-/* For a flow that waits for room for a long message. Such flows must not take that room. */
+/*
+ * Whether a flow that waits for room for a long message may buffer more. Such flows must not take
+ * that room.
+ */
 static inline bool
 budget_admits_waiting(const struct budget *budget, uint64_t bytes)
 {

@@ -38,7 +38,7 @@ buffered_segment_account(struct transport *transport, const struct buffered_segm
 	return buffered->is_long ? &transport->budget.long_bytes : &transport->budget.short_bytes;
 }
 
-/* The caller has asked the budget. */
+/* Charges the budget, which the caller has checked. Returns NULL for lack of memory. */
 static inline struct buffered_segment *
 buffered_segment_create(struct transport *transport, uint32_t bytes, uint32_t charge, bool is_long)
 {

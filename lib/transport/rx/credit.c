@@ -5,10 +5,15 @@
 /* A flow's window is at most this fraction of the budget, so several can stall harmlessly. */
 #define BUDGET_FRACTION 8
 
-/* Of the room for early segments it is offered this fraction, which it could hold after a loss. */
+/*
+ * Of the room for early segments a flow is offered this fraction, which it could hold after a loss.
+ */
 #define ROOM_FRACTION 5
 
-/* Enough to fill a rack's round trip. A flow that needs more shows it by starving. */
+/*
+ * The first credit is enough to fill a rack's round trip. A flow that needs more shows it by
+ * starving.
+ */
 #define INITIAL_BYTES (256 * KIB)
 
 void

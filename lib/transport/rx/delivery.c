@@ -4,7 +4,7 @@
 
 #include "transport/rx/long_message.h"
 
-/* Events may point into it, so it lives until the next poll. */
+/* Events may point into the segment, so it lives until the next poll. */
 static void
 lend(struct receive_flow *flow, struct buffered_segment *buffered)
 {
@@ -113,7 +113,7 @@ pass(struct receive_flow *flow, struct buffered_segment *segment)
 	lend(flow, segment);
 }
 
-/* Emits from the backlog's first segment. False if it breaks the protocol. */
+/* Emits from the backlog's first segment. Returns false if the segment breaks the protocol. */
 static bool
 emit_from(struct connection *connection, struct receive_flow *flow, struct event_sink *sink,
 	  struct buffered_segment *segment)

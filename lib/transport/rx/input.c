@@ -20,7 +20,7 @@ is_fresh(const struct connection *connection, const struct wire_packet *packet, 
 	return packet->acks[priority] && number > connection->send[priority].ack_number;
 }
 
-/* False, changing nothing, if one of them cannot be true. */
+/* Returns false, changing nothing, if one of the packet's acks is not plausible. */
 static __rte_noinline bool
 take_acks(struct connection *connection, const struct wire_packet *packet, uint64_t number,
 	  struct arrival arrival)
@@ -46,7 +46,7 @@ take_acks(struct connection *connection, const struct wire_packet *packet, uint6
 	return true;
 }
 
-/* Puts aside the plain acknowledgement that a request or a reply carries. False for any other. */
+/* Puts aside the plain ack that a request or a reply carries. Returns false for any other ack. */
 static inline bool
 defer_ack(struct connection *connection, const struct wire_packet *packet, uint64_t number,
 	  struct arrival arrival)
@@ -69,7 +69,9 @@ defer_ack(struct connection *connection, const struct wire_packet *packet, uint6
 	return true;
 }
 
-/* The steps that every packet of an open connection shares. False if it is not to be believed. */
+/*
+ * The steps that every packet of an open connection shares. Returns false for an implausible ack.
+ */
 static inline bool
 accept_header(struct connection *connection, const struct wire_packet *packet,
 	      struct arrival arrival)
@@ -114,8 +116,10 @@ input_segment(struct connection *connection, const struct wire_packet *packet, b
 	plan.flow->congested += congested;
 	receive_commit(connection, packet, &plan, sink, arrival);
 
-	/* A reply completes its request. Saying so now spares the endpoint a visit in the next
-	 * poll. */
+	/*
+	 * A reply completes its request. Saying so now spares the endpoint a visit in the next
+	 * poll.
+	 */
 	const struct send_queue *queue = &connection->send[plan.flow->priority].queue;
 
 	if (plan.route == RECEIVE_IN_PLACE && queue->received - queue->reported == 1)
@@ -159,7 +163,7 @@ input_part(struct connection *connection, const struct wire_packet *packet, bool
 static enum input_result
 input_reset(struct connection *connection, const struct wire_packet *packet, struct arrival arrival)
 {
-	/* Its counts and closing bits are the peer's last word. */
+	/* The RESET carries the peer's final counts and closing bits. */
 	if (connection->state == CONNECTION_CONNECTED)
 		input_status(connection, packet, arrival);
 	connection_fail_by_peer(connection, packet);

@@ -10,7 +10,7 @@ enum input_result {
 	INPUT_ANSWER_UNKNOWN,
 };
 
-/* `congested` is its ECN mark. */
+/* `congested` is the packet's ECN mark. */
 enum input_result input_packet(struct connection *connection, const struct wire_packet *packet,
 			       bool congested, struct arrival arrival, struct event_sink *sink);
 

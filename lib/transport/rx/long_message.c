@@ -99,7 +99,10 @@ start_in_own_buffer(struct connection *connection, struct receive_flow *flow, bo
 	start_placing(connection, flow);
 }
 
-/* No more will come, and the room may never: a message that is all here only changes its share. */
+/*
+ * After a failure no more fragments come, and room may never. A message that is all here is put
+ * together anyway, since that only moves its bytes within the budget.
+ */
 static void
 salvage(struct connection *connection, struct receive_flow *flow)
 {
@@ -163,7 +166,8 @@ long_message_admit(struct transport *transport)
 
 	TAILQ_REMOVE(&transport->room_queue, flow->extra, room_link);
 	start_in_own_buffer(connection, flow, true);
-	/* New credit tells a sender that was refused to go on, where its next probe may be far off.
+	/*
+	 * New credit tells a sender that was refused to go on, where its next probe may be far off.
 	 */
 	if (connection->state == CONNECTION_CONNECTED) {
 		flow->credit.limit += flow->credit.drained - drained;

@@ -36,17 +36,19 @@ long_message_pass_placed(struct receive_flow *flow)
 		incoming->state = LONG_COMPLETE;
 }
 
-/* Announces the message that a segment starts. False if it is no proper FIRST. */
+/* Announces the message that a segment starts. Returns false if the segment is no proper FIRST. */
 bool long_message_begin(const struct connection *connection, struct receive_flow *flow,
 			const struct buffered_segment *segment);
 
 /* The application's answer: a buffer, or NULL for pieces. */
 int long_message_answer(struct receive_flow *flow, void *buffer);
 
-/* The time for an answer is over. */
+/*
+ * Starts on the message as the application has answered, or in the worker's memory if it has not.
+ */
 void long_message_proceed(struct connection *connection, struct receive_flow *flow);
 
-/* Leaves the line for room. The next poll decides about the message anew. */
+/* Takes the message out of the queue for room. The next poll decides about the message anew. */
 void long_message_stop_waiting(struct connection *connection, struct receive_flow *flow);
 
 /* Whether the budget has room for the message that has waited longest. */
@@ -62,8 +64,10 @@ const uint8_t *long_message_fragment(const struct long_message *incoming,
 /* Moves the backlog's fragments into the buffer, while the message is being placed. */
 void long_message_place_backlog(struct connection *connection, struct receive_flow *flow);
 
-/* Whether it has held room, which others wait for, through a timeout without a new byte. Ask now
- * and then. */
+/*
+ * Whether the message has had no new byte for a timeout, while others wait for its room. Call it
+ * periodically, since it also samples the progress.
+ */
 bool long_message_is_stuck(const struct connection *connection, struct receive_flow *flow);
 
 void long_message_cancel(struct connection *connection, struct receive_flow *flow);

@@ -4,7 +4,7 @@
 
 #include "transport/connection.h"
 
-/* A verified PART. Once it has them all, the flow receives the segment. */
+/* Takes a verified PART. After the last one, the flow receives the segment. */
 void parts_receive(struct connection *connection, const struct wire_packet *packet,
 		   struct arrival arrival);
 

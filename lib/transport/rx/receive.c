@@ -157,7 +157,7 @@ pass_in_place(struct connection *connection, struct receive_flow *flow,
 		delivery_reject(connection);
 }
 
-/* Takes a held or placed segment whose turn has come. */
+/* Takes a buffered or placed segment whose turn has come. */
 static void
 pass(struct connection *connection, struct receive_flow *flow, struct buffered_segment *buffered)
 {

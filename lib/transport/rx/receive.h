@@ -28,7 +28,7 @@ struct receive_plan {
 void receive_plan(struct connection *connection, const struct wire_packet *packet,
 		  const struct event_sink *sink, struct receive_plan *plan);
 
-/* For a packet that is not taken after all. */
+/* Undoes the plan for a packet that is not taken after all. */
 static inline void
 receive_cancel(struct connection *connection, const struct receive_plan *plan)
 {

@@ -55,8 +55,10 @@ mark_acked(struct flight *flight, uint32_t sequence, struct ack_totals *totals)
 
 	if (segment->state == SEGMENT_ACKED)
 		return;
-	/* The first transmission counts too, or a round trip beyond the probe time would never
-	 * show. */
+	/*
+	 * The first transmission counts too, or a round trip beyond the probe time would never
+	 * show.
+	 */
 	if (segment->number == totals->echo)
 		totals->echo_sent_ns = segment->sent_ns;
 	else if (segment->first_number == totals->echo)
@@ -110,8 +112,8 @@ declare_lost(struct flight *flight, struct recovery *recovery, uint32_t sequence
 }
 
 /*
- * The ranges may leave some out. What lies outside them has left the network one way or the other,
- * and must not keep the congestion window from the repairs that will bring it into view.
+ * The SACK ranges may leave segments out. What lies outside them has left the network one way or
+ * the other, and must not keep the congestion window from the repairs that will bring it into view.
  */
 static void
 sort_beyond_sack(struct flight *flight, struct recovery *recovery, const struct wire_ack *ack,
@@ -140,8 +142,10 @@ sort_beyond_sack(struct flight *flight, struct recovery *recovery, const struct 
 		if (wrapped_before(ack->echo, segment->number))
 			break;
 		name = segment->next;
-		/* What an earlier acknowledgement showed to be missing is only waiting out its
-		 * time. */
+		/*
+		 * What an earlier acknowledgement showed to be missing is only waiting out its
+		 * time.
+		 */
 		if (wrapped_before(flight->echo, segment->number) &&
 		    sequence - ack->next - start >= end - start)
 			flight_move(flight, sequence, SEGMENT_BEYOND_SACK);
@@ -261,7 +265,10 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 	else if (unlikely(is_refusal))
 		take_refusal(flow, connection_recovery(connection, flow), has_new_credit);
 
-	/* The oldest is missing, whatever was thought of it, and the probes depend on it. */
+	/*
+	 * The ack shows that the oldest segment is missing, and probes need it to be on the lost
+	 * list.
+	 */
 	if (unlikely(flight_span(flight) &&
 		     flight_at(flight, flight->oldest)->state >= SEGMENT_BEYOND_SACK))
 		flight_move(flight, flight->oldest, SEGMENT_LOST);

@@ -4,10 +4,10 @@
 
 #include "transport/connection.h"
 
-/* False if it speaks of data that was never sent, or breaks the format. */
+/* Returns false if the ack speaks of data that was never sent, or breaks the format. */
 bool acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ack);
 
-/* For a plausible one, newer than the last. */
+/* Applies an ack that is plausible, and newer than the last. */
 void acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
 		 struct arrival arrival);
 
@@ -25,7 +25,9 @@ acknowledge_deferred(struct transport *transport)
 	return connection;
 }
 
-/* Judges the segments that have been overtaken. Call it again at `loss_deadline_ns`. */
+/*
+ * Declares overtaken segments lost once they are old enough. Call it again at `loss_deadline_ns`.
+ */
 void acknowledge_detect_loss(struct connection *connection, struct send_flow *flow,
 			     uint64_t now_ns);
 

@@ -14,12 +14,17 @@ address(const struct connection *connection, struct link_datagram *slot, uint16_
 	slot->marks = priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0;
 }
 
-/* The oldest segment, as a probe or a repair, or else the repair that has waited longest. */
+/*
+ * Returns the oldest segment, as a probe or a repair, or else the repair that has waited longest.
+ */
 static uint32_t
 choose_repeat(struct connection *connection, struct send_flow *flow)
 {
 	struct flight *flight = &flow->flight;
-	/* The oldest is the one that a receiver short of memory can always take, and waits for. */
+	/*
+	 * The oldest segment is the one that a receiver short of memory can always take, and waits
+	 * for.
+	 */
 	uint32_t sequence =
 		flow->probe_due || flight_at(flight, flight->oldest)->state == SEGMENT_LOST
 			? flight->oldest
@@ -38,7 +43,7 @@ choose_repeat(struct connection *connection, struct send_flow *flow)
 	return sequence;
 }
 
-/* Its packet, or its last part, has just been composed. */
+/* Call it when the segment's packet, or its last part, has just been composed. */
 static inline void
 record_sent(struct connection *connection, struct send_flow *flow, uint32_t sequence, bool first)
 {

@@ -54,13 +54,15 @@ output_on_full_link(struct connection *connection)
 }
 
 /*
- * Only if output_has_segments(). Fills up to `count` slots, not 0, and returns how many.
+ * Call it only if output_has_segments(). Fills up to `count` slots, not 0, and returns how many.
  * Acknowledgements ride along where they fit.
  */
 unsigned output_segments(struct connection *connection, enum weft_priority priority,
 			 struct link_datagram *slots, unsigned count);
 
-/* Only if output_has_control(), which it satisfies. */
+/*
+ * Writes one packet with all the control output that is due. Call it only if output_has_control().
+ */
 void output_control(struct connection *connection, struct link_datagram *slot);
 
 #endif

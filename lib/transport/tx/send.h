@@ -26,7 +26,7 @@ send_has_unsent(const struct send_flow *flow)
 	return flow->queue.unsent != flow->queue.accepted;
 }
 
-/* Waiting until any segment is affordable keeps a slow receiver from being fed in crumbs. */
+/* A flow waits for the credit of a full segment, so that a slow receiver does not get tiny ones. */
 static inline bool
 send_is_starved(const struct connection *connection, const struct send_flow *flow)
 {
@@ -43,7 +43,7 @@ send_can_cut(const struct connection *connection, const struct send_flow *flow)
 	       flight_span(&flow->flight) < WINDOW_SPAN;
 }
 
-/* Whether it would transmit, if congestion control let it. */
+/* Whether the flow would transmit, if congestion control let it. */
 static inline bool
 send_has_work(const struct connection *connection, const struct send_flow *flow)
 {

@@ -29,7 +29,7 @@ grow(struct send_queue *queue, struct transport *transport)
 	return 0;
 }
 
-/* Over the limit if the list is too long, or if a sum would overflow. */
+/* Returns a length over any limit if the list is too long, or if the sum would overflow. */
 static inline uint64_t
 length_of(const struct weft_message *message)
 {

@@ -52,7 +52,10 @@ unsigned send_queue_push(struct send_queue *queue, struct transport *transport,
 /* The peer has every message before `number`: lets go of their bytes. */
 void send_queue_retire(struct send_queue *queue, struct transport *transport, uint64_t number);
 
-/* Lets go of the bytes of all the others. Their events are still owed. Call it once. */
+/*
+ * Frees the bytes of the messages that the peer does not have. Their events are still owed. Call it
+ * once.
+ */
 void send_queue_abandon(struct send_queue *queue, struct transport *transport);
 
 /* Gives the ring back, forgetting any events. No message may still hold bytes. */

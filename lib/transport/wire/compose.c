@@ -101,7 +101,8 @@ acks_that_fit(const struct connection *connection, uint32_t room_bytes)
 }
 
 /*
- * Each writes the body at `at`, and returns the running CRC of the packet that starts at `start`.
+ * Each of the next three writes the body at `at`, and returns the running CRC of the packet that
+ * starts at `start`.
  */
 
 static __rte_always_inline uint32_t

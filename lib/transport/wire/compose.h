@@ -1,4 +1,6 @@
-/* Laying a connection's packets out. Each takes a packet number and returns its length. */
+/*
+ * Laying a connection's packets out. Each function uses up a packet number, and returns the length.
+ */
 #ifndef TRANSPORT_WIRE_COMPOSE_H
 #define TRANSPORT_WIRE_COMPOSE_H
 

@@ -6,7 +6,10 @@ struct prologue {
 	uint8_t bytes[sizeof(PROLOGUE_LABEL) - 1 + sizeof(uint16_t) + WIRE_HELLO_BYTES];
 };
 
-/* It binds the version and the connector's hello. The listener's is the answer's payload. */
+/*
+ * The prologue binds the version and the connector's hello. The listener's hello is the answer's
+ * payload.
+ */
 static struct prologue
 prologue_of(const uint8_t *hello)
 {
@@ -151,7 +154,7 @@ session_seal(struct session *session, uint64_t number, uint8_t *packet, const ui
 	return (uint16_t)(WIRE_HEADER_BYTES + length + AEAD_TAG_BYTES);
 }
 
-/* For a packet of the epoch before or after the present one. Only an authentic one moves it on. */
+/* Opens a packet of the previous or the next epoch. Only an authentic one advances the epoch. */
 static __rte_noinline bool
 open_in_other_epoch(struct session *session, uint64_t epoch, uint64_t number,
 		    const struct aead_job *job)

@@ -37,8 +37,9 @@ void session_destroy(struct transport *transport, struct session *session);
 void session_restart(struct session *session);
 
 /*
- * Each `hello` is as on the wire. Those that write fill `message`, and are false for lack of
- * memory. Those that read are false for a message that is not authentic, and then change nothing.
+ * Each `hello` is as on the wire. The functions that write fill `message`, and return false for
+ * lack of memory. Those that read return false for a message that is not authentic, and then change
+ * nothing.
  */
 bool session_write_connect(struct session *session, struct transport *transport,
 			   const uint8_t *hello);
@@ -55,8 +56,10 @@ bool session_read_accept(struct session *session, const uint8_t *message, uint8_
 uint16_t session_seal(struct session *session, uint64_t number, uint8_t *packet,
 		      const uint8_t *text, size_t length);
 
-/* Decrypts what follows the header, in place or not. If it is false, `text` is spoilt and the
- * packet has been counted. */
+/*
+ * Decrypts what follows the header, in place or not. On failure it counts the drop and returns
+ * false, and `text` is spoilt.
+ */
 bool session_open(struct session *session, struct transport *transport, const uint8_t *packet,
 		  size_t length, uint8_t *text);
 

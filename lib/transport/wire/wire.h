@@ -212,7 +212,7 @@ wire_read_header(const uint8_t *data)
 	};
 }
 
-/* Finds the parts of a packet. False if it is too short to have them. */
+/* Finds the parts of a packet. Returns false if the packet is too short to have them. */
 static inline bool
 wire_parse(struct wire_packet *packet, const uint8_t *data, uint32_t length)
 {
