@@ -165,11 +165,11 @@ crossing_connects_merge_under_every_fault(void)
 
 	create_crossing_pair(parties, 0);
 	for (unsigned i = 0; i < 2; i++) {
-		parties[i]->host->path = (struct path){ .delay_ns = DELAY_NS,
-							.loss = 0.3,
-							.reorder = 0.3,
-							.duplicate = 0.3,
-							.lateness_ns = 4 * MS_NS };
+		parties[i]->host->path = (struct network_path){ .delay_ns = DELAY_NS,
+								.loss = 0.3,
+								.reorder = 0.3,
+								.duplicate = 0.3,
+								.lateness_ns = 4 * MS_NS };
 		STREAM(parties[i], .count = 5, .length = 100);
 		run_for(scaled_between(0, 2 * MS_NS));
 	}

@@ -367,9 +367,9 @@ keys_are_renewed_under_loss_and_reordering_and_no_nonce_repeats(void)
 	struct party *party = connected(apps[0], apps[1], ENDPOINT(.window_bytes = 64 * KIB));
 
 	for (unsigned i = 0; i < 2; i++)
-		apps[i]->host->path =
-			(struct path){ DELAY_NS, .loss = 0.1, .reorder = 0.3, .duplicate = 0.05,
-				       .lateness_ns = 2 * ROUND_TRIP_NS };
+		apps[i]->host->path = (struct network_path){ DELAY_NS, .loss = 0.1, .reorder = 0.3,
+							     .duplicate = 0.05,
+							     .lateness_ns = 2 * ROUND_TRIP_NS };
 	STREAM(party, .count = 1000, .length = 5000);
 	STREAM(party->peer, .count = 3000, .length = 1000, .flags = WEFT_HIGH);
 	model.last_word_may_be_lost = true;

@@ -161,7 +161,7 @@ add_host(void)
 						 : sizes[between(0, RTE_DIM(sizes) - 1)]);
 	uint32_t limit = chance(0.1) ? scaled_between(1, 4000) : between(4000, 300 * KIB);
 
-	host->path = (struct path){
+	host->path = (struct network_path){
 		.delay_ns = between(plan.round_trip_ns / 4, plan.round_trip_ns / 2),
 		.loss = chance(0.1) ? 0.3 : sometimes_up_to(chance(0.5) ? 0.3 : 0.03),
 		.reorder = sometimes_up_to(0.3),

@@ -88,11 +88,11 @@ every_counter_crosses_its_wrap_under_faults(void)
 	struct party *party = connected_pair(ENDPOINT());
 
 	for (struct party *side = party; side; side = side == party ? party->peer : NULL) {
-		side->host->path = (struct path){ .delay_ns = DELAY_NS,
-						  .loss = 0.2,
-						  .reorder = 0.2,
-						  .duplicate = 0.1,
-						  .lateness_ns = ROUND_TRIP_NS };
+		side->host->path = (struct network_path){ .delay_ns = DELAY_NS,
+							  .loss = 0.2,
+							  .reorder = 0.2,
+							  .duplicate = 0.1,
+							  .lateness_ns = ROUND_TRIP_NS };
 		for (unsigned priority = 0; priority < 2; priority++)
 			STREAM(side, .count = 100, .length = between(1000, 4000),
 			       .flags = priority);
@@ -106,7 +106,7 @@ every_counter_crosses_its_wrap_under_faults(void)
 }
 
 static struct party *
-transfer_over(struct path path)
+transfer_over(struct network_path path)
 {
 	struct party *party = connected_pair(ENDPOINT());
 
@@ -122,7 +122,7 @@ transfer_over(struct path path)
 static void
 clean_network_needs_no_repair_and_drops_nothing(void)
 {
-	struct party *party = transfer_over((struct path){ 0 });
+	struct party *party = transfer_over((struct network_path){ 0 });
 
 	expect_that(counter(party, "retransmissions"), ==, 0);
 	expect_that(counter(party->peer, "segments_early"), ==, 0);
@@ -133,7 +133,8 @@ clean_network_needs_no_repair_and_drops_nothing(void)
 static void
 loss_is_repaired_selectively(void)
 {
-	struct party *party = transfer_over((struct path){ .loss = world.seed % 2 ? 0.3 : 0.02 });
+	struct party *party =
+		transfer_over((struct network_path){ .loss = world.seed % 2 ? 0.3 : 0.02 });
 
 	expect_that(counter(party, "retransmissions"), >=, network_counts.segments_lost);
 	expect_that(counter(party, "retransmissions"), <=, 2 * network_counts.segments_lost);
@@ -143,8 +144,8 @@ loss_is_repaired_selectively(void)
 static void
 reordered_segments_are_held_and_rarely_sent_again(void)
 {
-	struct party *party =
-		transfer_over((struct path){ .reorder = 0.2, .lateness_ns = ROUND_TRIP_NS / 2 });
+	struct party *party = transfer_over(
+		(struct network_path){ .reorder = 0.2, .lateness_ns = ROUND_TRIP_NS / 2 });
 
 	expect_that(counter(party->peer, "segments_early"), >, 0);
 	expect_that(counter(party, "retransmissions"), <, counter(party, "segments_sent") / 20);
@@ -153,7 +154,7 @@ reordered_segments_are_held_and_rarely_sent_again(void)
 static void
 duplicates_are_dropped_and_counted(void)
 {
-	struct party *party = transfer_over((struct path){ .duplicate = 0.2 });
+	struct party *party = transfer_over((struct network_path){ .duplicate = 0.2 });
 
 	expect_that(network_counts.segments_duplicated, >, 0);
 	expect_that(counter(party->peer, "drop_duplicate"), ==, network_counts.segments_duplicated);
@@ -162,7 +163,7 @@ duplicates_are_dropped_and_counted(void)
 static void
 corruption_is_dropped_counted_and_repaired(void)
 {
-	struct party *party = transfer_over((struct path){ .corrupt = 0.1 });
+	struct party *party = transfer_over((struct network_path){ .corrupt = 0.1 });
 
 	expect_that(counter(party->peer, "drop_corrupt"), >, 0);
 	expect_that(counter(party, "retransmissions"), >=, network_counts.segments_lost);

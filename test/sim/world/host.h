@@ -12,7 +12,7 @@
 
 /* A test may change the public part at any time. */
 struct host {
-	struct path path;
+	struct network_path path;
 	struct policer policer; /* before the bottleneck */
 	struct line bottleneck; /* on the way in */
 	struct device device;

@@ -191,7 +191,7 @@ corrupt(struct packet *packet)
 void
 network_send(struct packet *packet)
 {
-	const struct path *path = &packet->from->path;
+	const struct network_path *path = &packet->from->path;
 	uint64_t arrival_ns = line_pass(&packet->from->device.line, packet) + path->delay_ns;
 
 	if (!pass_rules(packet))

@@ -12,7 +12,7 @@
 #define GBIT (1000 * MBIT)
 
 /* What happens to the packets that one host sends. The faults are probabilities. */
-struct path {
+struct network_path {
 	uint64_t delay_ns;
 	double loss;
 	double reorder;
