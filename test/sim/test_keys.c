@@ -5,6 +5,7 @@
 #include "test/sim/model/content.h"
 #include "test/sim/model/internal.h"
 #include "test/sim/puppet.h"
+#include "transport/connection.h"
 #include "transport/wire/session.h"
 
 #define KEY 1
@@ -36,6 +37,16 @@ keyed_pair(void)
 	struct app *client = app_with(KEY, 0);
 
 	return connected(client, app_with(KEY, 0), ENDPOINT(.window_bytes = 64 * KIB));
+}
+
+static void
+feature_that_both_offer_is_kept_by_both(void)
+{
+	struct party *party = keyed_pair();
+
+	/* An endpoint starts with its connection. */
+	expect(connection_has_feature((const void *)party->endpoint, WIRE_FEATURE_KEY));
+	expect(connection_has_feature((const void *)party->peer->endpoint, WIRE_FEATURE_KEY));
 }
 
 static void
@@ -437,6 +448,7 @@ int
 main(void)
 {
 	static const struct scenario scenarios[] = {
+		SCENARIO(feature_that_both_offer_is_kept_by_both, 1),
 		SCENARIO(wrong_or_missing_key_delivers_nothing_and_is_named, 1),
 		SCENARIO(listener_with_two_keys_takes_either_and_connects_with_the_first, 1),
 		SCENARIO(each_flipped_byte_of_each_sealed_type_is_dropped, 8),

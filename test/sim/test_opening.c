@@ -1,5 +1,6 @@
 /* The handshake: retries, agreement, refusals and cookies. */
 #include "test/sim/puppet.h"
+#include "transport/connection.h"
 
 static void
 endpoint_connects_on_its_first_send_and_keeps_the_order(void)
@@ -214,6 +215,22 @@ unknown_features_that_are_only_offered_do_no_harm(void)
 }
 
 static void
+feature_that_only_the_peer_offers_stays_off(void)
+{
+	static const struct bad_hello offer = { 8, 0xffffffff };
+
+	RULE(WATCH, .types = TYPE(WIRE_CONNECT) | TYPE(WIRE_ACCEPT), .when = spoil_hello,
+	     .state = (void *)&offer);
+
+	struct party *party = connected_pair(ENDPOINT());
+	const uint32_t not_offered = ~WIRE_FEATURES_KNOWN | WIRE_FEATURE_KEY;
+
+	/* An endpoint starts with its connection. */
+	expect(!connection_has_feature((const void *)party->endpoint, not_offered));
+	expect(!connection_has_feature((const void *)party->peer->endpoint, not_offered));
+}
+
+static void
 listener_keeps_nothing_until_a_cookie_returns(void)
 {
 	struct app *server = new_server(WORKER(.endpoint_limit = 1), ENDPOINT());
@@ -350,6 +367,7 @@ main(void)
 		SCENARIO(each_unacceptable_hello_is_refused_by_name, 1),
 		SCENARIO(each_unacceptable_accept_fails_the_connector_by_name, 1),
 		SCENARIO(unknown_features_that_are_only_offered_do_no_harm, 1),
+		SCENARIO(feature_that_only_the_peer_offers_stays_off, 1),
 		SCENARIO(listener_keeps_nothing_until_a_cookie_returns, 3),
 		SCENARIO(cookie_is_good_only_for_its_sender_and_for_sixteen_seconds, 3),
 		SCENARIO(unproven_address_never_gets_more_bytes_than_it_sent, 1),

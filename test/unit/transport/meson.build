@@ -1,2 +1,4 @@
-test('wire', executable('test_wire', 'test_wire.c', dependencies: unit_dependencies),
-	suite: 'unit', timeout: 180)
+foreach name : ['congestion', 'wire']
+	test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: unit_dependencies),
+		suite: 'unit', timeout: 180)
+endforeach
