@@ -1,6 +1,5 @@
 #include "transport/timers.h"
 
-#include "transport/connect/closing.h"
 #include "transport/connection.h"
 #include "transport/rx/delivery.h"
 #include "transport/rx/long_message.h"

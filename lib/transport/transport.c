@@ -6,7 +6,7 @@
  */
 #define SMALL_WINDOW_BYTES 1100
 
-/* One stray sequence number can ask for a window's largest ring, so rings count as held data. */
+/* One stray sequence number can ask for a window's largest ring, so the budget counts rings. */
 static void *
 allocate_window(struct allocator *allocator, size_t bytes)
 {

@@ -4,6 +4,7 @@
 
 #include "transport/wire/wire.h"
 
+/* NOLINTNEXTLINE(misc-redundant-expression) */
 _Static_assert(CONGESTION_BEAT_NS == WIRE_BEAT_NS, "an ack's beat goes to the controller as it is");
 
 void
