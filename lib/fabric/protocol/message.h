@@ -9,8 +9,8 @@
 struct message {
 	struct header header;
 	struct peer *peer;
-	struct peer_connection
-		*connection; /* NULL from the endpoint itself, or once it has ended */
+	/* NULL for a message from the endpoint itself, or once the connection has ended. */
+	struct peer_connection *connection;
 	struct operation *own_send; /* from the endpoint itself: completes when this is taken */
 	const struct iovec *parts; /* NULL if the bytes are still with the peer */
 	size_t part_count;

@@ -15,8 +15,7 @@
 #define PRIORITIES 2
 
 struct path_addresses {
-	struct attachment
-		*attachment; /* the engine's handle on the link; opaque to the transport */
+	struct attachment *attachment; /* the engine's handle on the link; opaque here */
 	struct link_address peer;
 	uint16_t local_port;
 	uint8_t local_id; /* which of the link's own addresses */
@@ -36,8 +35,7 @@ struct recovery {
 struct path {
 	struct path_addresses addresses;
 	struct pmtu pmtu;
-	struct recovery
-		*recovery[PRIORITIES]; /* not NULL while the flow has a message or a segment */
+	struct recovery *recovery[PRIORITIES]; /* set while the flow has a message or a segment */
 	struct rtt rtt[PRIORITIES];
 	uint32_t base_rtt_ns[PRIORITIES]; /* what the next congestion controller starts from */
 };

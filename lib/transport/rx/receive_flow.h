@@ -50,8 +50,8 @@ struct receive_flow {
 	struct credit credit;
 	uint32_t settled; /* the low half of `delivered` when the last poll began */
 	struct buffered_segment_list backlog; /* in order, and not yet delivered */
-	struct buffered_segment
-		*lent; /* delivered by the last poll; chained through link.tqe_next */
+	/* The segments that the last poll delivered, chained through link.tqe_next. */
+	struct buffered_segment *lent;
 	struct receive_extra *extra;
 	uint64_t delivered; /* messages */
 	uint64_t echo_ns;

@@ -17,8 +17,7 @@
 struct control {
 	uint8_t due;
 	uint8_t asks; /* repeats without the answer that was wanted; they lengthen the next wait */
-	bool awaited_turn; /* a repeat was put off for other connections', and is not put off again
-			    */
+	bool awaited_turn; /* a repeat has waited once for other connections' repeats */
 };
 
 static inline void
