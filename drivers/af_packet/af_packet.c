@@ -9,16 +9,19 @@
 #include <unistd.h>
 
 #include <rte_ethdev.h>
+#include <rte_kvargs.h>
 
+#include "drivers/ethdev/port.h"
 #include "support/error.h"
 
 /* A frame of the device's ring holds the kernel's header and Ethernet's besides the packet. */
 #define OVERHEAD_BYTES 128
 #define DEFAULT_FRAME_BYTES 2048
+/* An mbuf, which must hold a whole frame, has under 64 KiB. This is the most in 4 KiB pages. */
+#define FRAME_MAX_BYTES 61440
 /* The device's default of 512 frames overflows whenever a worker is preempted. */
 #define SMALL_FRAME_COUNT 2048
 
-/* The device finds its frames only if they fill whole blocks, which are whole pages. */
 static unsigned
 frame_bytes_for(const struct device *device, uint32_t mtu)
 {
@@ -26,20 +29,38 @@ frame_bytes_for(const struct device *device, uint32_t mtu)
 	unsigned needed = mtu + OVERHEAD_BYTES;
 
 	if (given)
-		return RTE_MIN(given, (unsigned)UINT16_MAX);
+		return given;
 	return needed <= DEFAULT_FRAME_BYTES ? DEFAULT_FRAME_BYTES
 					     : RTE_ALIGN_CEIL(needed, getpagesize());
+}
+
+static unsigned
+block_bytes_for(const struct device *device, unsigned frame_bytes)
+{
+	unsigned given = device_number_argument(device, "blocksz");
+
+	return given ? given : RTE_ALIGN_CEIL(frame_bytes, getpagesize());
 }
 
 static int
 check(const struct device *device, const struct driver_config *config, const char **member)
 {
 	unsigned needed = config->options.mtu + OVERHEAD_BYTES;
+	unsigned frame_bytes = frame_bytes_for(device, config->options.mtu);
+	unsigned block_bytes = block_bytes_for(device, frame_bytes);
 
 	*member = "device";
-	if (frame_bytes_for(device, config->options.mtu) < needed)
+	if (device_number_argument(device, "framesz") > FRAME_MAX_BYTES)
+		return error_set(-EINVAL, "expected a framesz of at most %u", FRAME_MAX_BYTES);
+	if (frame_bytes < needed)
 		return error_set(-EINVAL, "expected a framesz of at least %u for this MTU, or none",
 				 needed);
+	/* The device looks for its frames end to end, but the kernel starts each block afresh. */
+	if (block_bytes % frame_bytes)
+		return error_set(-EINVAL,
+				 "frames of %u bytes do not fill blocks of %u; expected a framesz "
+				 "in whole pages, and no blocksz",
+				 frame_bytes, block_bytes);
 	return 0;
 }
 
@@ -53,7 +74,7 @@ add_arguments(const struct device *device, uint32_t mtu, FILE *text)
 	if (!device_number_argument(device, "framecnt") && frame_bytes <= DEFAULT_FRAME_BYTES)
 		fprintf(text, ",framecnt=%u", SMALL_FRAME_COUNT);
 	if (!device_number_argument(device, "blocksz"))
-		fprintf(text, ",blocksz=%u", RTE_ALIGN_CEIL(frame_bytes, getpagesize()));
+		fprintf(text, ",blocksz=%u", block_bytes_for(device, frame_bytes));
 }
 
 /* The device insists on mbufs as large as its frames. */
@@ -69,6 +90,45 @@ interface_index(uint16_t port_id)
 	struct rte_eth_dev_info info;
 
 	return rte_eth_dev_info_get(port_id, &info) == 0 ? info.if_index : 0;
+}
+
+/* 0 if there is no such interface, which the device itself then reports. */
+static unsigned
+named_interface_index(const struct device *device)
+{
+	struct rte_kvargs *arguments = rte_kvargs_parse(device->arguments, NULL);
+	const char *name = rte_kvargs_get(arguments, "iface");
+	unsigned interface = name ? if_nametoindex(name) : 0;
+
+	rte_kvargs_free(arguments);
+	return interface;
+}
+
+/*
+ * DPDK puts all of a process's devices on one interface in one fanout group, so the kernel would
+ * give each of them only some of the frames.
+ */
+static int
+open_alone(const struct device *device, const struct driver_config *config,
+	   struct driver_link **link)
+{
+	uint16_t own, other;
+	bool attached = device_find_port(device, &own);
+	unsigned interface = attached ? interface_index(own) : named_interface_index(device);
+	char name[RTE_ETH_NAME_MAX_LEN];
+
+	RTE_ETH_FOREACH_DEV(other) {
+		if ((attached && other == own) || kind_of_port(other) != &af_packet_kind ||
+		    interface_index(other) != interface)
+			continue;
+		rte_eth_dev_get_name_by_port(other, name);
+		return error_set(
+			-EBUSY,
+			"%s and %s are on one interface, so each would miss the other's "
+			"share of its frames; use a socket link or another process for one",
+			name, device->name);
+	}
+	return port_open_default(device, config, link);
 }
 
 static uint32_t
@@ -100,7 +160,7 @@ is_ring_on(int descriptor, unsigned interface)
 	       version == TPACKET_V2;
 }
 
-/* DPDK 22.11 neither reports its sockets' drops nor names the sockets. Weft only reads them. */
+/* DPDK 22.11 neither reports its sockets' drops nor names the sockets. */
 static void
 find_sockets(unsigned interface, struct misses *misses)
 {
@@ -165,6 +225,7 @@ count_misses(uint16_t port_id, struct misses *misses)
 const struct device_kind af_packet_kind = {
 	.prefix = "net_af_packet",
 	.check = check,
+	.open = open_alone,
 	.add_arguments = add_arguments,
 	.buffer_mtu = buffer_mtu,
 	.queue_count_key = "qpairs",

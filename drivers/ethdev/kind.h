@@ -52,8 +52,7 @@ struct device_kind {
 	void (*divert_log)(bool diverted);
 	/* The MTU beyond which the kernel discards frames that the device reports as sent, or 0. */
 	uint32_t (*interface_mtu)(uint16_t port_id);
-	/* Brings `misses->total` up to date with the losses that the port's statistics omit.
-	 */
+	/* Brings `misses->total` up to date with the losses that the port's statistics omit. */
 	void (*count_misses)(uint16_t port_id, struct misses *misses);
 };
 

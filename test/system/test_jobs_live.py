@@ -117,7 +117,7 @@ def test_a_feed_crosses_a_lossy_router_with_its_boundaries(network, job, udp, dp
     link, longest = link_of(near, version), 65507
     if dpdk and version == 4:
         # The kernel reassembles IPv4 for af_packet, and the result must fit a frame of its ring.
-        link["device"], longest = f"{AF_PACKET},framesz=16384", 9000
+        link["device"], longest = f"{AF_PACKET},framesz=61440", 9000
     sender = job(near, "feed-send", to=at(far.address[version], PORT), **link)
     wait_for_port(sender, near, FEED_PORT, version)
     # Otherwise the producer's kernel lets datagrams overtake those that waited for ARP.
@@ -383,6 +383,14 @@ def test_an_interface_that_would_discard_injected_frames_is_refused(network, job
     host = network.host()
     host.add_cable(1500)
     job(host, "inject", mirror_mtu=9000).expect(1, "would discard what exceeds 1500")
+
+
+def test_two_devices_that_would_split_an_interface_are_refused(network, job):
+    host = network.host()
+    host.add_cable(1500)
+    job(host, "mirror-send", mirror_device="net_af_packet0,iface=wire", driver="ethdev",
+        device="net_af_packet1,iface=wire", address="198.18.9.1/24", to="198.18.9.2:7400",
+        duration="1s").expect(1, "net_af_packet0 and net_af_packet1 are on one interface")
 
 
 @pytest.mark.parametrize("link_type, length, original, words", [

@@ -376,6 +376,12 @@ af_packet_gets_frames_that_fit_the_mtu(void **state)
 
 	(void)state;
 	assert_refused(weft_link_open(&options, &link), -EINVAL, "framesz of at least 9128");
+	options.device = "net_af_packet0,iface=va,framesz=10000";
+	assert_refused(weft_link_open(&options, &link), -EINVAL, "do not fill blocks");
+	options.device = "net_af_packet0,iface=va,framesz=12288,blocksz=65536";
+	assert_refused(weft_link_open(&options, &link), -EINVAL, "do not fill blocks");
+	options.device = "net_af_packet0,iface=va,framesz=65536";
+	assert_refused(weft_link_open(&options, &link), -EINVAL, "framesz of at most 61440");
 	device_parse("net_af_packet0,iface=va,qpairs=3", &device);
 
 	char *text = kind_device_string(&device, 16000);
