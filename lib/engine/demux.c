@@ -53,7 +53,7 @@ on_stray(struct weft_worker *worker, const struct path_addresses *addresses,
 {
 	const struct wire_header *header = &packet->header;
 
-	if (!wire_verify(packet)) {
+	if (!seal_verify(packet)) {
 		transport_count(&worker->transport, DROP_CORRUPT);
 	} else if (!wire_is_well_formed(header)) {
 		transport_count(&worker->transport, DROP_MALFORMED);

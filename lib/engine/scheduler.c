@@ -178,7 +178,7 @@ scheduler_reply(struct weft_worker *worker, const struct path_addresses *address
 	slot->peer = addresses->peer;
 	slot->local_port = addresses->local_port;
 	slot->local_id = addresses->local_id;
-	slot->length = wire_seal(slot->data, at);
+	slot->length = seal_crc(slot->data, at);
 	slot->marks = LINK_MARK_HIGH_PRIORITY;
 	attachment->filled_slots++;
 }

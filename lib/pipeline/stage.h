@@ -17,8 +17,8 @@
 #include <weft_counters.h>
 
 #include "pipeline/config/option.h"
-#include "pipeline/run/wakeup.h"
 #include "pipeline/stream_format.h"
+#include "pipeline/wakeup.h"
 
 #define BATCH_MAX 256u
 

@@ -131,7 +131,7 @@ connection_timeout_ns(const struct connection *connection)
 
 /* How much longer a key makes each packet. */
 static inline uint32_t
-connection_sealing_bytes(const struct connection *connection)
+connection_encryption_bytes(const struct connection *connection)
 {
 	return connection->session ? SESSION_EXTRA_BYTES : 0;
 }
@@ -140,7 +140,7 @@ connection_sealing_bytes(const struct connection *connection)
 static inline uint32_t
 connection_packet_for(const struct connection *connection, const struct segment *segment)
 {
-	return segment_weight(segment) + connection_sealing_bytes(connection);
+	return segment_weight(segment) + connection_encryption_bytes(connection);
 }
 
 static inline bool

@@ -128,7 +128,7 @@ fragments_receive(struct connection *connection, enum weft_priority priority,
 	const struct long_message *incoming = &flow->extra->incoming;
 	uint32_t stride = incoming->stride;
 	uint32_t length = WIRE_HEADER_BYTES + stride + WIRE_TRAILER_BYTES +
-			  connection_sealing_bytes(connection);
+			  connection_encryption_bytes(connection);
 	unsigned taken = 0, placed = 0;
 
 	if (incoming->state != LONG_PLACING || connection->state != CONNECTION_CONNECTED ||

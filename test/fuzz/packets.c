@@ -69,7 +69,7 @@ static void
 reseal(struct link_datagram *packet)
 {
 	if (packet->length >= WIRE_TRAILER_BYTES)
-		wire_seal(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
+		seal_crc(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
 }
 
 static void

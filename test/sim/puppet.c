@@ -70,7 +70,7 @@ puppet_forge(struct puppet *puppet, struct forgery forgery)
 					  .from_port = puppet->port,
 					  .to_port = puppet->target_port };
 
-	return packet_new(&addresses, bytes, wire_seal(bytes, at));
+	return packet_new(&addresses, bytes, seal_crc(bytes, at));
 }
 
 void

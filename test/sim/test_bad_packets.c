@@ -42,7 +42,7 @@ expect_still_working(struct puppet *puppet)
 static struct packet *
 resealed(struct packet *packet)
 {
-	wire_seal(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
+	seal_crc(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
 	return packet;
 }
 

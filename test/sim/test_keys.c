@@ -151,7 +151,7 @@ change_handshake(struct packet *packet, void *state)
 	if (*offset + WIRE_TRAILER_BYTES >= packet->length)
 		return false;
 	packet->data[*offset] ^= 1 << (*offset % 8);
-	wire_seal(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
+	seal_crc(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
 	return true;
 }
 
@@ -277,7 +277,7 @@ inject_plain(const struct packet *sample, struct wire_header header, uint8_t mar
 	wire_write_header(bytes, &header);
 
 	struct packet *packet = packet_new(
-		sample, bytes, wire_seal(bytes, bytes + sizeof(bytes) - WIRE_TRAILER_BYTES));
+		sample, bytes, seal_crc(bytes, bytes + sizeof(bytes) - WIRE_TRAILER_BYTES));
 
 	packet->marks = marks;
 	network_inject(packet, 0);

@@ -168,7 +168,7 @@ spoil_hello(struct packet *packet, void *state)
 		store16(packet->data + 2, bad->value);
 	else
 		store32(packet->data + WIRE_HEADER_BYTES + bad->offset, bad->value);
-	wire_seal(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
+	seal_crc(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
 	return true;
 }
 

@@ -2,9 +2,9 @@
 #ifndef PIPELINE_FIFO_FANOUT_H
 #define PIPELINE_FIFO_FANOUT_H
 
+#include "pipeline/drop_report.h"
 #include "pipeline/fifo/named_fifo.h"
-#include "pipeline/run/drop_report.h"
-#include "pipeline/run/wait_queue.h"
+#include "pipeline/wait_queue.h"
 
 enum on_full {
 	ON_FULL_BLOCK,

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "pipeline/run/wait_queue.h"
+#include "pipeline/wait_queue.h"
 
 /* The longest wait for a peer to finish what this side does not depend on. */
 #define LINGER_MAX_NS SECOND_NS

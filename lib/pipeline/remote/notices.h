@@ -5,7 +5,7 @@
 #ifndef PIPELINE_REMOTE_NOTICES_H
 #define PIPELINE_REMOTE_NOTICES_H
 
-#include "pipeline/run/drop_report.h"
+#include "pipeline/drop_report.h"
 
 struct notices {
 	bool in_use;

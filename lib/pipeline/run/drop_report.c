@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "pipeline/run/drop_report.h"
+#include "pipeline/drop_report.h"
 #include "support/units.h"
 
 #define QUIET_NS (5 * SECOND_NS)

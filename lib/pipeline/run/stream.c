@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "pipeline/run/run.h"
-#include "pipeline/run/wait_queue.h"
+#include "pipeline/wait_queue.h"
 
 static bool
 takes_content(const struct stage *stage, enum content content)

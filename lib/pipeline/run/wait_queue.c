@@ -1,4 +1,4 @@
-#include "pipeline/run/wait_queue.h"
+#include "pipeline/wait_queue.h"
 
 void
 stream_park(struct stream *stream)

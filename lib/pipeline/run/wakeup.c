@@ -1,4 +1,4 @@
-#include "pipeline/run/wakeup.h"
+#include "pipeline/wakeup.h"
 
 #include "pipeline/plan/plan.h"
 

@@ -2,8 +2,8 @@
  * A token bucket. A message passes when the bucket holds its length, or is full, and may leave it
  * in debt: so one that is larger than the burst passes too, and those after it pay.
  */
-#include "pipeline/run/wait_queue.h"
 #include "pipeline/stages/shared/relay.h"
+#include "pipeline/wait_queue.h"
 #include "support/units.h"
 
 #define OVERSLEEP_NS MS_NS

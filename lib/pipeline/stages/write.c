@@ -4,7 +4,7 @@
  */
 #include "pipeline/file/writer.h"
 #include "pipeline/plan/plan.h"
-#include "pipeline/run/wait_queue.h"
+#include "pipeline/wait_queue.h"
 #include "support/units.h"
 
 /* Between the syncs that one sender's receipts cause. */

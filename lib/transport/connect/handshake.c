@@ -312,11 +312,11 @@ handshake_write(struct connection *connection, uint8_t *packet)
 
 	connection->handshake->transmissions += connection->handshake->transmissions < UINT8_MAX;
 	if (!connecting)
-		return wire_seal(packet,
-				 session ? mempcpy(at, session->message, SESSION_ACCEPT_BYTES)
-					 : write_hello(connection, at));
+		return seal_crc(packet,
+				session ? mempcpy(at, session->message, SESSION_ACCEPT_BYTES)
+					: write_hello(connection, at));
 	at = mempcpy(write_hello(connection, at), connection->handshake->cookie, WIRE_COOKIE_BYTES);
 	if (session && session->has_connect)
 		at = mempcpy(at, session->message, SESSION_CONNECT_BYTES);
-	return wire_seal(packet, at);
+	return seal_crc(packet, at);
 }

@@ -103,7 +103,7 @@ input_segment(struct connection *connection, const struct wire_packet *packet, b
 		return INPUT_LATER;
 
 	bool intact =
-		plan.destination ? wire_verify_into(packet, plan.destination) : wire_verify(packet);
+		plan.destination ? seal_verify_into(packet, plan.destination) : seal_verify(packet);
 
 	if (unlikely(!intact || !accept_header(connection, packet, arrival) ||
 		     connection_has_ended(connection))) {
@@ -140,7 +140,7 @@ input_status(struct connection *connection, const struct wire_packet *packet,
 		if (packet->body_bytes)
 			connection->path.pmtu.heard_bytes =
 				packet->body + packet->body_bytes + WIRE_TRAILER_BYTES +
-				connection_sealing_bytes(connection) - packet->start;
+				connection_encryption_bytes(connection) - packet->start;
 	}
 	if (packet->header.detail && connection->state != CONNECTION_FAILED)
 		closing_on_bits(connection, packet->header.detail);
@@ -181,7 +181,7 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 
 	if (likely(wire_is_segment(type) && well_formed && open))
 		return input_segment(connection, packet, congested, arrival, sink);
-	if (!wire_verify(packet))
+	if (!seal_verify(packet))
 		return drop(connection, DROP_CORRUPT);
 	if (!well_formed)
 		return drop(connection, DROP_MALFORMED);

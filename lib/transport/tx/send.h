@@ -17,7 +17,7 @@ static inline uint32_t
 send_body_limit(const struct connection *connection)
 {
 	return connection->path.pmtu.packet_bytes - WIRE_HEADER_BYTES - WIRE_TRAILER_BYTES -
-	       connection_sealing_bytes(connection);
+	       connection_encryption_bytes(connection);
 }
 
 static inline bool

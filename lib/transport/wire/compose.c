@@ -258,7 +258,7 @@ compose_size_probe(struct connection *connection, uint16_t packet_bytes, uint8_t
 	const struct wire_header header = { .type = WIRE_STATUS, .flags = WIRE_FLAG_ASK };
 	uint8_t *at = write_header(connection, start, header);
 	uint8_t *end =
-		start + packet_bytes - WIRE_TRAILER_BYTES - connection_sealing_bytes(connection);
+		start + packet_bytes - WIRE_TRAILER_BYTES - connection_encryption_bytes(connection);
 
 	memset(at, 0, end - at);
 	return finish(connection, start, end);

@@ -1,13 +1,13 @@
 #include "transport/wire/seal.h"
 
 uint16_t
-wire_seal(uint8_t *start, uint8_t *end)
+seal_crc(uint8_t *start, uint8_t *end)
 {
 	return seal_with_crc(start, end, crc32c(CRC32C_INITIAL, start, end - start));
 }
 
 bool
-wire_verify(const struct wire_packet *packet)
+seal_verify(const struct wire_packet *packet)
 {
 	const uint8_t *end = packet->body + packet->body_bytes;
 
@@ -16,7 +16,7 @@ wire_verify(const struct wire_packet *packet)
 }
 
 bool
-wire_verify_into(const struct wire_packet *packet, void *destination)
+seal_verify_into(const struct wire_packet *packet, void *destination)
 {
 	if (packet->opened) {
 		memcpy(destination, packet->body, packet->body_bytes);
@@ -35,7 +35,7 @@ seal_packet(struct session *session, uint64_t number, uint8_t *start, uint8_t *e
 	const uint8_t *text = start + WIRE_HEADER_BYTES;
 
 	return session ? session_seal(session, number, start, text, end - text)
-		       : wire_seal(start, end);
+		       : seal_crc(start, end);
 }
 
 bool

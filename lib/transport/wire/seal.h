@@ -12,13 +12,13 @@
 /* The CRC alone, for packets that are never encrypted and for those that seal_open() has seen. */
 
 /* Appends the checksum to the bytes from `start` to `end`, and returns the packet's length. */
-uint16_t wire_seal(uint8_t *start, uint8_t *end);
+uint16_t seal_crc(uint8_t *start, uint8_t *end);
 
 /* True if the CRC is right, or the packet was decrypted. */
-bool wire_verify(const struct wire_packet *packet);
+bool seal_verify(const struct wire_packet *packet);
 
 /* Copies the body in the same pass. The destination is written even if the check fails. */
-bool wire_verify_into(const struct wire_packet *packet, void *destination);
+bool seal_verify_into(const struct wire_packet *packet, void *destination);
 
 /* Below, `session` is NULL on a link without a key. Those that seal return the packet's length. */
 

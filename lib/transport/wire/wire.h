@@ -133,7 +133,7 @@ struct wire_hello {
 	uint64_t tag;
 };
 
-/* A received packet. Nothing in it is to be believed until wire_verify() has passed. */
+/* A received packet. Nothing in it is to be believed until seal_verify() has passed. */
 struct wire_packet {
 	struct wire_header header;
 	const uint8_t *start;

@@ -28,7 +28,7 @@ segment_is_written_as_specified(void **state __rte_unused)
 	uint8_t *at = wire_write_ack(wire_write_header(packet, &header), &ack);
 
 	at = mempcpy(wire_write_range(at, (struct window_range){ 2, 9 }), "\2\0hi", 4);
-	assert_int_equal(wire_seal(packet, at), SEGMENT_BYTES);
+	assert_int_equal(seal_crc(packet, at), SEGMENT_BYTES);
 	assert_memory_equal(packet, segment, SEGMENT_BYTES);
 }
 
@@ -59,7 +59,7 @@ passes(const uint8_t *bytes, uint32_t length)
 {
 	struct wire_packet packet;
 
-	return wire_parse(&packet, bytes, length) && wire_verify(&packet);
+	return wire_parse(&packet, bytes, length) && seal_verify(&packet);
 }
 
 static void

@@ -4,7 +4,7 @@
 
 #include <weft_tap.h>
 
-#include "pipeline/run/wait_queue.h"
+#include "pipeline/wait_queue.h"
 
 /* The stage's state for a stream. */
 struct tap_sink_stream {

@@ -7,7 +7,7 @@
 
 #include <weft_tap.h>
 
-#include "pipeline/run/drop_report.h"
+#include "pipeline/drop_report.h"
 
 /* The first member of the stage's options. */
 struct tap_source_options {

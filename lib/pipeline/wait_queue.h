@@ -3,8 +3,8 @@
  * turn of the loop, which for a crowd is quadratic. So the later stage may park it, and wake it
  * when another push is worth while. Parking is a hint: the earlier stage may push all the same.
  */
-#ifndef PIPELINE_RUN_WAIT_QUEUE_H
-#define PIPELINE_RUN_WAIT_QUEUE_H
+#ifndef PIPELINE_WAIT_QUEUE_H
+#define PIPELINE_WAIT_QUEUE_H
 
 #include "pipeline/stage.h"
 

@@ -1,7 +1,7 @@
 /* Tells the user of dropped messages: soon after the first, then now and then, and in all at the
  * end. */
-#ifndef PIPELINE_RUN_DROP_REPORT_H
-#define PIPELINE_RUN_DROP_REPORT_H
+#ifndef PIPELINE_DROP_REPORT_H
+#define PIPELINE_DROP_REPORT_H
 
 #include "pipeline/stage.h"
 

@@ -2,8 +2,8 @@
  * Wakes a poll loop that sleeps. A thread that changes something which a loop waits for signals
  * that loop's wakeup afterwards. While the loop is busy, that costs one atomic swap.
  */
-#ifndef PIPELINE_RUN_WAKEUP_H
-#define PIPELINE_RUN_WAKEUP_H
+#ifndef PIPELINE_WAKEUP_H
+#define PIPELINE_WAKEUP_H
 
 #include <stdalign.h>
 #include <stdatomic.h>
