@@ -46,7 +46,7 @@ struct driver_config {
 	bool mtu_is_default; /* so a device's own may replace it */
 	/* For opening only. */
 	uint16_t port_seed;
-	bool may_register_threads; /* which rules out secondary processes for good */
+	bool may_register_threads; /* rte_thread_register() rules out secondary processes */
 };
 
 #define DRIVER_DEVICE_NAME_BYTES 64
@@ -61,7 +61,7 @@ struct driver_needs {
 	char own_device[DRIVER_DEVICE_NAME_BYTES];
 };
 
-/* A link option that a driver or a device kind brings. Every other one refuses it. */
+/* A link option that a driver or a device kind brings. The others refuse it. */
 struct driver_option {
 	struct weft_link_key key;
 	/* For the refusal: "a socket link has no NOUN; HINT". The hint may be NULL. */
@@ -82,7 +82,7 @@ driver_option_is_given(const struct driver_option *option, const struct weft_lin
 	return *(const bool *)value;
 }
 
-/* lib/weft/drivers.c lists every one of these. */
+/* lib/weft/drivers.c lists every one of these. Of the functions, only `plan` may be NULL. */
 struct driver {
 	const char *name;
 	/* Each list ends with NULL, or is NULL. The driver takes its kinds' options too. */

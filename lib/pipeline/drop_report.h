@@ -1,5 +1,4 @@
-/* Tells the user of dropped messages: soon after the first, then now and then, and in all at the
- * end. */
+/* Tells the user of dropped messages: soon after the first, now and then, and at the end. */
 #ifndef PIPELINE_DROP_REPORT_H
 #define PIPELINE_DROP_REPORT_H
 

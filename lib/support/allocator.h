@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-/* Embed it in the state that it needs. */
+/* An implementation embeds this in its own struct. */
 struct allocator {
 	/* Uninitialised and aligned to 16 bytes, or NULL. */
 	void *(*allocate)(struct allocator *allocator, size_t bytes);

@@ -1,4 +1,7 @@
-/* The text behind weft_last_error(). Set-up code only: the data path returns errno alone. */
+/*
+ * The text behind weft_last_error(). Set-up code only: the data path returns errno alone. Code that
+ * uses libweft keeps its own errors in a struct error_text.
+ */
 #ifndef SUPPORT_ERROR_H
 #define SUPPORT_ERROR_H
 

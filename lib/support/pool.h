@@ -25,8 +25,8 @@ struct pool_block {
 struct pool {
 	struct allocator *upstream;
 	size_t spare_bytes; /* of both lists */
-	size_t spare_limit_bytes; /* beyond it, they all go when another size is needed */
-	size_t kept_bytes; /* beyond it, they are an excess, which goes when it ages */
+	size_t spare_limit_bytes; /* with more spare than this, pool_grow() drains the pool */
+	size_t kept_bytes; /* spare bytes beyond this are an excess, which pool_age() frees */
 	struct pool_block *spare[POOL_CLASSES];
 	struct pool_block *unused[POOL_CLASSES]; /* spare ever since pool_age() */
 };
@@ -42,6 +42,7 @@ void pool_drain(struct pool *pool);
  */
 bool pool_age(struct pool *pool);
 
+/* The slow path of an allocation: takes an unused block, or asks upstream. */
 void *pool_grow(struct pool *pool, unsigned size_class);
 
 static inline bool

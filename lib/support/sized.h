@@ -1,4 +1,7 @@
-/* Structs that cross the public interface start with their size, so that they can grow. */
+/*
+ * Structs that cross the public interface start with their size, so that they can grow. A new
+ * member must start at or beyond the released size: old callers leave tail padding undefined.
+ */
 #ifndef SUPPORT_SIZED_H
 #define SUPPORT_SIZED_H
 

@@ -19,7 +19,7 @@
 
 #define DSCP_EXPEDITED 46
 
-/* The only lists of drivers and of device kinds. Everything else reads their tables. */
+/* The lists of drivers and of device kinds. */
 static const struct driver *const drivers[] = { &ethdev_driver, &ring_driver, &socket_driver };
 
 const struct device_kind *const device_kinds[] = {

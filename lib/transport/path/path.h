@@ -53,7 +53,7 @@ void path_measure_rtt(struct path *path, uint64_t rtt_ns);
 bool path_start_recovery(struct path *path, unsigned priority, struct pool *pool,
 			 uint32_t next_number, uint64_t now_ns);
 
-/* Starts the recovery that exists afresh, from the path's present packet size and base RTT. */
+/* Resets an existing recovery, from the path's present packet size and base RTT. */
 void path_restart_recovery(struct path *path, unsigned priority, uint32_t next_number,
 			   uint64_t now_ns);
 

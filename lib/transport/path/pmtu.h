@@ -33,7 +33,7 @@ void pmtu_on_too_big(struct connection *connection);
 /* A segment is about to be sent again. */
 void pmtu_on_repeat(struct connection *connection, struct segment *segment);
 
-/* Hearing the peer after the last probe's time is up shows that it was the size that failed. */
+/* If the peer is heard after the last probe's deadline, that probe was too big. */
 static inline bool
 pmtu_wants_probe(const struct pmtu *pmtu, uint64_t heard_ns)
 {

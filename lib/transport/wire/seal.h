@@ -9,7 +9,7 @@
 #include "link/link.h"
 #include "transport/wire/session.h"
 
-/* The CRC alone, for packets that are never encrypted and for those that seal_open() has seen. */
+/* These three handle only the CRC. A packet that was encrypted has been through seal_open(). */
 
 /* Appends the checksum to the bytes from `start` to `end`, and returns the packet's length. */
 uint16_t seal_crc(uint8_t *start, uint8_t *end);
@@ -22,7 +22,7 @@ bool seal_verify_into(const struct wire_packet *packet, void *destination);
 
 /* Below, `session` is NULL on a link without a key. Those that seal return the packet's length. */
 
-/* If so, a writer can sum the bytes as it copies them, and end with seal_with_crc(). */
+/* Whether packets end in a CRC, which a writer can sum as it copies and give to seal_with_crc(). */
 static inline bool
 seal_uses_crc(const struct session *session)
 {

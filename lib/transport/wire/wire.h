@@ -140,7 +140,7 @@ struct wire_packet {
 	const uint8_t *acks[2]; /* by priority, or NULL */
 	const uint8_t *body;
 	uint32_t body_bytes;
-	bool opened; /* it was sealed, and is known to be authentic */
+	bool opened; /* the packet was encrypted, and is known to be authentic */
 };
 
 static inline bool
