@@ -304,6 +304,23 @@ control_channel_close(struct control_channel *channel)
 	channel->endpoint = NULL;
 }
 
+static bool
+has_closed(const struct control_channel *channel)
+{
+	struct weft_endpoint_info info = { .size = sizeof(info) };
+
+	if (channel->closing_endpoint)
+		weft_endpoint_info(channel->closing_endpoint, &info);
+	return info.state != WEFT_STATE_CLOSING;
+}
+
+void
+control_channel_finish(struct control_channel *channel)
+{
+	if (channel->role == ROLE_SERVER)
+		await(channel, has_closed, "did not confirm the end");
+}
+
 void
 control_channel_clear(struct control_channel *channel)
 {

@@ -64,6 +64,9 @@ uint64_t control_channel_round_trip_ns(const struct control_channel *channel);
 /* Closes the connection, or after a failure resets it with the reason, which stays in `control`. */
 void control_channel_close(struct control_channel *channel);
 
+/* Waits for a listener's last close to arrive: destroying the worker sooner would reset it. */
+void control_channel_finish(struct control_channel *channel);
+
 /* Makes the channel ready for the next test. */
 void control_channel_clear(struct control_channel *channel);
 

@@ -177,5 +177,6 @@ remote_lcore_run(struct lcore_state *lcore, void *argument)
 			weft_wait(channel->worker, IDLE_WAIT_NS);
 	}
 	meter_release(meter_of(lcore));
+	control_channel_finish(channel);
 	weft_worker_destroy(channel->worker);
 }
