@@ -117,7 +117,7 @@ def test_a_feed_crosses_a_lossy_router_with_its_boundaries(network, job, udp, dp
     link, longest = link_of(near, version), 65507
     if dpdk and version == 4:
         # The kernel reassembles IPv4 for af_packet, and the result must fit a frame of its ring.
-        link["device"], longest = f"{AF_PACKET},framesz=61440", 9000
+        link["device"], longest = f"{AF_PACKET},framesz=61440", 60000
     sender = job(near, "feed-send", to=at(far.address[version], PORT), **link)
     wait_for_port(sender, near, FEED_PORT, version)
     # Otherwise the producer's kernel lets datagrams overtake those that waited for ARP.
@@ -125,7 +125,7 @@ def test_a_feed_crosses_a_lossy_router_with_its_boundaries(network, job, udp, dp
 
     # The first round meets a consumer whose MAC address is not yet known.
     # The longest datagram has 45 fragments.
-    for turn, sizes in enumerate([[100] * 50, [0, 1, 1452, 1453, 1472, 1473, 9000, 65507, 0]] * 3):
+    for turn, sizes in enumerate([[100] * 50, [0, 1, 1452, 1453, 1472, 1473, 60000, 65507, 0]] * 3):
         datagrams = [random_bytes(size, turn * 100 + i) for i, size in enumerate(sizes)]
         for datagram in datagrams:
             source.sendto(datagram, (near.address[version], FEED_PORT))
