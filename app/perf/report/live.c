@@ -77,9 +77,14 @@ follow_test(struct live *live, uint64_t began_ns)
 		meters_read(live->meters, live->count, &live->interval);
 		reading_subtract(&live->interval, &live->before);
 		reading_add(&live->before, &live->interval);
-		if (printed_ns == 0)
-			print_heading();
-		print_interval(&live->interval, printed_ns, age_ns);
+		/* A test's verdict waits for this lock, so no line can follow the verdict. */
+		flockfile(stderr);
+		if (live->meters->began_ns == began_ns) {
+			if (printed_ns == 0)
+				print_heading();
+			print_interval(&live->interval, printed_ns, age_ns);
+		}
+		funlockfile(stderr);
 		printed_ns = age_ns;
 	}
 }
