@@ -6,4 +6,4 @@ libweft_sources += files(
 	'rx/receive.c', 'rx/receive_flow.c',
 	'tx/acknowledge.c', 'tx/flight.c', 'tx/loss.c', 'tx/output.c', 'tx/send.c',
 	'tx/send_queue.c', 'tx/stalls.c',
-	'wire/compose.c', 'wire/seal.c', 'wire/session.c', 'wire/wire.c')
+	'wire/compose.c', 'wire/sack.c', 'wire/seal.c', 'wire/session.c', 'wire/wire.c')

@@ -1,5 +1,6 @@
 /* Packets that no correct peer sends: each is counted, and none does harm. */
 #include "test/sim/puppet.h"
+#include "transport/wire/sack.h"
 
 #define STRIDE 1200
 

@@ -148,7 +148,7 @@ static const struct bad_hello {
 } bad_hellos[] = {
 	{ VERSION, 0, WIRE_REASON_VERSION, "version" },
 	{ VERSION, 2, WIRE_REASON_VERSION, "version" },
-	{ 12, WIRE_FEATURE_KEY << 1, WIRE_REASON_FEATURES, "feature" },
+	{ 12, WIRE_FEATURES_KNOWN + 1, WIRE_REASON_FEATURES, "feature" },
 	{ 20, 0, WIRE_REASON_PARAMETERS, "range" },
 	{ 20, (1u << 30) + 1, WIRE_REASON_PARAMETERS, "range" },
 	{ 24, 9, WIRE_REASON_PARAMETERS, "range" },

@@ -1,5 +1,7 @@
 #include "transport/tx/acknowledge.h"
 
+#include "transport/wire/sack.h"
+
 /* What the segments that one acknowledgement settles add up to. */
 struct ack_totals {
 	uint32_t echo;

@@ -2,6 +2,7 @@
 
 #include "transport/rx/delivery.h"
 #include "transport/tx/send.h"
+#include "transport/wire/sack.h"
 #include "transport/wire/seal.h"
 
 /* Shorter messages are copied plainly, and then summed together in one run. */
@@ -21,25 +22,6 @@ static uint16_t
 finish(struct connection *connection, uint8_t *start, uint8_t *end)
 {
 	return seal_packet(connection->session, connection->next_number - 1, start, end);
-}
-
-static __rte_noinline uint8_t *
-write_sack_ranges(const struct receive_flow *flow, uint8_t *at)
-{
-	struct window_range ranges[WIRE_RANGES_MAX];
-	unsigned count = window_ranges(&flow->window, 0, ranges, WIRE_RANGES_MAX);
-	uint32_t latest = flow->echo_sequence - flow->window.next;
-	/* If they do not all fit, the news is around the latest arrival. */
-	bool skip =
-		count == WIRE_RANGES_MAX && latest < WINDOW_SPAN && latest >= ranges[count - 1].end;
-
-	if (skip)
-		count = window_ranges(&flow->window, latest - WIRE_RANGES_MAX, ranges,
-				      WIRE_RANGES_MAX);
-	at[-1] = count | (skip ? WIRE_RANGES_SKIP : 0); /* the last byte of the acknowledgement */
-	for (unsigned i = 0; i < count; i++)
-		at = wire_write_range(at, ranges[i]);
-	return at;
 }
 
 static inline uint8_t *
@@ -64,7 +46,7 @@ write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 
 	at = wire_write_ack(at, &ack);
 	if (unlikely(flow->window.stored) && connection->state == CONNECTION_CONNECTED)
-		return write_sack_ranges(flow, at);
+		return sack_write(flow, at);
 	return at;
 }
 
@@ -89,8 +71,7 @@ acks_that_fit(const struct connection *connection, uint32_t room_bytes)
 		   !(flows[WEFT_LOW].window.stored | flows[WEFT_HIGH].window.stored)))
 		return connection->control.due & DUE_ACKS;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		uint32_t ranges = MIN(flows[priority].window.stored, WIRE_RANGES_MAX);
-		uint32_t bytes = WIRE_ACK_BYTES + ranges * WIRE_RANGE_BYTES;
+		uint32_t bytes = WIRE_ACK_BYTES + sack_most_bytes(&flows[priority].window);
 
 		if ((connection->control.due & DUE_ACK(priority)) && bytes <= room_bytes) {
 			flags |= WIRE_FLAG_ACK(priority);

@@ -60,8 +60,12 @@ enum wire_type {
 /* Offered and required on a link that has a key. */
 #define WIRE_FEATURE_KEY 0x01
 
+/* A flow may have WINDOW_SPAN segments outstanding, and not only WIRE_NARROW_SPAN. */
+#define WIRE_FEATURE_WIDE 0x02
+#define WIRE_NARROW_SPAN 32768u
+
 /* Every feature that this release offers. */
-#define WIRE_FEATURES_KNOWN (WIRE_FEATURE_KEY)
+#define WIRE_FEATURES_KNOWN (WIRE_FEATURE_KEY | WIRE_FEATURE_WIDE)
 
 /* In the detail of STATUS and RESET. A bit once set stays set. */
 #define WIRE_END 0x01
@@ -276,22 +280,6 @@ wire_read_ack(const uint8_t *at)
 		.skips_ranges = at[23] & WIRE_RANGES_SKIP,
 		.ranges = at + WIRE_ACK_BYTES,
 	};
-}
-
-static inline uint8_t *
-wire_write_range(uint8_t *at, struct window_range range)
-{
-	store16(at, range.start);
-	store16(at + 2, range.end);
-	return at + WIRE_RANGE_BYTES;
-}
-
-static inline struct window_range
-wire_read_range(const struct wire_ack *ack, unsigned i)
-{
-	const uint8_t *at = ack->ranges + (size_t)i * WIRE_RANGE_BYTES;
-
-	return (struct window_range){ load16(at), load16(at + 2) };
 }
 
 uint8_t *wire_write_part(uint8_t *at, struct wire_part part);

@@ -25,6 +25,9 @@ schedule(struct host *host, bool eager)
 		at_ns -= MIN(at_ns, host->clock_offset_ns);
 		at_ns = MAX(at_ns, device_ready_ns(&host->device));
 	}
+	/* The first packet wakes a sleeping worker, and those behind it do not hurry that. */
+	if (host->lateness_ns && !eager && host->rested_ns <= MAX(at_ns, world.now_ns))
+		at_ns = MAX(at_ns, host->woken_ns) + host->lateness_ns;
 	timer_hasten(&host->turn, MAX(at_ns, host->rested_ns));
 }
 
@@ -43,6 +46,8 @@ fire_turn(struct timer *turn)
 
 	worker_note_sleep(host->worker, woken_ns + host->clock_offset_ns);
 	host->rested_ns = world.now_ns + host->turn_ns;
+	if (host->oversleep_ns)
+		host->lateness_ns = between(0, host->oversleep_ns);
 	schedule(host, host->take_turn(host));
 }
 

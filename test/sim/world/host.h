@@ -18,6 +18,7 @@ struct host {
 	struct device device;
 	bool cut_off; /* by a partition */
 	uint64_t turn_ns; /* the least time from one turn to the next */
+	uint64_t oversleep_ns; /* the most by which a worker that has nothing to do wakes late */
 	struct random random;
 	struct counting_allocator memory;
 	/* Sees, and may change, the random bytes that the worker is about to get. */
@@ -33,6 +34,7 @@ struct host {
 	struct timer turn;
 	uint64_t clock_offset_ns;
 	uint64_t woken_ns; /* by the first packet in an empty inbox */
+	uint64_t lateness_ns; /* of the next wake-up */
 	uint64_t rested_ns; /* the earliest next turn */
 	uint64_t blocked_since_ns; /* NEVER, outside a call that waits */
 };

@@ -1,4 +1,5 @@
 #include "test/sim/world/packet.h"
+#include "transport/wire/sack.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 /* The bytes here follow doc/protocol.md, and were not made by the code under test. */
 #include "support/util.h"
 #include "test/support/seeded.h"
+#include "transport/wire/sack.h"
 #include "transport/wire/seal.h"
 
 static const uint8_t segment[] =
