@@ -45,9 +45,10 @@ release(struct weft_link *base __rte_unused, struct link_queue *claimed)
 }
 
 static int
-resolve(struct weft_link *base, const char *text, struct link_address *peer)
+resolve(struct weft_link *base, const char *text,
+	struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
-	return subnet_resolve(&((struct port_link *)base)->config.subnet, text, peer);
+	return subnet_resolve(&((struct port_link *)base)->config.subnet, text, addresses);
 }
 
 static const struct link_ops link_ops = { .claim = claim, .release = release, .resolve = resolve };

@@ -104,20 +104,21 @@ open_tap(struct driver_link *base, unsigned queue_id __rte_unused, const struct 
 }
 
 static int
-resolve(struct weft_link *base, const char *text, struct link_address *peer)
+resolve(struct weft_link *base, const char *text,
+	struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
 	const struct udp_settings *settings = &((struct socket_link *)base)->settings;
-	struct link_address found[16];
-	int count = link_address_resolve(text, peer_family(settings), found, RTE_DIM(found));
+	int found = link_address_resolve(text, peer_family(settings), addresses,
+					 LINK_PEER_ADDRESSES_MAX);
+	int status = found;
+	int count = 0;
 
-	if (count < 0)
-		return count;
-	/* Only one is tried. A peer on a name of both families is likelier to listen on IPv4. */
-	*peer = found[0];
-	for (int i = 1; i < count && !link_address_is_ipv4(peer); i++)
-		if (link_address_is_ipv4(&found[i]))
-			*peer = found[i];
-	return check_reach(settings, peer, text);
+	for (int i = 0; i < found; i++) {
+		status = check_reach(settings, &addresses[i], text);
+		if (status == 0)
+			addresses[count++] = addresses[i];
+	}
+	return count > 0 ? count : status;
 }
 
 /* Where there are several queues, drivers/steering lets only one at a time in here. */

@@ -277,11 +277,12 @@ release(struct weft_link *base, struct link_queue *queue)
 }
 
 static int
-resolve(struct weft_link *base, const char *text, struct link_address *peer)
+resolve(struct weft_link *base, const char *text,
+	struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
 	struct weft_link *inner = &((struct steering *)base)->inner->link;
 
-	return inner->ops->resolve(inner, text, peer);
+	return inner->ops->resolve(inner, text, addresses);
 }
 
 static const struct link_ops link_ops = { .claim = claim, .release = release, .resolve = resolve };

@@ -12,6 +12,16 @@
 #define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_."
 #define NAME_BYTES_MAX 254 /* with a final dot */
 
+unsigned
+link_address_add(struct link_address *addresses, unsigned count, const struct link_address *address)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (link_address_equal(&addresses[i], address))
+			return count;
+	addresses[count] = *address;
+	return count + 1;
+}
+
 bool
 link_address_is_any(const struct link_address *address)
 {
@@ -116,6 +126,23 @@ link_address_parse(const char *text, struct link_address *address)
 			  : status;
 }
 
+/* Takes the next new address of a family from the resolver's list, and returns the new count. */
+static unsigned
+take_next(const struct addrinfo *found, int family, uint16_t port, struct link_address *addresses,
+	  unsigned count)
+{
+	for (; found; found = found->ai_next) {
+		struct link_address address;
+
+		link_address_from_sockaddr(&address, found->ai_addr);
+		address.port = port;
+		if (found->ai_family == family &&
+		    link_address_add(addresses, count, &address) > count)
+			return count + 1;
+	}
+	return count;
+}
+
 int
 link_address_resolve(const char *text, int family, struct link_address *addresses,
 		     unsigned capacity)
@@ -137,10 +164,8 @@ link_address_resolve(const char *text, int family, struct link_address *addresse
 	uint16_t port = addresses->port;
 	unsigned count = 0;
 
-	for (const struct addrinfo *at = found; at && count < capacity; at = at->ai_next) {
-		link_address_from_sockaddr(&addresses[count], at->ai_addr);
-		addresses[count++].port = port;
-	}
+	for (unsigned turn = 0; turn < 2 * capacity && count < capacity; turn++)
+		count = take_next(found, turn % 2 ? AF_INET6 : AF_INET, port, addresses, count);
 	freeaddrinfo(found);
 	return (int)count;
 }

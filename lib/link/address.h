@@ -73,6 +73,10 @@ link_address_is_multicast(const struct link_address *address)
 					     : address->ip[0] == 0xff;
 }
 
+/* Appends to `count` addresses unless it is among them, and returns their new count. */
+unsigned link_address_add(struct link_address *addresses, unsigned count,
+			  const struct link_address *address);
+
 /* 0.0.0.0 or :: */
 bool link_address_is_any(const struct link_address *address);
 
@@ -90,7 +94,8 @@ int link_address_check(const char *text, struct link_address *address);
 /*
  * Reads "host:port" and returns how many addresses it has filled in, from 1 to `capacity`. A name
  * is looked up for AF_INET, AF_INET6 or AF_UNSPEC, which may block, and is -EHOSTUNREACH if it has
- * no such address. A numeric address comes back whatever its family.
+ * no such address. The families alternate (RFC 8305), from IPv4, on which a peer is likelier to
+ * listen. A numeric address comes back whatever its family.
  */
 int link_address_resolve(const char *text, int family, struct link_address *addresses,
 			 unsigned capacity);

@@ -19,6 +19,9 @@
 
 #define LINK_QUEUES_MAX 128
 
+/* The most addresses that one peer is tried at. */
+#define LINK_PEER_ADDRESSES_MAX 8
+
 /* Every link carries datagrams of this size, and none needs more than the maximum. */
 #define LINK_DATAGRAM_MIN 1200
 #define LINK_DATAGRAM_MAX 16384
@@ -33,7 +36,10 @@
 #define LINK_MARK_PORT_CLOSED 0x04
 #define LINK_MARK_UNREACHABLE 0x08
 #define LINK_MARK_TOO_BIG 0x10
-#define LINK_MARK_REPORT (LINK_MARK_PORT_CLOSED | LINK_MARK_UNREACHABLE | LINK_MARK_TOO_BIG)
+/* A report from this host, which would not send the datagram. `error` says why. */
+#define LINK_MARK_REFUSED 0x40
+#define LINK_MARK_REPORT \
+	(LINK_MARK_PORT_CLOSED | LINK_MARK_UNREACHABLE | LINK_MARK_TOO_BIG | LINK_MARK_REFUSED)
 
 /* The worker's own, on a datagram that it has decrypted in place. */
 #define LINK_MARK_OPENED 0x20
@@ -44,10 +50,12 @@ struct link_datagram {
 	uint16_t local_port;
 	uint16_t length;
 	uint8_t marks;
-	/*
-	 * Which of the link's addresses it came to, or is to leave from; 0 for the driver's choice.
-	 */
-	uint8_t local_id;
+	union {
+		/* The link's address that it came to, or is to leave from; 0 lets the driver
+		 * choose. */
+		uint8_t local_id;
+		uint8_t error; /* with LINK_MARK_REFUSED: a positive errno, such as EPERM */
+	};
 };
 
 /* Two received bursts can be out at once: one that the application reads, and one more. */
@@ -128,8 +136,13 @@ struct link_ops {
 	int (*claim)(struct weft_link *link, link_steer *steer, struct link_queue **queue);
 	/* Takes the queue back, with its bursts and its ports. */
 	void (*release)(struct weft_link *link, struct link_queue *queue);
-	/* Parses "address:port" and checks that it is reachable; sets the last error if not. */
-	int (*resolve)(struct weft_link *link, const char *text, struct link_address *peer);
+	/*
+	 * Reads one "host:port", and returns how many addresses within the link's reach it has
+	 * filled in, the best first. With none it returns a negative errno and sets the last error.
+	 * Any thread; it may block. link_peer_resolve() reads a list.
+	 */
+	int (*resolve)(struct weft_link *link, const char *text,
+		       struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
 };
 
 /* Drivers embed it. */

@@ -1,1 +1,1 @@
-libweft_sources += files('address.c', 'prefix.c')
+libweft_sources += files('address.c', 'peer.c', 'prefix.c')

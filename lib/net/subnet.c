@@ -173,29 +173,27 @@ refuse_peer(const struct subnet *subnet, const char *text, const struct link_add
 }
 
 int
-subnet_resolve(const struct subnet *subnet, const char *text, struct link_address *peer)
+subnet_resolve(const struct subnet *subnet, const char *text,
+	       struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
 	if (subnet_require_address(subnet) < 0)
 		return -EINVAL;
 
 	struct link_address candidates[CANDIDATES_MAX];
-	const struct link_address *best = NULL;
-	int count = link_address_resolve(text, link_address_family(&subnet->address), candidates,
+	unsigned count = 0;
+	int found = link_address_resolve(text, link_address_family(&subnet->address), candidates,
 					 RTE_DIM(candidates));
 
-	if (count < 0)
-		return count;
+	if (found < 0)
+		return found;
 	/* The resolver's order follows the kernel's routes, which are not this link's. */
-	for (int i = 0; i < count && !best; i++)
+	for (int i = 0; i < found && count < LINK_PEER_ADDRESSES_MAX; i++)
 		if (subnet_is_neighbour(subnet, &candidates[i]))
-			best = &candidates[i];
-	for (int i = 0; i < count && !best; i++)
+			count = link_address_add(addresses, count, &candidates[i]);
+	for (int i = 0; i < found && count < LINK_PEER_ADDRESSES_MAX; i++)
 		if (subnet_next_hop(subnet, &candidates[i]))
-			best = &candidates[i];
-	if (!best)
-		return refuse_peer(subnet, text, candidates);
-	*peer = *best;
-	return 0;
+			count = link_address_add(addresses, count, &candidates[i]);
+	return count > 0 ? (int)count : refuse_peer(subnet, text, candidates);
 }
 
 int

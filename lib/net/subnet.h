@@ -2,7 +2,7 @@
 #ifndef NET_SUBNET_H
 #define NET_SUBNET_H
 
-#include "link/address.h"
+#include "link/link.h"
 
 /* The ports are 0. All zeroes is a link without an address, which carries only raw frames. */
 struct subnet {
@@ -35,8 +35,9 @@ bool subnet_is_other_host(const struct subnet *subnet, const struct link_address
 const struct link_address *subnet_next_hop(const struct subnet *subnet,
 					   const struct link_address *peer);
 
-/* Reads "host:port", to which there must be a way. Looks a name up: see link_address_resolve(). */
-int subnet_resolve(const struct subnet *subnet, const char *text, struct link_address *peer);
+/* As `resolve` in struct link_ops. Neighbours come before hosts beyond the gateway. */
+int subnet_resolve(const struct subnet *subnet, const char *text,
+		   struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
 
 /* The same with no look-up: any well-formed name passes. */
 int subnet_check_peer(const struct subnet *subnet, const char *text);

@@ -5,6 +5,7 @@
 
 #include <weft_eal.h>
 
+#include "link/peer.h"
 #include "platform/eal/eal.h"
 #include "platform/eal/lcores.h"
 #include "support/error.h"
@@ -14,12 +15,13 @@
 int
 weft_peer_resolve(struct weft_link *link, const char *peer, char address[WEFT_ADDRESS_TEXT_BYTES])
 {
-	struct link_address found;
-	int status = link->ops->resolve(link, peer ? peer : "", &found);
+	struct link_address found[LINK_PEER_ADDRESSES_MAX];
+	int count = link_peer_resolve(link, peer ? peer : "", found);
 
-	if (status == 0)
-		link_address_format(&found, address, WEFT_ADDRESS_TEXT_BYTES);
-	return status;
+	if (count < 0)
+		return count;
+	link_address_format(found, address, WEFT_ADDRESS_TEXT_BYTES);
+	return 0;
 }
 
 static bool

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "engine/admission.h"
+#include "link/peer.h"
 #include "support/error.h"
 #include "support/sized.h"
 #include "transport/connect/closing.h"
@@ -55,13 +56,18 @@ weft_endpoint_create(struct weft_worker *worker, struct weft_link *link, const c
 		     const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
 {
 	struct weft_endpoint_options ours;
-	struct link_address address;
+	struct link_address addresses[LINK_PEER_ADDRESSES_MAX];
 	int error = read_options(&ours, options);
 
-	if (error || (error = link->ops->resolve(link, peer, &address)))
+	if (error)
 		return error;
+
+	int count = link_peer_resolve(link, peer, addresses);
+
+	if (count < 0)
+		return count;
 	worker_read_clock(worker);
-	return admission_open(worker, link, &address, &ours, endpoint);
+	return admission_open(worker, link, addresses, &ours, endpoint);
 }
 
 void

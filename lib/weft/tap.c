@@ -73,8 +73,13 @@ weft_tap_open(struct weft_worker *worker, struct weft_link *link,
 	const char *member;
 	int status = tap_options_read(&ours, options, &member);
 
-	if (status == 0 && ours.name)
-		status = link->ops->resolve(link, ours.name, &ours.config.destination);
+	if (status == 0 && ours.name) {
+		struct link_address found[LINK_PEER_ADDRESSES_MAX];
+
+		status = link->ops->resolve(link, ours.name, found);
+		if (status > 0)
+			ours.config.destination = found[0];
+	}
 	if (status < 0)
 		return status;
 

@@ -112,7 +112,7 @@ static int
 resolve(struct weft_link *link, const char *text __rte_unused, struct link_address *peer)
 {
 	*peer = container_of(link, struct host, link)->other->address;
-	return 0;
+	return 1;
 }
 
 void

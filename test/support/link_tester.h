@@ -38,10 +38,8 @@ tester_open(struct weft_link_options options, unsigned side)
 	options.address = side ? "198.18.0.2/24" : "198.18.0.1/24";
 	if (weft_link_open(&options, &tester.link) < 0)
 		fail_msg("%s", weft_last_error());
-	assert_int_equal(tester.link->ops->resolve(tester.link,
-						   side ? "198.18.0.1:7400" : "198.18.0.2:7400",
-						   &tester.peer),
-			 0);
+	assert_int_equal(
+		link_address_parse(side ? "198.18.0.1:7400" : "198.18.0.2:7400", &tester.peer), 0);
 	tester_claim(&tester);
 	return tester;
 }

@@ -144,6 +144,8 @@ struct weft_endpoint_options {
 	uint32_t channel; /* connects that cross become one connection if this is equal and not 0 */
 	uint16_t local_port; /* default: one that the worker picks */
 	bool connect_now; /* do not wait for the first send */
+	/* The time allowed for the connect: 10 ms to 1 h. Default: the same as `timeout_ns`. */
+	uint64_t connect_timeout_ns;
 };
 
 /*
@@ -160,6 +162,8 @@ int weft_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t p
 /*
  * Makes an endpoint for the peer at "address:port", "[IPv6 address]:port" or "name:port"; looking
  * up a name may block. It connects on its first send or close.
+ * `peer` may list up to 8 addresses of one peer, separated by commas. They and all of a name's are
+ * tried in turn. A name that does not resolve is an error only if it leaves no address at all.
  * -EEXIST if the application already holds a live endpoint for that peer, local port and channel.
  * Also if a listener has just accepted that connection, and told the peer a `tag`, `timeout_ns` or
  * `window_bytes` that contradicts these: the error names it, and WEFT_EVENT_ACCEPTED follows.

@@ -200,7 +200,7 @@ device_resolve(struct weft_link *link __rte_unused, const char *text, struct lin
 
 	if (status == 0 && !host_at(peer))
 		return error_set(-ENETUNREACH, "no route to %s", text);
-	return status;
+	return status < 0 ? status : 1;
 }
 
 void

@@ -73,15 +73,15 @@ names_pass_the_check_but_mistyped_addresses_do_not(void **state)
 static void
 a_name_is_looked_up_and_its_address_checked(void **state)
 {
-	struct link_address address;
+	struct link_address found[LINK_PEER_ADDRESSES_MAX];
 	struct subnet subnet;
 
 	(void)state;
-	assert_int_equal(link_address_resolve("localhost:7400", AF_INET, &address, 1), 1);
-	assert_address(&address, "127.0.0.1:7400");
+	assert_int_equal(link_address_resolve("localhost:7400", AF_INET, found, 1), 1);
+	assert_address(found, "127.0.0.1:7400");
 	assert_int_equal(subnet_parse("198.18.0.1/24", &subnet), 0);
 	assert_int_equal(subnet_check_peer(&subnet, "localhost:7400"), 0);
-	assert_refused(subnet_resolve(&subnet, "localhost:7400", &address), -EINVAL, "loopback");
+	assert_refused(subnet_resolve(&subnet, "localhost:7400", found), -EINVAL, "loopback");
 }
 
 static void
@@ -121,15 +121,15 @@ the_next_hop_follows_the_prefix_and_the_gateway(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < RTE_DIM(cases); i++) {
-		struct link_address peer;
+		struct link_address peer[LINK_PEER_ADDRESSES_MAX];
 		struct subnet subnet;
 
 		assert_int_equal(subnet_parse(cases[i].own, &subnet), 0);
 		assert_int_equal(subnet_set_gateway(&subnet, cases[i].gateway), 0);
-		assert_int_equal(subnet_resolve(&subnet, cases[i].peer, &peer),
-				 cases[i].next_hop ? 0 : -EINVAL);
+		assert_int_equal(subnet_resolve(&subnet, cases[i].peer, peer),
+				 cases[i].next_hop ? 1 : -EINVAL);
 		if (cases[i].next_hop)
-			assert_address(subnet_next_hop(&subnet, &peer), cases[i].next_hop);
+			assert_address(subnet_next_hop(&subnet, peer), cases[i].next_hop);
 	}
 }
 

@@ -287,7 +287,7 @@ send_datagram(void)
 {
 	struct link_datagram *slot = queues[0]->slots;
 
-	assert_int_equal(links[0]->ops->resolve(links[0], "198.18.0.2:7400", &slot->peer), 0);
+	assert_int_equal(link_address_parse("198.18.0.2:7400", &slot->peer), 0);
 	*slot = (struct link_datagram){ slot->data, slot->peer, HOST_PORT, .length = 1 };
 	queues[0]->ops->transmit(queues[0], 1, 0);
 }

@@ -1,0 +1,22 @@
+/* A peer as users write it: "host:port", or several of those separated by commas. */
+#ifndef LINK_PEER_H
+#define LINK_PEER_H
+
+#include "link/link.h"
+
+/*
+ * Fills in the peer's addresses in the order in which to try them, without duplicates, and returns
+ * how many there are: at least 1. Looking up a name may block. A name that gives the link no usable
+ * address is left out, unless nothing else remains. Any other fault is a negative errno, with the
+ * last error set.
+ */
+int link_peer_resolve(struct weft_link *link, const char *text,
+		      struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
+
+/* The longest "name:port", and its terminator. */
+#define LINK_HOST_TEXT_BYTES 261
+
+/* Cuts the list into its entries and returns how many, or -EINVAL if any of them is malformed. */
+int link_peer_split(const char *text, char entries[LINK_PEER_ADDRESSES_MAX][LINK_HOST_TEXT_BYTES]);
+
+#endif
