@@ -10,22 +10,26 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Optional
 
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build"
+BUILD = Path(os.environ.get("WEFT_BUILD") or ROOT / "build").resolve()
 DEADLINE_SECONDS = 120
 
 
-def run(*command: object, text_in: str = "") -> str:
+def run(*command: object, text_in: str = "", timeout: Optional[float] = DEADLINE_SECONDS) -> str:
     result = subprocess.run([str(word) for word in command], input=text_in, text=True,
-                            capture_output=True, timeout=DEADLINE_SECONDS)
+                            capture_output=True, timeout=timeout)
     if result.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
     return result.stdout
 
 
-def prepare(*needs: str) -> None:
-    """Installs what is missing, and builds. Each need is as for `need` in common.sh."""
+def prepare(*needs: str, targets: Sequence[str] = ()) -> None:
+    """Installs what is missing, and builds. Each need is as for `need` in common.sh.
+
+    In a build that WEFT_BUILD names, only `targets` are brought up to date.
+    """
     if os.geteuid():
         sys.exit("network namespaces need root")
     if len(os.sched_getaffinity(0)) < 2:
@@ -36,7 +40,13 @@ def prepare(*needs: str) -> None:
     script = "".join(f"need {need}; " for need in needs)
     subprocess.run(["bash", "-ec", f'source "$0"; {script}install_missing',
                     ROOT / "scripts/common.sh"], check=True)
-    subprocess.run([ROOT / "scripts/build"], check=True)
+    if not os.environ.get("WEFT_BUILD"):
+        subprocess.run([ROOT / "scripts/build"], check=True)
+        if targets:
+            # The build may have been set up before the libraries that they need were there.
+            run("meson", "setup", "--reconfigure", BUILD, ROOT)
+    if targets:
+        run("ninja", "-C", BUILD, *targets, timeout=None)
 
 
 def spread(values: Sequence[float], unit: str = "") -> str:
