@@ -61,6 +61,13 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join([lines[0], "|" + "---|" * len(headings), *lines[1:], ""])
 
 
+def draw(name: str, width: int, height: int, script: str) -> None:
+    """Runs a gnuplot script into a file in doc/."""
+    subprocess.run(["gnuplot"], encoding="utf-8", cwd=ROOT / "doc", check=True, input=(
+        f'set terminal svg size {width},{height} background "white" font "sans,12" noenhanced\n'
+        f'set output "{name}"\n{script}'))
+
+
 @dataclass
 class Host:
     name: str

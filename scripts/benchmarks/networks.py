@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Optional, Union
 
-from benchmarks.common import BUILD, Host, namespaces, plug, run, turn_offloads_off, veth_pair
+from benchmarks.common import (BUILD, DEADLINE_SECONDS, Host, namespaces, plug, run,
+                               turn_offloads_off, veth_pair)
 
 RELAY = "test/bench/relay"
 # More than any sender bursts, so that only the relay's queue drops.
@@ -68,12 +69,14 @@ class Emulated:
 
     @contextlib.contextmanager
     def network(self, seconds: float) -> Iterator[Network]:
-        settings = [seconds, self.seed, self.rate, self.rtt, self.queue_bytes, self.jitter,
-                    self.loss, self.step, self.later_rate or self.rate, self.later_rtt or self.rtt]
+        # The relay outlasts the flows, which would fail if its devices went away.
+        settings = [seconds + DEADLINE_SECONDS, self.seed, self.rate, self.rtt, self.queue_bytes,
+                    self.jitter, self.loss, self.step, self.later_rate or self.rate,
+                    self.later_rtt or self.rtt]
         with namespaces("198.18.0.1", "198.18.0.2") as (near, far), \
                 tempfile.TemporaryFile("w+") as log, \
                 subprocess.Popen([*near.prefix, BUILD / RELAY, *map(str, settings)],
-                                 stdin=subprocess.PIPE, stdout=log) as relay:
+                                 stdin=subprocess.PIPE, stdout=log, text=True) as relay:
             try:
                 while " far:" not in run(*near.prefix, "ip", "link"):
                     if relay.poll() is not None:
@@ -87,10 +90,10 @@ class Emulated:
                     host.configure(f"link set {device} txqueuelen {DEVICE_PACKETS}",
                                    f"address add {host.address}/24 dev {device}",
                                    f"link set {device} up")
-                assert relay.stdin
-                network = Network(near, far, start=relay.stdin.close)
+                network = Network(near, far, start=lambda: print(file=relay.stdin, flush=True))
                 yield network
-                if relay.wait():
+                relay.communicate()
+                if relay.returncode:
                     sys.exit("the relay failed")
             finally:
                 relay.kill()

@@ -2,11 +2,10 @@
 
 import json
 import statistics
-import subprocess
 import sys
 from collections import defaultdict
 
-from benchmarks.common import ROOT, Host, run, spread, table, turn_offloads_off, veth_pair
+from benchmarks.common import Host, draw, run, spread, table, turn_offloads_off, veth_pair
 from benchmarks.peers import CONTENDERS, Pair, Work, takes_part, weft_report
 
 WORKS = {
@@ -73,9 +72,7 @@ def over_best_peer(figures: Figures, work: Work) -> str:
 
 
 def plot(figures: Figures, works: list[Work]) -> None:
-    script = """set terminal svg size 900,240 background "white" font "sans,12" noenhanced
-        set output "peers.svg"
-        set multiplot layout 1,3 margins 0.17,0.98,0.12,0.86 spacing 0.04
+    script = """set multiplot layout 1,3 margins 0.17,0.98,0.12,0.86 spacing 0.04
         set style fill solid
         set grid xtics
         set xrange [0:*]
@@ -89,7 +86,7 @@ def plot(figures: Figures, works: list[Work]) -> None:
         script += (f'$data << END\n{rows}END\nset title "{WORKS[work.mode, work.size]}"\n'
                    "plot $data using 2:1:(0):2:($1-0.35):($1+0.35):4:ytic(3) "
                    "with boxxyerror linecolor variable\n")
-    subprocess.run(["gnuplot"], input=script, encoding="utf-8", cwd=ROOT / "doc", check=True)
+    draw("peers.svg", 900, 240, script)
 
 
 def section(rounds: int, lossy: bool) -> str:

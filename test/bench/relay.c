@@ -1,9 +1,9 @@
 /* An emulated path between two TUN devices, for kernels without netem. doc/paths.md has the model.
  *
- * The relay makes the devices `near` and `far`, and starts its clock when its input ends, so that
- * the caller can first move them to their namespaces. For each packet from near to far it prints
- * three times in ns: when the packet came, how long it queued (-1 if the queue was full), and how
- * late the relay delivered it. */
+ * The relay makes the devices `near` and `far`. Its clock starts at the first byte of its input, so
+ * that the caller can first move them to their namespaces. It stops when its input ends, or after
+ * SECONDS. For each packet from near to far it prints three times in ns: when the packet came, how
+ * long it queued (-1 if the queue was full), and how late the relay delivered it. */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -165,16 +165,20 @@ deliver(struct direction *direction)
 static void
 relay(struct direction *forward, struct direction *back)
 {
-	struct pollfd inputs[] = { { forward->from, POLLIN }, { back->from, POLLIN } };
+	struct pollfd inputs[] = {
+		{ forward->from, POLLIN },
+		{ back->from, POLLIN },
+		{ STDIN_FILENO, POLLHUP },
+	};
 	int64_t end_ns = to_ns(settings[SECONDS]);
 
-	while (now_ns() < end_ns) {
+	while (now_ns() < end_ns && !inputs[2].revents) {
 		int64_t forward_ns = deliver(forward), back_ns = deliver(back);
 		int64_t left_ns = MIN(MIN(forward_ns, back_ns), end_ns) - now_ns();
 		int64_t wait_ns = left_ns > 0 ? MAX(left_ns, TICK_NS) : 0;
 		struct timespec wait = { wait_ns / NS_PER_SECOND, wait_ns % NS_PER_SECOND };
 
-		if (ppoll(inputs, 2, &wait, NULL) < 0)
+		if (ppoll(inputs, 3, &wait, NULL) < 0)
 			err(EXIT_FAILURE, "ppoll");
 		if ((inputs[0].revents | inputs[1].revents) & POLLERR)
 			errx(EXIT_FAILURE, "a device is down");
@@ -239,8 +243,7 @@ main(int argc, char **argv)
 	/* A path does not wait for a CPU. Where this is refused, the log shows what it costs. */
 	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 });
 	prctl(PR_SET_TIMERSLACK, 1);
-	while (getchar() != EOF)
-		continue;
+	getchar();
 	start_ns = now_ns();
 	relay(&forward, &back);
 	discard_packets(&forward);
