@@ -96,6 +96,9 @@ struct driver {
 	int (*check)(struct driver_config *config, const char **member);
 	/* Whether such a link could reach "host:port". */
 	int (*check_peer)(const struct driver_config *config, const char *text);
+	/* As `resolve` in struct link_ops, for a link that need not be open. */
+	int (*resolve_peer)(const struct driver_config *config, const char *text,
+			    struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
 	int (*check_tap)(const struct driver_config *config, const struct link_tap_config *tap,
 			 const char **member);
 	/* Fills in `needs`, which starts zeroed. NULL if the driver needs no EAL. */

@@ -99,6 +99,7 @@ const struct driver ethdev_driver = {
 	.kinds = device_kinds,
 	.check = check,
 	.check_peer = port_check_peer,
+	.resolve_peer = port_resolve_peer,
 	.check_tap = port_check_tap,
 	.plan = plan,
 	.open = open_link,

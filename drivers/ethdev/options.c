@@ -57,6 +57,13 @@ port_check_peer(const struct driver_config *config, const char *text)
 }
 
 int
+port_resolve_peer(const struct driver_config *config, const char *text,
+		  struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
+{
+	return subnet_resolve(&config->subnet, text, addresses);
+}
+
+int
 port_check_tap(const struct driver_config *config, const struct link_tap_config *tap,
 	       const char **member)
 {

@@ -11,6 +11,8 @@ int port_read_subnet(struct driver_config *config, const char **member);
 
 /* A driver's `check_peer` and `check_tap`. */
 int port_check_peer(const struct driver_config *config, const char *text);
+int port_resolve_peer(const struct driver_config *config, const char *text,
+		      struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
 int port_check_tap(const struct driver_config *config, const struct link_tap_config *tap,
 		   const char **member);
 

@@ -66,6 +66,7 @@ is_address(const struct sockaddr *theirs, const struct link_address *ours)
 	if (!theirs || theirs->sa_family != link_address_family(ours))
 		return false;
 	link_address_from_sockaddr(&address, theirs);
+	link_address_set_scope(&address, 0);
 	return link_address_same_host(&address, ours);
 }
 

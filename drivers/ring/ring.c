@@ -205,6 +205,7 @@ const struct driver ring_driver = {
 	.options = ring_options,
 	.check = check,
 	.check_peer = port_check_peer,
+	.resolve_peer = port_resolve_peer,
 	.check_tap = port_check_tap,
 	.plan = plan,
 	.open = open_link,

@@ -61,6 +61,7 @@ struct socket_shortcut {
 	struct link_datagram candidates[2];
 	unsigned streaks[2];
 	bool read_last;
+	uint64_t heard_ns; /* when it was opened, or last received */
 	uint64_t others_due_ns; /* when the other sockets are next read */
 };
 
@@ -83,6 +84,7 @@ struct socket_queue {
 	unsigned turn; /* among sockets that are ready */
 	struct socket_batch *current;
 	struct socket_batch *lent[LINK_BANKS];
+	bool reported_last; /* the last burst was of reports */
 	struct socket_reports pending_reports;
 	struct socket_reports lent_reports[LINK_BANKS];
 
@@ -98,7 +100,8 @@ socket_same_way(const struct link_datagram *a, const struct link_datagram *b)
 }
 
 /* shortcut.c. False if the datagram has yet to be sent. */
-bool socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *datagram);
+bool socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *datagram,
+			     uint64_t now_ns);
 void socket_close_shortcut(struct socket_queue *queue);
 
 /* receive.c */
@@ -111,7 +114,8 @@ uint64_t socket_prepare_sleep(struct link_queue *base, uint64_t now_ns);
 void socket_transmit(struct link_queue *base, unsigned count, uint64_t now_ns);
 
 /* reports.c */
-void socket_report(struct socket_queue *queue, const struct link_datagram *sent, int error);
+void socket_report_send_error(struct socket_queue *queue, const struct link_datagram *sent,
+			      int error);
 /* Reads the socket's ICMP errors, and says whether there were any. */
 bool socket_collect_reports(struct socket_queue *queue, const struct udp_socket *udp);
 unsigned socket_lend_reports(struct socket_queue *queue, enum link_bank bank,

@@ -48,13 +48,16 @@ local_id_of(struct socket_queue *queue, const struct cmsghdr *item)
 {
 	struct link_address address = { 0 };
 
-	if (item->cmsg_level == IPPROTO_IP)
-		link_address_set_ipv4(
-			&address,
-			((const struct in_pktinfo *)CMSG_DATA(item))->ipi_spec_dst.s_addr);
-	else
-		memcpy(address.ip, &((const struct in6_pktinfo *)CMSG_DATA(item))->ipi6_addr,
-		       sizeof(address.ip));
+	if (item->cmsg_level == IPPROTO_IP) {
+		const struct in_pktinfo *info = (const void *)CMSG_DATA(item);
+
+		link_address_set_ipv4(&address, info->ipi_spec_dst.s_addr);
+	} else {
+		const struct in6_pktinfo *info = (const void *)CMSG_DATA(item);
+
+		memcpy(address.ip, &info->ipi6_addr, sizeof(address.ip));
+		link_address_set_scope(&address, info->ipi6_ifindex);
+	}
 	return link_address_is_unicast(&address)
 		       ? local_addresses_id(queue->local_addresses, &address)
 		       : 0;
@@ -208,6 +211,15 @@ read_any_socket(struct socket_queue *queue, struct socket_batch *batch)
 }
 
 static bool
+read_shortcut(struct socket_queue *queue, struct socket_batch *batch, uint64_t now_ns)
+{
+	if (!read_socket(queue, &queue->shortcut.udp, batch))
+		return false;
+	queue->shortcut.heard_ns = now_ns;
+	return true;
+}
+
+static bool
 read_batch(struct socket_queue *queue, struct socket_batch *batch, uint64_t now_ns)
 {
 	struct socket_shortcut *shortcut = &queue->shortcut;
@@ -216,7 +228,7 @@ read_batch(struct socket_queue *queue, struct socket_batch *batch, uint64_t now_
 		return read_any_socket(queue, batch);
 	/* Both sides get their turn, however busy the other is. */
 	if (now_ns < shortcut->others_due_ns)
-		return read_socket(queue, &shortcut->udp, batch);
+		return read_shortcut(queue, batch, now_ns);
 	if (shortcut->read_last) {
 		shortcut->read_last = false;
 		if (read_any_socket(queue, batch))
@@ -224,7 +236,7 @@ read_batch(struct socket_queue *queue, struct socket_batch *batch, uint64_t now_
 		shortcut->others_due_ns = now_ns + OTHERS_EVERY_NS;
 	}
 	shortcut->read_last = true;
-	return read_socket(queue, &shortcut->udp, batch);
+	return read_shortcut(queue, batch, now_ns);
 }
 
 /* Cuts merged messages up again, in place. */
@@ -266,11 +278,13 @@ socket_receive(struct link_queue *base, enum link_bank bank, struct link_datagra
 	if (batch->next == batch->count) {
 		/* The other bank may still be reading the rest of one batch. */
 		batch = &queue->batches[queue->lent[!bank] == queue->batches];
-		base->more_input =
-			!queue->pending_reports.count && read_batch(queue, batch, now_ns);
+		/* Reports and input take turns, or a run of refused sends would shut input out. */
+		base->more_input = (!queue->pending_reports.count || queue->reported_last) &&
+				   read_batch(queue, batch, now_ns);
+		queue->reported_last = !base->more_input && queue->pending_reports.count;
 		if (!base->more_input) {
 			queue->messages_wanted = 1;
-			base->more_input = queue->pending_reports.count;
+			base->more_input = queue->reported_last;
 			return base->more_input ? socket_lend_reports(queue, bank, datagrams) : 0;
 		}
 

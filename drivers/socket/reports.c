@@ -8,7 +8,7 @@
 #include "drivers/socket/queue.h"
 
 static uint8_t
-marks_of(int error)
+marks_of_icmp(int error)
 {
 	switch (error) {
 	case ECONNREFUSED:
@@ -25,20 +25,33 @@ marks_of(int error)
 }
 
 /* Reports are only hints, so those that find no room are let go. */
-void
-socket_report(struct socket_queue *queue, const struct link_datagram *sent, int error)
+static void
+add_report(struct socket_queue *queue, const struct link_datagram *sent, uint8_t marks, int error)
 {
 	struct socket_reports *pending = &queue->pending_reports;
 
-	if (!marks_of(error) || pending->count == SOCKET_REPORTS_MAX)
+	if (!marks || pending->count == SOCKET_REPORTS_MAX)
 		return;
 
 	struct link_datagram *report = &pending->reports[pending->count];
 
 	*report = *sent;
 	report->length = MIN(sent->length, SOCKET_QUOTE_BYTES);
-	report->marks = marks_of(error);
+	report->marks = marks;
+	report->error = marks == LINK_MARK_REFUSED ? (uint8_t)error : 0;
 	memcpy(pending->quotes[pending->count++], sent->data, report->length);
+}
+
+void
+socket_report_send_error(struct socket_queue *queue, const struct link_datagram *sent, int error)
+{
+	/* A full queue in this host is loss like any other. */
+	if (error == ENOBUFS || error == ENOMEM)
+		return;
+	add_report(queue, sent,
+		   error == EMSGSIZE || error == ECONNREFUSED ? marks_of_icmp(error)
+							      : LINK_MARK_REFUSED,
+		   error);
 }
 
 /* 0 if it did not come from the network. */
@@ -82,7 +95,7 @@ socket_collect_reports(struct socket_queue *queue, const struct udp_socket *udp)
 		found = true;
 		link_count(queue->base.counters, LINK_ICMP_ERRORS_RECEIVED, 1);
 		link_address_from_sockaddr(&sent.peer, &name);
-		socket_report(queue, &sent, error);
+		add_report(queue, &sent, marks_of_icmp(error), error);
 	}
 }
 

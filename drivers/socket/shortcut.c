@@ -9,9 +9,16 @@
 #include <weft.h>
 
 #include "drivers/socket/queue.h"
+#include "support/util.h"
 
 /* Lone datagrams in a row that earn one. */
 #define STREAK 256
+
+/*
+ * A connected IPv6 socket goes on sending from an address that the host has lost, with no error. So
+ * a shortcut that has heard nothing for this long is passed by, until a new streak replaces it.
+ */
+#define SILENCE_MAX_NS (100 * MS_NS)
 
 void
 socket_close_shortcut(struct socket_queue *queue)
@@ -27,7 +34,7 @@ socket_close_shortcut(struct socket_queue *queue)
 }
 
 static void
-open_shortcut(struct socket_queue *queue, const struct link_datagram *way)
+open_shortcut(struct socket_queue *queue, const struct link_datagram *way, uint64_t now_ns)
 {
 	struct udp_settings settings = *queue->settings;
 
@@ -50,17 +57,20 @@ open_shortcut(struct socket_queue *queue, const struct link_datagram *way)
 						   .descriptor = descriptor,
 						   .port = way->local_port };
 	queue->shortcut.way = *way;
+	queue->shortcut.heard_ns = now_ns;
 }
 
 bool
-socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *datagram)
+socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *datagram,
+			uint64_t now_ns)
 {
 	struct socket_shortcut *shortcut = &queue->shortcut;
 	unsigned priority = datagram->marks & LINK_MARK_HIGH_PRIORITY;
 
 	if (!datagram->length)
 		return false;
-	if (shortcut->udp.port && socket_same_way(&shortcut->way, datagram)) {
+	if (shortcut->udp.port && socket_same_way(&shortcut->way, datagram) &&
+	    now_ns < shortcut->heard_ns + SILENCE_MAX_NS) {
 		shortcut->streaks[WEFT_LOW] = shortcut->streaks[WEFT_HIGH] = 0;
 		if (send(shortcut->udp.descriptor, datagram->data, datagram->length, 0) >= 0) {
 			link_count(queue->base.counters, LINK_PACKETS_SENT, 1);
@@ -74,7 +84,7 @@ socket_send_by_shortcut(struct socket_queue *queue, const struct link_datagram *
 		shortcut->streaks[priority] = 0;
 	} else if (++shortcut->streaks[priority] == STREAK && !queue->settings->shared &&
 		   queue->by_port[datagram->local_port]) {
-		open_shortcut(queue, datagram);
+		open_shortcut(queue, datagram, now_ns);
 	}
 	return false;
 }

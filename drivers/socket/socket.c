@@ -28,6 +28,19 @@ struct socket_link {
 	} counters[];
 };
 
+/* The kernel would guess the interface, and replies would come from what looks like a stranger. */
+static int
+require_scope(const struct link_address *address, const char *text)
+{
+	char ip[INET6_ADDRSTRLEN];
+
+	if (!link_address_is_link_local(address) || link_address_scope(address))
+		return 0;
+	return error_set(-EINVAL,
+			 "\"%s\" is link-local; expected it with its interface, as in %s%%eth0",
+			 text, link_address_format_ip(address, ip, sizeof(ip)));
+}
+
 /* Without an address, it takes any of both families. */
 static int
 read_settings(const struct driver_config *config, struct udp_settings *settings)
@@ -47,7 +60,7 @@ read_settings(const struct driver_config *config, struct udp_settings *settings)
 				 options->address);
 	for (unsigned priority = 0; priority < RTE_DIM(config->dscp); priority++)
 		settings->traffic_class[priority] = config->dscp[priority] << 2 | IPTOS_ECN_ECT0;
-	return 0;
+	return require_scope(&settings->address, options->address);
 }
 
 /* The family of the peers that it can reach. */
@@ -61,13 +74,18 @@ static int
 check_reach(const struct udp_settings *settings, const struct link_address *peer, const char *text)
 {
 	int family = peer_family(settings);
+	uint32_t own_scope = link_address_scope(&settings->address);
+	uint32_t scope = link_address_scope(peer);
 
 	if (!link_address_is_unicast(peer))
 		return error_set(-EINVAL, "expected a host's address, not \"%s\"", text);
 	if (family != AF_UNSPEC && family != link_address_family(peer))
 		return error_set(-EINVAL, "expected an %s address like the link's, not \"%s\"",
 				 family == AF_INET ? "IPv4" : "IPv6", text);
-	return 0;
+	if (own_scope && scope && own_scope != scope)
+		return error_set(-EINVAL, "expected the interface of the link's address in \"%s\"",
+				 text);
+	return require_scope(peer, text);
 }
 
 static int
@@ -104,10 +122,9 @@ open_tap(struct driver_link *base, unsigned queue_id __rte_unused, const struct 
 }
 
 static int
-resolve(struct weft_link *base, const char *text,
-	struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
+resolve_with(const struct udp_settings *settings, const char *text,
+	     struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
-	const struct udp_settings *settings = &((struct socket_link *)base)->settings;
 	int found = link_address_resolve(text, peer_family(settings), addresses,
 					 LINK_PEER_ADDRESSES_MAX);
 	int status = found;
@@ -119,6 +136,23 @@ resolve(struct weft_link *base, const char *text,
 			addresses[count++] = addresses[i];
 	}
 	return count > 0 ? count : status;
+}
+
+static int
+resolve(struct weft_link *base, const char *text,
+	struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
+{
+	return resolve_with(&((struct socket_link *)base)->settings, text, addresses);
+}
+
+static int
+resolve_peer(const struct driver_config *config, const char *text,
+	     struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
+{
+	struct udp_settings settings;
+
+	read_settings(config, &settings);
+	return resolve_with(&settings, text, addresses);
 }
 
 /* Where there are several queues, drivers/steering lets only one at a time in here. */
@@ -351,6 +385,7 @@ const struct driver socket_driver = {
 	.name = "socket",
 	.check = check,
 	.check_peer = check_peer,
+	.resolve_peer = resolve_peer,
 	.check_tap = check_tap,
 	.open = open_link,
 };

@@ -94,6 +94,7 @@ take(struct socket_tap *tap, unsigned index)
 	if (stamp)
 		memcpy(&time, CMSG_DATA(stamp), sizeof(time));
 	link_address_from_sockaddr(&sender, &tap->arrivals[index].sender);
+	link_address_set_scope(&sender, 0);
 	packet.time_ns = time.tv_sec * SECOND_NS + time.tv_nsec;
 	packet.port = sender.port;
 	memcpy(packet.address, sender.ip, sizeof(packet.address));

@@ -22,16 +22,17 @@ static unsigned
 interface_of(const struct link_address *local)
 {
 	struct ifaddrs *all;
-	unsigned index = 0;
+	unsigned index = link_address_scope(local);
 
-	if (link_address_is_any(local) || getifaddrs(&all) < 0)
-		return 0;
+	if (index || link_address_is_any(local) || getifaddrs(&all) < 0)
+		return index;
 	for (const struct ifaddrs *at = all; at && !index; at = at->ifa_next) {
 		struct link_address address;
 
 		if (!at->ifa_addr || at->ifa_addr->sa_family != link_address_family(local))
 			continue;
 		link_address_from_sockaddr(&address, at->ifa_addr);
+		link_address_set_scope(&address, 0);
 		if (link_address_same_host(&address, local))
 			index = if_nametoindex(at->ifa_name);
 	}

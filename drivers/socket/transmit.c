@@ -68,9 +68,12 @@ add_source(const struct link_address *source, struct msghdr *message)
 
 		add_control(message, IPPROTO_IP, IP_PKTINFO, &from, sizeof(from));
 	} else {
-		struct in6_pktinfo from = { 0 };
+		struct sockaddr_in6 name;
 
-		memcpy(&from.ipi6_addr, source->ip, sizeof(from.ipi6_addr));
+		link_address_to_sockaddr(source, AF_INET6, &name);
+
+		struct in6_pktinfo from = { name.sin6_addr, name.sin6_scope_id };
+
 		add_control(message, IPPROTO_IPV6, IPV6_PKTINFO, &from, sizeof(from));
 	}
 }
@@ -113,6 +116,13 @@ send_messages(int descriptor, struct mmsghdr *messages, unsigned count)
 		       : 1;
 }
 
+/* These are the kernel's ways to say that the source address is no longer the host's. */
+static bool
+blames_source(int error)
+{
+	return error == ENETUNREACH || error == EINVAL || error == EADDRNOTAVAIL || error == ENODEV;
+}
+
 /* False if the socket is full. */
 static bool
 recover(struct socket_queue *queue, const struct udp_socket *udp, const struct run *run, int error)
@@ -131,9 +141,15 @@ recover(struct socket_queue *queue, const struct udp_socket *udp, const struct r
 		queue->segments = false;
 		return true;
 	}
+	/* The peer may follow to the address that the kernel chooses instead. */
+	if (queue->slots[run->first].local_id && blames_source(error)) {
+		for (unsigned slot = run->first; slot < run->end; slot++)
+			queue->slots[slot].local_id = 0;
+		return true;
+	}
 	/* EINVAL is how older kernels say that a segment is too big for the route. */
-	socket_report(queue, &queue->slots[run->first],
-		      error == EINVAL && run->datagrams > 1 ? EMSGSIZE : error);
+	socket_report_send_error(queue, &queue->slots[run->first],
+				 error == EINVAL && run->datagrams > 1 ? EMSGSIZE : error);
 	link_count(queue->base.counters, LINK_DROP_UNSENT, run->datagrams);
 	queue->unsent_first = run->end;
 	return true;
@@ -180,11 +196,11 @@ send_some(struct socket_queue *queue)
 }
 
 void
-socket_transmit(struct link_queue *base, unsigned count, uint64_t now_ns __rte_unused)
+socket_transmit(struct link_queue *base, unsigned count, uint64_t now_ns)
 {
 	struct socket_queue *queue = (struct socket_queue *)base;
 
-	if (count == 1 && socket_send_by_shortcut(queue, queue->slots))
+	if (count == 1 && socket_send_by_shortcut(queue, queue->slots, now_ns))
 		return;
 	if (base->slot_count) {
 		queue->unsent_first = 0;

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,24 +42,6 @@ link_address_is_unicast(const struct link_address *address)
 					     : address->ip[0] != 0xff;
 }
 
-static bool
-parse_ip(int family, const char *text, size_t length, struct link_address *address)
-{
-	char copy[INET6_ADDRSTRLEN];
-	uint32_t ip;
-
-	if (length >= sizeof(copy))
-		return false;
-	memcpy(copy, text, length);
-	copy[length] = '\0';
-	if (family == AF_INET6)
-		return inet_pton(AF_INET6, copy, address->ip) == 1;
-	if (inet_pton(AF_INET, copy, &ip) != 1)
-		return false;
-	link_address_set_ipv4(address, ip);
-	return true;
-}
-
 /* Digits only, from 1 to `most`; 0 for anything else. */
 static unsigned
 parse_number(const char *text, unsigned most)
@@ -69,6 +52,64 @@ parse_number(const char *text, unsigned most)
 	unsigned long number = strtoul(text, NULL, 10);
 
 	return number <= most ? (unsigned)number : 0;
+}
+
+static bool
+copy_text(char *copy, size_t capacity, const char *text, size_t length)
+{
+	return (size_t)snprintf(copy, capacity, "%.*s", (int)length, text) < capacity;
+}
+
+/* The index of the interface with this name or number, or 0. */
+static unsigned
+find_interface(const char *text, size_t length)
+{
+	char name[IF_NAMESIZE];
+
+	if (!copy_text(name, sizeof(name), text, length))
+		return 0;
+
+	unsigned index = if_nametoindex(name);
+
+	if (index)
+		return index;
+	index = parse_number(name, INT32_MAX);
+	return if_indextoname(index, name) ? index : 0;
+}
+
+int
+link_address_parse_ip(const char *text, size_t length, struct link_address *address)
+{
+	const char *percent = memchr(text, '%', length);
+	size_t ip_length = percent ? (size_t)(percent - text) : length;
+	char copy[INET6_ADDRSTRLEN];
+	uint32_t ipv4;
+
+	if (!copy_text(copy, sizeof(copy), text, ip_length))
+		return 1;
+	if (inet_pton(AF_INET, copy, &ipv4) == 1)
+		link_address_set_ipv4(address, ipv4);
+	else if (inet_pton(AF_INET6, copy, address->ip) != 1)
+		return 1;
+	if (link_address_scope(address))
+		return error_set(-EINVAL,
+				 "expected a link-local address within fe80::/64, not \"%s\"",
+				 copy);
+	if (!percent)
+		return 0;
+	if (!link_address_is_link_local(address))
+		return error_set(-EINVAL, "expected no scope after \"%s\", which is not link-local",
+				 copy);
+
+	size_t scope_length = length - ip_length - 1;
+	unsigned scope = find_interface(percent + 1, scope_length);
+
+	if (!scope)
+		return error_set(-EINVAL,
+				 "this host has no interface \"%.*s\", the scope of \"%s\"",
+				 (int)scope_length, percent + 1, copy);
+	link_address_set_scope(address, scope);
+	return 0;
 }
 
 /* A mistyped address is no name: the resolver would take "10.1" or "010.0.0.1" for another one. */
@@ -95,9 +136,16 @@ parse_peer(const char *text, struct link_address *address, char name[NAME_BYTES_
 
 	*address = (struct link_address){ 0 };
 	name[0] = '\0';
-	if (!colon || !(bracketed ? parse_ip(AF_INET6, text + 1, length - 2, address)
-				  : parse_ip(AF_INET, text, length, address) ||
-					    parse_name(text, length, name)))
+
+	/* IPv6 needs its brackets, and nothing else has any. */
+	int status =
+		bracketed == (memchr(text, ':', length) != NULL)
+			? link_address_parse_ip(text + bracketed, length - 2 * bracketed, address)
+			: 1;
+
+	if (status < 0)
+		return status;
+	if (!colon || (status > 0 && !parse_name(text, length, name)))
 		return error_set(-EINVAL,
 				 "expected a host and a port like 198.18.0.2:7400, "
 				 "[2001:db8::2]:7400 or name:7400, not \"%s\"",
@@ -174,9 +222,12 @@ int
 link_address_parse_local(const char *text, struct link_address *address)
 {
 	size_t length = strcspn(text, "/");
+	int status = link_address_parse_ip(text, length, address);
 
 	address->port = 0;
-	if (!parse_ip(AF_INET, text, length, address) && !parse_ip(AF_INET6, text, length, address))
+	if (status < 0)
+		return status;
+	if (status > 0)
 		return error_set(-EINVAL,
 				 "expected an IPv4 address or an IPv6 address, like 198.18.0.1/24 "
 				 "or 2001:db8::1/64, not \"%s\"",
@@ -197,17 +248,23 @@ const char *
 link_address_format_ip(const struct link_address *address, char *text, size_t capacity)
 {
 	unsigned offset = link_address_is_ipv4(address) ? LINK_IPV4_OFFSET : 0;
+	uint32_t scope = link_address_scope(address);
+	struct link_address bare = *address;
 	char ip[INET6_ADDRSTRLEN];
+	char interface[IF_NAMESIZE] = "";
 
-	inet_ntop(link_address_family(address), address->ip + offset, ip, sizeof(ip));
-	snprintf(text, capacity, "%s", ip);
+	link_address_set_scope(&bare, 0);
+	inet_ntop(link_address_family(address), bare.ip + offset, ip, sizeof(ip));
+	if (scope && !if_indextoname(scope, interface))
+		snprintf(interface, sizeof(interface), "%u", scope);
+	snprintf(text, capacity, "%s%s%s", ip, scope ? "%" : "", interface);
 	return text;
 }
 
 void
 link_address_format(const struct link_address *address, char *text, size_t capacity)
 {
-	char ip[INET6_ADDRSTRLEN];
+	char ip[INET6_ADDRSTRLEN + IF_NAMESIZE];
 
 	snprintf(text, capacity, link_address_is_ipv4(address) ? "%s:%u" : "[%s]:%u",
 		 link_address_format_ip(address, ip, sizeof(ip)), address->port);
@@ -229,6 +286,10 @@ link_address_to_sockaddr(const struct link_address *address, int family, void *s
 	}
 	*ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_port = htons(address->port) };
 	memcpy(&ipv6->sin6_addr, address->ip, sizeof(address->ip));
+	if (link_address_is_link_local(address)) {
+		ipv6->sin6_scope_id = link_address_scope(address);
+		memset(ipv6->sin6_addr.s6_addr + LINK_SCOPE_OFFSET, 0, sizeof(uint32_t));
+	}
 	return sizeof(*ipv6);
 }
 
@@ -243,6 +304,7 @@ link_address_from_sockaddr(struct link_address *address, const void *sockaddr)
 		address->port = ntohs(ipv4->sin_port);
 	} else {
 		memcpy(address->ip, &ipv6->sin6_addr, sizeof(address->ip));
+		link_address_set_scope(address, ipv6->sin6_scope_id);
 		address->port = ntohs(ipv6->sin6_port);
 	}
 }

@@ -11,6 +11,13 @@
 #define LINK_IPV4_PREFIX ((const uint8_t[]){ 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff })
 #define LINK_IPV4_OFFSET 12
 
+/*
+ * A link-local address carries its scope, the kernel's interface index, in four of the bytes that
+ * RFC 4291 leaves zero, as in the KAME stack. So equal addresses on two interfaces are two peers.
+ * On a DPDK link, which is its own scope, those bytes stay zero.
+ */
+#define LINK_SCOPE_OFFSET 4
+
 struct link_address {
 	uint8_t ip[16];
 	uint16_t port; /* host order */
@@ -49,6 +56,25 @@ link_address_is_link_local(const struct link_address *address)
 	return address->ip[0] == 0xfe && (address->ip[1] & 0xc0) == 0x80;
 }
 
+/* 0 if it has none. */
+static inline uint32_t
+link_address_scope(const struct link_address *address)
+{
+	uint32_t scope = 0;
+
+	if (link_address_is_link_local(address))
+		memcpy(&scope, address->ip + LINK_SCOPE_OFFSET, sizeof(scope));
+	return scope;
+}
+
+/* Changes only a link-local address. A scope of 0 gives the address as it is on the wire. */
+static inline void
+link_address_set_scope(struct link_address *address, uint32_t scope)
+{
+	if (link_address_is_link_local(address))
+		memcpy(address->ip + LINK_SCOPE_OFFSET, &scope, sizeof(scope));
+}
+
 /* In network order. */
 static inline uint32_t
 link_address_ipv4(const struct link_address *address)
@@ -83,7 +109,14 @@ bool link_address_is_any(const struct link_address *address);
 /* Not "any", multicast or 255.255.255.255. */
 bool link_address_is_unicast(const struct link_address *address);
 
-/* The functions that read text return -EINVAL, with the last error set, if it is malformed. */
+/*
+ * The functions that read text return -EINVAL, with the last error set, if it is malformed. A
+ * link-local address may name one of this host's interfaces, as in "fe80::1%eth0" or "fe80::1%2".
+ */
+
+/* Reads the IPv4 or IPv6 address in the first `length` bytes. Returns 1 if there is none, else 0.
+ */
+int link_address_parse_ip(const char *text, size_t length, struct link_address *address);
 
 /* Reads what link_address_format() writes. */
 int link_address_parse(const char *text, struct link_address *address);
@@ -103,7 +136,7 @@ int link_address_resolve(const char *text, int family, struct link_address *addr
 /* Reads "198.18.0.1" or "2001:db8::1/64". Returns the prefix length, or 0 if there is none. */
 int link_address_parse_local(const char *text, struct link_address *address);
 
-/* Writes "198.18.0.1:7400" or "[2001:db8::1]:7400". */
+/* Writes "198.18.0.1:7400", "[2001:db8::1]:7400" or "[fe80::1%eth0]:7400". */
 void link_address_format(const struct link_address *address, char *text, size_t capacity);
 
 /* Writes "198.18.0.1" or "2001:db8::1", and returns `text`. */

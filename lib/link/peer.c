@@ -39,8 +39,8 @@ link_peer_split(const char *text, char entries[LINK_PEER_ADDRESSES_MAX][LINK_HOS
 }
 
 int
-link_peer_resolve(struct weft_link *link, const char *text,
-		  struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
+link_peer_gather(const char *text, link_host_resolver *resolve, void *context,
+		 struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
 	char entries[LINK_PEER_ADDRESSES_MAX][LINK_HOST_TEXT_BYTES];
 	int entry_count = link_peer_split(text, entries);
@@ -52,12 +52,25 @@ link_peer_resolve(struct weft_link *link, const char *text,
 		unsigned limit = LINK_PEER_ADDRESSES_MAX - (unsigned)(entry_count - 1 - i);
 		struct link_address found[LINK_PEER_ADDRESSES_MAX];
 
-		/* A name may work again later, but a number that is out of reach is a mistake. */
-		status = link->ops->resolve(link, entries[i], found);
-		if (status < 0 && link_address_check(entries[i], found) == 0)
-			return status;
+		status = resolve(context, entries[i], found);
 		for (int j = 0; j < status && count < limit; j++)
 			count = link_address_add(addresses, count, &found[j]);
 	}
 	return count > 0 ? (int)count : status;
+}
+
+static int
+resolve_on_link(void *context, const char *text,
+		struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
+{
+	struct weft_link *link = context;
+
+	return link->ops->resolve(link, text, addresses);
+}
+
+int
+link_peer_resolve(struct weft_link *link, const char *text,
+		  struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
+{
+	return link_peer_gather(text, resolve_on_link, link, addresses);
 }

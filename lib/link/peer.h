@@ -6,12 +6,20 @@
 
 /*
  * Fills in the peer's addresses in the order in which to try them, without duplicates, and returns
- * how many there are: at least 1. Looking up a name may block. A name that gives the link no usable
- * address is left out, unless nothing else remains. Any other fault is a negative errno, with the
- * last error set.
+ * how many there are: at least 1. Looking up a name may block. An entry that gives the link no
+ * usable address is left out. If nothing remains, or any entry is malformed, it returns a negative
+ * errno and sets the last error.
  */
 int link_peer_resolve(struct weft_link *link, const char *text,
 		      struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
+
+/* As `resolve` in struct link_ops. */
+typedef int link_host_resolver(void *context, const char *text,
+			       struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
+
+/* As link_peer_resolve(), with `resolve` in place of an open link. */
+int link_peer_gather(const char *text, link_host_resolver *resolve, void *context,
+		     struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
 
 /* The longest "name:port", and its terminator. */
 #define LINK_HOST_TEXT_BYTES 261

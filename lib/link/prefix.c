@@ -1,9 +1,7 @@
 #include "link/prefix.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "support/error.h"
@@ -38,10 +36,15 @@ link_prefix_parse(const char *text, struct link_prefix *prefix)
 	unsigned long bits = text[length]
 				     ? strtoul(digits, NULL, 10) + (is_ipv4 ? IPV4_MAPPED_BITS : 0)
 				     : IP_BITS;
-	char mapped[2 * INET6_ADDRSTRLEN];
+	struct link_address address = { 0 };
+	int status = link_address_parse_ip(text, length, &address);
 
-	snprintf(mapped, sizeof(mapped), "%s%.*s", is_ipv4 ? "::ffff:" : "", (int)length, text);
-	if (inet_pton(AF_INET6, mapped, prefix->ip) != 1 || bits > IP_BITS || strlen(digits) > 3 ||
+	if (status < 0)
+		return status;
+	prefix->scope = link_address_scope(&address);
+	link_address_set_scope(&address, 0);
+	memcpy(prefix->ip, address.ip, sizeof(prefix->ip));
+	if (status > 0 || bits > IP_BITS || strlen(digits) > 3 ||
 	    digits[strspn(digits, "0123456789")] || (text[length] && !digits[0]))
 		return error_set(-EINVAL,
 				 "expected an address, or a prefix like 198.18.0.0/24, not \"%s\"",
@@ -58,6 +61,10 @@ link_prefix_parse(const char *text, struct link_prefix *prefix)
 bool
 link_prefix_holds(const struct link_prefix *prefix, const struct link_address *address)
 {
-	return matches(prefix, address->ip) &&
+	uint32_t scope = link_address_scope(address);
+	struct link_address bare = *address;
+
+	link_address_set_scope(&bare, 0);
+	return matches(prefix, bare.ip) && (!prefix->scope || !scope || prefix->scope == scope) &&
 	       (prefix->bits >= IPV4_MAPPED_BITS || !link_address_is_ipv4(address));
 }

@@ -6,6 +6,7 @@
 
 struct link_prefix {
 	uint8_t ip[16];
+	uint32_t scope; /* of a link-local prefix, or 0 for any */
 	uint8_t bits; /* of the mapped form */
 };
 

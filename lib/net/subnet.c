@@ -116,6 +116,7 @@ subnet_parse(const char *text, struct subnet *subnet)
 
 	if (prefix_bits < 0)
 		return prefix_bits;
+	link_address_set_scope(&subnet->address, 0);
 	if (prefix_bits == 0)
 		return error_set(-EINVAL, "expected an address with its prefix length, like %s/%u",
 				 text, link_address_is_ipv4(&subnet->address) ? 24 : 64);
@@ -153,7 +154,13 @@ subnet_set_gateway(struct subnet *subnet, const char *text)
 	subnet->has_gateway = false;
 	if (!text)
 		return 0;
-	if (link_address_parse_local(text, &subnet->gateway) != 0)
+
+	int status = link_address_parse_local(text, &subnet->gateway);
+
+	if (status < 0 && strchr(text, '%'))
+		return status;
+	link_address_set_scope(&subnet->gateway, 0);
+	if (status != 0)
 		return error_set(
 			-EINVAL,
 			"expected a router's address like 198.18.0.254 or fe80::1, not \"%s\"",
@@ -186,6 +193,8 @@ subnet_resolve(const struct subnet *subnet, const char *text,
 
 	if (found < 0)
 		return found;
+	for (int i = 0; i < found; i++)
+		link_address_set_scope(&candidates[i], 0);
 	/* The resolver's order follows the kernel's routes, which are not this link's. */
 	for (int i = 0; i < found && count < LINK_PEER_ADDRESSES_MAX; i++)
 		if (subnet_is_neighbour(subnet, &candidates[i]))
@@ -204,5 +213,6 @@ subnet_check_peer(const struct subnet *subnet, const char *text)
 
 	if (status < 0 || subnet_require_address(subnet) < 0)
 		return -EINVAL;
+	link_address_set_scope(&peer, 0);
 	return status > 0 || subnet_next_hop(subnet, &peer) ? 0 : refuse_peer(subnet, text, &peer);
 }

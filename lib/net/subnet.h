@@ -12,7 +12,10 @@ struct subnet {
 	uint8_t prefix_bits; /* up to 32 for IPv4 */
 };
 
-/* The functions that read text return -EINVAL, with the last error set, if it is invalid. */
+/*
+ * The functions that read text return -EINVAL, with the last error set, if it is invalid. They drop
+ * the scope of a link-local address, since the link has only one.
+ */
 
 /* Reads "198.18.0.1/24" or "2001:db8::1/64", which a host must be able to have. */
 int subnet_parse(const char *text, struct subnet *subnet);

@@ -35,6 +35,7 @@ read_group(struct link_tap_config *config, const struct weft_tap_options *option
 		return error_set(-EINVAL, "expected a host's %s address, not \"%s\"",
 				 link_address_is_ipv4(&config->group) ? "IPv4" : "IPv6",
 				 options->source);
+	link_address_set_scope(&config->source, 0);
 	return 0;
 }
 

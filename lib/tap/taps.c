@@ -68,6 +68,7 @@ net_tap_open(struct net *net, struct net_tap *tap)
 
 	if (status < 0)
 		return status;
+	link_address_set_scope(&tap->base.config.destination, 0);
 	tap->port = status;
 	tap->report_ns = NEVER;
 	tap->base.lock = taps->lock;

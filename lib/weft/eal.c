@@ -1,28 +1,15 @@
-/* The public calls for setting up: names, the EAL and lcores. */
+/* The public calls for setting up: the EAL and lcores. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <weft_eal.h>
 
-#include "link/peer.h"
 #include "platform/eal/eal.h"
 #include "platform/eal/lcores.h"
 #include "support/error.h"
 #include "support/sized.h"
 #include "weft/link_options.h"
-
-int
-weft_peer_resolve(struct weft_link *link, const char *peer, char address[WEFT_ADDRESS_TEXT_BYTES])
-{
-	struct link_address found[LINK_PEER_ADDRESSES_MAX];
-	int count = link_peer_resolve(link, peer ? peer : "", found);
-
-	if (count < 0)
-		return count;
-	link_address_format(found, address, WEFT_ADDRESS_TEXT_BYTES);
-	return 0;
-}
 
 static bool
 is_virtio_user(const char *device)

@@ -68,17 +68,6 @@ weft_link_check(const struct weft_link_options *options, const char **member)
 }
 
 int
-weft_peer_check(const struct weft_link_options *options, const char *peer)
-{
-	struct link_options checked;
-	int status = link_options_read(&checked, options, NULL);
-
-	if (status != 0)
-		return status;
-	return checked.driver->check_peer(&checked.config, peer ? peer : "");
-}
-
-int
 weft_prefix_check(const char *prefix)
 {
 	struct link_prefix parsed;

@@ -1,5 +1,5 @@
 libweft_sources += files(
-	'drivers.c', 'eal.c', 'endpoint.c', 'key.c', 'link.c', 'message.c', 'tap.c',
+	'drivers.c', 'eal.c', 'endpoint.c', 'key.c', 'link.c', 'message.c', 'peer.c', 'tap.c',
 	'wait.c', 'worker.c')
 
 libweft_dependencies = [dpdk, ibverbs, ipsec_mb, isal, jansson, libcrypto, libm, mnl, numa, support,

@@ -163,7 +163,8 @@ int weft_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t p
  * Makes an endpoint for the peer at "address:port", "[IPv6 address]:port" or "name:port"; looking
  * up a name may block. It connects on its first send or close.
  * `peer` may list up to 8 addresses of one peer, separated by commas. They and all of a name's are
- * tried in turn. A name that does not resolve is an error only if it leaves no address at all.
+ * tried in turn. One that does not resolve, or that the link cannot reach, is an error only if no
+ * other remains. A link-local address takes its interface: "[fe80::1%eth0]:7400".
  * -EEXIST if the application already holds a live endpoint for that peer, local port and channel.
  * Also if a listener has just accepted that connection, and told the peer a `tag`, `timeout_ns` or
  * `window_bytes` that contradicts these: the error names it, and WEFT_EVENT_ACCEPTED follows.

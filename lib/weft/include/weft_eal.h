@@ -39,15 +39,29 @@ struct weft_link_key {
 /* Each such member in turn, and then NULL: for programs that read links from a file. */
 const struct weft_link_key *weft_link_key_at(unsigned index);
 
-/* Whether a link with these options could reach "address:port". It looks up no name. */
+/*
+ * Whether a link with these options could reach "address:port", or every one of a list of them. It
+ * looks up no name.
+ */
 int weft_peer_check(const struct weft_link_options *options, const char *peer);
 
 /*
- * Turns "name:port" into the "address:port" that weft_endpoint_create() would use, which that then
- * takes without blocking. This may block. Any thread.
+ * Turns "name:port" into the "address:port" that weft_endpoint_create() would try first, which that
+ * then takes without blocking. This may block. Any thread.
  */
 int weft_peer_resolve(struct weft_link *link, const char *peer,
 		      char address[WEFT_ADDRESS_TEXT_BYTES]);
+
+#define WEFT_PEER_TEXT_BYTES (8 * WEFT_ADDRESS_TEXT_BYTES)
+
+/*
+ * Turns a peer into the list of all the addresses that weft_endpoint_create() would try on a link
+ * with these options, which that then takes without blocking. Returns 0, or 1 if part of `peer` was
+ * left out: weft_last_error() then says why. This may block. Any thread: it uses no open link, so
+ * closing one need not wait for a slow resolver.
+ */
+int weft_peer_lookup(const struct weft_link_options *options, const char *peer,
+		     char addresses[WEFT_PEER_TEXT_BYTES]);
 
 /* Writes a new random key to a file that only its owner can read. -EEXIST never overwrites. */
 int weft_key_create(const char *path);

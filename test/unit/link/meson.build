@@ -1,2 +1,4 @@
-test('prefix', executable('test_prefix', 'test_prefix.c', dependencies: unit_dependencies),
-	suite: 'unit', timeout: 180)
+foreach name : ['peer', 'prefix']
+	test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: unit_dependencies),
+		suite: 'unit', timeout: 180)
+endforeach

@@ -29,6 +29,23 @@ prefix_holds_its_own_addresses_and_family(void **state)
 }
 
 static void
+link_local_prefix_holds_any_scope_unless_it_names_one(void **state)
+{
+	struct link_address elsewhere;
+	struct link_prefix prefix;
+
+	(void)state;
+	assert_true(holds("fe80::/64", "[fe80::1%lo]:1"));
+	assert_true(holds("fe80::1", "[fe80::1%lo]:1"));
+	assert_true(holds("fe80::%lo/64", "[fe80::1%lo]:1"));
+	assert_false(holds("fe80::2%lo", "[fe80::1%lo]:1"));
+	assert_int_equal(link_prefix_parse("fe80::1%lo", &prefix), 0);
+	assert_int_equal(link_address_parse("[fe80::1]:1", &elsewhere), 0);
+	link_address_set_scope(&elsewhere, prefix.scope + 1);
+	assert_false(link_prefix_holds(&prefix, &elsewhere));
+}
+
+static void
 doubtful_prefix_is_refused(void **state)
 {
 	static const char *const texts[] = { "",
@@ -53,6 +70,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(prefix_holds_its_own_addresses_and_family),
+		cmocka_unit_test(link_local_prefix_holds_any_scope_unless_it_names_one),
 		cmocka_unit_test(doubtful_prefix_is_refused),
 	};
 

@@ -48,7 +48,6 @@ names_pass_the_check_but_mistyped_addresses_do_not(void **state)
 		"2001:db8::2:7400",
 		"[2001:db8::2]",
 		"[name]:1",
-		"[fe80::1%eth0]:1",
 		"a b:1",
 		"a..b:1",
 		".a:1",

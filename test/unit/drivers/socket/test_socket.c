@@ -215,6 +215,73 @@ closed_port_is_reported_and_costs_no_other_datagram(void **state __rte_unused)
 	assert_true(link_address_equal(&burst[0].peer, &closed) && burst[0].data[27] == 1);
 }
 
+/* The kernel refuses a broadcast from a socket that has not asked for them. */
+static struct link_address
+refused_address(void)
+{
+	struct link_address broadcast;
+
+	assert_int_equal(link_address_parse("127.255.255.255:9", &broadcast), 0);
+	return broadcast;
+}
+
+static void
+local_refusal_is_reported_and_costs_no_other_datagram(void **state __rte_unused)
+{
+	const struct link_address refused = refused_address();
+	struct sockaddr_in from;
+
+	start((struct weft_link_options){ .address = "127.0.0.1" });
+	for (unsigned i = 0; i < 6; i++)
+		fill(i, i % 2 ? &other_address : &refused, 40, 0);
+	queue->ops->transmit(queue, 6, 0);
+	assert_int_equal(queue->slot_count, queue->slot_capacity);
+	assert_int_equal(queue->counters[LINK_DROP_UNSENT], 3);
+	assert_int_equal(await_burst(LINK_BANK_POLL), 3);
+	for (unsigned i = 0; i < 3; i++) {
+		receive_at_other(&from);
+		assert_int_equal(burst[i].marks, LINK_MARK_REFUSED);
+		assert_int_equal(burst[i].error, EACCES);
+		assert_true(link_address_equal(&burst[i].peer, &refused) &&
+			    burst[i].data[0] == 2 * i);
+	}
+}
+
+static void
+refusals_in_every_poll_do_not_shut_input_out(void **state __rte_unused)
+{
+	const struct link_address refused = refused_address();
+	unsigned polls = 0;
+
+	start((struct weft_link_options){ .address = "127.0.0.1" });
+	send_from_other("127.0.0.1", own_port, "x");
+	do {
+		assert_true(polls++ < 100000);
+		fill(0, &refused, 40, 0);
+		queue->ops->transmit(queue, 1, 0);
+		await_burst(LINK_BANK_POLL);
+	} while (burst[0].marks & LINK_MARK_REPORT);
+}
+
+static void
+answer_from_a_lost_address_leaves_from_another(void **state __rte_unused)
+{
+	struct link_address lost = { 0 };
+	struct sockaddr_in from;
+
+	start((struct weft_link_options){ 0 });
+	link_address_set_ipv4(&lost, inet_addr("192.0.2.77"));
+	for (unsigned i = 0; i < 2; i++) {
+		fill(i, &other_address, 40, 0);
+		queue->slots[i].local_id =
+			local_addresses_id(((struct socket_queue *)queue)->local_addresses, &lost);
+	}
+	queue->ops->transmit(queue, 2, 0);
+	assert_int_equal(queue->counters[LINK_PACKETS_SENT], 2);
+	receive_at_other(&from);
+	assert_int_equal(from.sin_addr.s_addr, inet_addr("127.0.0.1"));
+}
+
 static void
 progress_leaves_the_polled_burst_alone(void **state __rte_unused)
 {
@@ -320,6 +387,9 @@ main(void)
 		TEST(link_without_an_address_answers_from_the_one_asked),
 		TEST(link_on_any_ipv4_address_does_too),
 		TEST(closed_port_is_reported_and_costs_no_other_datagram),
+		TEST(local_refusal_is_reported_and_costs_no_other_datagram),
+		TEST(refusals_in_every_poll_do_not_shut_input_out),
+		TEST(answer_from_a_lost_address_leaves_from_another),
 		TEST(progress_leaves_the_polled_burst_alone),
 		TEST(each_of_many_ports_receives),
 		TEST(favourite_peer_shuts_out_neither_other_peers_nor_its_own_answers),
