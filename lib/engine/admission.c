@@ -34,15 +34,6 @@ read_allowed(struct weft_worker *worker, struct bound_port *port, const char *co
 	return 0;
 }
 
-static bool
-is_allowed(const struct bound_port *port, const struct link_address *peer)
-{
-	for (unsigned i = 0; i < port->allowed_count; i++)
-		if (link_prefix_holds(&port->allowed[i], peer))
-			return true;
-	return !port->allowed;
-}
-
 int
 admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t number,
 		 const struct weft_endpoint_options *options)
@@ -96,6 +87,7 @@ admission_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t 
 
 static int
 open_on(struct weft_worker *worker, const struct path_addresses *addresses,
+	const struct link_address *peers, unsigned peer_count,
 	const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
 {
 	struct weft_endpoint *twin = NULL;
@@ -126,21 +118,23 @@ open_on(struct weft_worker *worker, const struct path_addresses *addresses,
 		return 0;
 	}
 
-	int error = endpoint_create(worker, addresses, options, endpoint);
+	int error = endpoint_create(worker, addresses, peers, peer_count, options, endpoint);
 
 	if (error == -ENOSPC)
 		return error_set(error, "the worker is at its limit of %u endpoints",
 				 worker->table.limit);
 	if (error)
 		return error_set(error, "out of memory");
+	(*endpoint)->any_port = !options->local_port;
 	if (options->connect_now)
 		handshake_connect(&(*endpoint)->connection);
 	return 0;
 }
 
 int
-admission_open(struct weft_worker *worker, struct weft_link *link, const struct link_address *peer,
-	       const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
+admission_open(struct weft_worker *worker, struct weft_link *link, const struct link_address *peers,
+	       unsigned peer_count, const struct weft_endpoint_options *options,
+	       struct weft_endpoint **endpoint)
 {
 	struct attachment *attachment;
 	struct bound_port *port;
@@ -153,7 +147,7 @@ admission_open(struct weft_worker *worker, struct weft_link *link, const struct 
 
 	const struct path_addresses addresses = {
 		.attachment = attachment,
-		.peer = *peer,
+		.peer = peers[0],
 		.local_port = options->local_port ? options->local_port
 						  : attachment->default_port->number,
 	};
@@ -161,7 +155,7 @@ admission_open(struct weft_worker *worker, struct weft_link *link, const struct 
 	error = port_get(worker, attachment, addresses.local_port, &port);
 	if (error)
 		return error;
-	error = open_on(worker, &addresses, options, endpoint);
+	error = open_on(worker, &addresses, peers, peer_count, options, endpoint);
 	port_put(worker, attachment, port);
 	if (!error)
 		endpoint_touch(*endpoint);
@@ -241,9 +235,16 @@ join_existing(struct weft_worker *worker, const struct path_addresses *addresses
 {
 	const struct wire_hello *hello = &request->hello;
 	struct weft_endpoint *endpoint =
-		endpoint_find_by_peer(worker, addresses, hello->index, hello->token);
+		hello->features_offered & WIRE_FEATURE_MIGRATION
+			? endpoint_find_by_host(worker, addresses, hello->index, hello->token)
+			: endpoint_find_by_peer(worker, addresses, hello->index, hello->token);
 
 	if (endpoint) {
+		/* The peer may be trying another port of its own, or another address of this host.
+		 */
+		if (endpoint->connection.passive &&
+		    endpoint->connection.state == CONNECTION_CONNECT_ACK)
+			endpoint_move(endpoint, addresses, migration_redirect);
 		/*
 		 * The CONNECT is repeated because the peer has not had the ACCEPT, or the RESET
 		 * after it.
@@ -309,7 +310,7 @@ admit(struct weft_worker *worker, const struct path_addresses *addresses,
 
 	if (!port || !port->listening)
 		return WIRE_REASON_NO_LISTENER;
-	if (!is_allowed(port, &addresses->peer))
+	if (!port_allows(port, &addresses->peer))
 		return WIRE_REASON_NOT_ALLOWED;
 	if (worker->table.count == worker->table.limit)
 		evict_half_open(worker);
@@ -317,8 +318,9 @@ admit(struct weft_worker *worker, const struct path_addresses *addresses,
 	struct weft_endpoint_options options = port->options;
 
 	options.channel = request->hello.channel;
+	options.connect_timeout_ns = 0;
 
-	int error = endpoint_create(worker, addresses, &options, &endpoint);
+	int error = endpoint_create(worker, addresses, NULL, 0, &options, &endpoint);
 
 	if (error)
 		return error == -ENOSPC ? WIRE_REASON_ENDPOINT_LIMIT : WIRE_REASON_MEMORY;

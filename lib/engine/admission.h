@@ -9,8 +9,8 @@ int admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_
 		     const struct weft_endpoint_options *options);
 int admission_unlisten(struct weft_worker *worker, struct weft_link *link, uint16_t number);
 int admission_open(struct weft_worker *worker, struct weft_link *link,
-		   const struct link_address *peer, const struct weft_endpoint_options *options,
-		   struct weft_endpoint **endpoint);
+		   const struct link_address *peers, unsigned peer_count,
+		   const struct weft_endpoint_options *options, struct weft_endpoint **endpoint);
 
 /* Takes a verified CONNECT. */
 void admission_on_connect(struct weft_worker *worker, const struct path_addresses *addresses,

@@ -104,6 +104,15 @@ port_listen(struct attachment *attachment, struct bound_port *port, bool listeni
 	port->listening = listening;
 }
 
+bool
+port_allows(const struct bound_port *port, const struct link_address *peer)
+{
+	for (unsigned i = 0; i < port->allowed_count; i++)
+		if (link_prefix_holds(&port->allowed[i], peer))
+			return true;
+	return !port->allowed;
+}
+
 void
 port_forget_allowed(struct weft_worker *worker, struct bound_port *port)
 {
@@ -117,7 +126,9 @@ port_forget_allowed(struct weft_worker *worker, struct bound_port *port)
 void
 port_put(struct weft_worker *worker, struct attachment *attachment, struct bound_port *port)
 {
-	if (--port->users)
+	if (--port->users == 1 && port->spare)
+		spare_ports_watch(worker);
+	if (port->users)
 		return;
 	attachment->queue->ops->unbind(attachment->queue, port->number);
 	port_forget_allowed(worker, port);

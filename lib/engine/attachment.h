@@ -6,6 +6,7 @@
 
 #include <weft.h>
 
+#include "engine/spare_ports.h"
 #include "link/link.h"
 #include "link/prefix.h"
 #include "transport/transport.h"
@@ -25,6 +26,7 @@ struct bound_port {
 	uint32_t users; /* endpoints and the listener */
 	uint16_t number;
 	bool listening;
+	bool spare; /* see spare_ports.h */
 	struct weft_endpoint_options options; /* the listener's */
 	struct link_prefix *allowed; /* from the pool, or NULL for all */
 	unsigned allowed_count;
@@ -50,6 +52,7 @@ struct attachment {
 	unsigned burst_next;
 	unsigned burst_count;
 	struct link_datagram burst[LINK_BURST];
+	struct spare_port spare_ports[SPARE_PORTS];
 };
 
 /* The next two functions set the last error when they fail. */
@@ -66,6 +69,7 @@ struct attachment *attachment_find(const struct weft_worker *worker, const struc
 void attachment_destroy(struct weft_worker *worker, struct attachment *attachment);
 
 struct bound_port *port_find(const struct attachment *attachment, uint16_t number);
+bool port_allows(const struct bound_port *port, const struct link_address *peer);
 void port_forget_allowed(struct weft_worker *worker, struct bound_port *port);
 void port_listen(struct attachment *attachment, struct bound_port *port, bool listening);
 void port_put(struct weft_worker *worker, struct attachment *attachment, struct bound_port *port);

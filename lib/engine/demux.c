@@ -1,6 +1,7 @@
 #include "engine/demux.h"
 
 #include "engine/admission.h"
+#include "engine/path_probe.h"
 #include "engine/prefetch.h"
 #include "engine/scheduler.h"
 #include "engine/steering.h"
@@ -105,16 +106,20 @@ on_report(struct weft_worker *worker, struct attachment *attachment,
 
 		endpoint = sender_of(worker, &addresses, &quote);
 		if (endpoint)
-			input_report(&endpoint->connection, report->marks, quote.header.type);
+			input_report(&endpoint->connection, report, quote.header.type);
 	}
-	transport_count(&worker->transport, endpoint ? COUNT_ICMP_REPORTS : DROP_UNKNOWN_ENDPOINT);
-	if (endpoint)
-		endpoint_touch(endpoint);
+	if (!endpoint) {
+		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
+		return;
+	}
+	transport_count(&worker->transport, report->marks & LINK_MARK_REFUSED ? COUNT_LOCAL_REFUSALS
+									      : COUNT_ICMP_REPORTS);
+	endpoint_touch(endpoint);
 }
 
-static struct weft_endpoint *
-addressee(const struct weft_worker *worker, const struct attachment *attachment,
-	  const struct link_datagram *datagram, const struct wire_header *header)
+/* The endpoint whose index and token the packet has, wherever it came from. */
+static inline struct weft_endpoint *
+addressee(const struct weft_worker *worker, const struct wire_header *header)
 {
 	struct weft_endpoint *endpoint =
 		epstate_find(&worker->table, steering_table_index(header->index, &worker->table));
@@ -124,10 +129,19 @@ addressee(const struct weft_worker *worker, const struct attachment *attachment,
 		return NULL;
 	if (unlikely(endpoint->connection.token != header->token ||
 		     endpoint->connection.index != header->index ||
-		     !endpoint_is_on(endpoint, attachment, &datagram->peer, datagram->local_port) ||
 		     connection_is_gone(&endpoint->connection)))
 		return NULL;
 	return endpoint;
+}
+
+static inline bool
+came_by_path(const struct weft_endpoint *endpoint, const struct attachment *attachment,
+	     const struct link_datagram *datagram)
+{
+	uint8_t local_id = endpoint->connection.path.addresses.local_id;
+
+	return endpoint_is_on(endpoint, attachment, &datagram->peer, datagram->local_port) &&
+	       likely(local_id == datagram->local_id || !local_id || !datagram->local_id);
 }
 
 /* Decrypts with the keys of the endpoint addressed. Returns false if the packet was dropped. */
@@ -136,16 +150,63 @@ open_sealed(struct weft_worker *worker, struct attachment *attachment,
 	    struct link_datagram *datagram)
 {
 	const struct wire_header header = wire_read_header(datagram->data);
-	struct weft_endpoint *endpoint = addressee(worker, attachment, datagram, &header);
+	struct weft_endpoint *endpoint = addressee(worker, &header);
 
-	if (!endpoint) {
+	if (unlikely(!endpoint || !came_by_path(endpoint, attachment, datagram))) {
 		const struct path_addresses addresses = addresses_of(attachment, datagram);
 
-		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
-		answer_unknown(worker, &addresses, &header);
-		return false;
+		if (!endpoint || !path_probe_admits(endpoint, &addresses, header.type)) {
+			transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
+			answer_unknown(worker, &addresses, &header);
+			return false;
+		}
 	}
 	return seal_open(endpoint->connection.session, &worker->transport, datagram);
+}
+
+/* Does what input_packet() has left to the engine. */
+static __rte_noinline void
+finish_input(struct weft_endpoint *endpoint, const struct link_datagram *datagram,
+	     const struct wire_header *header, enum input_result result)
+{
+	const struct path_addresses addresses =
+		addresses_of(endpoint_attachment(endpoint), datagram);
+
+	if (result == INPUT_ANSWER_UNKNOWN)
+		answer_unknown(endpoint_worker(endpoint), &addresses, header);
+	else if (result == INPUT_PATH_PROBE)
+		path_probe_input(endpoint, &addresses, header);
+	if (header->type == WIRE_ACCEPT)
+		endpoint_note_peer(endpoint);
+}
+
+/* Takes a packet that has no endpoint, or did not come by its endpoint's path. As demux(). */
+static __rte_noinline unsigned
+demux_off_path(struct weft_worker *worker, struct attachment *attachment,
+	       const struct link_datagram *datagram, const struct wire_packet *packet,
+	       struct arrival arrival, struct event_sink *sink)
+{
+	const struct path_addresses addresses = addresses_of(attachment, datagram);
+	struct weft_endpoint *endpoint = addressee(worker, &packet->header);
+
+	if (!endpoint || !path_probe_admits(endpoint, &addresses, packet->header.type)) {
+		on_stray(worker, &addresses, packet);
+		return 1;
+	}
+	endpoint_touch(endpoint);
+	if (!path_probe_screen(endpoint, &addresses, packet))
+		return 1;
+
+	struct connection *connection = &endpoint->connection;
+	uint64_t highest_number = connection->highest_number;
+	enum input_result result = input_packet(
+		connection, packet, datagram->marks & LINK_MARK_CONGESTED, arrival, sink);
+
+	finish_input(endpoint, datagram, &packet->header, result);
+	/* The number rises only for a verified packet, and never for a straggler or a replay. */
+	if (connection->highest_number != highest_number)
+		path_probe_follow(endpoint, &addresses);
+	return result != INPUT_LATER;
 }
 
 /*
@@ -176,26 +237,17 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 
 	packet.opened = datagram->marks & LINK_MARK_OPENED;
 
-	struct weft_endpoint *endpoint = addressee(worker, attachment, datagram, &packet.header);
+	struct weft_endpoint *endpoint = addressee(worker, &packet.header);
 
-	if (unlikely(!endpoint)) {
-		const struct path_addresses addresses = addresses_of(attachment, datagram);
-
-		on_stray(worker, &addresses, &packet);
-		return 1;
-	}
+	if (unlikely(!endpoint || !came_by_path(endpoint, attachment, datagram)))
+		return demux_off_path(worker, attachment, datagram, &packet, arrival, sink);
 
 	enum input_result result =
 		input_packet(&endpoint->connection, &packet, datagram->marks & LINK_MARK_CONGESTED,
 			     arrival, sink);
 
-	if (unlikely(result == INPUT_ANSWER_UNKNOWN)) {
-		const struct path_addresses addresses = addresses_of(attachment, datagram);
-
-		answer_unknown(worker, &addresses, &packet.header);
-	}
-	if (unlikely(packet.header.type == WIRE_ACCEPT))
-		endpoint_note_peer(endpoint);
+	if (unlikely(result != INPUT_DONE || packet.header.type == WIRE_ACCEPT))
+		finish_input(endpoint, datagram, &packet.header, result);
 	endpoint_touch(endpoint);
 	if (unlikely(result == INPUT_LATER))
 		return 0;

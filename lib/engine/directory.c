@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define INITIAL_BUCKETS 16
+#define HASH_MASK (UINT32_MAX >> 1)
 
 static struct directory_entry **
 bucket(const struct directory *directory, uint32_t hash)
@@ -61,7 +62,7 @@ directory_add(struct directory *directory, struct directory_entry *entry, uint32
 {
 	if (++directory->count > directory->capacity)
 		resize(directory, 2 * directory->capacity);
-	entry->hash = hash;
+	entry->hash = hash & HASH_MASK;
 	entry->listed = true;
 	chain(directory, entry);
 }
@@ -72,11 +73,15 @@ directory_remove(struct directory *directory, struct directory_entry *entry)
 	if (!entry->listed)
 		return;
 
-	struct directory_entry **at = bucket(directory, entry->hash);
+	struct directory_entry *before = *bucket(directory, entry->hash);
 
-	while (*at != entry)
-		at = &(*at)->next;
-	*at = entry->next;
+	if (before == entry) {
+		*bucket(directory, entry->hash) = entry->next;
+	} else {
+		while (before->next != entry)
+			before = before->next;
+		before->next = entry->next;
+	}
 	entry->listed = false;
 	directory->count--;
 }
@@ -87,7 +92,7 @@ directory_next(const struct directory *directory, const struct directory_entry *
 {
 	struct directory_entry *entry = after ? after->next : *bucket(directory, hash);
 
-	while (entry && entry->hash != hash)
+	while (entry && entry->hash != (hash & HASH_MASK))
 		entry = entry->next;
 	return entry;
 }

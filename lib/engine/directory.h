@@ -10,10 +10,11 @@
 
 #include "support/allocator.h"
 
-struct directory_entry {
+/* Packed, since every endpoint has two. */
+struct __attribute__((packed, aligned(4))) directory_entry {
 	struct directory_entry *next;
-	uint32_t hash;
-	bool listed;
+	uint32_t hash : 31;
+	bool listed : 1;
 };
 
 struct directory {

@@ -6,10 +6,13 @@
 
 #include "engine/steering.h"
 
+/* A token is hashed without the peer's port, so that a connect is recognised when it comes from
+ * another. */
 static uint32_t
-hash_of(const struct weft_worker *worker, const struct link_address *peer, uint32_t key)
+hash_of(const struct weft_worker *worker, enum lookup lookup, const struct link_address *peer,
+	uint32_t key)
 {
-	uint32_t words[6] = { key, peer->port };
+	uint32_t words[6] = { key, lookup == BY_CHANNEL ? peer->port : 0 };
 
 	memcpy(&words[2], peer->ip, sizeof(peer->ip));
 	return rte_jhash_32b(words, RTE_DIM(words), worker->directory_seed);
@@ -28,13 +31,14 @@ list(struct weft_endpoint *endpoint, enum lookup lookup)
 	const struct connection *connection = &endpoint->connection;
 
 	directory_remove(&worker->directories[lookup], &endpoint->entries[lookup]);
-	directory_add(
-		&worker->directories[lookup], &endpoint->entries[lookup],
-		hash_of(worker, &connection->path.addresses.peer, key_of(connection, lookup)));
+	directory_add(&worker->directories[lookup], &endpoint->entries[lookup],
+		      hash_of(worker, lookup, &connection->path.addresses.peer,
+			      key_of(connection, lookup)));
 }
 
 int
 endpoint_create(struct weft_worker *worker, const struct path_addresses *addresses,
+		const struct link_address *peers, unsigned peer_count,
 		const struct weft_endpoint_options *options, struct weft_endpoint **endpoint)
 {
 	/* Not from the pool, whose rounding would add a tenth to every idle endpoint. */
@@ -55,6 +59,8 @@ endpoint_create(struct weft_worker *worker, const struct path_addresses *address
 	const struct attachment *attachment = addresses->attachment;
 	const struct connection_setup setup = {
 		.addresses = *addresses,
+		.peers = peers,
+		.peer_count = peer_count,
 		.keyring = attachment->link->keyring,
 		.index = steering_wire_index(index, attachment->queue),
 		.token = worker_random(worker),
@@ -107,9 +113,51 @@ endpoint_destroy(struct weft_endpoint *endpoint)
 }
 
 void
+endpoint_move(struct weft_endpoint *endpoint, const struct path_addresses *addresses,
+	      void (*move)(struct connection *, const struct path_addresses *))
+{
+	struct attachment *attachment = addresses->attachment;
+	struct bound_port *old_port =
+		port_find(attachment, endpoint->connection.path.addresses.local_port);
+
+	port_find(attachment, addresses->local_port)->users++;
+	move(&endpoint->connection, addresses);
+	port_put(endpoint_worker(endpoint), attachment, old_port);
+	for (unsigned lookup = 0; lookup < LOOKUPS; lookup++)
+		if (endpoint->entries[lookup].listed)
+			list(endpoint, lookup);
+}
+
+void
 endpoint_note_peer(struct weft_endpoint *endpoint)
 {
 	list(endpoint, BY_PEER_TOKEN);
+}
+
+/* As endpoint_find(), but the peer's port may be any. */
+static struct weft_endpoint *
+find_on_host(const struct weft_worker *worker, enum lookup lookup,
+	     const struct path_addresses *addresses, uint32_t key,
+	     const struct weft_endpoint *after)
+{
+	struct directory_entry *entry =
+		after ? (struct directory_entry *)&after->entries[lookup] : NULL;
+	uint32_t hash = hash_of(worker, lookup, &addresses->peer, key);
+
+	while ((entry = directory_next(&worker->directories[lookup], entry, hash))) {
+		struct weft_endpoint *endpoint =
+			container_of(entry - lookup, struct weft_endpoint, entries[0]);
+		const struct connection *connection = &endpoint->connection;
+		const struct path_addresses *own = &connection->path.addresses;
+		bool has_key = lookup == BY_CHANNEL || connection->state >= CONNECTION_CONNECT_ACK;
+
+		if (has_key && key_of(connection, lookup) == key &&
+		    !connection_is_gone(connection) && own->attachment == addresses->attachment &&
+		    own->local_port == addresses->local_port &&
+		    link_address_same_host(&own->peer, &addresses->peer))
+			return endpoint;
+	}
+	return NULL;
 }
 
 struct weft_endpoint *
@@ -117,23 +165,11 @@ endpoint_find(const struct weft_worker *worker, enum lookup lookup,
 	      const struct path_addresses *addresses, uint32_t key,
 	      const struct weft_endpoint *after)
 {
-	struct directory_entry *entry =
-		after ? (struct directory_entry *)&after->entries[lookup] : NULL;
-	uint32_t hash = hash_of(worker, &addresses->peer, key);
+	struct weft_endpoint *endpoint = find_on_host(worker, lookup, addresses, key, after);
 
-	while ((entry = directory_next(&worker->directories[lookup], entry, hash))) {
-		struct weft_endpoint *endpoint =
-			container_of(entry - lookup, struct weft_endpoint, entries[0]);
-		const struct connection *connection = &endpoint->connection;
-		bool has_key = lookup == BY_CHANNEL || connection->state >= CONNECTION_CONNECT_ACK;
-
-		if (has_key && key_of(connection, lookup) == key &&
-		    !connection_is_gone(connection) &&
-		    endpoint_is_on(endpoint, addresses->attachment, &addresses->peer,
-				   addresses->local_port))
-			return endpoint;
-	}
-	return NULL;
+	while (endpoint && endpoint->connection.path.addresses.peer.port != addresses->peer.port)
+		endpoint = find_on_host(worker, lookup, addresses, key, endpoint);
+	return endpoint;
 }
 
 struct weft_endpoint *
@@ -144,6 +180,18 @@ endpoint_find_by_peer(const struct weft_worker *worker, const struct path_addres
 
 	do
 		endpoint = endpoint_find(worker, BY_PEER_TOKEN, addresses, token, endpoint);
+	while (endpoint && endpoint->connection.peer_index != index);
+	return endpoint;
+}
+
+struct weft_endpoint *
+endpoint_find_by_host(const struct weft_worker *worker, const struct path_addresses *addresses,
+		      uint32_t index, uint32_t token)
+{
+	struct weft_endpoint *endpoint = NULL;
+
+	do
+		endpoint = find_on_host(worker, BY_PEER_TOKEN, addresses, token, endpoint);
 	while (endpoint && endpoint->connection.peer_index != index);
 	return endpoint;
 }

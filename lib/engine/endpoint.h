@@ -17,6 +17,8 @@ struct weft_endpoint {
 	bool unsettled;
 	bool with_events;
 	bool in_tx_queue[TX_QUEUES];
+	bool any_port; /* the worker chose the local port, and may choose another */
+	uint8_t validations; /* of paths; each makes the challenges before it stale */
 };
 
 _Static_assert(offsetof(struct weft_endpoint, connection) == 0, "events name it by its connection");
@@ -29,9 +31,10 @@ _Static_assert(offsetof(struct weft_endpoint, connection) == 0, "events name it 
 
 /*
  * Makes an idle endpoint. The options are complete, and the local port is bound. Returns -ENOSPC at
- * the endpoint limit, or -ENOMEM.
+ * the endpoint limit, or -ENOMEM. `peers` has all of the peer's addresses, or none.
  */
 int endpoint_create(struct weft_worker *worker, const struct path_addresses *addresses,
+		    const struct link_address *peers, unsigned peer_count,
 		    const struct weft_endpoint_options *options, struct weft_endpoint **endpoint);
 
 /*
@@ -42,6 +45,13 @@ void endpoint_abandon(struct weft_endpoint *endpoint);
 
 /* Frees an abandoned endpoint that is on neither the touched nor the unsettled list. */
 void endpoint_destroy(struct weft_endpoint *endpoint);
+
+/*
+ * Has `move`, a function of the transport, give the connection these addresses, and keeps the ports
+ * and directories in step. The link is the same, and the local port is bound.
+ */
+void endpoint_move(struct weft_endpoint *endpoint, const struct path_addresses *addresses,
+		   void (*move)(struct connection *, const struct path_addresses *));
 
 /* Lists the endpoint under its peer's token, once the handshake has told that. */
 void endpoint_note_peer(struct weft_endpoint *endpoint);
@@ -55,6 +65,11 @@ struct weft_endpoint *endpoint_find(const struct weft_worker *worker, enum looku
 
 /* Finds the endpoint whose peer has this index and token. Among many, tokens alone collide. */
 struct weft_endpoint *endpoint_find_by_peer(const struct weft_worker *worker,
+					    const struct path_addresses *addresses, uint32_t index,
+					    uint32_t token);
+
+/* Likewise, but the peer's port may be any. */
+struct weft_endpoint *endpoint_find_by_host(const struct weft_worker *worker,
 					    const struct path_addresses *addresses, uint32_t index,
 					    uint32_t token);
 

@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "engine/demux.h"
+#include "engine/path_probe.h"
 #include "engine/prefetch.h"
 #include "engine/scheduler.h"
 #include "engine/sleep.h"
@@ -235,10 +236,15 @@ run_timers(struct weft_worker *worker, bool input_drained)
 			worker_age_pool(worker);
 			continue;
 		}
+		if (timer == &worker->port_timer) {
+			spare_ports_age(worker);
+			continue;
+		}
 
 		struct weft_endpoint *endpoint = container_of(timer, struct weft_endpoint, timer);
 
-		timers_run(&endpoint->connection);
+		if (timers_run(&endpoint->connection))
+			path_probe_search(endpoint);
 		endpoint_touch(endpoint);
 	}
 }

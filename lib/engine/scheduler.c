@@ -157,9 +157,8 @@ scheduler_serve_queues(struct attachment *attachment, uint64_t now_ns)
 		!attachment_has_input(attachment) && !send_control(attachment, now_ns);
 }
 
-void
-scheduler_reply(struct weft_worker *worker, const struct path_addresses *addresses,
-		const struct wire_header *header, const void *body, size_t body_bytes)
+struct link_datagram *
+scheduler_take_slot(struct weft_worker *worker, const struct path_addresses *addresses)
 {
 	struct attachment *attachment = addresses->attachment;
 
@@ -167,18 +166,31 @@ scheduler_reply(struct weft_worker *worker, const struct path_addresses *address
 		attachment_flush(attachment, worker->transport.now_ns);
 	if (!attachment_free_slots(attachment)) {
 		transport_count(&worker->transport, DROP_REPLY);
-		return;
+		return NULL;
 	}
 
 	struct link_datagram *slot = attachment_next_slot(attachment);
+
+	slot->peer = addresses->peer;
+	slot->local_port = addresses->local_port;
+	slot->local_id = addresses->local_id;
+	slot->marks = LINK_MARK_HIGH_PRIORITY;
+	attachment->filled_slots++;
+	return slot;
+}
+
+void
+scheduler_reply(struct weft_worker *worker, const struct path_addresses *addresses,
+		const struct wire_header *header, const void *body, size_t body_bytes)
+{
+	struct link_datagram *slot = scheduler_take_slot(worker, addresses);
+
+	if (!slot)
+		return;
+
 	uint8_t *at = wire_write_header(slot->data, header);
 
 	if (body_bytes)
 		at = mempcpy(at, body, body_bytes);
-	slot->peer = addresses->peer;
-	slot->local_port = addresses->local_port;
-	slot->local_id = addresses->local_id;
 	slot->length = seal_crc(slot->data, at);
-	slot->marks = LINK_MARK_HIGH_PRIORITY;
-	attachment->filled_slots++;
 }

@@ -15,6 +15,14 @@ void scheduler_offer(struct weft_endpoint *endpoint);
 
 void scheduler_serve_queues(struct attachment *attachment, uint64_t now_ns);
 
+/*
+ * A slot for a packet that does not wait in a queue, addressed and counted as filled. The caller
+ * writes the packet and its length, and flushes the attachment. NULL, after counting the drop, if
+ * the link is full.
+ */
+struct link_datagram *scheduler_take_slot(struct weft_worker *worker,
+					  const struct path_addresses *addresses);
+
 /* Answers a packet that has no endpoint to answer it. The caller flushes the attachment. */
 void scheduler_reply(struct weft_worker *worker, const struct path_addresses *addresses,
 		     const struct wire_header *header, const void *body, size_t body_bytes);

@@ -69,8 +69,9 @@ worker_create(struct environment *environment, const struct weft_worker_options 
 
 	if (!fresh)
 		return error_set(-ENOMEM, "out of memory");
-	*fresh =
-		(struct weft_worker){ .environment = environment, .pool_timer.deadline_ns = NEVER };
+	*fresh = (struct weft_worker){ .environment = environment,
+				       .pool_timer.deadline_ns = NEVER,
+				       .port_timer.deadline_ns = NEVER };
 	TAILQ_INIT(&fresh->with_events);
 	transport_init(&fresh->transport, allocator, complete.budget_bytes,
 		       complete.message_limit_bytes);

@@ -26,6 +26,14 @@ struct visit {
 	void (*run)(struct visit *visit, struct weft_worker *worker);
 };
 
+/* What keeps the challenges of engine/path_probe.c few. */
+struct probe_limits {
+	uint64_t followed_nonce; /* of the last challenge that a packet from a new path drew */
+	uint64_t follow_again_ns;
+	uint64_t searches_until_ns; /* the turns that searches have taken */
+	uint32_t earned_searches; /* these need no turn */
+};
+
 struct weft_worker {
 	struct environment *environment;
 	struct attachment *attachments;
@@ -48,6 +56,8 @@ struct weft_worker {
 	struct keyed_hash cookie_hash;
 	uint64_t cookie_time_mask;
 	struct timer pool_timer; /* armed while the pool has an excess */
+	struct timer port_timer; /* armed while a spare port is bound and no endpoint is on it */
+	struct probe_limits probe_limits;
 	struct wheel wheel;
 };
 

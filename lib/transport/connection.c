@@ -35,9 +35,12 @@ connection_init(struct connection *connection, struct transport *transport,
 		receive_flow_init(&connection->receive[priority], transport, priority,
 				  options->window_bytes);
 	}
-	if (!handshake_create(connection, options->tag))
+	if (!handshake_create(connection, options->tag, options->connect_timeout_ns))
 		return -ENOMEM;
-	if (setup->keyring && !(connection->session = session_create(transport, setup->keyring))) {
+	if (!migration_init(connection, setup->peers, setup->peer_count) ||
+	    (setup->keyring &&
+	     !(connection->session = session_create(transport, setup->keyring)))) {
+		migration_destroy(connection);
 		handshake_destroy(connection);
 		return -ENOMEM;
 	}
@@ -89,6 +92,7 @@ connection_destroy(struct connection *connection)
 	if (connection->session)
 		session_destroy(connection->transport, connection->session);
 	handshake_destroy(connection);
+	migration_destroy(connection);
 	failure_destroy(connection);
 }
 

@@ -10,7 +10,7 @@
 #include "transport/connect/closing.h"
 #include "transport/connect/failure.h"
 #include "transport/connect/handshake.h"
-#include "transport/path/path.h"
+#include "transport/path/migration.h"
 #include "transport/rx/receive_flow.h"
 #include "transport/timers.h"
 #include "transport/tx/control.h"
@@ -49,6 +49,7 @@ struct connection {
 	struct terms terms;
 	struct send_options send_options;
 	struct path path;
+	struct peer_list *peers; /* NULL unless the peer has several addresses */
 	struct handshake *handshake; /* NULL once connected */
 	struct failure failure;
 	struct stalls stalls;
@@ -59,6 +60,8 @@ struct connection {
 /* What the engine chooses for a new connection. */
 struct connection_setup {
 	struct path_addresses addresses;
+	const struct link_address *peers; /* all of the peer's addresses, if it has several */
+	unsigned peer_count;
 	const struct keyring *keyring; /* or NULL */
 	uint32_t index;
 	uint32_t token;

@@ -12,9 +12,13 @@
 	X(COUNT_SIZE_PROBES, "size_probes") \
 	X(COUNT_PACKET_SIZE_DROPS, "packet_size_drops") \
 	X(COUNT_ICMP_REPORTS, "icmp_reports") \
+	X(COUNT_LOCAL_REFUSALS, "local_refusals") \
 	X(COUNT_KEEPALIVES, "keepalives") \
 	X(COUNT_HANDSHAKE_RETRIES, "handshake_retries") \
 	X(COUNT_CLOSE_RETRIES, "close_retries") \
+	X(COUNT_PATH_CHALLENGES, "path_challenges") \
+	X(COUNT_PATH_RESPONSES, "path_responses") \
+	X(COUNT_PATH_CHANGES, "path_changes") \
 	X(COUNT_ENDPOINTS_CONNECTED, "endpoints_connected") \
 	X(COUNT_ENDPOINTS_FAILED, "endpoints_failed") \
 	X(COUNT_CONNECTS_MERGED, "connects_merged") \
@@ -28,6 +32,8 @@
 	X(DROP_MALFORMED, "drop_malformed") \
 	X(DROP_UNKNOWN_ENDPOINT, "drop_unknown_endpoint") \
 	X(DROP_UNEXPECTED, "drop_unexpected") \
+	X(DROP_NOT_ALLOWED, "drop_not_allowed") \
+	X(DROP_STALE_RESPONSE, "drop_stale_response") \
 	X(DROP_BAD_ACK, "drop_bad_ack") \
 	X(DROP_DUPLICATE, "drop_duplicate") \
 	X(DROP_OUTSIDE_WINDOW, "drop_outside_window") \

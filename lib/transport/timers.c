@@ -14,6 +14,13 @@
 #define LINGER_FOR 10
 #define TRIM_AFTER 10
 #define PACE_FOR 8
+#define DOUBT_AFTER 10
+
+/* However long the timeout, a change in the network is noticed soon. */
+#define RETRY_MAX_NS (250 * MS_NS)
+#define DOUBT_MAX_NS (200 * MS_NS)
+#define KEEPALIVE_FIRST_NS SECOND_NS
+#define DOUBT_MIN_PROBES 2
 
 #define LINGER_MIN_PROBES 8
 
@@ -29,8 +36,8 @@
 #define TURNS_AHEAD_MAX_NS SECOND_NS
 #define REPEAT_PUT_OFF_FOR 10 /* at most this fraction of the timeout */
 
-static uint64_t
-answer_wait_ns(const struct connection *connection)
+uint64_t
+timers_answer_wait_ns(const struct connection *connection)
 {
 	if (connection->state < CONNECTION_CONNECTED)
 		return HANDSHAKE_RETRY_NS;
@@ -40,6 +47,52 @@ answer_wait_ns(const struct connection *connection)
 	const struct rtt *high = &connection->path.rtt[WEFT_HIGH];
 
 	return loss_probe_ns(high->min_ns < low->min_ns ? high : low);
+}
+
+/* The silence that fails the connection, or its connect. */
+static uint64_t
+silence_limit_ns(const struct connection *connection)
+{
+	if (connection->state < CONNECTION_CONNECTED && connection->handshake->timeout_ns)
+		return connection->handshake->timeout_ns;
+	return connection_timeout_ns(connection);
+}
+
+uint64_t
+timers_doubt_ns(const struct connection *connection)
+{
+	return RTE_MAX(RTE_MIN(silence_limit_ns(connection) / DOUBT_AFTER, DOUBT_MAX_NS),
+		       DOUBT_MIN_PROBES * timers_answer_wait_ns(connection));
+}
+
+static inline uint64_t
+back_off_ns(uint64_t first_ns, unsigned attempts, uint64_t timeout_ns)
+{
+	uint64_t wait_ns = loss_back_off_ns(first_ns, attempts, timeout_ns);
+
+	return unlikely(attempts) ? MIN(wait_ns, MAX(first_ns, RETRY_MAX_NS)) : wait_ns;
+}
+
+/*
+ * The silence after which a keepalive is sent. A stream that stops may have lost its path, which
+ * only a packet from this side can mend, so keepalives start early and thin out as the idle time
+ * grows.
+ */
+static inline uint64_t
+keepalive_after_ns(const struct connection *connection)
+{
+	const struct timers *timers = &connection->timers;
+	uint64_t most_ns = connection->terms.timeout_ms * (MS_NS / KEEPALIVE_AFTER);
+
+	if (unlikely(connection->peers) &&
+	    connection_has_feature(connection, WIRE_FEATURE_MIGRATION))
+		return MIN(most_ns, RETRY_MAX_NS);
+	if (likely(most_ns <= KEEPALIVE_FIRST_NS) || !timers->active_ns)
+		return most_ns;
+
+	uint64_t idle_ns = timers->heard_ns - MIN(timers->heard_ns, timers->active_ns);
+
+	return MIN(most_ns, MAX(idle_ns, KEEPALIVE_FIRST_NS));
 }
 
 /* Whether the flow is out of credit, with no ack on its way that would bring more. */
@@ -67,28 +120,29 @@ ask_reason(const struct connection *connection)
 static uint64_t
 ask_deadline_ns(const struct connection *connection)
 {
-	uint64_t timeout_ns = connection_timeout_ns(connection);
+	uint64_t timeout_ns = silence_limit_ns(connection);
 
 	/* The last question still waits for the link. The timer only shows that the worker runs. */
 	if (unlikely(connection->control.due & DUE_ASK))
 		return MAX(connection->timers.heard_ns, connection->timers.asked_ns) +
 		       timeout_ns / KEEPALIVE_EVERY;
 	if (likely(ask_reason(connection) == COUNT_KEEPALIVES))
-		return MAX(connection->timers.heard_ns + timeout_ns / KEEPALIVE_AFTER,
-			   connection->timers.asked_ns + timeout_ns / KEEPALIVE_EVERY);
+		return RTE_MAX(connection->timers.heard_ns + keepalive_after_ns(connection),
+			       connection->timers.asked_ns +
+				       MIN(timeout_ns / KEEPALIVE_EVERY, RETRY_MAX_NS));
 	return connection->timers.asked_ns +
-	       loss_back_off_ns(answer_wait_ns(connection), connection->control.asks, timeout_ns);
+	       back_off_ns(timers_answer_wait_ns(connection), connection->control.asks, timeout_ns);
 }
 
 static uint64_t
 give_up_deadline_ns(const struct connection *connection)
 {
-	uint64_t timeout_ns = connection_timeout_ns(connection);
+	uint64_t timeout_ns = silence_limit_ns(connection);
 
 	if (likely(!connection->closing.lingering))
 		return connection->timers.heard_ns + timeout_ns;
 
-	uint64_t probes_ns = MIN(LINGER_MIN_PROBES * answer_wait_ns(connection), timeout_ns);
+	uint64_t probes_ns = MIN(LINGER_MIN_PROBES * timers_answer_wait_ns(connection), timeout_ns);
 
 	return connection->timers.heard_ns + MAX(timeout_ns / LINGER_FOR, probes_ns);
 }
@@ -112,8 +166,8 @@ probe_deadline_ns(const struct connection *connection, const struct send_flow *f
 	if (!flight_has(&flow->flight, SEGMENT_IN_FLIGHT) || flow->probe_due)
 		return NEVER;
 	return connection_recovery(connection, flow)->probe_from_ns +
-	       loss_back_off_ns(loss_probe_ns(connection_rtt(connection, flow)), flow->loss.probes,
-				connection_timeout_ns(connection));
+	       back_off_ns(loss_probe_ns(connection_rtt(connection, flow)), flow->loss.probes,
+			   connection_timeout_ns(connection));
 }
 
 /* However slow its pace, a flow must not look to its peer as if it had stopped within a message. */
@@ -177,8 +231,7 @@ timers_deadline_ns(const struct connection *connection)
 		     (connection->control.due & DUE_ASK)))
 		return any_deadline_ns(connection);
 
-	uint64_t deadline_ns = connection->timers.heard_ns +
-			       connection->terms.timeout_ms * (MS_NS / KEEPALIVE_AFTER);
+	uint64_t deadline_ns = connection->timers.heard_ns + keepalive_after_ns(connection);
 
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		const struct send_flow *flow = &connection->send[priority];
@@ -217,7 +270,7 @@ await_turn_to_repeat(struct connection *connection, uint64_t unanswered_since_ns
 {
 	struct transport *transport = connection->transport;
 	uint64_t now_ns = transport->now_ns;
-	uint64_t timeout_ns = connection_timeout_ns(connection);
+	uint64_t timeout_ns = silence_limit_ns(connection);
 	uint64_t slow_ns = MIN(OVERDUE_REPEAT_EVERY_NS, timeout_ns / OVERDUE_REPEATS_MIN);
 	bool overdue = slow_ns > REPEAT_EVERY_NS &&
 		       now_ns - unanswered_since_ns >= timeout_ns / OVERDUE_AFTER;
@@ -239,38 +292,51 @@ await_turn_to_repeat(struct connection *connection, uint64_t unanswered_since_ns
 	return now_ns + MIN(ahead_ns - REPEAT_BURST * every_ns, timeout_ns / REPEAT_PUT_OFF_FOR);
 }
 
-static void
+/* Whether the peer has been silent for too long since a question was put at this time. */
+static bool
+is_in_doubt(const struct connection *connection, uint64_t asked_ns)
+{
+	return connection->transport->now_ns >=
+	       MAX(asked_ns, connection->timers.heard_ns) + timers_doubt_ns(connection);
+}
+
+/* This and ask() return true as timers_run() does. */
+static bool
 run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 {
 	struct recovery *recovery = connection_recovery(connection, flow);
 
 	if (!recovery)
-		return;
+		return false;
 	if (now_ns >= recovery->loss_deadline_ns)
 		acknowledge_detect_loss(connection, flow, now_ns);
 	if (congestion_next_send_ns(&recovery->congestion) > now_ns &&
 	    now_ns >= pace_deadline_ns(connection, recovery))
 		congestion_set_next_send_ns(&recovery->congestion, now_ns);
 	if (now_ns < probe_deadline_ns(connection, flow))
-		return;
+		return false;
 
-	uint64_t turn_ns = await_turn_to_repeat(
-		connection, flight_at(&flow->flight, flow->flight.oldest)->first_sent_ns);
+	uint64_t first_sent_ns = flight_at(&flow->flight, flow->flight.oldest)->first_sent_ns;
+	uint64_t turn_ns = await_turn_to_repeat(connection, first_sent_ns);
 
 	if (turn_ns) {
 		recovery->probe_from_ns = turn_ns;
-	} else {
-		flow->probe_due = true;
-		loss_on_probe(&flow->loss);
+		return false;
 	}
+	flow->probe_due = true;
+	loss_on_probe(&flow->loss);
+	return flow->loss.probes > 1 && is_in_doubt(connection, first_sent_ns);
 }
 
-static void
+static bool
 ask(struct connection *connection)
 {
+	enum worker_counter reason = ask_reason(connection);
+	bool unanswered = connection->timers.asked_ns > connection->timers.heard_ns;
+
 	connection->timers.asked_ns = connection->transport->now_ns;
 	if (connection->control.due & DUE_ASK)
-		return;
+		return false;
 
 	uint64_t turn_ns = connection->state < CONNECTION_CONNECTED
 				   ? await_turn_to_repeat(connection, connection->timers.heard_ns)
@@ -279,41 +345,50 @@ ask(struct connection *connection)
 	if (turn_ns) {
 		connection->timers.asked_ns = turn_ns;
 		handshake_on_delay(connection);
-		return;
+		return false;
 	}
-	transport_count(connection->transport, ask_reason(connection));
+	transport_count(connection->transport, reason);
 	control_ask(&connection->control);
 	connection->control.asks += connection->control.asks < UINT8_MAX;
+	if (connection->state == CONNECTION_CONNECTING)
+		return attempts_want_next(connection);
+	return unanswered && connection->state != CONNECTION_CONNECT_ACK &&
+	       is_in_doubt(connection,
+			   connection->timers.heard_ns + (reason == COUNT_KEEPALIVES
+								  ? keepalive_after_ns(connection)
+								  : 0));
 }
 
-void
+bool
 timers_run(struct connection *connection)
 {
 	uint64_t now_ns = connection->transport->now_ns;
 
 	if (!has_timers(connection))
-		return;
+		return false;
 	timers_excuse_absence(connection);
 	if (now_ns >= give_up_deadline_ns(connection)) {
 		closing_stop_lingering(connection);
 		connection_reset(connection, WIRE_REASON_SILENCE, NULL);
-		return;
+		return false;
 	}
-	if (now_ns >= ask_deadline_ns(connection))
-		ask(connection);
+
+	bool doubts = now_ns >= ask_deadline_ns(connection) && ask(connection);
+
 	if (connection->state != CONNECTION_CONNECTED)
-		return;
+		return doubts;
 	if (now_ns - connection->timers.heard_ns <
 	    connection_timeout_ns(connection) / KEEPALIVE_EVERY)
 		connection->failure.report = 0;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
-		run_flow(connection, &connection->send[priority], now_ns);
+		doubts |= run_flow(connection, &connection->send[priority], now_ns);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (long_message_is_stuck(connection, &connection->receive[priority])) {
 			connection_reset(connection, WIRE_REASON_STALLED, NULL);
 			delivery_stop(connection, &connection->receive[priority]);
-			return;
+			return false;
 		}
 	if (now_ns - connection->timers.active_ns > connection_timeout_ns(connection) / TRIM_AFTER)
 		connection_trim(connection);
+	return doubts;
 }

@@ -2,6 +2,7 @@
 #ifndef TRANSPORT_TIMERS_H
 #define TRANSPORT_TIMERS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct connection;
@@ -28,7 +29,16 @@ uint64_t timers_housekeeping_ns(const struct connection *connection);
  */
 void timers_excuse_absence(struct connection *connection);
 
-/* Does what is due. Early calls do no harm. */
-void timers_run(struct connection *connection);
+/* How long an answer may take before the question is repeated. */
+uint64_t timers_answer_wait_ns(const struct connection *connection);
+
+/* How long questions may go unanswered before the path is doubted. */
+uint64_t timers_doubt_ns(const struct connection *connection);
+
+/*
+ * Does what is due. Early calls do no harm. Returns true if it has repeated a question that has
+ * been unanswered for so long that other paths should be tried.
+ */
+bool timers_run(struct connection *connection);
 
 #endif

@@ -29,6 +29,9 @@ read_options(struct weft_endpoint_options *ours, const struct weft_endpoint_opti
 	if (ours->timeout_ns < WIRE_TIMEOUT_MIN_MS * MS_NS ||
 	    ours->timeout_ns > WIRE_TIMEOUT_MAX_MS * MS_NS)
 		return error_set(-EINVAL, "timeout_ns must be from 10 ms to 1 h");
+	if (ours->connect_timeout_ns && (ours->connect_timeout_ns < WIRE_TIMEOUT_MIN_MS * MS_NS ||
+					 ours->connect_timeout_ns > WIRE_TIMEOUT_MAX_MS * MS_NS))
+		return error_set(-EINVAL, "connect_timeout_ns must be from 10 ms to 1 h");
 	if (ours->window_bytes < WIRE_CREDIT_MIN || ours->window_bytes > WIRE_CREDIT_MAX)
 		return error_set(-EINVAL, "window_bytes must be from 64 KiB to 1 GiB");
 	return 0;
@@ -67,7 +70,7 @@ weft_endpoint_create(struct weft_worker *worker, struct weft_link *link, const c
 	if (count < 0)
 		return count;
 	worker_read_clock(worker);
-	return admission_open(worker, link, addresses, &ours, endpoint);
+	return admission_open(worker, link, addresses, count, &ours, endpoint);
 }
 
 void

@@ -39,6 +39,7 @@ struct host {
 	struct weft_link link;
 	struct link_queue queue;
 	bool is_claimed;
+	uint16_t ports_picked;
 	link_steer *steer;
 	uint16_t path_bytes; /* longer packets vanish on their way here */
 	uint64_t counters[LINK_COUNTER_COUNT];

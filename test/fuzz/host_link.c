@@ -1,6 +1,6 @@
 #include "test/fuzz/host.h"
 
-#define PICKED_PORT 50000
+#define FIRST_PICKED_PORT 50000
 
 void
 host_link_add(struct host *host, struct link_datagram datagram)
@@ -72,9 +72,10 @@ transmit(struct link_queue *queue, unsigned count, uint64_t now_ns __rte_unused)
 }
 
 static int
-bind_port(struct link_queue *queue __rte_unused, uint16_t port)
+bind_port(struct link_queue *queue, uint16_t port)
 {
-	return port ? port : PICKED_PORT;
+	return port ? port
+		    : FIRST_PICKED_PORT + container_of(queue, struct host, queue)->ports_picked++;
 }
 
 static void
@@ -90,6 +91,7 @@ claim(struct weft_link *link, link_steer *steer, struct link_queue **queue)
 	require(!host->is_claimed);
 	host->is_claimed = true;
 	host->steer = steer;
+	host->ports_picked = 0;
 	for (unsigned i = 0; i < HOST_SLOTS; i++)
 		host->slots[i].data = malloc(host->queue.datagram_bytes);
 	*queue = &host->queue;

@@ -26,6 +26,7 @@ enum step {
 	DELAY,
 	DUPLICATE,
 	MARK,
+	READDRESS,
 	REPORT,
 	ALTER,
 	RESIZE,
@@ -167,13 +168,18 @@ disturb(struct host *host, enum step step, unsigned index, unsigned a, unsigned 
 	copy.data = memcpy(memset(bytes, 0, sizeof(bytes)), packet->data, packet->length);
 	if (step == MARK) {
 		packet->marks |= LINK_MARK_CONGESTED;
+	} else if (step == READDRESS) {
+		packet->peer.port += a & 1;
+		packet->peer.ip[sizeof(packet->peer.ip) - 1] += a & 2;
+		packet->local_id = b % 3;
 	} else if (step == ALTER && packet->length) {
 		packet->data[a % packet->length] += b;
 		reseal(packet);
 		distrust();
 	} else if (step == REPORT) {
 		/* ICMP quotes it to its sender. */
-		copy.marks = LINK_MARK_PORT_CLOSED << a % 3;
+		copy.marks = a % 4 == 3 ? LINK_MARK_REFUSED : LINK_MARK_PORT_CLOSED << a % 4;
+		copy.error = a;
 		copy.length = MIN(copy.length, b);
 		copy.peer = host->address;
 		copy.peer.port = packet->local_port;
@@ -343,9 +349,10 @@ put_forgery(FILE *seed, enum wire_type type)
 static void
 write_seed(unsigned variant, unsigned setup)
 {
-	static const uint8_t types[] = { WIRE_WHOLE,  WIRE_FIRST,  WIRE_MORE,	 WIRE_PART,
-					 WIRE_STATUS, WIRE_RESET,  WIRE_CONNECT, WIRE_COOKIE,
-					 WIRE_ACCEPT, WIRE_REFUSE, WIRE_UNKNOWN };
+	static const uint8_t types[] = { WIRE_WHOLE,   WIRE_FIRST,  WIRE_MORE,	  WIRE_PART,
+					 WIRE_STATUS,  WIRE_RESET,  WIRE_CONNECT, WIRE_COOKIE,
+					 WIRE_ACCEPT,  WIRE_REFUSE, WIRE_UNKNOWN, WIRE_CHALLENGE,
+					 WIRE_RESPONSE };
 	unsigned mode = variant % 3 * WEFT_BUFFERED;
 	FILE *seed = seed_open(setup ? "keys" : "packets", variant);
 
@@ -357,6 +364,9 @@ write_seed(unsigned variant, unsigned setup)
 		seed_put(seed, CONNECT, 1, 3, 0);
 	seed_put(seed, SEND, 0, 0x25, mode, POLL, 0, 8, 0, ALTER, 1, 30, 0, ROUNDS(8));
 	seed_put(seed, SEND, 1, 0x25, 0, SEND_MANY, 0, 20, 0x31, ROUNDS(4));
+	/* A packet from a new port, and the response to the challenge that it draws. */
+	seed_put(seed, SEND, 0, 1, 0, POLL, 0, 8, 0, READDRESS, 1, 1, 0, POLL, 1, 8, 0, POLL, 0, 8,
+		 0, READDRESS, 1, 1, 0, ROUNDS(4));
 	if (variant < RTE_DIM(types))
 		put_forgery(seed, types[variant]);
 	seed_put(seed, SEND, 0, 0xb9, mode, POLL, 0, 8, 0, DROP, 3, 0, 0, DELAY, 1, 0, 0, ALTER, 1,

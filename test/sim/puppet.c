@@ -143,18 +143,25 @@ puppet_called_by(struct app *app, struct weft_endpoint_options options)
 	return puppet;
 }
 
+void
+puppet_connect(struct puppet *puppet)
+{
+	struct party *stand_in = party_stand_in(puppet->host, puppet->target);
+
+	puppet_prove_address(puppet);
+	expect(puppet_heard(puppet, WIRE_ACCEPT));
+	puppet->their_hello = packet_hello(puppet_heard(puppet, WIRE_ACCEPT));
+	puppet_send(puppet, FORGERY({ .type = WIRE_STATUS }));
+	puppet->party = stand_in->peer;
+	expect(puppet->party);
+}
+
 struct puppet
 puppet_connected_to(struct app *app)
 {
 	struct puppet puppet = puppet_make(app);
-	struct party *stand_in = party_stand_in(puppet.host, app->host);
 
-	puppet_prove_address(&puppet);
-	expect(puppet_heard(&puppet, WIRE_ACCEPT));
-	puppet.their_hello = packet_hello(puppet_heard(&puppet, WIRE_ACCEPT));
-	puppet_send(&puppet, FORGERY({ .type = WIRE_STATUS }));
-	puppet.party = stand_in->peer;
-	expect(puppet.party);
+	puppet_connect(&puppet);
 	return puppet;
 }
 

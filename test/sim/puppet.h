@@ -31,7 +31,10 @@ struct puppet puppet_make(struct app *target);
 /* Makes one and has the app connect to it, with `party` as the app's side. */
 struct puppet puppet_called_by(struct app *app, struct weft_endpoint_options options);
 
-/* Makes one and connects it to the app's listener. `party` has a peer only in the model's books. */
+/* Connects it to the target's listener. `party` has a peer only in the model's books. */
+void puppet_connect(struct puppet *puppet);
+
+/* Makes one and connects it. */
 struct puppet puppet_connected_to(struct app *app);
 
 #define IMPOSTORS 5

@@ -1,6 +1,7 @@
 #include "test/sim/scenario.h"
 
 #include "test/support/seeded.h"
+#include "transport/connection.h"
 
 static bool running;
 
@@ -137,6 +138,16 @@ connected_pair(struct weft_endpoint_options options)
 	return connected(client, new_server(WORKER(), options), options);
 }
 
+struct app *
+new_app_keyed_by_seed(void)
+{
+	struct host *host = host_add(DATAGRAM_BYTES);
+
+	if (world.seed % 2 == 0)
+		host_give_key(host, 1, KEYRING_EPOCH_BITS);
+	return app_start(host, WORKER());
+}
+
 void
 close_cleanly(struct party *party)
 {
@@ -149,6 +160,13 @@ close_cleanly(struct party *party)
 	}
 	run_until(party_ended(party) && party_ended(party->peer), 60 * SECOND_NS);
 	expect(party->saw_closed && party->peer->saw_closed);
+}
+
+const struct path *
+path_of(const struct party *party)
+{
+	/* An endpoint starts with its connection. */
+	return &((const struct connection *)party->endpoint)->path;
 }
 
 uint64_t

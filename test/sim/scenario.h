@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "test/sim/model/model.h"
+#include "transport/path/path.h"
 
 #define TIMEOUT_NS (5 * SECOND_NS) /* an endpoint's default */
 #define ROUND_TRIP_NS (2 * DELAY_NS)
@@ -56,8 +57,14 @@ struct party *connected(struct app *client, struct app *server,
 /* Likewise, between two new hosts that both use these options. */
 struct party *connected_pair(struct weft_endpoint_options options);
 
+/* On a new host, with a key if the seed is even. */
+struct app *new_app_keyed_by_seed(void);
+
 /* Closes both directions, and waits until each side has been told that all went well. */
 void close_cleanly(struct party *party);
+
+/* The library's own record, for what weft.h does not show. */
+const struct path *path_of(const struct party *party);
 
 /* Of the party's worker. */
 uint64_t counter(const struct party *party, const char *name);

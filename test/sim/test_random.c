@@ -17,6 +17,8 @@ static struct {
 	uint64_t least_timeout_ns;
 	uint32_t next_channel;
 	bool has_keys;
+	bool addresses_change; /* hosts have NATs, and lose addresses */
+	uint8_t lost_alias; /* of every listener, or HOST_ALIASES */
 	bool eventful; /* things go wrong besides the network's faults */
 } plan;
 
@@ -211,7 +213,36 @@ open_connection(void)
 		crossing.local_port = options.local_port = PORT;
 		give_character(party_connect(to, from->host, crossing));
 	}
-	give_character(party_connect(from, to->host, options));
+
+	unsigned aliases =
+		plan.addresses_change && !options.local_port ? between(2, HOST_ALIASES) : 1;
+
+	give_character(party_connect_by(from, to->host, host_aliases_text(to->host, aliases, PORT),
+					options));
+}
+
+/* Crossing connects, which have one address each, are spared. */
+static bool
+uses_lost_alias(struct packet *packet, void *state __rte_unused)
+{
+	if (packet->from_port == packet->to_port)
+		return false;
+	return (packet->to_port == PORT ? packet->to_alias : packet->from_alias) == plan.lost_alias;
+}
+
+static void
+change_addresses(void)
+{
+	struct host *host = pick_app()->host;
+
+	trace("addresses change at host %u", host->number);
+	model.last_word_may_be_lost = true;
+	if (chance(0.4))
+		nat_change_ports(&host->nat);
+	else if (chance(0.5))
+		nat_change_address(&host->nat);
+	else
+		plan.lost_alias = between(0, HOST_ALIASES);
 }
 
 static void
@@ -367,10 +398,14 @@ check_workers_come_to_rest(void)
 }
 
 static void
-run_random_scenario(bool has_keys)
+run_random_scenario(bool has_keys, bool addresses_change)
 {
 	memset(&plan, 0, sizeof(plan));
 	plan.has_keys = has_keys;
+	plan.addresses_change = addresses_change;
+	plan.lost_alias = HOST_ALIASES;
+	if (addresses_change)
+		RULE(DROP, .when = uses_lost_alias);
 	plan.host_count = between(2, HOSTS_MAX);
 	plan.round_trip_ns = scaled_between(2 * US_NS, 2 * MS_NS);
 	plan.least_timeout_ns = MAX(20 * MS_NS, 500 * plan.round_trip_ns);
@@ -383,6 +418,8 @@ run_random_scenario(bool has_keys)
 	for (unsigned left = between(1, CONNECTIONS_MAX); left > 0; left--) {
 		open_connection();
 		run_for(between(0, plan.round_trip_ns << between(0, 7)));
+		if (addresses_change && chance(0.7))
+			change_addresses();
 		if (plan.eventful && chance(0.5)) {
 			cause_mishap();
 		} else if (!partitioned && chance(0.1)) {
@@ -400,13 +437,19 @@ run_random_scenario(bool has_keys)
 static void
 guarantees_hold_in_random_scenarios(void)
 {
-	run_random_scenario(false);
+	run_random_scenario(false, false);
 }
 
 static void
 guarantees_hold_with_keys(void)
 {
-	run_random_scenario(true);
+	run_random_scenario(true, false);
+}
+
+static void
+guarantees_hold_while_addresses_change(void)
+{
+	run_random_scenario(world.seed % 4 == 0, true);
 }
 
 int
@@ -415,6 +458,7 @@ main(void)
 	static const struct scenario scenarios[] = {
 		SCENARIO(guarantees_hold_in_random_scenarios, 2000),
 		SCENARIO(guarantees_hold_with_keys, 500),
+		SCENARIO(guarantees_hold_while_addresses_change, 500),
 	};
 
 	return scenarios_run("random", scenarios, RTE_DIM(scenarios));

@@ -9,6 +9,10 @@
 
 #define PEER_RESET_PREFIX "the peer reset the connection: "
 
+/* A silent connection sends several times a second, so a refusal that lasts is always this recent.
+ */
+#define SEND_ERROR_COUNTS_S 2
+
 /* `ours` is for a cause found on this side, and `theirs` for one that the peer reports. */
 static const struct {
 	int error;
@@ -113,12 +117,63 @@ explain(struct connection *connection, const char *prefix, const char *text, siz
 	connection->failure.owns_reason = true;
 }
 
+static uint16_t
+now_s(const struct connection *connection)
+{
+	return (uint16_t)(connection->transport->now_ns / SECOND_NS);
+}
+
+void
+failure_on_send_error(struct connection *connection, uint8_t error)
+{
+	connection->failure.send_error = error;
+	connection->failure.send_error_s = now_s(connection);
+}
+
+/* Returns false if this host has not refused a packet lately. */
+static bool
+explain_send_error(struct connection *connection)
+{
+	const struct failure *failure = &connection->failure;
+
+	if (!failure->send_error ||
+	    (uint16_t)(now_s(connection) - failure->send_error_s) > SEND_ERROR_COUNTS_S)
+		return false;
+
+	const char *text = strerror(failure->send_error);
+
+	explain(connection, "timed out: this host refuses to send to the peer: ", text,
+		strlen(text));
+	return true;
+}
+
+static uint32_t
+known_reason(uint32_t reason)
+{
+	return reason < RTE_DIM(reasons) ? reason : 0;
+}
+
+static int
+refusal_error(uint32_t reason)
+{
+	return reasons[reason].error == -EACCES ? -EACCES : -ECONNREFUSED;
+}
+
 static void
 explain_silence(struct connection *connection, bool was_connected)
 {
 	bool closed = connection->failure.report & LINK_MARK_PORT_CLOSED;
 
-	if (was_connected) {
+	if (!was_connected && connection->handshake->attempts.refused) {
+		/* Some of the peer's addresses refused, and the others never answered. */
+		uint32_t reason = known_reason(connection->handshake->attempts.refusal);
+
+		connection->failure.error = (int16_t)refusal_error(reason);
+		connection->failure.reason = reasons[reason].theirs;
+	} else if (!closed && explain_send_error(connection)) {
+		if (!was_connected)
+			connection->failure.error = -EHOSTUNREACH;
+	} else if (was_connected) {
 		if (connection->failure.report == REPORT_FORGOTTEN)
 			connection->failure.reason =
 				"timed out: the peer has stopped answering, and seems "
@@ -163,19 +218,20 @@ connection_reset(struct connection *connection, enum wire_reason reason, const c
 void
 connection_fail_by_peer(struct connection *connection, const struct wire_packet *packet)
 {
-	uint32_t reason = packet->header.sequence < RTE_DIM(reasons) ? packet->header.sequence : 0;
+	uint32_t reason = known_reason(packet->header.sequence);
 
 	closing_stop_lingering(connection);
 	if (connection_has_ended(connection))
 		return;
 	if (packet->header.type == WIRE_REFUSE || reason == WIRE_REASON_NO_LISTENER) {
-		fail(connection, reasons[reason].error == -EACCES ? -EACCES : -ECONNREFUSED,
-		     reasons[reason].theirs);
+		fail(connection, refusal_error(reason), reasons[reason].theirs);
 		return;
 	}
 	fail(connection, -ECONNRESET, reasons[reason].theirs);
 	connection->failure.wire_reason = reason;
-	explain(connection, PEER_RESET_PREFIX, (const char *)packet->body, packet->body_bytes);
+	if (reason != WIRE_REASON_SILENCE || !explain_send_error(connection))
+		explain(connection, PEER_RESET_PREFIX, (const char *)packet->body,
+			packet->body_bytes);
 }
 
 const char *

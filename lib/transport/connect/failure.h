@@ -16,6 +16,8 @@ struct failure {
 	uint8_t report; /* may explain the present silence: an ICMP report's marks, or
 			   REPORT_FORGOTTEN */
 	bool owns_reason; /* `reason` is from the pool */
+	uint8_t send_error; /* the errno with which this host last refused a packet, or 0 */
+	uint16_t send_error_s; /* when, in seconds that wrap */
 };
 
 /* Fails for a cause on this side, and tells the peer. `text` is the application's, or NULL. */
@@ -29,6 +31,9 @@ const char *connection_peer_reason(const struct connection *connection);
 
 /* The peer answered UNKNOWN. */
 void connection_forgotten(struct connection *connection);
+
+/* This host would not send one of the connection's packets. That may explain a timeout. */
+void failure_on_send_error(struct connection *connection, uint8_t error);
 
 /* Frees the reason. */
 void failure_destroy(struct connection *connection);

@@ -8,12 +8,12 @@
 #define INITIAL_RTT_NS MS_NS
 
 bool
-handshake_create(struct connection *connection, uint64_t tag)
+handshake_create(struct connection *connection, uint64_t tag, uint64_t timeout_ns)
 {
 	connection->handshake =
 		pool_allocate(&connection->transport->pool, sizeof(struct handshake));
 	if (connection->handshake)
-		*connection->handshake = (struct handshake){ .tag = tag };
+		*connection->handshake = (struct handshake){ .tag = tag, .timeout_ns = timeout_ns };
 	return connection->handshake;
 }
 
@@ -39,6 +39,8 @@ void
 handshake_connect(struct connection *connection)
 {
 	memset(connection->handshake->cookie, 0, WIRE_COOKIE_BYTES);
+	connection->handshake->attempts =
+		(struct attempts){ .begun_ns = connection->transport->now_ns };
 	/* Forgets the sender of a stale CONNECT that this endpoint had merged with. */
 	connection->terms.peer_tag = 0;
 	connection->terms.features = 0;
@@ -202,16 +204,23 @@ static void
 on_cookie(struct connection *connection, const uint8_t *cookie)
 {
 	static const uint8_t none[WIRE_COOKIE_BYTES];
+	struct attempts *attempts = &connection->handshake->attempts;
 	bool first = !memcmp(connection->handshake->cookie, none, sizeof(none));
 
 	memcpy(connection->handshake->cookie, cookie, WIRE_COOKIE_BYTES);
 	connection->failure.report = 0;
-	/*
-	 * Later cookies wait for the timer, or a peer that rejects every cookie would start a
-	 * storm.
-	 */
 	if (first)
 		enter(connection, CONNECTION_CONNECTING);
+	/*
+	 * An attempt's later cookies wait for the timer, or a peer that rejects every cookie would
+	 * start a storm.
+	 */
+	if (!attempts->has_cookie) {
+		attempts->has_cookie = true;
+		attempts->rejected = false;
+		attempts->begun_ns = connection->transport->now_ns;
+		control_start_asking(&connection->control);
+	}
 	if (connection->session && !connection->session->has_connect) {
 		uint8_t hello[WIRE_HELLO_BYTES];
 
@@ -281,7 +290,7 @@ handshake_on_answer(struct connection *connection, const struct wire_packet *pac
 		on_cookie(connection, packet->body);
 	else if (type == WIRE_ACCEPT)
 		on_accept(connection, packet);
-	else
+	else if (attempts_on_refusal(connection, packet->header.sequence))
 		connection_fail_by_peer(connection, packet);
 }
 

@@ -66,3 +66,23 @@ path_end_recovery(struct path *path, unsigned priority, struct pool *pool)
 	pool_release(pool, path->recovery[priority], sizeof(struct recovery));
 	path->recovery[priority] = NULL;
 }
+
+void
+path_restart(struct path *path, uint32_t next_number, uint64_t now_ns)
+{
+	pmtu_restart(&path->pmtu);
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		struct recovery *recovery = path->recovery[priority];
+
+		/* The old RTT is the best guess for the timers, until the first sample. */
+		rtt_init(&path->rtt[priority], path->rtt[priority].smoothed_ns);
+		path->base_rtt_ns[priority] = CONGESTION_NO_RTT;
+		if (!recovery)
+			continue;
+
+		const struct stall_times stalls = recovery->stalls;
+
+		path_restart_recovery(path, priority, next_number, now_ns);
+		recovery->stalls = stalls;
+	}
+}

@@ -35,10 +35,18 @@ struct recovery {
 struct path {
 	struct path_addresses addresses;
 	struct pmtu pmtu;
+	uint32_t changes; /* of the addresses, since the connection was made */
 	struct recovery *recovery[PRIORITIES]; /* set while the flow has a message or a segment */
 	struct rtt rtt[PRIORITIES];
 	uint32_t base_rtt_ns[PRIORITIES]; /* what the next congestion controller starts from */
 };
+
+static inline bool
+path_addresses_equal(const struct path_addresses *a, const struct path_addresses *b)
+{
+	return a->attachment == b->attachment && link_address_equal(&a->peer, &b->peer) &&
+	       a->local_port == b->local_port && a->local_id == b->local_id;
+}
 
 void path_init(struct path *path, const struct path_addresses *addresses, uint16_t packet_bytes);
 
@@ -58,5 +66,8 @@ void path_restart_recovery(struct path *path, unsigned priority, uint32_t next_n
 			   uint64_t now_ns);
 
 void path_end_recovery(struct path *path, unsigned priority, struct pool *pool);
+
+/* Forgets the PMTU, the RTTs and the congestion state, which were another route's. */
+void path_restart(struct path *path, uint32_t next_number, uint64_t now_ns);
 
 #endif

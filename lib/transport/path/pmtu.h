@@ -10,7 +10,8 @@
 struct connection;
 struct segment;
 
-struct pmtu {
+/* Packed, so that struct path can use what would be its padding. */
+struct __attribute__((packed, aligned(4))) pmtu {
 	uint64_t probe_until_ns; /* no probe is sent until the peer has been heard after this */
 	uint16_t packet_bytes; /* the size in use */
 	uint16_t limit_bytes; /* agreed with the peer */
@@ -25,6 +26,14 @@ pmtu_agree(struct pmtu *pmtu, uint32_t peer_packet_bytes)
 {
 	pmtu->packet_bytes = MIN(pmtu->packet_bytes, peer_packet_bytes);
 	pmtu->limit_bytes = pmtu->packet_bytes;
+}
+
+/* Forgets what was learned, as for a new path. */
+static inline void
+pmtu_restart(struct pmtu *pmtu)
+{
+	*pmtu = (struct pmtu){ .packet_bytes = pmtu->limit_bytes,
+			       .limit_bytes = pmtu->limit_bytes };
 }
 
 /* ICMP says that a segment was too big. */

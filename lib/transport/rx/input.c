@@ -189,6 +189,10 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 		handshake_on_answer(connection, packet);
 		return INPUT_DONE;
 	}
+	if (type >= WIRE_CHALLENGE && !connection_has_feature(connection, WIRE_FEATURE_MIGRATION))
+		return drop(connection, DROP_MALFORMED);
+	if (type >= WIRE_CHALLENGE && migration_is_possible(connection))
+		return INPUT_PATH_PROBE;
 	if (type == WIRE_PART && open)
 		return input_part(connection, packet, congested, arrival);
 	if (type == WIRE_RESET && connection->state != CONNECTION_IDLE)
@@ -202,13 +206,20 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 }
 
 void
-input_report(struct connection *connection, uint8_t marks, uint8_t type)
+input_report(struct connection *connection, const struct link_datagram *report, uint8_t type)
 {
+	uint8_t marks = report->marks;
+
 	if (marks & LINK_MARK_TOO_BIG) {
 		if (connection->state == CONNECTION_CONNECTED && type < WIRE_STATUS)
 			pmtu_on_too_big(connection);
 	} else if (!connection_has_ended(connection)) {
-		connection->failure.report = marks;
+		if (marks & LINK_MARK_REFUSED)
+			failure_on_send_error(connection, report->error);
+		else
+			connection->failure.report = marks;
+		if (connection->state == CONNECTION_CONNECTING)
+			connection->handshake->attempts.rejected = true;
 	} else if (marks & LINK_MARK_PORT_CLOSED) {
 		connection_forgotten(connection);
 	}

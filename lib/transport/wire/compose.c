@@ -228,7 +228,7 @@ compose_status(struct connection *connection, uint8_t *start)
 	uint8_t *at = write_acks(connection, header.flags, write_header(connection, start, header));
 
 	connection->path.pmtu.heard_bytes = 0;
-	if (connection->failure.owns_reason)
+	if (connection->failure.owns_reason && header.sequence == WIRE_REASON_APPLICATION)
 		at = mempcpy(at, connection->failure.reason, strlen(connection->failure.reason));
 	return finish(connection, start, at);
 }
@@ -243,4 +243,18 @@ compose_size_probe(struct connection *connection, uint16_t packet_bytes, uint8_t
 
 	memset(at, 0, end - at);
 	return finish(connection, start, end);
+}
+
+uint16_t
+compose_path_probe(struct connection *connection, enum wire_type type, uint8_t flags,
+		   uint64_t nonce, uint8_t *start)
+{
+	const struct wire_header header = {
+		.type = type,
+		.flags = flags,
+		.detail = nonce >> 32,
+		.sequence = (uint32_t)nonce,
+	};
+
+	return finish(connection, start, write_header(connection, start, header));
 }

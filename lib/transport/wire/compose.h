@@ -18,4 +18,8 @@ uint16_t compose_status(struct connection *connection, uint8_t *start);
 
 uint16_t compose_size_probe(struct connection *connection, uint16_t packet_bytes, uint8_t *start);
 
+/* A CHALLENGE or a RESPONSE. */
+uint16_t compose_path_probe(struct connection *connection, enum wire_type type, uint8_t flags,
+			    uint64_t nonce, uint8_t *start);
+
 #endif

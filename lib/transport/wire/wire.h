@@ -44,6 +44,8 @@ enum wire_type {
 	WIRE_PART,
 	WIRE_STATUS = 8,
 	WIRE_RESET,
+	WIRE_CHALLENGE,
+	WIRE_RESPONSE,
 	WIRE_CONNECT = 16,
 	WIRE_COOKIE,
 	WIRE_ACCEPT,
@@ -64,8 +66,15 @@ enum wire_type {
 #define WIRE_FEATURE_WIDE 0x02
 #define WIRE_NARROW_SPAN 32768u
 
+/* CHALLENGE and RESPONSE may be sent, and the connection's addresses may change. */
+#define WIRE_FEATURE_MIGRATION 0x04
+
+/* A nonce fills the detail and the sequence field, so that no packet is shorter than a CHALLENGE.
+ */
+#define WIRE_NONCE_MASK ((UINT64_C(1) << 48) - 1)
+
 /* Every feature that this release offers. */
-#define WIRE_FEATURES_KNOWN (WIRE_FEATURE_KEY | WIRE_FEATURE_WIDE)
+#define WIRE_FEATURES_KNOWN (WIRE_FEATURE_KEY | WIRE_FEATURE_WIDE | WIRE_FEATURE_MIGRATION)
 
 /* In the detail of STATUS and RESET. A bit once set stays set. */
 #define WIRE_END 0x01
@@ -163,8 +172,14 @@ wire_is_well_formed(const struct wire_header *header)
 	if (wire_is_segment(header->type))
 		return header->type != WIRE_WHOLE ||
 		       (header->detail && header->detail <= WIRE_MESSAGES_MAX);
-	return header->type == WIRE_PART || header->type == WIRE_STATUS ||
-	       header->type == WIRE_RESET;
+	return header->type == WIRE_PART ||
+	       (header->type >= WIRE_STATUS && header->type <= WIRE_RESPONSE);
+}
+
+static inline uint64_t
+wire_nonce(const struct wire_header *header)
+{
+	return (uint64_t)header->detail << 32 | header->sequence;
 }
 
 /* The number with this low half that is nearest to the highest so far. */

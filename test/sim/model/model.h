@@ -192,7 +192,11 @@ bool host_stopped_since(const struct host *host, uint64_t since_ns);
 /* To PORT. The channel tells the model which connect a listener has accepted. */
 struct party *party_connect(struct app *app, struct host *to, struct weft_endpoint_options options);
 
-/* Likewise, but NULL with the error in `status` if the library refuses. */
+/* Likewise, but with the peer's text given. `to` is the host that is expected to accept. */
+struct party *party_connect_by(struct app *app, struct host *to, const char *peer,
+			       struct weft_endpoint_options options);
+
+/* As party_connect(), but NULL with the error in `status` if the library refuses. */
 struct party *party_try_connect(struct app *app, struct host *to,
 				struct weft_endpoint_options options, int *status);
 

@@ -76,13 +76,20 @@ enrol(struct party *party, struct party *peer)
 	peer->peer = party;
 }
 
-/* It has no peer, or was meant to cross with one that gave up before they met. */
+/* It has no peer, or was meant to cross with one that gave up before it was heard. */
 static bool
 is_single(struct party *party)
 {
 	struct party *peer = party->peer;
 
-	return !peer || (!peer->connected && (peer->freed || party_has_failed(peer)));
+	if (!peer)
+		return true;
+
+	/* The side that yields is still in the handshake when the other has connected. */
+	bool unheard = party->options.local_port == PORT && !party->in[WEFT_LOW].delivered &&
+		       !party->in[WEFT_HIGH].delivered;
+
+	return (!peer->connected || unheard) && (peer->freed || party_has_failed(peer));
 }
 
 /* The latest single party that the peer's host made for this one's, on the same channel. */
@@ -100,15 +107,14 @@ find_caller(const struct party *party)
 	return NULL;
 }
 
-struct party *
-party_try_connect(struct app *app, struct host *to, struct weft_endpoint_options options,
-		  int *status)
+static struct party *
+try_connect(struct app *app, struct host *to, const char *peer,
+	    struct weft_endpoint_options options, int *status)
 {
 	struct party *party = party_new(app, to, options);
 
-	*status = weft_endpoint_create(app->host->worker, &app->host->device.link,
-				       host_address_text(to, PORT), &party->options,
-				       &party->endpoint);
+	*status = weft_endpoint_create(app->host->worker, &app->host->device.link, peer,
+				       &party->options, &party->endpoint);
 	if (*status) {
 		free(party);
 		return NULL;
@@ -124,10 +130,24 @@ party_try_connect(struct app *app, struct host *to, struct weft_endpoint_options
 }
 
 struct party *
+party_try_connect(struct app *app, struct host *to, struct weft_endpoint_options options,
+		  int *status)
+{
+	return try_connect(app, to, host_address_text(to, PORT), options, status);
+}
+
+struct party *
 party_connect(struct app *app, struct host *to, struct weft_endpoint_options options)
 {
+	return party_connect_by(app, to, host_address_text(to, PORT), options);
+}
+
+struct party *
+party_connect_by(struct app *app, struct host *to, const char *peer,
+		 struct weft_endpoint_options options)
+{
 	int status;
-	struct party *party = party_try_connect(app, to, options, &status);
+	struct party *party = try_connect(app, to, peer, options, &status);
 
 	require(party, "error %d: %s", status, weft_last_error());
 	return party;

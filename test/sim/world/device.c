@@ -7,7 +7,6 @@
 #include "test/sim/world/host.h"
 
 #define RING_PACKETS 128
-#define FIRST_FREE_PORT 49152
 
 static struct device *
 device_of(struct link_queue *queue)
@@ -87,10 +86,13 @@ device_receive(struct link_queue *queue, enum link_bank bank, struct link_datagr
 		TAILQ_INSERT_TAIL(&device->banks[bank], packet, in_list);
 		datagrams[count++] = (struct link_datagram){
 			.data = packet->data,
-			.peer = host_address(packet->from, packet->from_port),
+			.peer = host_alias_address(packet->from, packet->from_alias,
+						   packet->from_port),
 			.local_port = packet->to_port,
 			.length = packet->length,
 			.marks = packet->marks & (LINK_MARK_CONGESTED | LINK_MARK_REPORT),
+			.local_id = packet->marks & LINK_MARK_REFUSED ? packet->error
+								      : packet->to_alias + 1,
 		};
 	}
 	device->counters[LINK_PACKETS_RECEIVED] += count;
@@ -107,10 +109,14 @@ send_slot(struct device *device, const struct link_datagram *slot)
 		.to = host_at(&slot->peer),
 		.from_port = slot->local_port,
 		.to_port = slot->peer.port,
+		.from_alias = slot->local_id ? slot->local_id - 1 : 0,
+		.to_alias = host_alias_at(&slot->peer),
 		.marks = slot->marks,
 	};
 
 	require(model.to, "a packet for an address that nobody named");
+	require(find_port(device, slot->local_port), "port %u is not bound", slot->local_port);
+	expect_that(slot->local_id, <=, HOST_ALIASES);
 	expect_that(slot->length, <=, device->queue.datagram_bytes);
 	expect_that(slot->length, <=, model.to->device.queue.datagram_bytes);
 	expect_that(slot->marks & ~LINK_MARK_HIGH_PRIORITY, ==, 0);
@@ -118,7 +124,13 @@ send_slot(struct device *device, const struct link_datagram *slot)
 	struct packet *packet = packet_new(&model, slot->data, slot->length);
 
 	packet_check(packet);
+	if (device->send_error) {
+		network_inject(packet_report(packet, LINK_MARK_REFUSED, device->send_error), 0);
+		packet_free(packet);
+		return;
+	}
 	device->counters[LINK_PACKETS_SENT]++;
+	nat_outbound(&model.from->nat, packet);
 	network_send(packet);
 }
 
@@ -142,8 +154,9 @@ device_bind(struct link_queue *queue, uint16_t port)
 	struct device *device = device_of(queue);
 
 	if (port == 0)
-		for (port = FIRST_FREE_PORT; find_port(device, port);)
-			port++;
+		do
+			port = DEVICE_FIRST_FREE_PORT + device->ports_picked++ % DEVICE_FREE_PORTS;
+		while (find_port(device, port));
 	if (find_port(device, port))
 		return error_set(-EADDRINUSE, "port %u is in use", port);
 	expect_that(device->port_count, <, DEVICE_PORTS_MAX);
@@ -190,6 +203,7 @@ device_release(struct weft_link *link, struct link_queue *queue)
 	}
 	device->claimed = false;
 	device->port_count = 0;
+	device->ports_picked = 0;
 	device->corrupted_reads = 0;
 }
 

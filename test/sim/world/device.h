@@ -7,15 +7,19 @@
 
 #define DEVICE_BURST 32
 #define DEVICE_PORTS_MAX 64
+#define DEVICE_FIRST_FREE_PORT 49152
+#define DEVICE_FREE_PORTS 1024
 
 struct device {
 	struct weft_link link;
 	struct link_queue queue;
 	struct line line;
 	double stinginess; /* how often it offers few slots or none, and short bursts */
+	uint8_t send_error; /* if not 0, it refuses every packet with this errno */
 	bool claimed;
 	uint16_t ports[DEVICE_PORTS_MAX];
 	unsigned port_count;
+	uint16_t ports_picked;
 	struct packet_list inbox;
 	struct packet_list banks[LINK_BANKS];
 	struct link_datagram slots[DEVICE_BURST];

@@ -5,6 +5,7 @@
 #include <weft_counters.h>
 
 #define FIRST_ADDRESS 0xc6120000u /* 198.18.0.0 */
+#define ALIAS_STEP 0x8000u
 #define COUNTERS_MAX 128
 
 static struct host **hosts;
@@ -61,6 +62,11 @@ host_freeze(struct host *host, uint64_t duration_ns)
 void
 host_receive(struct host *host, struct packet *packet)
 {
+	if (!nat_inbound(&host->nat, packet)) {
+		packet_trace(packet, "unmapped");
+		packet_free(packet);
+		return;
+	}
 	if (TAILQ_EMPTY(&host->device.inbox))
 		host->woken_ns = world.now_ns;
 	TAILQ_INSERT_TAIL(&host->device.inbox, packet, in_list);
@@ -156,27 +162,54 @@ host_numbered(unsigned number)
 struct host *
 host_at(const struct link_address *address)
 {
-	if (!link_address_is_ipv4(address))
+	uint32_t offset = ntohl(link_address_ipv4(address)) - FIRST_ADDRESS;
+
+	if (!link_address_is_ipv4(address) || offset >= HOST_ALIASES * ALIAS_STEP)
 		return NULL;
-	return host_numbered(ntohl(link_address_ipv4(address)) - FIRST_ADDRESS);
+	return host_numbered(offset % ALIAS_STEP);
+}
+
+uint8_t
+host_alias_at(const struct link_address *address)
+{
+	return (ntohl(link_address_ipv4(address)) - FIRST_ADDRESS) / ALIAS_STEP;
+}
+
+struct link_address
+host_alias_address(const struct host *host, uint8_t alias, uint16_t port)
+{
+	struct link_address address = { .port = port };
+
+	link_address_set_ipv4(&address, htonl(FIRST_ADDRESS + alias * ALIAS_STEP + host->number));
+	return address;
 }
 
 struct link_address
 host_address(const struct host *host, uint16_t port)
 {
-	struct link_address address = { .port = port };
-
-	link_address_set_ipv4(&address, htonl(FIRST_ADDRESS + host->number));
-	return address;
+	return host_alias_address(host, 0, port);
 }
 
 const char *
 host_address_text(const struct host *host, uint16_t port)
 {
-	static char text[WEFT_ADDRESS_TEXT_BYTES];
-	struct link_address address = host_address(host, port);
+	return host_aliases_text(host, 1, port);
+}
 
-	link_address_format(&address, text, sizeof(text));
+const char *
+host_aliases_text(const struct host *host, unsigned count, uint16_t port)
+{
+	static char text[HOST_ALIASES * WEFT_ADDRESS_TEXT_BYTES];
+	char *at = text;
+
+	for (unsigned alias = 0; alias < count; alias++) {
+		struct link_address address = host_alias_address(host, alias, port);
+
+		if (alias)
+			*at++ = ',';
+		link_address_format(&address, at, WEFT_ADDRESS_TEXT_BYTES);
+		at += strlen(at);
+	}
 	return text;
 }
 

@@ -5,9 +5,11 @@
 #include "crypto/keyring.h"
 #include "engine/environment.h"
 #include "test/sim/world/device.h"
+#include "test/sim/world/nat.h"
 #include "test/support/counting_allocator.h"
 
 #define DATAGRAM_BYTES 1472 /* at an MTU of 1500 */
+#define HOST_ALIASES 4 /* the addresses of each host */
 #define DELAY_NS (10 * US_NS)
 
 /* A test may change the public part at any time. */
@@ -16,6 +18,7 @@ struct host {
 	struct policer policer; /* before the bottleneck */
 	struct line bottleneck; /* on the way in */
 	struct device device;
+	struct nat nat;
 	bool cut_off; /* by a partition */
 	uint64_t turn_ns; /* the least time from one turn to the next */
 	uint64_t oversleep_ns; /* the most by which a worker that has nothing to do wakes late */
@@ -53,10 +56,19 @@ void hosts_end(void);
 struct host *host_numbered(unsigned number);
 struct host *host_at(const struct link_address *address);
 
+/* Which of its host's addresses this is. */
+uint8_t host_alias_at(const struct link_address *address);
+
+struct link_address host_alias_address(const struct host *host, uint8_t alias, uint16_t port);
+
+/* Alias 0. */
 struct link_address host_address(const struct host *host, uint16_t port);
 
 /* Valid until the next call. */
 const char *host_address_text(const struct host *host, uint16_t port);
+
+/* Likewise, for a list of its first `count` addresses. */
+const char *host_aliases_text(const struct host *host, unsigned count, uint16_t port);
 
 void host_start(struct host *host, const struct weft_worker_options *options);
 

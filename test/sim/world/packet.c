@@ -28,6 +28,23 @@ packet_copy(const struct packet *packet)
 	return packet_new(packet, packet->data, packet->length);
 }
 
+struct packet *
+packet_report(const struct packet *packet, uint8_t marks, uint8_t error)
+{
+	const struct packet report = {
+		.from = packet->to,
+		.to = packet->from,
+		.from_port = packet->to_port,
+		.to_port = packet->from_port,
+		.from_alias = packet->to_alias,
+		.to_alias = packet->from_alias,
+		.marks = marks,
+		.error = error,
+	};
+
+	return packet_new(&report, packet->data, MIN(packet->length, 64));
+}
+
 void
 packet_free(struct packet *packet)
 {
@@ -165,6 +182,8 @@ check_body(const struct wire_packet *parsed)
 	case WIRE_STATUS:
 		expect(!parsed->body_bytes || parsed->header.flags == WIRE_FLAG_ASK);
 		break;
+	case WIRE_CHALLENGE:
+	case WIRE_RESPONSE:
 	case WIRE_REFUSE:
 	case WIRE_UNKNOWN:
 		expect_that(parsed->body_bytes, ==, 0);
@@ -216,10 +235,13 @@ static const char *
 type_name(unsigned type)
 {
 	static const char *const names[] = {
-		[WIRE_WHOLE] = "WHOLE",	    [WIRE_FIRST] = "FIRST",   [WIRE_MORE] = "MORE",
-		[WIRE_STATUS] = "STATUS",   [WIRE_RESET] = "RESET",   [WIRE_CONNECT] = "CONNECT",
-		[WIRE_COOKIE] = "COOKIE",   [WIRE_ACCEPT] = "ACCEPT", [WIRE_REFUSE] = "REFUSE",
-		[WIRE_UNKNOWN] = "UNKNOWN", [WIRE_PART] = "PART",
+		[WIRE_WHOLE] = "WHOLE",	      [WIRE_FIRST] = "FIRST",
+		[WIRE_MORE] = "MORE",	      [WIRE_STATUS] = "STATUS",
+		[WIRE_RESET] = "RESET",	      [WIRE_CONNECT] = "CONNECT",
+		[WIRE_COOKIE] = "COOKIE",     [WIRE_ACCEPT] = "ACCEPT",
+		[WIRE_REFUSE] = "REFUSE",     [WIRE_UNKNOWN] = "UNKNOWN",
+		[WIRE_PART] = "PART",	      [WIRE_CHALLENGE] = "CHALLENGE",
+		[WIRE_RESPONSE] = "RESPONSE",
 	};
 
 	return type < RTE_DIM(names) && names[type] ? names[type] : "?";
@@ -277,6 +299,7 @@ packet_trace(const struct packet *packet, const char *fate)
 	if (wire_parse(&parsed, packet->data, packet->length))
 		describe(text, &parsed);
 	fclose(text);
-	world_print("host %u > %u %-9s %5u B %s", packet->from->number, packet->to->number, fate,
-		    packet->length, line);
+	world_print("host %u > %u %-9s %5u B %s (%u:%u > %u:%u)", packet->from->number,
+		    packet->to->number, fate, packet->length, line, packet->from_alias,
+		    packet->from_port, packet->to_alias, packet->to_port);
 }

@@ -17,6 +17,9 @@ struct packet {
 	struct host *to;
 	uint16_t from_port;
 	uint16_t to_port;
+	uint8_t from_alias; /* which of the host's addresses */
+	uint8_t to_alias;
+	uint8_t error; /* of a report with LINK_MARK_REFUSED */
 	uint16_t length;
 	uint8_t marks;
 	bool corrupted;
@@ -29,6 +32,10 @@ TAILQ_HEAD(packet_list, packet);
 /* Addressed like `model`. */
 struct packet *packet_new(const struct packet *model, const void *data, size_t length);
 struct packet *packet_copy(const struct packet *packet);
+
+/* What ICMP, or with LINK_MARK_REFUSED its own host, tells the packet's sender. */
+struct packet *packet_report(const struct packet *packet, uint8_t marks, uint8_t error);
+
 void packet_free(struct packet *packet);
 
 void packets_begin(void);
