@@ -14,12 +14,14 @@ local MESSAGES_MAX, STRIDE_MIN, PART_BYTES, PACKET_BYTES_MAX = 512, 1024, 1152, 
 local WRAP = 0x100000000
 
 local WHOLE, FIRST, MORE, PART, STATUS, RESET = 1, 2, 3, 4, 8, 9
+local CHALLENGE, RESPONSE = 10, 11
 local CONNECT, COOKIE, ACCEPT, REFUSE, UNKNOWN = 16, 17, 18, 19, 20
 
 local TYPES = {
     [WHOLE] = "WHOLE", [FIRST] = "FIRST", [MORE] = "MORE", [PART] = "PART",
-    [STATUS] = "STATUS", [RESET] = "RESET", [CONNECT] = "CONNECT", [COOKIE] = "COOKIE",
-    [ACCEPT] = "ACCEPT", [REFUSE] = "REFUSE", [UNKNOWN] = "UNKNOWN",
+    [STATUS] = "STATUS", [RESET] = "RESET", [CHALLENGE] = "CHALLENGE", [RESPONSE] = "RESPONSE",
+    [CONNECT] = "CONNECT", [COOKIE] = "COOKIE", [ACCEPT] = "ACCEPT", [REFUSE] = "REFUSE",
+    [UNKNOWN] = "UNKNOWN",
 }
 
 local REASONS = {
@@ -84,6 +86,8 @@ define("uint32", "number", "Packet number")
 define("uint32", "sequence", "Sequence")
 define("uint32", "segment", "Segment number")
 define("uint32", "probe_length", "Length of the size probe that arrived")
+define("uint16", "nonce.high", "Nonce, high bits", base.HEX)
+define("uint32", "nonce.low", "Nonce, low bits", base.HEX)
 define("uint32", "reason", "Reason", base.DEC, REASONS)
 define("string", "reason_text", "Reason text", base.UNICODE)
 
@@ -113,7 +117,7 @@ define("none", "hello", "Hello")
 local SENDER_RUN = define_run("hello", {
     { 4, "index", "Index" }, { 4, "token", "Token", base.HEX },
 })
-local FEATURE_BITS = { { FEATURE_KEY, "key", "Keys" } }
+local FEATURE_BITS = { { FEATURE_KEY, "key", "Keys" }, { 0x04, "migration", "Migration" } }
 for _, name in ipairs({ "offered", "required" }) do
     define("uint32", "hello." .. name, "Features " .. name, base.HEX)
     define_bits("hello." .. name, 32, FEATURE_BITS)
@@ -305,6 +309,8 @@ local function read_detail(reader, tree, kind)
             reader:say("%s", label)
         end
         return bits
+    elseif kind == CHALLENGE or kind == RESPONSE then
+        return (reader:number(tree, "nonce.high", 2))
     end
     local is_handshake = kind >= CONNECT and kind <= REFUSE
     local name = kind == WHOLE and "count" or is_handshake and "version" or "detail"
@@ -317,6 +323,8 @@ local function read_sequence(reader, tree, kind)
         local text = REASONS[reason] or ("Reason %.0f"):format(reason)
         item:add_proto_expert_info(experts.failure, TYPES[kind] .. ": " .. text)
         reader:say("(%s)", text)
+    elseif kind == CHALLENGE or kind == RESPONSE then
+        reader:number(tree, "nonce.low", 4)
     elseif kind >= WHOLE and kind <= PART then
         reader:say("seg=%.0f", (reader:number(tree, "segment", 4)))
     else
@@ -515,6 +523,9 @@ end
 local function read_packet(reader, tree, pinfo)
     local header = read_header(reader, tree)
     if reader.sealed then
+        -- The connection is then recognised on any other path that it moves to.
+        local receiver = receiver_of(reader.tvb)
+        keyed[receiver] = keyed[receiver] or keyed_paths[path_of(pinfo)]
         return read_sealed(reader, tree)
     elseif reader.intact and header.kind < CONNECT then
         keyed[receiver_of(reader.tvb)] = false
@@ -615,14 +626,15 @@ function weft.dissector(tvb, pinfo, root)
     return tvb:len()
 end
 
--- Weft has no port of its own. A packet of a known type with the right CRC claims its conversation.
+-- Weft has no port of its own. A packet of a known type with the right CRC claims its conversation,
+-- and so does a sealed one of a connection that has moved there.
 weft:register_heuristic("udp", function(tvb, pinfo, root)
     local checked = tvb:len() > 0 and TYPES[tvb(0, 1):uint()] and checked_length(tvb)
-    if not checked then
+    if not checked and not (tvb:len() >= HEADER_BYTES and keyed[receiver_of(tvb)]) then
         return false
     end
     pinfo.conversation = weft
-    dissect_datagram(tvb, pinfo, root, checked)
+    dissect_datagram(tvb, pinfo, root, checked or nil)
     return true
 end)
 

@@ -18,6 +18,7 @@ from harness import (DEADLINE_SECONDS, KIB, ROOT, capture_of, plan, random_bytes
 from network import run
 
 WHOLE, FIRST, MORE, PART, STATUS, RESET = 1, 2, 3, 4, 8, 9
+CHALLENGE, RESPONSE = 10, 11
 CONNECT, COOKIE, ACCEPT, REFUSE, UNKNOWN = range(16, 21)
 BAD, GOOD, UNVERIFIED = 0, 1, 2
 ORIGIN = 0xfffffff0
@@ -200,6 +201,34 @@ def test_parts_a_refusal_and_a_reset_are_shown(network, ends, tmp_path):
     assert reset["ack.priority"] == [0, 1] and of_type(packets, UNKNOWN)
 
 
+@pytest.mark.parametrize("link", [{}, {"key_file": "key"}], ids=["plain", "sealed"])
+def test_a_connection_is_followed_to_its_new_source_port(network, ends, tmp_path, link):
+    (tmp_path / "key").write_text(random_bytes(32).hex())
+    (tmp_path / "key").chmod(0o600)
+    ends = ends()
+    with ends.near.capture(ends.cable):
+        receiver, sender = ends.receive(**link), ends.send(**link)
+        sender.feed(records([MESSAGES[5]]))
+        wait_for_size(tmp_path / "out.partial", len(MESSAGES[5]))
+        sockets = run(*ends.near.prefix, "ss", "-Hanu").splitlines()
+        ports = ", ".join(sorted({line.split()[3].rpartition(":")[2] for line in sockets}))
+        network.router.add_rules("forward", broken=(f"udp sport {{ {ports} }}", "drop"))
+        sender.feed(records([MESSAGES[4]]))
+        sender.popen.stdin.close()
+        sender.expect(0)
+        receiver.expect(0)
+    packets = dissect(ends.cable)
+    assert_all_sound(packets)
+    assert set(values(of_type(packets, CONNECT), "hello.offered.migration")) == {1}
+
+    def nonces(kind):
+        return {(*each["nonce.high"], *each["nonce.low"]) for each in of_type(packets, kind)}
+
+    # Each side has answered a challenge of the other's.
+    assert len(set(values(of_type(packets, RESPONSE), "token"))) == 2
+    assert nonces(RESPONSE) < nonces(CHALLENGE)
+
+
 def crc32c(data):
     crc = 0xffffffff
     for byte in data:
@@ -270,7 +299,7 @@ def test_packets_that_break_the_rules_are_marked_as_malformed(written):
 
 def test_random_and_cut_packets_raise_no_lua_error(written, tmp_path):
     noise = random.Random(1)
-    datagrams = [packet(noise.choice([*range(1, 5), 8, 9, *range(16, 21)]),
+    datagrams = [packet(noise.choice([*range(1, 5), *range(8, 12), *range(16, 21)]),
                         bytes(noise.choices([0, 0, 1, 2, 255], k=noise.randrange(150))),
                         noise.choice([0, 0, 2, 6]), noise.randrange(3), noise.randrange(20))
                  for _ in range(300)]
