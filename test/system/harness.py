@@ -97,6 +97,11 @@ class Process:
         self.popen.stdin.write(data)
         self.popen.stdin.flush()
 
+    def await_log(self, phrase):
+        wait_until(lambda: phrase in self.log or self.popen.poll() is not None,
+                   f"weft says: {phrase}")
+        assert self.popen.poll() is None, self.log
+
     def status_field(self, name):
         lines = Path(f"/proc/{self.popen.pid}/status").read_text().splitlines()
         return next(line.split()[1] for line in lines if line.startswith(name + ":"))

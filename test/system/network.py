@@ -41,6 +41,13 @@ def addresses(lan, number):
     return {4: f"198.18.{lan}.{number}", 6: f"2001:2:0:{lan + 1}::{number}"}
 
 
+def write_hosts(directory, names):
+    """For Host.prefix_with_names(), even once it runs. A name has an address or a list of them."""
+    (directory / "hosts").write_text("".join(
+        f"{address} {name}\n" for name, at in names.items()
+        for address in ([at] if isinstance(at, str) else at)))
+
+
 class Namespace:
     def __init__(self):
         self.name = f"weft-{uuid.uuid4().hex[:12]}"
@@ -104,6 +111,9 @@ class Namespace:
                       f"add rule inet test {hook} {match} counter name {name} {action}"]
         self.run("nft", "-f", "-", input="\n".join(lines) + "\n")
 
+    def remove_rules(self):
+        self.run("nft", "flush", "ruleset")
+
     def packets(self, rule):
         listing = json.loads(self.run("nft", "-j", "list", "counter", "inet", "test", rule))
         return listing["nftables"][-1]["counter"]["packets"]
@@ -135,6 +145,7 @@ class Host(Namespace):
         self.port = f"port{number}"
         self.address = addresses(index, number)
         self.mac = bytes([2, 0, 0, 0, index, number])
+        self.link_local = f"fe80::ff:fe00:{index << 8 | number:x}"  # the kernel's, from the MAC
         self.sysctl("net.ipv6.conf.default.accept_dad=0",
                     f"net.ipv6.conf.default.disable_ipv6={int(dpdk)}")
         router.ip(f"link add {self.port} mtu {mtu} type veth peer name eth0 netns {self.name} "
@@ -164,14 +175,16 @@ class Host(Namespace):
         wait_until(lambda: all("state UP" in self.run("ip", "link", "show", name)
                                for name in ("eth1", "wire")), "eth1 is up")
 
-    def prefix_with_names(self, directory, names):
-        """Like `prefix`, with a hosts file that holds `names` and no other way to look one up."""
-        (directory / "hosts").write_text("".join(f"{at} {name}\n" for name, at in names.items()))
-        (directory / "nsswitch.conf").write_text("hosts: files\n")
+    def prefix_with_names(self, directory, names, name_server=None):
+        """Like `prefix`, with a hosts file that holds `names`, and DNS only from `name_server`."""
+        write_hosts(directory, names)
+        (directory / "nsswitch.conf").write_text(f"hosts: files{' dns' if name_server else ''}\n")
+        (directory / "resolv.conf").write_text(
+            f"nameserver {name_server or '127.0.0.1'}\noptions timeout:30 attempts:5\n")
         # `ip netns exec` gives each command mounts of its own.
-        script = ('for file in hosts nsswitch.conf; do mount --bind "$0/$file" "/etc/$file" || '
-                  'exit; done; exec "$@"')
-        return [*self.prefix, "sh", "-c", script, directory]
+        script = ('for file in hosts nsswitch.conf resolv.conf; do '
+                  'mount --bind "$0/$file" "/etc/$file" || exit; done; exec "$@"')
+        return [*self.prefix, "env", "RESOLV_MULTI=on", "sh", "-c", script, directory]
 
     @contextlib.contextmanager
     def capture(self, path):

@@ -14,12 +14,6 @@ COLLECTOR = write("lines", append=True)
 LINES = numbered_lines(0, 500)
 
 
-def await_log(process, phrase):
-    wait_until(lambda: phrase in process.log or process.popen.poll() is not None,
-               f"weft says: {phrase}")
-    assert process.popen.poll() is None, process.log
-
-
 def backlog_of(process, tmp_path):
     return tmp_path / re.search(r"unconfirmed messages are saved in (\S+),", process.log)[1]
 
@@ -37,8 +31,8 @@ def test_a_sender_says_why_it_is_refused_and_keeps_trying(build_dir, loopback, t
     sender = loopback.send(read("lines"), reconnect=True)
     sender.feed(LINES)
     sender.popen.stdin.close()
-    await_log(sender, reason)
-    await_log(sender, "trying again")
+    sender.await_log(reason)
+    sender.await_log("trying again")
     wrong.popen.terminate()
     wrong.popen.wait()
     loopback.receive(COLLECTOR).expect(0)
@@ -118,7 +112,7 @@ def test_a_relay_leaves_the_backlog_to_a_sender_that_keeps_its_own(weft, loopbac
                             links=SOCKETS))
     sender = loopback.send(read("lines"), reconnect=True)
     sender.feed(LINES)
-    await_log(relay, "trying again")
+    relay.await_log("trying again")
     for process in relay, sender:
         process.popen.terminate()
         process.expect(1)

@@ -87,6 +87,10 @@ print_cluster(const struct plan *plan, const struct plan_pipeline *pipeline, FIL
 				fputs("\\n", out);
 				print_label(option_text(spec, stage->options), out);
 			}
+		if (stage->destination) {
+			fputs("\\n", out);
+			print_label(stage->destination, out);
+		}
 		if (stage->listen_port)
 			fprintf(out, "\\nport %u", stage->listen_port);
 		fputs("\"];\n", out);

@@ -173,28 +173,42 @@ note_blank(struct variables *variables, const char *name, struct json_path path)
 	return 0;
 }
 
-/* The value of the "${name}" at *text, which it steps over. */
+/*
+ * The value of the "${name}" or "${name:-default}" at *text, which it steps over. A default is not
+ * terminated, so `bytes` gives the value's length.
+ */
 static const char *
-take_reference(struct variables *variables, const char **text, struct json_path path,
+take_reference(struct variables *variables, const char **text, size_t *bytes, struct json_path path,
 	       unsigned depth)
 {
 	const char *start = *text + strlen("${");
-	size_t length = strcspn(start, "}");
+	const char *end = strchrnul(start, '}');
+	const char *separator = memmem(start, (size_t)(end - start), ":-", strlen(":-"));
+	const char *fallback = separator ? separator + strlen(":-") : end;
+	size_t length = (size_t)((separator ? separator : end) - start);
 	char name[128];
 
-	if (!start[length] || length == 0 || length >= sizeof(name)) {
+	if (!*end || length == 0 || length >= sizeof(name)) {
 		problem_at(variables->problem, path,
 			   "expected a variable's name and \"}\" after \"${\", or \"$${\" for a "
 			   "plain \"${\"");
 		return NULL;
 	}
+	if (memmem(fallback, (size_t)(end - fallback), "${", strlen("${"))) {
+		problem_at(variables->problem, path,
+			   "expected plain text after \":-\", not a variable");
+		return NULL;
+	}
 	memcpy(name, start, length);
 	name[length] = '\0';
-	*text = start + length + 1;
+	*text = end + 1;
 
 	const char *value = look_up(variables, name, path, depth);
 
-	return value && !value[0] && note_blank(variables, name, path) ? NULL : value;
+	if (!value || (!value[0] && note_blank(variables, name, path)))
+		return NULL;
+	*bytes = value[0] ? strlen(value) : (size_t)(end - fallback);
+	return value[0] ? value : fallback;
 }
 
 /* Returns a new reference, or NULL. Paths from --set need not be UTF-8, hence "nocheck". */
@@ -209,10 +223,9 @@ expand(struct variables *variables, const char *text, struct json_path path, uns
 		size_t length = 1;
 
 		if (strncmp(text, "${", 2) == 0) {
-			part = take_reference(variables, &text, path, depth);
+			part = take_reference(variables, &text, &length, path, depth);
 			if (!part)
 				return NULL;
-			length = strlen(part);
 		} else {
 			text += strncmp(text, "$${", 3) == 0 ? 2 : 1;
 		}

@@ -74,3 +74,10 @@ io_thread_join(struct io_thread *thread)
 	close(thread->wakeup_fd);
 	return true;
 }
+
+void
+io_thread_detach(struct io_thread *thread)
+{
+	pthread_detach(thread->id);
+	close(thread->wakeup_fd);
+}

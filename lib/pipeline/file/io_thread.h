@@ -37,4 +37,7 @@ void io_thread_wake(struct io_thread *thread);
  */
 bool io_thread_join(struct io_thread *thread);
 
+/* In place of joining, for a thread that never calls io_thread_sleep(). */
+void io_thread_detach(struct io_thread *thread);
+
 #endif

@@ -289,7 +289,10 @@ plan_find_link(const struct plan *plan, const char *name)
 	return NULL;
 }
 
-/* Reads the IP address that `text` starts with, in brackets or not. IPv4 comes back mapped. */
+/*
+ * Reads the IP address that `text` starts with, in brackets or not, and without its scope. IPv4
+ * comes back mapped.
+ */
 static bool
 parse_host(const char *text, size_t length, struct in6_addr *host)
 {
@@ -300,6 +303,7 @@ parse_host(const char *text, size_t length, struct in6_addr *host)
 	else
 		snprintf(copy, sizeof(copy), "%s%.*s",
 			 memchr(text, ':', length) ? "" : "::ffff:", (int)length, text);
+	copy[strcspn(copy, "%")] = '\0';
 	return inet_pton(AF_INET6, copy, host) == 1;
 }
 
@@ -329,15 +333,16 @@ plan_link_is_local(const struct plan_link *link)
 	       (address && parse_host(address, strcspn(address, "/"), &host) && is_loopback(&host));
 }
 
+/* `peer` is one "address:port" of a list. */
 static bool
-is_addressed_to(const struct plan_stage *sender, const struct plan_stage *listener)
+listens_at(const struct plan_stage *listener, const char *peer)
 {
-	const char *colon = strrchr(sender->resolved, ':');
+	const char *colon = memrchr(peer, ':', strcspn(peer, ","));
 	struct in6_addr theirs = IN6ADDR_ANY_INIT;
 	struct in6_addr wanted;
 
 	if (!colon || strtoul(colon + 1, NULL, 10) != listener->listen_port ||
-	    !parse_host(sender->resolved, (size_t)(colon - sender->resolved), &wanted))
+	    !parse_host(peer, (size_t)(colon - peer), &wanted))
 		return false;
 
 	const char *address = listener->link->options.address;
@@ -345,6 +350,17 @@ is_addressed_to(const struct plan_stage *sender, const struct plan_stage *listen
 	if (address && !parse_host(address, strcspn(address, "/"), &theirs))
 		return false;
 	return is_any(&theirs) ? is_loopback(&wanted) : IN6_ARE_ADDR_EQUAL(&theirs, &wanted);
+}
+
+static bool
+is_addressed_to(const struct plan_stage *sender, const struct plan_stage *listener)
+{
+	for (const char *peer = sender->resolved; !listens_at(listener, peer); peer++) {
+		peer = strchr(peer, ',');
+		if (!peer)
+			return false;
+	}
+	return true;
 }
 
 bool

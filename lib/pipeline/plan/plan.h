@@ -66,14 +66,14 @@ struct plan_stage {
 
 	/* From the stage's check. */
 	uint16_t listen_port;
-	const char *destination; /* "address:port" or "name:port" */
+	const char *destination; /* "address:port" or "name:port", or several with commas */
 	uint64_t arena_bytes;
 	uint64_t buffer_bytes; /* any other memory of its own that is worth showing in the plan */
 	bool appends; /* to its output, which it then need not be able to replace */
 	bool reopens; /* its output when asked to, for a rotation of logs */
 
-	/* The destination as an address, once the run has looked it up. */
-	char resolved[WEFT_ADDRESS_TEXT_BYTES];
+	/* The destination as a list of addresses, once the run has looked it up. */
+	char resolved[WEFT_PEER_TEXT_BYTES];
 };
 
 /* A list of lcores makes one of these for each. */

@@ -1,4 +1,5 @@
 #include "pipeline/remote/connection.h"
+#include "pipeline/plan/plan.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -40,12 +41,21 @@ reset(struct remote_connection *connection, const char *reason)
 	schedule(connection);
 }
 
+/* A receiver with several addresses has failed at all of them. */
+static const char *
+name_of_peer(const struct remote_connection *connection)
+{
+	const struct plan_stage *plan = connection->set->stage->plan;
+
+	return strchr(plan->resolved, ',') ? plan->destination : connection->peer;
+}
+
 static void
 fail(struct remote_connection *connection, const char *cause)
 {
 	if (!has_failed(connection))
-		reset(connection,
-		      stage_error(connection->set->stage, "%s: %s", connection->peer, cause));
+		reset(connection, stage_error(connection->set->stage, "%s: %s",
+					      name_of_peer(connection), cause));
 }
 
 static struct weft_endpoint_info

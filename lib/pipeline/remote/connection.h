@@ -10,11 +10,14 @@
 #include "pipeline/remote/notices.h"
 #include "pipeline/remote/outbound.h"
 
+#define TIMEOUT_MIN_NS (10 * MS_NS)
+#define TIMEOUT_MAX_NS (3600 * SECOND_NS)
+
 /* The key that send and recv share. */
 #define TIMEOUT_OPTION(type) \
 	{ \
 		"timeout", OPTION_DURATION, offsetof(type, timeout_ns), \
-			.fallback = "5s", .min = 10 * MS_NS, .max = 3600 * SECOND_NS, \
+			.fallback = "5s", .min = TIMEOUT_MIN_NS, .max = TIMEOUT_MAX_NS, \
 			.help = "the silence after which a peer counts as dead" \
 	}
 

@@ -377,7 +377,8 @@ advance(struct reconnect *reconnect)
 
 	if (!reconnect->is_active || check_deadlines(reconnect) || reconnect->attempt ||
 	    !stage_time_has_come(reconnect->set->stage,
-				 reconnect->attempt_ns + reconnect->retry_after_ns))
+				 reconnect->attempt_ns + reconnect->retry_after_ns) ||
+	    !lookup_refresh(reconnect->set->lookup))
 		return busy;
 	begin_attempt(reconnect);
 	return true;

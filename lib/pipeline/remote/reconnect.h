@@ -7,11 +7,13 @@
 #define PIPELINE_REMOTE_RECONNECT_H
 
 #include "pipeline/remote/journal.h"
+#include "pipeline/remote/lookup.h"
 
-/* Set the first five members and zero the rest. */
+/* Set the first six members and zero the rest. */
 struct reconnect_set {
 	struct stage *stage;
 	const char *to;
+	struct lookup *lookup;
 	uint64_t journal_bytes;
 	uint64_t reconnect_for_ns;
 	void (*abort)(struct stream *attempt, const char *reason);

@@ -59,6 +59,23 @@ open_links(struct run *run, struct error_text *problem)
 	return 0;
 }
 
+static int
+look_up_destination(const struct run *run, struct plan_stage *stage, struct error_text *problem)
+{
+	struct json_path path = json_path_key(stage->path, "to");
+	int status = weft_peer_lookup(&stage->link->options, stage->destination, stage->resolved);
+	struct error_text warning;
+
+	if (status < 0)
+		return problem_at(problem, path, "%s", weft_last_error());
+	if (status > 0) {
+		error_text_set(&warning, "warning: %s: %s; trying %s", stage->pipeline->name,
+			       weft_last_error(), stage->resolved);
+		run_log(run, warning.text);
+	}
+	return 0;
+}
+
 /*
  * Names are looked up before the run, as a poll loop must not block. Every copy gets the first
  * one's answer.
@@ -75,11 +92,8 @@ look_up_destinations(struct run *run, struct error_text *problem)
 			if (pipeline->copy)
 				memcpy(stage->resolved, pipeline[-1].stages[j].resolved,
 				       sizeof(stage->resolved));
-			else if (stage->destination &&
-				 weft_peer_resolve(run->links[stage->link - run->plan->links],
-						   stage->destination, stage->resolved))
-				return problem_at(problem, json_path_key(stage->path, "to"), "%s",
-						  weft_last_error());
+			else if (stage->destination && look_up_destination(run, stage, problem))
+				return -1;
 		}
 	}
 	return 0;

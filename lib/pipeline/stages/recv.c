@@ -6,6 +6,7 @@ struct recv_options {
 	uint64_t port;
 	uint64_t peers;
 	uint64_t timeout_ns;
+	uint64_t stop_timeout_ns;
 	json_t *allow;
 	bool allow_drops;
 };
@@ -19,6 +20,9 @@ static const struct option_spec recv_options[] = {
 	  .help = "end once this many senders, over all copies, have closed (default run until "
 		  "stopped)" },
 	TIMEOUT_OPTION(struct recv_options),
+	{ "stop_timeout", OPTION_DURATION, offsetof(struct recv_options, stop_timeout_ns),
+	  .min = TIMEOUT_MIN_NS, .max = TIMEOUT_MAX_NS,
+	  .help = "how long senders have to finish once it is stopped (default the timeout)" },
 	{ "allow", OPTION_TEXTS, offsetof(struct recv_options, allow),
 	  .help = "the addresses, or prefixes like 198.18.0.0/24, that may connect (default all)" },
 	{ "allow_drops", OPTION_FLAG, offsetof(struct recv_options, allow_drops),
@@ -178,16 +182,19 @@ recv_start(struct stage *stage, struct error_text *problem)
 	return 0;
 }
 
-/* Senders that are under way, and cannot resume, get one timeout to finish. */
+/* Senders that are under way, and cannot resume, get `stop_timeout` to finish. */
 static void
 wind_down(struct stage *stage)
 {
+	const struct recv_options *options = stage->options;
 	struct recv *recv = stage->state;
 
 	stop_listening(stage);
 	if (recv->cut_ns)
 		return;
-	recv->cut_ns = stage_now_ns(stage) + recv->connections.timeout_ns;
+	recv->cut_ns = stage_now_ns(stage) + (options->stop_timeout_ns == OPTION_UNSET
+						      ? options->timeout_ns
+						      : options->stop_timeout_ns);
 	connection_set_dismiss(&recv->connections);
 }
 

@@ -8,16 +8,19 @@
 #include "pipeline/remote/reconnect.h"
 
 #define ARENA_DEFAULT_BYTES (16 * MIB)
+#define PEER_BYTES_MAX 4096
 
 struct send_options {
 	const char *link;
-	const char *to;
+	json_t *to;
 	uint64_t mode;
 	uint64_t priority;
 	uint64_t timeout_ns;
+	uint64_t connect_timeout_ns;
 	uint64_t arena_bytes;
 	bool reconnect;
 	uint64_t reconnect_for_ns;
+	char peer[PEER_BYTES_MAX]; /* `to` as one text, from the check */
 };
 
 static const char *const modes[] = {
@@ -31,13 +34,17 @@ static const char *const priorities[] = { [WEFT_LOW] = "low", [WEFT_HIGH] = "hig
 static const struct option_spec send_options[] = {
 	{ "link", OPTION_LINK, offsetof(struct send_options, link),
 	  .help = "the link to send on (required if there are several)" },
-	{ "to", OPTION_TEXT, offsetof(struct send_options, to), .required = true,
-	  .help = "the receiver's address or name, and port, as in 198.18.0.2:7400" },
+	{ "to", OPTION_TEXTS, offsetof(struct send_options, to), .required = true,
+	  .help = "the receiver's address or name, and port, as in 198.18.0.2:7400; or several "
+		  "of one receiver, in a list or with commas" },
 	{ "mode", OPTION_CHOICE, offsetof(struct send_options, mode), .choices = modes,
 	  .help = "where data waits to be acknowledged (default the cheapest)" },
 	{ "priority", OPTION_CHOICE, offsetof(struct send_options, priority), .choices = priorities,
 	  .fallback = "low", .help = "the flow" },
 	TIMEOUT_OPTION(struct send_options),
+	{ "connect_timeout", OPTION_DURATION, offsetof(struct send_options, connect_timeout_ns),
+	  .min = TIMEOUT_MIN_NS, .max = TIMEOUT_MAX_NS,
+	  .help = "how long the receiver may take to answer a connect (default the timeout)" },
 	{ "arena", OPTION_SIZE, offsetof(struct send_options, arena_bytes), .min = KIB,
 	  .max = 64 * GIB,
 	  .help = "the buffer of the buffered mode, or of each sender's unconsumed messages with "
@@ -53,6 +60,7 @@ static const struct option_spec send_options[] = {
 struct send {
 	struct connection_set connections;
 	struct reconnect_set reconnect_set;
+	struct lookup lookup;
 };
 
 /*
@@ -110,20 +118,40 @@ send_contents(const void *options)
 }
 
 static int
+check_peer(const struct plan_stage *stage, struct error_text *problem)
+{
+	struct send_options *options = stage->options;
+	struct json_path path = json_path_key(stage->path, "to");
+	size_t used = 0;
+
+	for (size_t i = 0; i < option_text_count(options->to); i++) {
+		used += (size_t)snprintf(options->peer + used, sizeof(options->peer) - used, "%s%s",
+					 i ? "," : "", option_text_at(options->to, i));
+		if (used >= sizeof(options->peer))
+			return problem_at(problem, path, "expected under %u bytes in all",
+					  PEER_BYTES_MAX);
+	}
+	if (weft_peer_check(&stage->link->options, options->peer))
+		return problem_at(problem, path, "%s", weft_last_error());
+	return 0;
+}
+
+static int
 send_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
 	struct send_options *options = stage->options;
 
-	if (weft_peer_check(&stage->link->options, options->to))
-		return problem_at(problem, json_path_key(stage->path, "to"), "%s",
-				  weft_last_error());
+	if (check_peer(stage, problem))
+		return -1;
+	if (options->connect_timeout_ns == OPTION_UNSET)
+		options->connect_timeout_ns = options->timeout_ns;
 	if (options->mode == OPTION_UNSET &&
 	    (options->reconnect || options->arena_bytes != OPTION_UNSET))
 		options->mode = SEND_BUFFERED;
 	if ((options->reconnect && check_reconnect(stage, problem)) ||
 	    plan_arena(stage, traffic, problem))
 		return -1;
-	stage->destination = options->to;
+	stage->destination = options->peer;
 	*traffic = (struct traffic){ .senders_min = traffic->senders_min,
 				     .has_open_listener = traffic->has_open_listener,
 				     .may_be_longer = true,
@@ -146,8 +174,13 @@ send_start(struct stage *stage, struct error_text *problem)
 
 	connection_set_init(&send->connections, stage, options->timeout_ns);
 	send->connections.on_connected = options->reconnect ? reconnect_note_connected : NULL;
-	send->reconnect_set = (struct reconnect_set){ stage, options->to, options->arena_bytes,
-						      options->reconnect_for_ns, abort_attempt };
+	lookup_init(&send->lookup, stage);
+	send->reconnect_set = (struct reconnect_set){ stage,
+						      options->peer,
+						      &send->lookup,
+						      options->arena_bytes,
+						      options->reconnect_for_ns,
+						      abort_attempt };
 	return options->reconnect ? reconnect_set_start(&send->reconnect_set, problem) : 0;
 }
 
@@ -176,6 +209,7 @@ open_connection(struct stage *stage, struct stream *stream)
 		.arena_share_bytes = stage->plan->arena_bytes,
 		.tag = stream_format_to_tag(&stream->origin.stream_format, outbound.priority),
 		.connect_now = true,
+		.connect_timeout_ns = options->connect_timeout_ns,
 	};
 	struct send *send = stage->state;
 	struct weft_endpoint *endpoint;
@@ -183,11 +217,12 @@ open_connection(struct stage *stage, struct stream *stream)
 
 	do {
 		endpoint_options.channel = stream_format_to_channel(&stream->origin.stream_format);
-		error = weft_endpoint_create(stage->worker, stage->link, stage->plan->resolved,
+		error = weft_endpoint_create(stage->worker, stage->link, send->lookup.addresses,
 					     &endpoint_options, &endpoint);
 	} while (error == -EEXIST);
 	if (error) {
-		stream_answer(stream, stage_error(stage, "%s: %s", options->to, weft_last_error()));
+		stream_answer(stream,
+			      stage_error(stage, "%s: %s", options->peer, weft_last_error()));
 		return NULL;
 	}
 
@@ -293,6 +328,7 @@ send_close(struct stage *stage)
 
 	connection_set_close(&send->connections);
 	reconnect_set_close(&send->reconnect_set);
+	lookup_close(&send->lookup);
 }
 
 const struct stage_type send_stage = {
