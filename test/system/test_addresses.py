@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from harness import (CONFIG, DEADLINE_SECONDS, KIB, digest, numbered_lines, plan, random_bytes,
-                     read, recv, rings, send, stage, wait_for_size, write)
+from harness import (CONFIG, DEADLINE_SECONDS, KIB, SOCKETS, digest, numbered_lines, plan,
+                     random_bytes, read, recv, rings, send, stage, wait_for_size, write)
 from network import write_hosts
 
 DATA = random_bytes(256 * KIB)
@@ -168,3 +168,23 @@ def test_a_silent_resolver_holds_up_neither_the_lcore_nor_the_exit(network, weft
         sender.expect(0)
     receiver.expect(0)
     assert (tmp_path / "new").read_bytes().endswith(numbered_lines(0, 100))
+
+
+def test_a_receiver_gives_up_on_a_failed_local_sender_that_lists_it_second(weft, port):
+    source = stage("run", command=["false"])
+    to = [f"127.0.0.2:{port}", f"127.0.0.1:{port}"]
+    weft.start(plan([source, send(to=to)], [recv(port=port, peers=2), stage("discard")],
+                    links=SOCKETS)).expect(1, "gave up waiting for senders")
+
+
+@pytest.mark.parametrize("kind", ["socket", "DPDK"])
+def test_plain_udp_reaches_a_link_local_address(network, weft, kind):
+    near, far = network.host(dpdk=kind == "DPDK"), network.host()
+    link = SOCKET if kind == "socket" else {**AF_PACKET, "address": "fe80::99/64"}
+    with far.socket(socket.AF_INET6, socket.SOCK_DGRAM) as listener:
+        listener.bind(("::", PORT))
+        listener.settimeout(DEADLINE_SECONDS)
+        weft.run(plan([stage("generate", count=1, size=100),
+                       stage("udp_out", to=f"[{far.link_local}%eth0]:{PORT}")], links={"a": link}),
+                 prefix=near.prefix)
+        assert len(listener.recv(1000)) == 100
