@@ -29,12 +29,16 @@ path_probe_admits(const struct weft_endpoint *endpoint, const struct path_addres
 {
 	const struct connection *connection = &endpoint->connection;
 
-	if (addresses->attachment != endpoint_attachment(endpoint) ||
-	    (addresses->local_port != connection->path.addresses.local_port && !endpoint->any_port))
-		return false;
-	if (link_address_equal(&addresses->peer, &connection->path.addresses.peer) &&
-	    addresses->local_port == connection->path.addresses.local_port)
+	/* Only the link's own address differs, which the base protocol does not look at. */
+	if (endpoint_is_on(endpoint, addresses->attachment, &addresses->peer,
+			   addresses->local_port))
 		return true;
+	if (addresses->attachment != endpoint_attachment(endpoint))
+		return false;
+	/* A spare port may have been unbound since the packet was read. */
+	if (addresses->local_port != connection->path.addresses.local_port &&
+	    !(endpoint->any_port && port_find(addresses->attachment, addresses->local_port)))
+		return false;
 	if (connection->state == CONNECTION_CONNECTING)
 		return type > WIRE_CONNECT && is_own_choice(endpoint, addresses);
 	return connection_has_feature(connection, WIRE_FEATURE_MIGRATION);

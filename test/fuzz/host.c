@@ -1,5 +1,7 @@
 #include "test/fuzz/host.h"
 
+#include <errno.h>
+
 #include "engine/worker.h"
 
 /* The least that a worker takes, so that a short input can fill it. */
@@ -108,8 +110,13 @@ host_connect(struct host *host, struct handle *handle, unsigned choices)
 {
 	const struct weft_endpoint_options options = options_from(choices);
 	struct weft_endpoint *endpoint;
+	int status = weft_endpoint_create(host->worker, &host->link,
+					  choices & 0x80 ? "alias:1,other:1" : "other:1", &options,
+					  &endpoint);
 
-	if (!weft_endpoint_create(host->worker, &host->link, "the other", &options, &endpoint))
+	/* A harness that could make no endpoint would pass every input. */
+	require(status != -EINVAL);
+	if (!status)
 		handle->endpoint = endpoint;
 }
 

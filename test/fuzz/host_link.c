@@ -110,10 +110,13 @@ release(struct weft_link *link, struct link_queue *queue __rte_unused)
 	host->is_claimed = false;
 }
 
+/* Packets for the alias arrive too, and READDRESS can make the answers come from it. */
 static int
-resolve(struct weft_link *link, const char *text __rte_unused, struct link_address *peer)
+resolve(struct weft_link *link, const char *text, struct link_address *peer)
 {
 	*peer = container_of(link, struct host, link)->other->address;
+	if (strcmp(text, "alias:1") == 0)
+		peer->ip[sizeof(peer->ip) - 1] += 2;
 	return 1;
 }
 
