@@ -7,7 +7,7 @@ local weft = Proto("weft", "Weft")
 
 local VERSION = 1
 local HEADER_BYTES, RECEIVER_OFFSET, CRC_BYTES, TAG_BYTES = 20, 4, 4, 16
-local ACK_BYTES, RANGE_BYTES = 24, 4
+local ACK_BYTES, RANGE_BYTES, STEP_MAX = 24, 4, 0xffff
 local HELLO_BYTES, SENDER_BYTES, COOKIE_BYTES = 44, 8, 16
 local NOISE_FIRST_BYTES, NOISE_SECOND_BYTES, NOISE_KEY_BYTES = 48, 92, 32
 local MESSAGES_MAX, STRIDE_MIN, PART_BYTES, PACKET_BYTES_MAX = 512, 1024, 1152, 16384
@@ -103,6 +103,9 @@ define("uint8", "ack.range_count", "Range count", base.DEC, nil, 0x7f)
 define("bool", "ack.skips", "Lower ranges are left out", 8, nil, 0x80)
 define("none", "ack.range", "Range")
 local RANGE_RUN = define_run("ack.range", { { 2, "start", "Start" }, { 2, "end", "End" } })
+define("uint32", "ack.range.first", "First segment")
+define("uint32", "ack.range.last", "Last segment")
+define("uint32", "ack.range.bridge", "Bridge at offset")
 
 define("none", "message", "Message")
 define("uint32", "message.length", "Message length")
@@ -117,7 +120,10 @@ define("none", "hello", "Hello")
 local SENDER_RUN = define_run("hello", {
     { 4, "index", "Index" }, { 4, "token", "Token", base.HEX },
 })
-local FEATURE_BITS = { { FEATURE_KEY, "key", "Keys" }, { 0x04, "migration", "Migration" } }
+local FEATURE_BITS = {
+    { FEATURE_KEY, "key", "Keys" }, { 0x02, "wide", "Wide window" },
+    { 0x04, "migration", "Migration" },
+}
 for _, name in ipairs({ "offered", "required" }) do
     define("uint32", "hello." .. name, "Features " .. name, base.HEX)
     define_bits("hello." .. name, 32, FEATURE_BITS)
@@ -355,17 +361,38 @@ local function read_header(reader, tree)
     return header
 end
 
+-- The wire has each offset's low 16 bits. A step of STEP_MAX and then one of 0 make a bridge, which
+-- only carries the offset on. So a range can start in one entry and end in a later one.
 local function read_ranges(reader, tree, next_segment, count)
-    local previous_end = 0
+    local offset, step, bounds = 0, 0, {}
     for _ = 1, count do
-        local item = tree:add(fields["ack.range"], reader:peek(RANGE_BYTES, "a range"))
+        local bytes = reader:peek(RANGE_BYTES, "a range")
+        local item = tree:add(fields["ack.range"], bytes)
         local range = reader:run(item, "ack.range", RANGE_RUN)
-        if range.start <= previous_end or range["end"] <= range.start then
-            reader:fail("ranges must rise, and not touch")
+        for _, low_bits in ipairs({ range.start, range["end"] }) do
+            local may_bridge = step == STEP_MAX
+            step = (low_bits - offset) % (STEP_MAX + 1)
+            offset = offset + step
+            if step > 0 then
+                bounds[#bounds + 1] = { offset = offset, item = item }
+            elseif may_bridge then
+                bounds[#bounds] = nil
+                item:add(fields["ack.range.bridge"], bytes, offset):set_generated()
+            else
+                reader:fail("ranges must rise, and not touch")
+            end
         end
-        previous_end = range["end"]
-        item:append_text((": segments %.0f to %.0f"):format((next_segment + range.start) % WRAP,
-            (next_segment + range["end"] - 1) % WRAP))
+    end
+    if count > 0 and #bounds == 0 then
+        reader:fail("bridges without a range")
+    end
+    for i = 1, #bounds - 1, 2 do
+        local item = bounds[i].item
+        local first = (next_segment + bounds[i].offset) % WRAP
+        local last = (next_segment + bounds[i + 1].offset - 1) % WRAP
+        item:add(fields["ack.range.first"], first):set_generated()
+        item:add(fields["ack.range.last"], last):set_generated()
+        item:append_text((": segments %.0f to %.0f"):format(first, last))
     end
 end
 

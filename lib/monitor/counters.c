@@ -5,6 +5,9 @@
 #include "engine/endpoint.h"
 #include "transport/tx/stalls.h"
 
+_Static_assert(CONGESTION_STARTING == 0 && CONGESTION_STEADY == 1 && CONGESTION_COMPETING == 2,
+	       "the values of the level congestion_state are public");
+
 struct list {
 	struct weft_counter *counters;
 	unsigned capacity;
@@ -79,13 +82,18 @@ add_flows(struct list *list, const struct connection *connection, enum weft_prio
 	const struct send_flow *out = &connection->send[priority];
 	const struct receive_flow *in = &connection->receive[priority];
 	const struct recovery *recovery = connection->path.recovery[priority];
+	const struct congestion_report congestion =
+		recovery ? congestion_report(&recovery->congestion)
+			 : (struct congestion_report){ 0 };
 
 #define NAME(name) (priority == WEFT_HIGH ? "high_" name : "low_" name)
 	add_total(list, NAME("messages_sent"), out->queue.received);
 	add_total(list, NAME("messages_delivered"), in->delivered);
 	add_level(list, NAME("round_trip_ns"), connection->path.rtt[priority].smoothed_ns);
-	add_level(list, NAME("window_bytes"),
-		  recovery ? congestion_cwnd_bytes(&recovery->congestion) : 0);
+	add_level(list, NAME("least_round_trip_ns"), congestion.base_rtt_ns);
+	add_level(list, NAME("rate_bits_per_second"), congestion.bits_per_second);
+	add_level(list, NAME("congestion_state"), recovery ? 1 + congestion.state : 0);
+	add_level(list, NAME("window_bytes"), congestion.cwnd_bytes);
 	add_level(list, NAME("flight_bytes"), out->flight.bytes);
 	add_level(list, NAME("unsent_bytes"), out->queue.unsent_charge);
 	add_level(list, NAME("credit_bytes"), out->credit_limit - out->credit_spent);
@@ -103,6 +111,7 @@ weft_endpoint_counters(const struct weft_endpoint *endpoint, struct weft_counter
 
 	add_level(&list, "packet_bytes", connection->path.pmtu.packet_bytes);
 	add_total(&list, "retransmissions", connection->retransmissions);
+	add_total(&list, "path_changes", connection->path.changes);
 	add_total(&list, "held_by_application_ns", stalls_total_ns(connection, STALL_APPLICATION));
 	add_total(&list, "held_by_credit_ns", stalls_total_ns(connection, STALL_CREDIT));
 	add_total(&list, "held_by_congestion_ns", stalls_total_ns(connection, STALL_CONGESTION));

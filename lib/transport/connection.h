@@ -108,6 +108,28 @@ connection_has_feature(const struct connection *connection, uint32_t feature)
 	return connection->terms.features & feature;
 }
 
+/* The most segment numbers that a flow may have outstanding. */
+static inline uint32_t
+connection_span_limit(const struct connection *connection)
+{
+	return connection_has_feature(connection, WIRE_FEATURE_WIDE) ? WINDOW_SPAN
+								     : WIRE_NARROW_SPAN;
+}
+
+/*
+ * Whether the peer can have sent this segment number by the rules. The window's ring grows to hold
+ * an early number, so a stray one must not be taken.
+ */
+static inline bool
+connection_expects_segment(const struct connection *connection, const struct receive_flow *flow,
+			   uint32_t sequence)
+{
+	uint32_t ahead = sequence - flow->window.next;
+
+	return likely(!ahead) ||
+	       (ahead < connection_span_limit(connection) && credit_reaches(&flow->credit, ahead));
+}
+
 static inline unsigned
 connection_priority_of(const struct connection *connection, const struct send_flow *flow)
 {

@@ -23,16 +23,18 @@ count_sendable(const struct connection *connection, const struct send_flow *flow
 				 connection->path.pmtu.limit_bytes + WIRE_CHARGE_BYTES);
 
 	if (flow->probe_due || flight_has(&flow->flight, SEGMENT_LOST) ||
-	    connection->control.due & DUE_ACKS || congestion_is_paced(congestion) ||
-	    message->part_count || flow->stride > send_body_limit(connection))
+	    connection->control.due & DUE_ACKS || message->part_count ||
+	    flow->stride > send_body_limit(connection))
 		return 0;
 	bytes = MIN(bytes, left_of(connection->send_options.window_bytes,
 				   flow->credit_spent - flow->credit_acked));
-	bytes = MIN(bytes, left_of(congestion_usable_bytes(congestion), flow->flight.bytes));
+	bytes = RTE_MIN(bytes, congestion_burst_bytes(congestion, flow->flight.bytes,
+						      connection->transport->now_ns));
 
 	unsigned count = MIN(bytes / wire_charge(WIRE_MORE, flow->stride, 0),
 			     (message->length - flow->queue.cut_bytes - 1) / flow->stride);
 
+	/* The ring grows only for a segment that may be cut, so it is within the span limit. */
 	return MIN(count, flow->flight.capacity - flight_span(&flow->flight));
 }
 
@@ -72,8 +74,9 @@ fragments_send(struct connection *connection, enum weft_priority priority,
 	flow->queue.unsent_charge -= (uint64_t)count * stride;
 	flow->credit_spent += count * wire_charge(WIRE_MORE, stride, 0);
 	if (count)
-		congestion_on_send(&connection->path.recovery[priority]->congestion, 0,
-				   flow->flight.bytes, now_ns);
+		congestion_on_send(&connection->path.recovery[priority]->congestion,
+				   count * (stride + FLIGHT_OVERHEAD_BYTES), flow->flight.bytes,
+				   now_ns);
 	return count;
 }
 
@@ -91,13 +94,14 @@ is_plain(const struct connection *connection, uint8_t flags, const struct link_d
 
 /* Whether a run can take the fragment: never one that ends the message, or fills a gap. */
 static inline bool
-has_place(const struct receive_flow *flow, uint32_t sequence)
+has_place(const struct connection *connection, const struct receive_flow *flow, uint32_t sequence)
 {
 	const struct long_message *incoming = &flow->extra->incoming;
 
 	return window_classify(&flow->window, sequence) ==
 		       (flow->window.stored || sequence != flow->window.next ? WINDOW_EARLY
 									     : WINDOW_NEXT) &&
+	       connection_expects_segment(connection, flow, sequence) &&
 	       long_message_offset(incoming, sequence) + incoming->stride < incoming->total_bytes &&
 	       credit_covers(&flow->credit, wire_charge(WIRE_MORE, incoming->stride, 0));
 }
@@ -140,7 +144,7 @@ fragments_receive(struct connection *connection, enum weft_priority priority,
 
 		if (!is_plain(connection, priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0, datagram,
 			      &header) ||
-		    !has_place(flow, header.sequence))
+		    !has_place(connection, flow, header.sequence))
 			break;
 		if (unlikely(!seal_open_copy(connection->session, transport, datagram,
 					     incoming->buffer +
@@ -151,7 +155,6 @@ fragments_receive(struct connection *connection, enum weft_priority priority,
 		connection->highest_number =
 			wire_full_number(connection->highest_number, header.number);
 		flow->credit.arrived += wire_charge(WIRE_MORE, stride, 0);
-		flow->echo_sequence = header.sequence;
 		placed++;
 	}
 	if (!placed)

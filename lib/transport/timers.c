@@ -22,6 +22,8 @@
 #define KEEPALIVE_FIRST_NS SECOND_NS
 #define DOUBT_MIN_PROBES 2
 
+/* A process waits for lingering before it exits, so a long timeout must not prolong that. */
+#define LINGER_MAX_NS (500 * MS_NS)
 #define LINGER_MIN_PROBES 8
 
 /*
@@ -144,7 +146,8 @@ give_up_deadline_ns(const struct connection *connection)
 
 	uint64_t probes_ns = MIN(LINGER_MIN_PROBES * timers_answer_wait_ns(connection), timeout_ns);
 
-	return connection->timers.heard_ns + MAX(timeout_ns / LINGER_FOR, probes_ns);
+	return connection->timers.heard_ns +
+	       RTE_MAX(MIN(timeout_ns / LINGER_FOR, LINGER_MAX_NS), probes_ns);
 }
 
 void

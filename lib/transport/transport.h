@@ -11,6 +11,7 @@
 #include "transport/wire/wire.h"
 
 struct receive_extra;
+struct receive_flow;
 
 /* When a packet was read, and the longest that it may have waited in this host before. */
 struct arrival {
@@ -29,7 +30,7 @@ struct deferred_ack {
 struct transport {
 	uint64_t now_ns; /* read once a poll */
 	uint32_t message_limit_bytes;
-	const struct connection *last_acknowledged; /* only compared */
+	const struct receive_flow *last_acknowledged; /* only compared */
 	uint8_t beat;
 	uint64_t repeats_until_ns[2]; /* the turns given out to fresh and to overdue repeats */
 	struct budget budget;
@@ -52,12 +53,12 @@ transport_count(struct transport *transport, enum worker_counter counter)
 	transport->counters[counter]++;
 }
 
-/* Returns the beat for an ack. It follows the clock only while there are several senders. */
+/* Returns the beat for an ack. It follows the clock only while several flows arrive. */
 static inline uint8_t
-transport_beat(struct transport *transport, const struct connection *connection)
+transport_beat(struct transport *transport, const struct receive_flow *flow)
 {
-	if (connection != transport->last_acknowledged) {
-		transport->last_acknowledged = connection;
+	if (flow != transport->last_acknowledged) {
+		transport->last_acknowledged = flow;
 		transport->beat = transport->now_ns / WIRE_BEAT_NS;
 	}
 	return transport->beat;

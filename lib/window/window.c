@@ -75,6 +75,24 @@ seek(const struct window *window, uint32_t ahead, bool held)
 	return ahead < limit ? ahead : limit;
 }
 
+/* The least distance from which all numbers up to `ahead` are held, or none is. */
+static uint32_t
+seek_back(const struct window *window, uint32_t ahead, bool held)
+{
+	while (ahead) {
+		uint32_t sequence = window->next + ahead - 1;
+		uint64_t word = *word_of(window, sequence);
+		uint64_t others = (held ? ~word : word) << (WORD_BITS - 1 - sequence % WORD_BITS);
+		uint32_t run =
+			others ? (uint32_t)__builtin_clzll(others) : sequence % WORD_BITS + 1;
+
+		ahead -= run < ahead ? run : ahead;
+		if (others)
+			break;
+	}
+	return ahead;
+}
+
 static int
 grow(struct window *window, uint32_t ahead, struct allocator *allocator)
 {
@@ -142,6 +160,16 @@ window_ranges(const struct window *window, uint32_t from, struct window_range *r
 	return count;
 }
 
+uint32_t
+window_highest_ranges(const struct window *window, unsigned count)
+{
+	uint32_t from = reach(window);
+
+	for (; count && from; count--)
+		from = seek_back(window, seek_back(window, from, false), true);
+	return from;
+}
+
 void *
 window_evict(struct window *window)
 {
@@ -150,16 +178,7 @@ window_evict(struct window *window)
 
 	void *item = take(window, --window->end);
 
-	while (window->stored) {
-		uint32_t last = window->end - 1;
-		uint64_t up_to_last = *word_of(window, last) << (WORD_BITS - 1 - last % WORD_BITS);
-
-		if (up_to_last) {
-			window->end -= __builtin_clzll(up_to_last);
-			break;
-		}
-		window->end -= last % WORD_BITS + 1;
-	}
+	window->end = window->next + seek_back(window, reach(window), false);
 	return item;
 }
 

@@ -11,7 +11,7 @@
 #include "support/allocator.h"
 
 /* How far past the next expected number the window reaches. */
-#define WINDOW_SPAN 32768u
+#define WINDOW_SPAN (1u << 20)
 
 enum window_verdict {
 	WINDOW_NEXT,
@@ -31,8 +31,8 @@ struct window {
 
 /* Held numbers from next + start up to, but without, next + end. */
 struct window_range {
-	uint16_t start;
-	uint16_t end;
+	uint32_t start;
+	uint32_t end;
 };
 
 void window_init(struct window *window, uint32_t first);
@@ -74,6 +74,9 @@ void *window_pop(struct window *window);
 /* Fills at most `capacity` ranges, lowest first from next + `from`, and returns how many. */
 unsigned window_ranges(const struct window *window, uint32_t from, struct window_range *ranges,
 		       unsigned capacity);
+
+/* The `from` for window_ranges() that gives the highest `count` ranges. */
+uint32_t window_highest_ranges(const struct window *window, unsigned count);
 
 /* Removes and returns the highest held item, or NULL: for taking the window down. */
 void *window_evict(struct window *window);

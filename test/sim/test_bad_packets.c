@@ -241,6 +241,52 @@ segments_out_of_place_are_counted(void)
 }
 
 static void
+segment_beyond_what_credit_could_pay_for_claims_no_memory(void)
+{
+	struct puppet puppet = puppet_make(new_server(WORKER(), ENDPOINT()));
+	static const uint8_t empty[WIRE_LENGTH_BYTES];
+
+	puppet.hello.features_offered = WIRE_FEATURE_WIDE;
+	puppet_connect(&puppet);
+
+	uint32_t reach = puppet.their_hello.credit_bytes / WIRE_CHARGE_BYTES;
+	uint64_t used_bytes = host_counter(puppet.target, "budget_used_bytes");
+	const uint32_t places[] = { reach + 1, WINDOW_SPAN - 1, WINDOW_SPAN, INT32_MAX };
+
+	for (size_t i = 0; i < RTE_DIM(places); i++)
+		expect_dropped(&puppet,
+			       puppet_forge(&puppet, segment(WIRE_WHOLE, places[i], empty, 2)),
+			       "drop_outside_window");
+	expect_that(host_counter(puppet.target, "budget_used_bytes"), ==, used_bytes);
+	expect_still_working(&puppet);
+}
+
+static void
+segment_beyond_the_narrow_span_needs_the_wide_window(void)
+{
+	struct puppet puppet = puppet_make(new_server(WORKER(), ENDPOINT()));
+	bool is_wide = world.seed % 2;
+	uint32_t place = 0;
+
+	puppet.hello.features_offered = is_wide ? WIRE_FEATURE_WIDE : 0;
+	puppet_connect(&puppet);
+	/* Each STARVED doubles the credit, until it could pay for more than the narrow span. */
+	for (; place < 5; place++) {
+		struct packet *packet = forge_message(&puppet, place);
+		struct wire_header header = packet_header(packet);
+
+		header.flags |= WIRE_FLAG_STARVED;
+		wire_write_header(packet->data, &header);
+		puppet_send_packet(&puppet, resealed(packet));
+	}
+	puppet_send_packet(&puppet, forge_message(&puppet, place + WIRE_NARROW_SPAN - 1));
+	expect_that(host_counter(puppet.target, "segments_early"), ==, 1);
+	puppet_send_packet(&puppet, forge_message(&puppet, place + WIRE_NARROW_SPAN));
+	expect_that(host_counter(puppet.target, "segments_early"), ==, is_wide ? 2 : 1);
+	expect_that(host_counter(puppet.target, "drop_outside_window"), ==, is_wide ? 0 : 1);
+}
+
+static void
 peer_that_ignores_its_credit_gains_nothing(void)
 {
 	struct puppet puppet =
@@ -418,6 +464,8 @@ main(void)
 		SCENARIO(acknowledgements_of_data_never_sent_change_nothing, 1),
 		SCENARIO(confirmation_of_a_close_never_made_is_not_believed, 1),
 		SCENARIO(segments_out_of_place_are_counted, 1),
+		SCENARIO(segment_beyond_what_credit_could_pay_for_claims_no_memory, 1),
+		SCENARIO(segment_beyond_the_narrow_span_needs_the_wide_window, 2),
 		SCENARIO(peer_that_ignores_its_credit_gains_nothing, 1),
 		SCENARIO(segment_that_breaks_the_rules_resets_the_connection, 1),
 		SCENARIO(corrupt_fragments_never_overwrite_good_bytes, 50),

@@ -222,6 +222,42 @@ destroying_a_worker_takes_a_round_trip_or_a_tenth_of_the_timeout(void)
 }
 
 static void
+long_timeout_does_not_prolong_lingering(void)
+{
+	struct party *party = connected_pair(ENDPOINT(.timeout_ns = 45 * SECOND_NS));
+	uint64_t start_ns = world.now_ns;
+
+	app_crash(party->peer->app);
+	app_shut_down(party->app);
+	expect_that(world.now_ns - start_ns, >=, 490 * MS_NS);
+	expect_that(world.now_ns - start_ns, <=, 510 * MS_NS);
+}
+
+static void
+lingering_on_a_long_path_lasts_eight_probe_times(void)
+{
+	struct weft_endpoint_options options = ENDPOINT(.timeout_ns = 45 * SECOND_NS);
+	struct app *client = new_client(WORKER());
+	struct app *server = new_server(WORKER(), options);
+
+	client->host->path.delay_ns = server->host->path.delay_ns = 50 * MS_NS;
+
+	struct party *party = connected(client, server, options);
+
+	STREAM(party, .count = 20, .length = 100, .gap_ns = 200 * MS_NS);
+	run_until(party_delivered(party), 10 * SECOND_NS);
+	run_for(100 * MS_NS);
+
+	uint64_t start_ns = world.now_ns;
+
+	app_crash(server);
+	app_shut_down(client);
+	/* The probe time is one and a half round trips. */
+	expect_that(world.now_ns - start_ns, >=, 8 * (140 * MS_NS));
+	expect_that(world.now_ns - start_ns, <=, 8 * (160 * MS_NS));
+}
+
+static void
 idle_connection_lives_on_few_keepalives(void)
 {
 	struct party *party = connected_pair(ENDPOINT());
@@ -338,6 +374,8 @@ main(void)
 		SCENARIO(reason_reaches_the_peer_up_to_its_limit, 1),
 		SCENARIO(freeing_an_open_endpoint_resets_it, 20),
 		SCENARIO(destroying_a_worker_takes_a_round_trip_or_a_tenth_of_the_timeout, 2),
+		SCENARIO(long_timeout_does_not_prolong_lingering, 1),
+		SCENARIO(lingering_on_a_long_path_lasts_eight_probe_times, 1),
 		SCENARIO(idle_connection_lives_on_few_keepalives, 1),
 		SCENARIO(silence_shorter_than_the_timeout_is_survived, 10),
 		SCENARIO(silence_for_the_timeout_fails_both_sides_with_a_reason, 3),

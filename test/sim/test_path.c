@@ -64,6 +64,19 @@ silence_is_not_taken_for_a_narrow_path(void)
 	expect_that(counter(party, "packet_size_drops"), ==, 0);
 }
 
+static void
+random_loss_is_not_taken_for_a_narrow_path(void)
+{
+	struct party *party = pair_of(DATAGRAM_BYTES);
+
+	STREAM(party, ENDLESS);
+	run_for(MS_NS);
+	party->host->path.loss = 0.25;
+	run_until(counter(party, "retransmissions") > 5000, 5 * SECOND_NS);
+	expect_that(counter(party, "packet_size_drops"), ==, 0);
+	expect_that(party_info(party).packet_bytes, ==, DATAGRAM_BYTES);
+}
+
 /* What a router or the peer's kernel would send back about a packet. */
 static bool
 report_back(struct packet *packet, void *state)
@@ -140,6 +153,7 @@ main(void)
 		SCENARIO(reports_explain_a_failed_connect, 2),
 		SCENARIO(reports_never_end_a_connection, 1),
 		SCENARIO(silence_is_not_taken_for_a_narrow_path, 4),
+		SCENARIO(random_loss_is_not_taken_for_a_narrow_path, 4),
 	};
 
 	return scenarios_run("path", scenarios, RTE_DIM(scenarios));

@@ -1,5 +1,6 @@
 /* Delivery over a faulty network: sizes, the wrap, each fault by itself, and lost tails. */
 #include "test/sim/scenario.h"
+#include "transport/wire/seal.h"
 
 #define BODY_BYTES (DATAGRAM_BYTES - WIRE_HEADER_BYTES - WIRE_TRAILER_BYTES)
 
@@ -250,21 +251,58 @@ note_highest_segment(struct packet *packet, void *state)
 	return true;
 }
 
-static void
-sender_stops_at_the_windows_span_behind_a_stubborn_hole(void)
+/* Makes each side take the other for a release that lacks the feature. */
+static bool
+hide_wide_window(struct packet *packet, void *state)
 {
-	struct party *party = connected_pair(ENDPOINT(.window_bytes = 256 * MIB));
-	uint32_t hole = WIRE_ORIGIN + 100, highest = 0;
+	struct wire_hello hello = packet_hello(packet);
+
+	(void)state;
+	hello.features_offered &= ~WIRE_FEATURE_WIDE;
+	wire_write_hello(packet->data + WIRE_HEADER_BYTES, &hello);
+	seal_crc(packet->data, packet->data + packet->length - WIRE_TRAILER_BYTES);
+	return true;
+}
+
+/* Returns the most segments that were outstanding while one of them could not get through. */
+static uint32_t
+span_behind_a_stubborn_hole(uint32_t message_bytes)
+{
+	struct weft_worker_options worker = WORKER(.budget_bytes = 2048ull * MIB);
+	struct weft_endpoint_options options = ENDPOINT(.window_bytes = 256 * MIB);
+	struct party *party = connected(new_client(worker), new_server(worker, options), options);
+	static uint32_t hole, highest;
+
+	hole = WIRE_ORIGIN + 100;
+	highest = 0;
+
 	struct rule *loss = RULE(DROP, .types = SEGMENTS | TYPE(WIRE_PART),
 				 .when = is_segment_number, .state = &hole);
 
 	RULE(WATCH, .types = SEGMENTS, .when = note_highest_segment, .state = &highest);
-	STREAM(party, .count = 60, .length = MIB, .flags = WEFT_DIRECT);
-	run_for(100 * MS_NS);
-	expect_that(highest, <, 100 + 32768);
+	STREAM(party, .count = 120 * MIB / message_bytes, .length = message_bytes,
+	       .flags = WEFT_DIRECT);
+	run_for(200 * MS_NS);
+
+	uint32_t span = highest + 1 - (hole - WIRE_ORIGIN);
+
 	loss->action = WATCH;
 	close_cleanly(party);
 	expect_that(counter(party->peer, "drop_outside_window"), ==, 0);
+	return span;
+}
+
+static void
+peer_without_the_wide_window_gets_no_more_than_the_narrow_span(void)
+{
+	RULE(WATCH, .types = TYPE(WIRE_CONNECT) | TYPE(WIRE_ACCEPT), .when = hide_wide_window);
+	expect_that(span_behind_a_stubborn_hole(world.seed % 2 ? MIB : 1400), ==, WIRE_NARROW_SPAN);
+}
+
+static void
+peer_with_the_wide_window_gets_more_than_sixteen_bits_can_count(void)
+{
+	expect_that(span_behind_a_stubborn_hole(world.seed % 2 ? MIB : 1400), >, UINT16_MAX + 100);
 }
 
 static void
@@ -319,7 +357,8 @@ main(void)
 		SCENARIO(lone_last_packet_is_repaired_within_three_round_trips, 10),
 		SCENARIO(lost_acknowledgement_is_given_again_for_the_duplicate, 1),
 		SCENARIO(more_holes_than_an_acknowledgement_can_name_are_repaired, 1),
-		SCENARIO(sender_stops_at_the_windows_span_behind_a_stubborn_hole, 1),
+		SCENARIO(peer_without_the_wide_window_gets_no_more_than_the_narrow_span, 2),
+		SCENARIO(peer_with_the_wide_window_gets_more_than_sixteen_bits_can_count, 2),
 		SCENARIO(round_trip_far_above_the_handshakes_retry_is_learnt, 1),
 		SCENARIO(oldest_lost_segment_is_repaired_first, 1),
 	};

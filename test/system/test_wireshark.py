@@ -152,6 +152,7 @@ def test_a_lossy_transfer_is_found_on_any_port_and_read_back_from_its_fields(net
     assert set(values(of_type(packets, MORE), "token")) == set(accept["hello.token"])
     assert [connect[name] for name in ("version", "hello.timeout_ms", "hello.tag.high")] == [
         [1], [30000], [1]]
+    assert connect["hello.offered.wide"] == accept["hello.offered.wide"] == [1]
     assert values(packets, "ack.range.start") and 1 in values(packets, "closing.confirm")
     assert (ORIGIN + len(MESSAGES)) % 2 ** 32 in values(packets, "ack.consumed")
 
@@ -277,6 +278,18 @@ def test_every_field_of_an_acknowledgement_is_in_its_place(written):
     assert status["padding"] == [bytes(9)]
 
 
+def test_offsets_beyond_sixteen_bits_are_followed_over_bridges(written):
+    # A step that wraps, a bridge within a range, and one between two ranges.
+    offsets = [(1, 60000), (70000, 135535), (135535, 140000), (205535, 205535), (210000, 210001)]
+    ranges = [(start % 2 ** 16, end % 2 ** 16) for start, end in offsets]
+    status, = dissect(written([packet(STATUS, ack(*ranges), 2)]))
+    assert_all_sound([status])
+    assert status["ack.range.bridge"] == [135535, 205535]
+    assert [[(number - ORIGIN) % 2 ** 32 for number in status[name]]
+            for name in ("ack.range.first", "ack.range.last")] == [
+        [1, 70000, 210000], [59999, 139999, 210000]]
+
+
 def test_a_bad_checksum_is_claimed_only_by_decode_as_and_may_be_taken_as_sealed(written):
     capture = written([packet(MORE, bytes(40))[:-1] + b"x", b"\1" * 100])
     assert dissect(capture) == []
@@ -291,7 +304,7 @@ def test_packets_that_break_the_rules_are_marked_as_malformed(written):
         packet(FIRST, bytes(100)), packet(MORE), packet(PART, b"\xff\0\3\0a"),
         packet(STATUS, ack()[:-1], 2), packet(STATUS, ack((1, 2))[:-1], 2),
         packet(STATUS, ack((1, 2), (2, 3)), 2), packet(CONNECT, bytes(59), detail=1),
-        packet(ACCEPT, bytes(43), detail=1),
+        packet(ACCEPT, bytes(43), detail=1), packet(STATUS, ack((0xffff, 0xffff)), 2),
     ]
     packets = dissect(written(broken), *DECODE_AS)
     assert [len(each["malformed"]) for each in packets] == [1] * len(broken)

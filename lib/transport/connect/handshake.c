@@ -180,7 +180,7 @@ handshake_complete(struct connection *connection)
 	uint64_t now_ns = connection->transport->now_ns;
 
 	if (connection->handshake->transmissions == 1)
-		path_measure_rtt(&connection->path, now_ns - connection->timers.asked_ns);
+		path_guess_rtt(&connection->path, now_ns - connection->timers.asked_ns);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (connection->path.recovery[priority])
 			path_restart_recovery(&connection->path, priority, connection->next_number,

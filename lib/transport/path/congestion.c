@@ -3,258 +3,446 @@
 #include <math.h>
 
 #define INITIAL_PACKETS 16
-#define CWND_MIN_BYTES 64
-#define CRAWL_PACKETS 4
-
-/* A window of under so many packets is spread over its round trip, and so is any on a long path. */
 #define FEW_PACKETS 4
-#define LONG_PATH_NS (200 * US_NS)
-#define PACE_GAIN 1.02
-#define SLOW_START_PACE_GAIN 1.25
+#define CWND_MIN_BYTES 64
 
-#define REFUSED_ROUNDS 8
+/* The queue that a flow accepts: this much, and a share of the base RTT or a few of its packets. */
+#define TARGET_NS (20 * US_NS)
+#define TARGET_PATH_SHARE (1.0 / 32)
+#define TARGET_PACKETS 4
 
-#define DIP_ROUNDS 3
-#define DIP_EVERY_RTTS 32
+/* A cut empties the queue and a little more, so that the flow sees the path's own delay. */
+#define DRAIN_FACTOR 0.97
 
-/* The queueing delay that every flow accepts. */
-#define QUEUE_TARGET_NS (25 * US_NS)
-
-/*
- * On slow or long paths a flow accepts more, but not for so many rounds after a queue has
- * overflowed.
- */
-#define ALLOWANCE_PACKETS 2
-#define ALLOWANCE_PATH_FRACTION 16
-#define SHALLOW_ALLOWANCE_PACKETS 0.2
-#define SHALLOW_ROUNDS 32
-
-/* A cut empties the queue and a little more, so that a newcomer sees the path's own delay. */
-#define DRAIN_FACTOR 0.95
-
-/*
- * Shares of a link go by the square of this factor, so a high flow gets about seven times a low
- * one's.
- */
+/* Shares go by the square of this factor, so a high flow gets about seven times a low one's. */
 #define HIGH_GROWTH_FACTOR 2.6
 
-/* Loss under this fraction of a round is taken for noise, and no loss cuts below the floor. */
-#define TOLERATED_LOSS_FRACTION 8
-#define LOSS_FLOOR_PACKETS 16
+#define BOOST_GROWTH 1.5
+#define BOOST_AFTER_LOSS 0.03
+#define GROWTH_MAX_SHARE 0.125
+
+/* Loss beyond the noise that is tolerated. Competing flows overflow a queue between them. */
+#define LOSS_TOLERANCE 0.015
+#define COMPETING_LOSS_TOLERANCE 0.12
+
+/* A crowd of Weft's senders needs several dips to find its empty queue. */
+#define FAILED_CUTS 3
+#define FAILED_CUTS_NS (10 * CONGESTION_BEAT_NS)
+
+#define COMPETING_MIN_PACKETS 2
+#define BASE_RTT_LIFE_NS (10 * SECOND_NS)
+
+/* On a shorter path the acks pace a flow, unless its cwnd is small or its bursts overflow. */
+#define PACED_PATH_NS (200 * US_NS)
+#define PACE_GAIN 1.02
+#define STARTING_PACE_GAIN 1.25
+#define BURST_RTT_SHARE (1.0 / 32)
+#define BURST_MAX_NS MS_NS
+
+#define DIP_RTTS 2
+#define DIP_EVERY_RTTS 32
+#define DRAINED_RTT_SHARE 0.7
+
+/* What a round has shown. */
+struct reading {
+	struct queue_reading queue;
+	double target_ns;
+	double length_ns;
+	double host_wait_ns;
+	double rate; /* delivered bytes a nanosecond */
+	double packet_bytes;
+	uint64_t now_ns;
+	uint32_t next_number;
+};
 
 void
 congestion_init(struct congestion *congestion, const struct congestion_setup *setup)
 {
 	*congestion = (struct congestion){
 		.cwnd_bytes = INITIAL_PACKETS * setup->packet_bytes,
-		.base_rtt_ns = setup->base_rtt_ns,
-		.round_number = setup->next_number,
-		.round_min_rtt_ns = CONGESTION_NO_RTT,
-		.slow_start = true,
+		.cut_number = setup->next_number,
+		.round = { .start_ns = setup->now_ns, .number = setup->next_number },
 		.high_priority = setup->high_priority,
+		.cwnd = (float)(INITIAL_PACKETS * setup->packet_bytes),
+		.boost = 1,
 	};
-	policer_restart(&congestion->policer, setup->now_ns);
-}
-
-static double
-queue_target_ns(const struct congestion *congestion, uint32_t packet_bytes)
-{
-	double packet_ns =
-		(double)congestion->round_min_rtt_ns * packet_bytes / congestion->cwnd_bytes;
-
-	if (congestion->shallow_rounds)
-		return QUEUE_TARGET_NS + SHALLOW_ALLOWANCE_PACKETS * packet_ns;
-	return QUEUE_TARGET_NS + MAX(ALLOWANCE_PACKETS * packet_ns,
-				     (double)congestion->base_rtt_ns / ALLOWANCE_PATH_FRACTION);
-}
-
-/*
- * The share of the window that ECN leaves: the more often packets are marked, the less (RFC 8257).
- */
-static double
-share_after_marks(struct congestion *congestion, uint32_t packet_bytes)
-{
-	double marked = 0;
-
-	if (congestion->round_marks)
-		marked = MIN(1, congestion->round_marks /
-					ceil((double)congestion->round_acked_bytes / packet_bytes));
-	congestion->marked_share = (uint8_t)((7 * congestion->marked_share + 255 * marked) / 8);
-	return marked ? 1 - (congestion->marked_share + 1) / 512.0 : 1;
-}
-
-static double
-share_after_loss(const struct congestion *congestion, uint32_t packet_bytes)
-{
-	double sent_bytes = (double)congestion->round_acked_bytes + congestion->round_lost_bytes;
-
-	if (congestion->round_lost_bytes <= sent_bytes / TOLERATED_LOSS_FRACTION ||
-	    congestion->cwnd_bytes <= LOSS_FLOOR_PACKETS * packet_bytes)
-		return 1;
-	return 1 - congestion->round_lost_bytes / sent_bytes / 2;
-}
-
-/* Growing by the square root favours small windows, which is what makes shares converge. */
-static double
-growth_bytes(const struct congestion *congestion, uint32_t packet_bytes, bool path_is_idle)
-{
-	double cwnd_bytes = congestion->cwnd_bytes;
-	double step_bytes = sqrt(cwnd_bytes * packet_bytes) / 8;
-
-	if (congestion->high_priority)
-		step_bytes *= HIGH_GROWTH_FACTOR;
-	if (!path_is_idle)
-		return step_bytes;
-	return congestion->slow_start ? cwnd_bytes : step_bytes + cwnd_bytes / 16;
+	queue_delay_init(&congestion->delay);
+	loss_rate_init(&congestion->loss);
 }
 
 static void
-update_cwnd(struct congestion *congestion, const struct congestion_sample *sample,
-	    uint32_t queue_ns)
+enter_steady(struct congestion *congestion, const struct reading *reading)
 {
-	uint32_t packet_bytes = sample->packet_bytes;
-	double cwnd_bytes = congestion->cwnd_bytes;
-	double share = RTE_MIN(share_after_marks(congestion, packet_bytes),
-			       share_after_loss(congestion, packet_bytes));
+	congestion->state = CONGESTION_STEADY;
+	congestion->cuts = 0;
+	congestion->empty_ns = reading->now_ns;
+}
 
-	if (congestion->round_lost_bytes && queue_ns > QUEUE_TARGET_NS)
-		congestion->shallow_rounds = SHALLOW_ROUNDS;
-	else if (congestion->shallow_rounds)
-		congestion->shallow_rounds--;
-	if (queue_ns > QUEUE_TARGET_NS && queue_ns > queue_target_ns(congestion, packet_bytes))
-		share = MIN(share,
-			    DRAIN_FACTOR * congestion->base_rtt_ns / congestion->round_min_rtt_ns);
+/* The share of the cwnd that ECN leaves: the more packets are marked, the less (RFC 8257). */
+static double
+share_after_marks(struct congestion *congestion, const struct reading *reading)
+{
+	const struct congestion_round *round = &congestion->round;
+	double marked =
+		round->marks
+			? MIN(1, round->marks / ceil(round->acked_bytes / reading->packet_bytes))
+			: 0;
+
+	congestion->marked_share += (float)((marked - congestion->marked_share) / 8);
+	if (congestion->marked_share < 1.0 / 256 && !marked)
+		congestion->marked_share = 0;
+	return marked ? 1 - congestion->marked_share / 2 : 1;
+}
+
+static double
+share_after_loss(struct congestion *congestion, const struct reading *reading, double tolerance)
+{
+	const struct congestion_round *round = &congestion->round;
+	const struct loss_round packets = {
+		.sent = ((double)round->acked_bytes + round->lost_bytes) / reading->packet_bytes,
+		.lost = round->lost_bytes / reading->packet_bytes,
+		.cwnd = congestion->cwnd / reading->packet_bytes,
+		.tolerance = tolerance,
+	};
+	double share = loss_rate_on_round(&congestion->loss, &packets);
 
 	if (share < 1) {
-		congestion->cwnd_bytes =
-			(uint32_t)MAX(cwnd_bytes * MAX(share, 0.5), CWND_MIN_BYTES);
-		congestion->slow_start = false;
-	} else if (congestion->round_filled && !congestion->dip_rounds) {
-		bool path_is_idle = queue_ns < queue_target_ns(congestion, packet_bytes) / 4 &&
-				    !congestion->marked_share && !congestion->round_queued;
-		double limit_bytes = sample->cwnd_limit_bytes;
+		/*
+		 * Nothing warns of the next overflow, so the cwnd returns slowly. On a noisy path
+		 * that saves little, unless the cwnd is so small that it must be one of a crowd.
+		 */
+		double noise = congestion->cwnd > FEW_PACKETS * reading->packet_bytes
+				       ? congestion->loss.noise
+				       : 0;
 
-		if (congestion->policer.byte_ns)
-			limit_bytes = MIN(limit_bytes, 2 * congestion->round_min_rtt_ns /
-								       congestion->policer.byte_ns +
-							       4 * packet_bytes);
-		cwnd_bytes += growth_bytes(congestion, packet_bytes, path_is_idle);
-		congestion->cwnd_bytes = (uint32_t)MIN(cwnd_bytes, limit_bytes);
+		congestion->boost = (float)MIN(1, BOOST_AFTER_LOSS + 16 * noise);
+		congestion->cut_number = reading->next_number;
+		congestion->overflows = true;
 	}
+	return share;
 }
 
-static void
-set_pace(struct congestion *congestion, uint32_t packet_bytes)
+/* Starting */
+
+static bool
+path_seems_full(const struct congestion *congestion, const struct reading *reading)
 {
-	double cwnd_bytes = congestion_usable_bytes(congestion);
-	double byte_ns = congestion->round_min_rtt_ns / cwnd_bytes;
+	const struct congestion_round *round = &congestion->round;
+	double lost_bytes = round->lost_bytes;
+	bool has_queue = reading->queue.standing_ns > reading->target_ns;
 
-	if (cwnd_bytes >= FEW_PACKETS * packet_bytes)
-		byte_ns = congestion->base_rtt_ns < LONG_PATH_NS
-				  ? 0
-				  : byte_ns / (congestion->slow_start ? SLOW_START_PACE_GAIN
-								      : PACE_GAIN);
-	/* What looks like a policer may be a full queue that this flow has never seen empty. */
-	double policed_byte_ns = congestion->policer.byte_ns *
-				 (congestion->dip_rounds ? CONGESTION_DIP_FRACTION : 1);
+	if (round->marks ||
+	    reading->queue.latest_ns > reading->target_ns + 2 * reading->queue.swing_ns)
+		return true;
+	if (lost_bytes > MAX(8 * reading->packet_bytes, congestion->cwnd / 16))
+		return true;
+	/* Slighter signs may be noise, unless doubling has stopped raising the rate. */
+	return (lost_bytes || has_queue) &&
+	       round->acked_bytes + lost_bytes > congestion->cwnd / 3 &&
+	       reading->rate < 1.25 * congestion->rate;
+}
 
-	congestion->byte_ns = (float)MAX(byte_ns, policed_byte_ns);
+static double
+start_up(struct congestion *congestion, const struct reading *reading)
+{
+	double cwnd = congestion->cwnd;
+	bool is_full = path_seems_full(congestion, reading);
+
+	congestion->rate = (float)MAX(congestion->rate, reading->rate);
+	if (!is_full)
+		return congestion->round.filled ? 2 * cwnd : cwnd;
+	enter_steady(congestion, reading);
+	congestion->cut_number = reading->next_number;
+
+	/* The rate was measured before the last doubling, and may have been short of full. */
+	double rtt_ns =
+		reading->queue.empty_rtt_ns + reading->queue.latest_ns + reading->host_wait_ns;
+
+	return MAX(cwnd / (2 * INITIAL_PACKETS), MIN(cwnd, 1.25 * congestion->rate * rtt_ns));
+}
+
+/* Steady */
+
+/* A step by the square root favours small windows, which is what makes shares converge. */
+static double
+step_bytes(const struct congestion *congestion, const struct reading *reading)
+{
+	return sqrt(congestion->cwnd * reading->packet_bytes) / 8 *
+	       (congestion->high_priority ? HIGH_GROWTH_FACTOR : 1);
+}
+
+/* The step grows for as long as the path takes it without a queue. */
+static double
+growth_bytes(struct congestion *congestion, const struct reading *reading)
+{
+	const struct queue_reading *queue = &reading->queue;
+	double cwnd = congestion->cwnd;
+	double step = step_bytes(congestion, reading);
+	double headroom = cwnd * (reading->target_ns - queue->latest_ns) / queue->rtt_ns;
+	bool has_room =
+		!congestion->marked_share &&
+		(queue->latest_ns < reading->target_ns / 4 + congestion->delay.jitter_ns / 4 ||
+		 congestion->boost * step < headroom / 4);
+
+	if (!has_room && congestion->boost > 1)
+		congestion->boost = MAX(congestion->boost / 2, 1);
+
+	double growth = congestion->boost * step;
+
+	/* After a loss the step doubles about every 512 packets: in 1 to 32 rounds. */
+	double doublings = MAX(1.0 / 32, MIN(cwnd / reading->packet_bytes / 512, 1.4));
+
+	if (congestion->boost < 1)
+		congestion->boost *= (float)(1 + 0.7 * doublings);
+	else if (has_room && growth < GROWTH_MAX_SHARE * cwnd)
+		congestion->boost *= BOOST_GROWTH;
+	return growth;
+}
+
+/* A cwnd far beyond what a round delivers would only become a burst. */
+static bool
+may_grow(const struct congestion *congestion, const struct reading *reading)
+{
+	double delivered_bytes = MAX(congestion->rate, reading->rate) * reading->length_ns;
+
+	return congestion->round.filled && !congestion->round.dipped &&
+	       !loss_rate_holds_cwnd(&congestion->loss) &&
+	       congestion->cwnd < 3 * delivered_bytes + 4 * reading->packet_bytes;
+}
+
+/* A flow of under a packet a round is one of a crowd, whose cuts add up: it aims at the target. */
+static double
+share_after_delay(const struct congestion *congestion, const struct reading *reading)
+{
+	const struct queue_reading *queue = &reading->queue;
+	double kept_ns = reading->target_ns * MIN(1, reading->packet_bytes / congestion->cwnd);
+
+	if (queue->standing_ns <= reading->target_ns)
+		return 1;
+	return DRAIN_FACTOR * (queue->empty_rtt_ns + kept_ns) /
+	       (queue->empty_rtt_ns + queue->latest_ns);
+}
+
+/* A queue that shrinks well when Weft's senders dip together is mostly theirs. */
+static bool
+dip_has_drained(const struct congestion *congestion, const struct reading *reading)
+{
+	return congestion->round.dipped &&
+	       reading->queue.rtt_ns < DRAINED_RTT_SHARE * congestion->rtt_ns;
+}
+
+/* Whether the cuts have cost the flow its rate, and still not emptied the queue. */
+static bool
+cuts_have_failed(struct congestion *congestion, const struct reading *reading)
+{
+	const struct queue_reading *queue = &reading->queue;
+
+	if (queue->standing_ns + congestion->delay.jitter_ns < reading->target_ns / 2 ||
+	    dip_has_drained(congestion, reading)) {
+		congestion->cuts = 0;
+		congestion->empty_ns = reading->now_ns;
+	}
+	if (queue->standing_ns <= reading->target_ns)
+		return false;
+	congestion->uncut_rate =
+		(float)MAX(congestion->cuts ? congestion->uncut_rate : 0,
+			   congestion->cwnd / (queue->empty_rtt_ns + queue->latest_ns));
+	if (congestion->cuts < FAILED_CUTS) {
+		congestion->cuts++;
+		return false;
+	}
+	return reading->now_ns - congestion->empty_ns > FAILED_CUTS_NS &&
+	       congestion->uncut_rate * queue->rtt_ns > 1.2 * congestion->cwnd;
+}
+
+/* What the cuts did not remove is the path's own delay, or a queue that others keep. */
+static void
+reset_base_rtt(struct congestion *congestion, const struct reading *reading)
+{
+	congestion->delay.base_rtt_ns = (uint32_t)reading->queue.rtt_ns;
+	congestion->empty_ns = reading->now_ns;
+	share_probe_init(&congestion->probe);
+}
+
+static double
+keep_queue_short(struct congestion *congestion, const struct reading *reading)
+{
+	double cwnd = congestion->cwnd;
+
+	if (unlikely(cuts_have_failed(congestion, reading))) {
+		congestion->state = CONGESTION_COMPETING;
+		congestion->marked_share = 0;
+		reset_base_rtt(congestion, reading);
+		return congestion->uncut_rate * reading->queue.rtt_ns;
+	}
+
+	double share = RTE_MIN(share_after_marks(congestion, reading),
+			       share_after_loss(congestion, reading, LOSS_TOLERANCE));
+	double delay_share = share_after_delay(congestion, reading);
+
+	if (share == 1 && delay_share == 1)
+		return may_grow(congestion, reading) ? cwnd + growth_bytes(congestion, reading)
+						     : cwnd;
+	congestion->boost = MIN(congestion->boost, 1);
+	/* With its step, a small cwnd settles where a large one still shrinks. */
+	return MIN(share < 1 ? cwnd * share : INFINITY,
+		   cwnd * MAX(delay_share, 0.5) + step_bytes(congestion, reading));
+}
+
+/* Competing */
+
+static double
+compete(struct congestion *congestion, const struct reading *reading)
+{
+	const struct congestion_round *round = &congestion->round;
+	bool is_empty = reading->queue.standing_ns < reading->target_ns / 2;
+	double share = share_after_loss(congestion, reading, COMPETING_LOSS_TOLERANCE);
+	double factor = share_probe_on_round(&congestion->probe,
+					     round->filled && !round->dipped ? reading->rate : 0,
+					     congestion->loss.last_rate, is_empty);
+	bool is_wefts = dip_has_drained(congestion, reading) ||
+			(is_empty && share_probe_is_alone(&congestion->probe));
+
+	/* All flows meet heavy loss together, so all of Weft's give way together. */
+	if (share < 1 || is_wefts)
+		enter_steady(congestion, reading);
+	else if (reading->now_ns - congestion->empty_ns >
+		 BASE_RTT_LIFE_NS + 64 * (uint64_t)congestion->rtt_ns)
+		reset_base_rtt(congestion, reading);
+	return share < 1 ? congestion->cwnd * share
+			 : MAX(congestion->cwnd * factor,
+			       COMPETING_MIN_PACKETS * reading->packet_bytes);
+}
+
+/* Rounds */
+
+static void
+set_pace(struct congestion *congestion, const struct congestion_sample *sample)
+{
+	double byte_ns = (double)congestion->rtt_ns / congestion->cwnd_bytes;
+
+	if (congestion->cwnd_bytes >= FEW_PACKETS * sample->packet_bytes) {
+		bool is_paced =
+			congestion->delay.base_rtt_ns >= PACED_PATH_NS || congestion->overflows ||
+			congestion->state == CONGESTION_COMPETING || congestion->round.dipped;
+
+		byte_ns = !is_paced ? 0
+				    : byte_ns / (congestion->state == CONGESTION_STARTING
+							 ? STARTING_PACE_GAIN
+							 : PACE_GAIN);
+	}
+	pacer_set(&congestion->pacer, byte_ns, sample->packet_bytes);
+	/* A worker that polls seldom, or wakes late, must still reach its rate. */
+	congestion->pacer.burst_ns = (uint32_t)MIN(
+		BURST_RTT_SHARE * congestion->rtt_ns + sample->host_wait_ns, BURST_MAX_NS);
+}
+
+static struct reading
+read_round(struct congestion *congestion, const struct congestion_sample *sample)
+{
+	double packets = (double)congestion->cwnd / sample->packet_bytes;
+	double length_ns = (double)MAX(1, sample->now_ns - congestion->round.start_ns);
+	double path_share = MAX(TARGET_PACKETS / (packets + TARGET_PACKETS - 1), TARGET_PATH_SHARE);
+
+	return (struct reading){
+		.queue = queue_delay_end_round(&congestion->delay),
+		.target_ns = TARGET_NS + path_share * congestion->delay.base_rtt_ns,
+		.length_ns = length_ns,
+		.host_wait_ns = sample->host_wait_ns,
+		.rate = congestion->round.acked_bytes / length_ns,
+		.packet_bytes = sample->packet_bytes,
+		.now_ns = sample->now_ns,
+		.next_number = sample->next_number,
+	};
 }
 
 static __rte_noinline void
 end_round(struct congestion *congestion, const struct congestion_sample *sample)
 {
-	/* A queue delays a whole round. A host's hiccup spares some of it, and so is not seen. */
-	uint32_t queue_ns = congestion->round_min_rtt_ns - congestion->base_rtt_ns;
+	const struct reading reading = read_round(congestion, sample);
+	double cwnd;
 
-	if (congestion->refused_rounds) {
-		congestion->refused_rounds--;
-		policer_restart(&congestion->policer, sample->now_ns);
-	} else if ((congestion->round_filled || congestion->round_paced) &&
-		   queue_ns <= QUEUE_TARGET_NS && !congestion->slow_start &&
-		   !congestion->round_queued)
-		policer_on_round(&congestion->policer, congestion->round_acked_bytes,
-				 congestion->round_lost_bytes, sample->packet_bytes,
-				 sample->now_ns);
-	else
-		policer_restart(&congestion->policer, sample->now_ns);
-	if (queue_ns > QUEUE_TARGET_NS)
-		policer_on_queue(&congestion->policer,
-				 (double)congestion->round_min_rtt_ns / congestion->cwnd_bytes);
-	update_cwnd(congestion, sample, queue_ns);
-	if (congestion->dip_rounds)
-		congestion->dip_rounds--;
-	set_pace(congestion, sample->packet_bytes);
-
-	/* A delay that outlasts 256 rounds of sending next to nothing is a longer route. */
-	if (congestion->cwnd_bytes > CRAWL_PACKETS * sample->packet_bytes ||
-	    queue_ns <= QUEUE_TARGET_NS)
-		congestion->crawling_rounds = 0;
-	else if (++congestion->crawling_rounds == 0)
-		congestion->base_rtt_ns = congestion->round_min_rtt_ns;
-	congestion->round_number = sample->next_number;
-	congestion->round_min_rtt_ns = CONGESTION_NO_RTT;
-	congestion->round_acked_bytes = 0;
-	congestion->round_lost_bytes = 0;
-	congestion->round_marks = 0;
-	congestion->round_filled = false;
-	congestion->round_paced = false;
-	congestion->round_queued = false;
+	if (congestion->state == CONGESTION_STARTING) {
+		cwnd = start_up(congestion, &reading);
+	} else {
+		congestion->rate += (float)((reading.rate - congestion->rate) / 4);
+		cwnd = congestion->state == CONGESTION_STEADY
+			       ? keep_queue_short(congestion, &reading)
+			       : compete(congestion, &reading);
+	}
+	cwnd = MAX(CWND_MIN_BYTES, MIN(cwnd, sample->cwnd_limit_bytes));
+	congestion->cwnd = (float)cwnd;
+	if (congestion->state == CONGESTION_COMPETING)
+		cwnd *= share_probe_factor(&congestion->probe);
+	congestion->cwnd_bytes = (uint32_t)cwnd;
+	congestion->rtt_ns = (float)reading.queue.rtt_ns;
+	/* If a crowd's pace followed an emptied queue, it would overfill that queue at once. */
+	if (cwnd < reading.packet_bytes && !congestion->marked_share)
+		congestion->rtt_ns = (float)MAX(reading.queue.rtt_ns,
+						reading.queue.empty_rtt_ns + reading.target_ns);
+	/* Packet numbers wrap, so the last cut's must not fall far behind. */
+	if (sample->next_number - congestion->cut_number > INT32_MAX / 2)
+		congestion->cut_number = congestion->round.number;
+	congestion->round = (struct congestion_round){ .start_ns = sample->now_ns,
+						       .number = sample->next_number };
+	set_pace(congestion, sample);
 }
 
 /*
  * A sender that starts behind a standing queue takes it for the path's own delay, aims that much
- * higher and starves the others. So all senders to one receiver dip together, on its beat, and each
- * sees the bare path. Longer paths dip on every second beat, or fourth, and so on.
+ * higher and starves the others. So all senders to one receiver pause together, on its beat, and
+ * each sees the bare path. Longer paths dip on every second beat, or fourth, and so on.
  */
-static void
+static __rte_noinline void
 on_beat(struct congestion *congestion, const struct congestion_sample *sample)
 {
 	uint8_t changed_bits = congestion->beat ^ sample->beat;
-
 	bool in_step = (uint8_t)(congestion->beat + 1) == sample->beat;
+	uint64_t period_ns = MIN(DIP_EVERY_RTTS * (uint64_t)congestion->delay.base_rtt_ns,
+				 128 * CONGESTION_BEAT_NS);
 
 	congestion->beat = sample->beat;
-	if (!in_step || congestion->slow_start || congestion->marked_share ||
-	    (uint64_t)changed_bits * CONGESTION_BEAT_NS <
-		    MIN(DIP_EVERY_RTTS * (uint64_t)congestion->base_rtt_ns,
-			128 * CONGESTION_BEAT_NS))
+	/* A flow that does not fill its cwnd keeps no queue, and a pause would only delay it. */
+	if (!in_step || !congestion->round.filled || congestion->state == CONGESTION_STARTING ||
+	    congestion->marked_share || changed_bits * CONGESTION_BEAT_NS < period_ns)
 		return;
-	/* The rounds of a small cwnd are long, so its dip gets fewer of them or would never end. */
-	congestion->dip_rounds = MIN(DIP_ROUNDS, 2 * congestion->cwnd_bytes / sample->packet_bytes);
-	set_pace(congestion, sample->packet_bytes);
-}
-
-void
-congestion_on_refusal(struct congestion *congestion)
-{
-	congestion->refused_rounds = REFUSED_ROUNDS;
+	congestion->round.dipped = true;
+	/* The round goes on until a packet from after the dip is echoed. */
+	congestion->round.number = sample->next_number;
+	set_pace(congestion, sample);
+	congestion->pacer.next_ns = MAX(congestion->pacer.next_ns, sample->now_ns) +
+				    (uint64_t)(DIP_RTTS * congestion->rtt_ns);
 }
 
 void
 congestion_on_ack(struct congestion *congestion, const struct congestion_sample *sample)
 {
-	congestion->round_acked_bytes += sample->acked_bytes;
-	congestion->round_marks += sample->marks;
+	struct congestion_round *round = &congestion->round;
+
+	round->acked_bytes += sample->acked_bytes;
+	round->marks += sample->marks;
 	if (sample->rtt_ns == CONGESTION_NO_RTT)
 		return;
-	congestion->base_rtt_ns = MIN(congestion->base_rtt_ns, sample->rtt_ns);
-
-	uint32_t excused_ns = MIN(sample->host_wait_ns, sample->rtt_ns - congestion->base_rtt_ns);
-
-	congestion->round_min_rtt_ns =
-		MIN(congestion->round_min_rtt_ns, sample->rtt_ns - excused_ns);
-	if (congestion->base_rtt_ns >= LONG_PATH_NS &&
-	    sample->rtt_ns - excused_ns - congestion->base_rtt_ns >
-		    QUEUE_TARGET_NS + congestion->base_rtt_ns / (2 * ALLOWANCE_PATH_FRACTION))
-		congestion->round_queued = true;
+	queue_delay_on_sample(&congestion->delay, sample->rtt_ns, sample->host_wait_ns);
 	if (unlikely(sample->beat != congestion->beat))
 		on_beat(congestion, sample);
 	/* A few short messages are too little to steer by, and too many rounds to pay for. */
-	if (congestion->round_acked_bytes < sample->packet_bytes / 2 && !congestion->round_marks &&
-	    !congestion->round_lost_bytes)
+	if (round->acked_bytes < sample->packet_bytes / 2 && !round->marks && !round->lost_bytes)
 		return;
 	/* Compared by age, which stays right however long the flow has been idle. */
-	if (sample->next_number - sample->echo <= sample->next_number - congestion->round_number)
+	if (sample->next_number - sample->echo <= sample->next_number - round->number)
 		end_round(congestion, sample);
+}
+
+struct congestion_report
+congestion_report(const struct congestion *congestion)
+{
+	uint32_t base_rtt_ns = congestion->delay.base_rtt_ns;
+
+	return (struct congestion_report){
+		.state = congestion->state,
+		.cwnd_bytes = congestion->cwnd_bytes,
+		.base_rtt_ns = base_rtt_ns == CONGESTION_NO_RTT ? 0 : base_rtt_ns,
+		.bits_per_second = (uint64_t)(8.0 * SECOND_NS * congestion->rate),
+	};
 }

@@ -75,7 +75,7 @@ resend_flight(struct connection *connection, struct send_flow *flow)
 	struct flight *flight = &flow->flight;
 
 	while (flight_has(flight, SEGMENT_IN_FLIGHT))
-		flight_move(flight, flight_sequence(flight, flight->lists[SEGMENT_IN_FLIGHT].first),
+		flight_move(flight, flight_sequence(flight, flight->first[SEGMENT_IN_FLIGHT]),
 			    SEGMENT_LOST);
 	flow->loss.probes = 0;
 	if (connection_recovery(connection, flow))

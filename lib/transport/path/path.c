@@ -13,7 +13,6 @@ path_init(struct path *path, const struct path_addresses *addresses, uint16_t pa
 	*path = (struct path){
 		.addresses = *addresses,
 		.pmtu.packet_bytes = packet_bytes,
-		.base_rtt_ns = { CONGESTION_NO_RTT, CONGESTION_NO_RTT },
 	};
 }
 
@@ -22,14 +21,6 @@ path_guess_rtt(struct path *path, uint64_t rtt_ns)
 {
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		rtt_init(&path->rtt[priority], rtt_ns);
-}
-
-void
-path_measure_rtt(struct path *path, uint64_t rtt_ns)
-{
-	path_guess_rtt(path, rtt_ns);
-	for (unsigned priority = 0; priority < PRIORITIES; priority++)
-		path->base_rtt_ns[priority] = saturate32(rtt_ns);
 }
 
 bool
@@ -50,7 +41,6 @@ path_restart_recovery(struct path *path, unsigned priority, uint32_t next_number
 	const struct congestion_setup setup = {
 		.now_ns = now_ns,
 		.next_number = next_number,
-		.base_rtt_ns = path->base_rtt_ns[priority],
 		.packet_bytes = path->pmtu.packet_bytes,
 		.high_priority = priority == WEFT_HIGH,
 	};
@@ -62,7 +52,6 @@ path_restart_recovery(struct path *path, unsigned priority, uint32_t next_number
 void
 path_end_recovery(struct path *path, unsigned priority, struct pool *pool)
 {
-	path->base_rtt_ns[priority] = congestion_base_rtt_ns(&path->recovery[priority]->congestion);
 	pool_release(pool, path->recovery[priority], sizeof(struct recovery));
 	path->recovery[priority] = NULL;
 }
@@ -76,7 +65,6 @@ path_restart(struct path *path, uint32_t next_number, uint64_t now_ns)
 
 		/* The old RTT is the best guess for the timers, until the first sample. */
 		rtt_init(&path->rtt[priority], path->rtt[priority].smoothed_ns);
-		path->base_rtt_ns[priority] = CONGESTION_NO_RTT;
 		if (!recovery)
 			continue;
 

@@ -29,6 +29,7 @@ struct recovery {
 	struct congestion congestion;
 	uint64_t probe_from_ns; /* when the wait for the next tail probe began */
 	uint64_t loss_deadline_ns;
+	struct pmtu_proof proof;
 	struct stall_times stalls;
 };
 
@@ -38,7 +39,6 @@ struct path {
 	uint32_t changes; /* of the addresses, since the connection was made */
 	struct recovery *recovery[PRIORITIES]; /* set while the flow has a message or a segment */
 	struct rtt rtt[PRIORITIES];
-	uint32_t base_rtt_ns[PRIORITIES]; /* what the next congestion controller starts from */
 };
 
 static inline bool
@@ -50,18 +50,14 @@ path_addresses_equal(const struct path_addresses *a, const struct path_addresses
 
 void path_init(struct path *path, const struct path_addresses *addresses, uint16_t packet_bytes);
 
-/*
- * Forgets both RTT estimates. A guess only sets the timers; a measurement also seeds the
- * controllers.
- */
+/* Forgets both RTT estimates. The guess sets the timers until a flow has a sample of its own. */
 void path_guess_rtt(struct path *path, uint64_t rtt_ns);
-void path_measure_rtt(struct path *path, uint64_t rtt_ns);
 
 /* `next_number` is the connection's next packet number. Returns false for lack of memory. */
 bool path_start_recovery(struct path *path, unsigned priority, struct pool *pool,
 			 uint32_t next_number, uint64_t now_ns);
 
-/* Resets an existing recovery, from the path's present packet size and base RTT. */
+/* Resets an existing recovery, from the path's present packet size. */
 void path_restart_recovery(struct path *path, unsigned priority, uint32_t next_number,
 			   uint64_t now_ns);
 

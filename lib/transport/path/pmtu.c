@@ -36,14 +36,18 @@ pmtu_on_too_big(struct connection *connection)
 }
 
 void
-pmtu_on_repeat(struct connection *connection, struct segment *segment)
+pmtu_on_repeat(struct connection *connection, struct segment *segment,
+	       const struct pmtu_proof *proof)
 {
 	const struct pmtu *pmtu = &connection->path.pmtu;
 
 	if (connection_packet_for(connection, segment) <= LINK_DATAGRAM_MIN ||
 	    connection_packet_for(connection, segment) > pmtu->packet_bytes)
 		return;
-	if (segment->repeats < REPEATS_TO_ASK) {
+	/* A packet as large has arrived since, so this was plain loss. */
+	if (proof->sent_ns >= segment->sent_ns && proof->body_bytes >= segment->body_bytes) {
+		segment->repeats = 0;
+	} else if (segment->repeats < REPEATS_TO_ASK) {
 		segment->repeats++;
 	} else if (segment->repeats == REPEATS_TO_ASK ||
 		   connection->timers.heard_ns <= segment->sent_ns) {

@@ -21,6 +21,19 @@ struct __attribute__((packed, aligned(4))) pmtu {
 	uint8_t probe_tries;
 };
 
+/* The latest of the largest segments that a flow has had acknowledged. */
+struct pmtu_proof {
+	uint64_t sent_ns;
+	uint16_t body_bytes;
+};
+
+static inline void
+pmtu_on_delivery(struct pmtu_proof *proof, uint16_t body_bytes, uint64_t sent_ns)
+{
+	if (body_bytes >= proof->body_bytes)
+		*proof = (struct pmtu_proof){ sent_ns, body_bytes };
+}
+
 static inline void
 pmtu_agree(struct pmtu *pmtu, uint32_t peer_packet_bytes)
 {
@@ -40,7 +53,8 @@ pmtu_restart(struct pmtu *pmtu)
 void pmtu_on_too_big(struct connection *connection);
 
 /* A segment is about to be sent again. */
-void pmtu_on_repeat(struct connection *connection, struct segment *segment);
+void pmtu_on_repeat(struct connection *connection, struct segment *segment,
+		    const struct pmtu_proof *proof);
 
 /* If the peer is heard after the last probe's deadline, that probe was too big. */
 static inline bool

@@ -1,7 +1,5 @@
 #include "transport/rx/credit.h"
 
-#include "transport/wire/wire.h"
-
 /* A flow's window is at most this fraction of the budget, so several can stall harmlessly. */
 #define BUDGET_FRACTION 8
 
@@ -39,7 +37,9 @@ credit_set_window(struct credit *credit, const struct budget *budget, uint32_t w
 void
 credit_top_up(struct credit *credit, const struct budget *budget, uint64_t withheld_bytes)
 {
-	uint64_t share_bytes = budget_room_bytes(budget, BUDGET_EARLY) / ROOM_FRACTION;
+	uint64_t share_bytes =
+		(budget_room_bytes(budget, BUDGET_EARLY) + (credit->arrived - credit->drained)) /
+		ROOM_FRACTION;
 
 	credit->high_watermark_bytes =
 		MIN(credit->high_watermark_bytes, MAX(share_bytes, WIRE_CREDIT_MIN));

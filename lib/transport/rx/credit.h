@@ -3,6 +3,7 @@
 #define TRANSPORT_RX_CREDIT_H
 
 #include "transport/rx/budget.h"
+#include "transport/wire/wire.h"
 
 struct credit {
 	uint32_t limit; /* what the sender has been told */
@@ -30,6 +31,13 @@ credit_covers(const struct credit *credit, uint32_t charge)
 	return charge <= credit->limit - credit->arrived;
 }
 
+/* Whether the credit could pay for so many more segments, however short. */
+static inline bool
+credit_reaches(const struct credit *credit, uint32_t segments)
+{
+	return segments <= credit_open_bytes(credit) / WIRE_CHARGE_BYTES;
+}
+
 /* `withheld_bytes` is what the application retains, and so must not be granted again. */
 static inline uint32_t
 credit_wanted_bytes(const struct credit *credit, uint64_t withheld_bytes)
@@ -41,11 +49,11 @@ credit_wanted_bytes(const struct credit *credit, uint64_t withheld_bytes)
 	return MIN(credit->high_watermark_bytes, credit->most_bytes - withheld_bytes);
 }
 
-/* Whether what is open has fallen under the low watermark, three quarters of the high one. */
+/* Whether what is open has fallen under the low watermark, 15/16 of the high one. */
 static inline bool
 credit_is_low(const struct credit *credit, uint64_t withheld_bytes)
 {
-	return credit_open_bytes(credit) < credit_wanted_bytes(credit, withheld_bytes) / 4 * 3;
+	return credit_open_bytes(credit) < credit_wanted_bytes(credit, withheld_bytes) / 16 * 15;
 }
 
 /* Raises the limit to the high watermark, which first shrinks if the budget is running out. */

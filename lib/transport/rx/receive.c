@@ -109,7 +109,7 @@ route(struct connection *connection, const struct wire_packet *packet,
 
 	if (unlikely(verdict == WINDOW_DUPLICATE))
 		return refuse(plan, DROP_DUPLICATE);
-	if (unlikely(verdict == WINDOW_OUTSIDE))
+	if (unlikely(!connection_expects_segment(connection, flow, header->sequence)))
 		return refuse(plan, DROP_OUTSIDE_WINDOW);
 	if (unlikely(connection->closing.received & WIRE_END))
 		return refuse(plan, DROP_UNEXPECTED);
@@ -215,7 +215,6 @@ echo(const struct connection *connection, struct receive_flow *flow,
 	/* Compared by age, which stays right however long the flow has been idle. */
 	if (highest - header->number < highest - flow->echo) {
 		flow->echo = header->number;
-		flow->echo_sequence = header->sequence;
 		flow->echo_ns = arrival.at_ns;
 		flow->echo_wait_us = wire_microseconds(arrival.wait_ns);
 	}

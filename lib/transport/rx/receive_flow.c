@@ -9,6 +9,7 @@ receive_flow_init(struct receive_flow *flow, struct transport *transport, unsign
 {
 	*flow = (struct receive_flow){ .extra = NO_EXTRA,
 				       .echo = WIRE_ORIGIN - 1,
+				       .sack_from = WIRE_ORIGIN,
 				       .priority = priority };
 	window_init(&flow->window, WIRE_ORIGIN);
 	credit_init(&flow->credit, &transport->budget, window_bytes);

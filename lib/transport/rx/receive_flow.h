@@ -56,10 +56,11 @@ struct receive_flow {
 	uint64_t delivered; /* messages */
 	uint64_t echo_ns;
 	uint32_t echo; /* this and what follows are for the next ack */
-	uint32_t echo_sequence;
+	uint32_t sack_from; /* where the next SACK ranges start, if they do not all fit */
 	uint8_t congested;
 	uint8_t duplicates;
 	uint16_t echo_wait_us;
+	bool sacks_highest; /* the highest have their turn first */
 	uint8_t priority;
 	bool paused;
 };

@@ -6,6 +6,7 @@
 struct ack_totals {
 	uint32_t echo;
 	uint32_t acked_bytes;
+	uint16_t echo_body_bytes;
 	uint64_t echo_sent_ns; /* NEVER if the echoed transmission is not among them */
 };
 
@@ -23,23 +24,21 @@ messages_before(const struct send_flow *flow, uint32_t sequence)
 					    : flight_at(&flow->flight, sequence)->message;
 }
 
+static __rte_noinline bool
+ranges_are_plausible(const struct flight *flight, const struct wire_ack *ack)
+{
+	struct sack sack;
+
+	return sack_read(&sack, ack) && sack.ranges[sack.count - 1].end <= flight->end - ack->next;
+}
+
 bool
 acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ack)
 {
 	const struct flight *flight = &flow->flight;
-	uint32_t reach = 0;
 
 	if (ack->next - flight->oldest > flight_span(flight) ||
-	    (ack->skips_ranges && !ack->range_count))
-		return false;
-	for (unsigned i = 0; i < ack->range_count; i++) {
-		struct window_range range = wire_read_range(ack, i);
-
-		if (range.start <= reach || range.end <= range.start)
-			return false;
-		reach = range.end;
-	}
-	if (reach > flight->end - ack->next ||
+	    ((ack->range_count || ack->skips_ranges) && !ranges_are_plausible(flight, ack)) ||
 	    ack->credit_limit - flow->credit_spent > WIRE_CREDIT_MAX)
 		return false;
 
@@ -61,47 +60,28 @@ mark_acked(struct flight *flight, uint32_t sequence, struct ack_totals *totals)
 	 * The first transmission counts too, or a round trip beyond the probe time would never
 	 * show.
 	 */
-	if (segment->number == totals->echo)
-		totals->echo_sent_ns = segment->sent_ns;
-	else if (segment->first_number == totals->echo)
-		totals->echo_sent_ns = segment->first_sent_ns;
+	if (segment->number == totals->echo || segment->first_number == totals->echo) {
+		totals->echo_sent_ns =
+			segment->number == totals->echo ? segment->sent_ns : segment->first_sent_ns;
+		totals->echo_body_bytes = segment->body_bytes;
+	}
 	totals->acked_bytes += segment_weight(segment);
 	flight_move(flight, sequence, SEGMENT_ACKED);
 }
 
-static bool
-ranges_cover(const struct wire_ack *ack, uint32_t offset)
-{
-	unsigned low = 0;
-	unsigned high = ack->range_count;
-
-	while (low < high) {
-		unsigned middle = (low + high) / 2;
-		struct window_range range = wire_read_range(ack, middle);
-
-		if (offset < range.start)
-			high = middle;
-		else if (offset >= range.end)
-			low = middle + 1;
-		else
-			return true;
-	}
-	return false;
-}
-
 /* Walks the segments, not the ranges, which repeat all that earlier acknowledgements said. */
 static void
-mark_sacked(struct flight *flight, enum segment_state state, const struct wire_ack *ack,
+mark_sacked(struct flight *flight, enum segment_state state, const struct sack *sack,
 	    struct ack_totals *totals)
 {
-	for (uint16_t name = flight->lists[state].first; name != FLIGHT_NONE;) {
+	for (uint32_t name = flight->first[state]; name != FLIGHT_NONE;) {
 		const struct segment *segment = flight_at(flight, name);
 		uint32_t sequence = flight_sequence(flight, name);
 
-		if (state == SEGMENT_IN_FLIGHT && wrapped_before(ack->echo, segment->number))
+		if (state == SEGMENT_IN_FLIGHT && wrapped_before(totals->echo, segment->number))
 			break;
 		name = segment->next;
-		if (ranges_cover(ack, sequence - ack->next))
+		if (sack_covers(sack, sequence - flight->oldest))
 			mark_acked(flight, sequence, totals);
 	}
 }
@@ -109,7 +89,9 @@ mark_sacked(struct flight *flight, enum segment_state state, const struct wire_a
 static void
 declare_lost(struct flight *flight, struct recovery *recovery, uint32_t sequence)
 {
-	congestion_on_loss(&recovery->congestion, segment_weight(flight_at(flight, sequence)));
+	const struct segment *segment = flight_at(flight, sequence);
+
+	congestion_on_loss(&recovery->congestion, segment_weight(segment), segment->number);
 	flight_move(flight, sequence, SEGMENT_LOST);
 }
 
@@ -118,40 +100,49 @@ declare_lost(struct flight *flight, struct recovery *recovery, uint32_t sequence
  * the other, and must not keep the congestion window from the repairs that will bring it into view.
  */
 static void
-sort_beyond_sack(struct flight *flight, struct recovery *recovery, const struct wire_ack *ack,
-		 struct ack_totals *totals)
+sort_beyond_sack(struct connection *connection, struct send_flow *flow, const struct sack *sack,
+		 struct ack_totals *totals, uint64_t now_ns)
 {
-	uint32_t start = ack->skips_ranges ? wire_read_range(ack, 0).start : 0;
-	uint32_t end = ack->range_count == WIRE_RANGES_MAX
-			       ? wire_read_range(ack, WIRE_RANGES_MAX - 1).end
-			       : WINDOW_SPAN;
+	struct flight *flight = &flow->flight;
+	uint64_t threshold_ns = loss_threshold_ns(&flow->loss, connection_rtt(connection, flow));
 
-	for (uint16_t name = flight->lists[SEGMENT_BEYOND_SACK].first; name != FLIGHT_NONE;) {
-		uint32_t sequence = flight_sequence(flight, name);
-
-		name = flight_at(flight, name)->next;
-		if (sequence - ack->next - start >= end - start)
-			continue;
-		if (ranges_cover(ack, sequence - ack->next))
-			mark_acked(flight, sequence, totals);
-		else
-			declare_lost(flight, recovery, sequence);
-	}
-	for (uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first; name != FLIGHT_NONE;) {
+	for (uint32_t name = flight->first[SEGMENT_BEYOND_SACK]; name != FLIGHT_NONE;) {
 		const struct segment *segment = flight_at(flight, name);
 		uint32_t sequence = flight_sequence(flight, name);
 
-		if (wrapped_before(ack->echo, segment->number))
+		name = segment->next;
+		if (!sack_speaks_of(sack, sequence - flight->oldest))
+			continue;
+		if (sack_covers(sack, sequence - flight->oldest))
+			mark_acked(flight, sequence, totals);
+		else if (segment->sent_ns + threshold_ns <= now_ns)
+			declare_lost(flight, connection_recovery(connection, flow), sequence);
+	}
+	for (uint32_t name = flight->first[SEGMENT_IN_FLIGHT]; name != FLIGHT_NONE;) {
+		const struct segment *segment = flight_at(flight, name);
+		uint32_t sequence = flight_sequence(flight, name);
+
+		if (wrapped_before(totals->echo, segment->number))
 			break;
 		name = segment->next;
-		/*
-		 * What an earlier acknowledgement showed to be missing is only waiting out its
-		 * time.
-		 */
+		/* What an earlier ack showed to be missing is only waiting out its time. */
 		if (wrapped_before(flight->echo, segment->number) &&
-		    sequence - ack->next - start >= end - start)
+		    !sack_speaks_of(sack, sequence - flight->oldest))
 			flight_move(flight, sequence, SEGMENT_BEYOND_SACK);
 	}
+}
+
+static __rte_noinline void
+take_ranges(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
+	    struct ack_totals *totals, uint64_t now_ns)
+{
+	struct sack sack;
+
+	sack_read(&sack, ack);
+	mark_sacked(&flow->flight, SEGMENT_IN_FLIGHT, &sack, totals);
+	mark_sacked(&flow->flight, SEGMENT_LOST, &sack, totals);
+	if (sack_is_partial(&sack) || flight_has(&flow->flight, SEGMENT_BEYOND_SACK))
+		sort_beyond_sack(connection, flow, &sack, totals, now_ns);
 }
 
 void
@@ -162,7 +153,7 @@ acknowledge_detect_loss(struct connection *connection, struct send_flow *flow, u
 
 	recovery->loss_deadline_ns = NEVER;
 	while (flight_has(flight, SEGMENT_IN_FLIGHT)) {
-		uint16_t name = flight->lists[SEGMENT_IN_FLIGHT].first;
+		uint32_t name = flight->first[SEGMENT_IN_FLIGHT];
 		const struct segment *segment = flight_at(flight, name);
 		uint64_t deadline_ns =
 			segment->sent_ns +
@@ -215,6 +206,7 @@ take_rtt_sample(struct connection *connection, struct send_flow *flow, const str
 
 		rtt_on_sample(&connection->path.rtt[connection_priority_of(connection, flow)],
 			      rtt_ns);
+		pmtu_on_delivery(&recovery->proof, totals->echo_body_bytes, totals->echo_sent_ns);
 		if (ack->delay_us * US_NS < rtt_ns) {
 			sample.rtt_ns = saturate32(rtt_ns - ack->delay_us * US_NS);
 			sample.host_wait_ns = saturate32(arrival.wait_ns + ack->wait_us * US_NS);
@@ -226,14 +218,6 @@ take_rtt_sample(struct connection *connection, struct send_flow *flow, const str
 	flow->loss.probes = 0;
 	flow->probe_due = false;
 	recovery->probe_from_ns = MAX(recovery->probe_from_ns, arrival.at_ns);
-}
-
-/* The answer to a probe has settled nothing. New credit then means that the receiver has room. */
-static __rte_noinline void
-take_refusal(struct send_flow *flow, struct recovery *recovery, bool has_new_credit)
-{
-	congestion_on_refusal(&recovery->congestion);
-	flow->probe_due |= has_new_credit;
 }
 
 void
@@ -255,17 +239,12 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack->next));
 	if (unlikely(connection->closing.requested))
 		closing_advance(connection);
-	if (unlikely(ack->range_count)) {
-		mark_sacked(flight, SEGMENT_IN_FLIGHT, ack, &totals);
-		mark_sacked(flight, SEGMENT_LOST, ack, &totals);
-	}
-	if (unlikely(ack->range_count == WIRE_RANGES_MAX || ack->skips_ranges ||
-		     flight_has(flight, SEGMENT_BEYOND_SACK)))
-		sort_beyond_sack(flight, connection_recovery(connection, flow), ack, &totals);
+	if (unlikely(ack->range_count || flight_has(flight, SEGMENT_BEYOND_SACK)))
+		take_ranges(connection, flow, ack, &totals, arrival.at_ns);
 	if (totals.acked_bytes)
 		take_rtt_sample(connection, flow, ack, &totals, arrival);
-	else if (unlikely(is_refusal))
-		take_refusal(flow, connection_recovery(connection, flow), has_new_credit);
+	else if (unlikely(is_refusal)) /* new credit means that the receiver has room again */
+		flow->probe_due |= has_new_credit;
 
 	/*
 	 * The ack shows that the oldest segment is missing, and probes need it to be on the lost

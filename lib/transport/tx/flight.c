@@ -11,9 +11,7 @@ start_at(struct flight *flight, uint32_t sequence, uint32_t echo)
 		.echo = echo,
 		.oldest = sequence,
 		.end = sequence,
-		.lists = { { FLIGHT_NONE, FLIGHT_NONE },
-			   { FLIGHT_NONE, FLIGHT_NONE },
-			   { FLIGHT_NONE, FLIGHT_NONE } },
+		.first = { FLIGHT_NONE, FLIGHT_NONE, FLIGHT_NONE },
 	};
 }
 

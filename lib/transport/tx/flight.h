@@ -6,9 +6,7 @@
 #include "transport/wire/wire.h"
 
 /* Lists name a segment by its sequence number modulo the span, which survives a larger ring. */
-#define FLIGHT_NONE UINT16_MAX
-
-_Static_assert(WINDOW_SPAN <= FLIGHT_NONE, "no segment is named FLIGHT_NONE");
+#define FLIGHT_NONE UINT32_MAX
 
 /* What a packet weighs in the congestion window beyond its body. */
 #define FLIGHT_OVERHEAD_BYTES (WIRE_HEADER_BYTES + WIRE_TRAILER_BYTES)
@@ -28,10 +26,10 @@ struct segment {
 	uint32_t number; /* of its latest packet */
 	uint32_t first_number;
 	uint32_t offset; /* MORE: of its bytes in the message */
+	uint32_t previous; /* the first of a list names the last here */
+	uint32_t next;
 	uint16_t body_bytes;
 	uint16_t messages; /* WHOLE */
-	uint16_t previous;
-	uint16_t next;
 	uint8_t type;
 	uint8_t state;
 	uint8_t repeats; /* counted towards suspecting the path */
@@ -45,11 +43,8 @@ struct flight {
 	uint32_t end;
 	uint32_t bytes; /* of the segments in flight */
 	uint32_t echo; /* the packet number that the last ack echoed */
-	/* By state, in order of entry: so those in flight are in order of packet number. */
-	struct {
-		uint16_t first;
-		uint16_t last;
-	} lists[SEGMENT_ACKED];
+	/* A list for each state, in order of entry: so those in flight go by packet number. */
+	uint32_t first[SEGMENT_ACKED];
 };
 
 void flight_init(struct flight *flight);
@@ -73,7 +68,7 @@ flight_at(const struct flight *flight, uint32_t sequence)
 }
 
 static inline uint32_t
-flight_sequence(const struct flight *flight, uint16_t name)
+flight_sequence(const struct flight *flight, uint32_t name)
 {
 	return flight->oldest + ((name - flight->oldest) & (WINDOW_SPAN - 1));
 }
@@ -81,7 +76,7 @@ flight_sequence(const struct flight *flight, uint16_t name)
 static inline bool
 flight_has(const struct flight *flight, enum segment_state state)
 {
-	return flight->lists[state].first != FLIGHT_NONE;
+	return flight->first[state] != FLIGHT_NONE;
 }
 
 static inline uint32_t
@@ -101,32 +96,33 @@ static inline void
 flight_move(struct flight *flight, uint32_t sequence, enum segment_state state)
 {
 	struct segment *segment = flight_at(flight, sequence);
+	uint32_t name = sequence & (WINDOW_SPAN - 1);
 
 	if (segment->state != SEGMENT_ACKED) {
-		if (segment->previous == FLIGHT_NONE)
-			flight->lists[segment->state].first = segment->next;
+		uint32_t *first = &flight->first[segment->state];
+
+		flight_at(flight, segment->next == FLIGHT_NONE ? *first : segment->next)->previous =
+			segment->previous;
+		if (name == *first)
+			*first = segment->next;
 		else
 			flight_at(flight, segment->previous)->next = segment->next;
-		if (segment->next == FLIGHT_NONE)
-			flight->lists[segment->state].last = segment->previous;
-		else
-			flight_at(flight, segment->next)->previous = segment->previous;
 		if (segment->state == SEGMENT_IN_FLIGHT)
 			flight->bytes -= segment_weight(segment);
 	}
 	segment->state = state;
 	if (state == SEGMENT_ACKED)
 		return;
-
-	uint16_t name = sequence & (WINDOW_SPAN - 1);
-
-	segment->previous = flight->lists[state].last;
 	segment->next = FLIGHT_NONE;
-	if (segment->previous == FLIGHT_NONE)
-		flight->lists[state].first = name;
-	else
-		flight_at(flight, segment->previous)->next = name;
-	flight->lists[state].last = name;
+	if (flight_has(flight, state)) {
+		struct segment *first = flight_at(flight, flight->first[state]);
+
+		segment->previous = first->previous;
+		flight_at(flight, first->previous)->next = name;
+		first->previous = name;
+	} else {
+		segment->previous = flight->first[state] = name;
+	}
 	if (state == SEGMENT_IN_FLIGHT)
 		flight->bytes += segment_weight(segment);
 }

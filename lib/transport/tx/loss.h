@@ -13,15 +13,18 @@ struct loss {
 };
 
 void loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates);
-void loss_on_repair(struct loss *loss);
+void loss_on_repair(struct loss *loss, uint32_t span);
 void loss_on_probe(struct loss *loss);
 
 /* The age at which a packet that a later one has overtaken is lost. */
 static inline uint64_t
 loss_threshold_ns(const struct loss *loss, const struct rtt *rtt)
 {
-	return (uint64_t)rtt->latest_ns + MIN(rtt->min_ns, rtt->smoothed_ns) / 4 +
-	       loss->reordering_ns;
+	uint64_t least_ns = MIN(rtt->min_ns, rtt->smoothed_ns);
+
+	/* Switches reorder by microseconds, however long the path, and a repair holds up a window.
+	 */
+	return rtt->latest_ns + MIN(least_ns / 4, least_ns / 32 + 50 * US_NS) + loss->reordering_ns;
 }
 
 /* Covers the peer's poll loop being busy with something else. */

@@ -28,7 +28,7 @@ choose_repeat(struct connection *connection, struct send_flow *flow)
 	uint32_t sequence =
 		flow->probe_due || flight_at(flight, flight->oldest)->state == SEGMENT_LOST
 			? flight->oldest
-			: flight_sequence(flight, flight->lists[SEGMENT_LOST].first);
+			: flight_sequence(flight, flight->first[SEGMENT_LOST]);
 	struct segment *segment = flight_at(flight, sequence);
 
 	if (segment->next_part)
@@ -38,8 +38,8 @@ choose_repeat(struct connection *connection, struct send_flow *flow)
 	if (flow->probe_due)
 		transport_count(connection->transport, COUNT_TAIL_PROBES);
 	else
-		loss_on_repair(&flow->loss);
-	pmtu_on_repeat(connection, segment);
+		loss_on_repair(&flow->loss, flight_span(flight));
+	pmtu_on_repeat(connection, segment, &connection_recovery(connection, flow)->proof);
 	return sequence;
 }
 

@@ -40,7 +40,7 @@ send_can_cut(const struct connection *connection, const struct send_flow *flow)
 {
 	return send_has_unsent(flow) && !send_is_starved(connection, flow) &&
 	       flow->credit_spent - flow->credit_acked < connection->send_options.window_bytes &&
-	       flight_span(&flow->flight) < WINDOW_SPAN;
+	       flight_span(&flow->flight) < connection_span_limit(connection);
 }
 
 /* Whether the flow would transmit, if congestion control let it. */

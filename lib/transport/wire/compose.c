@@ -40,7 +40,7 @@ write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 		.delay_us = wire_microseconds(transport->now_ns - flow->echo_ns),
 		.wait_us = flow->echo_wait_us,
 		.congested = flow->congested,
-		.beat = transport_beat(transport, connection),
+		.beat = transport_beat(transport, flow),
 		.duplicates = flow->duplicates,
 	};
 

@@ -1,5 +1,7 @@
 #include "test/sim/world/network.h"
 
+#include <math.h>
+
 #include "test/sim/world/host.h"
 
 /* Preamble, gap, Ethernet, IPv4 and UDP. */
@@ -25,14 +27,15 @@ line_time_ns(const struct line *line, size_t datagram_bytes)
 	return (datagram_bytes + FRAMING_BYTES) * 8 * SECOND_NS / line->bits_per_second;
 }
 
-/* Queues the packet, and returns when its last bit has left. */
-static uint64_t
-line_pass(struct line *line, const struct packet *packet)
+uint64_t
+line_pass(struct line *line, size_t datagram_bytes)
 {
 	uint64_t start_ns = MAX(line->free_at_ns, world.now_ns);
 
 	line->longest_wait_ns = MAX(line->longest_wait_ns, start_ns - world.now_ns);
-	line->free_at_ns = start_ns + line_time_ns(line, packet->length);
+	line->total_wait_ns += start_ns - world.now_ns;
+	line->packets++;
+	line->free_at_ns = start_ns + line_time_ns(line, datagram_bytes);
 	return line->free_at_ns;
 }
 
@@ -65,6 +68,14 @@ bytes_until(uint64_t at_ns, uint64_t bits_per_second)
 	return at_ns > world.now_ns ? (at_ns - world.now_ns) * (bits_per_second / 8000) / MS_NS : 0;
 }
 
+bool
+line_has_room(const struct line *line, size_t datagram_bytes)
+{
+	return !line->queue_bytes ||
+	       bytes_until(line->free_at_ns, line->bits_per_second) + datagram_bytes <=
+		       line->queue_bytes;
+}
+
 static bool
 policer_passes(struct policer *policer, const struct packet *packet)
 {
@@ -93,14 +104,14 @@ reach_bottleneck(struct timer *hop)
 		lose(packet, "policed");
 	} else if (!line->bits_per_second) {
 		reach_inbox(hop);
-	} else if (line->queue_bytes && waiting_bytes + packet->length > line->queue_bytes) {
+	} else if (!line_has_room(line, packet->length)) {
 		lose(packet, "overflowed");
 	} else {
 		if (line->marking_bytes && waiting_bytes > line->marking_bytes) {
 			packet->marks |= LINK_MARK_CONGESTED;
 			line->marks++;
 		}
-		forward(packet, reach_inbox, line_pass(line, packet));
+		forward(packet, reach_inbox, line_pass(line, packet->length));
 	}
 }
 
@@ -188,11 +199,47 @@ corrupt(struct packet *packet)
 	return damaged;
 }
 
+static uint64_t
+path_arrival_ns(struct network_path *path, uint64_t sent_ns)
+{
+	uint64_t arrival_ns = sent_ns + path->delay_ns;
+
+	if (path->jitter_ns) {
+		arrival_ns += between(0, path->jitter_ns);
+		if (!path->jitter_reorders)
+			arrival_ns = MAX(arrival_ns, path->last_arrival_ns);
+		path->last_arrival_ns = arrival_ns;
+	}
+	return path->bunch_ns ? roundup(arrival_ns, path->bunch_ns) : arrival_ns;
+}
+
+static uint64_t
+exponential_ns(double mean_ns)
+{
+	return (uint64_t)(-mean_ns * log((double)between(1, UINT32_MAX) / UINT32_MAX));
+}
+
+static bool
+path_loses(struct network_path *path, uint64_t at_ns)
+{
+	double spell_ns = (double)path->loss_burst_ns;
+
+	if (!spell_ns || !path->loss)
+		return chance(path->loss);
+	while (at_ns >= path->spell_end_ns) {
+		path->spell_start_ns =
+			path->spell_end_ns + exponential_ns(spell_ns / path->loss - spell_ns);
+		path->spell_end_ns = path->spell_start_ns + exponential_ns(spell_ns);
+	}
+	return at_ns >= path->spell_start_ns;
+}
+
 void
 network_send(struct packet *packet)
 {
-	const struct network_path *path = &packet->from->path;
-	uint64_t arrival_ns = line_pass(&packet->from->device.line, packet) + path->delay_ns;
+	struct network_path *path = &packet->from->path;
+	uint64_t sent_ns = line_pass(&packet->from->device.line, packet->length);
+	uint64_t arrival_ns = path_arrival_ns(path, sent_ns);
 
 	if (!pass_rules(packet))
 		return;
@@ -202,7 +249,7 @@ network_send(struct packet *packet)
 		lose(packet, "too big");
 		return;
 	}
-	if (packet->from->cut_off || packet->to->cut_off || chance(path->loss)) {
+	if (packet->from->cut_off || packet->to->cut_off || path_loses(path, sent_ns)) {
 		lose(packet, "lost");
 		return;
 	}

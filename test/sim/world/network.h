@@ -14,13 +14,21 @@
 /* What happens to the packets that one host sends. The faults are probabilities. */
 struct network_path {
 	uint64_t delay_ns;
+	uint64_t jitter_ns; /* each packet is delayed by up to this much more */
+	bool jitter_reorders; /* if not, a packet also waits for those before it */
+	uint64_t bunch_ns; /* packets are let through only at multiples of this time */
 	double loss;
+	uint64_t loss_burst_ns; /* losses come in spells of this mean length; 0 for one by one */
 	double reorder;
 	double duplicate;
 	double corrupt;
 	uint16_t datagram_bytes; /* longer ones vanish; 0 for no limit */
 	uint64_t detour_ns; /* every other packet or so takes a path that is this much longer */
 	uint64_t lateness_ns; /* the most that a reordered packet or a duplicate is late by */
+
+	uint64_t last_arrival_ns;
+	uint64_t spell_start_ns; /* of the present or next spell of loss */
+	uint64_t spell_end_ns;
 };
 
 /* Sends one packet at a time. */
@@ -30,6 +38,8 @@ struct line {
 	uint64_t marking_bytes; /* and marks what finds more than this waiting; 0 for never */
 	uint64_t free_at_ns;
 	uint64_t longest_wait_ns;
+	uint64_t total_wait_ns;
+	uint64_t packets;
 	uint64_t marks;
 };
 
@@ -42,6 +52,12 @@ struct policer {
 };
 
 uint64_t line_time_ns(const struct line *line, size_t datagram_bytes);
+
+/* Whether a bottleneck's queue has room for the datagram now. */
+bool line_has_room(const struct line *line, size_t datagram_bytes);
+
+/* Queues a datagram, and returns when its last bit has left. */
+uint64_t line_pass(struct line *line, size_t datagram_bytes);
 
 enum action {
 	WATCH,

@@ -124,16 +124,9 @@ packet_ack(const struct packet *packet, unsigned priority, struct wire_ack *ack)
 static void
 check_ranges(const struct wire_ack *ack)
 {
-	unsigned floor = 0;
+	struct sack sack;
 
-	expect_that(ack->range_count, <=, WIRE_RANGES_MAX);
-	for (unsigned i = 0; i < ack->range_count; i++) {
-		struct window_range range = wire_read_range(ack, i);
-
-		expect_that(range.start, >, floor);
-		expect_that(range.end, >, range.start);
-		floor = range.end;
-	}
+	expect(sack_read(&sack, ack));
 }
 
 static void

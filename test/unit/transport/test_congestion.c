@@ -1,43 +1,45 @@
-/* The controller alone, through its interface. The simulator tests it on whole paths. */
+/* The controller alone, on a path reduced to a formula. The simulator tests it on whole paths. */
 #include "test/support/seeded.h"
 #include "transport/path/congestion.h"
 
 #define PACKET_BYTES 1400
 #define INITIAL_BYTES (16 * PACKET_BYTES)
-#define LIMIT_BYTES (1024 * PACKET_BYTES)
+#define LIMIT_BYTES (4096 * PACKET_BYTES)
+#define BDP_BYTES (400 * PACKET_BYTES)
 #define SHORT_RTT_NS (50 * US_NS)
 #define LONG_RTT_NS (10 * MS_NS)
 
+/* A round takes `rtt_ns`, or as long as the bottleneck needs for all that is in flight. */
 struct sender {
 	struct congestion congestion;
 	uint64_t now_ns;
 	uint32_t next_number;
-	uint32_t base_rtt_ns;
-};
-
-/* What befalls one round of packets. */
-struct round {
-	uint32_t queue_ns;
+	uint32_t flight_bytes;
+	double rtt_ns;
+	double bytes_per_ns;
+	double others_bytes; /* that other flows keep in flight */
+	double noise; /* the share that is lost at any rate */
+	bool is_policed; /* what exceeds the rate is dropped, and never queued */
 	uint32_t host_wait_ns;
-	uint32_t lost_percent;
-	uint32_t sent_bytes; /* or 0 for all that the controller allows */
+	uint32_t offered_bytes; /* or 0 for all that the controller allows */
 	uint8_t marks;
 	uint8_t beat;
+	double sent_bytes;
+	double delivered_bytes;
 };
 
-#define RUN_ROUND(sender, ...) run_round(sender, (struct round){ __VA_ARGS__ })
-
 static struct sender
-new_sender(uint32_t base_rtt_ns, bool high_priority)
+new_sender(double rtt_ns, bool high_priority)
 {
 	/* The packet numbers wrap in the third round. */
 	struct sender sender = { .now_ns = SECOND_NS,
 				 .next_number = UINT32_MAX - 50,
-				 .base_rtt_ns = base_rtt_ns };
+				 .flight_bytes = PACKET_BYTES,
+				 .rtt_ns = rtt_ns,
+				 .bytes_per_ns = BDP_BYTES / rtt_ns };
 	const struct congestion_setup setup = {
 		.now_ns = sender.now_ns,
 		.next_number = sender.next_number,
-		.base_rtt_ns = base_rtt_ns,
 		.packet_bytes = PACKET_BYTES,
 		.high_priority = high_priority,
 	};
@@ -49,49 +51,78 @@ new_sender(uint32_t base_rtt_ns, bool high_priority)
 static uint32_t
 cwnd_of(const struct sender *sender)
 {
-	return congestion_cwnd_bytes(&sender->congestion);
+	return congestion_report(&sender->congestion).cwnd_bytes;
 }
 
-/* Sends a flight and takes one ack for all of it. Returns the new cwnd. */
-static uint32_t
-run_round(struct sender *sender, struct round round)
+static enum congestion_state
+state_of(const struct sender *sender)
 {
-	struct congestion *congestion = &sender->congestion;
-	uint32_t bytes = round.sent_bytes ? round.sent_bytes : congestion_usable_bytes(congestion);
-	uint32_t lost_bytes = bytes * round.lost_percent / 100;
-	uint32_t rtt_ns = sender->base_rtt_ns + round.queue_ns + round.host_wait_ns;
+	return congestion_report(&sender->congestion).state;
+}
 
-	congestion_on_send(congestion, bytes, bytes, sender->now_ns);
-	sender->next_number += howmany(bytes, PACKET_BYTES);
-	sender->now_ns += rtt_ns;
+/* Sends a flight, and takes one ack for all of the flight before it. Returns the new cwnd. */
+static uint32_t
+run_round(struct sender *sender)
+{
+	uint32_t bytes = sender->flight_bytes;
+	double passed = bytes * (1 - sender->noise);
 
+	if (sender->is_policed)
+		passed = MIN(passed, sender->bytes_per_ns * sender->rtt_ns);
+
+	double rtt_ns =
+		MAX(sender->rtt_ns, (passed + sender->others_bytes) / sender->bytes_per_ns) +
+		sender->host_wait_ns;
+
+	sender->flight_bytes = sender->offered_bytes ? sender->offered_bytes : cwnd_of(sender);
+	congestion_on_send(&sender->congestion, sender->flight_bytes, sender->flight_bytes,
+			   sender->now_ns);
+	congestion_on_loss(&sender->congestion, bytes - (uint32_t)passed, sender->next_number - 1);
+	sender->next_number += howmany(sender->flight_bytes, PACKET_BYTES);
+	sender->now_ns += (uint64_t)rtt_ns;
+	sender->sent_bytes += bytes;
+	sender->delivered_bytes += passed;
+
+	/* After a cut, the packet that ends the round has already met the shorter queue. */
+	double cut_bytes = MAX(0, passed - sender->flight_bytes * (1 - sender->noise));
 	const struct congestion_sample sample = {
 		.now_ns = sender->now_ns,
 		.echo = sender->next_number - 1,
 		.next_number = sender->next_number,
-		.rtt_ns = rtt_ns,
-		.host_wait_ns = round.host_wait_ns,
-		.acked_bytes = bytes - lost_bytes,
+		.rtt_ns = (uint32_t)MAX(rtt_ns - cut_bytes / sender->bytes_per_ns,
+					sender->rtt_ns + sender->host_wait_ns),
+		.host_wait_ns = sender->host_wait_ns,
+		.acked_bytes = (uint32_t)passed,
 		.packet_bytes = PACKET_BYTES,
 		.cwnd_limit_bytes = LIMIT_BYTES,
-		.marks = round.marks,
-		.beat = round.beat,
+		.marks = sender->marks,
+		.beat = sender->beat,
 	};
 
-	congestion_on_loss(congestion, lost_bytes);
-	congestion_on_ack(congestion, &sample);
+	congestion_on_ack(&sender->congestion, &sample);
 	return cwnd_of(sender);
 }
 
-/* A sender on a short path whose slow start a queue has ended, at a cwnd of 128 packets. */
-static struct sender
-steady_sender(bool high_priority)
+/* Returns the percentage of the bottleneck that the rounds delivered. */
+static unsigned
+run_rounds(struct sender *sender, unsigned count)
 {
-	struct sender sender = new_sender(SHORT_RTT_NS, high_priority);
+	uint64_t start_ns = sender->now_ns;
 
-	for (unsigned i = 0; i < 4; i++)
-		RUN_ROUND(&sender, 0);
-	assert_int_equal(RUN_ROUND(&sender, .queue_ns = MS_NS), 128 * PACKET_BYTES);
+	sender->sent_bytes = sender->delivered_bytes = 0;
+	for (unsigned i = 0; i < count; i++)
+		run_round(sender);
+	return (unsigned)(100 * sender->delivered_bytes / (double)(sender->now_ns - start_ns) /
+			  sender->bytes_per_ns);
+}
+
+static struct sender
+steady_sender(double rtt_ns)
+{
+	struct sender sender = new_sender(rtt_ns, false);
+
+	run_rounds(&sender, 50);
+	assert_int_equal(state_of(&sender), CONGESTION_STEADY);
 	return sender;
 }
 
@@ -100,18 +131,20 @@ new_controller_allows_sixteen_packets_at_once(void **state __rte_unused)
 {
 	struct sender sender = new_sender(SHORT_RTT_NS, false);
 
-	assert_false(congestion_is_paced(&sender.congestion));
+	assert_int_equal(congestion_burst_bytes(&sender.congestion, 0, sender.now_ns),
+			 INITIAL_BYTES);
 	assert_true(congestion_allows(&sender.congestion, INITIAL_BYTES - 1, sender.now_ns));
 	assert_false(congestion_allows(&sender.congestion, INITIAL_BYTES, sender.now_ns));
 }
 
 static void
-slow_start_doubles_the_cwnd_up_to_the_limit(void **state __rte_unused)
+start_doubles_the_cwnd_up_to_the_limit(void **state __rte_unused)
 {
 	struct sender sender = new_sender(SHORT_RTT_NS, false);
 
+	sender.bytes_per_ns *= 100;
 	for (unsigned i = 1; i <= 10; i++)
-		assert_int_equal(RUN_ROUND(&sender, 0), MIN(INITIAL_BYTES << i, LIMIT_BYTES));
+		assert_int_equal(run_round(&sender), MIN(INITIAL_BYTES << i, LIMIT_BYTES));
 }
 
 static void
@@ -119,116 +152,181 @@ cwnd_that_is_not_used_does_not_grow(void **state __rte_unused)
 {
 	struct sender sender = new_sender(SHORT_RTT_NS, false);
 
-	for (unsigned i = 0; i < 10; i++)
-		assert_int_equal(RUN_ROUND(&sender, .sent_bytes = PACKET_BYTES), INITIAL_BYTES);
+	sender.offered_bytes = 4 * PACKET_BYTES;
+	run_rounds(&sender, 20);
+	assert_int_equal(cwnd_of(&sender), INITIAL_BYTES);
 }
 
 static void
-queue_cuts_the_cwnd_enough_to_empty_it_but_at_most_by_half(void **state __rte_unused)
+own_queue_stays_short_and_the_report_describes_the_path(void **state __rte_unused)
 {
-	struct sender sender = steady_sender(false);
-	uint32_t before = cwnd_of(&sender);
-	uint32_t after = RUN_ROUND(&sender, .queue_ns = SHORT_RTT_NS * 7 / 10);
+	struct sender sender = steady_sender(LONG_RTT_NS);
 
-	assert_in_range(after, before / 2 + 1, before * 10 / 17);
-	assert_int_equal(RUN_ROUND(&sender, .queue_ns = SECOND_NS), after / 2);
+	for (unsigned i = 0; i < 200; i++)
+		assert_in_range(run_round(&sender), 0.9 * BDP_BYTES, 1.1 * BDP_BYTES);
+
+	struct congestion_report report = congestion_report(&sender.congestion);
+	double bits_per_second = 8.0 * SECOND_NS * sender.bytes_per_ns;
+
+	assert_int_equal(report.base_rtt_ns, LONG_RTT_NS);
+	assert_in_range(report.bits_per_second, 0.95 * bits_per_second, 1.01 * bits_per_second);
 }
 
+/* On one host the RTT can be all waiting, and its least value next to nothing. */
 static void
 waiting_for_a_host_is_not_a_queue(void **state __rte_unused)
 {
-	struct sender sender = new_sender(SHORT_RTT_NS, false);
+	struct sender sender = steady_sender(SHORT_RTT_NS);
 
-	assert_int_equal(RUN_ROUND(&sender, .host_wait_ns = MS_NS), 2 * INITIAL_BYTES);
+	sender.rtt_ns = 1;
+	sender.bytes_per_ns = LIMIT_BYTES;
+	run_round(&sender);
+	sender.host_wait_ns = MS_NS;
+	run_rounds(&sender, 50);
+	assert_int_equal(cwnd_of(&sender), LIMIT_BYTES);
 }
 
 static void
 more_ecn_marks_cut_deeper(void **state __rte_unused)
 {
-	struct sender few = steady_sender(false), many = few;
+	struct sender few = steady_sender(SHORT_RTT_NS), many = few;
 	uint32_t before = cwnd_of(&few);
 
-	assert_true(RUN_ROUND(&few, .marks = 8) < before);
-	assert_true(RUN_ROUND(&many, .marks = 128) < cwnd_of(&few));
+	few.marks = 20;
+	many.marks = 200;
+	run_rounds(&few, 8);
+	run_rounds(&many, 8);
+	assert_in_range(cwnd_of(&few), cwnd_of(&many) * 2, before - 1);
 }
 
 static void
-light_loss_is_noise_and_heavy_loss_cuts_by_half_its_share(void **state __rte_unused)
+loss_that_slowing_down_does_not_cure_is_tolerated(void **state __rte_unused)
 {
-	struct sender light = steady_sender(false), heavy = light;
-	uint32_t before = cwnd_of(&light);
+	struct sender sender = steady_sender(LONG_RTT_NS);
 
-	assert_true(RUN_ROUND(&light, .lost_percent = 10) > before);
-	assert_int_equal(RUN_ROUND(&heavy, .lost_percent = 50), before / 4 * 3);
+	sender.noise = 0.2;
+	run_rounds(&sender, 300);
+	assert_in_range(run_rounds(&sender, 100), 85, 100);
+}
+
+static void
+loss_that_slowing_down_cures_is_avoided(void **state __rte_unused)
+{
+	struct sender sender = new_sender(LONG_RTT_NS, false);
+
+	sender.is_policed = true;
+	run_rounds(&sender, 50);
+	assert_in_range(run_rounds(&sender, 500), 85, 100);
+	assert_true(sender.delivered_bytes > 0.97 * sender.sent_bytes);
+}
+
+static void
+losses_from_before_a_cut_do_not_cut_again(void **state __rte_unused)
+{
+	struct sender sender = steady_sender(LONG_RTT_NS);
+	uint32_t old_number = sender.next_number;
+
+	sender.noise = 0.6;
+	while (run_round(&sender) > 0.6 * BDP_BYTES)
+		continue;
+	sender.noise = 0;
+
+	uint32_t cwnd_bytes = cwnd_of(&sender);
+
+	for (unsigned i = 0; i < 10; i++) {
+		congestion_on_loss(&sender.congestion, cwnd_bytes, old_number);
+		assert_true(run_round(&sender) >= cwnd_bytes);
+	}
+}
+
+static void
+flow_competes_for_a_third_of_a_queue_that_others_keep(void **state __rte_unused)
+{
+	struct sender sender = steady_sender(LONG_RTT_NS);
+
+	sender.others_bytes = 2 * BDP_BYTES;
+	run_rounds(&sender, 300);
+	assert_int_equal(state_of(&sender), CONGESTION_COMPETING);
+	assert_in_range(run_rounds(&sender, 120), 30, 40);
+
+	sender.others_bytes = 0;
+	run_rounds(&sender, 100);
+	assert_int_equal(state_of(&sender), CONGESTION_STEADY);
+	assert_in_range(cwnd_of(&sender), 0.9 * BDP_BYTES, 1.1 * BDP_BYTES);
+}
+
+static void
+base_rtt_falls_at_once_and_rises_when_cuts_do_not_restore_it(void **state __rte_unused)
+{
+	struct sender sender = steady_sender(LONG_RTT_NS);
+
+	sender.rtt_ns = 2 * LONG_RTT_NS;
+	run_rounds(&sender, 80);
+	assert_int_equal(congestion_report(&sender.congestion).base_rtt_ns, 2 * LONG_RTT_NS);
+	assert_int_equal(state_of(&sender), CONGESTION_STEADY);
+	assert_in_range(run_rounds(&sender, 50), 95, 100);
+
+	sender.rtt_ns = LONG_RTT_NS;
+	sender.offered_bytes = PACKET_BYTES;
+	run_rounds(&sender, 2);
+	assert_int_equal(congestion_report(&sender.congestion).base_rtt_ns, LONG_RTT_NS);
+}
+
+static uint32_t
+first_step_bytes(bool high_priority)
+{
+	struct sender sender = new_sender(SHORT_RTT_NS, high_priority);
+
+	sender.marks = 1;
+
+	uint32_t cwnd_bytes = run_round(&sender);
+
+	sender.marks = 0;
+	return run_round(&sender) - cwnd_bytes;
 }
 
 static void
 high_priority_grows_faster(void **state __rte_unused)
 {
-	struct sender low = steady_sender(false), high = steady_sender(true);
-
-	assert_true(RUN_ROUND(&high, 0) > RUN_ROUND(&low, 0));
+	assert_in_range(first_step_bytes(true), 2 * first_step_bytes(false),
+			3 * first_step_bytes(false));
 }
 
 static void
-long_path_spreads_the_cwnd_over_most_of_an_rtt(void **state __rte_unused)
+only_a_long_path_is_paced_and_catches_up_a_little(void **state __rte_unused)
 {
-	struct sender sender = new_sender(LONG_RTT_NS, false);
-	struct congestion *congestion = &sender.congestion;
-	uint32_t cwnd_bytes = RUN_ROUND(&sender, 0);
+	struct sender near = steady_sender(SHORT_RTT_NS), far = steady_sender(LONG_RTT_NS);
+	uint64_t later_ns = far.now_ns + SECOND_NS;
 
-	congestion_on_send(congestion, cwnd_bytes, cwnd_bytes, sender.now_ns);
-
-	uint64_t next_ns = congestion_next_send_ns(congestion);
-
-	assert_in_range(next_ns - sender.now_ns, LONG_RTT_NS * 3 / 4, LONG_RTT_NS);
-	assert_false(congestion_allows(congestion, 0, next_ns - 1));
-	assert_true(congestion_allows(congestion, 0, next_ns));
+	assert_int_equal(congestion_burst_bytes(&near.congestion, 0, near.now_ns), cwnd_of(&near));
+	assert_in_range(congestion_burst_bytes(&far.congestion, 0, later_ns), BDP_BYTES / 40,
+			BDP_BYTES / 24);
+	congestion_on_send(&far.congestion, cwnd_of(&far), cwnd_of(&far), later_ns);
+	assert_in_range(congestion_next_send_ns(&far.congestion) - later_ns, 0.9 * LONG_RTT_NS,
+			1.1 * LONG_RTT_NS);
 }
 
 static void
-receivers_beat_starts_a_dip_that_leaves_the_cwnd_alone(void **state __rte_unused)
+receivers_beat_starts_a_pause_that_leaves_the_cwnd_alone(void **state __rte_unused)
 {
-	struct sender sender = steady_sender(false);
-	uint32_t before = cwnd_of(&sender);
+	struct sender sender = steady_sender(SHORT_RTT_NS);
+	uint32_t cwnd_bytes = cwnd_of(&sender);
 
-	assert_int_equal(RUN_ROUND(&sender, .beat = 1), before);
-	assert_int_equal(congestion_usable_bytes(&sender.congestion), before / 4);
-	for (unsigned i = 0; i < 2; i++)
-		RUN_ROUND(&sender, .beat = 1);
-	assert_int_equal(congestion_usable_bytes(&sender.congestion), before);
+	sender.beat = 1;
+	assert_int_equal(run_round(&sender), cwnd_bytes);
+	assert_false(congestion_allows(&sender.congestion, 0, sender.now_ns + SHORT_RTT_NS));
+	assert_true(congestion_allows(&sender.congestion, 0, sender.now_ns + 4 * SHORT_RTT_NS));
 }
 
 static void
-lasting_loss_without_a_queue_is_paced_unless_the_receiver_refused(void **state __rte_unused)
+flow_that_sends_little_is_not_paused(void **state __rte_unused)
 {
-	struct sender policed = steady_sender(false), refused = policed;
+	struct sender sender = steady_sender(SHORT_RTT_NS);
 
-	for (unsigned i = 0; i < 12; i++) {
-		RUN_ROUND(&policed, .lost_percent = 10);
-		congestion_on_refusal(&refused.congestion);
-		RUN_ROUND(&refused, .lost_percent = 10);
-	}
-	assert_true(congestion_is_paced(&policed.congestion));
-	assert_false(congestion_is_paced(&refused.congestion));
-}
-
-static void
-base_rtt_falls_at_once_and_rises_only_after_a_long_crawl(void **state __rte_unused)
-{
-	struct sender sender = new_sender(SHORT_RTT_NS, false);
-
-	sender.base_rtt_ns = SHORT_RTT_NS / 2;
-	RUN_ROUND(&sender, 0);
-	assert_int_equal(congestion_base_rtt_ns(&sender.congestion), SHORT_RTT_NS / 2);
-	sender.base_rtt_ns = LONG_RTT_NS;
-	for (unsigned i = 0; i < 300; i++) {
-		RUN_ROUND(&sender, .sent_bytes = PACKET_BYTES);
-		if (i < 256)
-			assert_int_equal(congestion_base_rtt_ns(&sender.congestion),
-					 SHORT_RTT_NS / 2);
-	}
-	assert_int_equal(congestion_base_rtt_ns(&sender.congestion), LONG_RTT_NS);
+	sender.offered_bytes = PACKET_BYTES;
+	sender.beat = 1;
+	run_round(&sender);
+	assert_true(congestion_allows(&sender.congestion, 0, sender.now_ns));
 }
 
 int
@@ -236,17 +334,20 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(new_controller_allows_sixteen_packets_at_once),
-		cmocka_unit_test(slow_start_doubles_the_cwnd_up_to_the_limit),
+		cmocka_unit_test(start_doubles_the_cwnd_up_to_the_limit),
 		cmocka_unit_test(cwnd_that_is_not_used_does_not_grow),
-		cmocka_unit_test(queue_cuts_the_cwnd_enough_to_empty_it_but_at_most_by_half),
+		cmocka_unit_test(own_queue_stays_short_and_the_report_describes_the_path),
 		cmocka_unit_test(waiting_for_a_host_is_not_a_queue),
 		cmocka_unit_test(more_ecn_marks_cut_deeper),
-		cmocka_unit_test(light_loss_is_noise_and_heavy_loss_cuts_by_half_its_share),
+		cmocka_unit_test(loss_that_slowing_down_does_not_cure_is_tolerated),
+		cmocka_unit_test(loss_that_slowing_down_cures_is_avoided),
+		cmocka_unit_test(losses_from_before_a_cut_do_not_cut_again),
+		cmocka_unit_test(flow_competes_for_a_third_of_a_queue_that_others_keep),
+		cmocka_unit_test(base_rtt_falls_at_once_and_rises_when_cuts_do_not_restore_it),
 		cmocka_unit_test(high_priority_grows_faster),
-		cmocka_unit_test(long_path_spreads_the_cwnd_over_most_of_an_rtt),
-		cmocka_unit_test(receivers_beat_starts_a_dip_that_leaves_the_cwnd_alone),
-		cmocka_unit_test(lasting_loss_without_a_queue_is_paced_unless_the_receiver_refused),
-		cmocka_unit_test(base_rtt_falls_at_once_and_rises_only_after_a_long_crawl),
+		cmocka_unit_test(only_a_long_path_is_paced_and_catches_up_a_little),
+		cmocka_unit_test(receivers_beat_starts_a_pause_that_leaves_the_cwnd_alone),
+		cmocka_unit_test(flow_that_sends_little_is_not_paused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -97,6 +97,20 @@ check_ranges(unsigned capacity)
 }
 
 static void
+check_highest_ranges(unsigned count)
+{
+	uint64_t from = trial.end > trial.next ? trial.end : trial.next;
+
+	for (unsigned found = 0; found < count && from > trial.next; found++) {
+		while (from > trial.next && !trial.held[from - 1])
+			from--;
+		while (from > trial.next && trial.held[from - 1])
+			from--;
+	}
+	assert_int_equal(window_highest_ranges(&trial.window, count), from - trial.next);
+}
+
+static void
 evict(void)
 {
 	if (trial.end <= trial.next) {
@@ -120,10 +134,8 @@ take_down(void)
 }
 
 static void
-agrees_with_the_model_across_the_wrap_and_without_memory(struct random *random)
+compare_with_the_model(struct random *random, uint64_t spread)
 {
-	uint64_t spread = 2 + random_size(random, 2 * WINDOW_SPAN);
-
 	start(-(uint32_t)random_size(random, 2 * STEPS));
 	for (unsigned step = 0; step < STEPS && trial.next < 2 * WINDOW_SPAN; step++) {
 		unsigned action = random_below(random, 100);
@@ -139,12 +151,27 @@ agrees_with_the_model_across_the_wrap_and_without_memory(struct random *random)
 				arrive(ahead++);
 		else if (action < 90)
 			evict();
-		else if (action < 95)
+		else if (action < 93)
 			window_trim(&trial.window, &trial.memory.allocator);
+		else if (action < 96)
+			check_highest_ranges(random_size(random, 200));
 		else
 			check_ranges(random_size(random, WINDOW_SPAN / 2));
 	}
 	take_down();
+}
+
+static void
+agrees_with_the_model_across_the_wrap_and_without_memory(struct random *random)
+{
+	compare_with_the_model(random, 2 + random_size(random, 65536));
+}
+
+/* The model's time grows with the spread, so few seeds use the whole span. */
+static void
+agrees_with_the_model_over_the_whole_span(struct random *random)
+{
+	compare_with_the_model(random, WINDOW_SPAN + random_below(random, WINDOW_SPAN));
 }
 
 static void
@@ -183,6 +210,8 @@ a_full_window_is_released_in_order(void **state)
 	for (unsigned ahead = 2; ahead < WINDOW_SPAN; ahead += 2)
 		arrive(ahead);
 	check_ranges(WINDOW_SPAN / 2);
+	check_highest_ranges(1);
+	check_highest_ranges(2);
 	arrive(0);
 	assert_int_equal(trial.next, WINDOW_SPAN);
 	take_down();
@@ -206,6 +235,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		seeded_test(agrees_with_the_model_across_the_wrap_and_without_memory, 200),
+		seeded_test(agrees_with_the_model_over_the_whole_span, 4),
 		cmocka_unit_test(in_order_traffic_allocates_nothing),
 		cmocka_unit_test(tells_old_from_far_ahead_at_the_limits),
 		cmocka_unit_test(a_full_window_is_released_in_order),

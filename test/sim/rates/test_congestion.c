@@ -145,7 +145,13 @@ thousand_senders_share_a_port(void)
 
 	begin();
 	saturate(SENDERS_MAX);
+
 	expect(measure(20 * MS_NS, 10 * MS_NS, LINE_RATE).goodput >= 0.8);
+
+	/* By now even those whose handshakes met the first overload have found their shares. */
+	struct figures figures = measure(0, 30 * MS_NS, LINE_RATE);
+
+	expect(figures.goodput >= 0.8 && figures.fairness >= 0.9);
 
 	/* A timeout is out of reach at this rate, but only a sender that is stuck could meet it. */
 	for (unsigned i = 0; i < run.count; i++)
@@ -190,8 +196,9 @@ expect_goodput_at_loss(double loss, double goodput)
 	begin();
 	run.server->host->path.loss = loss;
 	saturate(1);
+	run_until(run.senders[0]->peer, TIMEOUT_NS);
 
-	struct figures figures = measure(2 * MS_NS, 5 * MS_NS, LINE_RATE);
+	struct figures figures = measure(loss > 0.1 ? 10 * MS_NS : 2 * MS_NS, 5 * MS_NS, LINE_RATE);
 
 	expect(figures.goodput >= goodput && figures.retransmitted > loss / 2);
 }
@@ -206,6 +213,18 @@ static void
 five_percent_loss_costs_little(void)
 {
 	expect_goodput_at_loss(0.05, 0.85);
+}
+
+static void
+fifteen_percent_loss_keeps_most_of_the_rate(void)
+{
+	expect_goodput_at_loss(0.15, 0.7);
+}
+
+static void
+twenty_five_percent_loss_keeps_half_of_the_rate(void)
+{
+	expect_goodput_at_loss(0.25, 0.5);
 }
 
 static void
@@ -251,9 +270,9 @@ policer_slows_the_sender(void)
 				  .burst_bytes = scaled_between(16 * KIB, MIB) };
 	saturate(1 + world.seed % 3);
 
-	struct figures figures = measure(10 * MS_NS, 30 * MS_NS, LINE_RATE / 10);
+	struct figures figures = measure(10 * MS_NS, 200 * MS_NS, LINE_RATE / 10);
 
-	expect(figures.goodput >= 0.8 && figures.retransmitted < 0.03);
+	expect(figures.goodput >= 0.8 && figures.fairness >= 0.9 && figures.retransmitted < 0.03);
 	expect_that(run.server->host->policer.drops, >, 0);
 }
 
@@ -285,7 +304,7 @@ pausing_hosts_lose_only_their_pauses(void)
 	expect(goodput >= 0.8);
 }
 
-/* The curves of doc/reliability.md, as lines of numbers for scripts/plot-reliability. */
+/* The curves of doc/congestion.md, as lines of numbers for scripts/plot-reliability. */
 static void
 print_incast(void)
 {
@@ -304,10 +323,11 @@ print_incast(void)
 static void
 print_loss(void)
 {
-	for (unsigned percent = 0; percent <= 20; percent++, start_over()) {
+	for (unsigned percent = 0; percent <= 30; percent++, start_over()) {
 		begin();
 		run.server->host->path.loss = percent / 100.0;
 		saturate(1);
+		run_until(run.senders[0]->peer, TIMEOUT_NS);
 		printf("loss %u %f\n", percent, measure(20 * MS_NS, 10 * MS_NS, LINE_RATE).goodput);
 	}
 }
@@ -324,6 +344,8 @@ main(int argc, char **argv)
 		SCENARIO(pings_stay_quick_beside_saturating_flows, SEEDS),
 		SCENARIO(one_percent_loss_costs_little, SEEDS),
 		SCENARIO(five_percent_loss_costs_little, SEEDS),
+		SCENARIO(fifteen_percent_loss_keeps_most_of_the_rate, SEEDS),
+		SCENARIO(twenty_five_percent_loss_keeps_half_of_the_rate, SEEDS),
 		SCENARIO(sprayed_packets_are_not_taken_for_lost, SEEDS),
 		SCENARIO(long_fast_path_fills, SEEDS),
 		SCENARIO(very_long_slow_path_fills, SEEDS),
