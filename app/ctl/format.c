@@ -63,9 +63,20 @@ format_share(uint64_t part, uint64_t whole)
 	return words;
 }
 
+static struct words
+format_bit_rate(uint64_t bits_per_second)
+{
+	static const struct unit units[] = {
+		{ 1, "b/s" }, { 1e3, "kb/s" }, { 1e6, "Mb/s" }, { 1e9, "Gb/s" }, { 0 }
+	};
+
+	return scaled((double)bits_per_second, units);
+}
+
 struct words
 format_counter(const char *name, uint64_t value)
 {
+	static const char *const states[] = { "idle", "starting", "steady", "competing" };
 	const char *last = strrchr(name, '_');
 	const char *unit = last ? last + 1 : name;
 	struct words words;
@@ -74,6 +85,10 @@ format_counter(const char *name, uint64_t value)
 		return format_duration(value);
 	if (strcmp(unit, "bytes") == 0)
 		return format_size(value);
+	if (strstr(name, "_bits_per_second"))
+		return format_bit_rate(value);
+	if (strstr(name, "_congestion_state") && value < sizeof(states) / sizeof(*states))
+		return format_name(states[value]);
 	snprintf(words.text, sizeof(words.text), "%ju", (uintmax_t)value);
 	return words;
 }

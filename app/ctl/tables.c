@@ -86,19 +86,14 @@ view_stats(const json_t *processes, bool with_zeros)
 	}
 }
 
+/* `shown` holds pairs of a label and a counter's name without its priority, and ends with NULL. */
 static void
-print_flow(const json_t *row, const char *priority)
+print_flow_line(const json_t *row, const char *priority, const char *heading,
+		const char *const shown[][2])
 {
-	static const char *const shown[][2] = {
-		{ "rtt", "round_trip_ns" },   { "window", "window_bytes" },
-		{ "flight", "flight_bytes" }, { "credit", "credit_bytes" },
-		{ "unsent", "unsent_bytes" }, { "unread", "unread_bytes" },
-		{ "sent", "messages_sent" },  { "delivered", "messages_delivered" },
-	};
-
-	printf("      %-4s", priority);
-	for (size_t i = 0; i < sizeof(shown) / sizeof(*shown); i++) {
-		char name[32];
+	printf("      %-4s", heading);
+	for (size_t i = 0; shown[i][0]; i++) {
+		char name[64];
 
 		snprintf(name, sizeof(name), "%s_%s", priority, shown[i][1]);
 		printf(" %s:%s", shown[i][0], format_counter(name, counter_of(row, name)).text);
@@ -107,15 +102,39 @@ print_flow(const json_t *row, const char *priority)
 }
 
 static void
+print_flow(const json_t *row, const char *priority)
+{
+	static const char *const congestion[][2] = {
+		{ "state", "congestion_state" },
+		{ "rate", "rate_bits_per_second" },
+		{ "rtt", "round_trip_ns" },
+		{ "least-rtt", "least_round_trip_ns" },
+		{ "window", "window_bytes" },
+		{ "flight", "flight_bytes" },
+		{ NULL },
+	};
+	static const char *const queues[][2] = {
+		{ "credit", "credit_bytes" },	       { "unsent", "unsent_bytes" },
+		{ "unread", "unread_bytes" },	       { "sent", "messages_sent" },
+		{ "delivered", "messages_delivered" }, { NULL },
+	};
+
+	print_flow_line(row, priority, priority, congestion);
+	print_flow_line(row, priority, "", queues);
+}
+
+static void
 print_endpoint(const json_t *row)
 {
 	uint64_t whole_ns = 0;
 
-	printf("  %-11s port %ju with %s, worker %s, id:%ju packet:%ju retransmissions:%ju\n",
+	printf("  %-11s port %ju with %s, worker %s, id:%ju packet:%ju retransmissions:%ju "
+	       "path-changes:%ju\n",
 	       format_name(text_of(row, "state")).text, (uintmax_t)number_of(row, "port"),
 	       format_name(text_of(row, "name")).text, format_name(text_of(row, "worker")).text,
 	       (uintmax_t)number_of(row, "id"), (uintmax_t)counter_of(row, "packet_bytes"),
-	       (uintmax_t)counter_of(row, "retransmissions"));
+	       (uintmax_t)counter_of(row, "retransmissions"),
+	       (uintmax_t)counter_of(row, "path_changes"));
 	print_flow(row, "low");
 	if (counter_of(row, "high_messages_sent") || counter_of(row, "high_messages_delivered") ||
 	    counter_of(row, "high_unsent_bytes") || counter_of(row, "high_flight_bytes") ||

@@ -99,6 +99,29 @@ def test_a_slow_receiver_shows_in_every_view(ctl, stalled, port):
     assert "\x1b" not in "".join(texts)
 
 
+def test_endpoints_show_what_congestion_control_has_measured(ctl, stalled):
+    wait_until(lambda: ctl.rows("endpoints")[0]["low_rate_bits_per_second"], "it has a rate")
+    sender, receiver = ctl.rows("endpoints")
+    assert sender["low_congestion_state"] in (1, 2, 3) and receiver["low_congestion_state"] == 0
+    assert 0 < sender["low_least_round_trip_ns"] < 10 ** 9 and sender["path_changes"] == 0
+
+    text = ctl("endpoints")
+    assert text.count(" path-changes:0\n") == 2
+    assert re.search(r"low  state:(starting|steady|competing) rate:[1-9][\d.]*[kMG]?b/s "
+                     r"rtt:\S+s least-rtt:[1-9]\S*s window:", text)
+    assert re.search(r"low  state:idle rate:0b/s rtt:\S+ least-rtt:0ns window:0B", text)
+
+    families = {family.name.removeprefix("weft_endpoint_"): family
+                for family in text_string_to_metric_families(ctl("metrics", "--endpoints"))}
+    assert families["path_changes"].type == "counter"
+    for name, least, most in [("low_least_round_trip_seconds", 1e-7, 1),
+                              ("low_rate_bits_per_second", 1e3, 1e12),
+                              ("low_congestion_state", 1, 3)]:
+        assert families[name].type == "gauge"
+        assert least <= families[name].samples[0].value <= most
+    assert "high_unread_bytes" in families  # the last counter, which a full row would lose
+
+
 def test_an_absent_peer_is_named_with_its_backlog(ctl, loopback):
     sender = loopback.send(read("lines"), reconnect=True, arena="4MiB")
     sender.feed((b"x" * 1019 + b"\n") * 1024)
