@@ -107,8 +107,8 @@ int weft_worker_create(const struct weft_worker_options *options, struct weft_wo
 
 /*
  * Frees every endpoint as weft_endpoint_free() does, then drives the links until peers have heard
- * the last confirmation or reset: a round trip as a rule, a tenth of the timeout if one is gone.
- * It sleeps meanwhile.
+ * the last confirmation or reset: a round trip as a rule, and if one is gone a tenth of the
+ * timeout, up to 0.5 s or eight probe times. It sleeps meanwhile.
  */
 void weft_worker_destroy(struct weft_worker *worker);
 
