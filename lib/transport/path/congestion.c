@@ -316,6 +316,28 @@ compete(struct congestion *congestion, const struct reading *reading)
 
 /* Rounds */
 
+/* Whether the application sent only a trickle, which neither tests the cwnd nor makes a queue. */
+static bool
+is_trickle(const struct congestion *congestion, const struct reading *reading)
+{
+	const struct congestion_round *round = &congestion->round;
+
+	return round->most_flight_bytes < FEW_PACKETS * reading->packet_bytes &&
+	       congestion->cwnd >= INITIAL_PACKETS * reading->packet_bytes && !round->lost_bytes &&
+	       !round->marks;
+}
+
+/* The cwnd is kept for the next burst, which must not take a longer route for its own queue. */
+static double
+wait_for_burst(struct congestion *congestion, const struct reading *reading)
+{
+	if (reading->queue.standing_ns > reading->target_ns)
+		congestion->delay.base_rtt_ns = (uint32_t)reading->queue.rtt_ns;
+	if (congestion->state != CONGESTION_STARTING)
+		enter_steady(congestion, reading);
+	return congestion->cwnd;
+}
+
 static void
 set_pace(struct congestion *congestion, const struct congestion_sample *sample)
 {
@@ -362,7 +384,9 @@ end_round(struct congestion *congestion, const struct congestion_sample *sample)
 	const struct reading reading = read_round(congestion, sample);
 	double cwnd;
 
-	if (congestion->state == CONGESTION_STARTING) {
+	if (is_trickle(congestion, &reading)) {
+		cwnd = wait_for_burst(congestion, &reading);
+	} else if (congestion->state == CONGESTION_STARTING) {
 		cwnd = start_up(congestion, &reading);
 	} else {
 		congestion->rate += (float)((reading.rate - congestion->rate) / 4);
@@ -391,15 +415,15 @@ end_round(struct congestion *congestion, const struct congestion_sample *sample)
 /*
  * A sender that starts behind a standing queue takes it for the path's own delay, aims that much
  * higher and starves the others. So all senders to one receiver pause together, on its beat, and
- * each sees the bare path. Longer paths dip on every second beat, or fourth, and so on.
+ * each sees the bare path. Longer paths dip on every second beat, or fourth, and so on. The longest
+ * do not dip, since the beat wraps, and rely on each cut to empty the queue.
  */
 static __rte_noinline void
 on_beat(struct congestion *congestion, const struct congestion_sample *sample)
 {
 	uint8_t changed_bits = congestion->beat ^ sample->beat;
 	bool in_step = (uint8_t)(congestion->beat + 1) == sample->beat;
-	uint64_t period_ns = MIN(DIP_EVERY_RTTS * (uint64_t)congestion->delay.base_rtt_ns,
-				 128 * CONGESTION_BEAT_NS);
+	uint64_t period_ns = DIP_EVERY_RTTS * (uint64_t)congestion->delay.base_rtt_ns;
 
 	congestion->beat = sample->beat;
 	/* A flow that does not fill its cwnd keeps no queue, and a pause would only delay it. */

@@ -33,6 +33,7 @@ struct congestion {
 		uint32_t acked_bytes;
 		uint32_t lost_bytes;
 		uint32_t marks;
+		uint32_t most_flight_bytes;
 		bool filled; /* the cwnd or the pace held the flow back */
 		bool dipped;
 	} round;
@@ -90,6 +91,8 @@ static inline void
 congestion_on_send(struct congestion *congestion, uint32_t bytes, uint32_t flight_bytes,
 		   uint64_t now_ns)
 {
+	congestion->round.most_flight_bytes =
+		MAX(congestion->round.most_flight_bytes, flight_bytes);
 	if (pacer_on_send(&congestion->pacer, bytes, now_ns) ||
 	    flight_bytes >= congestion->cwnd_bytes / 2)
 		congestion->round.filled = true;

@@ -261,6 +261,22 @@ very_long_slow_path_fills(void)
 	expect_long_path_filled(100 * MBIT, 200 * MS_NS);
 }
 
+/* Dips that came as often as on a short path would leave this one idle. */
+static void
+three_senders_share_a_long_path(void)
+{
+	uint64_t round_trip_ns = world.seed % 2 ? 50 * MS_NS : 300 * MS_NS;
+	uint64_t bits_per_second = 5 * MBIT * SECOND_NS / round_trip_ns;
+
+	*begin() = (struct line){ .bits_per_second = bits_per_second, .queue_bytes = 512 * KIB };
+	run.server->host->path.delay_ns = round_trip_ns / 2;
+	saturate(3);
+
+	struct figures figures = measure(100 * round_trip_ns, 100 * round_trip_ns, bits_per_second);
+
+	expect(figures.goodput >= 0.9 && figures.fairness >= 0.8);
+}
+
 static void
 policer_slows_the_sender(void)
 {
@@ -349,6 +365,7 @@ main(int argc, char **argv)
 		SCENARIO(sprayed_packets_are_not_taken_for_lost, SEEDS),
 		SCENARIO(long_fast_path_fills, SEEDS),
 		SCENARIO(very_long_slow_path_fills, SEEDS),
+		SCENARIO(three_senders_share_a_long_path, SEEDS),
 		SCENARIO(policer_slows_the_sender, SEEDS),
 		SCENARIO(pausing_hosts_lose_only_their_pauses, SEEDS),
 	};

@@ -329,6 +329,33 @@ flow_that_sends_little_is_not_paused(void **state __rte_unused)
 	assert_true(congestion_allows(&sender.congestion, 0, sender.now_ns));
 }
 
+static void
+longer_rtt_during_a_trickle_does_not_end_the_start(void **state __rte_unused)
+{
+	struct sender sender = new_sender(LONG_RTT_NS, false);
+
+	sender.offered_bytes = PACKET_BYTES;
+	run_rounds(&sender, 5);
+	sender.rtt_ns = 1.5 * LONG_RTT_NS;
+	run_rounds(&sender, 5);
+	sender.offered_bytes = 0;
+	run_rounds(&sender, 4);
+	assert_int_equal(cwnd_of(&sender), 16 * INITIAL_BYTES);
+}
+
+static void
+flow_that_falls_to_a_trickle_stops_competing(void **state __rte_unused)
+{
+	struct sender sender = steady_sender(LONG_RTT_NS);
+
+	sender.others_bytes = 2 * BDP_BYTES;
+	run_rounds(&sender, 100);
+	assert_int_equal(state_of(&sender), CONGESTION_COMPETING);
+	sender.offered_bytes = PACKET_BYTES;
+	run_rounds(&sender, 2);
+	assert_int_equal(state_of(&sender), CONGESTION_STEADY);
+}
+
 int
 main(void)
 {
@@ -348,6 +375,8 @@ main(void)
 		cmocka_unit_test(only_a_long_path_is_paced_and_catches_up_a_little),
 		cmocka_unit_test(receivers_beat_starts_a_pause_that_leaves_the_cwnd_alone),
 		cmocka_unit_test(flow_that_sends_little_is_not_paused),
+		cmocka_unit_test(longer_rtt_during_a_trickle_does_not_end_the_start),
+		cmocka_unit_test(flow_that_falls_to_a_trickle_stops_competing),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
