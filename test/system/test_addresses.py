@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from harness import (CONFIG, DEADLINE_SECONDS, KIB, SOCKETS, digest, numbered_lines, plan,
-                     random_bytes, read, recv, rings, send, stage, wait_for_size, write)
+                     random_bytes, read, recv, rings, send, stage, wait_for_size, wait_until,
+                     write)
 from network import write_hosts
 
 DATA = random_bytes(256 * KIB)
@@ -122,8 +123,8 @@ def test_a_name_that_does_not_resolve_is_left_out_with_a_warning(network, weft, 
                prefix=prefix).expect(1, "stages[1].to: cannot find an address")
 
 
-def start_logs(weft, prefix):
-    sink = send(to=f"collector:{PORT}", reconnect=True, timeout="30s", connect_timeout="200ms")
+def start_logs(weft, prefix, to=f"collector:{PORT}"):
+    sink = send(to=to, reconnect=True, timeout="30s", connect_timeout="200ms")
     return weft.start(plan([read("lines"), sink], links={"a": SOCKET}), prefix=prefix,
                       stdin=subprocess.PIPE)
 
@@ -142,6 +143,26 @@ def test_a_reconnect_follows_a_name_to_its_new_address(network, weft, tmp_path):
     sender.feed(b"second\n")
     sender.popen.stdin.close()
     sender.expect(0, f"now at {new.address[4]}:{PORT},[{new.address[6]}]:{PORT}")
+    receiver.expect(0)
+    assert (tmp_path / "new").read_bytes().endswith(b"second\n")
+
+
+def test_a_reconnect_keeps_the_address_of_a_name_that_stops_resolving(network, weft, tmp_path):
+    near, far, absent = network.host(), network.host(), network.host()
+    names = {"collector": far.address[4], "spare": absent.address[4]}
+    receiver = start_receiver(weft, far, sink=write("lines", "old", append=True), peers=None)
+    sender = start_logs(weft, near.prefix_with_names(tmp_path, names),
+                        f"collector:{PORT},spare:{PORT}")
+    sender.feed(b"first\n")
+    wait_for_size(tmp_path / "old", 1)
+    write_hosts(tmp_path, {"spare": absent.address[4]})
+    receiver.popen.terminate()
+    receiver.expect(0)
+    sender.feed(b"second\n")
+    wait_until(lambda: "; trying" in sender.log, "the sender has looked the names up again")
+    receiver = start_receiver(weft, far, sink=write("lines", "new", append=True))
+    sender.popen.stdin.close()
+    sender.expect(0)
     receiver.expect(0)
     assert (tmp_path / "new").read_bytes().endswith(b"second\n")
 

@@ -1,5 +1,6 @@
 #include "pipeline/remote/lookup.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "pipeline/file/io_thread.h"
@@ -67,19 +68,54 @@ start_query(const struct stage *stage)
 		free_query(query);
 		return NULL;
 	}
-	io_thread_detach(&query->thread);
 	return query;
+}
+
+/* Steps through a list of addresses. */
+#define EACH_ADDRESS(at, length, list) \
+	for (const char *(at) = (list); ((length) = strcspn(at, ",")); \
+	     (at) += (length) + ((at)[length] == ','))
+
+static bool
+lists(const char *list, const char *address, size_t address_length)
+{
+	size_t length;
+
+	EACH_ADDRESS(at, length, list)
+		if (length == address_length && memcmp(at, address, length) == 0)
+			return true;
+	return false;
 }
 
 static bool
 has_new_address(const char *addresses, const char *known)
 {
-	for (size_t length; *addresses; addresses += length + (addresses[length] == ',')) {
-		length = strcspn(addresses, ",");
-		if (!memmem(known, strlen(known), addresses, length))
+	size_t length;
+
+	EACH_ADDRESS(at, length, addresses)
+		if (!lists(known, at, length))
 			return true;
-	}
 	return false;
+}
+
+/* A name that did not resolve may still be at any of the known addresses. */
+static void
+append_known(char addresses[WEFT_PEER_TEXT_BYTES], const char *known)
+{
+	unsigned count = 0;
+	size_t length;
+
+	EACH_ADDRESS(at, length, addresses)
+		count++;
+	EACH_ADDRESS(at, length, known) {
+		size_t used = strlen(addresses);
+
+		if (count == WEFT_PEER_TEXT_BYTES / WEFT_ADDRESS_TEXT_BYTES ||
+		    lists(addresses, at, length))
+			continue;
+		snprintf(addresses + used, WEFT_PEER_TEXT_BYTES - used, ",%.*s", (int)length, at);
+		count++;
+	}
 }
 
 static void
@@ -87,6 +123,8 @@ take_answer(struct lookup *lookup)
 {
 	struct lookup_query *query = lookup->query;
 
+	if (query->status > 0)
+		append_known(query->addresses, lookup->addresses);
 	if (query->status && strcmp(query->failure.text, lookup->last_failure.text) != 0)
 		stage_note(lookup->stage, "%s; trying %s", query->failure.text,
 			   query->status < 0 ? lookup->addresses : query->addresses);
@@ -97,8 +135,7 @@ take_answer(struct lookup *lookup)
 			stage_note(lookup->stage, "%s: now at %s", query->peer, query->addresses);
 		memcpy(lookup->addresses, query->addresses, sizeof(lookup->addresses));
 	}
-	free_query(query);
-	lookup->query = NULL;
+	lookup_close(lookup);
 }
 
 void
@@ -128,7 +165,19 @@ lookup_refresh(struct lookup *lookup)
 void
 lookup_close(struct lookup *lookup)
 {
-	if (lookup->query && atomic_exchange(&lookup->query->released, true))
-		free_query(lookup->query);
+	struct lookup_query *query = lookup->query;
+
+	if (!query)
+		return;
+
+	struct io_thread thread = query->thread;
+
+	if (atomic_exchange(&query->released, true)) {
+		/* The thread has its answer, and may still be waking this loop's worker. */
+		io_thread_join(&thread);
+		free_query(query);
+	} else {
+		io_thread_detach(&thread);
+	}
 	lookup->query = NULL;
 }

@@ -47,7 +47,8 @@ int weft_peer_check(const struct weft_link_options *options, const char *peer);
 
 /*
  * Turns "name:port" into the "address:port" that weft_endpoint_create() would try first, which that
- * then takes without blocking. This may block. Any thread.
+ * then takes without blocking. weft_peer_lookup() gives all of the addresses. This may block. Any
+ * thread.
  */
 int weft_peer_resolve(struct weft_link *link, const char *peer,
 		      char address[WEFT_ADDRESS_TEXT_BYTES]);
