@@ -230,6 +230,7 @@ const struct device_kind af_packet_kind = {
 	.buffer_mtu = buffer_mtu,
 	.queue_count_key = "qpairs",
 	.understates_mtu = true,
+	.starts_with_strays = true,
 	.interface_mtu = interface_mtu,
 	.count_misses = count_misses,
 };

@@ -45,6 +45,8 @@ struct device_kind {
 	unsigned extra_lane_weight;
 	/* The device admits to an MTU of 1500 at most, but carries whatever fits its buffers. */
 	bool understates_mtu;
+	/* A new device may hold frames of other interfaces, which it took before it was bound. */
+	bool starts_with_strays;
 	/* The device needs rte_timer_manage() on the lcore that started it. */
 	bool has_watchdog;
 

@@ -157,6 +157,22 @@ set_up_lanes(struct port_link *link)
 	return status < 0 ? device_error(port_id, status, "set up the queues of") : 0;
 }
 
+/* The bound is for a busy interface, whose ring never empties: strays are at its head. */
+static void
+discard_strays(const struct port_link *link)
+{
+	struct rte_mbuf *frames[QUEUE_BURST];
+
+	for (uint16_t lane = 0; lane < link->setup.lane_count; lane++) {
+		unsigned total = 0;
+
+		for (unsigned count = 1; count && total <= UINT16_MAX; total += count) {
+			count = rte_eth_rx_burst(link->port->id, lane, frames, QUEUE_BURST);
+			rte_pktmbuf_free_bulk(frames, count);
+		}
+	}
+}
+
 static int
 try_to_start(struct port_link *link, const struct rte_eth_dev_info *info)
 {
@@ -167,7 +183,11 @@ try_to_start(struct port_link *link, const struct rte_eth_dev_info *info)
 	if (status < 0)
 		return status;
 	status = rte_eth_dev_start(link->port->id);
-	return status < 0 ? device_error(link->port->id, status, "start") : 0;
+	if (status < 0)
+		return device_error(link->port->id, status, "start");
+	if (link->kind->starts_with_strays)
+		discard_strays(link);
+	return 0;
 }
 
 /* A port without an address, such as a ring's, gets a local one made from its IP address. */

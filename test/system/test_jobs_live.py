@@ -347,6 +347,25 @@ def test_frames_that_the_device_missed_or_cut_short_are_drops(network, job):
     assert lost == {"drop_oversize": 1, "drop_missed": 3000 - receiver.counters(0, 1)["messages"]}
 
 
+def test_a_mirror_has_no_frames_of_other_interfaces_from_while_it_opened(network, job, tmp_path):
+    near, far = network.host(0), network.host(1)
+    near.add_cable()
+    receiver = job(far, "mirror-recv", address=far.address[4], out="out")
+    wait_for_port(receiver, far, PORT)
+    flood = ["ping", "-q", "-f", "-w", str(int(DEADLINE_SECONDS)), "127.0.0.1"]
+    with subprocess.Popen([*near.prefix, *flood], stdout=subprocess.DEVNULL) as ping:
+        sender = job(near, "mirror-send", to=at(far.address[4], PORT), count=1)
+        try:
+            wait_for(sender, lambda: "PROMISC" in near.run("ip", "link", "show", "eth1"),
+                     "it captures")
+        finally:
+            ping.terminate()
+    near.send_frames("wire", [frame(1, 60)])
+    sender.expect(0)
+    receiver.expect(0)
+    assert (tmp_path / "out").read_bytes().endswith(frame(1, 60))
+
+
 def test_a_datagram_that_the_kernel_cannot_reassemble_is_a_drop(network, job):
     near, _, sender, receiver = start_mirror(network, job, "mirror-recv", far_keys={"out": "out"})
     near.sysctl("net.ipv4.ipfrag_time=1")
