@@ -319,8 +319,8 @@ run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 	if (now_ns < probe_deadline_ns(connection, flow))
 		return false;
 
-	uint64_t first_sent_ns = flight_at(&flow->flight, flow->flight.oldest)->first_sent_ns;
-	uint64_t turn_ns = await_turn_to_repeat(connection, first_sent_ns);
+	const struct segment *oldest = flight_at(&flow->flight, flow->flight.oldest);
+	uint64_t turn_ns = await_turn_to_repeat(connection, oldest->first_sent_ns);
 
 	if (turn_ns) {
 		recovery->probe_from_ns = turn_ns;
@@ -328,7 +328,9 @@ run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 	}
 	flow->probe_due = true;
 	loss_on_probe(&flow->loss);
-	return flow->loss.probes > 1 && is_in_doubt(connection, first_sent_ns);
+	/* A receiver that lacks room answers each probe, and is silent only between them. */
+	return flow->loss.probes > 1 && oldest->sent_ns > connection->timers.heard_ns &&
+	       is_in_doubt(connection, oldest->first_sent_ns);
 }
 
 static bool

@@ -313,6 +313,28 @@ crowd_of_long_messages_keeps_the_link_busy(void)
 	expect_that(world.now_ns - start_ns, <=, 3 * RTE_DIM(crowd) * MIB / 2 * 8 / 2);
 }
 
+/* With a long timeout its probes come so seldom that the silence between them could be an outage.
+ */
+static void
+refused_sender_does_not_search_for_another_path(void)
+{
+	const struct weft_endpoint_options options = ENDPOINT(.timeout_ns = 45 * SECOND_NS);
+	struct app *server =
+		new_server(WORKER(.budget_bytes = MIB, .message_limit_bytes = MIB / 4), options);
+	struct party *crowd[16];
+
+	for (unsigned i = 0; i < RTE_DIM(crowd); i++) {
+		crowd[i] = connected(new_client(WORKER()), server, options);
+		crowd[i]->peer->habits.dawdle_ns = NEVER;
+		party_pause(crowd[i]->peer, WEFT_LOW);
+		STREAM(crowd[i], .count = 1000, .length = 1000);
+	}
+	run_for(3 * SECOND_NS);
+	expect_that(host_counter(server->host, "drop_no_budget"), >, 0);
+	for (unsigned i = 0; i < RTE_DIM(crowd); i++)
+		expect_that(counter(crowd[i], "path_challenges"), ==, 0);
+}
+
 /* Odd seeds retain short messages, and even ones long. */
 static void
 retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts(void)
@@ -350,6 +372,7 @@ main(void)
 		SCENARIO(crowd_of_paused_flows_does_not_hold_up_a_healthy_one, 2),
 		SCENARIO(senders_that_wait_for_room_do_not_take_it, 2),
 		SCENARIO(crowd_of_long_messages_keeps_the_link_busy, 1),
+		SCENARIO(refused_sender_does_not_search_for_another_path, 1),
 		SCENARIO(retained_messages_do_not_hold_up_a_flow_while_the_budget_lasts, 2),
 	};
 
