@@ -8,8 +8,17 @@
 
 /* The queue that a flow accepts: this much, and a share of the base RTT or a few of its packets. */
 #define TARGET_NS (20 * US_NS)
-#define TARGET_PATH_SHARE (1.0 / 32)
-#define TARGET_PACKETS 4
+#define TARGET_PATH_SHARE (1.0 / 64)
+#define TARGET_PACKETS 3
+
+/*
+ * Starting ends at this much loss or queue. The first rounds have too few samples to show the
+ * jitter, so only a large queue is believed. Slighter signs end it if the rate has stopped rising.
+ */
+#define FULL_LOST_PACKETS 8
+#define FULL_LOST_SHARE (1.0 / 16)
+#define FULL_QUEUE_RTTS 0.5
+#define RISING_RATE_FACTOR 1.25
 
 /* A cut empties the queue and a little more, so that the flow sees the path's own delay. */
 #define DRAIN_FACTOR 0.97
@@ -17,27 +26,43 @@
 /* Shares go by the square of this factor, so a high flow gets about seven times a low one's. */
 #define HIGH_GROWTH_FACTOR 2.6
 
-#define BOOST_GROWTH 1.5
-#define BOOST_AFTER_LOSS 0.03
-#define GROWTH_MAX_SHARE 0.125
+/* The cwnd grows by a step: this share of its square root in packets, times a gain. */
+#define STEP_SHARE (1.0 / 8)
+#define GAIN_GROWTH 1.5
+#define STEP_MAX_CWND_SHARE (1.0 / 8)
+#define CWND_MAX_ROUNDS 3
+
+/* After a cut for loss the gain is this much, and so many times the noise. It then doubles... */
+#define GAIN_AFTER_LOSS 0.02
+#define GAIN_PER_NOISE 8
+/* ...every so many packets, or RTTs if that is sooner, but at most once a round. */
+#define GAIN_DOUBLING_PACKETS 512
+#define GAIN_DOUBLING_RTTS 32
 
 /* Loss beyond the noise that is tolerated. Competing flows overflow a queue between them. */
-#define LOSS_TOLERANCE 0.015
+#define LOSS_TOLERANCE 0.01
 #define COMPETING_LOSS_TOLERANCE 0.12
 
 /* A crowd of Weft's senders needs several dips to find its empty queue. */
 #define FAILED_CUTS 3
 #define FAILED_CUTS_NS (10 * CONGESTION_BEAT_NS)
+#define FAILED_CUTS_COST 1.2 /* the rate before the cuts, over the rate after them */
 
 #define COMPETING_MIN_PACKETS 2
 #define BASE_RTT_LIFE_NS (10 * SECOND_NS)
+#define BASE_RTT_LIFE_ROUNDS 64
 
 /* On a shorter path the acks pace a flow, unless its cwnd is small or its bursts overflow. */
 #define PACED_PATH_NS (200 * US_NS)
 #define PACE_GAIN 1.02
+#define PACE_JITTERS 2 /* how far the usual RTT lies above a round's least */
 #define STARTING_PACE_GAIN 1.25
 #define BURST_RTT_SHARE (1.0 / 32)
 #define BURST_MAX_NS MS_NS
+
+#define MARKS_GAIN (1.0 / 8)
+#define MARKED_SHARE_MIN (1.0 / 256)
+#define RATE_GAIN (1.0 / 4)
 
 #define DIP_RTTS 2
 #define DIP_EVERY_RTTS 32
@@ -64,7 +89,7 @@ congestion_init(struct congestion *congestion, const struct congestion_setup *se
 		.round = { .start_ns = setup->now_ns, .number = setup->next_number },
 		.high_priority = setup->high_priority,
 		.cwnd = (float)(INITIAL_PACKETS * setup->packet_bytes),
-		.boost = 1,
+		.step_gain = 1,
 	};
 	queue_delay_init(&congestion->delay);
 	loss_rate_init(&congestion->loss);
@@ -88,8 +113,8 @@ share_after_marks(struct congestion *congestion, const struct reading *reading)
 			? MIN(1, round->marks / ceil(round->acked_bytes / reading->packet_bytes))
 			: 0;
 
-	congestion->marked_share += (float)((marked - congestion->marked_share) / 8);
-	if (congestion->marked_share < 1.0 / 256 && !marked)
+	congestion->marked_share += (float)(MARKS_GAIN * (marked - congestion->marked_share));
+	if (congestion->marked_share < MARKED_SHARE_MIN && !marked)
 		congestion->marked_share = 0;
 	return marked ? 1 - congestion->marked_share / 2 : 1;
 }
@@ -101,8 +126,10 @@ share_after_loss(struct congestion *congestion, const struct reading *reading, d
 	const struct loss_round packets = {
 		.sent = ((double)round->acked_bytes + round->lost_bytes) / reading->packet_bytes,
 		.lost = round->lost_bytes / reading->packet_bytes,
+		.lost_in_runs = round->run_bytes / reading->packet_bytes,
 		.cwnd = congestion->cwnd / reading->packet_bytes,
 		.tolerance = tolerance,
+		.is_stale = round->is_stale,
 	};
 	double share = loss_rate_on_round(&congestion->loss, &packets);
 
@@ -115,7 +142,9 @@ share_after_loss(struct congestion *congestion, const struct reading *reading, d
 				       ? congestion->loss.noise
 				       : 0;
 
-		congestion->boost = (float)MIN(1, BOOST_AFTER_LOSS + 16 * noise);
+		congestion->step_gain = (float)MIN(1, GAIN_AFTER_LOSS + GAIN_PER_NOISE * noise);
+		/* What loss has taken is not given back if the cuts for delay fail. */
+		congestion->uncut_rate *= (float)share;
 		congestion->cut_number = reading->next_number;
 		congestion->overflows = true;
 	}
@@ -128,18 +157,22 @@ static bool
 path_seems_full(const struct congestion *congestion, const struct reading *reading)
 {
 	const struct congestion_round *round = &congestion->round;
+	const struct queue_reading *queue = &reading->queue;
 	double lost_bytes = round->lost_bytes;
-	bool has_queue = reading->queue.standing_ns > reading->target_ns;
+	double large_queue_ns = reading->target_ns + 2 * queue->swing_ns +
+				FULL_QUEUE_RTTS * congestion->delay.base_rtt_ns;
 
-	if (round->marks ||
-	    reading->queue.latest_ns > reading->target_ns + 2 * reading->queue.swing_ns)
+	if (round->marks || queue->latest_ns > large_queue_ns ||
+	    lost_bytes > MAX(FULL_LOST_PACKETS * reading->packet_bytes,
+			     FULL_LOST_SHARE * congestion->cwnd))
 		return true;
-	if (lost_bytes > MAX(8 * reading->packet_bytes, congestion->cwnd / 16))
-		return true;
-	/* Slighter signs may be noise, unless doubling has stopped raising the rate. */
-	return (lost_bytes || has_queue) &&
-	       round->acked_bytes + lost_bytes > congestion->cwnd / 3 &&
-	       reading->rate < 1.25 * congestion->rate;
+
+	/* A round shows the cwnd from before the last doubling, so about half of the present one.
+	 */
+	bool was_used = round->acked_bytes + lost_bytes > congestion->cwnd / 3;
+
+	return (lost_bytes || queue->standing_ns > reading->target_ns) && was_used &&
+	       reading->rate < RISING_RATE_FACTOR * congestion->rate;
 }
 
 static double
@@ -158,7 +191,8 @@ start_up(struct congestion *congestion, const struct reading *reading)
 	double rtt_ns =
 		reading->queue.empty_rtt_ns + reading->queue.latest_ns + reading->host_wait_ns;
 
-	return MAX(cwnd / (2 * INITIAL_PACKETS), MIN(cwnd, 1.25 * congestion->rate * rtt_ns));
+	return MAX(cwnd / (2 * INITIAL_PACKETS),
+		   MIN(cwnd, RISING_RATE_FACTOR * congestion->rate * rtt_ns));
 }
 
 /* Steady */
@@ -167,35 +201,32 @@ start_up(struct congestion *congestion, const struct reading *reading)
 static double
 step_bytes(const struct congestion *congestion, const struct reading *reading)
 {
-	return sqrt(congestion->cwnd * reading->packet_bytes) / 8 *
+	return STEP_SHARE * sqrt(congestion->cwnd * reading->packet_bytes) *
 	       (congestion->high_priority ? HIGH_GROWTH_FACTOR : 1);
 }
 
-/* The step grows for as long as the path takes it without a queue. */
+/* The gain returns to 1 after a loss, and passes it for as long as the path has no queue. */
 static double
 growth_bytes(struct congestion *congestion, const struct reading *reading)
 {
-	const struct queue_reading *queue = &reading->queue;
-	double cwnd = congestion->cwnd;
-	double step = step_bytes(congestion, reading);
-	double headroom = cwnd * (reading->target_ns - queue->latest_ns) / queue->rtt_ns;
 	bool has_room =
 		!congestion->marked_share &&
-		(queue->latest_ns < reading->target_ns / 4 + congestion->delay.jitter_ns / 4 ||
-		 congestion->boost * step < headroom / 4);
+		reading->queue.latest_ns < (reading->target_ns + congestion->delay.jitter_ns) / 4;
+	double gain = congestion->step_gain;
 
-	if (!has_room && congestion->boost > 1)
-		congestion->boost = MAX(congestion->boost / 2, 1);
+	if (!has_room && gain > 1)
+		gain = MAX(gain / 2, 1);
 
-	double growth = congestion->boost * step;
+	double growth = gain * step_bytes(congestion, reading);
+	double packets = congestion->cwnd / reading->packet_bytes;
+	double round_rtts = MAX(1, 1 / packets);
 
-	/* After a loss the step doubles about every 512 packets: in 1 to 32 rounds. */
-	double doublings = MAX(1.0 / 32, MIN(cwnd / reading->packet_bytes / 512, 1.4));
-
-	if (congestion->boost < 1)
-		congestion->boost *= (float)(1 + 0.7 * doublings);
-	else if (has_room && growth < GROWTH_MAX_SHARE * cwnd)
-		congestion->boost *= BOOST_GROWTH;
+	if (gain < 1)
+		gain *= exp2(MIN(
+			1, MAX(packets / GAIN_DOUBLING_PACKETS, round_rtts / GAIN_DOUBLING_RTTS)));
+	else if (has_room && growth < STEP_MAX_CWND_SHARE * congestion->cwnd)
+		gain *= GAIN_GROWTH;
+	congestion->step_gain = (float)gain;
 	return growth;
 }
 
@@ -207,7 +238,8 @@ may_grow(const struct congestion *congestion, const struct reading *reading)
 
 	return congestion->round.filled && !congestion->round.dipped &&
 	       !loss_rate_holds_cwnd(&congestion->loss) &&
-	       congestion->cwnd < 3 * delivered_bytes + 4 * reading->packet_bytes;
+	       congestion->cwnd <
+		       CWND_MAX_ROUNDS * delivered_bytes + FEW_PACKETS * reading->packet_bytes;
 }
 
 /* A flow of under a packet a round is one of a crowd, whose cuts add up: it aims at the target. */
@@ -237,11 +269,13 @@ cuts_have_failed(struct congestion *congestion, const struct reading *reading)
 {
 	const struct queue_reading *queue = &reading->queue;
 
-	if (queue->standing_ns + congestion->delay.jitter_ns < reading->target_ns / 2 ||
-	    dip_has_drained(congestion, reading)) {
-		congestion->cuts = 0;
-		congestion->empty_ns = reading->now_ns;
-	}
+	bool is_empty = queue->standing_ns + congestion->delay.jitter_ns < reading->target_ns / 2;
+
+	/* Under jitter one packet may be lucky, so an empty queue excuses only one cut. */
+	if (dip_has_drained(congestion, reading) || (is_empty && congestion->cuts <= 1))
+		enter_steady(congestion, reading);
+	else if (is_empty)
+		congestion->cuts--;
 	if (queue->standing_ns <= reading->target_ns)
 		return false;
 	congestion->uncut_rate =
@@ -252,7 +286,7 @@ cuts_have_failed(struct congestion *congestion, const struct reading *reading)
 		return false;
 	}
 	return reading->now_ns - congestion->empty_ns > FAILED_CUTS_NS &&
-	       congestion->uncut_rate * queue->rtt_ns > 1.2 * congestion->cwnd;
+	       congestion->uncut_rate * queue->rtt_ns > FAILED_CUTS_COST * congestion->cwnd;
 }
 
 /* What the cuts did not remove is the path's own delay, or a queue that others keep. */
@@ -283,7 +317,7 @@ keep_queue_short(struct congestion *congestion, const struct reading *reading)
 	if (share == 1 && delay_share == 1)
 		return may_grow(congestion, reading) ? cwnd + growth_bytes(congestion, reading)
 						     : cwnd;
-	congestion->boost = MIN(congestion->boost, 1);
+	congestion->step_gain = MIN(congestion->step_gain, 1);
 	/* With its step, a small cwnd settles where a large one still shrinks. */
 	return MIN(share < 1 ? cwnd * share : INFINITY,
 		   cwnd * MAX(delay_share, 0.5) + step_bytes(congestion, reading));
@@ -307,11 +341,12 @@ compete(struct congestion *congestion, const struct reading *reading)
 	if (share < 1 || is_wefts)
 		enter_steady(congestion, reading);
 	else if (reading->now_ns - congestion->empty_ns >
-		 BASE_RTT_LIFE_NS + 64 * (uint64_t)congestion->rtt_ns)
+		 BASE_RTT_LIFE_NS + BASE_RTT_LIFE_ROUNDS * (uint64_t)congestion->rtt_ns)
 		reset_base_rtt(congestion, reading);
-	return share < 1 ? congestion->cwnd * share
-			 : MAX(congestion->cwnd * factor,
-			       COMPETING_MIN_PACKETS * reading->packet_bytes);
+	/* The loss was a share of what was sent, which includes any probe. */
+	if (share < 1)
+		return MIN(congestion->cwnd, congestion->cwnd_bytes * share);
+	return MAX(congestion->cwnd * factor, COMPETING_MIN_PACKETS * reading->packet_bytes);
 }
 
 /* Rounds */
@@ -341,7 +376,9 @@ wait_for_burst(struct congestion *congestion, const struct reading *reading)
 static void
 set_pace(struct congestion *congestion, const struct congestion_sample *sample)
 {
-	double byte_ns = (double)congestion->rtt_ns / congestion->cwnd_bytes;
+	double usual_rtt_ns =
+		congestion->rtt_ns + PACE_JITTERS * (double)congestion->delay.jitter_ns;
+	double byte_ns = usual_rtt_ns / congestion->cwnd_bytes;
 
 	if (congestion->cwnd_bytes >= FEW_PACKETS * sample->packet_bytes) {
 		bool is_paced =
@@ -367,7 +404,7 @@ read_round(struct congestion *congestion, const struct congestion_sample *sample
 	double path_share = MAX(TARGET_PACKETS / (packets + TARGET_PACKETS - 1), TARGET_PATH_SHARE);
 
 	return (struct reading){
-		.queue = queue_delay_end_round(&congestion->delay),
+		.queue = queue_delay_end_round(&congestion->delay, congestion->cuts),
 		.target_ns = TARGET_NS + path_share * congestion->delay.base_rtt_ns,
 		.length_ns = length_ns,
 		.host_wait_ns = sample->host_wait_ns,
@@ -389,7 +426,7 @@ end_round(struct congestion *congestion, const struct congestion_sample *sample)
 	} else if (congestion->state == CONGESTION_STARTING) {
 		cwnd = start_up(congestion, &reading);
 	} else {
-		congestion->rate += (float)((reading.rate - congestion->rate) / 4);
+		congestion->rate += (float)(RATE_GAIN * (reading.rate - congestion->rate));
 		cwnd = congestion->state == CONGESTION_STEADY
 			       ? keep_queue_short(congestion, &reading)
 			       : compete(congestion, &reading);

@@ -26,30 +26,33 @@ struct congestion {
 	struct pacer pacer;
 	uint32_t cwnd_bytes; /* `cwnd`, with any probe */
 	uint32_t cut_number; /* of the first packet after the last cut for loss */
+	uint32_t lost_number; /* of the last packet that was lost */
 	/* A round ends when a packet sent after its start is echoed. */
 	struct congestion_round {
 		uint64_t start_ns;
 		uint32_t number;
 		uint32_t acked_bytes;
 		uint32_t lost_bytes;
+		uint32_t run_bytes; /* those of `lost_bytes` that directly followed a loss */
 		uint32_t marks;
 		uint32_t most_flight_bytes;
 		bool filled; /* the cwnd or the pace held the flow back */
 		bool dipped;
+		bool is_stale; /* it brought losses from before the last cut */
 	} round;
 	struct queue_delay delay;
 	uint8_t beat; /* the receiver's, as last seen */
 	uint8_t state; /* enum congestion_state */
-	uint8_t cuts; /* for delay, since the queue was last empty */
+	uint8_t cuts; /* for delay, less the rounds that found the queue empty */
 	bool overflows; /* loss has cut the cwnd, so bursts may not fit the path */
 	bool high_priority;
 	float cwnd; /* bytes */
-	float boost; /* the factor on the cwnd's step */
+	float step_gain; /* the factor on the cwnd's growth */
 	float rate; /* delivered bytes a nanosecond, smoothed */
 	float uncut_rate; /* the sending rate before the first of `cuts` */
 	float marked_share; /* smoothed */
 	float rtt_ns; /* the last round's least */
-	uint64_t empty_ns; /* when the queue was last empty, or while competing taken to be */
+	uint64_t empty_ns; /* when `cuts` was last 0, or while competing the base RTT was set */
 	struct loss_rate loss;
 	struct share_probe probe;
 };
@@ -82,8 +85,16 @@ void congestion_on_ack(struct congestion *congestion, const struct congestion_sa
 static inline void
 congestion_on_loss(struct congestion *congestion, uint32_t bytes, uint32_t number)
 {
-	if (!wrapped_before(number, congestion->cut_number))
-		congestion->round.lost_bytes += bytes;
+	struct congestion_round *round = &congestion->round;
+
+	if (wrapped_before(number, congestion->cut_number)) {
+		round->is_stale = true;
+		return;
+	}
+	round->lost_bytes += bytes;
+	if (number == congestion->lost_number + 1)
+		round->run_bytes += bytes;
+	congestion->lost_number = number;
 }
 
 /* `flight_bytes` includes the `bytes` that have just been sent. */

@@ -6,13 +6,19 @@
 #define NOISE_PRESUMED 0.06
 #define NOISE_MAX 0.35
 
+/* Losses come to light in lumps, which less than this share of a cwnd would magnify. */
+#define SAMPLE_CWND_SHARE 0.75
 #define SAMPLE_PACKETS 512
 #define SAMPLE_LOSSES 7
 #define SAMPLE_ROUNDS 24 /* ends a sample that holds a small cwnd */
 
+/* A run of losses mostly has one cause, so it proves little more than its first loss does. */
+#define RUN_DISCOUNT 0.75
+
 /* A rate is too high if chance does not explain it. An overload needs no second sample. */
 #define DEVIATIONS 2.2
 #define OVERLOAD_RATE 0.2
+#define OVERLOAD_LOSSES 3
 
 /* A cut has not answered the loss if this share of it remains. */
 #define UNANSWERED_SHARE 0.7
@@ -26,6 +32,12 @@
 #define CUTS_TO_DOUBT 3
 #define CUTS_MAX 8
 
+/* How far a cut goes under what was delivered: this many square roots of the cwnd, within limits.
+ */
+#define MARGIN_ROOTS 0.8
+#define MARGIN_MIN 0.05
+#define MARGIN_MAX 0.3
+
 void
 loss_rate_init(struct loss_rate *loss)
 {
@@ -35,14 +47,13 @@ loss_rate_init(struct loss_rate *loss)
 static bool
 is_overload(const struct loss_rate *loss)
 {
-	return loss->lost >= 3 + (loss->noise + OVERLOAD_RATE) * loss->sent;
+	return loss->lost >= OVERLOAD_LOSSES + (loss->noise + OVERLOAD_RATE) * loss->sent;
 }
 
 static bool
 sample_is_complete(const struct loss_rate *loss, double cwnd)
 {
-	/* Losses come to light in lumps, which a part of a window would magnify. */
-	if (loss->sent < 0.75 * cwnd)
+	if (loss->sent < SAMPLE_CWND_SHARE * cwnd)
 		return false;
 	return is_overload(loss) || loss->sent >= SAMPLE_PACKETS || loss->rounds >= SAMPLE_ROUNDS ||
 	       loss->lost >= SAMPLE_LOSSES * (1 + loss->noise / NOISE_PRESUMED);
@@ -69,7 +80,7 @@ learn_noise(struct loss_rate *loss, double sent, double rate)
 static double
 share_to_keep(const struct loss_rate *loss, double rate, double cwnd)
 {
-	double margin = MIN(0.3, MAX(0.05, 0.8 / sqrt(cwnd)));
+	double margin = MIN(MARGIN_MAX, MAX(MARGIN_MIN, MARGIN_ROOTS / sqrt(cwnd)));
 
 	return MAX(0.5, (1 - margin) * (1 - rate) / (1 - loss->noise));
 }
@@ -78,11 +89,14 @@ double
 loss_rate_on_round(struct loss_rate *loss, const struct loss_round *round)
 {
 	loss->rounds += loss->is_high && loss->rounds < SAMPLE_ROUNDS;
-	/* The round after a cut brings the acks of what was sent before it. */
-	if (loss->cuts && loss->rounds == 1)
+	/* Such a round's acks are from before the cut too, and would pass for a clean sample. */
+	if (round->is_stale)
 		return 1;
-	loss->sent += (float)round->sent;
-	loss->lost += (float)round->lost;
+
+	double discount = RUN_DISCOUNT * round->lost_in_runs;
+
+	loss->sent += (float)(round->sent - discount);
+	loss->lost += (float)(round->lost - discount);
 	if (likely(!sample_is_complete(loss, round->cwnd)))
 		return 1;
 
@@ -108,5 +122,6 @@ loss_rate_on_round(struct loss_rate *loss, const struct loss_round *round)
 bool
 loss_rate_holds_cwnd(const struct loss_rate *loss)
 {
-	return loss->is_high || loss->lost > 2 + (loss->noise + 0.1) * loss->sent;
+	return loss->is_high ||
+	       loss->lost > OVERLOAD_LOSSES - 1 + (loss->noise + OVERLOAD_RATE / 2) * loss->sent;
 }

@@ -15,16 +15,17 @@ struct loss_rate {
 	float lost;
 	uint8_t rounds;
 	uint8_t cuts; /* in a row, up to the present sample */
-	bool is_high; /* the last sample had too much loss; without a cut, it may have been one
-			 burst */
+	bool is_high; /* the last sample had too much loss, if only from one burst */
 };
 
 /* One round's packets, without those that were sent before the last cut. */
 struct loss_round {
 	double sent;
 	double lost;
+	double lost_in_runs; /* those of `lost` that directly followed a loss */
 	double cwnd;
 	double tolerance; /* the loss rate beyond the noise that calls for no cut */
+	bool is_stale; /* losses from before the last cut were still coming to light */
 };
 
 void loss_rate_init(struct loss_rate *loss);

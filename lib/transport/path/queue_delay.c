@@ -2,11 +2,16 @@
 
 #define JITTER_GAIN 0.2
 
-/* Jitter that keeps packets in order also lifts the least RTT, since each waits for the slowest. */
+/*
+ * Jitter that keeps packets in order also lifts the least RTT, since each waits for the slowest.
+ * How far is unknown, so each cut that has left the delay in place puts more of it down to the
+ * jitter.
+ */
 #define JITTER_ALLOWANCE 1.5
+#define ALLOWANCE_PER_CUT 0.5
 
 struct queue_reading
-queue_delay_end_round(struct queue_delay *delay)
+queue_delay_end_round(struct queue_delay *delay, unsigned cuts)
 {
 	const struct rtt_range round = delay->round;
 	/* A queue fills or drains within a round. Jitter, and acks in bunches, go both ways. */
@@ -21,7 +26,8 @@ queue_delay_end_round(struct queue_delay *delay)
 	delay->swing_ns = swing_ns;
 	delay->round = (struct rtt_range){ .least_ns = QUEUE_DELAY_NO_RTT };
 
-	double empty_rtt_ns = delay->base_rtt_ns + JITTER_ALLOWANCE * delay->jitter_ns;
+	double empty_rtt_ns = delay->base_rtt_ns +
+			      (JITTER_ALLOWANCE + ALLOWANCE_PER_CUT * cuts) * delay->jitter_ns;
 
 	return (struct queue_reading){
 		.rtt_ns = round.least_ns,

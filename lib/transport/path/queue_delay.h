@@ -50,7 +50,7 @@ queue_delay_on_sample(struct queue_delay *delay, uint32_t rtt_ns, uint32_t host_
 	round->fall_ns = MAX(round->fall_ns, round->most_ns - rtt_ns);
 }
 
-/* Ends a round that has had a sample. */
-struct queue_reading queue_delay_end_round(struct queue_delay *delay);
+/* Ends a round that has had a sample. `cuts` have been made, and have not emptied the queue. */
+struct queue_reading queue_delay_end_round(struct queue_delay *delay, unsigned cuts);
 
 #endif

@@ -181,7 +181,8 @@ take_counts(struct connection *connection, struct send_flow *flow, const struct 
 		connection->control.asks = 0;
 	}
 	if (unlikely(ack->duplicates != flow->loss.duplicates))
-		loss_on_duplicates(&flow->loss, connection_rtt(connection, flow), ack->duplicates);
+		loss_on_duplicates(&flow->loss, connection_rtt(connection, flow), ack->duplicates,
+				   flight_span(&flow->flight));
 }
 
 static void

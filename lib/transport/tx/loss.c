@@ -1,14 +1,17 @@
 #include "transport/tx/loss.h"
 
 /*
- * Repairs that were needed shrink the allowance for reordering: by an eighth after this many, or in
- * a large flight after a share of it, lest one round's losses erase what was learned.
+ * Repairs that were needed shrink the allowance for reordering, by an eighth after this many.
+ * Duplicates widen it by an eighth of the RTT. In a large flight both take a share of the flight
+ * instead, or one round's news would erase what was learned, or overshoot by whole RTTs.
  */
 #define REPAIRS_TO_RELAX 32
+#define RELAXING_SPAN_SHARE 16
+#define WIDENING_SPAN_SHARE 256
 
 /* A duplicate that follows a repair shows that the original was only late. */
 void
-loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates)
+loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates, uint32_t span)
 {
 	uint8_t fresh = duplicates - loss->duplicates;
 	uint8_t excused = MIN(fresh, loss->excused_duplicates);
@@ -18,7 +21,8 @@ loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates)
 	if (fresh == excused || !loss->repairs)
 		return;
 
-	uint64_t wider_ns = loss->reordering_ns + rtt->smoothed_ns / 8;
+	uint64_t wider_ns =
+		loss->reordering_ns + rtt->smoothed_ns / (8 * MAX(1, span / WIDENING_SPAN_SHARE));
 
 	loss->reordering_ns = saturate32(MIN(wider_ns, 2 * (uint64_t)rtt->smoothed_ns));
 	loss->repairs = 0;
@@ -27,7 +31,8 @@ loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates)
 void
 loss_on_repair(struct loss *loss, uint32_t span)
 {
-	loss->reordering_ns -= loss->reordering_ns / (8 * MAX(REPAIRS_TO_RELAX, span / 16));
+	loss->reordering_ns -=
+		loss->reordering_ns / (8 * MAX(REPAIRS_TO_RELAX, span / RELAXING_SPAN_SHARE));
 	if (++loss->repairs <= REPAIRS_TO_RELAX)
 		return;
 	loss->excused_duplicates = 0;

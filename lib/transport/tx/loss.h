@@ -12,7 +12,9 @@ struct loss {
 	uint8_t probes; /* unanswered */
 };
 
-void loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates);
+/* `span` is the flight's, in segments. */
+void loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates,
+			uint32_t span);
 void loss_on_repair(struct loss *loss, uint32_t span);
 void loss_on_probe(struct loss *loss);
 

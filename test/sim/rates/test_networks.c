@@ -347,11 +347,10 @@ share_that_the_window_allows(double rtt_ns)
 	return packets * packet_ns() / (tries * rtt_ns);
 }
 
+/* Returns the goodput as a share of what the path and the window allow. */
 static double
-run_drawn_network(void)
+run_network(struct network network)
 {
-	const struct network network = draw_network();
-
 	begin(network);
 	start_sender();
 
@@ -374,19 +373,43 @@ run_drawn_network(void)
 	return goodput / allowed;
 }
 
-/* One path in twenty may miss 85%, and by chance a few more. With figures, none is judged. */
+/* These three are the hardest kinds that the draws have shown. */
+
+static void
+spells_of_loss_do_not_starve_a_path_of_few_packets(void)
+{
+	expect(run_network(NETWORK(.rate = 170 * MBIT, .rtt_ns = 370 * US_NS,
+				   .jitter_ns = 90 * US_NS, .loss = 0.04, .loss_run = 3)) >= 0.8);
+}
+
+static void
+lucky_packets_do_not_prolong_cuts_under_jitter(void)
+{
+	expect(run_network(NETWORK(.rate = 1000 * MBIT, .rtt_ns = 10 * MS_NS,
+				   .jitter_ns = 4 * MS_NS, .queue_bdps = 0.3)) >= 0.88);
+}
+
+static void
+reordering_does_not_put_off_the_repairs_of_a_full_window(void)
+{
+	expect(run_network(NETWORK(.rate = 10 * GBIT, .rtt_ns = 200 * MS_NS,
+				   .jitter_ns = 20 * MS_NS, .reorders = true, .loss = 0.04)) >=
+	       0.85);
+}
+
+/* One path in twenty may miss 85%. With figures, none is judged. */
 static void
 drawn_paths_are_filled(void)
 {
 	static unsigned drawn, misses;
-	double share = run_drawn_network();
+	double share = run_network(draw_network());
 
 	drawn++;
 	misses += share < 0.85;
 	if (getenv("WEFT_FIGURES"))
 		return;
 	expect(share >= 0.5);
-	expect_that(misses, <=, 2 + drawn / 20);
+	expect_that(misses, <=, 1 + drawn / 20);
 }
 
 int
@@ -412,6 +435,9 @@ main(void)
 		SCENARIO(long_path_is_shared_with_four_cubics, 2),
 		SCENARIO(deep_queue_is_shared_with_cubic, 2),
 		SCENARIO(deep_queue_is_shared_with_four_cubics, 2),
+		SCENARIO(spells_of_loss_do_not_starve_a_path_of_few_packets, 10),
+		SCENARIO(lucky_packets_do_not_prolong_cuts_under_jitter, 6),
+		SCENARIO(reordering_does_not_put_off_the_repairs_of_a_full_window, 1),
 		SCENARIO(drawn_paths_are_filled, 24),
 	};
 
