@@ -45,7 +45,7 @@
 
 /* A crowd of Weft's senders needs several dips to find its empty queue. */
 #define FAILED_CUTS 3
-#define FAILED_CUTS_NS (10 * CONGESTION_BEAT_NS)
+#define FAILED_CUTS_NS (16 * CONGESTION_BEAT_NS)
 #define FAILED_CUTS_COST 1.2 /* the rate before the cuts, over the rate after them */
 
 #define COMPETING_MIN_PACKETS 2

@@ -6,7 +6,7 @@
  * Nothing tells how many others there are. A third leaves one of them most of the path, and is not
  * much more than an equal share among a few.
  */
-#define SHARE_WANTED 0.33
+#define SHARE_WANTED 0.32
 #define LOSS_PRICE 1.2
 #define SHARE_WITH_ROOM 0.15
 #define SHARE_ALONE 0.7

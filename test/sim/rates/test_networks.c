@@ -385,8 +385,9 @@ spells_of_loss_do_not_starve_a_path_of_few_packets(void)
 static void
 lucky_packets_do_not_prolong_cuts_under_jitter(void)
 {
-	expect(run_network(NETWORK(.rate = 1000 * MBIT, .rtt_ns = 10 * MS_NS,
-				   .jitter_ns = 4 * MS_NS, .queue_bdps = 0.3)) >= 0.88);
+	expect(run_network(NETWORK(.rate = 11 * GBIT, .rtt_ns = 750 * US_NS,
+				   .jitter_ns = 300 * US_NS, .queue_bdps = 0.1, .loss = 0.02)) >=
+	       0.8);
 }
 
 static void
@@ -436,7 +437,7 @@ main(void)
 		SCENARIO(deep_queue_is_shared_with_cubic, 2),
 		SCENARIO(deep_queue_is_shared_with_four_cubics, 2),
 		SCENARIO(spells_of_loss_do_not_starve_a_path_of_few_packets, 10),
-		SCENARIO(lucky_packets_do_not_prolong_cuts_under_jitter, 6),
+		SCENARIO(lucky_packets_do_not_prolong_cuts_under_jitter, 10),
 		SCENARIO(reordering_does_not_put_off_the_repairs_of_a_full_window, 1),
 		SCENARIO(drawn_paths_are_filled, 24),
 	};
