@@ -40,23 +40,30 @@ link_peer_split(const char *text, char entries[LINK_PEER_ADDRESSES_MAX][LINK_HOS
 
 int
 link_peer_gather(const char *text, link_host_resolver *resolve, void *context,
-		 struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
+		 struct link_address addresses[LINK_PEER_ADDRESSES_MAX],
+		 struct error_text *left_out)
 {
 	char entries[LINK_PEER_ADDRESSES_MAX][LINK_HOST_TEXT_BYTES];
 	int entry_count = link_peer_split(text, entries);
 	int status = entry_count;
 	unsigned count = 0;
 
+	left_out->text[0] = '\0';
+	if (entry_count < 0)
+		return entry_count;
 	for (int i = 0; i < entry_count; i++) {
 		/* A name with many addresses leaves a place for each entry after it. */
 		unsigned limit = LINK_PEER_ADDRESSES_MAX - (unsigned)(entry_count - 1 - i);
 		struct link_address found[LINK_PEER_ADDRESSES_MAX];
 
 		status = resolve(context, entries[i], found);
+		if (status < 0)
+			error_text_append(left_out, "%s%s", left_out->text[0] ? "; " : "",
+					  error_last());
 		for (int j = 0; j < status && count < limit; j++)
 			count = link_address_add(addresses, count, &found[j]);
 	}
-	return count > 0 ? (int)count : status;
+	return count > 0 ? (int)count : error_set(status, "%s", left_out->text);
 }
 
 static int
@@ -72,5 +79,7 @@ int
 link_peer_resolve(struct weft_link *link, const char *text,
 		  struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
-	return link_peer_gather(text, resolve_on_link, link, addresses);
+	struct error_text left_out;
+
+	return link_peer_gather(text, resolve_on_link, link, addresses, &left_out);
 }

@@ -3,6 +3,7 @@
 #define LINK_PEER_H
 
 #include "link/link.h"
+#include "support/error_text.h"
 
 /*
  * Fills in the peer's addresses in the order in which to try them, without duplicates, and returns
@@ -17,9 +18,13 @@ int link_peer_resolve(struct weft_link *link, const char *text,
 typedef int link_host_resolver(void *context, const char *text,
 			       struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
 
-/* As link_peer_resolve(), with `resolve` in place of an open link. */
+/*
+ * As link_peer_resolve(), with `resolve` in place of an open link. `left_out` gets the reason for
+ * each entry that was left out, or "".
+ */
 int link_peer_gather(const char *text, link_host_resolver *resolve, void *context,
-		     struct link_address addresses[LINK_PEER_ADDRESSES_MAX]);
+		     struct link_address addresses[LINK_PEER_ADDRESSES_MAX],
+		     struct error_text *left_out);
 
 /* The longest "name:port", and its terminator. */
 #define LINK_HOST_TEXT_BYTES 261

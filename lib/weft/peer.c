@@ -40,21 +40,13 @@ weft_peer_resolve(struct weft_link *link, const char *peer, char address[WEFT_AD
 	return 0;
 }
 
-struct lookup {
-	struct link_options link;
-	struct error_text left_out; /* why an entry was, or "" */
-};
-
 static int
 resolve_entry(void *context, const char *text,
 	      struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
-	struct lookup *lookup = context;
-	int count = lookup->link.driver->resolve_peer(&lookup->link.config, text, addresses);
+	const struct link_options *link = context;
 
-	if (count < 0)
-		error_text_set(&lookup->left_out, "%s", error_last());
-	return count;
+	return link->driver->resolve_peer(&link->config, text, addresses);
 }
 
 int
@@ -62,13 +54,14 @@ weft_peer_lookup(const struct weft_link_options *options, const char *peer,
 		 char addresses[WEFT_PEER_TEXT_BYTES])
 {
 	struct link_address found[LINK_PEER_ADDRESSES_MAX];
-	struct lookup lookup = { 0 };
-	int status = link_options_read(&lookup.link, options, NULL);
+	struct link_options link;
+	struct error_text left_out;
+	int status = link_options_read(&link, options, NULL);
 
 	if (status != 0)
 		return status;
 
-	int count = link_peer_gather(peer ? peer : "", resolve_entry, &lookup, found);
+	int count = link_peer_gather(peer ? peer : "", resolve_entry, &link, found, &left_out);
 
 	if (count < 0)
 		return count;
@@ -78,5 +71,5 @@ weft_peer_lookup(const struct weft_link_options *options, const char *peer,
 		link_address_format(&found[i], addresses, WEFT_ADDRESS_TEXT_BYTES);
 		addresses += strlen(addresses);
 	}
-	return lookup.left_out.text[0] ? error_set(1, "%s", lookup.left_out.text) : 0;
+	return left_out.text[0] ? error_set(1, "%s", left_out.text) : 0;
 }

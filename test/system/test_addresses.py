@@ -120,7 +120,7 @@ def test_a_name_that_does_not_resolve_is_left_out_with_a_warning(network, weft, 
     sender = copy(weft, start_receiver(weft, host), [f"gone:{PORT}", f"here:{PORT}"], prefix)
     assert 'cannot find an address for "gone"' in sender.log
     weft.start(plan([read(), send(to="gone:1,lost:1")], links={"a": SOCKET}),
-               prefix=prefix).expect(1, "stages[1].to: cannot find an address")
+               prefix=prefix).expect(1, 'stages[1].to: cannot find an address for "gone"', '"lost"')
 
 
 def start_logs(weft, prefix, to=f"collector:{PORT}"):

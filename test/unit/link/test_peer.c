@@ -12,6 +12,7 @@
 static const struct weft_link_options any_socket = { sizeof(any_socket), "socket" };
 static const struct weft_link_options ipv4_socket = { sizeof(ipv4_socket), "socket", "127.0.0.1" };
 static struct link_address found[LINK_PEER_ADDRESSES_MAX];
+static struct error_text left_out;
 static char text[WEFT_PEER_TEXT_BYTES];
 
 /* "many" has as many addresses as fit, and other names have none. */
@@ -52,8 +53,8 @@ malformed_list_is_refused_with_its_fault(void **state __rte_unused)
 	};
 
 	for (size_t i = 0; i < RTE_DIM(cases); i++) {
-		assert_refused(link_peer_gather(cases[i][0], resolve, NULL, found), -EINVAL,
-			       cases[i][1]);
+		assert_refused(link_peer_gather(cases[i][0], resolve, NULL, found, &left_out),
+			       -EINVAL, cases[i][1]);
 		assert_refused(weft_peer_check(&any_socket, cases[i][0]), -EINVAL, cases[i][1]);
 	}
 	memset(text, 'a', sizeof(text) - 1);
@@ -63,9 +64,11 @@ malformed_list_is_refused_with_its_fault(void **state __rte_unused)
 static void
 unknown_name_is_an_error_only_if_nothing_else_remains(void **state __rte_unused)
 {
-	assert_int_equal(link_peer_gather("gone:1,127.0.0.1:1,lost:1", resolve, NULL, found), 1);
-	assert_refused(link_peer_gather("gone:1,lost:1", resolve, NULL, found), -EHOSTUNREACH,
-		       "lost");
+	assert_int_equal(
+		link_peer_gather("gone:1,127.0.0.1:1,lost:1", resolve, NULL, found, &left_out), 1);
+	assert_string_equal(left_out.text, "no gone:1; no lost:1");
+	assert_refused(link_peer_gather("gone:1,lost:1", resolve, NULL, found, &left_out),
+		       -EHOSTUNREACH, "no gone:1; no lost:1");
 }
 
 static void
@@ -79,7 +82,7 @@ address_out_of_reach_fails_the_check_and_is_left_out_of_a_lookup(void **state __
 static void
 name_with_many_addresses_leaves_room_for_later_entries(void **state __rte_unused)
 {
-	assert_int_equal(link_peer_gather("many:1,[::1]:2", resolve, NULL, found),
+	assert_int_equal(link_peer_gather("many:1,[::1]:2", resolve, NULL, found, &left_out),
 			 LINK_PEER_ADDRESSES_MAX);
 	assert_int_equal(found[LINK_PEER_ADDRESSES_MAX - 1].port, 2);
 }
