@@ -28,6 +28,8 @@ struct socket_link {
 	} counters[];
 };
 
+#define UNSCOPED "\"%s\" is link-local; expected it with its interface, as in "
+
 /* The kernel would guess the interface, and replies would come from what looks like a stranger. */
 static int
 require_scope(const struct link_address *address, const char *text)
@@ -36,9 +38,11 @@ require_scope(const struct link_address *address, const char *text)
 
 	if (!link_address_is_link_local(address) || link_address_scope(address))
 		return 0;
-	return error_set(-EINVAL,
-			 "\"%s\" is link-local; expected it with its interface, as in %s%%eth0",
-			 text, link_address_format_ip(address, ip, sizeof(ip)));
+	link_address_format_ip(address, ip, sizeof(ip));
+	/* A peer has a port, and the link's own address has none. */
+	if (address->port)
+		return error_set(-EINVAL, UNSCOPED "[%s%%eth0]:%u", text, ip, address->port);
+	return error_set(-EINVAL, UNSCOPED "%s%%eth0", text, ip);
 }
 
 /* Without an address, it takes any of both families. */

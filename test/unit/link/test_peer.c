@@ -107,7 +107,7 @@ static void
 missing_or_unknown_scope_is_refused(void **state __rte_unused)
 {
 	static const char *const cases[][2] = {
-		{ "[fe80::1]:1", "as in fe80::1%eth0" },
+		{ "[fe80::1]:1", "as in [fe80::1%eth0]:1" },
 		{ "[fe80::1%nowhere0]:1", "no interface \"nowhere0\"" },
 		{ "[fe80::1%]:1", "no interface \"\"" },
 		{ "[fe80::1%2000000000]:1", "no interface" },
