@@ -81,6 +81,8 @@ format_counter(const char *name, uint64_t value)
 	const char *unit = last ? last + 1 : name;
 	struct words words;
 
+	if (strstr(name, "round_trip_ns") && value == 0)
+		return format_name("none");
 	if (strcmp(unit, "ns") == 0)
 		return format_duration(value);
 	if (strcmp(unit, "bytes") == 0)

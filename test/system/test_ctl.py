@@ -109,7 +109,7 @@ def test_endpoints_show_what_congestion_control_has_measured(ctl, stalled):
     assert text.count(" path-changes:0\n") == 2
     assert re.search(r"low  state:(starting|steady|competing) rate:[1-9][\d.]*[kMG]?b/s "
                      r"rtt:\S+s least-rtt:[1-9]\S*s window:", text)
-    assert re.search(r"low  state:idle rate:0b/s rtt:\S+ least-rtt:0ns window:0B", text)
+    assert re.search(r"low  state:idle rate:0b/s rtt:\S+ least-rtt:none window:0B", text)
 
     families = {family.name.removeprefix("weft_endpoint_"): family
                 for family in text_string_to_metric_families(ctl("metrics", "--endpoints"))}
