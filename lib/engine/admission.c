@@ -234,10 +234,10 @@ join_existing(struct weft_worker *worker, const struct path_addresses *addresses
 	      struct connect_request *request)
 {
 	const struct wire_hello *hello = &request->hello;
+	enum peer_match match =
+		hello->features_offered & WIRE_FEATURE_MIGRATION ? MATCH_HOST : MATCH_HOST_AND_PORT;
 	struct weft_endpoint *endpoint =
-		hello->features_offered & WIRE_FEATURE_MIGRATION
-			? endpoint_find_by_host(worker, addresses, hello->index, hello->token)
-			: endpoint_find_by_peer(worker, addresses, hello->index, hello->token);
+		endpoint_find_by_peer(worker, addresses, match, hello->index, hello->token);
 
 	if (endpoint) {
 		/* The peer may be trying another port of its own, or another address of this host.

@@ -34,8 +34,8 @@ static void
 on_unknown(struct weft_worker *worker, const struct path_addresses *addresses,
 	   const struct wire_header *header)
 {
-	struct weft_endpoint *endpoint =
-		endpoint_find_by_peer(worker, addresses, header->index, header->token);
+	struct weft_endpoint *endpoint = endpoint_find_by_peer(
+		worker, addresses, MATCH_HOST_AND_PORT, header->index, header->token);
 
 	if (!endpoint) {
 		transport_count(&worker->transport, DROP_UNKNOWN_ENDPOINT);
@@ -77,8 +77,8 @@ sender_of(const struct weft_worker *worker, const struct path_addresses *address
 	struct weft_endpoint *endpoint;
 
 	if (quote->header.type != WIRE_CONNECT)
-		return endpoint_find_by_peer(worker, addresses, quote->header.index,
-					     quote->header.token);
+		return endpoint_find_by_peer(worker, addresses, MATCH_HOST_AND_PORT,
+					     quote->header.index, quote->header.token);
 	if (quote->body_bytes < WIRE_SENDER_BYTES)
 		return NULL;
 	endpoint = epstate_find(&worker->table,

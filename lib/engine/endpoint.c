@@ -134,11 +134,10 @@ endpoint_note_peer(struct weft_endpoint *endpoint)
 	list(endpoint, BY_PEER_TOKEN);
 }
 
-/* As endpoint_find(), but the peer's port may be any. */
 static struct weft_endpoint *
-find_on_host(const struct weft_worker *worker, enum lookup lookup,
-	     const struct path_addresses *addresses, uint32_t key,
-	     const struct weft_endpoint *after)
+find_next(const struct weft_worker *worker, enum lookup lookup,
+	  const struct path_addresses *addresses, uint32_t key, enum peer_match match,
+	  const struct weft_endpoint *after)
 {
 	struct directory_entry *entry =
 		after ? (struct directory_entry *)&after->entries[lookup] : NULL;
@@ -154,7 +153,8 @@ find_on_host(const struct weft_worker *worker, enum lookup lookup,
 		if (has_key && key_of(connection, lookup) == key &&
 		    !connection_is_gone(connection) && own->attachment == addresses->attachment &&
 		    own->local_port == addresses->local_port &&
-		    link_address_same_host(&own->peer, &addresses->peer))
+		    link_address_same_host(&own->peer, &addresses->peer) &&
+		    (match == MATCH_HOST || own->peer.port == addresses->peer.port))
 			return endpoint;
 	}
 	return NULL;
@@ -165,33 +165,17 @@ endpoint_find(const struct weft_worker *worker, enum lookup lookup,
 	      const struct path_addresses *addresses, uint32_t key,
 	      const struct weft_endpoint *after)
 {
-	struct weft_endpoint *endpoint = find_on_host(worker, lookup, addresses, key, after);
-
-	while (endpoint && endpoint->connection.path.addresses.peer.port != addresses->peer.port)
-		endpoint = find_on_host(worker, lookup, addresses, key, endpoint);
-	return endpoint;
+	return find_next(worker, lookup, addresses, key, MATCH_HOST_AND_PORT, after);
 }
 
 struct weft_endpoint *
 endpoint_find_by_peer(const struct weft_worker *worker, const struct path_addresses *addresses,
-		      uint32_t index, uint32_t token)
+		      enum peer_match match, uint32_t index, uint32_t token)
 {
 	struct weft_endpoint *endpoint = NULL;
 
 	do
-		endpoint = endpoint_find(worker, BY_PEER_TOKEN, addresses, token, endpoint);
-	while (endpoint && endpoint->connection.peer_index != index);
-	return endpoint;
-}
-
-struct weft_endpoint *
-endpoint_find_by_host(const struct weft_worker *worker, const struct path_addresses *addresses,
-		      uint32_t index, uint32_t token)
-{
-	struct weft_endpoint *endpoint = NULL;
-
-	do
-		endpoint = find_on_host(worker, BY_PEER_TOKEN, addresses, token, endpoint);
+		endpoint = find_next(worker, BY_PEER_TOKEN, addresses, token, match, endpoint);
 	while (endpoint && endpoint->connection.peer_index != index);
 	return endpoint;
 }

@@ -63,15 +63,16 @@ struct weft_endpoint *endpoint_find(const struct weft_worker *worker, enum looku
 				    const struct path_addresses *addresses, uint32_t key,
 				    const struct weft_endpoint *after);
 
+/* How much of the peer's address must be equal. */
+enum peer_match {
+	MATCH_HOST,
+	MATCH_HOST_AND_PORT,
+};
+
 /* Finds the endpoint whose peer has this index and token. Among many, tokens alone collide. */
 struct weft_endpoint *endpoint_find_by_peer(const struct weft_worker *worker,
-					    const struct path_addresses *addresses, uint32_t index,
-					    uint32_t token);
-
-/* Likewise, but the peer's port may be any. */
-struct weft_endpoint *endpoint_find_by_host(const struct weft_worker *worker,
-					    const struct path_addresses *addresses, uint32_t index,
-					    uint32_t token);
+					    const struct path_addresses *addresses,
+					    enum peer_match match, uint32_t index, uint32_t token);
 
 static inline struct weft_endpoint *
 endpoint_of(struct connection *connection)
