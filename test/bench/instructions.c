@@ -10,6 +10,7 @@
 
 #include "engine/worker.h"
 #include "platform/memory.h"
+#include "test/support/manual_clock.h"
 
 #define BURST 128
 #define TURN_NS 2000
@@ -20,24 +21,10 @@ enum {
 };
 
 static struct weft_worker *workers[2];
-static uint64_t clock_ns = SECOND_NS, delivered;
+static uint64_t delivered;
 static struct weft_message messages[BURST];
 static uint8_t sent[MIB], received[MIB];
 static bool streams;
-
-static uint64_t
-read_clock(struct environment *environment __rte_unused)
-{
-	return clock_ns;
-}
-
-static void
-fill_with_count(struct environment *environment __rte_unused, void *bytes, size_t length)
-{
-	static uint8_t count;
-
-	memset(bytes, ++count, length);
-}
 
 static void
 take_turn(unsigned side)
@@ -89,7 +76,7 @@ data_packets(void)
 int
 main(int argc, char **argv)
 {
-	static struct environment environment = { read_clock, fill_with_count, &memory_heap };
+	struct environment environment = manual_clock_environment(&memory_heap);
 	static const char *const addresses[] = { "198.18.0.1/24", "198.18.0.2/24" };
 	struct weft_link *links[2];
 	struct weft_endpoint *client;

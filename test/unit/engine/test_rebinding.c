@@ -8,14 +8,12 @@
 
 #include "engine/endpoint.h"
 #include "test/support/counting_allocator.h"
+#include "test/support/manual_clock.h"
 #include "test/support/seeded.h"
 
 #define SERVERS 2
 #define CONNECTIONS 48
 #define ROUND_NS (200 * US_NS)
-
-static uint64_t clock_ns = SECOND_NS;
-static struct random generator;
 
 /* The client sends to `inside`, and the servers hear from `outside`. */
 struct nat {
@@ -24,18 +22,6 @@ struct nat {
 	struct sockaddr_in client;
 	struct sockaddr_in server;
 };
-
-static uint64_t
-now_ns(struct environment *environment __rte_unused)
-{
-	return clock_ns;
-}
-
-static void
-fill_random(struct environment *environment __rte_unused, void *bytes, size_t length)
-{
-	random_fill(&generator, bytes, length);
-}
 
 static struct sockaddr_in
 loopback(uint16_t port)
@@ -129,7 +115,7 @@ static void
 each_worker_follows_its_own_connections_whichever_reads_their_packets(void **state)
 {
 	struct counting_allocator memory = counting_allocator_make();
-	struct environment environment = { now_ns, fill_random, &memory.allocator };
+	struct environment environment = manual_clock_environment(&memory.allocator);
 	const struct weft_worker_options defaults = { 0 };
 	struct weft_link *client_link = open_link(1), *server_link = open_link(SERVERS);
 	struct weft_worker *client, *servers[SERVERS];

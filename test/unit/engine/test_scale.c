@@ -7,6 +7,7 @@
 
 #include "engine/endpoint.h"
 #include "test/support/counting_allocator.h"
+#include "test/support/manual_clock.h"
 #include "test/support/seeded.h"
 
 /* For a poll of each side: a few microseconds a packet, as on kernel sockets. */
@@ -26,20 +27,6 @@ struct side {
 };
 
 static struct side client, server;
-static uint64_t clock_ns = SECOND_NS;
-static struct random generator;
-
-static uint64_t
-now_ns(struct environment *environment __rte_unused)
-{
-	return clock_ns;
-}
-
-static void
-fill_random(struct environment *environment __rte_unused, void *bytes, size_t length)
-{
-	random_fill(&generator, bytes, length);
-}
 
 static void
 side_open(struct side *side)
@@ -48,7 +35,7 @@ side_open(struct side *side)
 						   .address = "127.0.0.1" };
 
 	*side = (struct side){ .memory = counting_allocator_make(),
-			       .environment = { now_ns, fill_random, &side->memory.allocator } };
+			       .environment = manual_clock_environment(&side->memory.allocator) };
 	assert_int_equal(weft_link_open(&options, &side->link), 0);
 	assert_int_equal(worker_create(&side->environment, &(struct weft_worker_options){ 0 },
 				       &side->worker),
