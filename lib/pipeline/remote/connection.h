@@ -13,6 +13,8 @@
 #define TIMEOUT_MIN_NS (10 * MS_NS)
 #define TIMEOUT_MAX_NS (3600 * SECOND_NS)
 
+#define REASON_CUT "the receiver was stopped before the sender had finished"
+
 /* The key that send and recv share. */
 #define TIMEOUT_OPTION(type) \
 	{ \
@@ -68,6 +70,21 @@ struct remote_connection {
 	TAILQ_ENTRY(remote_connection) lingering_entry;
 };
 
+static inline bool
+connection_has_failed(const struct remote_connection *connection)
+{
+	return connection->failure.text[0] != '\0';
+}
+
+static inline struct weft_endpoint_info
+connection_info(const struct remote_connection *connection)
+{
+	struct weft_endpoint_info info = { .size = sizeof(info) };
+
+	weft_endpoint_info(connection->endpoint, &info);
+	return info;
+}
+
 /* The set must be zeroed. */
 void connection_set_init(struct connection_set *set, struct stage *stage, uint64_t timeout_ns);
 
@@ -81,9 +98,11 @@ struct remote_connection *connection_open(struct connection_set *set,
 					  struct weft_endpoint *endpoint,
 					  const struct outbound *outbound);
 
-/* For the stream in `outbound`: a stage's `push`, and its `end` and `dropped`. */
+/* For the stream in `outbound`: a stage's `push`. */
 unsigned connection_push(struct remote_connection *connection, const struct message *messages,
 			 unsigned count);
+
+/* The next connection_set_poll() looks at the connection. */
 void connection_note_change(struct remote_connection *connection);
 
 /* Resets the connection at once, and logs nothing. */
