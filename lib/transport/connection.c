@@ -27,6 +27,7 @@ connection_init(struct connection *connection, struct transport *transport,
 		.terms.timeout_ms = options->timeout_ns / MS_NS,
 		.terms.channel = options->channel,
 		.terms.message_limit_bytes = transport->message_limit_bytes,
+		.failure.connect_timeout_ms = options->connect_timeout_ns / MS_NS,
 	};
 	configure(connection, options);
 	path_init(&connection->path, &setup->addresses, setup->packet_bytes);
@@ -35,7 +36,7 @@ connection_init(struct connection *connection, struct transport *transport,
 		receive_flow_init(&connection->receive[priority], transport, priority,
 				  options->window_bytes);
 	}
-	if (!handshake_create(connection, options->tag, options->connect_timeout_ns))
+	if (!handshake_create(connection, options->tag))
 		return -ENOMEM;
 	if (!migration_init(connection, setup->peers, setup->peer_count) ||
 	    (setup->keyring &&

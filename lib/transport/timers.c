@@ -55,8 +55,8 @@ timers_answer_wait_ns(const struct connection *connection)
 static uint64_t
 silence_limit_ns(const struct connection *connection)
 {
-	if (connection->state < CONNECTION_CONNECTED && connection->handshake->timeout_ns)
-		return connection->handshake->timeout_ns;
+	if (connection->state < CONNECTION_CONNECTED && connection->failure.connect_timeout_ms)
+		return connection->failure.connect_timeout_ms * MS_NS;
 	return connection_timeout_ns(connection);
 }
 
@@ -128,10 +128,16 @@ ask_deadline_ns(const struct connection *connection)
 	if (unlikely(connection->control.due & DUE_ASK))
 		return MAX(connection->timers.heard_ns, connection->timers.asked_ns) +
 		       timeout_ns / KEEPALIVE_EVERY;
-	if (likely(ask_reason(connection) == COUNT_KEEPALIVES))
+	if (likely(ask_reason(connection) == COUNT_KEEPALIVES)) {
+		uint64_t repeat_ns = connection->timers.asked_ns +
+				     MIN(timeout_ns / KEEPALIVE_EVERY, RETRY_MAX_NS);
+
+		/* A live peer must get every chance to contradict a denial. */
+		if (unlikely(failure_is_denied(connection)))
+			return repeat_ns;
 		return RTE_MAX(connection->timers.heard_ns + keepalive_after_ns(connection),
-			       connection->timers.asked_ns +
-				       MIN(timeout_ns / KEEPALIVE_EVERY, RETRY_MAX_NS));
+			       repeat_ns);
+	}
 	return connection->timers.asked_ns +
 	       back_off_ns(timers_answer_wait_ns(connection), connection->control.asks, timeout_ns);
 }

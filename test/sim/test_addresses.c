@@ -282,6 +282,95 @@ connect_timeout_does_not_bound_later_silence(void)
 	close_cleanly(party);
 }
 
+#define CONNECT_TIMEOUT_NS (5 * SECOND_NS)
+
+/* What the network says about the client's packets, at most once in `gap_ns`. */
+struct reporter {
+	uint8_t marks;
+	uint64_t gap_ns;
+	uint64_t next_ns;
+};
+
+static bool
+report_at_a_limited_rate(struct packet *packet, void *state)
+{
+	struct reporter *reporter = state;
+
+	if (world.now_ns >= reporter->next_ns) {
+		network_inject(packet_report(packet, reporter->marks, 0), ROUND_TRIP_NS);
+		reporter->next_ns = world.now_ns + reporter->gap_ns;
+	}
+	return true;
+}
+
+static struct party *
+pair_with_a_connect_timeout(void)
+{
+	struct party *party =
+		dial_aliases(listening(ENDPOINT(LONG_TIMEOUT)), 1,
+			     ENDPOINT(LONG_TIMEOUT, .connect_timeout_ns = CONNECT_TIMEOUT_NS));
+
+	run_until(party->peer, SECOND_NS);
+	run_for(between(MS_NS, 30 * SECOND_NS));
+	return party;
+}
+
+static void
+port_that_stays_closed_ends_a_connection_after_the_connect_timeout(void)
+{
+	struct party *party = pair_with_a_connect_timeout();
+	struct reporter reporter = { LINK_MARK_PORT_CLOSED, world.seed / 2 % 2 * SECOND_NS };
+
+	model.silence_possible = true;
+	RULE(DROP, .from = party->peer_host);
+	RULE(DROP, .from = party->host, .when = report_at_a_limited_rate, .state = &reporter);
+	STREAM(party, .count = 1, .length = 100);
+	run_for(CONNECT_TIMEOUT_NS);
+	expect(!party->error);
+	run_until(party->error, 1500 * MS_NS);
+	expect(party->error == -ETIMEDOUT && strstr(party->reason, "its port is closed"));
+}
+
+static void
+outage_is_ridden_out_despite_unreachable_hosts_and_stray_closed_ports(void)
+{
+	struct reporter reporters[] = { { LINK_MARK_UNREACHABLE },
+					{ LINK_MARK_PORT_CLOSED, CONNECT_TIMEOUT_NS } };
+
+	for (size_t i = 0; i < RTE_DIM(reporters); i++, start_over()) {
+		struct party *party = pair_with_a_connect_timeout();
+		struct rule *outward =
+			RULE(DROP, .from = party->host, .when = report_at_a_limited_rate,
+			     .state = &reporters[i]);
+		struct rule *inward = RULE(DROP, .from = party->peer_host);
+
+		STREAM(party, .count = 1, .length = 100);
+		run_for(30 * SECOND_NS);
+		expect_that(counter(party, "icmp_reports"), >, 4);
+		outward->action = inward->action = WATCH;
+		close_cleanly(party);
+	}
+}
+
+/* The reports come more often than the keepalives, and some of the questions are lost. */
+static void
+forged_closed_ports_do_not_end_an_idle_connection(void)
+{
+	struct party *party = pair_with_a_connect_timeout();
+	const struct rule *sent = RULE(RECORD, .from = party->host, .types = TYPE(WIRE_STATUS));
+
+	run_until(sent->count, 30 * SECOND_NS);
+	party->host->path.loss = 0.3;
+	for (unsigned i = 0; i < 60; i++) {
+		network_inject(packet_report(TAILQ_FIRST(&sent->kept), LINK_MARK_PORT_CLOSED, 0),
+			       0);
+		run_for(SECOND_NS);
+	}
+	expect_that(counter(party, "icmp_reports"), ==, 60);
+	party->host->path.loss = 0;
+	close_cleanly(party);
+}
+
 static void
 connect_timeout_out_of_range_is_refused(void)
 {
@@ -356,6 +445,9 @@ main(void)
 		SCENARIO(closed_port_is_no_reason_to_change_the_source_port, 1),
 		SCENARIO(connect_has_a_time_of_its_own, 1),
 		SCENARIO(connect_timeout_does_not_bound_later_silence, 1),
+		SCENARIO(port_that_stays_closed_ends_a_connection_after_the_connect_timeout, 8),
+		SCENARIO(outage_is_ridden_out_despite_unreachable_hosts_and_stray_closed_ports, 2),
+		SCENARIO(forged_closed_ports_do_not_end_an_idle_connection, 8),
 		SCENARIO(connect_timeout_out_of_range_is_refused, 1),
 		SCENARIO(local_refusal_is_named_in_a_failed_connect, 4),
 		SCENARIO(local_refusal_is_named_whichever_side_times_out, 2),

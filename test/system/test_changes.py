@@ -181,6 +181,12 @@ def test_an_outage_may_last_longer_than_a_connect(transfer):
     transfer.finish()
 
 
+def test_a_killed_receiver_is_reported_after_the_connect_timeout(transfer):
+    transfer.start(timeout="1h", sender={"connect_timeout": "1s"})
+    transfer.receiver.popen.kill()
+    transfer.sender.expect(1, "its port is closed")
+
+
 def test_an_absent_receiver_is_reported_after_the_connect_timeout(transfer):
     to = f"{peer(transfer.far.address[4])},{peer(transfer.far.address[6])}"
     start = time.monotonic()

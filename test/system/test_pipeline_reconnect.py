@@ -40,6 +40,24 @@ def test_a_sender_says_why_it_is_refused_and_keeps_trying(build_dir, loopback, t
     assert (tmp_path / "out").read_bytes() == LINES
 
 
+def test_a_sender_with_a_key_soon_resumes_with_a_receiver_that_crashed(build_dir, loopback,
+                                                                       tmp_path):
+    subprocess.run([build_dir / "app/ctl/weft-ctl", "keygen", tmp_path / "key"], check=True)
+    keys = {"link": {"key_file": "key"}, "timeout": "1h"}
+    crashing = loopback.receive(COLLECTOR, peers=None, **keys)
+    sender = loopback.send(read("lines"), reconnect=True, connect_timeout="1s", **keys)
+    sender.feed(b"first\n")
+    wait_for_size(tmp_path / "out", 1)
+    crashing.popen.kill()
+    crashing.popen.wait()
+    receiver = loopback.receive(COLLECTOR, **keys)
+    sender.feed(LINES)
+    sender.popen.stdin.close()
+    sender.expect(0)
+    receiver.expect(0)
+    assert (tmp_path / "out").read_bytes().endswith(LINES)
+
+
 def test_a_receiver_that_accepts_and_always_refuses_is_given_up_on(loopback, tmp_path):
     loopback.receive(write("pcap"), peers=None)
     sender = loopback.send(read("lines"), reconnect=True, reconnect_for="500ms")

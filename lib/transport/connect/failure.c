@@ -9,9 +9,11 @@
 
 #define PEER_RESET_PREFIX "the peer reset the connection: "
 
-/* A silent connection sends several times a second, so a refusal that lasts is always this recent.
+/*
+ * A silent connection sends several times a second, and a host that limits its ICMP still answers
+ * once a second. So a refusal or a denial that lasts is always this recent.
  */
-#define SEND_ERROR_COUNTS_S 2
+#define RECENT_S 2
 
 /* `ours` is for a cause found on this side, and `theirs` for one that the peer reports. */
 static const struct {
@@ -123,6 +125,38 @@ now_s(const struct connection *connection)
 	return (uint16_t)(connection->transport->now_ns / SECOND_NS);
 }
 
+static bool
+is_recent(const struct connection *connection, uint16_t then_s)
+{
+	return (uint16_t)(now_s(connection) - then_s) <= RECENT_S;
+}
+
+bool
+failure_is_denied(const struct connection *connection)
+{
+	return connection->state == CONNECTION_CONNECTED &&
+	       connection->failure.denied_since_ns > connection->timers.heard_ns;
+}
+
+void
+failure_on_report(struct connection *connection, uint8_t report)
+{
+	struct failure *failure = &connection->failure;
+	uint64_t now_ns = connection->transport->now_ns;
+
+	failure->report = report;
+	if (!(report & (LINK_MARK_PORT_CLOSED | REPORT_FORGOTTEN)) ||
+	    connection->state != CONNECTION_CONNECTED || !failure->connect_timeout_ms)
+		return;
+	if (!failure_is_denied(connection) || !is_recent(connection, failure->denied_s)) {
+		failure->denied_since_ns = now_ns;
+		control_ask(&connection->control);
+	}
+	failure->denied_s = now_s(connection);
+	if (now_ns - failure->denied_since_ns >= failure->connect_timeout_ms * MS_NS)
+		connection_reset(connection, WIRE_REASON_SILENCE, NULL);
+}
+
 void
 failure_on_send_error(struct connection *connection, uint8_t error)
 {
@@ -136,8 +170,7 @@ explain_send_error(struct connection *connection)
 {
 	const struct failure *failure = &connection->failure;
 
-	if (!failure->send_error ||
-	    (uint16_t)(now_s(connection) - failure->send_error_s) > SEND_ERROR_COUNTS_S)
+	if (!failure->send_error || !is_recent(connection, failure->send_error_s))
 		return false;
 
 	const char *text = strerror(failure->send_error);
@@ -249,7 +282,7 @@ void
 connection_forgotten(struct connection *connection)
 {
 	if (connection->session && !connection_has_ended(connection)) {
-		connection->failure.report = REPORT_FORGOTTEN;
+		failure_on_report(connection, REPORT_FORGOTTEN);
 		return;
 	}
 	closing_stop_lingering(connection);

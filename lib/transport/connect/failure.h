@@ -6,11 +6,16 @@
 
 struct connection;
 
-/* With a key, anyone could have sent the UNKNOWN, so it only explains a later timeout. */
+/* With a key, anyone could have sent an UNKNOWN, so it counts for no more than an ICMP report. */
 #define REPORT_FORGOTTEN 0x80
 
 struct failure {
-	const char *reason;
+	union {
+		const char *reason; /* once the connection has failed */
+		uint64_t denied_since_ns; /* until then: see failure_on_report() */
+	};
+	uint32_t connect_timeout_ms; /* or 0 if only the connection's timeout applies */
+	uint16_t denied_s; /* when the last denial came, in seconds that wrap */
 	int16_t error; /* 0 until the connection has failed */
 	uint8_t wire_reason;
 	uint8_t report; /* may explain the present silence: an ICMP report's marks, or
@@ -31,6 +36,17 @@ const char *connection_peer_reason(const struct connection *connection);
 
 /* The peer answered UNKNOWN. */
 void connection_forgotten(struct connection *connection);
+
+/*
+ * Takes an ICMP report's marks, or REPORT_FORGOTTEN, for a connection that has not ended. A closed
+ * port and REPORT_FORGOTTEN are denials: the peer's host says that the connection does not exist.
+ * Anyone can forge one, so the peer is asked, and the connection fails only if denials keep coming
+ * for the connect timeout while the peer says nothing.
+ */
+void failure_on_report(struct connection *connection, uint8_t report);
+
+/* Whether a denial has come since the peer was last heard. */
+bool failure_is_denied(const struct connection *connection);
 
 /* This host would not send one of the connection's packets. That may explain a timeout. */
 void failure_on_send_error(struct connection *connection, uint8_t error);

@@ -8,12 +8,12 @@
 #define INITIAL_RTT_NS MS_NS
 
 bool
-handshake_create(struct connection *connection, uint64_t tag, uint64_t timeout_ns)
+handshake_create(struct connection *connection, uint64_t tag)
 {
 	connection->handshake =
 		pool_allocate(&connection->transport->pool, sizeof(struct handshake));
 	if (connection->handshake)
-		*connection->handshake = (struct handshake){ .tag = tag, .timeout_ns = timeout_ns };
+		*connection->handshake = (struct handshake){ .tag = tag };
 	return connection->handshake;
 }
 

@@ -23,7 +23,6 @@ _Static_assert(WIRE_FEATURES_KNOWN <= UINT16_MAX, "`features` has room for every
 /* What only the handshake needs. It is freed on connecting, to keep an idle endpoint small. */
 struct handshake {
 	uint64_t tag; /* for this side's hello */
-	uint64_t timeout_ns; /* for the connect, or 0 for the connection's */
 	struct attempts attempts;
 	uint8_t cookie[WIRE_COOKIE_BYTES];
 	uint8_t transmissions; /* of the present packet, saturating; only a single one gives an RTT
@@ -38,7 +37,7 @@ struct connect_request {
 };
 
 /* Returns false for lack of memory. */
-bool handshake_create(struct connection *connection, uint64_t tag, uint64_t timeout_ns);
+bool handshake_create(struct connection *connection, uint64_t tag);
 
 /* Does nothing once the handshake is complete. */
 void handshake_destroy(struct connection *connection);

@@ -217,7 +217,7 @@ input_report(struct connection *connection, const struct link_datagram *report, 
 		if (marks & LINK_MARK_REFUSED)
 			failure_on_send_error(connection, report->error);
 		else
-			connection->failure.report = marks;
+			failure_on_report(connection, marks);
 		if (connection->state == CONNECTION_CONNECTING)
 			connection->handshake->attempts.rejected = true;
 	} else if (marks & LINK_MARK_PORT_CLOSED) {

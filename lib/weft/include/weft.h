@@ -144,7 +144,10 @@ struct weft_endpoint_options {
 	uint32_t channel; /* connects that cross become one connection if this is equal and not 0 */
 	uint16_t local_port; /* default: one that the worker picks */
 	bool connect_now; /* do not wait for the first send */
-	/* The time allowed for the connect: 10 ms to 1 h. Default: the same as `timeout_ns`. */
+	/*
+	 * The time allowed for the connect, and later for a silent peer whose host keeps reporting
+	 * its port closed: 10 ms to 1 h. Default: the same as `timeout_ns`.
+	 */
 	uint64_t connect_timeout_ns;
 };
 
