@@ -169,6 +169,20 @@ timers_excuse_absence(struct connection *connection)
 		connection->timers.heard_ns += now_ns - absent_from_ns;
 }
 
+void
+timers_limit_silence(struct connection *connection, uint32_t limit_ms)
+{
+	if (connection_has_ended(connection) || limit_ms * MS_NS >= silence_limit_ns(connection))
+		return;
+	/* The timeout in a hello must stay as it is while that may be repeated. */
+	if (connection->state < CONNECTION_CONNECTED)
+		connection->failure.connect_timeout_ms = limit_ms;
+	else
+		connection->terms.timeout_ms = limit_ms;
+	/* So far the peer has been asked only as often as the longer timeout needed. */
+	connection->timers.heard_ns = connection->transport->now_ns;
+}
+
 static inline uint64_t
 probe_deadline_ns(const struct connection *connection, const struct send_flow *flow)
 {

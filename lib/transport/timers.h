@@ -29,6 +29,9 @@ uint64_t timers_housekeeping_ns(const struct connection *connection);
  */
 void timers_excuse_absence(struct connection *connection);
 
+/* Does the work of weft_endpoint_limit_timeout(). */
+void timers_limit_silence(struct connection *connection, uint32_t limit_ms);
+
 /* How long an answer may take before the question is repeated. */
 uint64_t timers_answer_wait_ns(const struct connection *connection);
 

@@ -11,6 +11,13 @@
 #define WINDOW_DEFAULT_BYTES (32 * MIB)
 #define QUEUE_DEFAULT_BYTES (256 * KIB)
 
+static bool
+is_timeout(uint64_t timeout_ns)
+{
+	return timeout_ns >= WIRE_TIMEOUT_MIN_MS * MS_NS &&
+	       timeout_ns <= WIRE_TIMEOUT_MAX_MS * MS_NS;
+}
+
 static int
 read_options(struct weft_endpoint_options *ours, const struct weft_endpoint_options *theirs)
 {
@@ -26,11 +33,9 @@ read_options(struct weft_endpoint_options *ours, const struct weft_endpoint_opti
 		ours->window_bytes = WINDOW_DEFAULT_BYTES;
 	if (!ours->queue_bytes)
 		ours->queue_bytes = QUEUE_DEFAULT_BYTES;
-	if (ours->timeout_ns < WIRE_TIMEOUT_MIN_MS * MS_NS ||
-	    ours->timeout_ns > WIRE_TIMEOUT_MAX_MS * MS_NS)
+	if (!is_timeout(ours->timeout_ns))
 		return error_set(-EINVAL, "timeout_ns must be from 10 ms to 1 h");
-	if (ours->connect_timeout_ns && (ours->connect_timeout_ns < WIRE_TIMEOUT_MIN_MS * MS_NS ||
-					 ours->connect_timeout_ns > WIRE_TIMEOUT_MAX_MS * MS_NS))
+	if (ours->connect_timeout_ns && !is_timeout(ours->connect_timeout_ns))
 		return error_set(-EINVAL, "connect_timeout_ns must be from 10 ms to 1 h");
 	if (ours->window_bytes < WIRE_CREDIT_MIN || ours->window_bytes > WIRE_CREDIT_MAX)
 		return error_set(-EINVAL, "window_bytes must be from 64 KiB to 1 GiB");
@@ -107,6 +112,15 @@ int
 weft_confirm(struct weft_endpoint *endpoint)
 {
 	return closing_confirm(wake(endpoint));
+}
+
+int
+weft_endpoint_limit_timeout(struct weft_endpoint *endpoint, uint64_t timeout_ns)
+{
+	if (!is_timeout(timeout_ns))
+		return -EINVAL;
+	timers_limit_silence(wake(endpoint), timeout_ns / MS_NS);
+	return 0;
 }
 
 void

@@ -372,6 +372,20 @@ forged_closed_ports_do_not_end_an_idle_connection(void)
 }
 
 static void
+lowered_timeout_spares_an_idle_peer_and_bounds_later_silence(void)
+{
+	struct party *party = pair_with_a_connect_timeout();
+
+	expect_that(weft_endpoint_limit_timeout(party->endpoint, MS_NS), ==, -EINVAL);
+	expect_that(weft_endpoint_limit_timeout(party->endpoint, SECOND_NS), ==, 0);
+	expect_that(weft_endpoint_limit_timeout(party->endpoint, 20 * SECOND_NS), ==, 0);
+	run_for(10 * SECOND_NS);
+	model.silence_possible = true;
+	party->host->cut_off = true;
+	run_until(party->error, SECOND_NS + MS_NS);
+}
+
+static void
 connect_timeout_out_of_range_is_refused(void)
 {
 	struct app *app = new_client(WORKER());
@@ -448,6 +462,7 @@ main(void)
 		SCENARIO(port_that_stays_closed_ends_a_connection_after_the_connect_timeout, 8),
 		SCENARIO(outage_is_ridden_out_despite_unreachable_hosts_and_stray_closed_ports, 2),
 		SCENARIO(forged_closed_ports_do_not_end_an_idle_connection, 8),
+		SCENARIO(lowered_timeout_spares_an_idle_peer_and_bounds_later_silence, 4),
 		SCENARIO(connect_timeout_out_of_range_is_refused, 1),
 		SCENARIO(local_refusal_is_named_in_a_failed_connect, 4),
 		SCENARIO(local_refusal_is_named_whichever_side_times_out, 2),

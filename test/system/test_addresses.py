@@ -1,6 +1,7 @@
 """How weft finds its peer: lists, names and link-local addresses; and how long it waits."""
 
 import json
+import signal
 import socket
 import subprocess
 
@@ -85,6 +86,22 @@ def test_a_stopped_receiver_waits_only_its_stop_timeout(loopback, tmp_path):
     receiver.popen.terminate()
     receiver.expect(1)
     sender.expect(1)
+
+
+def test_a_stopped_sender_does_not_wait_out_its_timeouts(loopback, tmp_path):
+    receiver = loopback.receive(write("lines", append=True), peers=None, timeout="1h")
+    senders = [loopback.send(read("lines"), timeout="1h", **keys)
+               for keys in ({}, {"reconnect": True}, {"to": f"127.0.0.3:{loopback.port}"})]
+    for sender in senders:
+        sender.wait_until_running()
+        sender.feed(b"early\n")
+    wait_for_size(tmp_path / "out", 2 * len(b"early\n"))
+    receiver.popen.send_signal(signal.SIGSTOP)
+    for sender in senders:
+        sender.feed(b"late\n")
+        sender.popen.terminate()
+    for sender in senders:
+        sender.expect(1, "stopped with", "messages unconfirmed")
 
 
 @pytest.mark.parametrize("own, listens_on", [(None, "::"), ("{near}%eth0", "{far}%eth0")],

@@ -1,6 +1,7 @@
 /* Opens a connection, and takes its endpoint's events. */
 #include "pipeline/remote/connection.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,6 +46,18 @@ fail(struct remote_connection *connection, const char *cause)
 }
 
 static void
+fail_after_stop(struct remote_connection *connection, const char *cause)
+{
+	struct weft_endpoint_info info = connection_info(connection);
+	unsigned flow = connection->outbound.priority;
+	struct error_text text;
+
+	error_text_set(&text, "stopped with %" PRIu64 " messages unconfirmed: %s",
+		       info.accepted[flow] - info.consumed[flow], cause);
+	fail(connection, text.text);
+}
+
+static void
 on_failed(struct remote_connection *connection, const char *reason)
 {
 	/* A sender that has every reply, and its confirmation, needs nothing more of the peer. */
@@ -59,6 +72,8 @@ on_failed(struct remote_connection *connection, const char *reason)
 		connection_abort(connection, reason);
 	} else if (connection->is_dismissed) {
 		connection_abort(connection, REASON_CUT);
+	} else if (outbound_harmed && connection->set->is_hurried) {
+		fail_after_stop(connection, reason);
 	} else if (inbound_harmed || outbound_harmed) {
 		fail(connection, reason);
 	}
@@ -69,6 +84,8 @@ on_connected(struct remote_connection *connection)
 {
 	struct stream *stream = connection->outbound.stream;
 
+	if (connection->set->is_hurried)
+		weft_endpoint_limit_timeout(connection->endpoint, STOP_WAIT_NS);
 	if (!stream || !stream->origin.stream_format.wants_receipts)
 		return;
 	if (!(connection_info(connection).peer_tag & TAG_PIPELINE))
@@ -186,6 +203,8 @@ create(struct connection_set *set, struct weft_endpoint *endpoint)
 	connection->endpoint = endpoint;
 	connection->inbound.takes_pieces = !stage_next_wants_whole(stage);
 	weft_endpoint_set_context(endpoint, connection);
+	if (set->is_hurried)
+		weft_endpoint_limit_timeout(endpoint, STOP_WAIT_NS);
 	LIST_INSERT_HEAD(&set->all, connection, all_entry);
 	stage_ref(stage);
 

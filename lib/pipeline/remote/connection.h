@@ -13,6 +13,9 @@
 #define TIMEOUT_MIN_NS (10 * MS_NS)
 #define TIMEOUT_MAX_NS (3600 * SECOND_NS)
 
+/* After a signal, how long a sender waits for a receiver that says nothing. */
+#define STOP_WAIT_NS (3 * SECOND_NS)
+
 #define REASON_CUT "the receiver was stopped before the sender had finished"
 
 /* The key that send and recv share. */
@@ -29,6 +32,7 @@ LIST_HEAD(connection_list, remote_connection);
 struct connection_set {
 	struct stage *stage;
 	uint64_t timeout_ns;
+	bool is_hurried; /* its peers may be silent for STOP_WAIT_NS at most */
 	bool allows_drops; /* that its senders report */
 	/*
 	 * If not NULL, the stage reconnects: this tells it of each success, by the outbound stream.
@@ -113,6 +117,9 @@ void connection_answered(struct stage *stage, struct stream *stream);
 void connection_woken(struct stage *stage, struct stream *stream);
 
 bool connection_set_poll(struct connection_set *set);
+
+/* A signal has come: a peer that answers is still waited for, but an outage is not ridden out. */
+void connection_set_hurry(struct connection_set *set);
 
 /* The stage is stopping: senders that can resume get their last receipts, and then a reset. */
 void connection_set_dismiss(struct connection_set *set);

@@ -232,6 +232,16 @@ connection_set_poll(struct connection_set *set)
 }
 
 void
+connection_set_hurry(struct connection_set *set)
+{
+	struct remote_connection *connection;
+
+	set->is_hurried = true;
+	LIST_FOREACH(connection, &set->all, all_entry)
+		weft_endpoint_limit_timeout(connection->endpoint, STOP_WAIT_NS);
+}
+
+void
 connection_set_dismiss(struct connection_set *set)
 {
 	struct remote_connection *connection;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "pipeline/remote/backlog.h"
+#include "pipeline/remote/connection.h"
 #include "pipeline/remote/reconnect.h"
 #include "support/units.h"
 
@@ -13,9 +14,8 @@
 /* Until then a first connect is no outage, however short `reconnect_for` is. */
 #define FIRST_CONNECT_NS SECOND_NS
 
-/* After a signal, how long a sender waits for a connection, and once connected for each receipt. */
+/* After a signal, the wait for a connection. Once connected, each receipt gets STOP_WAIT_NS. */
 #define STOP_CONNECT_NS (300 * MS_NS)
-#define STOP_RECEIPT_NS (3 * SECOND_NS)
 
 struct reconnect {
 	struct reconnect_set *set;
@@ -315,9 +315,9 @@ check_deadlines(struct reconnect *reconnect)
 	struct stage *stage = set->stage;
 
 	if (set->stopped_ns &&
-	    stage_time_has_come(
-		    stage, MAX(set->stopped_ns, reconnect->progress_ns) +
-				   (reconnect->connected ? STOP_RECEIPT_NS : STOP_CONNECT_NS))) {
+	    stage_time_has_come(stage,
+				MAX(set->stopped_ns, reconnect->progress_ns) +
+					(reconnect->connected ? STOP_WAIT_NS : STOP_CONNECT_NS))) {
 		give_up(reconnect, "the sender was stopped", true);
 	} else if (reconnect->connected ||
 		   (!reconnect->in_outage &&

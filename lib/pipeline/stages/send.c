@@ -304,6 +304,8 @@ send_poll(struct stage *stage)
 	struct send *send = stage->state;
 	bool busy = reconnect_set_poll(&send->reconnect_set);
 
+	if (!send->connections.is_hurried && stage_is_stopping(stage))
+		connection_set_hurry(&send->connections);
 	return connection_set_poll(&send->connections) || busy;
 }
 

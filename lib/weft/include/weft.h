@@ -178,6 +178,13 @@ int weft_endpoint_create(struct weft_worker *worker, struct weft_link *link, con
 
 void weft_endpoint_set_context(struct weft_endpoint *endpoint, void *context);
 
+/*
+ * Lowers this side's timeout, as a program does that wants to exit soon, and counts the silence
+ * from now. Before the endpoint has connected it lowers `connect_timeout_ns` instead. A timeout
+ * that is already as low stays as it is. -EINVAL unless it is from 10 ms to 1 h.
+ */
+int weft_endpoint_limit_timeout(struct weft_endpoint *endpoint, uint64_t timeout_ns);
+
 enum weft_state {
 	WEFT_STATE_CLOSED, /* not yet connecting, or closed cleanly in both directions */
 	WEFT_STATE_CONNECTING,
