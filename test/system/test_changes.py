@@ -1,5 +1,6 @@
 """Transfers with the shipped recipes, while the network changes under them."""
 
+import json
 import subprocess
 import time
 
@@ -16,25 +17,34 @@ def peer(address):
     return f"[{address}]:{PORT}" if ":" in address else f"{address}:{PORT}"
 
 
+def link_of(host):
+    """The recipes' variables for its link."""
+    if not host.dpdk:
+        return {}
+    return {"driver": "ethdev", "device": "net_af_packet0,iface=eth0",
+            "address": f"{host.address[4]}/24", "gateway": host.lan.address[4]}
+
+
 class Transfer:
     """send.json to recv.json, across the router."""
 
-    def __init__(self, weft, network):
+    def __init__(self, weft, network, dpdk=False):
         self.weft = weft
         self.router = network.router
-        self.near, self.far = network.host(0), network.host(1)
+        self.near, self.far = network.host(0, dpdk=dpdk), network.host(1, dpdk=dpdk)
         self.sent = b""
 
     def start_sender(self, to, prefix=None, **settings):
         self.sender = self.weft.start(CONFIG / "send.json", prefix=prefix or self.near.prefix,
-                                      settings={"to": to, **settings}, stdin=subprocess.PIPE,
-                                      pipesize=MIB)
+                                      settings={"to": to, **link_of(self.near), **settings},
+                                      stdin=subprocess.PIPE, pipesize=MIB)
         return self.sender
 
     def start(self, to=None, prefix=None, sender=None, **settings):
         """Returns once data has arrived. `settings` are for both ends, and `sender` has more."""
         self.receiver = self.weft.start(CONFIG / "recv.json", prefix=self.far.prefix,
-                                        settings={"address": "::", "out": "out", **settings})
+                                        settings={"address": "::", "out": "out",
+                                                  **link_of(self.far), **settings})
         self.receiver.wait_until_running()
         self.start_sender(to or peer(self.far.address[4]), prefix, **settings, **(sender or {}))
         self.deliver()
@@ -62,12 +72,18 @@ class Transfer:
 
 
 @pytest.fixture
-def transfer(weft, network):
-    return Transfer(weft, network)
+def transfer(request, weft, network):
+    return Transfer(weft, network, dpdk=getattr(request, "param", None) == "DPDK")
+
+
+on_both_links = pytest.mark.parametrize("transfer", ["socket", "DPDK"], indirect=True)
 
 
 def translate(router, sender, public_address, public_port):
-    """A NAT without state, so that its mapping changes at once. It needs a known source port."""
+    """A NAT without state, so that its mapping changes at once. It needs a known source port.
+
+    It clears the checksum, because nft's rewriting of a port spoils the 0 that a DPDK link sends.
+    """
     inside, port = sender
     router.run("nft", "-f", "-", input=f"""
         flush ruleset
@@ -75,28 +91,41 @@ def translate(router, sender, public_address, public_port):
             chain in {{
                 type filter hook prerouting priority -300;
                 ip daddr {public_address} udp dport {public_port} \
-                    ip daddr set {inside} udp dport set {port} accept
+                    ip daddr set {inside} udp dport set {port} udp checksum set 0 accept
                 iifname "lan1" meta l4proto udp drop
             }}
             chain out {{
                 type filter hook postrouting priority 0;
                 ip saddr {inside} udp sport {port} \
-                    ip saddr set {public_address} udp sport set {public_port} accept
+                    ip saddr set {public_address} udp sport set {public_port} \
+                    udp checksum set 0 accept
                 oifname "lan1" meta l4proto udp drop
             }}
         }}""")
 
 
-def source_port(host):
-    return int(host.run("ss", "-Huan").split()[3].rpartition(":")[2])
+def source_port(transfer):
+    """As the router sees it, since the kernel knows nothing of a DPDK link's ports."""
+    transfer.router.run("nft", "-f", "-", input=f"""
+        table inet watch {{
+            set ports {{ type inet_service; flags dynamic; }}
+            chain forward {{
+                type filter hook forward priority 0;
+                udp dport {PORT} add @ports {{ udp sport }}
+            }}
+        }}""")
+    transfer.deliver(b"x")
+    listing = json.loads(transfer.router.run("nft", "-j", "list", "set", "inet", "watch", "ports"))
+    return listing["nftables"][-1]["set"]["elem"][0]
 
 
+@on_both_links
 @pytest.mark.parametrize("key_file", ["none", "key"])
 def test_a_transfer_outlives_changes_of_a_nats_mapping(build_dir, transfer, tmp_path, key_file):
     subprocess.run([build_dir / "app/ctl/weft-ctl", "keygen", tmp_path / "key"], check=True,
                    capture_output=True)
     transfer.start(key_file=key_file)
-    sender = transfer.near.address[4], source_port(transfer.near)
+    sender = transfer.near.address[4], source_port(transfer)
     for public in ("198.18.9.1", 1111), ("198.18.9.1", 2222), ("198.18.9.2", 2222):
         transfer.send()
         translate(transfer.router, sender, *public)
@@ -156,6 +185,24 @@ def test_a_transfer_moves_to_the_receivers_second_address(transfer, fault):
     transfer.finish()
 
 
+@pytest.mark.parametrize("transfer", ["DPDK"], indirect=True)
+def test_a_transfer_moves_to_a_second_address_that_a_router_translates(transfer):
+    """A DPDK link has one address of its own."""
+    first, second = transfer.far.address[4], "198.18.9.1"
+    transfer.start(f"{peer(first)},{peer(second)}")
+    transfer.send()
+    transfer.router.run("nft", "-f", "-", input=f"""
+        table ip second {{
+            chain in {{
+                type filter hook prerouting priority -300;
+                ip daddr {first} drop
+                ip daddr {second} ip daddr set {first}
+                ip saddr {first} ip saddr set {second}
+            }}
+        }}""")
+    transfer.finish()
+
+
 def test_a_name_with_a_dead_first_address_is_reached_at_the_next(transfer, tmp_path):
     dead = addresses(1, 99)[4]
     transfer.router.add_rules("forward", hole=(f"ip daddr {dead}", "drop"))
@@ -165,9 +212,10 @@ def test_a_name_with_a_dead_first_address_is_reached_at_the_next(transfer, tmp_p
     assert transfer.router.packets("hole") > 0
 
 
+@on_both_links
 def test_a_sender_leaves_a_source_port_that_leads_into_a_black_hole(transfer):
     transfer.start()
-    transfer.router.add_rules("forward", hole=(f"udp sport {source_port(transfer.near)}", "drop"))
+    transfer.router.add_rules("forward", hole=(f"udp sport {source_port(transfer)}", "drop"))
     transfer.finish()
     assert transfer.router.packets("hole") > 0
 
