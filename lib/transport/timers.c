@@ -55,8 +55,8 @@ timers_answer_wait_ns(const struct connection *connection)
 static uint64_t
 silence_limit_ns(const struct connection *connection)
 {
-	if (connection->state < CONNECTION_CONNECTED && connection->handshake->timeout_ns)
-		return connection->handshake->timeout_ns;
+	if (connection->state < CONNECTION_CONNECTED && connection->failure.connect_timeout_ms)
+		return connection->failure.connect_timeout_ms * MS_NS;
 	return connection_timeout_ns(connection);
 }
 
@@ -128,10 +128,16 @@ ask_deadline_ns(const struct connection *connection)
 	if (unlikely(connection->control.due & DUE_ASK))
 		return MAX(connection->timers.heard_ns, connection->timers.asked_ns) +
 		       timeout_ns / KEEPALIVE_EVERY;
-	if (likely(ask_reason(connection) == COUNT_KEEPALIVES))
+	if (likely(ask_reason(connection) == COUNT_KEEPALIVES)) {
+		uint64_t repeat_ns = connection->timers.asked_ns +
+				     MIN(timeout_ns / KEEPALIVE_EVERY, RETRY_MAX_NS);
+
+		/* A live peer must get every chance to contradict a denial. */
+		if (unlikely(failure_is_denied(connection)))
+			return repeat_ns;
 		return RTE_MAX(connection->timers.heard_ns + keepalive_after_ns(connection),
-			       connection->timers.asked_ns +
-				       MIN(timeout_ns / KEEPALIVE_EVERY, RETRY_MAX_NS));
+			       repeat_ns);
+	}
 	return connection->timers.asked_ns +
 	       back_off_ns(timers_answer_wait_ns(connection), connection->control.asks, timeout_ns);
 }
@@ -161,6 +167,20 @@ timers_excuse_absence(struct connection *connection)
 
 	if (now_ns > absent_from_ns)
 		connection->timers.heard_ns += now_ns - absent_from_ns;
+}
+
+void
+timers_limit_silence(struct connection *connection, uint32_t limit_ms)
+{
+	if (connection_has_ended(connection) || limit_ms * MS_NS >= silence_limit_ns(connection))
+		return;
+	/* The timeout in a hello must stay as it is while that may be repeated. */
+	if (connection->state < CONNECTION_CONNECTED)
+		connection->failure.connect_timeout_ms = limit_ms;
+	else
+		connection->terms.timeout_ms = limit_ms;
+	/* So far the peer has been asked only as often as the longer timeout needed. */
+	connection->timers.heard_ns = connection->transport->now_ns;
 }
 
 static inline uint64_t

@@ -1,6 +1,7 @@
 """How weft finds its peer: lists, names and link-local addresses; and how long it waits."""
 
 import json
+import signal
 import socket
 import subprocess
 
@@ -87,6 +88,22 @@ def test_a_stopped_receiver_waits_only_its_stop_timeout(loopback, tmp_path):
     sender.expect(1)
 
 
+def test_a_stopped_sender_does_not_wait_out_its_timeouts(loopback, tmp_path):
+    receiver = loopback.receive(write("lines", append=True), peers=None, timeout="1h")
+    senders = [loopback.send(read("lines"), timeout="1h", **keys)
+               for keys in ({}, {"reconnect": True}, {"to": f"127.0.0.3:{loopback.port}"})]
+    for sender in senders:
+        sender.wait_until_running()
+        sender.feed(b"early\n")
+    wait_for_size(tmp_path / "out", 2 * len(b"early\n"))
+    receiver.popen.send_signal(signal.SIGSTOP)
+    for sender in senders:
+        sender.feed(b"late\n")
+        sender.popen.terminate()
+    for sender in senders:
+        sender.expect(1, "stopped with", "messages unconfirmed")
+
+
 @pytest.mark.parametrize("own, listens_on", [(None, "::"), ("{near}%eth0", "{far}%eth0")],
                          ids=["any address", "bound"])
 def test_sockets_talk_between_link_local_addresses(network, weft, own, listens_on):
@@ -120,7 +137,7 @@ def test_a_name_that_does_not_resolve_is_left_out_with_a_warning(network, weft, 
     sender = copy(weft, start_receiver(weft, host), [f"gone:{PORT}", f"here:{PORT}"], prefix)
     assert 'cannot find an address for "gone"' in sender.log
     weft.start(plan([read(), send(to="gone:1,lost:1")], links={"a": SOCKET}),
-               prefix=prefix).expect(1, "stages[1].to: cannot find an address")
+               prefix=prefix).expect(1, 'stages[1].to: cannot find an address for "gone"', '"lost"')
 
 
 def start_logs(weft, prefix, to=f"collector:{PORT}"):

@@ -144,7 +144,10 @@ struct weft_endpoint_options {
 	uint32_t channel; /* connects that cross become one connection if this is equal and not 0 */
 	uint16_t local_port; /* default: one that the worker picks */
 	bool connect_now; /* do not wait for the first send */
-	/* The time allowed for the connect: 10 ms to 1 h. Default: the same as `timeout_ns`. */
+	/*
+	 * The time allowed for the connect, and later for a silent peer whose host keeps reporting
+	 * its port closed: 10 ms to 1 h. Default: the same as `timeout_ns`.
+	 */
 	uint64_t connect_timeout_ns;
 };
 
@@ -174,6 +177,13 @@ int weft_endpoint_create(struct weft_worker *worker, struct weft_link *link, con
 			 struct weft_endpoint **endpoint);
 
 void weft_endpoint_set_context(struct weft_endpoint *endpoint, void *context);
+
+/*
+ * Lowers this side's timeout, as a program does that wants to exit soon, and counts the silence
+ * from now. Before the endpoint has connected it lowers `connect_timeout_ns` instead. A timeout
+ * that is already as low stays as it is. -EINVAL unless it is from 10 ms to 1 h.
+ */
+int weft_endpoint_limit_timeout(struct weft_endpoint *endpoint, uint64_t timeout_ns);
 
 enum weft_state {
 	WEFT_STATE_CLOSED, /* not yet connecting, or closed cleanly in both directions */
