@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ BUFFERED: list[Route] = [Bare(), PLAIN, CLOUD]
 ALONE_SECONDS = 5
 # Long enough to include one of BBR's pauses to measure the round trip.
 SHARED_SECONDS = 10
+BUFFERED_SECONDS = 1
+BUFFERED_PAIRS = 5
 HEAD_START_SECONDS = 2
 
 
@@ -139,9 +142,10 @@ def shared() -> str:
 def buffers() -> str:
     rows = []
     for route in BUFFERED:
-        large, small = (settled(route, [Flow(kind)], ALONE_SECONDS).megabits[0]
-                        for kind in ("weft", "weft-small"))
-        share = ratio(small, large)
-        rows.append([str(route), number(large), number(small),
+        # On a bare veth the CPUs set the rate, and their speed changes from run to run.
+        pairs = [[settled(route, [Flow(kind)], BUFFERED_SECONDS).megabits[0]
+                  for kind in ("weft", "weft-small")] for _ in range(BUFFERED_PAIRS)]
+        share = statistics.median(ratio(small, large) for large, small in pairs)
+        rows.append([str(route), *(number(statistics.median(each)) for each in zip(*pairs)),
                      marked(f"{share:.2f}x", share >= 0.8)])
     return table(["Goodput, Mb/s", "Large buffers", "208 KiB", "Ratio"], rows)
