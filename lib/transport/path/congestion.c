@@ -17,7 +17,7 @@
  */
 #define FULL_LOST_PACKETS 8
 #define FULL_LOST_SHARE (1.0 / 16)
-#define FULL_QUEUE_RTTS 0.5
+#define FULL_QUEUE_PACKETS 16
 #define RISING_RATE_FACTOR 1.25
 
 /* A cut empties the queue and a little more, so that the flow sees the path's own delay. */
@@ -126,7 +126,10 @@ share_after_loss(struct congestion *congestion, const struct reading *reading, d
 	const struct loss_round packets = {
 		.sent = ((double)round->acked_bytes + round->lost_bytes) / reading->packet_bytes,
 		.lost = round->lost_bytes / reading->packet_bytes,
-		.lost_in_runs = round->run_bytes / reading->packet_bytes,
+		/* Among competing flows a run is an overflow, whose size matters. */
+		.lost_in_runs = congestion->state == CONGESTION_COMPETING
+					? 0
+					: round->run_bytes / reading->packet_bytes,
 		.cwnd = congestion->cwnd / reading->packet_bytes,
 		.tolerance = tolerance,
 		.is_stale = round->is_stale,
@@ -159,8 +162,9 @@ path_seems_full(const struct congestion *congestion, const struct reading *readi
 	const struct congestion_round *round = &congestion->round;
 	const struct queue_reading *queue = &reading->queue;
 	double lost_bytes = round->lost_bytes;
-	double large_queue_ns = reading->target_ns + 2 * queue->swing_ns +
-				FULL_QUEUE_RTTS * congestion->delay.base_rtt_ns;
+	double packet_ns = reading->packet_bytes / congestion->cwnd * congestion->delay.base_rtt_ns;
+	double large_queue_ns =
+		reading->target_ns + 2 * queue->swing_ns + FULL_QUEUE_PACKETS * packet_ns;
 
 	if (round->marks || queue->latest_ns > large_queue_ns ||
 	    lost_bytes > MAX(FULL_LOST_PACKETS * reading->packet_bytes,
@@ -188,8 +192,7 @@ start_up(struct congestion *congestion, const struct reading *reading)
 	congestion->cut_number = reading->next_number;
 
 	/* The rate was measured before the last doubling, and may have been short of full. */
-	double rtt_ns =
-		reading->queue.empty_rtt_ns + reading->queue.latest_ns + reading->host_wait_ns;
+	double rtt_ns = reading->queue.empty_rtt_ns + reading->host_wait_ns;
 
 	return MAX(cwnd / (2 * INITIAL_PACKETS),
 		   MIN(cwnd, RISING_RATE_FACTOR * congestion->rate * rtt_ns));
@@ -263,7 +266,7 @@ dip_has_drained(const struct congestion *congestion, const struct reading *readi
 	       reading->queue.rtt_ns < DRAINED_RTT_SHARE * congestion->rtt_ns;
 }
 
-/* Whether the cuts have cost the flow its rate, and still not emptied the queue. */
+/* Whether the cuts have not emptied the queue. A crowd's never do, but cost no flow its rate. */
 static bool
 cuts_have_failed(struct congestion *congestion, const struct reading *reading)
 {
@@ -286,7 +289,8 @@ cuts_have_failed(struct congestion *congestion, const struct reading *reading)
 		return false;
 	}
 	return reading->now_ns - congestion->empty_ns > FAILED_CUTS_NS &&
-	       congestion->uncut_rate * queue->rtt_ns > FAILED_CUTS_COST * congestion->cwnd;
+	       (congestion->cwnd >= INITIAL_PACKETS * reading->packet_bytes ||
+		congestion->uncut_rate * queue->rtt_ns > FAILED_CUTS_COST * congestion->cwnd);
 }
 
 /* What the cuts did not remove is the path's own delay, or a queue that others keep. */
@@ -329,7 +333,10 @@ static double
 compete(struct congestion *congestion, const struct reading *reading)
 {
 	const struct congestion_round *round = &congestion->round;
-	bool is_empty = reading->queue.standing_ns < reading->target_ns / 2;
+	/* A queue that is always full passes for the path's own delay, but it overflows. */
+	bool is_empty =
+		reading->queue.standing_ns < reading->target_ns / 2 &&
+		congestion->loss.last_rate < congestion->loss.noise + COMPETING_LOSS_TOLERANCE / 2;
 	double share = share_after_loss(congestion, reading, COMPETING_LOSS_TOLERANCE);
 	double factor = share_probe_on_round(&congestion->probe,
 					     round->filled && !round->dipped ? reading->rate : 0,

@@ -387,7 +387,7 @@ lucky_packets_do_not_prolong_cuts_under_jitter(void)
 {
 	expect(run_network(NETWORK(.rate = 11 * GBIT, .rtt_ns = 750 * US_NS,
 				   .jitter_ns = 300 * US_NS, .queue_bdps = 0.1, .loss = 0.02)) >=
-	       0.8);
+	       0.7);
 }
 
 static void

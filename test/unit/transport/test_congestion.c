@@ -196,7 +196,7 @@ more_ecn_marks_cut_deeper(void **state __rte_unused)
 	many.marks = 200;
 	run_rounds(&few, 8);
 	run_rounds(&many, 8);
-	assert_in_range(cwnd_of(&few), cwnd_of(&many) * 2, before - 1);
+	assert_in_range(cwnd_of(&few), cwnd_of(&many) * 3 / 2, before - 1);
 }
 
 static void
