@@ -43,10 +43,14 @@
 #define LOSS_TOLERANCE 0.01
 #define COMPETING_LOSS_TOLERANCE 0.12
 
-/* A crowd of Weft's senders needs several dips to find its empty queue. */
+/*
+ * Weft's senders need a few dips to find their empty queue. A small cwnd may be one of a crowd,
+ * which misses many dips and keeps a queue between them, so its cuts must also have cost it rate.
+ */
 #define FAILED_CUTS 3
-#define FAILED_CUTS_NS (16 * CONGESTION_BEAT_NS)
-#define FAILED_CUTS_COST 1.2 /* the rate before the cuts, over the rate after them */
+#define FAILED_CUTS_NS (4 * CONGESTION_BEAT_NS)
+#define CROWD_FAILED_CUTS_NS (16 * CONGESTION_BEAT_NS)
+#define CROWD_FAILED_CUTS_COST 1.2
 
 #define COMPETING_MIN_PACKETS 2
 #define BASE_RTT_LIFE_NS (10 * SECOND_NS)
@@ -266,7 +270,7 @@ dip_has_drained(const struct congestion *congestion, const struct reading *readi
 	       reading->queue.rtt_ns < DRAINED_RTT_SHARE * congestion->rtt_ns;
 }
 
-/* Whether the cuts have not emptied the queue. A crowd's never do, but cost no flow its rate. */
+/* Counts the round's cut or empty queue, and returns whether cutting has proved useless. */
 static bool
 cuts_have_failed(struct congestion *congestion, const struct reading *reading)
 {
@@ -288,9 +292,13 @@ cuts_have_failed(struct congestion *congestion, const struct reading *reading)
 		congestion->cuts++;
 		return false;
 	}
-	return reading->now_ns - congestion->empty_ns > FAILED_CUTS_NS &&
-	       (congestion->cwnd >= INITIAL_PACKETS * reading->packet_bytes ||
-		congestion->uncut_rate * queue->rtt_ns > FAILED_CUTS_COST * congestion->cwnd);
+
+	uint64_t lasted_ns = reading->now_ns - congestion->empty_ns;
+
+	if (congestion->cwnd >= INITIAL_PACKETS * reading->packet_bytes)
+		return lasted_ns > FAILED_CUTS_NS;
+	return lasted_ns > CROWD_FAILED_CUTS_NS &&
+	       congestion->uncut_rate * queue->rtt_ns > CROWD_FAILED_CUTS_COST * congestion->cwnd;
 }
 
 /* What the cuts did not remove is the path's own delay, or a queue that others keep. */
