@@ -129,12 +129,13 @@ print_endpoint(const json_t *row)
 	uint64_t whole_ns = 0;
 
 	printf("  %-11s port %ju with %s, worker %s, id:%ju packet:%ju retransmissions:%ju "
-	       "path-changes:%ju\n",
+	       "path-changes:%ju silent:%s\n",
 	       format_name(text_of(row, "state")).text, (uintmax_t)number_of(row, "port"),
 	       format_name(text_of(row, "name")).text, format_name(text_of(row, "worker")).text,
 	       (uintmax_t)number_of(row, "id"), (uintmax_t)counter_of(row, "packet_bytes"),
 	       (uintmax_t)counter_of(row, "retransmissions"),
-	       (uintmax_t)counter_of(row, "path_changes"));
+	       (uintmax_t)counter_of(row, "path_changes"),
+	       format_duration(counter_of(row, "silent_ns")).text);
 	print_flow(row, "low");
 	if (counter_of(row, "high_messages_sent") || counter_of(row, "high_messages_delivered") ||
 	    counter_of(row, "high_unsent_bytes") || counter_of(row, "high_flight_bytes") ||

@@ -112,6 +112,10 @@ weft_endpoint_counters(const struct weft_endpoint *endpoint, struct weft_counter
 	add_level(&list, "packet_bytes", connection->path.pmtu.packet_bytes);
 	add_total(&list, "retransmissions", connection->retransmissions);
 	add_total(&list, "path_changes", connection->path.changes);
+	add_level(&list, "silent_ns",
+		  connection->state == CONNECTION_CONNECTED
+			  ? connection->transport->now_ns - connection->timers.heard_ns
+			  : 0);
 	add_total(&list, "held_by_application_ns", stalls_total_ns(connection, STALL_APPLICATION));
 	add_total(&list, "held_by_credit_ns", stalls_total_ns(connection, STALL_CREDIT));
 	add_total(&list, "held_by_congestion_ns", stalls_total_ns(connection, STALL_CONGESTION));

@@ -106,7 +106,8 @@ def test_endpoints_show_what_congestion_control_has_measured(ctl, stalled):
     assert 0 < sender["low_least_round_trip_ns"] < 10 ** 9 and sender["path_changes"] == 0
 
     text = ctl("endpoints")
-    assert text.count(" path-changes:0\n") == 2
+    assert text.count(" path-changes:0 silent:") == 2
+    assert sender["silent_ns"] < 5 * 10 ** 9
     assert re.search(r"low  state:(starting|steady|competing) rate:[1-9][\d.]*[kMG]?b/s "
                      r"rtt:\S+s least-rtt:[1-9]\S*s window:", text)
     assert re.search(r"low  state:idle rate:0b/s rtt:\S+ least-rtt:none window:0B", text)

@@ -104,12 +104,15 @@ enter_steady(struct congestion *congestion, const struct reading *reading)
 {
 	congestion->state = CONGESTION_STEADY;
 	congestion->cuts = 0;
-	congestion->empty_ns = reading->now_ns;
+	congestion->since_ns = reading->now_ns;
 }
 
-/* The share of the cwnd that ECN leaves: the more packets are marked, the less (RFC 8257). */
+/*
+ * This and answer_loss() take the round's signal in, and return the factor for the cwnd. The more
+ * packets are marked, the deeper the cut (RFC 8257).
+ */
 static double
-share_after_marks(struct congestion *congestion, const struct reading *reading)
+answer_marks(struct congestion *congestion, const struct reading *reading)
 {
 	const struct congestion_round *round = &congestion->round;
 	double marked =
@@ -124,7 +127,7 @@ share_after_marks(struct congestion *congestion, const struct reading *reading)
 }
 
 static double
-share_after_loss(struct congestion *congestion, const struct reading *reading, double tolerance)
+answer_loss(struct congestion *congestion, const struct reading *reading, double tolerance)
 {
 	const struct congestion_round *round = &congestion->round;
 	const struct loss_round packets = {
@@ -138,9 +141,9 @@ share_after_loss(struct congestion *congestion, const struct reading *reading, d
 		.tolerance = tolerance,
 		.is_stale = round->is_stale,
 	};
-	double share = loss_rate_on_round(&congestion->loss, &packets);
+	double factor = loss_rate_on_round(&congestion->loss, &packets);
 
-	if (share < 1) {
+	if (factor < 1) {
 		/*
 		 * Nothing warns of the next overflow, so the cwnd returns slowly. On a noisy path
 		 * that saves little, unless the cwnd is so small that it must be one of a crowd.
@@ -151,11 +154,11 @@ share_after_loss(struct congestion *congestion, const struct reading *reading, d
 
 		congestion->step_gain = (float)MIN(1, GAIN_AFTER_LOSS + GAIN_PER_NOISE * noise);
 		/* What loss has taken is not given back if the cuts for delay fail. */
-		congestion->uncut_rate *= (float)share;
+		congestion->uncut_rate *= (float)factor;
 		congestion->cut_number = reading->next_number;
 		congestion->overflows = true;
 	}
-	return share;
+	return factor;
 }
 
 /* Starting */
@@ -251,7 +254,7 @@ may_grow(const struct congestion *congestion, const struct reading *reading)
 
 /* A flow of under a packet a round is one of a crowd, whose cuts add up: it aims at the target. */
 static double
-share_after_delay(const struct congestion *congestion, const struct reading *reading)
+factor_for_delay(const struct congestion *congestion, const struct reading *reading)
 {
 	const struct queue_reading *queue = &reading->queue;
 	double kept_ns = reading->target_ns * MIN(1, reading->packet_bytes / congestion->cwnd);
@@ -270,12 +273,10 @@ dip_has_drained(const struct congestion *congestion, const struct reading *readi
 	       reading->queue.rtt_ns < DRAINED_RTT_SHARE * congestion->rtt_ns;
 }
 
-/* Counts the round's cut or empty queue, and returns whether cutting has proved useless. */
-static bool
-cuts_have_failed(struct congestion *congestion, const struct reading *reading)
+static void
+count_cuts(struct congestion *congestion, const struct reading *reading)
 {
 	const struct queue_reading *queue = &reading->queue;
-
 	bool is_empty = queue->standing_ns + congestion->delay.jitter_ns < reading->target_ns / 2;
 
 	/* Under jitter one packet may be lucky, so an empty queue excuses only one cut. */
@@ -284,17 +285,23 @@ cuts_have_failed(struct congestion *congestion, const struct reading *reading)
 	else if (is_empty)
 		congestion->cuts--;
 	if (queue->standing_ns <= reading->target_ns)
-		return false;
+		return;
 	congestion->uncut_rate =
 		(float)MAX(congestion->cuts ? congestion->uncut_rate : 0,
 			   congestion->cwnd / (queue->empty_rtt_ns + queue->latest_ns));
-	if (congestion->cuts < FAILED_CUTS) {
-		congestion->cuts++;
+	congestion->cuts += congestion->cuts < FAILED_CUTS;
+}
+
+/* Whether the round calls for yet another cut, although cuts have had their chance. */
+static bool
+cuts_have_failed(const struct congestion *congestion, const struct reading *reading)
+{
+	const struct queue_reading *queue = &reading->queue;
+	uint64_t lasted_ns = reading->now_ns - congestion->since_ns;
+
+	if (congestion->cuts < FAILED_CUTS || queue->standing_ns <= reading->target_ns ||
+	    dip_has_drained(congestion, reading))
 		return false;
-	}
-
-	uint64_t lasted_ns = reading->now_ns - congestion->empty_ns;
-
 	if (congestion->cwnd >= INITIAL_PACKETS * reading->packet_bytes)
 		return lasted_ns > FAILED_CUTS_NS;
 	return lasted_ns > CROWD_FAILED_CUTS_NS &&
@@ -306,7 +313,7 @@ static void
 reset_base_rtt(struct congestion *congestion, const struct reading *reading)
 {
 	congestion->delay.base_rtt_ns = (uint32_t)reading->queue.rtt_ns;
-	congestion->empty_ns = reading->now_ns;
+	congestion->since_ns = reading->now_ns;
 	share_probe_init(&congestion->probe);
 }
 
@@ -314,25 +321,27 @@ static double
 keep_queue_short(struct congestion *congestion, const struct reading *reading)
 {
 	double cwnd = congestion->cwnd;
+	bool must_compete = cuts_have_failed(congestion, reading);
 
-	if (unlikely(cuts_have_failed(congestion, reading))) {
+	count_cuts(congestion, reading);
+	if (unlikely(must_compete)) {
 		congestion->state = CONGESTION_COMPETING;
 		congestion->marked_share = 0;
 		reset_base_rtt(congestion, reading);
 		return congestion->uncut_rate * reading->queue.rtt_ns;
 	}
 
-	double share = RTE_MIN(share_after_marks(congestion, reading),
-			       share_after_loss(congestion, reading, LOSS_TOLERANCE));
-	double delay_share = share_after_delay(congestion, reading);
+	double factor = RTE_MIN(answer_marks(congestion, reading),
+				answer_loss(congestion, reading, LOSS_TOLERANCE));
+	double delay_factor = factor_for_delay(congestion, reading);
 
-	if (share == 1 && delay_share == 1)
+	if (factor == 1 && delay_factor == 1)
 		return may_grow(congestion, reading) ? cwnd + growth_bytes(congestion, reading)
 						     : cwnd;
 	congestion->step_gain = MIN(congestion->step_gain, 1);
 	/* With its step, a small cwnd settles where a large one still shrinks. */
-	return MIN(share < 1 ? cwnd * share : INFINITY,
-		   cwnd * MAX(delay_share, 0.5) + step_bytes(congestion, reading));
+	return MIN(factor < 1 ? cwnd * factor : INFINITY,
+		   cwnd * MAX(delay_factor, 0.5) + step_bytes(congestion, reading));
 }
 
 /* Competing */
@@ -345,23 +354,24 @@ compete(struct congestion *congestion, const struct reading *reading)
 	bool is_empty =
 		reading->queue.standing_ns < reading->target_ns / 2 &&
 		congestion->loss.last_rate < congestion->loss.noise + COMPETING_LOSS_TOLERANCE / 2;
-	double share = share_after_loss(congestion, reading, COMPETING_LOSS_TOLERANCE);
-	double factor = share_probe_on_round(&congestion->probe,
-					     round->filled && !round->dipped ? reading->rate : 0,
-					     congestion->loss.last_rate, is_empty);
+	double factor = answer_loss(congestion, reading, COMPETING_LOSS_TOLERANCE);
+	double steering =
+		share_probe_on_round(&congestion->probe, congestion->cwnd / reading->packet_bytes,
+				     round->filled && !round->dipped ? reading->rate : 0,
+				     congestion->loss.last_rate, is_empty);
 	bool is_wefts = dip_has_drained(congestion, reading) ||
 			(is_empty && share_probe_is_alone(&congestion->probe));
 
 	/* All flows meet heavy loss together, so all of Weft's give way together. */
-	if (share < 1 || is_wefts)
+	if (factor < 1 || is_wefts)
 		enter_steady(congestion, reading);
-	else if (reading->now_ns - congestion->empty_ns >
+	else if (reading->now_ns - congestion->since_ns >
 		 BASE_RTT_LIFE_NS + BASE_RTT_LIFE_ROUNDS * (uint64_t)congestion->rtt_ns)
 		reset_base_rtt(congestion, reading);
 	/* The loss was a share of what was sent, which includes any probe. */
-	if (share < 1)
-		return MIN(congestion->cwnd, congestion->cwnd_bytes * share);
-	return MAX(congestion->cwnd * factor, COMPETING_MIN_PACKETS * reading->packet_bytes);
+	if (factor < 1)
+		return MIN(congestion->cwnd, congestion->cwnd_bytes * factor);
+	return MAX(congestion->cwnd * steering, COMPETING_MIN_PACKETS * reading->packet_bytes);
 }
 
 /* Rounds */
@@ -430,6 +440,15 @@ read_round(struct congestion *congestion, const struct congestion_sample *sample
 	};
 }
 
+/* Rounds count by their length, or a shaper's bursts would pass for the path's rate. */
+static void
+smooth_rate(struct congestion *congestion, const struct reading *reading)
+{
+	congestion->round_ns += (float)(RATE_GAIN * (reading->length_ns - congestion->round_ns));
+	congestion->rate += (float)(RATE_GAIN * reading->length_ns / congestion->round_ns *
+				    (reading->rate - congestion->rate));
+}
+
 static __rte_noinline void
 end_round(struct congestion *congestion, const struct congestion_sample *sample)
 {
@@ -441,7 +460,7 @@ end_round(struct congestion *congestion, const struct congestion_sample *sample)
 	} else if (congestion->state == CONGESTION_STARTING) {
 		cwnd = start_up(congestion, &reading);
 	} else {
-		congestion->rate += (float)(RATE_GAIN * (reading.rate - congestion->rate));
+		smooth_rate(congestion, &reading);
 		cwnd = congestion->state == CONGESTION_STEADY
 			       ? keep_queue_short(congestion, &reading)
 			       : compete(congestion, &reading);

@@ -49,10 +49,11 @@ struct congestion {
 	float cwnd; /* bytes */
 	float step_gain; /* the factor on the cwnd's growth */
 	float rate; /* delivered bytes a nanosecond, smoothed */
+	float round_ns; /* a round's length, smoothed */
 	float uncut_rate; /* the sending rate before the first of `cuts` */
 	float marked_share; /* smoothed */
 	float rtt_ns; /* the last round's least */
-	uint64_t empty_ns; /* when `cuts` was last 0, or while competing the base RTT was set */
+	uint64_t since_ns; /* when the base RTT was last confirmed or reset */
 	struct loss_rate loss;
 	struct share_probe probe;
 };
@@ -69,7 +70,7 @@ struct congestion_sample {
 	uint64_t now_ns;
 	uint32_t echo; /* the number of the packet that gave the RTT */
 	uint32_t next_number; /* of the next packet that will be sent */
-	uint32_t rtt_ns; /* without the receiver's delay; or CONGESTION_NO_RTT */
+	uint32_t rtt_ns; /* or CONGESTION_NO_RTT */
 	uint32_t host_wait_ns; /* the most of that which the two hosts may have caused */
 	uint32_t acked_bytes;
 	uint32_t packet_bytes;

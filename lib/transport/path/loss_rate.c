@@ -105,6 +105,9 @@ loss_rate_on_round(struct loss_rate *loss, const struct loss_round *round)
 
 	if (loss->cuts)
 		learn_noise(loss, sent, rate);
+	else if (rate < loss->noise / 2 && loss->noise > NOISE_PRESUMED)
+		loss->noise =
+			(float)MAX(loss->noise / 2, NOISE_PRESUMED); /* the bad spell is over */
 
 	bool is_high =
 		rate > loss->noise + round->tolerance + DEVIATIONS * sqrt(loss->noise / sent);

@@ -34,7 +34,7 @@ queue_delay_end_round(struct queue_delay *delay, unsigned cuts)
 		.empty_rtt_ns = empty_rtt_ns,
 		.swing_ns = swing_ns,
 		.standing_ns = round.least_ns - empty_rtt_ns,
-		.latest_ns = MAX(round.least_ns, round.latest_ns - (double)delay->jitter_ns) -
+		.latest_ns = MAX(round.least_ns, round.last_ns - (double)delay->jitter_ns) -
 			     empty_rtt_ns,
 	};
 }

@@ -13,7 +13,7 @@ struct queue_delay {
 	struct rtt_range {
 		uint32_t least_ns;
 		uint32_t most_ns;
-		uint32_t latest_ns;
+		uint32_t last_ns;
 		uint32_t rise_ns; /* the most that a sample was above an earlier one */
 		uint32_t fall_ns;
 	} round;
@@ -43,7 +43,7 @@ queue_delay_on_sample(struct queue_delay *delay, uint32_t rtt_ns, uint32_t host_
 
 	delay->base_rtt_ns = MIN(delay->base_rtt_ns, rtt_ns);
 	rtt_ns -= MIN(host_wait_ns, rtt_ns - delay->base_rtt_ns);
-	round->latest_ns = rtt_ns;
+	round->last_ns = rtt_ns;
 	round->least_ns = MIN(round->least_ns, rtt_ns);
 	round->most_ns = MAX(round->most_ns, rtt_ns);
 	round->rise_ns = MAX(round->rise_ns, rtt_ns - round->least_ns);

@@ -15,7 +15,10 @@
 #define CYCLE_ROUNDS 6
 #define PROBE_ROUNDS 2
 
+/* A probe of less than a few packets would be lost in the rounding to whole ones. */
 #define GAIN_MIN 0.25
+#define GAIN_MIN_PACKETS 2
+
 #define STEERING_GAIN 0.25
 #define EMPTY_GROWTH 1.04
 
@@ -58,11 +61,14 @@ steer(struct share_probe *probe, double rate, double loss)
 }
 
 double
-share_probe_on_round(struct share_probe *probe, double rate, double loss, bool is_empty)
+share_probe_on_round(struct share_probe *probe, double cwnd, double rate, double loss,
+		     bool is_empty)
 {
 	unsigned round = probe->round;
 
 	probe->round = (round + 1) % CYCLE_ROUNDS;
+	if (round == CYCLE_ROUNDS - 1)
+		probe->gain = (float)MAX(probe->gain, MIN(GAIN_MIN_PACKETS / cwnd, 1));
 	if (round == 0) {
 		probe->usual_rate = (float)rate;
 		probe->was_empty = is_empty;

@@ -26,10 +26,12 @@ void share_probe_init(struct share_probe *probe);
 double share_probe_factor(const struct share_probe *probe);
 
 /*
- * Takes a round's delivery rate, or 0 if the cwnd did not limit it. `loss` is the recent loss rate,
- * and `is_empty` says that the round met no queue. Returns the factor for the cwnd.
+ * Takes the cwnd in packets, and a round's delivery rate, or 0 if the cwnd did not limit it. `loss`
+ * is the recent loss rate, and `is_empty` says that the round met no queue. Returns the factor for
+ * the cwnd.
  */
-double share_probe_on_round(struct share_probe *probe, double rate, double loss, bool is_empty);
+double share_probe_on_round(struct share_probe *probe, double cwnd, double rate, double loss,
+			    bool is_empty);
 
 /* Whether the flow has grown into a full bottleneck, and has it to itself. */
 bool share_probe_is_alone(const struct share_probe *probe);

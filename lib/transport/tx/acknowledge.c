@@ -208,10 +208,10 @@ take_rtt_sample(struct connection *connection, struct send_flow *flow, const str
 		rtt_on_sample(&connection->path.rtt[connection_priority_of(connection, flow)],
 			      rtt_ns);
 		pmtu_on_delivery(&recovery->proof, totals->echo_body_bytes, totals->echo_sent_ns);
-		if (ack->delay_us * US_NS < rtt_ns) {
-			sample.rtt_ns = saturate32(rtt_ns - ack->delay_us * US_NS);
-			sample.host_wait_ns = saturate32(arrival.wait_ns + ack->wait_us * US_NS);
-		}
+		/* The receiver's delay is not exact, so it must not lower the base RTT. */
+		sample.rtt_ns = MIN(rtt_ns, CONGESTION_NO_RTT - 1);
+		sample.host_wait_ns =
+			saturate32(arrival.wait_ns + (ack->wait_us + ack->delay_us) * US_NS);
 	}
 	congestion_on_ack(&recovery->congestion, &sample);
 	flow->marks = ack->congested;

@@ -201,7 +201,7 @@ expect_to_follow(struct network before, struct network after)
 	start_sender();
 	run_for(between(3 * SECOND_NS, 4 * SECOND_NS));
 	change_to(after);
-	expect_full_rate(0.25);
+	expect_full_rate(after.rate < 10 * MBIT ? 0.5 : 0.25);
 }
 
 static void
@@ -209,6 +209,16 @@ rate_recovers_when_the_rtt_doubles(void)
 {
 	expect_to_follow(NETWORK(.rate = 20 * MBIT, .rtt_ns = 40 * MS_NS),
 			 NETWORK(.rate = 20 * MBIT, .rtt_ns = 80 * MS_NS));
+}
+
+/* The flow has two packets in flight, which a probe of a quarter would not change. */
+static void
+slow_path_recovers_from_a_far_longer_route(void)
+{
+	uint64_t rate = between(3 * MBIT / 2, 3 * MBIT);
+
+	expect_to_follow(NETWORK(.rate = rate, .rtt_ns = 10 * MS_NS),
+			 NETWORK(.rate = rate, .rtt_ns = 60 * MS_NS));
 }
 
 static void
@@ -427,6 +437,7 @@ main(void)
 		SCENARIO(bunched_acks_do_not_leave_the_path_idle, 2),
 		SCENARIO(late_wakeups_do_not_slow_the_pace, 2),
 		SCENARIO(rate_recovers_when_the_rtt_doubles, 2),
+		SCENARIO(slow_path_recovers_from_a_far_longer_route, 20),
 		SCENARIO(queue_empties_when_the_rtt_halves, 2),
 		SCENARIO(rate_follows_a_path_that_widens_tenfold, 2),
 		SCENARIO(rate_follows_a_path_that_narrows_tenfold, 2),

@@ -221,6 +221,40 @@ loss_that_slowing_down_cures_is_avoided(void **state __rte_unused)
 }
 
 static void
+noise_that_has_passed_is_no_longer_tolerated(void **state __rte_unused)
+{
+	struct sender sender = steady_sender(LONG_RTT_NS);
+
+	sender.noise = 0.25;
+	run_rounds(&sender, 300);
+	sender.noise = 0;
+	run_rounds(&sender, 50);
+	sender.is_policed = true;
+	run_rounds(&sender, 30);
+	assert_true(sender.delivered_bytes > 0.95 * sender.sent_bytes);
+}
+
+/* A shaper passes a burst at once, and then makes the next round wait. */
+static void
+reported_rate_is_not_that_of_the_quickest_rounds(void **state __rte_unused)
+{
+	struct sender sender = steady_sender(SHORT_RTT_NS);
+	uint64_t start_ns = sender.now_ns;
+
+	sender.offered_bytes = 8 * PACKET_BYTES;
+	for (unsigned i = 0; i < 100; i++) {
+		sender.host_wait_ns = i % 2 ? 0 : 10 * MS_NS;
+		run_round(&sender);
+	}
+
+	double bits_per_second =
+		8.0 * SECOND_NS * 100 * sender.offered_bytes / (double)(sender.now_ns - start_ns);
+
+	assert_in_range(congestion_report(&sender.congestion).bits_per_second,
+			0.7 * bits_per_second, 1.3 * bits_per_second);
+}
+
+static void
 losses_from_before_a_cut_do_not_cut_again(void **state __rte_unused)
 {
 	struct sender sender = steady_sender(LONG_RTT_NS);
@@ -368,6 +402,8 @@ main(void)
 		cmocka_unit_test(more_ecn_marks_cut_deeper),
 		cmocka_unit_test(loss_that_slowing_down_does_not_cure_is_tolerated),
 		cmocka_unit_test(loss_that_slowing_down_cures_is_avoided),
+		cmocka_unit_test(noise_that_has_passed_is_no_longer_tolerated),
+		cmocka_unit_test(reported_rate_is_not_that_of_the_quickest_rounds),
 		cmocka_unit_test(losses_from_before_a_cut_do_not_cut_again),
 		cmocka_unit_test(flow_competes_for_a_third_of_a_queue_that_others_keep),
 		cmocka_unit_test(base_rtt_falls_at_once_and_rises_when_cuts_do_not_restore_it),
