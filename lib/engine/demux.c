@@ -242,6 +242,12 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 	if (unlikely(!endpoint || !came_by_path(endpoint, attachment, datagram)))
 		return demux_off_path(worker, attachment, datagram, &packet, arrival, sink);
 
+	if (likely(!(datagram->marks & LINK_MARK_CONGESTED)) &&
+	    input_predicted(&endpoint->connection, &packet, arrival, sink)) {
+		endpoint_touch_flows(endpoint, FLOWS_OF(packet.header.flags & WIRE_FLAG_HIGH));
+		return 1;
+	}
+
 	enum input_result result =
 		input_packet(&endpoint->connection, &packet, datagram->marks & LINK_MARK_CONGESTED,
 			     arrival, sink);
@@ -269,7 +275,7 @@ guess_addressee(const struct weft_worker *worker, const struct link_datagram *da
 }
 
 /* A CONNECT may destroy an endpoint, so each is looked up afresh. */
-static __rte_noinline unsigned
+static FLATTEN __rte_noinline unsigned
 demux_prefetching(struct weft_worker *worker, struct attachment *attachment,
 		  struct link_datagram *datagrams, unsigned count, struct arrival arrival,
 		  struct event_sink *sink)
@@ -292,7 +298,7 @@ demux_prefetching(struct weft_worker *worker, struct attachment *attachment,
 	return taken;
 }
 
-unsigned
+FLATTEN unsigned
 demux_burst(struct weft_worker *worker, struct attachment *attachment,
 	    struct link_datagram *datagrams, unsigned count, struct arrival arrival,
 	    struct event_sink *sink)

@@ -13,7 +13,7 @@ struct weft_endpoint {
 	TAILQ_ENTRY(weft_endpoint) with_events_link;
 	struct timer timer;
 	struct directory_entry entries[LOOKUPS];
-	bool touched;
+	uint8_t touched; /* the flows that have changed; not 0 while it is on the touched list */
 	bool unsettled;
 	bool with_events;
 	bool in_tx_queue[TX_QUEUES];
@@ -101,17 +101,24 @@ endpoint_is_on(const struct weft_endpoint *endpoint, const struct attachment *at
 	       link_address_equal(&endpoint->connection.path.addresses.peer, peer);
 }
 
+/* As endpoint_touch(), after a change that cannot have given the other flows anything to do. */
+static inline void
+endpoint_touch_flows(struct weft_endpoint *endpoint, unsigned flows)
+{
+	struct weft_worker *worker = endpoint_worker(endpoint);
+
+	if (!endpoint->touched) {
+		endpoint->next_touched = worker->touched;
+		worker->touched = endpoint;
+	}
+	endpoint->touched |= flows;
+}
+
 /* Call it after anything that may give the connection output, events or an earlier deadline. */
 static inline void
 endpoint_touch(struct weft_endpoint *endpoint)
 {
-	struct weft_worker *worker = endpoint_worker(endpoint);
-
-	if (endpoint->touched)
-		return;
-	endpoint->touched = true;
-	endpoint->next_touched = worker->touched;
-	worker->touched = endpoint;
+	endpoint_touch_flows(endpoint, FLOWS_ALL);
 }
 
 #endif

@@ -3,7 +3,6 @@
 
 #include "engine/demux.h"
 #include "engine/path_probe.h"
-#include "engine/prefetch.h"
 #include "engine/scheduler.h"
 #include "engine/sleep.h"
 #include "transport/rx/delivery.h"
@@ -50,7 +49,7 @@ transmit(struct weft_worker *worker)
 
 	struct connection *connection = acknowledge_deferred(&worker->transport);
 
-	if (connection) {
+	if (connection && output_may_follow_ack(connection, worker->transport.deferred.flow)) {
 		scheduler_enqueue(endpoint_of(connection));
 		scheduler_run(endpoint_attachment(endpoint_of(connection)),
 			      worker->transport.now_ns);
@@ -67,28 +66,29 @@ admit_long_messages(struct weft_worker *worker)
 }
 
 /*
- * A timer that would fire too early is left alone, and finds that out when it does. In a crowd that
- * visit would miss the cache, so it is moved now, unless output is about to move it again.
+ * A deadline that recedes leaves its timer behind, which is moved when it would fire less than
+ * halfway there. So a quick exchange seldom moves it, and no exchange pays for its firing.
  */
 static void
 arm_timer(struct weft_worker *worker, struct weft_endpoint *endpoint)
 {
 	uint64_t deadline_ns = timers_deadline_ns(&endpoint->connection);
 	uint64_t armed_ns = endpoint->timer.deadline_ns;
-	bool may_move = prefetch_pays(worker) && armed_ns > worker->transport.now_ns &&
-			deadline_ns != NEVER && !endpoint->in_tx_queue[TX_QUEUE_LOW] &&
-			!endpoint->in_tx_queue[TX_QUEUE_HIGH];
+	uint64_t now_ns = worker->transport.now_ns;
 
-	if (may_move)
+	if (likely(deadline_ns >= armed_ns)) {
+		if (likely(deadline_ns - armed_ns <= armed_ns - now_ns) || deadline_ns == NEVER)
+			return;
 		deadline_ns = RTE_MIN(deadline_ns, timers_housekeeping_ns(&endpoint->connection));
-	if (deadline_ns < armed_ns || (may_move && deadline_ns != armed_ns))
+	}
+	if (deadline_ns != armed_ns)
 		wheel_arm(&worker->wheel, &endpoint->timer, deadline_ns);
 }
 
 static void
-note_events(struct weft_worker *worker, struct weft_endpoint *endpoint)
+note_events(struct weft_worker *worker, struct weft_endpoint *endpoint, unsigned flows)
 {
-	if (endpoint->with_events || !events_are_due(&endpoint->connection))
+	if (endpoint->with_events || !events_are_due(&endpoint->connection, flows))
 		return;
 	endpoint->with_events = true;
 	TAILQ_INSERT_TAIL(&worker->with_events, endpoint, with_events_link);
@@ -117,13 +117,15 @@ static void
 review_touched(struct weft_worker *worker)
 {
 	for (struct weft_endpoint *endpoint; (endpoint = worker->touched);) {
+		unsigned flows = endpoint->touched;
+
 		worker->touched = endpoint->next_touched;
-		endpoint->touched = false;
+		endpoint->touched = 0;
 		if (unlikely(connection_has_ended(&endpoint->connection)) && review_ended(endpoint))
 			continue;
 		stalls_note(&endpoint->connection);
 		arm_timer(worker, endpoint);
-		note_events(worker, endpoint);
+		note_events(worker, endpoint, flows);
 	}
 }
 
@@ -144,7 +146,7 @@ defer_touched(struct weft_worker *worker)
 {
 	for (struct weft_endpoint *endpoint; (endpoint = worker->touched);) {
 		worker->touched = endpoint->next_touched;
-		endpoint->touched = false;
+		endpoint->touched = 0;
 		stalls_note(&endpoint->connection);
 		arm_timer(worker, endpoint);
 		if (endpoint->unsettled)
@@ -164,8 +166,8 @@ emit_events(struct weft_worker *worker, struct event_sink *sink)
 	     (endpoint = TAILQ_FIRST(&worker->with_events)) && event_room(sink);) {
 		TAILQ_REMOVE(&worker->with_events, endpoint, with_events_link);
 		endpoint->with_events = false;
-		events_emit(&endpoint->connection, sink);
-		endpoint_touch(endpoint);
+		if (events_emit(&endpoint->connection, sink))
+			endpoint_touch(endpoint);
 	}
 }
 
@@ -278,7 +280,7 @@ before_input(struct weft_worker *worker, struct event_sink *sink)
 		admit_long_messages(worker);
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
 	     endpoint = endpoint->next_touched) {
-		delivery_settle(&endpoint->connection);
+		delivery_settle(&endpoint->connection, endpoint->touched);
 		scheduler_offer(endpoint);
 	}
 	transmit(worker);
@@ -292,7 +294,7 @@ after_input(struct weft_worker *worker, struct event_sink *sink)
 {
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
 	     endpoint = endpoint->next_touched)
-		note_events(worker, endpoint);
+		note_events(worker, endpoint, endpoint->touched);
 	if (!TAILQ_EMPTY(&worker->with_events))
 		emit_events(worker, sink);
 }

@@ -67,7 +67,8 @@ scheduler_offer(struct weft_endpoint *endpoint)
 	struct connection *connection = &endpoint->connection;
 
 	for (unsigned priority = PRIORITIES; priority--;) {
-		if (!output_has_segments(connection, priority))
+		if (!(endpoint->touched & FLOWS_OF(priority)) ||
+		    !output_has_segments(connection, priority))
 			continue;
 
 		unsigned room = scheduler_is_idle(attachment)

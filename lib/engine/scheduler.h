@@ -8,8 +8,8 @@
 void scheduler_enqueue(struct weft_endpoint *endpoint);
 
 /*
- * As scheduler_enqueue(), but if no other endpoint waits, this one takes its first turn at once.
- * Call scheduler_run() next.
+ * As scheduler_enqueue() for the touched flows, but if no other endpoint waits, this one takes its
+ * first turn at once. Call scheduler_run() next.
  */
 void scheduler_offer(struct weft_endpoint *endpoint);
 

@@ -66,7 +66,7 @@ pool_age(struct pool *pool)
 	return true;
 }
 
-void *
+__rte_noinline void *
 pool_grow(struct pool *pool, unsigned size_class)
 {
 	if (pool->unused[size_class])

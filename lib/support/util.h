@@ -11,6 +11,9 @@
 
 #include "support/units.h"
 
+/* Inlines all that a function calls, but for what is marked __rte_noinline. */
+#define FLATTEN __attribute__((flatten))
+
 #define NEVER UINT64_MAX
 
 /* Order of 32-bit counters that wrap. */

@@ -88,7 +88,7 @@ connection_abandon(struct connection *connection)
 void
 connection_destroy(struct connection *connection)
 {
-	delivery_settle(connection);
+	delivery_settle(connection, FLOWS_ALL);
 	connection_trim(connection);
 	if (connection->session)
 		session_destroy(connection->transport, connection->session);

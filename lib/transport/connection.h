@@ -57,6 +57,10 @@ struct connection {
 	struct receive_flow receive[PRIORITIES];
 };
 
+/* A set of priorities, for calls that need look at only those flows which have changed. */
+#define FLOWS_OF(priority) (1u << (priority))
+#define FLOWS_ALL (FLOWS_OF(WEFT_LOW) | FLOWS_OF(WEFT_HIGH))
+
 /* What the engine chooses for a new connection. */
 struct connection_setup {
 	struct path_addresses addresses;

@@ -38,12 +38,17 @@ next_owed(const struct connection *connection)
 }
 
 bool
-events_are_due(const struct connection *connection)
+events_are_due(const struct connection *connection, unsigned flows)
 {
-	if (unlikely(connection->events_owed & OWED_FIRST))
-		return connection->events_owed & OWED_OPENED;
-	return flow_has_events(connection, WEFT_LOW) || flow_has_events(connection, WEFT_HIGH) ||
-	       (unlikely(connection->events_owed) && next_owed(connection));
+	if (unlikely(connection->events_owed)) {
+		if (connection->events_owed & OWED_FIRST)
+			return connection->events_owed & OWED_OPENED;
+		if (next_owed(connection))
+			return true;
+		flows = FLOWS_ALL;
+	}
+	return ((flows & FLOWS_OF(WEFT_LOW)) && flow_has_events(connection, WEFT_LOW)) ||
+	       ((flows & FLOWS_OF(WEFT_HIGH)) && flow_has_events(connection, WEFT_HIGH));
 }
 
 void
@@ -76,7 +81,8 @@ events_emit_sent(struct connection *connection, unsigned priority, struct event_
 	sink->next = event;
 }
 
-static void
+/* Returns true if it has delivered anything. */
+static inline bool
 emit_flow(struct connection *connection, unsigned priority, struct event_sink *sink)
 {
 	struct send_flow *send = &connection->send[priority];
@@ -87,8 +93,10 @@ emit_flow(struct connection *connection, unsigned priority, struct event_sink *s
 		send->wants_writable = false;
 		*sink->next++ = event_about(connection, WEFT_EVENT_WRITABLE, priority);
 	}
-	if (delivery_is_due(&connection->receive[priority]))
-		delivery_run(connection, &connection->receive[priority], sink);
+	if (!delivery_is_due(&connection->receive[priority]))
+		return false;
+	delivery_run(connection, &connection->receive[priority], sink);
+	return true;
 }
 
 static struct weft_event
@@ -125,12 +133,12 @@ emit_owed(struct connection *connection, struct event_sink *sink)
 	}
 }
 
-void
+bool
 events_emit(struct connection *connection, struct event_sink *sink)
 {
 	if (unlikely(connection->events_owed & OWED_OPENED)) {
 		if (!event_room(sink))
-			return;
+			return true;
 		connection->events_owed &= ~OWED_OPENED;
 		*sink->next++ = event_about(
 			connection,
@@ -139,9 +147,13 @@ events_emit(struct connection *connection, struct event_sink *sink)
 			connection->events_owed |= AWAITING_CONTEXT;
 	}
 	if (unlikely(connection->events_owed & AWAITING_CONTEXT))
-		return;
-	emit_flow(connection, WEFT_HIGH, sink);
-	emit_flow(connection, WEFT_LOW, sink);
-	if (unlikely(connection->events_owed))
-		emit_owed(connection, sink);
+		return true;
+
+	bool has_delivered = emit_flow(connection, WEFT_HIGH, sink);
+
+	has_delivered |= emit_flow(connection, WEFT_LOW, sink);
+	if (likely(!connection->events_owed))
+		return has_delivered || !event_room(sink);
+	emit_owed(connection, sink);
+	return true;
 }

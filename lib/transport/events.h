@@ -45,12 +45,16 @@ event_about(struct connection *connection, enum weft_event_type type, unsigned p
 	};
 }
 
-bool events_are_due(const struct connection *connection);
+/* Only `flows` have changed since none was due. */
+bool events_are_due(const struct connection *connection, unsigned flows);
 
 /* Emits the flow's WEFT_EVENT_SENT events, and no others. */
 void events_emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink);
 
-/* Emits what is due, as far as there is room. */
-void events_emit(struct connection *connection, struct event_sink *sink);
+/*
+ * Emits what is due, as far as there is room. Returns false if that leaves nothing to do: all have
+ * been emitted, and they lend the application nothing.
+ */
+bool events_emit(struct connection *connection, struct event_sink *sink);
 
 #endif

@@ -38,7 +38,7 @@ count_sendable(const struct connection *connection, const struct send_flow *flow
 	return MIN(count, flow->flight.capacity - flight_span(&flow->flight));
 }
 
-unsigned
+__rte_noinline unsigned
 fragments_send(struct connection *connection, enum weft_priority priority,
 	       struct link_datagram *slots, unsigned count)
 {
@@ -123,7 +123,7 @@ note_placed(struct transport *transport, struct receive_flow *flow, uint32_t seq
 	return stored;
 }
 
-unsigned
+__rte_noinline unsigned
 fragments_receive(struct connection *connection, enum weft_priority priority,
 		  const struct link_datagram *datagrams, unsigned count, struct arrival arrival)
 {

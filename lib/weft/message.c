@@ -6,22 +6,32 @@
 #include "transport/rx/long_message.h"
 #include "transport/tx/send.h"
 
-int
-weft_send_burst(struct weft_endpoint *endpoint, const struct weft_message *messages, unsigned count)
+static inline int
+send_messages(struct weft_endpoint *endpoint, const struct weft_message *messages, unsigned count,
+	      unsigned flows)
 {
 	/* The connect's timeout starts here. */
 	if (unlikely(endpoint->connection.state == CONNECTION_IDLE))
 		worker_read_clock(endpoint_worker(endpoint));
-	endpoint_touch(endpoint);
+	endpoint_touch_flows(endpoint, flows);
 	return send_accept(&endpoint->connection, messages, count);
 }
 
-int
+/* A single message is the usual case, and its copy of the code has no loops. */
+FLATTEN int
+weft_send_burst(struct weft_endpoint *endpoint, const struct weft_message *messages, unsigned count)
+{
+	return count == 1
+		       ? send_messages(endpoint, messages, 1, FLOWS_OF(messages->flags & WEFT_HIGH))
+		       : send_messages(endpoint, messages, count, FLOWS_ALL);
+}
+
+FLATTEN int
 weft_send(struct weft_endpoint *endpoint, const void *data, size_t length, unsigned flags)
 {
 	const struct iovec part = { (void *)data, length };
 	const struct weft_message message = { &part, 1, flags, (void *)data };
-	int accepted = weft_send_burst(endpoint, &message, 1);
+	int accepted = send_messages(endpoint, &message, 1, FLOWS_OF(flags & WEFT_HIGH));
 
 	return accepted < 0 ? accepted : 0;
 }

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from benchmarks.common import BUILD, run, table
 
-# Size, window and how many messages to count.
+# Size, window, how many messages to count, and endpoints.
 WORKS = {
-    "`pingpong`, 64 B": (64, 1, 4000),
-    "`rpc`, 64 B, 32 in flight": (64, 32, 64000),
-    "`stream`, 64 B": (64, 0, 400000),
-    "`stream`, 1 KiB": (1024, 0, 40000),
-    "`stream`, 1 MiB": (1 << 20, 0, 40),
+    "`pingpong`, 64 B": (64, 1, 4000, 1),
+    "`rpc`, 64 B, 32 in flight": (64, 32, 64000, 1),
+    "`rpc`, 64 B, 100 endpoints with one in flight": (64, 1, 20000, 100),
+    "`stream`, 64 B": (64, 0, 400000, 1),
+    "`stream`, 1 KiB": (1024, 0, 40000, 1),
+    "`stream`, 1 MiB": (1 << 20, 0, 40, 1),
 }
 
 

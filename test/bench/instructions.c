@@ -31,20 +31,22 @@ take_turn(unsigned side)
 {
 	struct weft_event events[4 * BURST];
 	int count = weft_poll(workers[side], events, RTE_DIM(events));
-	struct weft_endpoint *endpoint = NULL;
-	unsigned whole = 0;
+	unsigned unanswered = 0;
 
 	for (const struct weft_event *event = events; event < events + count; event++) {
-		endpoint = event->endpoint;
-		whole += event->type == WEFT_EVENT_MESSAGE;
+		unanswered += event->type == WEFT_EVENT_MESSAGE;
 		if (event->type == WEFT_EVENT_INCOMING)
-			weft_receive_into(endpoint, WEFT_LOW, received);
+			weft_receive_into(event->endpoint, WEFT_LOW, received);
 		else if (event->type == WEFT_EVENT_FAILED)
 			errx(EXIT_FAILURE, "%s", (const char *)event->data);
+		if (!unanswered ||
+		    (event + 1 < events + count && event[1].endpoint == event->endpoint))
+			continue;
+		if (!streams)
+			weft_send_burst(event->endpoint, messages, unanswered);
+		delivered += unanswered;
+		unanswered = 0;
 	}
-	delivered += whole;
-	if (whole && !streams)
-		weft_send_burst(endpoint, messages, whole);
 }
 
 static void
@@ -79,10 +81,11 @@ main(int argc, char **argv)
 	struct environment environment = manual_clock_environment(&memory_heap);
 	static const char *const addresses[] = { "198.18.0.1/24", "198.18.0.2/24" };
 	struct weft_link *links[2];
-	struct weft_endpoint *client;
+	struct weft_endpoint *client = NULL;
 
-	if (argc != 4)
-		errx(2, "usage: instructions BYTES WINDOW MESSAGES; a window of 0 streams");
+	if (argc != 5)
+		errx(2,
+		     "usage: instructions BYTES WINDOW MESSAGES ENDPOINTS; a window of 0 streams");
 
 	const struct iovec part = { sent, MIN(strtoul(argv[1], NULL, 10), sizeof(sent)) };
 	unsigned window = (unsigned)MIN(strtoul(argv[2], NULL, 10), BURST);
@@ -100,10 +103,16 @@ main(int argc, char **argv)
 		    worker_create(&environment, &(struct weft_worker_options){ 0 }, &workers[side]))
 			errx(EXIT_FAILURE, "%s", weft_last_error());
 	}
-	if (weft_listen(workers[SERVER], links[SERVER], 7400, NULL) < 0 ||
-	    weft_endpoint_create(workers[CLIENT], links[CLIENT], "198.18.0.2:7400", NULL, &client))
+	if (weft_listen(workers[SERVER], links[SERVER], 7400, NULL) < 0)
 		errx(EXIT_FAILURE, "%s", weft_last_error());
-	weft_send_burst(client, messages, window);
+	for (unsigned left = (unsigned)strtoul(argv[4], NULL, 10); left; left--) {
+		const struct weft_endpoint_options options = { sizeof(options), .channel = left };
+
+		if (weft_endpoint_create(workers[CLIENT], links[CLIENT], "198.18.0.2:7400",
+					 &options, &client))
+			errx(EXIT_FAILURE, "%s", weft_last_error());
+		weft_send_burst(client, messages, window);
+	}
 	run(client, count);
 
 	uint64_t packets = data_packets();

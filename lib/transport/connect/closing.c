@@ -52,7 +52,7 @@ closing_close(struct connection *connection)
 	return 0;
 }
 
-void
+__rte_noinline void
 closing_advance(struct connection *connection)
 {
 	if (!connection->closing.requested || connection->state != CONNECTION_CONNECTED ||

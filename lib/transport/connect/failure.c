@@ -226,7 +226,7 @@ explain_silence(struct connection *connection, bool was_connected)
 	}
 }
 
-void
+__rte_noinline void
 connection_reset(struct connection *connection, enum wire_reason reason, const char *text)
 {
 	enum connection_state state = connection->state;

@@ -35,7 +35,7 @@ enter(struct connection *connection, enum connection_state state)
 	control_start_asking(&connection->control);
 }
 
-void
+__rte_noinline void
 handshake_connect(struct connection *connection)
 {
 	memset(connection->handshake->cookie, 0, WIRE_COOKIE_BYTES);

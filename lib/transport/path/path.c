@@ -23,7 +23,7 @@ path_guess_rtt(struct path *path, uint64_t rtt_ns)
 		rtt_init(&path->rtt[priority], rtt_ns);
 }
 
-bool
+bool __rte_noinline
 path_start_recovery(struct path *path, unsigned priority, struct pool *pool, uint32_t next_number,
 		    uint64_t now_ns)
 {

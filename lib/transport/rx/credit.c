@@ -34,7 +34,7 @@ credit_set_window(struct credit *credit, const struct budget *budget, uint32_t w
 	credit->high_watermark_bytes = MIN(credit->high_watermark_bytes, credit->most_bytes);
 }
 
-void
+__rte_noinline void
 credit_top_up(struct credit *credit, const struct budget *budget, uint64_t withheld_bytes)
 {
 	uint64_t share_bytes =

@@ -216,14 +216,15 @@ settle_flow(struct connection *connection, struct receive_flow *flow)
 }
 
 void
-delivery_settle(struct connection *connection)
+delivery_settle(struct connection *connection, unsigned flows)
 {
 	connection->events_owed &= ~AWAITING_CONTEXT;
-	settle_flow(connection, &connection->receive[WEFT_LOW]);
-	settle_flow(connection, &connection->receive[WEFT_HIGH]);
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (flows & FLOWS_OF(priority))
+			settle_flow(connection, &connection->receive[priority]);
 }
 
-void
+__rte_noinline void
 delivery_reject(struct connection *connection)
 {
 	transport_count(connection->transport, DROP_MALFORMED);

@@ -1,6 +1,7 @@
 #include "transport/rx/input.h"
 
 #include "link/link.h"
+#include "transport/rx/delivery.h"
 #include "transport/rx/parts.h"
 #include "transport/rx/receive.h"
 #include "transport/tx/acknowledge.h"
@@ -46,29 +47,6 @@ take_acks(struct connection *connection, const struct wire_packet *packet, uint6
 	return true;
 }
 
-/* Puts aside the plain ack that a request or a reply carries. Returns false for any other ack. */
-static inline bool
-defer_ack(struct connection *connection, const struct wire_packet *packet, uint64_t number,
-	  struct arrival arrival)
-{
-	struct deferred_ack *deferred = &connection->transport->deferred;
-	struct send_flow *flow = &connection->send[!packet->acks[WEFT_LOW]];
-	const uint8_t *ack = packet->start + WIRE_HEADER_BYTES;
-
-	if (packet->header.type != WIRE_WHOLE || packet->body != ack + WIRE_ACK_BYTES ||
-	    deferred->connection || number <= flow->ack_number ||
-	    connection->state != CONNECTION_CONNECTED)
-		return false;
-	deferred->ack = wire_read_ack(ack);
-	if (unlikely(!acknowledge_is_plausible(flow, &deferred->ack)))
-		return false;
-	deferred->connection = connection;
-	deferred->flow = flow;
-	deferred->arrival = arrival;
-	flow->ack_number = number;
-	return true;
-}
-
 /*
  * The steps that every packet of an open connection shares. Returns false for an implausible ack.
  */
@@ -78,8 +56,7 @@ accept_header(struct connection *connection, const struct wire_packet *packet,
 {
 	uint64_t number = wire_full_number(connection->highest_number, packet->header.number);
 
-	if ((packet->header.flags & DUE_ACKS) && !defer_ack(connection, packet, number, arrival) &&
-	    !take_acks(connection, packet, number, arrival))
+	if ((packet->header.flags & DUE_ACKS) && !take_acks(connection, packet, number, arrival))
 		return false;
 	if (unlikely(connection->state == CONNECTION_CONNECT_ACK))
 		handshake_complete(connection);
@@ -115,15 +92,6 @@ input_segment(struct connection *connection, const struct wire_packet *packet, b
 	}
 	plan.flow->congested += congested;
 	receive_commit(connection, packet, &plan, sink, arrival);
-
-	/*
-	 * A reply completes its request. Saying so now spares the endpoint a visit in the next
-	 * poll.
-	 */
-	const struct send_queue *queue = &connection->send[plan.flow->priority].queue;
-
-	if (plan.route == RECEIVE_IN_PLACE && queue->received - queue->reported == 1)
-		events_emit_sent(connection, plan.flow->priority, sink);
 	return INPUT_DONE;
 }
 
@@ -170,7 +138,67 @@ input_reset(struct connection *connection, const struct wire_packet *packet, str
 	return INPUT_ANSWER_UNKNOWN;
 }
 
-enum input_result
+/* Whether nothing about the packet or its flow is unusual, so its messages can go out in place. */
+static inline bool
+is_predicted(const struct connection *connection, const struct wire_packet *packet,
+	     const struct event_sink *sink)
+{
+	const struct wire_header *header = &packet->header;
+	unsigned priority = header->flags & WIRE_FLAG_HIGH;
+	const struct receive_flow *flow = &connection->receive[priority];
+	uint32_t charge = wire_charge(WIRE_WHOLE, packet->body_bytes, header->detail);
+
+	return header->type == WIRE_WHOLE &&
+	       !(header->flags & ~(WIRE_FLAG_HIGH | WIRE_FLAG_ACK(priority))) &&
+	       header->detail - 1u < MIN(event_room(sink), WIRE_MESSAGES_MAX) &&
+	       wrapped_before(connection->highest_number, header->number) &&
+	       connection->state == CONNECTION_CONNECTED && !connection->events_owed &&
+	       !connection->closing.received && header->sequence == flow->window.next &&
+	       !flow->window.stored && !flow->paused && delivery_is_empty(flow) &&
+	       credit_covers(&flow->credit, charge) &&
+	       budget_admits(&connection->transport->budget, BUDGET_PASSES, charge);
+}
+
+bool
+input_predicted(struct connection *connection, const struct wire_packet *packet,
+		struct arrival arrival, struct event_sink *sink)
+{
+	if (!is_predicted(connection, packet, sink) || !seal_verify(packet))
+		return false;
+
+	struct transport *transport = connection->transport;
+	struct deferred_ack *deferred = &transport->deferred;
+	unsigned priority = packet->header.flags & WIRE_FLAG_HIGH;
+	struct send_flow *send = &connection->send[priority];
+	uint64_t number = wire_full_number(connection->highest_number, packet->header.number);
+
+	if (packet->header.flags & DUE_ACKS) {
+		if (packet->body != packet->start + WIRE_HEADER_BYTES + WIRE_ACK_BYTES)
+			return false;
+
+		const struct wire_ack ack = wire_read_ack(packet->start + WIRE_HEADER_BYTES);
+
+		if (deferred->connection == connection)
+			acknowledge_deferred(transport);
+		if (unlikely(!acknowledge_is_plausible(send, &ack)))
+			return false;
+		send->ack_number = number;
+		/* The first message of a poll does not wait for its ack to be applied. */
+		if (!deferred->connection)
+			*deferred = (struct deferred_ack){ connection, send, arrival, ack };
+		else
+			acknowledge(connection, send, &ack, arrival);
+	}
+	connection->highest_number = number;
+	connection->timers.heard_ns = transport->now_ns;
+	receive_in_place(connection, packet, sink, arrival);
+	/* A reply completes its request. Saying so now spares the endpoint a visit. */
+	if (send->queue.received - send->queue.reported == 1)
+		events_emit_sent(connection, priority, sink);
+	return true;
+}
+
+__rte_noinline enum input_result
 input_packet(struct connection *connection, const struct wire_packet *packet, bool congested,
 	     struct arrival arrival, struct event_sink *sink)
 {

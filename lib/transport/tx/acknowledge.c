@@ -145,7 +145,7 @@ take_ranges(struct connection *connection, struct send_flow *flow, const struct 
 		sort_beyond_sack(connection, flow, &sack, totals, now_ns);
 }
 
-void
+__rte_noinline void
 acknowledge_detect_loss(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 {
 	struct flight *flight = &flow->flight;
@@ -221,7 +221,7 @@ take_rtt_sample(struct connection *connection, struct send_flow *flow, const str
 	recovery->probe_from_ns = MAX(recovery->probe_from_ns, arrival.at_ns);
 }
 
-void
+FLATTEN __rte_noinline void
 acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
 	    struct arrival arrival)
 {
@@ -257,6 +257,9 @@ acknowledge(struct connection *connection, struct send_flow *flow, const struct 
 	/* An echo from the future is one that an idle flow kept for half the number space. */
 	if (wrapped_before(ack->echo, connection->next_number)) {
 		flight->echo = ack->echo;
-		acknowledge_detect_loss(connection, flow, arrival.at_ns);
+		if (flight_has(flight, SEGMENT_IN_FLIGHT))
+			acknowledge_detect_loss(connection, flow, arrival.at_ns);
+		else
+			connection_recovery(connection, flow)->loss_deadline_ns = NEVER;
 	}
 }

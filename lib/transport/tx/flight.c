@@ -35,7 +35,7 @@ flight_release(struct flight *flight, struct pool *pool)
 	start_at(flight, flight->end, flight->echo);
 }
 
-int
+__rte_noinline int
 flight_grow(struct flight *flight, struct pool *pool)
 {
 	uint32_t capacity = MAX(2 * flight->capacity, RING_MIN);

@@ -10,7 +10,7 @@
 #define WIDENING_SPAN_SHARE 256
 
 /* A duplicate that follows a repair shows that the original was only late. */
-void
+__rte_noinline void
 loss_on_duplicates(struct loss *loss, const struct rtt *rtt, uint8_t duplicates, uint32_t span)
 {
 	uint8_t fresh = duplicates - loss->duplicates;

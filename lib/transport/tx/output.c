@@ -17,7 +17,7 @@ address(const struct connection *connection, struct link_datagram *slot, uint16_
 /*
  * Returns the oldest segment, as a probe or a repair, or else the repair that has waited longest.
  */
-static uint32_t
+static __rte_noinline uint32_t
 choose_repeat(struct connection *connection, struct send_flow *flow)
 {
 	struct flight *flight = &flow->flight;
@@ -63,7 +63,7 @@ record_sent(struct connection *connection, struct send_flow *flow, uint32_t sequ
 }
 
 /* Until its last part has gone, the segment stays the one that choose_repeat() gives. */
-static uint16_t
+static __rte_noinline uint16_t
 send_part(struct connection *connection, struct send_flow *flow, uint32_t sequence, uint8_t flags,
 	  bool first, uint8_t *packet)
 {
@@ -122,7 +122,7 @@ send_size_probe(struct connection *connection, enum weft_priority priority,
 	return 1;
 }
 
-unsigned
+FLATTEN __rte_noinline unsigned
 output_segments(struct connection *connection, enum weft_priority priority,
 		struct link_datagram *slots, unsigned count)
 {

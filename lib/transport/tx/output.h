@@ -25,6 +25,14 @@ output_has_control(const struct connection *connection)
 	return connection->control.due;
 }
 
+/* Whether an ack that has just been applied to the flow can have given it anything to send. */
+static inline bool
+output_may_follow_ack(const struct connection *connection, const struct send_flow *flow)
+{
+	return send_has_unsent(flow) || flight_has(&flow->flight, SEGMENT_LOST) ||
+	       flow->probe_due || connection->closing.requested;
+}
+
 /* Whether the only control output is this flow's ack. */
 static inline bool
 output_owes_only_ack(const struct connection *connection, enum weft_priority priority)

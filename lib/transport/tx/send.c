@@ -46,8 +46,12 @@ send_accept(struct connection *connection, const struct weft_message *messages, 
 		return -ENOTCONN;
 	if (unlikely(connection->closing.requested))
 		return -EPIPE;
-	while (accepted < count && !error)
-		accepted += accept_run(connection, messages + accepted, count - accepted, &error);
+	if (count == 1)
+		accepted = accept_run(connection, messages, 1, &error);
+	else
+		while (accepted < count && !error)
+			accepted += accept_run(connection, messages + accepted, count - accepted,
+					       &error);
 	if (!accepted)
 		return error;
 	if (unlikely(connection->state == CONNECTION_IDLE))

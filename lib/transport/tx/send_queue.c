@@ -10,7 +10,7 @@
 /* Only a window and a queue of about 1 GiB each, full of empty messages, can come near it. */
 #define RING_MAX (1u << 25)
 
-static int
+static __rte_noinline int
 grow(struct send_queue *queue, struct transport *transport)
 {
 	uint32_t capacity = MAX(2 * queue->capacity, RING_MIN);
@@ -44,7 +44,7 @@ length_of(const struct weft_message *message)
 	return length;
 }
 
-static int
+static __rte_noinline int
 borrow_list(struct queued_message *queued, struct send_queue *queue, struct transport *transport,
 	    const struct weft_message *message)
 {
@@ -112,16 +112,16 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 	    (*error = grow(queue, transport)))
 		return 0;
 
-	/* Up to the ring's end, so that the loop only steps a pointer. */
-	struct queued_message *first = send_queue_at(queue, queue->accepted);
-	size_t room = MIN(queue->capacity - (queue->accepted - queue->reported),
-			  (size_t)(queue->ring + queue->capacity - first));
-	struct queued_message *end = first + MIN(count, room);
-	struct queued_message *queued = first;
+	unsigned room = queue->capacity - (queue->accepted - queue->reported);
+	const struct send_queue ring = { .ring = queue->ring, .capacity = queue->capacity };
+	uint64_t first = queue->accepted;
+	unsigned taken = 0;
 	int refusal = 0;
 
-	for (const struct weft_message *message = messages;
-	     queued != end && message->flags == flags; message++, queued++) {
+	count = count == 1 ? 1 : MIN(count, room);
+	for (; taken < count && messages[taken].flags == flags; taken++) {
+		const struct weft_message *message = &messages[taken];
+		struct queued_message *queued = send_queue_at(&ring, first + taken);
 		uint64_t length = length_of(message);
 
 		if (unlikely(length > limits->message_bytes)) {
@@ -145,20 +145,18 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 			if (refusal)
 				break;
 		} else if ((flags & WEFT_BUFFERED) &&
-			   !has_room_for_empty(queue, transport, limits,
-					       queue->accepted + (queued - first))) {
+			   !has_room_for_empty(queue, transport, limits, first + taken)) {
 			refusal = -ENOBUFS;
 			break;
 		}
 		charge += length + WIRE_CHARGE_BYTES;
 	}
-	count = queued - first;
-	queue->accepted += count;
+	queue->accepted = first + taken;
 	queue->unsent_charge = charge;
 	if (queued_flags & WEFT_NOTIFY)
-		queue->notifications += count;
+		queue->notifications += taken;
 	*error = refusal;
-	return count;
+	return taken;
 }
 
 static void
@@ -209,7 +207,7 @@ send_queue_release(struct send_queue *queue, struct transport *transport)
 	queue->reported = queue->accepted;
 }
 
-uint32_t
+__rte_noinline uint32_t
 send_queue_copy(const struct queued_message *message, uint32_t offset, uint32_t length,
 		uint8_t *destination, uint32_t crc)
 {

@@ -30,7 +30,7 @@ write_ranges(uint8_t *at, const struct window_range *ranges, unsigned count)
  * If the ranges do not all fit, every other ack has the highest, where new segments arrive. The
  * acks between sweep the rest, where repairs arrive.
  */
-uint8_t *
+__rte_noinline uint8_t *
 sack_write(struct receive_flow *flow, uint8_t *at)
 {
 	const struct window *window = &flow->window;
