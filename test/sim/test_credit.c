@@ -280,7 +280,8 @@ steady_state_never_calls_the_allocator(void)
 	const struct counting_allocator *theirs = &party->peer_host->memory;
 
 	app_attach_arena(party->app, MIB);
-	for (unsigned round = 0; round < 2; round++)
+	/* The pool grows until each size of block has met its peak, which timing decides. */
+	for (unsigned round = 0; round < 4; round++)
 		exchange(party);
 
 	uint64_t allocations = ours->allocations + theirs->allocations;
