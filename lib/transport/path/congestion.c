@@ -32,10 +32,12 @@
 #define STEP_MAX_CWND_SHARE (1.0 / 8)
 #define CWND_MAX_ROUNDS 3
 
-/* After a cut for loss the gain is this much, and so many times the noise. It then doubles... */
+/*
+ * After a cut for loss the gain is this much, plus a multiple of the noise. It then doubles every
+ * so many packets, or RTTs if that is sooner, but at most once a round.
+ */
 #define GAIN_AFTER_LOSS 0.02
 #define GAIN_PER_NOISE 8
-/* ...every so many packets, or RTTs if that is sooner, but at most once a round. */
 #define GAIN_DOUBLING_PACKETS 512
 #define GAIN_DOUBLING_RTTS 32
 
@@ -178,8 +180,7 @@ path_seems_full(const struct congestion *congestion, const struct reading *readi
 			     FULL_LOST_SHARE * congestion->cwnd))
 		return true;
 
-	/* A round shows the cwnd from before the last doubling, so about half of the present one.
-	 */
+	/* A round's acks are for the cwnd before the last doubling. */
 	bool was_used = round->acked_bytes + lost_bytes > congestion->cwnd / 3;
 
 	return (lost_bytes || queue->standing_ns > reading->target_ns) && was_used &&

@@ -13,8 +13,8 @@ enum input_result {
 
 /*
  * Header prediction: takes the packet if it is the next of its flow, with whole messages and at
- * most that priority's plain ack, and no flow of the other priority is affected. Otherwise returns
- * false, and input_packet() has it.
+ * most that priority's plain ack. It leaves the other priority alone. After false, call
+ * input_packet().
  */
 bool input_predicted(struct connection *connection, const struct wire_packet *packet,
 		     struct arrival arrival, struct event_sink *sink);

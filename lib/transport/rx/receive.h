@@ -40,8 +40,7 @@ void receive_commit(struct connection *connection, const struct wire_packet *pac
 		    const struct receive_plan *plan, struct event_sink *sink,
 		    struct arrival arrival);
 
-/* Plans and commits a verified WHOLE segment that is known to take RECEIVE_IN_PLACE, with no gap.
- */
+/* Takes a verified WHOLE segment whose route is known to be RECEIVE_IN_PLACE, with no gap. */
 void receive_in_place(struct connection *connection, const struct wire_packet *packet,
 		      struct event_sink *sink, struct arrival arrival);
 

@@ -46,7 +46,7 @@ send_accept(struct connection *connection, const struct weft_message *messages, 
 		return -ENOTCONN;
 	if (unlikely(connection->closing.requested))
 		return -EPIPE;
-	if (count == 1)
+	if (count == 1) /* apart, so that it is compiled without loops */
 		accepted = accept_run(connection, messages, 1, &error);
 	else
 		while (accepted < count && !error)

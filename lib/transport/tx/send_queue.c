@@ -118,6 +118,8 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 	unsigned taken = 0;
 	int refusal = 0;
 
+	/* There is room for one, and saying so lets the compiler drop the loop for a single send.
+	 */
 	count = count == 1 ? 1 : MIN(count, room);
 	for (; taken < count && messages[taken].flags == flags; taken++) {
 		const struct weft_message *message = &messages[taken];
