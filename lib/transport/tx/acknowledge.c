@@ -208,8 +208,12 @@ take_rtt_sample(struct connection *connection, struct send_flow *flow, const str
 		rtt_on_sample(&connection->path.rtt[connection_priority_of(connection, flow)],
 			      rtt_ns);
 		pmtu_on_delivery(&recovery->proof, totals->echo_body_bytes, totals->echo_sent_ns);
-		/* The receiver's delay is not exact, so it must not lower the base RTT. */
-		sample.rtt_ns = MIN(rtt_ns, CONGESTION_NO_RTT - 1);
+		/*
+		 * The base RTT must not be too low. So the receiver's delay, which is not exact,
+		 * stays in, and an ack that came within the poll that sent the packet has no RTT.
+		 */
+		if (rtt_ns)
+			sample.rtt_ns = MIN(rtt_ns, CONGESTION_NO_RTT - 1);
 		sample.host_wait_ns =
 			saturate32(arrival.wait_ns + (ack->wait_us + ack->delay_us) * US_NS);
 	}
