@@ -150,6 +150,7 @@ is_predicted(const struct connection *connection, const struct wire_packet *pack
 
 	return header->type == WIRE_WHOLE &&
 	       !(header->flags & ~(WIRE_FLAG_HIGH | WIRE_FLAG_ACK(priority))) &&
+	       packet->body <= packet->start + WIRE_HEADER_BYTES + WIRE_ACK_BYTES &&
 	       header->detail - 1u < MIN(event_room(sink), WIRE_MESSAGES_MAX) &&
 	       wrapped_before(connection->highest_number, header->number) &&
 	       connection->state == CONNECTION_CONNECTED && !connection->events_owed &&
@@ -173,9 +174,6 @@ input_predicted(struct connection *connection, const struct wire_packet *packet,
 	uint64_t number = wire_full_number(connection->highest_number, packet->header.number);
 
 	if (packet->header.flags & DUE_ACKS) {
-		if (packet->body != packet->start + WIRE_HEADER_BYTES + WIRE_ACK_BYTES)
-			return false;
-
 		const struct wire_ack ack = wire_read_ack(packet->start + WIRE_HEADER_BYTES);
 
 		if (deferred->connection == connection)
