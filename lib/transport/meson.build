@@ -1,7 +1,8 @@
 libweft_sources += files(
 	'connection.c', 'events.c', 'fragments.c', 'timers.c', 'transport.c',
 	'connect/attempts.c', 'connect/closing.c', 'connect/failure.c', 'connect/handshake.c',
-	'path/congestion.c', 'path/loss_rate.c', 'path/migration.c', 'path/path.c',
+	'path/congestion.c', 'path/cwnd.c', 'path/cwnd_competing.c', 'path/cwnd_starting.c',
+	'path/cwnd_steady.c', 'path/loss_rate.c', 'path/migration.c', 'path/path.c',
 	'path/pmtu.c', 'path/queue_delay.c', 'path/rtt.c', 'path/share_probe.c',
 	'rx/credit.c', 'rx/delivery.c', 'rx/input.c', 'rx/long_message.c', 'rx/parts.c',
 	'rx/receive.c', 'rx/receive_flow.c',

@@ -21,7 +21,7 @@ enum congestion_state {
 	CONGESTION_COMPETING, /* it does not, and the delivery rate alone steers */
 };
 
-/* Private: only the functions of this header and congestion.c touch the fields. */
+/* Private: only this header, congestion.c and the cwnd files touch the fields. */
 struct congestion {
 	struct pacer pacer;
 	uint32_t cwnd_bytes; /* `cwnd`, with any probe */

@@ -1,6 +1,9 @@
 #include "transport/path/queue_delay.h"
 
+#include <math.h>
+
 #define JITTER_GAIN 0.2
+#define JUMP_GAIN 0.05
 
 /*
  * Jitter that keeps packets in order also lifts the least RTT, since each waits for the slowest.
@@ -23,6 +26,11 @@ queue_delay_end_round(struct queue_delay *delay, unsigned cuts)
 		delay->jitter_ns = (float)lasting_ns;
 	else
 		delay->jitter_ns += (float)(JITTER_GAIN * (lasting_ns - delay->jitter_ns));
+	if (delay->end_rtt_ns)
+		delay->jump_ns +=
+			(float)(JUMP_GAIN *
+				(fabs((double)round.last_ns - delay->end_rtt_ns) - delay->jump_ns));
+	delay->end_rtt_ns = round.last_ns;
 	delay->swing_ns = swing_ns;
 	delay->round = (struct rtt_range){ .least_ns = QUEUE_DELAY_NO_RTT };
 
@@ -34,6 +42,7 @@ queue_delay_end_round(struct queue_delay *delay, unsigned cuts)
 		.empty_rtt_ns = empty_rtt_ns,
 		.swing_ns = swing_ns,
 		.standing_ns = round.least_ns - empty_rtt_ns,
+		.peak_ns = round.most_ns - empty_rtt_ns,
 		.latest_ns = MAX(round.least_ns, round.last_ns - (double)delay->jitter_ns) -
 			     empty_rtt_ns,
 	};

@@ -9,6 +9,8 @@
 struct queue_delay {
 	uint32_t base_rtt_ns; /* the least RTT since the controller last reset it */
 	float jitter_ns;
+	float jump_ns; /* the change of the RTT from one round's end to the next, smoothed */
+	uint32_t end_rtt_ns; /* at the last round's end, or 0 */
 	uint32_t swing_ns; /* the last round's */
 	struct rtt_range {
 		uint32_t least_ns;
@@ -25,6 +27,7 @@ struct queue_reading {
 	double swing_ns; /* this round's jitter */
 	/* Beyond `empty_rtt_ns`, and so perhaps negative. */
 	double standing_ns; /* the queue that delayed the whole round */
+	double peak_ns; /* the longest queue that the round met */
 	double latest_ns; /* the queue at the round's end: newer, but a hiccup can inflate it */
 };
 

@@ -9,6 +9,7 @@
 #define SHARE_WANTED 0.32
 #define LOSS_PRICE 1.2
 #define SHARE_WITH_ROOM 0.15
+#define SHARE_FOUND_ROOM 0.4 /* above the wanted share, which steering may never quite reach */
 #define SHARE_ALONE 0.7
 
 /* A round's acks show what the round before it sent, so a probe lasts for two. */
@@ -43,7 +44,7 @@ steer(struct share_probe *probe, double rate, double loss)
 	/* Noise takes a sample out of its range, and must cancel out on both sides. */
 	share = MAX(-0.5, MIN(share, 1.5));
 	probe->share += (float)((share - probe->share) / 2);
-	probe->found_room |= share < SHARE_WANTED;
+	probe->found_room |= share < SHARE_FOUND_ROOM;
 	if (share < SHARE_WITH_ROOM && probe->share < SHARE_WITH_ROOM) {
 		probe->gain = (float)MIN(2 * gain, 1);
 		probe->round = CYCLE_ROUNDS - 1;

@@ -292,6 +292,23 @@ policer_slows_the_sender(void)
 	expect_that(run.server->host->policer.drops, >, 0);
 }
 
+/* A packet takes three RTTs at the shaper's rate, and the senders' hosts differ a little. */
+static void
+four_senders_share_a_shaper(void)
+{
+	struct line *shaper = begin();
+
+	shaper->bits_per_second = 200 * MBIT;
+	shaper->burst_ns = MS_NS;
+	saturate(4);
+	for (unsigned i = 0; i < run.count; i++)
+		run.senders[i]->app->host->path.jitter_ns = between(0, 10 * US_NS);
+
+	struct figures figures = measure(100 * MS_NS, SECOND_NS, shaper->bits_per_second);
+
+	expect(figures.goodput >= 0.95 && figures.fairness >= 0.99);
+}
+
 static void
 pausing_hosts_lose_only_their_pauses(void)
 {
@@ -367,6 +384,7 @@ main(int argc, char **argv)
 		SCENARIO(very_long_slow_path_fills, SEEDS),
 		SCENARIO(three_senders_share_a_long_path, SEEDS),
 		SCENARIO(policer_slows_the_sender, SEEDS),
+		SCENARIO(four_senders_share_a_shaper, SEEDS),
 		SCENARIO(pausing_hosts_lose_only_their_pauses, SEEDS),
 	};
 

@@ -383,7 +383,7 @@ run_network(struct network network)
 	return goodput / allowed;
 }
 
-/* These three are the hardest kinds that the draws have shown. */
+/* These are the hardest kinds that the draws have shown. */
 
 static void
 spells_of_loss_do_not_starve_a_path_of_few_packets(void)
@@ -398,6 +398,14 @@ lucky_packets_do_not_prolong_cuts_under_jitter(void)
 	expect(run_network(NETWORK(.rate = 11 * GBIT, .rtt_ns = 750 * US_NS,
 				   .jitter_ns = 300 * US_NS, .queue_bdps = 0.1, .loss = 0.02)) >=
 	       0.7);
+}
+
+static void
+slight_jitter_does_not_wear_down_a_large_cwnd(void)
+{
+	expect(run_network(NETWORK(.rate = 37 * GBIT, .rtt_ns = 1200 * US_NS,
+				   .jitter_ns = 90 * US_NS, .queue_bdps = 0.5, .loss = 0.007)) >=
+	       0.8);
 }
 
 static void
@@ -449,6 +457,7 @@ main(void)
 		SCENARIO(deep_queue_is_shared_with_four_cubics, 2),
 		SCENARIO(spells_of_loss_do_not_starve_a_path_of_few_packets, 10),
 		SCENARIO(lucky_packets_do_not_prolong_cuts_under_jitter, 10),
+		SCENARIO(slight_jitter_does_not_wear_down_a_large_cwnd, 2),
 		SCENARIO(reordering_does_not_put_off_the_repairs_of_a_full_window, 1),
 		SCENARIO(drawn_paths_are_filled, 24),
 	};

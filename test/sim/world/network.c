@@ -30,13 +30,14 @@ line_time_ns(const struct line *line, size_t datagram_bytes)
 uint64_t
 line_pass(struct line *line, size_t datagram_bytes)
 {
-	uint64_t start_ns = MAX(line->free_at_ns, world.now_ns);
+	uint64_t start_ns = MAX(line->free_at_ns, world.now_ns - MIN(line->burst_ns, world.now_ns));
+	uint64_t wait_ns = start_ns - MIN(start_ns, world.now_ns);
 
-	line->longest_wait_ns = MAX(line->longest_wait_ns, start_ns - world.now_ns);
-	line->total_wait_ns += start_ns - world.now_ns;
+	line->longest_wait_ns = MAX(line->longest_wait_ns, wait_ns);
+	line->total_wait_ns += wait_ns;
 	line->packets++;
 	line->free_at_ns = start_ns + line_time_ns(line, datagram_bytes);
-	return line->free_at_ns;
+	return MAX(line->free_at_ns, world.now_ns);
 }
 
 static void

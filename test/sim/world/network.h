@@ -36,6 +36,7 @@ struct line {
 	uint64_t bits_per_second; /* 0 for no limit */
 	uint64_t queue_bytes; /* a bottleneck drops what does not fit; 0 for no limit */
 	uint64_t marking_bytes; /* and marks what finds more than this waiting; 0 for never */
+	uint64_t burst_ns; /* a shaper saves up this much idle time, to pass packets at once */
 	uint64_t free_at_ns;
 	uint64_t longest_wait_ns;
 	uint64_t total_wait_ns;

@@ -158,6 +158,19 @@ cwnd_that_is_not_used_does_not_grow(void **state __rte_unused)
 }
 
 static void
+loss_ends_a_start_whose_cwnd_is_far_from_used(void **state __rte_unused)
+{
+	struct sender sender = new_sender(LONG_RTT_NS, false);
+
+	sender.offered_bytes = 100 * PACKET_BYTES;
+	run_rounds(&sender, 20);
+	assert_int_equal(state_of(&sender), CONGESTION_STARTING);
+	sender.noise = 0.2;
+	run_round(&sender);
+	assert_int_equal(state_of(&sender), CONGESTION_STEADY);
+}
+
+static void
 own_queue_stays_short_and_the_report_describes_the_path(void **state __rte_unused)
 {
 	struct sender sender = steady_sender(LONG_RTT_NS);
@@ -353,6 +366,18 @@ receivers_beat_starts_a_pause_that_leaves_the_cwnd_alone(void **state __rte_unus
 }
 
 static void
+rounds_end_although_every_ack_brings_a_new_beat(void **state __rte_unused)
+{
+	struct sender sender = steady_sender(SHORT_RTT_NS);
+	uint32_t cwnd_bytes = cwnd_of(&sender);
+
+	sender.bytes_per_ns *= 2;
+	for (sender.beat = 1; sender.beat < 20; sender.beat++)
+		run_round(&sender);
+	assert_true(cwnd_of(&sender) > cwnd_bytes * 1.1);
+}
+
+static void
 flow_that_sends_little_is_not_paused(void **state __rte_unused)
 {
 	struct sender sender = steady_sender(SHORT_RTT_NS);
@@ -397,6 +422,7 @@ main(void)
 		cmocka_unit_test(new_controller_allows_sixteen_packets_at_once),
 		cmocka_unit_test(start_doubles_the_cwnd_up_to_the_limit),
 		cmocka_unit_test(cwnd_that_is_not_used_does_not_grow),
+		cmocka_unit_test(loss_ends_a_start_whose_cwnd_is_far_from_used),
 		cmocka_unit_test(own_queue_stays_short_and_the_report_describes_the_path),
 		cmocka_unit_test(waiting_for_a_host_is_not_a_queue),
 		cmocka_unit_test(more_ecn_marks_cut_deeper),
@@ -410,6 +436,7 @@ main(void)
 		cmocka_unit_test(high_priority_grows_faster),
 		cmocka_unit_test(only_a_long_path_is_paced_and_catches_up_a_little),
 		cmocka_unit_test(receivers_beat_starts_a_pause_that_leaves_the_cwnd_alone),
+		cmocka_unit_test(rounds_end_although_every_ack_brings_a_new_beat),
 		cmocka_unit_test(flow_that_sends_little_is_not_paused),
 		cmocka_unit_test(longer_rtt_during_a_trickle_does_not_end_the_start),
 		cmocka_unit_test(flow_that_falls_to_a_trickle_stops_competing),
