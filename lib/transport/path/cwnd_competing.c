@@ -16,10 +16,14 @@ cwnd_while_competing(struct congestion *congestion, const struct reading *readin
 	bool is_empty = reading->queue.standing_ns < reading->target_ns / 2 &&
 			congestion->loss.last_rate < congestion->loss.noise + LOSS_TOLERANCE / 2;
 	double factor = cwnd_answer_loss(congestion, reading, LOSS_TOLERANCE);
-	double steering =
-		share_probe_on_round(&congestion->probe, congestion->cwnd / reading->packet_bytes,
-				     round->filled && !round->dipped ? reading->rate : 0,
-				     congestion->loss.last_rate, is_empty);
+	const struct probe_round last = {
+		.cwnd = congestion->cwnd / reading->packet_bytes,
+		.rate = round->filled && !round->dipped ? reading->rate : 0,
+		.loss = round->lost_bytes / MAX(1, (double)round->lost_bytes + round->acked_bytes),
+		.recent_loss = congestion->loss.last_rate,
+		.is_empty = is_empty,
+	};
+	double steering = share_probe_on_round(&congestion->probe, &last);
 	bool is_wefts = cwnd_dip_has_drained(congestion, reading) ||
 			(is_empty && share_probe_is_alone(&congestion->probe));
 

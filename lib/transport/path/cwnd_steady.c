@@ -22,6 +22,10 @@
 
 #define LOSS_TOLERANCE 0.01
 
+/* The noise from which a full queue is suspected, and the most jitter that allows the suspicion. */
+#define SUSPECT_NOISE 0.03
+#define SUSPECT_JITTER_RTT_SHARE (1.0 / 16)
+
 #define MARKS_GAIN (1.0 / 8)
 #define MARKED_SHARE_MIN (1.0 / 256)
 
@@ -147,6 +151,18 @@ cuts_have_failed(const struct congestion *congestion, const struct reading *read
 	       congestion->uncut_rate * queue->rtt_ns > CROWD_FAILED_CUTS_COST * congestion->cwnd;
 }
 
+/*
+ * A queue that others always keep full passes for the path's own delay, and its loss for noise.
+ * Only probes tell them apart, unless jitter makes bursts that overflow a short queue at any share.
+ */
+static bool
+noise_may_be_others(const struct congestion *congestion, const struct reading *reading)
+{
+	return congestion->loss.noise > SUSPECT_NOISE &&
+	       congestion->delay.jitter_ns < SUSPECT_JITTER_RTT_SHARE * reading->queue.rtt_ns &&
+	       congestion->cwnd >= INITIAL_PACKETS * reading->packet_bytes;
+}
+
 double
 cwnd_while_steady(struct congestion *congestion, const struct reading *reading)
 {
@@ -159,8 +175,14 @@ cwnd_while_steady(struct congestion *congestion, const struct reading *reading)
 		return congestion->uncut_rate * reading->queue.rtt_ns;
 	}
 
-	double factor = RTE_MIN(answer_marks(congestion, reading),
-				cwnd_answer_loss(congestion, reading, LOSS_TOLERANCE));
+	double loss_factor = cwnd_answer_loss(congestion, reading, LOSS_TOLERANCE);
+
+	if (loss_factor < 1 && noise_may_be_others(congestion, reading)) {
+		cwnd_enter_competing(congestion, reading);
+		return cwnd * loss_factor;
+	}
+
+	double factor = RTE_MIN(answer_marks(congestion, reading), loss_factor);
 	double delay_factor = factor_for_delay(congestion, reading);
 
 	if (factor == 1 && delay_factor == 1)

@@ -12,6 +12,13 @@
 #define SHARE_FOUND_ROOM 0.4 /* above the wanted share, which steering may never quite reach */
 #define SHARE_ALONE 0.7
 
+/*
+ * A full queue drops others' bursts sooner than paced packets, so there a probe gains more than its
+ * share. The loss that probes add reveals such a queue, and counts towards the share.
+ */
+#define SHARE_PER_ADDED_LOSS 2
+#define FULL_ADDED_LOSS 0.02
+
 /* A round's acks show what the round before it sent, so a probe lasts for two. */
 #define CYCLE_ROUNDS 6
 #define PROBE_ROUNDS 2
@@ -39,7 +46,8 @@ static double
 steer(struct share_probe *probe, double rate, double loss)
 {
 	double gain = probe->gain;
-	double share = ((1 + gain) * probe->usual_rate / rate - 1) / gain;
+	double share = ((1 + gain) * probe->usual_rate / rate - 1) / gain +
+		       SHARE_PER_ADDED_LOSS * probe->added_loss;
 
 	/* Noise takes a sample out of its range, and must cancel out on both sides. */
 	share = MAX(-0.5, MIN(share, 1.5));
@@ -52,7 +60,7 @@ steer(struct share_probe *probe, double rate, double loss)
 	}
 	probe->gain = GAIN_MIN;
 	/* A probe that only just fills a path reads like a share of it, but there is no queue. */
-	if (probe->was_empty && probe->found_room)
+	if (probe->was_empty && probe->found_room && probe->added_loss < FULL_ADDED_LOSS)
 		return EMPTY_GROWTH;
 
 	/* Others keep sending into an overflow, which makes this flow's share read too low. */
@@ -61,20 +69,35 @@ steer(struct share_probe *probe, double rate, double loss)
 	return exp(STEERING_GAIN * (wanted - share));
 }
 
+/* Compares the rounds that show a probe with as many before them. */
+static void
+count_loss(struct share_probe *probe, double loss)
+{
+	unsigned place = (probe->round + PROBE_ROUNDS - 1) % CYCLE_ROUNDS;
+
+	if (place == 0)
+		probe->cycle_loss = 0;
+	probe->cycle_loss += (float)((place < PROBE_ROUNDS ? -loss : loss) / PROBE_ROUNDS);
+	if (place == 2 * PROBE_ROUNDS - 1)
+		probe->added_loss += (probe->cycle_loss - probe->added_loss) / 2;
+}
+
 double
-share_probe_on_round(struct share_probe *probe, double cwnd, double rate, double loss,
-		     bool is_empty)
+share_probe_on_round(struct share_probe *probe, const struct probe_round *last)
 {
 	unsigned round = probe->round;
 
+	count_loss(probe, last->loss);
 	probe->round = (round + 1) % CYCLE_ROUNDS;
 	if (round == CYCLE_ROUNDS - 1)
-		probe->gain = (float)MAX(probe->gain, MIN(GAIN_MIN_PACKETS / cwnd, 1));
+		probe->gain = (float)MAX(probe->gain, MIN(GAIN_MIN_PACKETS / last->cwnd, 1));
 	if (round == 0) {
-		probe->usual_rate = (float)rate;
-		probe->was_empty = is_empty;
+		probe->usual_rate = (float)last->rate;
+		probe->was_empty = last->is_empty;
 	}
-	return round == 1 && rate && probe->usual_rate ? steer(probe, rate, loss) : 1;
+	return round == 1 && last->rate && probe->usual_rate
+		       ? steer(probe, last->rate, last->recent_loss)
+		       : 1;
 }
 
 bool

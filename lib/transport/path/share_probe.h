@@ -15,9 +15,19 @@ struct share_probe {
 	float gain; /* g */
 	float usual_rate; /* just before the probe, or 0 if that was not measured */
 	float share; /* smoothed; 0 on a path with room */
+	float added_loss; /* the loss rate in probes less that just before them, smoothed */
+	float cycle_loss; /* the same for this cycle, so far */
 	uint8_t round; /* in the cycle */
 	bool was_empty; /* the queue, just before the probe */
 	bool found_room; /* a probe has raised the rate, so the flow has been below a full path */
+};
+
+struct probe_round {
+	double cwnd; /* packets */
+	double rate; /* delivered, or 0 if the cwnd did not limit it */
+	double loss; /* this round's rate */
+	double recent_loss; /* over as many rounds as a steady figure needs */
+	bool is_empty; /* the round met no queue */
 };
 
 void share_probe_init(struct share_probe *probe);
@@ -25,13 +35,8 @@ void share_probe_init(struct share_probe *probe);
 /* The factor by which the present round exceeds the cwnd. */
 double share_probe_factor(const struct share_probe *probe);
 
-/*
- * Takes the cwnd in packets, and a round's delivery rate, or 0 if the cwnd did not limit it. `loss`
- * is the recent loss rate, and `is_empty` says that the round met no queue. Returns the factor for
- * the cwnd.
- */
-double share_probe_on_round(struct share_probe *probe, double cwnd, double rate, double loss,
-			    bool is_empty);
+/* Returns the factor for the cwnd. */
+double share_probe_on_round(struct share_probe *probe, const struct probe_round *last);
 
 /* Whether the flow has grown into a full bottleneck, and has it to itself. */
 bool share_probe_is_alone(const struct share_probe *probe);

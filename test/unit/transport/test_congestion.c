@@ -244,7 +244,45 @@ noise_that_has_passed_is_no_longer_tolerated(void **state __rte_unused)
 	run_rounds(&sender, 50);
 	sender.is_policed = true;
 	run_rounds(&sender, 30);
-	assert_true(sender.delivered_bytes > 0.95 * sender.sent_bytes);
+	assert_true(sender.delivered_bytes > 0.9 * sender.sent_bytes);
+	run_rounds(&sender, 100);
+	assert_true(sender.delivered_bytes > 0.97 * sender.sent_bytes);
+}
+
+static void
+heavy_loss_without_a_visible_queue_starts_probes(void **state __rte_unused)
+{
+	struct sender sender = steady_sender(LONG_RTT_NS);
+
+	sender.noise = 0.15;
+	run_rounds(&sender, 8);
+	assert_int_equal(state_of(&sender), CONGESTION_COMPETING);
+}
+
+/* The rate answers every probe as it would with a share of a quarter. */
+static double
+growth_over_probes(double added_loss)
+{
+	struct share_probe probe;
+	double cwnd = 100, sent_gain = 0;
+
+	share_probe_init(&probe);
+	for (unsigned i = 0; i < 60; i++) {
+		const struct probe_round last = { .cwnd = 100,
+						  .rate = (1 + sent_gain) / (1 + sent_gain / 4),
+						  .loss = sent_gain ? added_loss : 0 };
+
+		sent_gain = share_probe_factor(&probe) - 1;
+		cwnd *= share_probe_on_round(&probe, &last);
+	}
+	return cwnd / 100;
+}
+
+static void
+loss_that_probes_add_counts_towards_the_share(void **state __rte_unused)
+{
+	assert_true(growth_over_probes(0) > 1.1);
+	assert_true(growth_over_probes(0.1) < 0.9);
 }
 
 /* A shaper passes a burst at once, and then makes the next round wait. */
@@ -429,6 +467,8 @@ main(void)
 		cmocka_unit_test(loss_that_slowing_down_does_not_cure_is_tolerated),
 		cmocka_unit_test(loss_that_slowing_down_cures_is_avoided),
 		cmocka_unit_test(noise_that_has_passed_is_no_longer_tolerated),
+		cmocka_unit_test(heavy_loss_without_a_visible_queue_starts_probes),
+		cmocka_unit_test(loss_that_probes_add_counts_towards_the_share),
 		cmocka_unit_test(reported_rate_is_not_that_of_the_quickest_rounds),
 		cmocka_unit_test(losses_from_before_a_cut_do_not_cut_again),
 		cmocka_unit_test(flow_competes_for_a_third_of_a_queue_that_others_keep),
