@@ -43,7 +43,7 @@ struct congestion {
 	struct queue_delay delay;
 	uint8_t beat; /* the receiver's, as last seen */
 	uint8_t state; /* enum congestion_state */
-	uint8_t cuts; /* for delay, less the rounds that found the queue empty */
+	uint8_t cuts; /* for delay, since the queue was last empty; it saturates */
 	bool overflows; /* loss has cut the cwnd, so bursts may not fit the path */
 	bool high_priority;
 	float cwnd; /* bytes */

@@ -1,4 +1,4 @@
-/* How each state of the congestion controller sets the next round's cwnd. Only it includes this. */
+/* How each state sets the next round's cwnd. This header is private to the controller. */
 #ifndef TRANSPORT_PATH_CWND_H
 #define TRANSPORT_PATH_CWND_H
 

@@ -24,11 +24,11 @@ cwnd_while_competing(struct congestion *congestion, const struct reading *readin
 		.is_empty = is_empty,
 	};
 	double steering = share_probe_on_round(&congestion->probe, &last);
-	bool is_wefts = cwnd_dip_has_drained(congestion, reading) ||
-			(is_empty && share_probe_is_alone(&congestion->probe));
+	bool only_weft_queues = cwnd_dip_has_drained(congestion, reading) ||
+				(is_empty && share_probe_is_alone(&congestion->probe));
 
 	/* All flows meet heavy loss together, so all of Weft's give way together. */
-	if (factor < 1 || is_wefts)
+	if (factor < 1 || only_weft_queues)
 		cwnd_enter_steady(congestion, reading);
 	else if (reading->now_ns - congestion->since_ns >
 		 BASE_RTT_LIFE_NS + BASE_RTT_LIFE_ROUNDS * (uint64_t)congestion->rtt_ns)

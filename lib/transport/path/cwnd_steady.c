@@ -12,7 +12,7 @@
 /* The cwnd grows by a step: this share of its square root in packets, times a gain. */
 #define STEP_SHARE (1.0 / 8)
 #define GAIN_GROWTH 1.5
-#define STEP_MAX_CWND_SHARE (1.0 / 8)
+#define STEP_MAX_CWND_SHARE (1.0 / 4)
 #define CWND_MAX_ROUNDS 3
 
 /* A gain under 1 doubles every so many packets, or RTTs if that is sooner, but at most once a
@@ -126,7 +126,7 @@ count_cuts(struct congestion *congestion, const struct reading *reading)
 						  : queue->peak_ns;
 
 	if (left_ns < reading->target_ns / 2 || cwnd_dip_has_drained(congestion, reading))
-		cwnd_enter_steady(congestion, reading);
+		cwnd_enter_steady(congestion, reading); /* afresh, with no cuts */
 	if (queue->standing_ns <= reading->target_ns)
 		return;
 	congestion->uncut_rate =
@@ -156,7 +156,7 @@ cuts_have_failed(const struct congestion *congestion, const struct reading *read
  * Only probes tell them apart, unless jitter makes bursts that overflow a short queue at any share.
  */
 static bool
-noise_may_be_others(const struct congestion *congestion, const struct reading *reading)
+noise_may_be_overflow(const struct congestion *congestion, const struct reading *reading)
 {
 	return congestion->loss.noise > SUSPECT_NOISE &&
 	       congestion->delay.jitter_ns < SUSPECT_JITTER_RTT_SHARE * reading->queue.rtt_ns &&
@@ -175,9 +175,11 @@ cwnd_while_steady(struct congestion *congestion, const struct reading *reading)
 		return congestion->uncut_rate * reading->queue.rtt_ns;
 	}
 
+	/* Until loss has cut the cwnd once, the noise is only presumed. */
+	bool noise_is_measured = congestion->overflows;
 	double loss_factor = cwnd_answer_loss(congestion, reading, LOSS_TOLERANCE);
 
-	if (loss_factor < 1 && noise_may_be_others(congestion, reading)) {
+	if (loss_factor < 1 && noise_is_measured && noise_may_be_overflow(congestion, reading)) {
 		cwnd_enter_competing(congestion, reading);
 		return cwnd * loss_factor;
 	}

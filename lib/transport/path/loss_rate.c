@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* A path is presumed to be this noisy until a cut shows otherwise, and never more than the most. */
+/* The noise that is presumed until a cut shows otherwise, and the most that is ever believed. */
 #define NOISE_PRESUMED 0.06
 #define NOISE_MAX 0.35
 

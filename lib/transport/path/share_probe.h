@@ -25,8 +25,8 @@ struct share_probe {
 struct probe_round {
 	double cwnd; /* packets */
 	double rate; /* delivered, or 0 if the cwnd did not limit it */
-	double loss; /* this round's rate */
-	double recent_loss; /* over as many rounds as a steady figure needs */
+	double loss; /* the share of this round's packets that was lost */
+	double recent_loss; /* the same, over the last sample of loss_rate */
 	bool is_empty; /* the round met no queue */
 };
 

@@ -278,6 +278,24 @@ three_senders_share_a_long_path(void)
 }
 
 static void
+two_senders_share_a_shallow_queue(void)
+{
+	struct line *bottleneck = begin();
+
+	*bottleneck = (struct line){ .bits_per_second = 100 * MBIT, .queue_bytes = 15000 };
+	run.server->host->path.delay_ns = 10 * MS_NS;
+	saturate(1);
+	run_for(between(SECOND_NS, 2 * SECOND_NS));
+	saturate(1);
+	for (unsigned i = 0; i < run.count; i++)
+		run.senders[i]->app->host->oversleep_ns = 200 * US_NS;
+
+	struct figures figures = measure(10 * SECOND_NS, 8 * SECOND_NS, 100 * MBIT);
+
+	expect(figures.goodput >= 0.9 && figures.fairness >= 0.85);
+}
+
+static void
 policer_slows_the_sender(void)
 {
 	begin();
@@ -383,6 +401,7 @@ main(int argc, char **argv)
 		SCENARIO(long_fast_path_fills, SEEDS),
 		SCENARIO(very_long_slow_path_fills, SEEDS),
 		SCENARIO(three_senders_share_a_long_path, SEEDS),
+		SCENARIO(two_senders_share_a_shallow_queue, SEEDS),
 		SCENARIO(policer_slows_the_sender, SEEDS),
 		SCENARIO(four_senders_share_a_shaper, SEEDS),
 		SCENARIO(pausing_hosts_lose_only_their_pauses, SEEDS),

@@ -171,6 +171,20 @@ loss_ends_a_start_whose_cwnd_is_far_from_used(void **state __rte_unused)
 }
 
 static void
+start_that_a_burst_of_loss_ends_soon_fills_the_path(void **state __rte_unused)
+{
+	struct sender sender = new_sender(LONG_RTT_NS, false);
+
+	run_round(&sender);
+	sender.noise = 0.8;
+	run_round(&sender);
+	assert_true(cwnd_of(&sender) < INITIAL_BYTES / 2);
+	sender.noise = 0;
+	run_rounds(&sender, 26);
+	assert_true(run_rounds(&sender, 4) >= 90);
+}
+
+static void
 own_queue_stays_short_and_the_report_describes_the_path(void **state __rte_unused)
 {
 	struct sender sender = steady_sender(LONG_RTT_NS);
@@ -255,7 +269,7 @@ heavy_loss_without_a_visible_queue_starts_probes(void **state __rte_unused)
 	struct sender sender = steady_sender(LONG_RTT_NS);
 
 	sender.noise = 0.15;
-	run_rounds(&sender, 8);
+	run_rounds(&sender, 12);
 	assert_int_equal(state_of(&sender), CONGESTION_COMPETING);
 }
 
@@ -461,6 +475,7 @@ main(void)
 		cmocka_unit_test(start_doubles_the_cwnd_up_to_the_limit),
 		cmocka_unit_test(cwnd_that_is_not_used_does_not_grow),
 		cmocka_unit_test(loss_ends_a_start_whose_cwnd_is_far_from_used),
+		cmocka_unit_test(start_that_a_burst_of_loss_ends_soon_fills_the_path),
 		cmocka_unit_test(own_queue_stays_short_and_the_report_describes_the_path),
 		cmocka_unit_test(waiting_for_a_host_is_not_a_queue),
 		cmocka_unit_test(more_ecn_marks_cut_deeper),
