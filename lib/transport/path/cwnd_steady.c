@@ -15,8 +15,7 @@
 #define STEP_MAX_CWND_SHARE (1.0 / 4)
 #define CWND_MAX_ROUNDS 3
 
-/* A gain under 1 doubles every so many packets, or RTTs if that is sooner, but at most once a
- * round. */
+/* A gain under 1 doubles after so many packets or RTTs, but at most once a round. */
 #define GAIN_DOUBLING_PACKETS 512
 #define GAIN_DOUBLING_RTTS 32
 
