@@ -37,6 +37,11 @@ const struct crc32c_kernel crc32c_portable = { portable_prepare, portable_sum, p
 static struct crc32c_kernel chosen = { portable_prepare, portable_sum, portable_copy };
 
 #ifdef __x86_64__
+#include "checksum/serial.h"
+
+/* Below this length, a call to a kernel costs more than it saves. */
+#define SERIAL_BYTES_MAX 192
+
 /* At load time, before any thread can be using the choice. */
 __attribute__((constructor)) static void
 choose_kernel(void)
@@ -51,11 +56,19 @@ choose_kernel(void)
 uint32_t
 crc32c(uint32_t crc, const void *data, size_t length)
 {
+#ifdef __x86_64__
+	if (length < SERIAL_BYTES_MAX)
+		return sum_serially(crc, NULL, data, length, false);
+#endif
 	return chosen.sum(crc, data, length);
 }
 
 uint32_t
 crc32c_copy(uint32_t crc, void *destination, const void *source, size_t length)
 {
+#ifdef __x86_64__
+	if (length < SERIAL_BYTES_MAX)
+		return sum_serially(crc, destination, source, length, true);
+#endif
 	return chosen.copy(crc, destination, source, length);
 }

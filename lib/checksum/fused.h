@@ -22,8 +22,8 @@
 #include <string.h>
 
 #include "checksum/kernel.h"
+#include "checksum/serial.h"
 
-#define WORD_BYTES ((size_t)8)
 #define LANE_BYTES ((size_t)16)
 #define LANES (VECTOR_BYTES / LANE_BYTES)
 
@@ -75,38 +75,6 @@ compute_factors(void)
 }
 
 /* Words */
-
-/* Sums and perhaps copies one value of a type at `offset`, and steps over it. */
-#define STEP(type, instruction) \
-	do { \
-		type value; \
-		memcpy(&value, from + offset, sizeof(value)); \
-		if (copying) \
-			memcpy(to + offset, &value, sizeof(value)); \
-		sum = instruction(sum, value); \
-		offset += sizeof(value); \
-	} while (0)
-
-INLINE uint32_t
-sum_serially(uint32_t crc, uint8_t *to, const uint8_t *from, size_t length, bool copying)
-{
-	uint64_t sum = crc;
-	size_t offset = 0;
-
-	while (length - offset >= 2 * WORD_BYTES) {
-		STEP(uint64_t, _mm_crc32_u64);
-		STEP(uint64_t, _mm_crc32_u64);
-	}
-	if (length & 8)
-		STEP(uint64_t, _mm_crc32_u64);
-	if (length & 4)
-		STEP(uint32_t, _mm_crc32_u32);
-	if (length & 2)
-		STEP(uint16_t, _mm_crc32_u16);
-	if (length & 1)
-		STEP(uint8_t, _mm_crc32_u8);
-	return sum;
-}
 
 /* A CRC moved on by `bytes`, as a word to XOR into the last word that it was moved over. */
 INLINE __m128i
@@ -257,32 +225,14 @@ sum_blocks(uint32_t crc, uint8_t *to, const uint8_t *from, size_t length, bool c
 	return sum_serially(crc, to, from, length, copying);
 }
 
-/* These two are kept apart, so that a short call does not pay for their saved registers. */
-
-FUNCTION __attribute__((noinline)) uint32_t
-sum_long(uint32_t crc, const void *data, size_t length)
-{
-	return sum_blocks(crc, NULL, data, length, false);
-}
-
-FUNCTION __attribute__((noinline)) uint32_t
-copy_long(uint32_t crc, void *destination, const void *source, size_t length)
-{
-	return sum_blocks(crc, destination, source, length, true);
-}
-
 FUNCTION uint32_t
 fused_sum(uint32_t crc, const void *data, size_t length)
 {
-	if (length >= BLOCK_BYTES_MIN)
-		return sum_long(crc, data, length);
-	return sum_serially(crc, NULL, data, length, false);
+	return sum_blocks(crc, NULL, data, length, false);
 }
 
 FUNCTION uint32_t
 fused_copy(uint32_t crc, void *destination, const void *source, size_t length)
 {
-	if (length >= BLOCK_BYTES_MIN)
-		return copy_long(crc, destination, source, length);
-	return sum_serially(crc, destination, source, length, true);
+	return sum_blocks(crc, destination, source, length, true);
 }

@@ -6,7 +6,7 @@
 #include "engine/scheduler.h"
 #include "engine/steering.h"
 #include "transport/connect/handshake.h"
-#include "transport/fragments.h"
+#include "transport/rx/fragments.h"
 #include "transport/rx/input.h"
 #include "transport/wire/seal.h"
 
@@ -117,19 +117,28 @@ on_report(struct weft_worker *worker, struct attachment *attachment,
 	endpoint_touch(endpoint);
 }
 
-/* The endpoint whose index and token the packet has, wherever it came from. */
+/* The endpoint that has the header's index and token. */
 static inline struct weft_endpoint *
-addressee(const struct weft_worker *worker, const struct wire_header *header)
+named_by(const struct weft_worker *worker, const struct wire_header *header)
 {
 	struct weft_endpoint *endpoint =
 		epstate_find(&worker->table, steering_table_index(header->index, &worker->table));
 
+	return likely(endpoint && endpoint->connection.token == header->token &&
+		      endpoint->connection.index == header->index)
+		       ? endpoint
+		       : NULL;
+}
+
+/* The endpoint that the packet is for, wherever it came from. */
+static inline struct weft_endpoint *
+addressee(const struct weft_worker *worker, const struct wire_header *header)
+{
+	struct weft_endpoint *endpoint = named_by(worker, header);
+
 	/* In CONNECT and UNKNOWN, the index and token are not this side's. */
-	if (unlikely(!endpoint || header->type == WIRE_CONNECT || header->type == WIRE_UNKNOWN))
-		return NULL;
-	if (unlikely(endpoint->connection.token != header->token ||
-		     endpoint->connection.index != header->index ||
-		     connection_is_gone(&endpoint->connection)))
+	if (!endpoint || header->type == WIRE_CONNECT || header->type == WIRE_UNKNOWN ||
+	    connection_is_gone(&endpoint->connection))
 		return NULL;
 	return endpoint;
 }
@@ -213,19 +222,17 @@ demux_off_path(struct weft_worker *worker, struct attachment *attachment,
  * Returns how many datagrams were taken: the first, and perhaps fragments after it. 0 leaves the
  * first for the next poll.
  */
-static __rte_always_inline unsigned
-demux(struct weft_worker *worker, struct attachment *attachment, struct link_datagram *datagram,
-      unsigned count, struct arrival arrival, struct event_sink *sink)
+static __rte_noinline unsigned
+demux_any(struct weft_worker *worker, struct attachment *attachment, struct link_datagram *datagram,
+	  unsigned count, struct event_sink *sink)
 {
+	struct arrival arrival = attachment->arrival;
 	struct wire_packet packet;
 
 	if (unlikely(datagram->marks & LINK_MARK_REPORT)) {
 		on_report(worker, attachment, datagram);
 		return 1;
 	}
-	if (attachment->has_key && seal_is_encrypted(datagram) &&
-	    !open_sealed(worker, attachment, datagram))
-		return 1;
 	if (unlikely(!wire_parse(&packet, datagram->data, datagram->length))) {
 		transport_count(&worker->transport, DROP_TRUNCATED);
 		return 1;
@@ -235,18 +242,12 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 		return 1;
 	}
 
-	packet.opened = datagram->marks & LINK_MARK_OPENED;
+	packet.verified = datagram->marks & LINK_MARK_VERIFIED;
 
 	struct weft_endpoint *endpoint = addressee(worker, &packet.header);
 
 	if (unlikely(!endpoint || !came_by_path(endpoint, attachment, datagram)))
 		return demux_off_path(worker, attachment, datagram, &packet, arrival, sink);
-
-	if (likely(!(datagram->marks & LINK_MARK_CONGESTED)) &&
-	    input_predicted(&endpoint->connection, &packet, arrival, sink)) {
-		endpoint_touch_flows(endpoint, FLOWS_OF(packet.header.flags & WIRE_FLAG_HIGH));
-		return 1;
-	}
 
 	enum input_result result =
 		input_packet(&endpoint->connection, &packet, datagram->marks & LINK_MARK_CONGESTED,
@@ -260,7 +261,42 @@ demux(struct weft_worker *worker, struct attachment *attachment, struct link_dat
 	if (packet.header.type != WIRE_MORE)
 		return 1;
 	return 1 + fragments_receive(&endpoint->connection, packet.header.flags & WIRE_FLAG_HIGH,
-				     datagram + 1, count - 1, arrival);
+				     datagram + 1, count - 1, &attachment->arrival);
+}
+
+/* Returns false, changing nothing, unless the datagram is what a steady flow expects next. */
+static inline bool
+demux_steady(struct weft_worker *worker, struct attachment *attachment,
+	     const struct link_datagram *datagram, struct event_sink *sink)
+{
+	if (datagram->marks != LINK_MARK_VERIFIED || unlikely(datagram->length > LINK_DATAGRAM_MAX))
+		return false;
+
+	const struct wire_header header = wire_read_header(datagram->data);
+	struct weft_endpoint *endpoint = named_by(worker, &header);
+
+	if (unlikely(!endpoint || !came_by_path(endpoint, attachment, datagram)))
+		return false;
+
+	unsigned flows = steady_input(&endpoint->connection, datagram, &attachment->arrival, sink);
+
+	if (likely(flows))
+		endpoint_touch_flows(endpoint, flows);
+	return flows;
+}
+
+/* Returns as demux_any(). */
+static inline unsigned
+demux(struct weft_worker *worker, struct attachment *attachment, struct link_datagram *datagram,
+      unsigned count, struct event_sink *sink)
+{
+	if (!attachment->has_key)
+		seal_verify_early(datagram);
+	else if (seal_is_encrypted(datagram) && !open_sealed(worker, attachment, datagram))
+		return 1;
+	if (likely(demux_steady(worker, attachment, datagram, sink)))
+		return 1;
+	return demux_any(worker, attachment, datagram, count, sink);
 }
 
 /* The endpoint that a datagram seems to be for, or NULL. */
@@ -275,42 +311,29 @@ guess_addressee(const struct weft_worker *worker, const struct link_datagram *da
 }
 
 /* A CONNECT may destroy an endpoint, so each is looked up afresh. */
-static FLATTEN __rte_noinline unsigned
-demux_prefetching(struct weft_worker *worker, struct attachment *attachment,
-		  struct link_datagram *datagrams, unsigned count, struct arrival arrival,
-		  struct event_sink *sink)
+static __rte_noinline void
+prefetch_ahead(const struct weft_worker *worker, const struct link_datagram *datagram,
+	       unsigned left)
 {
-	const unsigned ahead = 3;
-	unsigned taken = 0;
-
-	for (unsigned i = 0; i < count; i++)
-		if (i < ahead)
-			prefetch_endpoint(guess_addressee(worker, &datagrams[i]));
-		else
-			rte_prefetch0(guess_addressee(worker, &datagrams[i]));
-	for (unsigned step = 1; step && taken < count; taken += step) {
-		if (taken + ahead < count)
-			prefetch_endpoint(guess_addressee(worker, &datagrams[taken + ahead]));
-		if (taken + 1 < count)
-			prefetch_sending(guess_addressee(worker, &datagrams[taken + 1]));
-		step = demux(worker, attachment, &datagrams[taken], count - taken, arrival, sink);
-	}
-	return taken;
+	if (left > PREFETCH_AHEAD)
+		prefetch_endpoint(guess_addressee(worker, datagram + PREFETCH_AHEAD));
+	if (left > 1)
+		prefetch_sending(guess_addressee(worker, datagram + 1));
 }
 
 FLATTEN unsigned
 demux_burst(struct weft_worker *worker, struct attachment *attachment,
-	    struct link_datagram *datagrams, unsigned count, struct arrival arrival,
-	    struct event_sink *sink)
+	    struct link_datagram *datagrams, unsigned count, struct event_sink *sink)
 {
 	unsigned taken = 0;
 
-	if (prefetch_pays(worker))
-		taken = demux_prefetching(worker, attachment, datagrams, count, arrival, sink);
-	else
-		for (unsigned step = 1; step && taken < count; taken += step)
-			step = demux(worker, attachment, &datagrams[taken], count - taken, arrival,
-				     sink);
+	for (unsigned i = 0; prefetch_pays(worker) && i < MIN(count, PREFETCH_AHEAD); i++)
+		prefetch_endpoint(guess_addressee(worker, &datagrams[i]));
+	for (unsigned step = 1; step && taken < count; taken += step) {
+		if (prefetch_pays(worker))
+			prefetch_ahead(worker, &datagrams[taken], count - taken);
+		step = demux(worker, attachment, &datagrams[taken], count - taken, sink);
+	}
 	attachment->packets += taken;
 	if (unlikely(attachment->filled_slots))
 		attachment_flush(attachment, worker->transport.now_ns);

@@ -10,7 +10,6 @@
  * be offered again.
  */
 unsigned demux_burst(struct weft_worker *worker, struct attachment *attachment,
-		     struct link_datagram *datagrams, unsigned count, struct arrival arrival,
-		     struct event_sink *sink);
+		     struct link_datagram *datagrams, unsigned count, struct event_sink *sink);
 
 #endif

@@ -67,8 +67,11 @@ endpoint_create(struct weft_worker *worker, const struct path_addresses *address
 		.packet_bytes = attachment->queue->datagram_bytes,
 	};
 
-	*fresh = (struct weft_endpoint){ .timer.deadline_ns = NEVER };
-	error = connection_init(&fresh->connection, &worker->transport, &setup, options);
+	*fresh = (struct weft_endpoint){ 0 };
+	error = deadlines_reserve(&worker->deadlines, TIMER_ENDPOINTS + worker->table.capacity,
+				  allocator);
+	if (!error)
+		error = connection_init(&fresh->connection, &worker->transport, &setup, options);
 	if (error) {
 		epstate_remove(&worker->table, index);
 		allocator->release(allocator, fresh, sizeof(*fresh));
@@ -102,7 +105,7 @@ endpoint_destroy(struct weft_endpoint *endpoint)
 		TAILQ_REMOVE(&worker->with_events, endpoint, with_events_link);
 	for (unsigned lookup = 0; lookup < LOOKUPS; lookup++)
 		directory_remove(&worker->directories[lookup], &endpoint->entries[lookup]);
-	wheel_cancel(&endpoint->timer);
+	endpoint_set_deadline(worker, endpoint, NEVER);
 	epstate_remove(&worker->table,
 		       steering_table_index(endpoint->connection.index, &worker->table));
 	port_put(worker, attachment,

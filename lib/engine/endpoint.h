@@ -3,22 +3,21 @@
 #define ENGINE_ENDPOINT_H
 
 #include "engine/worker.h"
-#include "transport/connection.h"
+#include "transport/steady.h"
 
 struct weft_endpoint {
 	struct connection connection;
 	struct weft_endpoint *next_touched;
-	struct weft_endpoint *next_unsettled;
-	TAILQ_ENTRY(weft_endpoint) tx_queues[TX_QUEUES];
-	TAILQ_ENTRY(weft_endpoint) with_events_link;
-	struct timer timer;
-	struct directory_entry entries[LOOKUPS];
 	uint8_t touched; /* the flows that have changed; not 0 while it is on the touched list */
 	bool unsettled;
 	bool with_events;
 	bool in_tx_queue[TX_QUEUES];
 	bool any_port; /* the worker chose the local port, and may choose another */
 	uint8_t validations; /* of paths; each makes the challenges before it stale */
+	TAILQ_ENTRY(weft_endpoint) tx_queues[TX_QUEUES];
+	TAILQ_ENTRY(weft_endpoint) with_events_link;
+	struct weft_endpoint *next_unsettled;
+	struct directory_entry entries[LOOKUPS];
 };
 
 _Static_assert(offsetof(struct weft_endpoint, connection) == 0, "events name it by its connection");
@@ -101,7 +100,16 @@ endpoint_is_on(const struct weft_endpoint *endpoint, const struct attachment *at
 	       link_address_equal(&endpoint->connection.path.addresses.peer, peer);
 }
 
-/* As endpoint_touch(), after a change that cannot have given the other flows anything to do. */
+static inline void
+endpoint_set_deadline(struct weft_worker *worker, const struct weft_endpoint *endpoint,
+		      uint64_t deadline_ns)
+{
+	uint32_t slot = (endpoint->connection.index - worker->table.base) % EPSTATE_LIMIT_MAX;
+
+	deadlines_set(&worker->deadlines, TIMER_ENDPOINTS + slot, deadline_ns);
+}
+
+/* As endpoint_touch(), after sends, output or predicted input, which leave flows steady. */
 static inline void
 endpoint_touch_flows(struct weft_endpoint *endpoint, unsigned flows)
 {
@@ -118,6 +126,7 @@ endpoint_touch_flows(struct weft_endpoint *endpoint, unsigned flows)
 static inline void
 endpoint_touch(struct weft_endpoint *endpoint)
 {
+	steady_forget(&endpoint->connection);
 	endpoint_touch_flows(endpoint, FLOWS_ALL);
 }
 

@@ -28,7 +28,7 @@ int worker_create(struct environment *environment, const struct weft_worker_opti
 		  struct weft_worker **worker);
 
 /* When the worker next needs a poll if no packet arrives: 0 for now, UINT64_MAX for never. */
-uint64_t worker_deadline_ns(const struct weft_worker *worker);
+uint64_t worker_deadline_ns(struct weft_worker *worker);
 
 /* The caller slept until woken, so no packet has waited for the next poll since before this. */
 void worker_note_sleep(struct weft_worker *worker, uint64_t until_ns);

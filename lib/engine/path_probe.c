@@ -84,11 +84,11 @@ screen_answer(struct weft_endpoint *endpoint, const struct path_addresses *addre
  * token, and is reset when its listener stops.
  */
 static bool
-may_be_half_open_reset(const struct wire_packet *packet)
+may_be_half_open_reset(const struct connection *connection, const struct wire_packet *packet)
 {
 	const struct wire_header *header = &packet->header;
 
-	return header->type == WIRE_RESET && !packet->opened && !header->detail &&
+	return header->type == WIRE_RESET && !connection->session && !header->detail &&
 	       (header->sequence == WIRE_REASON_NO_LISTENER ||
 		header->sequence == WIRE_REASON_ABANDONED);
 }
@@ -105,7 +105,7 @@ path_probe_screen(struct weft_endpoint *endpoint, const struct path_addresses *a
 	if (connection->passive &&
 	    !port_allows(port_find(addresses.attachment, addresses.local_port), &addresses.peer))
 		return drop(endpoint, DROP_NOT_ALLOWED);
-	if (may_be_half_open_reset(packet) && is_own_choice(endpoint, &addresses))
+	if (may_be_half_open_reset(connection, packet) && is_own_choice(endpoint, &addresses))
 		return drop(endpoint, seal_verify(packet) ? DROP_UNEXPECTED : DROP_CORRUPT);
 	return true;
 }

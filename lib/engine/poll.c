@@ -41,15 +41,15 @@
 #define CATCH_UP_AFTER_NS MS_NS
 
 static __rte_always_inline void
-transmit(struct weft_worker *worker)
+transmit(struct weft_worker *worker, struct event_sink *sink)
 {
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
 		scheduler_run(attachment, worker->transport.now_ns);
 
-	struct connection *connection = acknowledge_deferred(&worker->transport);
+	struct connection *connection = steady_take_deferred(&worker->transport, sink);
 
-	if (connection && output_may_follow_ack(connection, worker->transport.deferred.flow)) {
+	if (connection && output_may_follow_ack(connection, worker->transport.deferred.priority)) {
 		scheduler_enqueue(endpoint_of(connection));
 		scheduler_run(endpoint_attachment(endpoint_of(connection)),
 			      worker->transport.now_ns);
@@ -65,30 +65,10 @@ admit_long_messages(struct weft_worker *worker)
 		endpoint_touch(endpoint_of(connection));
 }
 
-/*
- * A deadline that recedes leaves its timer behind, which is moved when it would fire less than
- * halfway there. So a quick exchange seldom moves it, and no exchange pays for its firing.
- */
 static void
-arm_timer(struct weft_worker *worker, struct weft_endpoint *endpoint)
+note_events(struct weft_worker *worker, struct weft_endpoint *endpoint)
 {
-	uint64_t deadline_ns = timers_deadline_ns(&endpoint->connection);
-	uint64_t armed_ns = endpoint->timer.deadline_ns;
-	uint64_t now_ns = worker->transport.now_ns;
-
-	if (likely(deadline_ns >= armed_ns)) {
-		if (likely(deadline_ns - armed_ns <= armed_ns - now_ns) || deadline_ns == NEVER)
-			return;
-		deadline_ns = RTE_MIN(deadline_ns, timers_housekeeping_ns(&endpoint->connection));
-	}
-	if (deadline_ns != armed_ns)
-		wheel_arm(&worker->wheel, &endpoint->timer, deadline_ns);
-}
-
-static void
-note_events(struct weft_worker *worker, struct weft_endpoint *endpoint, unsigned flows)
-{
-	if (endpoint->with_events || !events_are_due(&endpoint->connection, flows))
+	if (endpoint->with_events || !events_are_due(&endpoint->connection))
 		return;
 	endpoint->with_events = true;
 	TAILQ_INSERT_TAIL(&worker->with_events, endpoint, with_events_link);
@@ -110,6 +90,24 @@ review_ended(struct weft_endpoint *endpoint)
 	return false;
 }
 
+/* Call it when the endpoint's output has had a turn. */
+static void
+review_output(struct weft_worker *worker, struct weft_endpoint *endpoint)
+{
+	stalls_note(&endpoint->connection);
+	endpoint_set_deadline(worker, endpoint, timers_review(&endpoint->connection));
+}
+
+static __rte_noinline void
+review(struct weft_worker *worker, struct weft_endpoint *endpoint)
+{
+	if (unlikely(connection_has_ended(&endpoint->connection)) && review_ended(endpoint))
+		return;
+	review_output(worker, endpoint);
+	note_events(worker, endpoint);
+	steady_update(&endpoint->connection);
+}
+
 /*
  * Empties the touched list, once its endpoints have been settled and their output has had a turn.
  */
@@ -117,15 +115,14 @@ static void
 review_touched(struct weft_worker *worker)
 {
 	for (struct weft_endpoint *endpoint; (endpoint = worker->touched);) {
-		unsigned flows = endpoint->touched;
+		uint64_t deadline_ns = steady_review(&endpoint->connection, endpoint->touched);
 
 		worker->touched = endpoint->next_touched;
 		endpoint->touched = 0;
-		if (unlikely(connection_has_ended(&endpoint->connection)) && review_ended(endpoint))
-			continue;
-		stalls_note(&endpoint->connection);
-		arm_timer(worker, endpoint);
-		note_events(worker, endpoint, flows);
+		if (likely(deadline_ns))
+			endpoint_set_deadline(worker, endpoint, deadline_ns);
+		else
+			review(worker, endpoint);
 	}
 }
 
@@ -147,8 +144,7 @@ defer_touched(struct weft_worker *worker)
 	for (struct weft_endpoint *endpoint; (endpoint = worker->touched);) {
 		worker->touched = endpoint->next_touched;
 		endpoint->touched = 0;
-		stalls_note(&endpoint->connection);
-		arm_timer(worker, endpoint);
+		review_output(worker, endpoint);
 		if (endpoint->unsettled)
 			continue;
 		endpoint->unsettled = true;
@@ -185,7 +181,7 @@ read_burst(struct attachment *attachment, enum link_bank bank, struct link_datag
 		wait_ns = MAX(MAX(wait_ns - wait_ns / 32, gap_ns), BACKLOG_EXCUSED_NS);
 	else
 		wait_ns += gap_ns;
-	*arrival = (struct arrival){ now_ns, wait_ns };
+	*arrival = (struct arrival){ now_ns, saturate32(wait_ns), count == 1 };
 	attachment->backlogged = attachment->queue->more_input;
 	return count;
 }
@@ -194,9 +190,9 @@ static void
 take_rest_of_burst(struct weft_worker *worker, struct attachment *attachment,
 		   struct event_sink *sink)
 {
-	attachment->burst_next += demux_burst(
-		worker, attachment, &attachment->burst[attachment->burst_next],
-		attachment->burst_count - attachment->burst_next, attachment->arrival, sink);
+	attachment->burst_next +=
+		demux_burst(worker, attachment, &attachment->burst[attachment->burst_next],
+			    attachment->burst_count - attachment->burst_next, sink);
 }
 
 /* Returns true if no more input is known to be waiting. */
@@ -222,33 +218,43 @@ receive(struct weft_worker *worker, struct attachment *attachment, struct event_
 }
 
 static void
-run_timers(struct weft_worker *worker, bool input_drained)
+fire(struct weft_worker *worker, uint32_t timer)
 {
-	uint64_t now_ns = worker->transport.now_ns;
+	deadlines_set(&worker->deadlines, timer, NEVER);
+	if (timer == TIMER_POOL) {
+		worker_age_pool(worker);
+	} else if (timer == TIMER_PORTS) {
+		spare_ports_age(worker);
+	} else {
+		struct weft_endpoint *endpoint = worker->table.slots[timer - TIMER_ENDPOINTS].entry;
 
-	if (likely(now_ns < worker->wheel.next_ns) ||
-	    (!input_drained && ++worker->timer_deferrals < TIMER_DEFERRALS_MAX))
-		return;
-	worker->timer_deferrals = 0;
-	acknowledge_deferred(&worker->transport);
-	unsigned left = input_drained ? UINT_MAX : TIMERS_WHILE_BEHIND;
-
-	for (struct timer *timer; left && (timer = wheel_expire(&worker->wheel, now_ns)); left--) {
-		if (timer == &worker->pool_timer) {
-			worker_age_pool(worker);
-			continue;
-		}
-		if (timer == &worker->port_timer) {
-			spare_ports_age(worker);
-			continue;
-		}
-
-		struct weft_endpoint *endpoint = container_of(timer, struct weft_endpoint, timer);
-
+		acknowledge_deferred(&worker->transport);
 		if (timers_run(&endpoint->connection))
 			path_probe_search(endpoint);
 		endpoint_touch(endpoint);
 	}
+}
+
+static __rte_noinline void
+fire_due_timers(struct weft_worker *worker, bool input_drained)
+{
+	if (!input_drained && ++worker->timer_deferrals < TIMER_DEFERRALS_MAX)
+		return;
+	worker->timer_deferrals = 0;
+	for (unsigned left = input_drained ? UINT_MAX : TIMERS_WHILE_BEHIND; left; left--) {
+		uint32_t timer = deadlines_find_due(&worker->deadlines, worker->transport.now_ns);
+
+		if (timer == DEADLINES_NONE)
+			return;
+		fire(worker, timer);
+	}
+}
+
+static inline void
+run_timers(struct weft_worker *worker, bool input_drained)
+{
+	if (unlikely(worker->transport.now_ns >= deadlines_bound_ns(&worker->deadlines)))
+		fire_due_timers(worker, input_drained);
 }
 
 /* Work that the next poll has even if nothing touches an endpoint. */
@@ -280,10 +286,11 @@ before_input(struct weft_worker *worker, struct event_sink *sink)
 		admit_long_messages(worker);
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
 	     endpoint = endpoint->next_touched) {
-		delivery_settle(&endpoint->connection, endpoint->touched);
+		if (!steady_settle(&endpoint->connection, endpoint->touched))
+			delivery_settle(&endpoint->connection);
 		scheduler_offer(endpoint);
 	}
-	transmit(worker);
+	transmit(worker, sink);
 	review_touched(worker);
 	worker_watch_pool(worker);
 	emit_events(worker, sink);
@@ -294,7 +301,7 @@ after_input(struct weft_worker *worker, struct event_sink *sink)
 {
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
 	     endpoint = endpoint->next_touched)
-		note_events(worker, endpoint, endpoint->touched);
+		note_events(worker, endpoint);
 	if (!TAILQ_EMPTY(&worker->with_events))
 		emit_events(worker, sink);
 }
@@ -342,9 +349,9 @@ needs_another_turn(const struct weft_worker *worker)
 static __rte_always_inline bool
 poll_turn(struct weft_worker *worker, const struct weft_event *events, struct event_sink *sink)
 {
-	uint64_t now_ns = begin_turn(worker);
 	bool input_drained = true;
 
+	begin_turn(worker);
 	if (worker->touched || worker->has_leftovers) {
 		before_input(worker, sink);
 		worker->has_leftovers = has_leftovers(worker);
@@ -352,8 +359,7 @@ poll_turn(struct weft_worker *worker, const struct weft_event *events, struct ev
 	for (struct attachment *attachment = worker->attachments; attachment;
 	     attachment = attachment->next)
 		input_drained &= receive(worker, attachment, sink);
-	if (unlikely(now_ns >= worker->wheel.next_ns))
-		run_timers(worker, input_drained);
+	run_timers(worker, input_drained);
 	/* Messages do not wait for the search for other events; the next poll finds those. */
 	if (worker->touched && sink->next == events)
 		after_input(worker, sink);
@@ -378,7 +384,7 @@ progress_turn(struct weft_worker *worker)
 
 		if (count)
 			worker->busy_since_ns = now_ns;
-		demux_burst(worker, attachment, burst, count, attachment->arrival, &no_room);
+		demux_burst(worker, attachment, burst, count, &no_room);
 		input_drained &= !attachment->backlogged;
 	}
 	run_timers(worker, input_drained);
@@ -386,7 +392,7 @@ progress_turn(struct weft_worker *worker)
 	for (struct weft_endpoint *endpoint = worker->touched; endpoint;
 	     endpoint = endpoint->next_touched)
 		scheduler_enqueue(endpoint);
-	transmit(worker);
+	transmit(worker, &no_room);
 	defer_touched(worker);
 	worker_watch_pool(worker);
 }

@@ -12,6 +12,9 @@
 /* Fewer than this stay in the cache by themselves. */
 #define PREFETCH_FROM_ENDPOINTS 256
 
+/* In packets of a received burst. */
+#define PREFETCH_AHEAD 3
+
 static inline bool
 prefetch_pays(const struct weft_worker *worker)
 {
@@ -39,17 +42,14 @@ static inline void
 prefetch_sending(const struct weft_endpoint *endpoint)
 {
 	for (unsigned priority = 0; endpoint && priority < PRIORITIES; priority++) {
+		const struct recovery *recovery = endpoint->connection.path.recovery[priority];
 		const struct send_flow *flow = &endpoint->connection.send[priority];
 
-		if (!flow->flight.ring || !flow->queue.ring)
+		if (!recovery || !flow->flight.ring || !flow->queue.ring)
 			continue;
-		prefetch_bytes(endpoint->connection.path.recovery[priority],
-			       sizeof(struct recovery));
-		prefetch_bytes(flight_at(&flow->flight, flow->flight.oldest),
-			       sizeof(struct segment));
-		prefetch_bytes(flight_at(&flow->flight, flow->flight.end), sizeof(struct segment));
+		prefetch_bytes(recovery, sizeof(*recovery));
+		rte_prefetch0(flight_at(&flow->flight, flow->flight.oldest));
 		rte_prefetch0(send_queue_at(&flow->queue, flow->queue.reported));
-		rte_prefetch0(send_queue_at(&flow->queue, flow->queue.accepted));
 	}
 }
 

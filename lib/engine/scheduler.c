@@ -34,7 +34,7 @@ dequeue(struct attachment *attachment, enum tx_queue tx_queue)
 		prefetch_endpoint(TAILQ_NEXT(next, tx_queues[tx_queue]));
 		prefetch_sending(next);
 	}
-	endpoint_touch(endpoint);
+	endpoint_touch_flows(endpoint, FLOWS_OF(tx_queue == TX_QUEUE_HIGH));
 	return endpoint;
 }
 
@@ -79,7 +79,7 @@ scheduler_offer(struct weft_endpoint *endpoint)
 				     : 0;
 
 		attachment->filled_slots += sent;
-		if (sent == room)
+		if (sent == room && output_has_segments(connection, priority))
 			enqueue(endpoint, priority);
 	}
 	enqueue_for_control(endpoint);
@@ -142,10 +142,22 @@ send_control(struct attachment *attachment, uint64_t now_ns)
 	return true;
 }
 
+/* Whether several endpoints wait with segments of one priority. */
+static bool
+has_crowd(const struct attachment *attachment)
+{
+	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+		const struct weft_endpoint *first = TAILQ_FIRST(&attachment->tx_queues[priority]);
+
+		if (first && TAILQ_NEXT(first, tx_queues[priority]))
+			return true;
+	}
+	return false;
+}
+
 void
 scheduler_serve_queues(struct attachment *attachment, uint64_t now_ns)
 {
-
 	/* Segments go first so that acknowledgements can ride on them, but not twice in a row. */
 	if (unlikely(attachment->control_overdue)) {
 		send_control(attachment, now_ns);
@@ -153,6 +165,14 @@ scheduler_serve_queues(struct attachment *attachment, uint64_t now_ns)
 			attachment_flush(attachment, now_ns);
 	}
 	send_segments(attachment);
+	/*
+	 * A received burst can bring a burst of answers. If those were all that left, a queue of
+	 * endpoints would never drain, and each would be visited twice for each message.
+	 */
+	if (attachment->filled_slots && has_crowd(attachment)) {
+		attachment_flush(attachment, now_ns);
+		send_segments(attachment);
+	}
 	/* One acknowledgement at the end of a received burst does for all of it. */
 	attachment->control_overdue =
 		!attachment_has_input(attachment) && !send_control(attachment, now_ns);

@@ -8,7 +8,7 @@
 
 /* When weft_progress() next has work if no packet arrives and no full link drains, or 0 for now. */
 static uint64_t
-progress_deadline_ns(const struct weft_worker *worker)
+progress_deadline_ns(struct weft_worker *worker)
 {
 	if (worker->touched || long_message_can_admit(&worker->transport))
 		return 0;
@@ -17,7 +17,7 @@ progress_deadline_ns(const struct weft_worker *worker)
 		if (attachment_has_input(attachment) || attachment->backlogged ||
 		    (!scheduler_is_idle(attachment) && attachment->queue->slot_count))
 			return 0;
-	return worker->wheel.next_ns;
+	return deadlines_earliest_ns(&worker->deadlines);
 }
 
 bool
@@ -27,7 +27,7 @@ worker_awaits_poll(const struct weft_worker *worker)
 }
 
 uint64_t
-worker_deadline_ns(const struct weft_worker *worker)
+worker_deadline_ns(struct weft_worker *worker)
 {
 	/* The caller knows when a full link has room again, and waits for that itself. */
 	for (const struct attachment *attachment = worker->attachments; attachment;

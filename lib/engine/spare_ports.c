@@ -8,9 +8,7 @@
 void
 spare_ports_watch(struct weft_worker *worker)
 {
-	if (worker->port_timer.deadline_ns == NEVER)
-		wheel_arm(&worker->wheel, &worker->port_timer,
-			  worker->transport.now_ns + SPARE_PORT_KEPT_NS);
+	worker_start_timer(worker, TIMER_PORTS, SPARE_PORT_KEPT_NS);
 }
 
 uint16_t

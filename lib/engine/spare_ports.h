@@ -25,7 +25,7 @@ uint16_t spare_ports_pick(struct weft_worker *worker, struct attachment *attachm
 /* Call it when a spare port has lost its last endpoint. */
 void spare_ports_watch(struct weft_worker *worker);
 
-/* Unbinds the spare ports that have no more use. Call it when the worker's `port_timer` fires. */
+/* Unbinds the spare ports that have no more use. Call it when TIMER_PORTS fires. */
 void spare_ports_age(struct weft_worker *worker);
 
 #endif

@@ -69,18 +69,16 @@ worker_create(struct environment *environment, const struct weft_worker_options 
 
 	if (!fresh)
 		return error_set(-ENOMEM, "out of memory");
-	*fresh = (struct weft_worker){ .environment = environment,
-				       .pool_timer.deadline_ns = NEVER,
-				       .port_timer.deadline_ns = NEVER };
+	*fresh = (struct weft_worker){ .environment = environment };
 	TAILQ_INIT(&fresh->with_events);
 	transport_init(&fresh->transport, allocator, complete.budget_bytes,
 		       complete.message_limit_bytes);
 	fresh->transport.fill_random = fill_random;
 	epstate_init(&fresh->table, worker_random(fresh), complete.endpoint_limit, allocator);
 	fresh->created_ns = worker_read_clock(fresh);
-	wheel_init(&fresh->wheel, fresh->created_ns);
 	fresh->directory_seed = worker_random(fresh);
-	if (directory_init(&fresh->directories[BY_PEER_TOKEN], allocator) ||
+	if (deadlines_reserve(&fresh->deadlines, TIMER_ENDPOINTS, allocator) ||
+	    directory_init(&fresh->directories[BY_PEER_TOKEN], allocator) ||
 	    directory_init(&fresh->directories[BY_CHANNEL], allocator) || start_cookies(fresh)) {
 		worker_destroy(fresh);
 		return error_set(-ENOMEM, "out of memory");
@@ -95,8 +93,7 @@ worker_age_pool(struct weft_worker *worker)
 	if (pool_age(&worker->transport.pool))
 		worker_watch_pool(worker);
 	else
-		wheel_arm(&worker->wheel, &worker->pool_timer,
-			  worker->transport.now_ns + POOL_BATCH_EVERY_NS);
+		worker_start_timer(worker, TIMER_POOL, POOL_BATCH_EVERY_NS);
 }
 
 void
@@ -136,6 +133,7 @@ worker_destroy(struct weft_worker *worker)
 	keyed_hash_destroy(&worker->cookie_hash);
 	for (unsigned lookup = 0; lookup < LOOKUPS; lookup++)
 		directory_destroy(&worker->directories[lookup]);
+	deadlines_destroy(&worker->deadlines, allocator);
 	epstate_destroy(&worker->table);
 	pool_drain(&worker->transport.pool);
 	allocator->release(allocator, worker, sizeof(*worker));

@@ -5,9 +5,9 @@
 
 #include "crypto/keyed_hash.h"
 #include "engine/attachment.h"
+#include "engine/deadlines.h"
 #include "engine/directory.h"
 #include "engine/environment.h"
-#include "engine/wheel.h"
 #include "epstate/epstate.h"
 #include "transport/transport.h"
 
@@ -19,6 +19,12 @@ enum lookup {
 	BY_PEER_TOKEN,
 	BY_CHANNEL,
 	LOOKUPS,
+};
+
+enum worker_timer {
+	TIMER_POOL, /* set while the pool has an excess */
+	TIMER_PORTS, /* set while a spare port is bound and no endpoint is on it */
+	TIMER_ENDPOINTS, /* from here on, one for each slot of the endpoint-state table */
 };
 
 /* Another thread's request to run something between two polls. */
@@ -47,6 +53,7 @@ struct weft_worker {
 	bool slept;
 	unsigned timer_deferrals;
 	unsigned receiving_taps;
+	struct deadlines deadlines; /* by enum worker_timer */
 	struct epstate table;
 	struct transport transport;
 	struct directory directories[LOOKUPS];
@@ -55,10 +62,7 @@ struct weft_worker {
 	uint64_t created_ns;
 	struct keyed_hash cookie_hash;
 	uint64_t cookie_time_mask;
-	struct timer pool_timer; /* armed while the pool has an excess */
-	struct timer port_timer; /* armed while a spare port is bound and no endpoint is on it */
 	struct probe_limits probe_limits;
-	struct wheel wheel;
 };
 
 static inline struct weft_worker *
@@ -96,17 +100,23 @@ worker_random(struct weft_worker *worker)
 /* Frees every endpoint for the application, and polls until the last has stopped lingering. */
 void worker_wind_down(struct weft_worker *worker);
 
-/* Gives the pool's unused excess back. Call it when `pool_timer` fires. */
+/* Gives the pool's unused excess back. Call it when TIMER_POOL fires. */
 void worker_age_pool(struct weft_worker *worker);
+
+/* Leaves a timer alone that is already set. */
+static inline void
+worker_start_timer(struct weft_worker *worker, enum worker_timer timer, uint64_t wait_ns)
+{
+	if (deadlines_get_ns(&worker->deadlines, timer) == NEVER)
+		deadlines_set(&worker->deadlines, timer, worker->transport.now_ns + wait_ns);
+}
 
 /* Call it after a turn that may have freed blocks. */
 static inline void
 worker_watch_pool(struct weft_worker *worker)
 {
-	if (unlikely(pool_has_excess(&worker->transport.pool)) &&
-	    worker->pool_timer.deadline_ns == NEVER)
-		wheel_arm(&worker->wheel, &worker->pool_timer,
-			  worker->transport.now_ns + POOL_AGE_NS);
+	if (unlikely(pool_has_excess(&worker->transport.pool)))
+		worker_start_timer(worker, TIMER_POOL, POOL_AGE_NS);
 }
 
 /* Sleeps, if the environment can, until weft_progress() may have work or for `timeout_ns`. */

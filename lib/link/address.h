@@ -5,10 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+#include "support/bytes.h"
 #include <sys/socket.h>
 
 /* IPv4 addresses are stored mapped, as ::ffff:a.b.c.d. */
-#define LINK_IPV4_PREFIX ((const uint8_t[]){ 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff })
+#define LINK_IPV4_PREFIX "\0\0\0\0\0\0\0\0\0\0\xff\xff"
 #define LINK_IPV4_OFFSET 12
 
 /*
@@ -88,8 +90,9 @@ link_address_ipv4(const struct link_address *address)
 static inline void
 link_address_set_ipv4(struct link_address *address, uint32_t ip)
 {
-	memcpy(address->ip, LINK_IPV4_PREFIX, LINK_IPV4_OFFSET);
-	memcpy(address->ip + LINK_IPV4_OFFSET, &ip, sizeof(ip));
+	/* In whole words, which the comparison that follows can load without waiting. */
+	store64(address->ip, 0);
+	store64(address->ip + sizeof(uint64_t), (uint64_t)le32toh(ip) << 32 | 0xffff0000);
 }
 
 static inline bool

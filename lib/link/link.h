@@ -41,8 +41,8 @@
 #define LINK_MARK_REPORT \
 	(LINK_MARK_PORT_CLOSED | LINK_MARK_UNREACHABLE | LINK_MARK_TOO_BIG | LINK_MARK_REFUSED)
 
-/* The worker's own, on a datagram that it has decrypted in place. */
-#define LINK_MARK_OPENED 0x20
+/* The worker's own, on a datagram whose CRC it has checked, or that it has decrypted in place. */
+#define LINK_MARK_VERIFIED 0x20
 
 struct link_datagram {
 	uint8_t *data; /* a received one is the worker's to change */

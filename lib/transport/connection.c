@@ -24,6 +24,7 @@ connection_init(struct connection *connection, struct transport *transport,
 		.token = setup->token,
 		.next_number = WIRE_ORIGIN,
 		.highest_number = WIRE_ORIGIN - 1,
+		.timers.check_ns = NEVER,
 		.terms.timeout_ms = options->timeout_ns / MS_NS,
 		.terms.channel = options->channel,
 		.terms.message_limit_bytes = transport->message_limit_bytes,
@@ -88,7 +89,7 @@ connection_abandon(struct connection *connection)
 void
 connection_destroy(struct connection *connection)
 {
-	delivery_settle(connection, FLOWS_ALL);
+	delivery_settle(connection);
 	connection_trim(connection);
 	if (connection->session)
 		session_destroy(connection->transport, connection->session);
@@ -162,7 +163,7 @@ connection_describe(const struct connection *connection, struct weft_endpoint_in
 
 		info->accepted[priority] = send->queue.accepted;
 		info->received[priority] = send->queue.received;
-		info->consumed[priority] = send->consumed;
+		info->consumed[priority] = send_flow_consumed(send);
 		info->round_trip_ns[priority] = connection->path.rtt[priority].smoothed_ns;
 	}
 }

@@ -27,8 +27,16 @@ enum connection_state {
 	CONNECTION_FAILED,
 };
 
-/* The order avoids padding: an idle endpoint must stay under 1 KiB, and has no bytes to spare. */
+/*
+ * The order avoids padding, since an idle endpoint must stay under 1 KiB. It also keeps what every
+ * packet needs together, from `transport` to the low priority's send flow.
+ */
 struct connection {
+	struct receive_flow receive[PRIORITIES];
+	struct peer_list *peers; /* NULL unless the peer has several addresses */
+	struct handshake *handshake; /* NULL once connected */
+	struct failure failure;
+	struct stalls stalls;
 	struct transport *transport;
 	void *context; /* the application's */
 	struct session *session; /* the keys; NULL on a link without one */
@@ -45,16 +53,12 @@ struct connection {
 	uint32_t retransmissions;
 	struct control control;
 	struct closing closing;
+	uint8_t steady_flows; /* see steady.h */
 	struct timers timers;
 	struct terms terms;
 	struct send_options send_options;
 	struct path path;
-	struct peer_list *peers; /* NULL unless the peer has several addresses */
-	struct handshake *handshake; /* NULL once connected */
-	struct failure failure;
-	struct stalls stalls;
 	struct send_flow send[PRIORITIES];
-	struct receive_flow receive[PRIORITIES];
 };
 
 /* A set of priorities, for calls that need look at only those flows which have changed. */

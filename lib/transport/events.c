@@ -38,17 +38,15 @@ next_owed(const struct connection *connection)
 }
 
 bool
-events_are_due(const struct connection *connection, unsigned flows)
+events_are_due(const struct connection *connection)
 {
 	if (unlikely(connection->events_owed)) {
 		if (connection->events_owed & OWED_FIRST)
 			return connection->events_owed & OWED_OPENED;
 		if (next_owed(connection))
 			return true;
-		flows = FLOWS_ALL;
 	}
-	return ((flows & FLOWS_OF(WEFT_LOW)) && flow_has_events(connection, WEFT_LOW)) ||
-	       ((flows & FLOWS_OF(WEFT_HIGH)) && flow_has_events(connection, WEFT_HIGH));
+	return flow_has_events(connection, WEFT_LOW) || flow_has_events(connection, WEFT_HIGH);
 }
 
 void

@@ -27,6 +27,12 @@ event_room(const struct event_sink *sink)
 	return sink->end - sink->next;
 }
 
+static inline bool
+event_has_room(const struct event_sink *sink, size_t count)
+{
+	return (uintptr_t)sink->end - (uintptr_t)sink->next >= count * sizeof(*sink->next);
+}
+
 /* The engine's endpoint starts with its connection. */
 static inline struct weft_endpoint *
 event_endpoint(struct connection *connection)
@@ -45,8 +51,7 @@ event_about(struct connection *connection, enum weft_event_type type, unsigned p
 	};
 }
 
-/* Only `flows` have changed since none was due. */
-bool events_are_due(const struct connection *connection, unsigned flows);
+bool events_are_due(const struct connection *connection);
 
 /* Emits the flow's WEFT_EVENT_SENT events, and no others. */
 void events_emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink);

@@ -19,7 +19,6 @@
 /* However long the timeout, a change in the network is noticed soon. */
 #define RETRY_MAX_NS (250 * MS_NS)
 #define DOUBT_MAX_NS (200 * MS_NS)
-#define KEEPALIVE_FIRST_NS SECOND_NS
 #define DOUBT_MIN_PROBES 2
 
 /* A process waits for lingering before it exits, so a long timeout must not prolong that. */
@@ -184,13 +183,26 @@ timers_limit_silence(struct connection *connection, uint32_t limit_ms)
 }
 
 static inline uint64_t
+probe_after_ns(const struct connection *connection, unsigned priority, unsigned probes)
+{
+	return connection->path.recovery[priority]->probe_from_ns +
+	       back_off_ns(loss_probe_ns(&connection->path.rtt[priority]), probes,
+			   connection_timeout_ns(connection));
+}
+
+uint64_t
+timers_first_probe_ns(const struct connection *connection, unsigned priority)
+{
+	return probe_after_ns(connection, priority, 0);
+}
+
+static inline uint64_t
 probe_deadline_ns(const struct connection *connection, const struct send_flow *flow)
 {
-	if (!flight_has(&flow->flight, SEGMENT_IN_FLIGHT) || flow->probe_due)
+	if (!flow->flight.bytes || flow->probe_due)
 		return NEVER;
-	return connection_recovery(connection, flow)->probe_from_ns +
-	       back_off_ns(loss_probe_ns(connection_rtt(connection, flow)), flow->loss.probes,
-			   connection_timeout_ns(connection));
+	return probe_after_ns(connection, connection_priority_of(connection, flow),
+			      flow->loss.probes);
 }
 
 /* However slow its pace, a flow must not look to its peer as if it had stopped within a message. */
@@ -226,8 +238,8 @@ has_timers(const struct connection *connection)
 	       (!connection_has_ended(connection) || connection->closing.lingering);
 }
 
-static __rte_noinline uint64_t
-any_deadline_ns(const struct connection *connection)
+uint64_t
+timers_review(struct connection *connection)
 {
 	if (!has_timers(connection))
 		return NEVER;
@@ -235,52 +247,13 @@ any_deadline_ns(const struct connection *connection)
 	uint64_t deadline_ns =
 		RTE_MIN(ask_deadline_ns(connection), give_up_deadline_ns(connection));
 
+	deadline_ns = connection->timers.check_ns = MIN(deadline_ns, connection->timers.check_ns);
 	if (connection->state == CONNECTION_CONNECTED)
 		for (unsigned priority = 0; priority < PRIORITIES; priority++)
 			deadline_ns =
 				RTE_MIN(deadline_ns,
 					flow_deadline_ns(connection, &connection->send[priority]));
 	return deadline_ns;
-}
-
-/*
- * The engine calls this after every exchange, so it has a short cut for when all is sent and heard.
- */
-uint64_t
-timers_deadline_ns(const struct connection *connection)
-{
-	if (unlikely(connection->state != CONNECTION_CONNECTED || connection->closing.sent ||
-		     connection->timers.asked_ns > connection->timers.heard_ns ||
-		     (connection->control.due & DUE_ASK)))
-		return any_deadline_ns(connection);
-
-	uint64_t deadline_ns = connection->timers.heard_ns + keepalive_after_ns(connection);
-
-	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		const struct send_flow *flow = &connection->send[priority];
-		const struct recovery *recovery = connection->path.recovery[priority];
-
-		if (!recovery)
-			continue;
-		if (send_has_unsent(flow) || flight_has(&flow->flight, SEGMENT_LOST))
-			return any_deadline_ns(connection);
-
-		uint64_t probe_ns = probe_deadline_ns(connection, flow);
-
-		deadline_ns = MIN(deadline_ns, MIN(probe_ns, recovery->loss_deadline_ns));
-	}
-	return deadline_ns;
-}
-
-uint64_t
-timers_housekeeping_ns(const struct connection *connection)
-{
-	uint64_t period_ns = UINT64_C(1)
-			     << (63 - __builtin_clzll(connection_timeout_ns(connection) / 8));
-	/* The token spreads a crowd's runs over the period. */
-	uint64_t offset_ns = (uint64_t)connection->token << 8 & (period_ns - 1);
-
-	return ((connection->transport->now_ns + offset_ns) | (period_ns - 1)) + 1 - offset_ns;
 }
 
 /*
@@ -339,6 +312,8 @@ run_flow(struct connection *connection, struct send_flow *flow, uint64_t now_ns)
 	if (now_ns < probe_deadline_ns(connection, flow))
 		return false;
 
+	flight_list(&flow->flight);
+
 	const struct segment *oldest = flight_at(&flow->flight, flow->flight.oldest);
 	uint64_t turn_ns = await_turn_to_repeat(connection, oldest->first_sent_ns);
 
@@ -389,6 +364,7 @@ timers_run(struct connection *connection)
 {
 	uint64_t now_ns = connection->transport->now_ns;
 
+	connection->timers.check_ns = NEVER;
 	if (!has_timers(connection))
 		return false;
 	timers_excuse_absence(connection);

@@ -12,13 +12,22 @@ struct timers {
 	uint64_t heard_ns; /* when the peer was last heard, or connecting or lingering began */
 	uint64_t asked_ns; /* when the peer was last asked for an answer */
 	uint64_t active_ns; /* when a segment last came or went */
+	/*
+	 * When timers_run() must next look at the whole connection. Traffic does not put this off,
+	 * so it also serves for trimming and the watch on long messages.
+	 */
+	uint64_t check_ns;
 };
 
-/* When timers_run() next has work, or NEVER. Ask after the connection's output has been taken. */
-uint64_t timers_deadline_ns(const struct connection *connection);
+/* The silence after traffic at which a keepalive is sent, unless the timeout calls for less. */
+#define KEEPALIVE_FIRST_NS SECOND_NS
 
-/* Trimming and the watch on long messages have no deadline, but want a run about this soon. */
-uint64_t timers_housekeeping_ns(const struct connection *connection);
+/* When timers_run() next has work, or NEVER. Call it after the connection's output has been taken.
+ */
+uint64_t timers_review(struct connection *connection);
+
+/* When a flow probes whose segments in flight have had no probe yet. */
+uint64_t timers_first_probe_ns(const struct connection *connection, unsigned priority);
 
 /* A timer that is later than this fraction of the timeout shows that the worker did not run. */
 #define ABSENT_AFTER 4

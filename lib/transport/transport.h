@@ -16,15 +16,16 @@ struct receive_flow;
 /* When a packet was read, and the longest that it may have waited in this host before. */
 struct arrival {
 	uint64_t at_ns;
-	uint64_t wait_ns;
+	uint32_t wait_ns;
+	bool is_alone; /* its burst has no other */
 };
 
 /* An acknowledgement that came with a message, put aside until the answer to that has left. */
 struct deferred_ack {
 	struct connection *connection; /* or NULL */
-	struct send_flow *flow;
 	struct arrival arrival;
-	struct wire_ack ack;
+	uint8_t bytes[WIRE_ACK_BYTES];
+	uint8_t priority;
 };
 
 struct transport {

@@ -6,32 +6,49 @@
 #include "transport/rx/long_message.h"
 #include "transport/tx/send.h"
 
-static inline int
-send_messages(struct weft_endpoint *endpoint, const struct weft_message *messages, unsigned count,
-	      unsigned flows)
+static FLATTEN __rte_noinline int
+send_any(struct weft_endpoint *endpoint, const struct weft_message *messages, unsigned count)
 {
 	/* The connect's timeout starts here. */
 	if (unlikely(endpoint->connection.state == CONNECTION_IDLE))
 		worker_read_clock(endpoint_worker(endpoint));
-	endpoint_touch_flows(endpoint, flows);
+	endpoint_touch_flows(endpoint, FLOWS_ALL);
 	return send_accept(&endpoint->connection, messages, count);
 }
 
-/* A single message is the usual case, and its copy of the code has no loops. */
+static __rte_noinline int
+send_span(struct weft_endpoint *endpoint, const void *data, size_t length, unsigned flags,
+	  void *context)
+{
+	const struct iovec part = { (void *)data, length };
+
+	return send_any(endpoint, &(struct weft_message){ &part, 1, flags, context }, 1);
+}
+
+/* Returns 1 or an error. */
+static inline int
+send_one(struct weft_endpoint *endpoint, const void *data, size_t length, unsigned flags,
+	 void *context)
+{
+	endpoint_touch_flows(endpoint, FLOWS_OF(flags & WEFT_HIGH));
+	if (steady_send(&endpoint->connection, data, length, flags, context))
+		return 1;
+	return send_span(endpoint, data, length, flags, context);
+}
+
 FLATTEN int
 weft_send_burst(struct weft_endpoint *endpoint, const struct weft_message *messages, unsigned count)
 {
-	return count == 1
-		       ? send_messages(endpoint, messages, 1, FLOWS_OF(messages->flags & WEFT_HIGH))
-		       : send_messages(endpoint, messages, count, FLOWS_ALL);
+	if (count != 1 || messages->part_count != 1)
+		return send_any(endpoint, messages, count);
+	return send_one(endpoint, messages->parts->iov_base, messages->parts->iov_len,
+			messages->flags, messages->context);
 }
 
 FLATTEN int
 weft_send(struct weft_endpoint *endpoint, const void *data, size_t length, unsigned flags)
 {
-	const struct iovec part = { (void *)data, length };
-	const struct weft_message message = { &part, 1, flags, (void *)data };
-	int accepted = send_messages(endpoint, &message, 1, FLOWS_OF(flags & WEFT_HIGH));
+	int accepted = send_one(endpoint, data, length, flags, (void *)data);
 
 	return accepted < 0 ? accepted : 0;
 }

@@ -5,6 +5,7 @@
 #include "link/link.h"
 #include "transport/events.h"
 #include "transport/rx/long_message.h"
+#include "transport/steady.h"
 #include "transport/tx/acknowledge.h"
 
 #define PEER_RESET_PREFIX "the peer reset the connection: "
@@ -76,6 +77,7 @@ fail(struct connection *connection, int error, const char *reason)
 		connection->events_owed = (connection->events_owed & ~OWED_END) | OWED_LAST;
 	}
 	connection->state = CONNECTION_FAILED;
+	steady_forget(connection);
 	connection->failure.error = (int16_t)error;
 	connection->failure.reason = reason;
 	control_clear(&connection->control);

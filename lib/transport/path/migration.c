@@ -74,6 +74,7 @@ resend_flight(struct connection *connection, struct send_flow *flow)
 {
 	struct flight *flight = &flow->flight;
 
+	flight_list(flight);
 	while (flight_has(flight, SEGMENT_IN_FLIGHT))
 		flight_move(flight, flight_sequence(flight, flight->first[SEGMENT_IN_FLIGHT]),
 			    SEGMENT_LOST);

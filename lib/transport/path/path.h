@@ -26,11 +26,11 @@ struct path_addresses {
  * messages, which keeps an idle endpoint small and makes a flow start slowly after an idle time.
  */
 struct recovery {
-	struct congestion congestion;
+	struct stall_times stalls;
 	uint64_t probe_from_ns; /* when the wait for the next tail probe began */
 	uint64_t loss_deadline_ns;
 	struct pmtu_proof proof;
-	struct stall_times stalls;
+	struct congestion congestion;
 };
 
 struct path {

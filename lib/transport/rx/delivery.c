@@ -216,12 +216,11 @@ settle_flow(struct connection *connection, struct receive_flow *flow)
 }
 
 void
-delivery_settle(struct connection *connection, unsigned flows)
+delivery_settle(struct connection *connection)
 {
 	connection->events_owed &= ~AWAITING_CONTEXT;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
-		if (flows & FLOWS_OF(priority))
-			settle_flow(connection, &connection->receive[priority]);
+		settle_flow(connection, &connection->receive[priority]);
 }
 
 __rte_noinline void

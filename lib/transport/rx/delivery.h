@@ -62,7 +62,7 @@ void delivery_run(struct connection *connection, struct receive_flow *flow,
 		  struct event_sink *sink);
 
 /* A new poll begins: what the last one delivered has been consumed. */
-void delivery_settle(struct connection *connection, unsigned flows);
+void delivery_settle(struct connection *connection);
 
 /* The peer sent what it must not. Nothing more is delivered. */
 void delivery_reject(struct connection *connection);

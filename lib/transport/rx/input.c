@@ -22,27 +22,21 @@ is_fresh(const struct connection *connection, const struct wire_packet *packet, 
 }
 
 /* Returns false, changing nothing, if one of the packet's acks is not plausible. */
-static __rte_noinline bool
+static bool
 take_acks(struct connection *connection, const struct wire_packet *packet, uint64_t number,
 	  struct arrival arrival)
 {
-	struct wire_ack acks[PRIORITIES];
-
 	if (connection->transport->deferred.connection == connection)
 		acknowledge_deferred(connection->transport);
-	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-		if (!is_fresh(connection, packet, number, priority))
-			continue;
-		acks[priority] = wire_read_ack(packet->acks[priority]);
-		if (unlikely(!acknowledge_is_plausible(&connection->send[priority],
-						       &acks[priority])))
+	for (unsigned priority = 0; priority < PRIORITIES; priority++)
+		if (is_fresh(connection, packet, number, priority) &&
+		    !acknowledge_is_plausible(&connection->send[priority], packet->acks[priority]))
 			return false;
-	}
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		if (!is_fresh(connection, packet, number, priority))
 			continue;
 		connection->send[priority].ack_number = number;
-		acknowledge(connection, &connection->send[priority], &acks[priority], arrival);
+		acknowledge(connection, priority, packet->acks[priority], &arrival);
 	}
 	return true;
 }
@@ -136,64 +130,6 @@ input_reset(struct connection *connection, const struct wire_packet *packet, str
 		input_status(connection, packet, arrival);
 	connection_fail_by_peer(connection, packet);
 	return INPUT_ANSWER_UNKNOWN;
-}
-
-/* Whether nothing about the packet or its flow is unusual, so its messages can go out in place. */
-static inline bool
-is_predicted(const struct connection *connection, const struct wire_packet *packet,
-	     const struct event_sink *sink)
-{
-	const struct wire_header *header = &packet->header;
-	unsigned priority = header->flags & WIRE_FLAG_HIGH;
-	const struct receive_flow *flow = &connection->receive[priority];
-	uint32_t charge = wire_charge(WIRE_WHOLE, packet->body_bytes, header->detail);
-
-	return header->type == WIRE_WHOLE &&
-	       !(header->flags & ~(WIRE_FLAG_HIGH | WIRE_FLAG_ACK(priority))) &&
-	       packet->body <= packet->start + WIRE_HEADER_BYTES + WIRE_ACK_BYTES &&
-	       header->detail - 1u < MIN(event_room(sink), WIRE_MESSAGES_MAX) &&
-	       wrapped_before(connection->highest_number, header->number) &&
-	       connection->state == CONNECTION_CONNECTED && !connection->events_owed &&
-	       !connection->closing.received && header->sequence == flow->window.next &&
-	       !flow->window.stored && !flow->paused && delivery_is_empty(flow) &&
-	       credit_covers(&flow->credit, charge) &&
-	       budget_admits(&connection->transport->budget, BUDGET_PASSES, charge);
-}
-
-bool
-input_predicted(struct connection *connection, const struct wire_packet *packet,
-		struct arrival arrival, struct event_sink *sink)
-{
-	if (!is_predicted(connection, packet, sink) || !seal_verify(packet))
-		return false;
-
-	struct transport *transport = connection->transport;
-	struct deferred_ack *deferred = &transport->deferred;
-	unsigned priority = packet->header.flags & WIRE_FLAG_HIGH;
-	struct send_flow *send = &connection->send[priority];
-	uint64_t number = wire_full_number(connection->highest_number, packet->header.number);
-
-	if (packet->header.flags & DUE_ACKS) {
-		const struct wire_ack ack = wire_read_ack(packet->start + WIRE_HEADER_BYTES);
-
-		if (deferred->connection == connection)
-			acknowledge_deferred(transport);
-		if (unlikely(!acknowledge_is_plausible(send, &ack)))
-			return false;
-		send->ack_number = number;
-		/* The first message of a poll does not wait for its ack to be applied. */
-		if (!deferred->connection)
-			*deferred = (struct deferred_ack){ connection, send, arrival, ack };
-		else
-			acknowledge(connection, send, &ack, arrival);
-	}
-	connection->highest_number = number;
-	connection->timers.heard_ns = transport->now_ns;
-	receive_in_place(connection, packet, sink, arrival);
-	/* A reply completes its request. Saying so now spares the endpoint a visit. */
-	if (send->queue.received - send->queue.reported == 1)
-		events_emit_sent(connection, priority, sink);
-	return true;
 }
 
 __rte_noinline enum input_result

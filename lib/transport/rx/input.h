@@ -11,14 +11,6 @@ enum input_result {
 	INPUT_PATH_PROBE, /* a verified CHALLENGE or RESPONSE, which is the engine's to handle */
 };
 
-/*
- * Header prediction: takes the packet if it is the next of its flow, with whole messages and at
- * most that priority's plain ack. It leaves the other priority alone. After false, call
- * input_packet().
- */
-bool input_predicted(struct connection *connection, const struct wire_packet *packet,
-		     struct arrival arrival, struct event_sink *sink);
-
 /* `congested` is the packet's ECN mark. */
 enum input_result input_packet(struct connection *connection, const struct wire_packet *packet,
 			       bool congested, struct arrival arrival, struct event_sink *sink);

@@ -220,32 +220,6 @@ echo(const struct connection *connection, struct receive_flow *flow,
 	}
 }
 
-static inline void
-note_taken(struct connection *connection, struct receive_flow *flow,
-	   const struct wire_header *header, uint32_t charge, struct arrival arrival)
-{
-	flow->credit.arrived += charge;
-	echo(connection, flow, header, arrival);
-	connection->timers.active_ns = arrival.at_ns;
-	transport_count(connection->transport, COUNT_SEGMENTS_RECEIVED);
-}
-
-void
-receive_in_place(struct connection *connection, const struct wire_packet *packet,
-		 struct event_sink *sink, struct arrival arrival)
-{
-	const struct wire_header *header = &packet->header;
-	unsigned priority = header->flags & WIRE_FLAG_HIGH;
-	struct receive_flow *flow = &connection->receive[priority];
-	uint32_t charge = wire_charge(WIRE_WHOLE, packet->body_bytes, header->detail);
-
-	control_owe_ack(&connection->control, priority);
-	window_advance(&flow->window);
-	flow->credit.drained += charge;
-	note_taken(connection, flow, header, charge, arrival);
-	pass_in_place(connection, flow, packet, sink);
-}
-
 void
 receive_commit(struct connection *connection, const struct wire_packet *packet,
 	       const struct receive_plan *plan, struct event_sink *sink, struct arrival arrival)
@@ -275,5 +249,8 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 		take_next(connection, packet, plan, sink);
 	else if (!take_early(connection, packet, plan))
 		return;
-	note_taken(connection, flow, header, plan->charge, arrival);
+	flow->credit.arrived += plan->charge;
+	echo(connection, flow, header, arrival);
+	connection->timers.active_ns = arrival.at_ns;
+	transport_count(connection->transport, COUNT_SEGMENTS_RECEIVED);
 }

@@ -40,8 +40,18 @@ void receive_commit(struct connection *connection, const struct wire_packet *pac
 		    const struct receive_plan *plan, struct event_sink *sink,
 		    struct arrival arrival);
 
-/* Takes a verified WHOLE segment whose route is known to be RECEIVE_IN_PLACE, with no gap. */
-void receive_in_place(struct connection *connection, const struct wire_packet *packet,
-		      struct event_sink *sink, struct arrival arrival);
+/* The flow has taken segments without a plan, the last of them from the newest packet so far. */
+static inline void
+receive_note_newest(struct connection *connection, unsigned priority, unsigned segments,
+		    const struct arrival *arrival)
+{
+	struct receive_flow *flow = &connection->receive[priority];
+
+	flow->echo = connection->highest_number;
+	flow->echo_ns = connection->timers.active_ns = arrival->at_ns;
+	flow->echo_wait_us = wire_microseconds(arrival->wait_ns);
+	connection->transport->counters[COUNT_SEGMENTS_RECEIVED] += segments;
+	control_owe_ack(&connection->control, priority);
+}
 
 #endif

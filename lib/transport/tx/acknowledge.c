@@ -13,7 +13,7 @@ struct ack_totals {
 static uint32_t
 newly_consumed(const struct send_flow *flow, const struct wire_ack *ack)
 {
-	return ack->consumed - WIRE_ORIGIN - (uint32_t)flow->consumed;
+	return ack->consumed - WIRE_ORIGIN - flow->consumed;
 }
 
 /* The number of messages that lie wholly before a segment. */
@@ -25,31 +25,34 @@ messages_before(const struct send_flow *flow, uint32_t sequence)
 }
 
 static __rte_noinline bool
-ranges_are_plausible(const struct flight *flight, const struct wire_ack *ack)
+ranges_are_plausible(const struct flight *flight, const uint8_t *bytes)
 {
+	const struct wire_ack ack = wire_read_ack(bytes);
 	struct sack sack;
 
-	return sack_read(&sack, ack) && sack.ranges[sack.count - 1].end <= flight->end - ack->next;
+	return sack_read(&sack, &ack) && sack.ranges[sack.count - 1].end <= flight->end - ack.next;
 }
 
 bool
-acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ack)
+acknowledge_is_plausible(const struct send_flow *flow, const uint8_t *bytes)
 {
+	const struct wire_ack ack = wire_read_ack(bytes);
 	const struct flight *flight = &flow->flight;
 
-	if (ack->next - flight->oldest > flight_span(flight) ||
-	    ((ack->range_count || ack->skips_ranges) && !ranges_are_plausible(flight, ack)) ||
-	    ack->credit_limit - flow->credit_spent > WIRE_CREDIT_MAX)
+	if (ack.next - flight->oldest > flight_span(flight) ||
+	    ack.credit_limit - flow->credit_spent > WIRE_CREDIT_MAX)
 		return false;
 
 	/* CONFIRM counts everything as consumed, and so may run ahead of the peer's own count. */
-	uint32_t consumed = newly_consumed(flow, ack);
+	uint32_t consumed = newly_consumed(flow, &ack);
 
-	return (int32_t)consumed < 0 ||
-	       flow->consumed + consumed <= messages_before(flow, ack->next);
+	if ((int32_t)consumed > 0 &&
+	    consumed > (uint32_t)messages_before(flow, ack.next) - flow->consumed)
+		return false;
+	return likely(wire_ack_is_plain(bytes)) || ranges_are_plausible(flight, bytes);
 }
 
-static void
+static inline void
 mark_acked(struct flight *flight, uint32_t sequence, struct ack_totals *totals)
 {
 	const struct segment *segment = flight_at(flight, sequence);
@@ -132,7 +135,7 @@ sort_beyond_sack(struct connection *connection, struct send_flow *flow, const st
 	}
 }
 
-static __rte_noinline void
+static void
 take_ranges(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
 	    struct ack_totals *totals, uint64_t now_ns)
 {
@@ -169,7 +172,7 @@ acknowledge_detect_loss(struct connection *connection, struct send_flow *flow, u
 	}
 }
 
-static void
+static inline void
 take_counts(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack)
 {
 	uint32_t consumed = newly_consumed(flow, ack);
@@ -180,16 +183,14 @@ take_counts(struct connection *connection, struct send_flow *flow, const struct 
 		flow->credit_limit = ack->credit_limit;
 		connection->control.asks = 0;
 	}
-	if (unlikely(ack->duplicates != flow->loss.duplicates))
-		loss_on_duplicates(&flow->loss, connection_rtt(connection, flow), ack->duplicates,
-				   flight_span(&flow->flight));
 }
 
-static void
-take_rtt_sample(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
-		const struct ack_totals *totals, struct arrival arrival)
+static __rte_always_inline void
+take_rtt_sample(struct connection *connection, unsigned priority, const struct wire_ack *ack,
+		const struct ack_totals *totals, const struct arrival *arrival)
 {
-	struct recovery *recovery = connection_recovery(connection, flow);
+	struct send_flow *flow = &connection->send[priority];
+	struct recovery *recovery = connection->path.recovery[priority];
 	struct congestion_sample sample = {
 		.echo = ack->echo,
 		.next_number = connection->next_number,
@@ -199,14 +200,16 @@ take_rtt_sample(struct connection *connection, struct send_flow *flow, const str
 		.cwnd_limit_bytes = connection->send_options.window_bytes,
 		.marks = ack->congested - flow->marks,
 		.beat = ack->beat,
-		.now_ns = arrival.at_ns,
+		.now_ns = arrival->at_ns,
 	};
 
-	if (totals->echo_sent_ns <= arrival.at_ns && ack->delay_us != UINT16_MAX) {
-		uint64_t rtt_ns = arrival.at_ns - totals->echo_sent_ns;
+	flow->marks = ack->congested;
+	connection->control.awaited_turn = false;
+	recovery->probe_from_ns = MAX(recovery->probe_from_ns, sample.now_ns);
+	if (likely(totals->echo_sent_ns <= sample.now_ns && ack->delay_us != UINT16_MAX)) {
+		uint64_t rtt_ns = sample.now_ns - totals->echo_sent_ns;
 
-		rtt_on_sample(&connection->path.rtt[connection_priority_of(connection, flow)],
-			      rtt_ns);
+		rtt_on_sample(&connection->path.rtt[priority], rtt_ns);
 		pmtu_on_delivery(&recovery->proof, totals->echo_body_bytes, totals->echo_sent_ns);
 		/*
 		 * The base RTT must not be too low. So the receiver's delay, which is not exact,
@@ -215,55 +218,100 @@ take_rtt_sample(struct connection *connection, struct send_flow *flow, const str
 		if (rtt_ns)
 			sample.rtt_ns = MIN(rtt_ns, CONGESTION_NO_RTT - 1);
 		sample.host_wait_ns =
-			saturate32(arrival.wait_ns + (ack->wait_us + ack->delay_us) * US_NS);
+			saturate32(arrival->wait_ns + (ack->wait_us + ack->delay_us) * US_NS);
 	}
 	congestion_on_ack(&recovery->congestion, &sample);
-	flow->marks = ack->congested;
-	connection->control.awaited_turn = false;
-	flow->loss.probes = 0;
-	flow->probe_due = false;
-	recovery->probe_from_ns = MAX(recovery->probe_from_ns, arrival.at_ns);
 }
 
-FLATTEN __rte_noinline void
-acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
-	    struct arrival arrival)
+/* Returns false for an echo from the future: an idle flow kept that for half the number space. */
+static inline bool
+take_echo(const struct connection *connection, struct flight *flight, const struct wire_ack *ack)
 {
-	struct flight *flight = &flow->flight;
-	struct ack_totals totals = { .echo = ack->echo, .echo_sent_ns = NEVER };
-	bool is_refusal = flow->loss.probes > 0 && ack->duplicates == flow->loss.duplicates;
-	bool has_new_credit = ack->credit_limit != flow->credit_limit;
+	if (unlikely(!wrapped_before(ack->echo, connection->next_number)))
+		return false;
+	flight->echo = ack->echo;
+	return true;
+}
 
-	take_counts(connection, flow, ack);
+/* Takes any ack. */
+static __rte_noinline void
+acknowledge_listed(struct connection *connection, unsigned priority, const uint8_t *bytes,
+		   const struct arrival *arrival)
+{
+	const struct wire_ack ack = wire_read_ack(bytes);
+	struct send_flow *flow = &connection->send[priority];
+	struct flight *flight = &flow->flight;
+	struct ack_totals totals = { .echo = ack.echo, .echo_sent_ns = NEVER };
+	bool is_refusal = flow->loss.probes > 0 && ack.duplicates == flow->loss.duplicates;
+	bool has_new_credit = ack.credit_limit != flow->credit_limit;
+
+	take_counts(connection, flow, &ack);
+	if (ack.duplicates != flow->loss.duplicates)
+		loss_on_duplicates(&flow->loss, &connection->path.rtt[priority], ack.duplicates,
+				   flight_span(flight));
 	if (!flight_span(flight))
 		return;
-	for (; flight->oldest != ack->next; flight->oldest++) {
+	flight_list(flight);
+	for (; flight->oldest != ack.next; flight->oldest++) {
 		mark_acked(flight, flight->oldest, &totals);
-		flow->credit_acked += segment_charge(flight_at(flight, flight->oldest));
+		flight->credit_acked += segment_charge(flight_at(flight, flight->oldest));
 	}
-	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack->next));
-	if (unlikely(connection->closing.requested))
-		closing_advance(connection);
-	if (unlikely(ack->range_count || flight_has(flight, SEGMENT_BEYOND_SACK)))
-		take_ranges(connection, flow, ack, &totals, arrival.at_ns);
-	if (totals.acked_bytes)
-		take_rtt_sample(connection, flow, ack, &totals, arrival);
-	else if (unlikely(is_refusal)) /* new credit means that the receiver has room again */
+	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack.next));
+	closing_advance(connection);
+	if (ack.range_count || flight_has(flight, SEGMENT_BEYOND_SACK))
+		take_ranges(connection, flow, &ack, &totals, arrival->at_ns);
+	if (totals.acked_bytes) {
+		take_rtt_sample(connection, priority, &ack, &totals, arrival);
+		flow->loss.probes = 0;
+		flow->probe_due = false;
+	} else if (is_refusal) { /* new credit means that the receiver has room again */
 		flow->probe_due |= has_new_credit;
+	}
 
 	/*
 	 * The ack shows that the oldest segment is missing, and probes need it to be on the lost
 	 * list.
 	 */
-	if (unlikely(flight_span(flight) &&
-		     flight_at(flight, flight->oldest)->state >= SEGMENT_BEYOND_SACK))
+	if (flight_span(flight) && flight_at(flight, flight->oldest)->state >= SEGMENT_BEYOND_SACK)
 		flight_move(flight, flight->oldest, SEGMENT_LOST);
-	/* An echo from the future is one that an idle flow kept for half the number space. */
-	if (wrapped_before(ack->echo, connection->next_number)) {
-		flight->echo = ack->echo;
-		if (flight_has(flight, SEGMENT_IN_FLIGHT))
-			acknowledge_detect_loss(connection, flow, arrival.at_ns);
-		else
-			connection_recovery(connection, flow)->loss_deadline_ns = NEVER;
+	if (take_echo(connection, flight, &ack))
+		acknowledge_detect_loss(connection, flow, arrival->at_ns);
+}
+
+FLATTEN __rte_noinline void
+acknowledge(struct connection *connection, unsigned priority, const uint8_t *bytes,
+	    const struct arrival *arrival)
+{
+	struct wire_ack ack = wire_read_ack(bytes);
+	struct send_flow *flow = &connection->send[priority];
+	struct flight *flight = &flow->flight;
+	struct ack_totals totals = { .echo_sent_ns = NEVER };
+
+	if (unlikely(flight_has_listed(flight) || !wire_ack_is_plain(bytes) ||
+		     ack.duplicates != flow->loss.duplicates || connection->closing.requested ||
+		     (ack.next != flight->end &&
+		      wrapped_before(flight_at(flight, ack.next)->number, ack.echo)))) {
+		acknowledge_listed(connection, priority, bytes, arrival);
+		return;
 	}
+	take_counts(connection, flow, &ack);
+	if (ack.next == flight->oldest)
+		return;
+	for (uint32_t sequence = flight->oldest; sequence != ack.next; sequence++) {
+		const struct segment *segment = flight_at(flight, sequence);
+
+		if (segment->number == ack.echo) {
+			totals.echo_sent_ns = segment->sent_ns;
+			totals.echo_body_bytes = segment->body_bytes;
+		}
+		totals.acked_bytes += segment_weight(segment);
+		flight->credit_acked += segment_charge(segment);
+	}
+	flight->oldest = flight->unlisted = ack.next;
+	flight->bytes -= totals.acked_bytes;
+	take_echo(connection, flight, &ack);
+	ack = wire_read_ack(bytes);
+	take_rtt_sample(connection, priority, &ack, &totals, arrival);
+	send_queue_retire(&flow->queue, connection->transport,
+			  messages_before(flow, flight->oldest));
 }

@@ -4,12 +4,14 @@
 
 #include "transport/connection.h"
 
+/* `bytes` is an ack as the wire has it, with its ranges. */
+
 /* Returns false if the ack speaks of data that was never sent, or breaks the format. */
-bool acknowledge_is_plausible(const struct send_flow *flow, const struct wire_ack *ack);
+bool acknowledge_is_plausible(const struct send_flow *flow, const uint8_t *bytes);
 
 /* Applies an ack that is plausible, and newer than the last. */
-void acknowledge(struct connection *connection, struct send_flow *flow, const struct wire_ack *ack,
-		 struct arrival arrival);
+void acknowledge(struct connection *connection, unsigned priority, const uint8_t *bytes,
+		 const struct arrival *arrival);
 
 /* Acts on the deferred acknowledgement, if there is one, and returns its connection. */
 static inline struct connection *
@@ -20,7 +22,7 @@ acknowledge_deferred(struct transport *transport)
 
 	if (connection) {
 		deferred->connection = NULL;
-		acknowledge(connection, deferred->flow, &deferred->ack, deferred->arrival);
+		acknowledge(connection, deferred->priority, deferred->bytes, &deferred->arrival);
 	}
 	return connection;
 }

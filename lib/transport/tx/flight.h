@@ -1,4 +1,8 @@
-/* The segments of one flow that have been sent and are not yet acknowledged in order. */
+/*
+ * The segments of one flow that have been sent and are not yet acknowledged in order. Loss recovery
+ * needs them on lists by state. Most are acknowledged in order without it, so they go on the lists
+ * only when flight_list() is called.
+ */
 #ifndef TRANSPORT_TX_FLIGHT_H
 #define TRANSPORT_TX_FLIGHT_H
 
@@ -16,32 +20,35 @@ enum segment_state {
 	SEGMENT_LOST,
 	/* Overtaken, but outside the ranges that the acknowledgement had room for. */
 	SEGMENT_BEYOND_SACK,
-	SEGMENT_ACKED, /* or new: on no list */
+	SEGMENT_ACKED, /* on no list */
 };
 
 struct segment {
 	uint64_t sent_ns;
-	uint64_t first_sent_ns;
 	uint64_t message; /* the first one with bytes in it */
 	uint32_t number; /* of its latest packet */
-	uint32_t first_number;
 	uint32_t offset; /* MORE: of its bytes in the message */
-	uint32_t previous; /* the first of a list names the last here */
-	uint32_t next;
 	uint16_t body_bytes;
 	uint16_t messages; /* WHOLE */
 	uint8_t type;
+	/* The rest is set when the segment is listed. */
 	uint8_t state;
 	uint8_t repeats; /* counted towards suspecting the path */
 	uint8_t next_part; /* 0 unless it is going out in parts */
+	uint64_t first_sent_ns;
+	uint32_t first_number;
+	uint32_t previous; /* the first of a list names the last here */
+	uint32_t next;
 };
 
 struct flight {
 	struct segment *ring;
 	uint32_t capacity;
 	uint32_t oldest; /* sequence numbers */
+	uint32_t unlisted; /* from here on, segments have been sent once and are in flight */
 	uint32_t end;
 	uint32_t bytes; /* of the segments in flight */
+	uint32_t credit_acked; /* the credit spent on all segments before the oldest */
 	uint32_t echo; /* the packet number that the last ack echoed */
 	/* A list for each state, in order of entry: so those in flight go by packet number. */
 	uint32_t first[SEGMENT_ACKED];
@@ -54,10 +61,22 @@ void flight_release(struct flight *flight, struct pool *pool);
 
 int flight_grow(struct flight *flight, struct pool *pool);
 
+/* Puts all segments on the lists. */
+void flight_list(struct flight *flight);
+
+/* Takes a listed segment off its list, and puts it last on the new state's. */
+void flight_move(struct flight *flight, uint32_t sequence, enum segment_state state);
+
 static inline uint32_t
 flight_span(const struct flight *flight)
 {
 	return flight->end - flight->oldest;
+}
+
+static inline bool
+flight_has_listed(const struct flight *flight)
+{
+	return flight->unlisted != flight->oldest;
 }
 
 /* Takes a sequence number or a list's name. */
@@ -89,42 +108,6 @@ static inline uint32_t
 segment_charge(const struct segment *segment)
 {
 	return wire_charge(segment->type, segment->body_bytes, segment->messages);
-}
-
-/* Takes a segment off its list, and puts it last on the new state's. */
-static inline void
-flight_move(struct flight *flight, uint32_t sequence, enum segment_state state)
-{
-	struct segment *segment = flight_at(flight, sequence);
-	uint32_t name = sequence & (WINDOW_SPAN - 1);
-
-	if (segment->state != SEGMENT_ACKED) {
-		uint32_t *first = &flight->first[segment->state];
-
-		flight_at(flight, segment->next == FLIGHT_NONE ? *first : segment->next)->previous =
-			segment->previous;
-		if (name == *first)
-			*first = segment->next;
-		else
-			flight_at(flight, segment->previous)->next = segment->next;
-		if (segment->state == SEGMENT_IN_FLIGHT)
-			flight->bytes -= segment_weight(segment);
-	}
-	segment->state = state;
-	if (state == SEGMENT_ACKED)
-		return;
-	segment->next = FLIGHT_NONE;
-	if (flight_has(flight, state)) {
-		struct segment *first = flight_at(flight, flight->first[state]);
-
-		segment->previous = first->previous;
-		flight_at(flight, first->previous)->next = name;
-		first->previous = name;
-	} else {
-		segment->previous = flight->first[state] = name;
-	}
-	if (state == SEGMENT_IN_FLIGHT)
-		flight->bytes += segment_weight(segment);
 }
 
 #endif

@@ -1,7 +1,8 @@
 #include "transport/tx/output.h"
 
-#include "transport/fragments.h"
+#include "transport/tx/repair.h"
 #include "transport/wire/compose.h"
+#include "transport/wire/seal.h"
 
 static void
 address(const struct connection *connection, struct link_datagram *slot, uint16_t length,
@@ -14,99 +15,99 @@ address(const struct connection *connection, struct link_datagram *slot, uint16_
 	slot->marks = priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0;
 }
 
+static uint32_t
+left_of(uint32_t limit, uint32_t used)
+{
+	return limit - MIN(limit, used);
+}
+
 /*
- * Returns the oldest segment, as a probe or a repair, or else the repair that has waited longest.
+ * How many fragments can go as a run, from so many bytes that lie together: never the last, nor one
+ * after which the flow is starved.
  */
-static __rte_noinline uint32_t
-choose_repeat(struct connection *connection, struct send_flow *flow)
+static unsigned
+count_run(const struct connection *connection, const struct send_flow *flow, uint32_t span_bytes)
 {
-	struct flight *flight = &flow->flight;
-	/*
-	 * The oldest segment is the one that a receiver short of memory can always take, and waits
-	 * for.
-	 */
-	uint32_t sequence =
-		flow->probe_due || flight_at(flight, flight->oldest)->state == SEGMENT_LOST
-			? flight->oldest
-			: flight_sequence(flight, flight->first[SEGMENT_LOST]);
-	struct segment *segment = flight_at(flight, sequence);
+	const struct congestion *congestion = &connection_recovery(connection, flow)->congestion;
+	uint32_t bytes = left_of(flow->credit_limit - flow->credit_spent,
+				 connection->path.pmtu.limit_bytes + WIRE_CHARGE_BYTES);
 
-	if (segment->next_part)
-		return sequence;
-	transport_count(connection->transport, COUNT_RETRANSMISSIONS);
-	connection->retransmissions++;
-	if (flow->probe_due)
-		transport_count(connection->transport, COUNT_TAIL_PROBES);
-	else
-		loss_on_repair(&flow->loss, flight_span(flight));
-	pmtu_on_repeat(connection, segment, &connection_recovery(connection, flow)->proof);
-	return sequence;
+	if (flow->stride > send_body_limit(connection))
+		return 0;
+	bytes = MIN(bytes, left_of(connection->send_options.window_bytes,
+				   flow->credit_spent - flow->flight.credit_acked));
+	bytes = RTE_MIN(bytes, congestion_burst_bytes(congestion, flow->flight.bytes,
+						      connection->transport->now_ns));
+
+	unsigned count = MIN(bytes / wire_charge(WIRE_MORE, flow->stride, 0),
+			     (span_bytes - 1) / flow->stride);
+
+	/* The ring grows only for a segment that may be cut, so it is within the span limit. */
+	return MIN(count, flow->flight.capacity - flight_span(&flow->flight));
 }
 
-/* Call it when the segment's packet, or its last part, has just been composed. */
-static inline void
-record_sent(struct connection *connection, struct send_flow *flow, uint32_t sequence, bool first)
-{
-	struct segment *segment = flight_at(&flow->flight, sequence);
-	uint64_t now_ns = connection->transport->now_ns;
-
-	segment->number = connection->next_number - 1;
-	segment->sent_ns = now_ns;
-	if (first) {
-		segment->first_number = segment->number;
-		segment->first_sent_ns = now_ns;
-	}
-	flow->probe_due = false;
-	flight_move(&flow->flight, sequence, SEGMENT_IN_FLIGHT);
-	congestion_on_send(&connection_recovery(connection, flow)->congestion,
-			   segment_weight(segment), flow->flight.bytes, now_ns);
-}
-
-/* Until its last part has gone, the segment stays the one that choose_repeat() gives. */
-static __rte_noinline uint16_t
-send_part(struct connection *connection, struct send_flow *flow, uint32_t sequence, uint8_t flags,
-	  bool first, uint8_t *packet)
-{
-	struct segment *segment = flight_at(&flow->flight, sequence);
-	uint16_t length =
-		compose_part(connection, flow, sequence, flags, segment->next_part++, packet);
-
-	if (first) {
-		record_sent(connection, flow, sequence, true);
-		flight_move(&flow->flight, sequence, SEGMENT_LOST);
-	}
-	if (segment->next_part * WIRE_PART_BYTES >= segment->body_bytes) {
-		segment->next_part = 0;
-		record_sent(connection, flow, sequence, false);
-	}
-	return length;
-}
-
-/* Repeats go before new data. Returns the packet's length, or 0 for lack of memory. */
-static inline uint16_t
-send_next(struct connection *connection, enum weft_priority priority, uint8_t *packet)
+/*
+ * The middle fragments of a long message differ only in their numbers, so the limits are checked
+ * once for a run of them. Returns how many slots it has filled, which may be none.
+ */
+static __rte_noinline unsigned
+send_run(struct connection *connection, enum weft_priority priority, struct link_datagram *slots,
+	 unsigned count)
 {
 	struct send_flow *flow = &connection->send[priority];
-	bool first = likely(!flow->probe_due && !flight_has(&flow->flight, SEGMENT_LOST));
-	uint8_t flags = priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0;
+	const struct iovec span = send_queue_span(send_queue_at(&flow->queue, flow->queue.unsent),
+						  flow->queue.cut_bytes);
+	const uint8_t *body = span.iov_base;
+	uint64_t now_ns = connection->transport->now_ns;
+	uint32_t stride = flow->stride;
+	struct wire_header header = { WIRE_MORE, priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0, 0,
+				      connection->peer_index, connection->peer_token };
 
-	if (first && unlikely(send_cut(connection, flow)))
+	count = RTE_MIN(count, count_run(connection, flow, span.iov_len));
+	if (!count)
 		return 0;
+	for (unsigned i = 0; i < count; i++, body += stride, connection->next_number++) {
+		struct segment *segment = flight_at(&flow->flight, flow->flight.end);
 
-	uint32_t sequence = first ? flow->flight.end - 1 : choose_repeat(connection, flow);
-	const struct segment *segment = flight_at(&flow->flight, sequence);
+		segment->sent_ns = now_ns;
+		segment->message = flow->queue.unsent;
+		segment->number = header.number = connection->next_number;
+		segment->offset = flow->queue.cut_bytes + i * stride;
+		segment->body_bytes = stride;
+		segment->messages = 0;
+		segment->type = WIRE_MORE;
+		header.sequence = flow->flight.end++;
+		wire_write_header(slots[i].data, &header);
+		address(connection, &slots[i],
+			seal_copy(connection->session, connection->next_number, slots[i].data, body,
+				  stride),
+			priority);
+	}
+	flow->queue.cut_bytes += count * stride;
+	flow->queue.unsent_charge -= (uint64_t)count * stride;
+	flow->credit_spent += count * wire_charge(WIRE_MORE, stride, 0);
+	flow->flight.bytes += count * (stride + FLIGHT_OVERHEAD_BYTES);
+	congestion_on_send(&connection->path.recovery[priority]->congestion,
+			   count * (stride + FLIGHT_OVERHEAD_BYTES), flow->flight.bytes, now_ns);
+	return count;
+}
 
-	if (first && send_is_starved(connection, flow))
-		flags |= WIRE_FLAG_STARVED;
-	if (unlikely(connection_packet_for(connection, segment) >
-			     connection->path.pmtu.packet_bytes ||
-		     segment->next_part))
-		return send_part(connection, flow, sequence, flags, first, packet);
+/* Returns the packet's length, or 0 for lack of memory. */
+static inline uint16_t
+send_new(struct connection *connection, enum weft_priority priority, uint8_t *packet)
+{
+	struct send_flow *flow = &connection->send[priority];
+	const struct segment *segment = send_cut(connection, priority);
+	uint8_t flags = (priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0) |
+			(send_is_starved(connection, flow) ? WIRE_FLAG_STARVED : 0);
 
-	uint16_t length = compose_segment(connection, flow, sequence, flags, packet);
-
-	record_sent(connection, flow, sequence, first);
-	return length;
+	if (unlikely(!segment))
+		return 0;
+	if (segment->type != WIRE_WHOLE &&
+	    unlikely(segment->body_bytes > send_body_limit(connection)))
+		return repair_split_newest(connection, flow, flags, packet);
+	return compose_segment(connection, &flow->queue, segment, flow->flight.end - 1, flags,
+			       packet);
 }
 
 static __rte_noinline unsigned
@@ -122,42 +123,58 @@ send_size_probe(struct connection *connection, enum weft_priority priority,
 	return 1;
 }
 
+/* Repeats go before new data. Returns how many slots it has filled: 0 for lack of memory. */
+static inline unsigned
+send_next(struct connection *connection, enum weft_priority priority, struct link_datagram *slots,
+	  unsigned count)
+{
+	struct send_flow *flow = &connection->send[priority];
+	bool repeats = unlikely(flow->probe_due || flight_has(&flow->flight, SEGMENT_LOST));
+	unsigned run = !repeats && flow->queue.cut_bytes
+			       ? send_run(connection, priority, slots, count)
+			       : 0;
+
+	if (run)
+		return run;
+	address(connection, slots, 0, priority);
+	slots->length = repeats ? repair_send(connection, flow, slots->data)
+				: send_new(connection, priority, slots->data);
+	return slots->length > 0;
+}
+
+static __rte_always_inline unsigned
+output_flow(struct connection *connection, enum weft_priority priority, struct link_datagram *slots,
+	    unsigned count)
+{
+	struct transport *transport = connection->transport;
+	unsigned filled =
+		unlikely(pmtu_wants_probe(&connection->path.pmtu, connection->timers.heard_ns))
+			? send_size_probe(connection, priority, slots)
+			: 0;
+
+	if (unlikely(filled == count))
+		return filled;
+	connection->path.recovery[priority]->probe_from_ns = transport->now_ns;
+	connection->timers.active_ns = transport->now_ns;
+	do {
+		unsigned sent = send_next(connection, priority, &slots[filled], count - filled);
+
+		if (unlikely(!sent)) {
+			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
+			break;
+		}
+		connection->transport->counters[COUNT_SEGMENTS_SENT] += sent;
+		filled += sent;
+	} while (filled < count && output_has_segments(connection, priority));
+	return filled;
+}
+
 FLATTEN __rte_noinline unsigned
 output_segments(struct connection *connection, enum weft_priority priority,
 		struct link_datagram *slots, unsigned count)
 {
-	struct transport *transport = connection->transport;
-	unsigned probes =
-		unlikely(pmtu_wants_probe(&connection->path.pmtu, connection->timers.heard_ns))
-			? send_size_probe(connection, priority, slots)
-			: 0;
-	unsigned filled = probes;
-
-	if (unlikely(filled == count))
-		return filled;
-	do {
-		unsigned run = connection->send[priority].queue.cut_bytes
-				       ? fragments_send(connection, priority, &slots[filled],
-							count - filled)
-				       : 0;
-
-		for (unsigned i = 0; i < run; i++, filled++)
-			address(connection, &slots[filled], slots[filled].length, priority);
-		if (run)
-			continue;
-
-		uint16_t length = send_next(connection, priority, slots[filled].data);
-
-		if (unlikely(!length)) {
-			connection_reset(connection, WIRE_REASON_MEMORY, NULL);
-			break;
-		}
-		address(connection, &slots[filled++], length, priority);
-	} while (filled < count && output_has_segments(connection, priority));
-	connection->path.recovery[priority]->probe_from_ns = transport->now_ns;
-	connection->timers.active_ns = transport->now_ns;
-	transport->counters[COUNT_SEGMENTS_SENT] += filled - probes;
-	return filled;
+	return priority == WEFT_LOW ? output_flow(connection, WEFT_LOW, slots, count)
+				    : output_flow(connection, WEFT_HIGH, slots, count);
 }
 
 void

@@ -10,7 +10,7 @@ output_has_segments(const struct connection *connection, enum weft_priority prio
 {
 	const struct send_flow *flow = &connection->send[priority];
 
-	if ((!send_has_unsent(flow) && !flight_span(&flow->flight)) ||
+	if ((!send_has_unsent(flow) && !flight_has_listed(&flow->flight)) ||
 	    connection->state != CONNECTION_CONNECTED)
 		return false;
 	return flow->probe_due ||
@@ -27,8 +27,10 @@ output_has_control(const struct connection *connection)
 
 /* Whether an ack that has just been applied to the flow can have given it anything to send. */
 static inline bool
-output_may_follow_ack(const struct connection *connection, const struct send_flow *flow)
+output_may_follow_ack(const struct connection *connection, unsigned priority)
 {
+	const struct send_flow *flow = &connection->send[priority];
+
 	return send_has_unsent(flow) || flight_has(&flow->flight, SEGMENT_LOST) ||
 	       flow->probe_due || connection->closing.requested;
 }

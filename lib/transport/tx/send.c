@@ -46,12 +46,8 @@ send_accept(struct connection *connection, const struct weft_message *messages, 
 		return -ENOTCONN;
 	if (unlikely(connection->closing.requested))
 		return -EPIPE;
-	if (count == 1) /* apart, so that it is compiled without loops */
-		accepted = accept_run(connection, messages, 1, &error);
-	else
-		while (accepted < count && !error)
-			accepted += accept_run(connection, messages + accepted, count - accepted,
-					       &error);
+	while (accepted < count && !error)
+		accepted += accept_run(connection, messages + accepted, count - accepted, &error);
 	if (!accepted)
 		return error;
 	if (unlikely(connection->state == CONNECTION_IDLE))
@@ -113,27 +109,30 @@ cut_fragment(struct send_flow *flow, struct segment *segment, uint32_t body_limi
 	}
 }
 
-int
-send_cut(struct connection *connection, struct send_flow *flow)
+const struct segment *
+send_cut(struct connection *connection, unsigned priority)
 {
+	struct send_flow *flow = &connection->send[priority];
 	struct flight *flight = &flow->flight;
 
 	if (unlikely(flight_span(flight) == flight->capacity) &&
 	    flight_grow(flight, &connection->transport->pool))
-		return -ENOMEM;
+		return NULL;
 
 	struct segment *segment = flight_at(flight, flight->end++);
 	uint32_t body_limit = send_body_limit(connection);
 	uint32_t length = send_queue_at(&flow->queue, flow->queue.unsent)->length;
 
+	segment->sent_ns = connection->transport->now_ns;
 	segment->message = flow->queue.unsent;
-	segment->state = SEGMENT_ACKED;
-	segment->repeats = 0;
-	segment->next_part = 0;
+	segment->number = connection->next_number;
 	if (flow->queue.cut_bytes || WIRE_LENGTH_BYTES + length > body_limit)
 		cut_fragment(flow, segment, body_limit);
 	else
 		cut_whole(flow, segment, body_limit);
 	flow->credit_spent += segment_charge(segment);
-	return 0;
+	flight->bytes += segment_weight(segment);
+	congestion_on_send(&connection->path.recovery[priority]->congestion,
+			   segment_weight(segment), flight->bytes, segment->sent_ns);
+	return segment;
 }

@@ -8,10 +8,10 @@
 int send_accept(struct connection *connection, const struct weft_message *messages, unsigned count);
 
 /*
- * Adds the next segment to the flight, on no list yet. Only if send_can_cut().
- * -ENOMEM changes nothing.
+ * Adds the next segment to the flight, as sent in the next packet. Only if send_can_cut(). NULL,
+ * for lack of memory, changes nothing.
  */
-int send_cut(struct connection *connection, struct send_flow *flow);
+const struct segment *send_cut(struct connection *connection, unsigned priority);
 
 static inline uint32_t
 send_body_limit(const struct connection *connection)
@@ -39,7 +39,8 @@ static inline bool
 send_can_cut(const struct connection *connection, const struct send_flow *flow)
 {
 	return send_has_unsent(flow) && !send_is_starved(connection, flow) &&
-	       flow->credit_spent - flow->credit_acked < connection->send_options.window_bytes &&
+	       flow->credit_spent - flow->flight.credit_acked <
+		       connection->send_options.window_bytes &&
 	       flight_span(&flow->flight) < connection_span_limit(connection);
 }
 

@@ -18,11 +18,10 @@ struct send_flow {
 	struct send_queue queue;
 	struct flight flight;
 	struct loss loss;
-	uint64_t consumed; /* messages that the peer's application is done with */
 	uint64_t ack_number; /* of the packet whose ack was last used */
 	uint32_t credit_limit;
 	uint32_t credit_spent;
-	uint32_t credit_acked;
+	uint32_t consumed; /* the low half of send_flow_consumed() */
 	uint16_t stride; /* of the first unsent message */
 	uint8_t marks; /* the receiver's count of ECN marks, as last seen */
 	bool probe_due : 1;
@@ -35,9 +34,15 @@ send_flow_init(struct send_flow *flow)
 	*flow = (struct send_flow){
 		.credit_limit = WIRE_CREDIT_ORIGIN,
 		.credit_spent = WIRE_CREDIT_ORIGIN,
-		.credit_acked = WIRE_CREDIT_ORIGIN,
 	};
 	flight_init(&flow->flight);
+}
+
+/* How many messages the peer's application is done with. */
+static inline uint64_t
+send_flow_consumed(const struct send_flow *flow)
+{
+	return flow->queue.received - (uint32_t)(flow->queue.received - flow->consumed);
 }
 
 #endif

@@ -1,11 +1,11 @@
 #include "transport/tx/send_queue.h"
 
 #include <errno.h>
+#include <string.h>
 
-#include "checksum/crc32c.h"
 #include "transport/wire/wire.h"
 
-#define RING_MIN 4
+#define RING_MIN 2
 
 /* Only a window and a queue of about 1 GiB each, full of empty messages, can come near it. */
 #define RING_MAX (1u << 25)
@@ -98,29 +98,52 @@ has_room_for_empty(const struct send_queue *queue, const struct transport *trans
 	return number - queue->unsent < queue->allocations + howmany(bytes, WEFT_ARENA_OVERHEAD);
 }
 
+/* A direct message always has its WEFT_EVENT_SENT. */
+static inline uint8_t
+queued_flags_of(unsigned flags)
+{
+	return flags | (flags & WEFT_DIRECT ? WEFT_NOTIFY : 0);
+}
+
+bool
+send_queue_append(struct send_queue *queue, struct pool *pool, const void *data, uint32_t length,
+		  unsigned flags, void *context)
+{
+	void *copy = NULL;
+
+	if (!(flags & WEFT_DIRECT) && length && unlikely(!(copy = pool_allocate(pool, length))))
+		return false;
+	*send_queue_at(queue, queue->accepted++) =
+		(struct queued_message){ copy ?: data, context, length, queued_flags_of(flags) };
+	queue->unsent_charge += length + WIRE_CHARGE_BYTES;
+	if (flags & (WEFT_DIRECT | WEFT_NOTIFY))
+		queue->notifications++;
+	if (copy) {
+		queue->allocations++;
+		memcpy(copy, data, length);
+	}
+	return true;
+}
+
 unsigned
 send_queue_push(struct send_queue *queue, struct transport *transport,
 		const struct send_limits *limits, const struct weft_message *messages,
 		unsigned count, int *error)
 {
 	uint32_t flags = messages[0].flags;
-	uint8_t queued_flags = flags | (flags & WEFT_DIRECT ? WEFT_NOTIFY : 0);
+	uint8_t queued_flags = queued_flags_of(flags);
 	uint64_t charge_limit = flags & WEFT_BUFFERED ? UINT64_MAX : limits->unsent_charge;
 	uint64_t charge = queue->unsent_charge;
 
-	if (unlikely(queue->accepted - queue->reported == queue->capacity) &&
-	    (*error = grow(queue, transport)))
+	if (unlikely(!send_queue_room(queue)) && (*error = grow(queue, transport)))
 		return 0;
 
-	unsigned room = queue->capacity - (queue->accepted - queue->reported);
 	const struct send_queue ring = { .ring = queue->ring, .capacity = queue->capacity };
 	uint64_t first = queue->accepted;
 	unsigned taken = 0;
 	int refusal = 0;
 
-	/* There is room for one, and saying so lets the compiler drop the loop for a single send.
-	 */
-	count = count == 1 ? 1 : MIN(count, room);
+	count = MIN(count, send_queue_room(queue));
 	for (; taken < count && messages[taken].flags == flags; taken++) {
 		const struct weft_message *message = &messages[taken];
 		struct queued_message *queued = send_queue_at(&ring, first + taken);
@@ -161,7 +184,7 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 	return taken;
 }
 
-static void
+static __rte_noinline void
 release_bytes(struct send_queue *queue, struct transport *transport, uint64_t first, uint64_t end)
 {
 	for (uint64_t number = first; number != end && queue->allocations; number++) {
@@ -186,10 +209,13 @@ release_bytes(struct send_queue *queue, struct transport *transport, uint64_t fi
 void
 send_queue_retire(struct send_queue *queue, struct transport *transport, uint64_t number)
 {
-	release_bytes(queue, transport, queue->received, number);
+	uint64_t first = queue->received;
+
 	queue->received = number;
 	if (!queue->notifications)
 		queue->reported = number;
+	if (queue->allocations)
+		release_bytes(queue, transport, first, number);
 }
 
 void
@@ -209,27 +235,14 @@ send_queue_release(struct send_queue *queue, struct transport *transport)
 	queue->reported = queue->accepted;
 }
 
-__rte_noinline uint32_t
+__rte_noinline void
 send_queue_copy(const struct queued_message *message, uint32_t offset, uint32_t length,
-		uint8_t *destination, uint32_t crc)
+		uint8_t *destination)
 {
-	if (likely(!message->part_count))
-		return crc32c_copy(crc, destination, (const uint8_t *)message->data + offset,
-				   length);
+	for (uint32_t end = offset + length, bytes; offset < end; offset += bytes) {
+		const struct iovec span = send_queue_span(message, offset);
 
-	for (const struct iovec *part = message->data; length; part++) {
-		if (offset >= part->iov_len) {
-			offset -= part->iov_len;
-			continue;
-		}
-
-		uint32_t bytes = MIN(length, part->iov_len - offset);
-
-		crc = crc32c_copy(crc, destination, (const uint8_t *)part->iov_base + offset,
-				  bytes);
-		destination += bytes;
-		length -= bytes;
-		offset = 0;
+		bytes = MIN(span.iov_len, end - offset);
+		destination = mempcpy(destination, span.iov_base, bytes);
 	}
-	return crc;
 }

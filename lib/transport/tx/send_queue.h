@@ -35,6 +35,17 @@ send_queue_at(const struct send_queue *queue, uint64_t number)
 	return &queue->ring[number & (queue->capacity - 1)];
 }
 
+/* How many more messages the ring holds before it must grow. */
+static inline uint32_t
+send_queue_room(const struct send_queue *queue)
+{
+	return queue->capacity - (uint32_t)(queue->accepted - queue->reported);
+}
+
+/* Takes a copied or direct message for which the ring has room. False for lack of memory. */
+bool send_queue_append(struct send_queue *queue, struct pool *pool, const void *data,
+		       uint32_t length, unsigned flags, void *context);
+
 struct send_limits {
 	uint64_t arena_bytes; /* the queue's own share */
 	uint32_t message_bytes;
@@ -61,8 +72,22 @@ void send_queue_abandon(struct send_queue *queue, struct transport *transport);
 /* Gives the ring back, forgetting any events. No message may still hold bytes. */
 void send_queue_release(struct send_queue *queue, struct transport *transport);
 
-/* Copies part of a message out, and returns the running CRC with those bytes added. */
-uint32_t send_queue_copy(const struct queued_message *message, uint32_t offset, uint32_t length,
-			 uint8_t *destination, uint32_t crc);
+/* The message's bytes from an offset within it, as far as they lie together. */
+static inline struct iovec
+send_queue_span(const struct queued_message *message, uint32_t offset)
+{
+	const struct iovec *part = message->data;
+
+	if (likely(!message->part_count))
+		return (struct iovec){ (uint8_t *)message->data + offset,
+				       message->length - offset };
+	for (; offset >= part->iov_len; part++)
+		offset -= part->iov_len;
+	return (struct iovec){ (uint8_t *)part->iov_base + offset, part->iov_len - offset };
+}
+
+/* Copies part of a message out. */
+void send_queue_copy(const struct queued_message *message, uint32_t offset, uint32_t length,
+		     uint8_t *destination);
 
 #endif

@@ -5,9 +5,6 @@
 #include "transport/wire/sack.h"
 #include "transport/wire/seal.h"
 
-/* Shorter messages are copied plainly, and then summed together in one run. */
-#define FUSED_COPY_MIN_BYTES 256
-
 static uint8_t *
 write_header(struct connection *connection, uint8_t *at, struct wire_header header)
 {
@@ -81,94 +78,54 @@ acks_that_fit(const struct connection *connection, uint32_t room_bytes)
 	return flags;
 }
 
-/*
- * Each of the next three writes the body at `at`, and returns the running CRC of the packet that
- * starts at `start`.
- */
+/* The next two write a segment's body at `at`, and return its end. */
 
-static __rte_always_inline uint32_t
-write_whole(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
-	    uint8_t *at)
+static inline uint8_t *
+write_whole(const struct send_queue *queue, const struct segment *segment, uint8_t *at)
 {
-	/* A copy, since any store to the packet could otherwise have changed it. */
-	const struct send_queue ring = { .ring = queue->ring, .capacity = queue->capacity };
-	uint64_t end = segment->message + segment->messages;
-	uint32_t crc = CRC32C_INITIAL;
-	uint8_t *unsummed = start;
+	uint64_t number = segment->message;
+	uint8_t *end = at + segment->body_bytes;
 
-	for (uint64_t number = segment->message; number != end; number++) {
-		const struct queued_message *message = send_queue_at(&ring, number);
+	do {
+		const struct queued_message *message = send_queue_at(queue, number++);
+		uint8_t *bytes = at + WIRE_LENGTH_BYTES;
 		uint32_t length = message->length;
 
 		store16(at, length);
-		at += WIRE_LENGTH_BYTES;
-		if (length >= FUSED_COPY_MIN_BYTES || unlikely(message->part_count)) {
-			crc = send_queue_copy(message, 0, length, at,
-					      crc32c(crc, unsummed, at - unsummed));
-			unsummed = at + length;
-		} else if (length) {
-			memcpy(at, message->data, length);
-		}
-		at += length;
-	}
-	return at == unsummed ? crc : crc32c(crc, unsummed, at - unsummed);
+		at = bytes + length;
+		if (unlikely(message->part_count))
+			send_queue_copy(message, 0, length, bytes);
+		else if (length)
+			memcpy(bytes, message->data, length);
+	} while (at != end);
+	return end;
 }
 
-static __rte_always_inline uint32_t
-write_fragment(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
-	       uint8_t *at)
+static __rte_noinline uint8_t *
+write_fragment(const struct send_queue *queue, const struct segment *segment, uint8_t *at)
 {
 	const struct queued_message *message = send_queue_at(queue, segment->message);
-	uint32_t bytes = segment->body_bytes;
+	uint8_t *end = at + segment->body_bytes;
 
 	if (segment->type == WIRE_FIRST) {
 		store32(at, message->length);
 		at += WIRE_TOTAL_BYTES;
-		bytes -= WIRE_TOTAL_BYTES;
 	}
-	return send_queue_copy(message, segment->offset, bytes, at,
-			       crc32c(CRC32C_INITIAL, start, at - start));
+	send_queue_copy(message, segment->offset, end - at, at);
+	return end;
 }
 
-static __rte_always_inline uint32_t
-write_body(const struct send_queue *queue, const struct segment *segment, uint8_t *start,
-	   uint8_t *at)
+static inline uint8_t *
+write_body(const struct send_queue *queue, const struct segment *segment, uint8_t *at)
 {
-	return segment->type == WIRE_WHOLE ? write_whole(queue, segment, start, at)
-					   : write_fragment(queue, segment, start, at);
-}
-
-/* Writes the body at `at` and ends the packet, where no CRC is needed. */
-static __rte_noinline uint16_t
-finish_unsummed(struct connection *connection, const struct send_queue *queue,
-		const struct segment *segment, uint8_t *start, uint8_t *at)
-{
-	uint8_t *end = at + segment->body_bytes;
-
-	if (segment->type != WIRE_WHOLE) {
-		write_fragment(queue, segment, at, at);
-		return finish(connection, start, end);
-	}
-	for (uint64_t number = segment->message; at != end; number++) {
-		const struct queued_message *message = send_queue_at(queue, number);
-
-		store16(at, message->length);
-		at += WIRE_LENGTH_BYTES;
-		if (message->part_count)
-			send_queue_copy(message, 0, message->length, at, CRC32C_INITIAL);
-		else if (message->length)
-			memcpy(at, message->data, message->length);
-		at += message->length;
-	}
-	return finish(connection, start, end);
+	return segment->type == WIRE_WHOLE ? write_whole(queue, segment, at)
+					   : write_fragment(queue, segment, at);
 }
 
 uint16_t
-compose_segment(struct connection *connection, const struct send_flow *flow, uint32_t sequence,
-		uint8_t flags, uint8_t *start)
+compose_segment(struct connection *connection, const struct send_queue *queue,
+		const struct segment *segment, uint32_t sequence, uint8_t flags, uint8_t *start)
 {
-	const struct segment *segment = flight_at(&flow->flight, sequence);
-
 	if (connection->control.due & DUE_ACKS)
 		flags |= acks_that_fit(connection,
 				       send_body_limit(connection) - segment->body_bytes);
@@ -182,12 +139,16 @@ compose_segment(struct connection *connection, const struct send_flow *flow, uin
 	if (flags & DUE_ACKS)
 		at = write_acks(connection, flags, at);
 
-	if (!seal_uses_crc(connection->session))
-		return finish_unsummed(connection, &flow->queue, segment, start, at);
+	const struct queued_message *message = send_queue_at(queue, segment->message);
 
-	uint32_t crc = write_body(&flow->queue, segment, start, at);
-
-	return seal_with_crc(start, at + segment->body_bytes, crc);
+	/* Several messages are copied first, and then summed in one run. */
+	if (segment->messages == 1 && likely(!message->part_count) &&
+	    seal_uses_crc(connection->session)) {
+		store16(at, message->length);
+		return seal_copy_with_crc(start, at + WIRE_LENGTH_BYTES, message->data,
+					  message->length);
+	}
+	return finish(connection, start, write_body(queue, segment, at));
 }
 
 uint16_t
@@ -205,7 +166,7 @@ compose_part(struct connection *connection, const struct send_flow *flow, uint32
 	uint32_t offset = index * WIRE_PART_BYTES;
 	uint8_t body[LINK_DATAGRAM_MAX];
 
-	write_body(&flow->queue, segment, body, body);
+	write_body(&flow->queue, segment, body);
 
 	uint8_t *at = wire_write_part(write_header(connection, start, header), part);
 

@@ -7,8 +7,9 @@
 #include "transport/connection.h"
 
 /* Acknowledgements that are due ride along if they fit. */
-uint16_t compose_segment(struct connection *connection, const struct send_flow *flow,
-			 uint32_t sequence, uint8_t flags, uint8_t *start);
+uint16_t compose_segment(struct connection *connection, const struct send_queue *queue,
+			 const struct segment *segment, uint32_t sequence, uint8_t flags,
+			 uint8_t *start);
 
 uint16_t compose_part(struct connection *connection, const struct send_flow *flow,
 		      uint32_t sequence, uint8_t flags, unsigned index, uint8_t *start);

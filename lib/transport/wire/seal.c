@@ -11,14 +11,14 @@ seal_verify(const struct wire_packet *packet)
 {
 	const uint8_t *end = packet->body + packet->body_bytes;
 
-	return packet->opened ||
+	return packet->verified ||
 	       ~crc32c(CRC32C_INITIAL, packet->start, end - packet->start) == load32(end);
 }
 
 bool
 seal_verify_into(const struct wire_packet *packet, void *destination)
 {
-	if (packet->opened) {
+	if (packet->verified) {
 		memcpy(destination, packet->body, packet->body_bytes);
 		return true;
 	}
@@ -45,6 +45,6 @@ seal_open(struct session *session, struct transport *transport, struct link_data
 			  datagram->data + WIRE_HEADER_BYTES))
 		return false;
 	datagram->length -= SESSION_EXTRA_BYTES;
-	datagram->marks |= LINK_MARK_OPENED;
+	datagram->marks |= LINK_MARK_VERIFIED;
 	return true;
 }

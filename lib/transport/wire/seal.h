@@ -22,7 +22,6 @@ bool seal_verify_into(const struct wire_packet *packet, void *destination);
 
 /* Below, `session` is NULL on a link without a key. Those that seal return the packet's length. */
 
-/* Whether packets end in a CRC, which a writer can sum as it copies and give to seal_with_crc(). */
 static inline bool
 seal_uses_crc(const struct session *session)
 {
@@ -37,6 +36,18 @@ seal_with_crc(const uint8_t *start, uint8_t *end, uint32_t crc)
 	return end + WIRE_TRAILER_BYTES - start;
 }
 
+/* Copies the packet's last bytes to `at`, and appends the CRC in the same pass. */
+static inline uint16_t
+seal_copy_with_crc(const uint8_t *start, uint8_t *at, const uint8_t *bytes, uint32_t count)
+{
+	const uint8_t *after_header = start + WIRE_HEADER_BYTES;
+	/* In the pieces that were just stored: a load that straddles two stores has to wait. */
+	uint32_t crc = crc32c(crc32c(CRC32C_INITIAL, start, WIRE_HEADER_BYTES), after_header,
+			      at - after_header);
+
+	return seal_with_crc(start, at + count, crc32c_copy(crc, at, bytes, count));
+}
+
 /* Seals the packet with this number, whose bytes go from `start` to `end`. */
 uint16_t seal_packet(struct session *session, uint64_t number, uint8_t *start, uint8_t *end);
 
@@ -45,26 +56,37 @@ static inline uint16_t
 seal_copy(struct session *session, uint64_t number, uint8_t *packet, const uint8_t *body,
 	  uint32_t body_bytes)
 {
-	uint8_t *at = packet + WIRE_HEADER_BYTES;
+	return session ? session_seal(session, number, packet, body, body_bytes)
+		       : seal_copy_with_crc(packet, packet + WIRE_HEADER_BYTES, body, body_bytes);
+}
 
-	if (session)
-		return session_seal(session, number, packet, body, body_bytes);
-	return seal_with_crc(packet, at + body_bytes,
-			     crc32c_copy(crc32c(CRC32C_INITIAL, packet, WIRE_HEADER_BYTES), at,
-					 body, body_bytes));
+/*
+ * For a datagram from a link without a key: checks the CRC and sets LINK_MARK_VERIFIED, if the type
+ * is one whose body is not better checked while it is copied. A wrong CRC is left to seal_verify().
+ */
+static inline void
+seal_verify_early(struct link_datagram *datagram)
+{
+	uint32_t bytes = datagram->length - WIRE_TRAILER_BYTES;
+
+	if (!datagram->marks && datagram->length >= WIRE_HEADER_BYTES + WIRE_TRAILER_BYTES &&
+	    (datagram->data[0] == WIRE_WHOLE || datagram->data[0] == WIRE_STATUS) &&
+	    likely(~crc32c(CRC32C_INITIAL, datagram->data, bytes) ==
+		   load32(datagram->data + bytes)))
+		datagram->marks = LINK_MARK_VERIFIED;
 }
 
 /* For a datagram from a link with a key: whether seal_open() must come before wire_parse(). */
 static inline bool
 seal_is_encrypted(const struct link_datagram *datagram)
 {
-	return !(datagram->marks & LINK_MARK_OPENED) &&
+	return !(datagram->marks & (LINK_MARK_VERIFIED | LINK_MARK_REPORT)) &&
 	       datagram->length >= WIRE_HEADER_BYTES + WIRE_TRAILER_BYTES &&
 	       datagram->data[0] < WIRE_CONNECT;
 }
 
 /*
- * Decrypts in place, and leaves the datagram laid out as a plain one and marked LINK_MARK_OPENED.
+ * Decrypts in place, and leaves the datagram laid out as a plain one and marked LINK_MARK_VERIFIED.
  * Returns false, after counting the drop, if it is replayed or not authentic.
  */
 bool seal_open(struct session *session, struct transport *transport,

@@ -153,7 +153,7 @@ struct wire_packet {
 	const uint8_t *acks[2]; /* by priority, or NULL */
 	const uint8_t *body;
 	uint32_t body_bytes;
-	bool opened; /* the packet was encrypted, and is known to be authentic */
+	bool verified; /* its CRC or its tag has already been checked */
 };
 
 static inline bool
@@ -254,7 +254,7 @@ wire_parse(struct wire_packet *packet, const uint8_t *data, uint32_t length)
 		if (offset > end)
 			return false;
 	}
-	packet->opened = false;
+	packet->verified = false;
 	packet->start = data;
 	packet->body = data + offset;
 	packet->body_bytes = end - offset;
@@ -265,17 +265,22 @@ wire_parse(struct wire_packet *packet, const uint8_t *data, uint32_t length)
 static inline uint8_t *
 wire_write_ack(uint8_t *at, const struct wire_ack *ack)
 {
-	store32(at, ack->next);
-	store32(at + 4, ack->credit_limit);
-	store32(at + 8, ack->consumed);
-	store32(at + 12, ack->echo);
-	store16(at + 16, ack->delay_us);
-	store16(at + 18, ack->wait_us);
-	at[20] = ack->congested;
-	at[21] = ack->beat;
-	at[22] = ack->duplicates;
-	at[23] = ack->range_count | (ack->skips_ranges ? WIRE_RANGES_SKIP : 0);
+	uint64_t ranges = ack->range_count | (ack->skips_ranges ? WIRE_RANGES_SKIP : 0);
+
+	/* In whole words, like the header. */
+	store64(at, ack->next | (uint64_t)ack->credit_limit << 32);
+	store64(at + 8, ack->consumed | (uint64_t)ack->echo << 32);
+	store64(at + 16, ack->delay_us | (uint64_t)ack->wait_us << 16 |
+				 (uint64_t)ack->congested << 32 | (uint64_t)ack->beat << 40 |
+				 (uint64_t)ack->duplicates << 48 | ranges << 56);
 	return at + WIRE_ACK_BYTES;
+}
+
+/* Whether the ack at `at` has no ranges. */
+static inline bool
+wire_ack_is_plain(const uint8_t *at)
+{
+	return !at[WIRE_ACK_BYTES - 1];
 }
 
 static inline struct wire_ack

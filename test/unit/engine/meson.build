@@ -1,4 +1,4 @@
-foreach name : ['directory', 'rebinding', 'scale', 'wheel']
+foreach name : ['deadlines', 'directory', 'rebinding', 'scale']
 	test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: unit_dependencies),
 		suite: 'unit', timeout: 180)
 endforeach
