@@ -42,6 +42,7 @@ struct attachment {
 	bool control_overdue;
 	bool watched; /* its descriptor wakes the worker */
 	bool naps; /* in the last sleep, input might not have woken the worker */
+	uint64_t control_sent_ns;
 	uint64_t packets; /* in and out */
 	struct endpoint_list tx_queues[TX_QUEUES];
 	LIST_HEAD(, bound_port) ports;

@@ -10,6 +10,9 @@
 /* After this many high packets a waiting low flow gets one turn: an eighth of a full link. */
 #define HIGH_RUN_PACKETS (7 * TURN_PACKETS)
 
+/* Senders allow for a pause of this length before they probe. */
+#define ACK_INTERVAL_NS LOSS_PROBE_SLACK_NS
+
 static void
 enqueue(struct weft_endpoint *endpoint, enum tx_queue tx_queue)
 {
@@ -121,6 +124,15 @@ send_segments(struct attachment *attachment)
 	}
 }
 
+/* One ack does for a whole received burst, and for the next few if they are already waiting. */
+static bool
+control_may_wait(const struct attachment *attachment, uint64_t now_ns)
+{
+	return attachment_has_input(attachment) ||
+	       (attachment->backlogged && !attachment->control_overdue &&
+		now_ns - attachment->control_sent_ns < ACK_INTERVAL_NS);
+}
+
 /* Returns false if the link filled up before the queue was empty. */
 static bool
 send_control(struct attachment *attachment, uint64_t now_ns)
@@ -136,6 +148,7 @@ send_control(struct attachment *attachment, uint64_t now_ns)
 		if (output_has_control(connection)) {
 			output_control(connection, attachment_next_slot(attachment));
 			attachment->filled_slots++;
+			attachment->control_sent_ns = now_ns;
 			sent++;
 		}
 	}
@@ -173,9 +186,8 @@ scheduler_serve_queues(struct attachment *attachment, uint64_t now_ns)
 		attachment_flush(attachment, now_ns);
 		send_segments(attachment);
 	}
-	/* One acknowledgement at the end of a received burst does for all of it. */
 	attachment->control_overdue =
-		!attachment_has_input(attachment) && !send_control(attachment, now_ns);
+		!control_may_wait(attachment, now_ns) && !send_control(attachment, now_ns);
 }
 
 struct link_datagram *
