@@ -261,7 +261,7 @@ demux_any(struct weft_worker *worker, struct attachment *attachment, struct link
 	if (packet.header.type != WIRE_MORE)
 		return 1;
 	return 1 + fragments_receive(&endpoint->connection, packet.header.flags & WIRE_FLAG_HIGH,
-				     datagram + 1, count - 1, &attachment->arrival);
+				     datagram + 1, count - 1, &attachment->arrival, sink);
 }
 
 /* Returns false, changing nothing, unless the datagram is what a steady flow expects next. */

@@ -293,7 +293,8 @@ before_input(struct weft_worker *worker, struct event_sink *sink)
 	transmit(worker, sink);
 	review_touched(worker);
 	worker_watch_pool(worker);
-	emit_events(worker, sink);
+	if (!TAILQ_EMPTY(&worker->with_events))
+		emit_events(worker, sink);
 }
 
 static __rte_noinline void

@@ -18,6 +18,7 @@ steady_update(struct connection *connection)
 	/* Traffic would bring the next keepalive of a long-idle connection closer. */
 	if (connection->state != CONNECTION_CONNECTED || connection->events_owed ||
 	    connection->closing.requested || connection->closing.received ||
+	    connection->control.due & DUE_ASK ||
 	    connection->timers.check_ns > connection->timers.heard_ns + KEEPALIVE_FIRST_NS)
 		return;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {

@@ -48,7 +48,10 @@ weft_send_burst(struct weft_endpoint *endpoint, const struct weft_message *messa
 FLATTEN int
 weft_send(struct weft_endpoint *endpoint, const void *data, size_t length, unsigned flags)
 {
-	int accepted = send_one(endpoint, data, length, flags, (void *)data);
+	/* The usual flags get a copy of the code in which they are constant. */
+	int accepted = likely(flags == WEFT_COPY)
+			       ? send_one(endpoint, data, length, WEFT_COPY, (void *)data)
+			       : send_one(endpoint, data, length, flags, (void *)data);
 
 	return accepted < 0 ? accepted : 0;
 }

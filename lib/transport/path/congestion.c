@@ -135,9 +135,8 @@ smooth_rate(struct congestion *congestion, const struct reading *reading)
 }
 
 static __rte_noinline void
-end_round(struct congestion *congestion, const struct congestion_sample copy)
+end_round(struct congestion *congestion, const struct congestion_sample *sample)
 {
-	const struct congestion_sample *sample = &copy;
 	const struct reading reading = read_round(congestion, sample);
 	double cwnd;
 
@@ -176,9 +175,8 @@ end_round(struct congestion *congestion, const struct congestion_sample copy)
  * do not dip, since the beat wraps, and rely on each cut to empty the queue.
  */
 static __rte_noinline void
-on_beat(struct congestion *congestion, const struct congestion_sample copy)
+on_beat(struct congestion *congestion, const struct congestion_sample *sample)
 {
-	const struct congestion_sample *sample = &copy;
 	uint8_t changed_bits = congestion->beat ^ sample->beat;
 	bool in_step = (uint8_t)(congestion->beat + 1) == sample->beat;
 	uint64_t period_ns = DIP_EVERY_RTTS * (uint64_t)congestion->delay.base_rtt_ns;
@@ -211,13 +209,13 @@ congestion_on_ack(struct congestion *congestion, const struct congestion_sample 
 		return;
 	queue_delay_on_sample(&congestion->delay, sample->rtt_ns, sample->host_wait_ns);
 	if (unlikely(sample->beat != congestion->beat))
-		on_beat(congestion, *sample);
+		on_beat(congestion, sample);
 	/* A few short messages are too little to steer by, and too many rounds to pay for. */
 	if (round->acked_bytes < sample->packet_bytes / 2 && !round->marks && !round->lost_bytes)
 		return;
 	/* Compared by age, which stays right however long the flow has been idle. */
 	if (sample->next_number - sample->echo <= sample->next_number - round->number)
-		end_round(congestion, *sample);
+		end_round(congestion, sample);
 }
 
 struct congestion_report

@@ -1,5 +1,6 @@
 #include "transport/rx/fragments.h"
 
+#include "transport/rx/delivery.h"
 #include "transport/rx/long_message.h"
 #include "transport/rx/receive.h"
 #include "transport/wire/seal.h"
@@ -30,10 +31,18 @@ has_place(const struct connection *connection, const struct receive_flow *flow, 
 	       credit_covers(&flow->credit, wire_charge(WIRE_MORE, incoming->stride, 0));
 }
 
-/* Returns false, after counting the drop, if the window has no memory for an early fragment. */
+/* Returns false, after counting the drop, if it has not taken the fragment. */
 static inline bool
-note_placed(struct transport *transport, struct receive_flow *flow, uint32_t sequence)
+place(struct connection *connection, struct receive_flow *flow,
+      const struct link_datagram *datagram, uint32_t sequence)
 {
+	struct transport *transport = connection->transport;
+	const struct long_message *incoming = &flow->extra->incoming;
+
+	if (unlikely(!seal_open_copy(connection->session, transport, datagram,
+				     incoming->buffer + long_message_offset(incoming, sequence),
+				     incoming->stride)))
+		return false;
 	if (sequence == flow->window.next) {
 		window_advance(&flow->window);
 		long_message_pass_placed(flow);
@@ -47,44 +56,62 @@ note_placed(struct transport *transport, struct receive_flow *flow, uint32_t seq
 	return stored;
 }
 
+/* Returns as place(). */
+static inline bool
+emit_piece(struct connection *connection, struct receive_flow *flow,
+	   const struct link_datagram *datagram, struct event_sink *sink)
+{
+	uint32_t stride = flow->extra->incoming.stride;
+
+	if (unlikely(!seal_open_copy(connection->session, connection->transport, datagram, NULL,
+				     stride)))
+		return false;
+	window_advance(&flow->window);
+	flow->credit.drained += wire_charge(WIRE_MORE, stride, 0);
+	delivery_emit_piece(connection, flow, sink, datagram->data + WIRE_HEADER_BYTES, stride);
+	return true;
+}
+
 __rte_noinline unsigned
 fragments_receive(struct connection *connection, enum weft_priority priority,
 		  const struct link_datagram *datagrams, unsigned count,
-		  const struct arrival *arrival)
+		  const struct arrival *arrival, struct event_sink *sink)
 {
-	struct transport *transport = connection->transport;
 	struct receive_flow *flow = &connection->receive[priority];
 	const struct long_message *incoming = &flow->extra->incoming;
-	uint32_t stride = incoming->stride;
-	uint32_t length = WIRE_HEADER_BYTES + stride + WIRE_TRAILER_BYTES +
+	uint32_t charge = wire_charge(WIRE_MORE, incoming->stride, 0);
+	uint32_t length = WIRE_HEADER_BYTES + incoming->stride + WIRE_TRAILER_BYTES +
 			  connection_encryption_bytes(connection);
-	unsigned taken = 0, placed = 0;
+	bool in_pieces = incoming->state == LONG_PIECES && !flow->window.stored && !flow->paused &&
+			 TAILQ_EMPTY(&flow->backlog) &&
+			 budget_admits(&connection->transport->budget, BUDGET_PASSES, charge);
+	unsigned taken = 0, accepted = 0;
 
-	if (incoming->state != LONG_PLACING || connection->state != CONNECTION_CONNECTED ||
-	    connection->closing.received & WIRE_END)
+	if ((incoming->state != LONG_PLACING && !in_pieces) ||
+	    connection->state != CONNECTION_CONNECTED || connection->closing.received & WIRE_END)
 		return 0;
+	if (in_pieces)
+		count = MIN(count, event_room(sink));
 	for (; taken < count && datagrams[taken].length == length; taken++) {
 		const struct link_datagram *datagram = &datagrams[taken];
 		const struct wire_header header = wire_read_header(datagram->data);
 
 		if (!is_plain(connection, priority == WEFT_HIGH ? WIRE_FLAG_HIGH : 0, datagram,
 			      &header) ||
-		    !has_place(connection, flow, header.sequence))
+		    !has_place(connection, flow, header.sequence) ||
+		    (in_pieces && header.sequence != flow->window.next))
 			break;
-		if (unlikely(!seal_open_copy(connection->session, transport, datagram,
-					     incoming->buffer +
-						     long_message_offset(incoming, header.sequence),
-					     stride) ||
-			     !note_placed(transport, flow, header.sequence)))
+		if (in_pieces ? !emit_piece(connection, flow, datagram, sink)
+			      : !place(connection, flow, datagram, header.sequence))
 			continue;
 		connection->highest_number =
 			wire_full_number(connection->highest_number, header.number);
-		flow->credit.arrived += wire_charge(WIRE_MORE, stride, 0);
-		placed++;
+		flow->credit.arrived += charge;
+		accepted++;
 	}
-	if (!placed)
-		return taken;
-	connection->timers.heard_ns = transport->now_ns;
-	receive_note_newest(connection, priority, placed, arrival);
+	if (accepted) {
+		connection->timers.heard_ns = connection->transport->now_ns;
+		receive_note_newest(connection, priority, accepted, arrival);
+	}
 	return taken;
 }

@@ -6,7 +6,7 @@
 #define TRANSPORT_RX_FRAGMENTS_H
 
 #include "link/link.h"
-#include "transport/connection.h"
+#include "transport/events.h"
 
 /*
  * Takes unverified datagrams from the connection's link, up to the first that is anything else.
@@ -14,6 +14,6 @@
  */
 unsigned fragments_receive(struct connection *connection, enum weft_priority priority,
 			   const struct link_datagram *datagrams, unsigned count,
-			   const struct arrival *arrival);
+			   const struct arrival *arrival, struct event_sink *sink);
 
 #endif

@@ -282,7 +282,7 @@ FLATTEN __rte_noinline void
 acknowledge(struct connection *connection, unsigned priority, const uint8_t *bytes,
 	    const struct arrival *arrival)
 {
-	struct wire_ack ack = wire_read_ack(bytes);
+	const struct wire_ack ack = wire_read_ack(bytes);
 	struct send_flow *flow = &connection->send[priority];
 	struct flight *flight = &flow->flight;
 	struct ack_totals totals = { .echo_sent_ns = NEVER };
@@ -310,7 +310,6 @@ acknowledge(struct connection *connection, unsigned priority, const uint8_t *byt
 	flight->oldest = flight->unlisted = ack.next;
 	flight->bytes -= totals.acked_bytes;
 	take_echo(connection, flight, &ack);
-	ack = wire_read_ack(bytes);
 	take_rtt_sample(connection, priority, &ack, &totals, arrival);
 	send_queue_retire(&flow->queue, connection->transport,
 			  messages_before(flow, flight->oldest));

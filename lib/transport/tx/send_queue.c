@@ -114,7 +114,8 @@ send_queue_append(struct send_queue *queue, struct pool *pool, const void *data,
 	if (!(flags & WEFT_DIRECT) && length && unlikely(!(copy = pool_allocate(pool, length))))
 		return false;
 	*send_queue_at(queue, queue->accepted++) =
-		(struct queued_message){ copy ?: data, context, length, queued_flags_of(flags) };
+		(struct queued_message){ copy ? copy : data, context, length,
+					 queued_flags_of(flags) };
 	queue->unsent_charge += length + WIRE_CHARGE_BYTES;
 	if (flags & (WEFT_DIRECT | WEFT_NOTIFY))
 		queue->notifications++;
@@ -187,23 +188,28 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 static __rte_noinline void
 release_bytes(struct send_queue *queue, struct transport *transport, uint64_t first, uint64_t end)
 {
-	for (uint64_t number = first; number != end && queue->allocations; number++) {
-		const struct queued_message *queued = send_queue_at(queue, number);
+	/* A copy, since any store to a freed block could otherwise have changed it. */
+	const struct send_queue ring = { .ring = queue->ring, .capacity = queue->capacity };
+	uint32_t allocations = queue->allocations;
+
+	for (uint64_t number = first; number != end; number++) {
+		const struct queued_message *queued = send_queue_at(&ring, number);
 		void *data = (void *)queued->data;
 
-		if (queued->part_count) {
+		if (likely(!(queued->flags & (WEFT_DIRECT | WEFT_BUFFERED)) && queued->length)) {
+			pool_release(&transport->pool, data, queued->length);
+		} else if (queued->part_count) {
 			pool_release(&transport->pool, data,
 				     queued->part_count * sizeof(struct iovec));
-		} else if ((queued->flags & WEFT_DIRECT) || !queued->length) {
-			continue;
-		} else if (queued->flags & WEFT_BUFFERED) {
+		} else if (queued->flags & WEFT_BUFFERED && queued->length) {
 			arena_free(&transport->arena, data);
 			queue->arena_bytes -= queued->length + WEFT_ARENA_OVERHEAD;
 		} else {
-			pool_release(&transport->pool, data, queued->length);
+			continue;
 		}
-		queue->allocations--;
+		allocations--;
 	}
+	queue->allocations = allocations;
 }
 
 void

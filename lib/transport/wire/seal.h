@@ -94,19 +94,23 @@ bool seal_open(struct session *session, struct transport *transport,
 
 /*
  * The reverse of seal_copy(). Returns false, after counting the drop, if the check fails. The
- * destination may have been written even then.
+ * destination may have been written even then. Without one, the body stays in the datagram.
  */
 static inline bool
 seal_open_copy(struct session *session, struct transport *transport,
 	       const struct link_datagram *datagram, uint8_t *destination, uint32_t body_bytes)
 {
-	const uint8_t *body = datagram->data + WIRE_HEADER_BYTES;
+	uint8_t *body = datagram->data + WIRE_HEADER_BYTES;
 
 	if (session)
 		return session_open(session, transport, datagram->data, datagram->length,
-				    destination);
-	if (likely(~crc32c_copy(crc32c(CRC32C_INITIAL, datagram->data, WIRE_HEADER_BYTES),
-				destination, body, body_bytes) == load32(body + body_bytes)))
+				    destination ? destination : body);
+
+	uint32_t crc = crc32c(CRC32C_INITIAL, datagram->data, WIRE_HEADER_BYTES);
+
+	crc = destination ? crc32c_copy(crc, destination, body, body_bytes)
+			  : crc32c(crc, body, body_bytes);
+	if (likely(~crc == load32(body + body_bytes)))
 		return true;
 	transport_count(transport, DROP_CORRUPT);
 	return false;
