@@ -14,7 +14,8 @@
 
 bool net_unframe_slowly(struct net *net, uint8_t *frame, unsigned frame_bytes, unsigned offloads,
 			struct link_datagram *datagram, uint64_t now_ns);
-bool net_aim_template(struct net *net, const struct link_datagram *datagram, uint64_t now_ns);
+bool net_aim_template(struct net *net, struct net_template *template,
+		      const struct link_datagram *datagram, uint64_t now_ns);
 void net_finish_udp_checksum(struct rte_udp_hdr *udp);
 
 /* On any queue of the link. */
@@ -141,12 +142,20 @@ net_copy_headers(const struct net *net, const struct net_headers *headers, struc
 		memcpy(to - RTE_VLAN_HLEN, from - RTE_VLAN_HLEN, RTE_VLAN_HLEN);
 }
 
+/* A server answers many hosts in turn, so each has a template of its own, as far as they go. */
+static inline struct net_template *
+net_template_for(struct net *net, const struct link_datagram *datagram)
+{
+	return &net->templates[neighbours_set_of(&datagram->peer)];
+}
+
 /* The template must be aimed at the datagram's peer. */
 static inline void
-net_write_headers(const struct net *net, const struct link_datagram *datagram, bool offloaded)
+net_write_headers(const struct net *net, const struct net_template *template,
+		  const struct link_datagram *datagram, bool offloaded)
 {
 	const struct net_headers *headers =
-		&net->template.headers[(datagram->marks & LINK_MARK_HIGH_PRIORITY) != 0];
+		&template->headers[(datagram->marks & LINK_MARK_HIGH_PRIORITY) != 0];
 	struct rte_udp_hdr *udp = (struct rte_udp_hdr *)datagram->data - 1;
 	uint16_t udp_bytes = datagram->length + sizeof(*udp);
 	/* Over IPv4 a checksum that would cost time stays zero: Weft's packets have their own. */
@@ -157,7 +166,7 @@ net_write_headers(const struct net *net, const struct link_datagram *datagram, b
 	};
 
 	if (offloaded || unlikely(!net->is_ipv4))
-		header.dgram_cksum = net_add16(net->template.pseudo_sum, header.dgram_len);
+		header.dgram_cksum = net_add16(template->pseudo_sum, header.dgram_len);
 	*udp = header;
 	if (likely(net->is_ipv4)) {
 		struct rte_ipv4_hdr *ip = (struct rte_ipv4_hdr *)udp - 1;
@@ -183,14 +192,14 @@ net_write_headers(const struct net *net, const struct link_datagram *datagram, b
 static inline bool
 net_frame(struct net *net, const struct link_datagram *datagram, uint64_t now_ns)
 {
-	const struct net_template *template = &net->template;
+	struct net_template *template = net_template_for(net, datagram);
 
-	if (unlikely(now_ns >= template->expiry_ns ||
+	if (unlikely(now_ns >= template->expiry_ns || template->generation != net->generation ||
 		     memcmp(template->destination, datagram->peer.ip,
 			    sizeof(template->destination)) != 0) &&
-	    !net_aim_template(net, datagram, now_ns))
+	    !net_aim_template(net, template, datagram, now_ns))
 		return false;
-	net_write_headers(net, datagram, net->config.offloads_udp_checksum);
+	net_write_headers(net, template, datagram, net->config.offloads_udp_checksum);
 	return true;
 }
 

@@ -1,12 +1,5 @@
 #include "net/neighbours.h"
 
-/* Hosts are numbered densely, so the low bits spread them best. */
-static unsigned
-set_of(const struct link_address *address)
-{
-	return (address->ip[14] << 8 | address->ip[15]) % NEIGHBOUR_SETS;
-}
-
 /* NEIGHBOUR_WAYS if the set lacks it. */
 static unsigned
 way_of(const struct neighbour *set, const struct link_address *address)
@@ -22,7 +15,7 @@ way_of(const struct neighbour *set, const struct link_address *address)
 const struct neighbour *
 neighbours_find(const struct neighbours *neighbours, const struct link_address *address)
 {
-	const struct neighbour *set = neighbours->sets[set_of(address)];
+	const struct neighbour *set = neighbours->sets[neighbours_set_of(address)];
 	unsigned way = way_of(set, address);
 
 	return way < NEIGHBOUR_WAYS ? &set[way] : NULL;
@@ -32,7 +25,7 @@ void
 neighbours_learn(struct neighbours *neighbours, const struct link_address *address,
 		 const struct rte_ether_addr *mac, uint64_t now_ns)
 {
-	struct neighbour *set = neighbours->sets[set_of(address)];
+	struct neighbour *set = neighbours->sets[neighbours_set_of(address)];
 
 	memmove(set + 1, set, RTE_MIN(way_of(set, address), NEIGHBOUR_WAYS - 1u) * sizeof(*set));
 	memcpy(set->ip, address->ip, sizeof(set->ip));
@@ -43,7 +36,7 @@ neighbours_learn(struct neighbours *neighbours, const struct link_address *addre
 void
 neighbours_forget(struct neighbours *neighbours, const struct link_address *address)
 {
-	struct neighbour *set = neighbours->sets[set_of(address)];
+	struct neighbour *set = neighbours->sets[neighbours_set_of(address)];
 	unsigned way = way_of(set, address);
 
 	if (way == NEIGHBOUR_WAYS)

@@ -20,6 +20,13 @@ struct neighbours {
 	struct neighbour sets[NEIGHBOUR_SETS][NEIGHBOUR_WAYS];
 };
 
+/* Hosts are numbered densely, so the low bits spread them best. */
+static inline unsigned
+neighbours_set_of(const struct link_address *address)
+{
+	return (address->ip[14] << 8 | address->ip[15]) % NEIGHBOUR_SETS;
+}
+
 /* The table ignores an address's port. Returns NULL if the neighbour is unknown. */
 const struct neighbour *neighbours_find(const struct neighbours *neighbours,
 					const struct link_address *address);

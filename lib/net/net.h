@@ -109,9 +109,10 @@ struct net_question {
 	unsigned waiting_bytes;
 };
 
-/* What goes in front of UDP for the last destination, by priority, but for the IP length. */
+/* What goes in front of UDP for one destination, by priority, but for the IP length. */
 struct net_template {
 	uint64_t expiry_ns;
+	uint32_t generation; /* of the neighbours that it was made from */
 	uint8_t destination[16];
 	uint16_t pseudo_sum; /* of the pseudo-header without its length */
 	struct net_headers {
@@ -133,7 +134,7 @@ struct net {
 
 	bool has_address;
 	bool is_ipv4;
-	struct net_template template;
+	uint32_t generation; /* rises with each change of the neighbours */
 	struct link_address link_local; /* IPv6 */
 	unsigned group_count;
 	struct link_address
@@ -148,6 +149,7 @@ struct net {
 	unsigned question_count;
 	struct net_question questions[NET_QUESTIONS_MAX];
 	struct neighbours neighbours;
+	struct net_template templates[NEIGHBOUR_SETS]; /* the last destination of each set */
 	unsigned waiting_bytes;
 	_Alignas(struct link_datagram) uint8_t waiting[NET_WAITING_BYTES];
 	uint8_t quotes[LINK_BANKS][NET_REPORTS_MAX][NET_QUOTE_BYTES];

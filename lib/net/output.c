@@ -21,10 +21,10 @@ write_headers(const struct net *net, struct net_headers *headers, const struct e
 }
 
 bool
-net_aim_template(struct net *net, const struct link_datagram *datagram, uint64_t now_ns)
+net_aim_template(struct net *net, struct net_template *template,
+		 const struct link_datagram *datagram, uint64_t now_ns)
 {
 	const struct link_address *next_hop = subnet_next_hop(&net->config.subnet, &datagram->peer);
-	struct net_template *template = &net->template;
 
 	if (!next_hop)
 		return drop(net, LINK_DROP_NO_ROUTE);
@@ -51,6 +51,7 @@ net_aim_template(struct net *net, const struct link_datagram *datagram, uint64_t
 	template->pseudo_sum =
 		packet_pseudo_sum(&envelope.source, &envelope.destination, IPPROTO_UDP, 0);
 	memcpy(template->destination, datagram->peer.ip, sizeof(template->destination));
+	template->generation = net->generation;
 	template->expiry_ns = resolution_use(net, next_hop, neighbour, now_ns);
 	return true;
 }

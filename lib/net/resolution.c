@@ -112,14 +112,15 @@ settle(struct net *net, struct net_question *question, struct reports *reports, 
 	for (unsigned offset = 0, bytes; offset < net->waiting_bytes; offset += bytes) {
 		struct waiter *waiter = (struct waiter *)(net->waiting + offset);
 		struct link_datagram *datagram = &waiter->datagram;
+		struct net_template *template = net_template_for(net, datagram);
 
 		bytes = waiter_bytes(datagram);
 		datagram->data = waiter->data;
 		if (!link_address_same_host(&waiter->next_hop, &question->neighbour)) {
 			memmove(net->waiting + kept_bytes, waiter, bytes);
 			kept_bytes += bytes;
-		} else if (known && net_aim_template(net, datagram, now_ns)) {
-			net_write_headers(net, datagram, false);
+		} else if (known && net_aim_template(net, template, datagram, now_ns)) {
+			net_write_headers(net, template, datagram, false);
 			net->config.send(net->config.context, datagram->data - net->header_bytes,
 					 net->header_bytes + datagram->length);
 		} else {
@@ -188,7 +189,7 @@ net_learn(struct net *net, const struct neighbour_update *update, uint64_t now_n
 	    (update->overheard && !resolution_cares_about(net, &update->neighbour)))
 		return;
 	neighbours_learn(&net->neighbours, &update->neighbour, &update->mac, now_ns);
-	net->template.expiry_ns = 0;
+	net->generation++;
 	if (question)
 		settle(net, question, NULL, now_ns);
 }
@@ -217,7 +218,7 @@ resolution_run_timers(struct net *net, uint64_t now_ns, uint8_t quotes[][NET_QUO
 			ask(net, question, now_ns);
 		} else if (reports.count < NET_REPORTS_MAX) {
 			neighbours_forget(&net->neighbours, &question->neighbour);
-			net->template.expiry_ns = 0;
+			net->generation++;
 			settle(net, question, &reports, now_ns);
 		}
 	}
@@ -229,7 +230,7 @@ void
 net_forget_neighbours(struct net *net)
 {
 	memset(&net->neighbours, 0, sizeof(net->neighbours));
-	net->template.expiry_ns = 0;
+	net->generation++;
 	while (net->question_count > 0)
 		settle(net, net->questions, NULL, 0);
 }

@@ -162,6 +162,25 @@ the_table_holds_a_thousand_hosts_and_forgets_the_oldest_beyond_its_size(void **s
 	assert_false(goes_at_once(2, 0));
 }
 
+/* Hosts that are NEIGHBOUR_SETS apart take turns with one template. */
+static void
+hosts_answered_in_turn_each_get_their_own_headers(void **state)
+{
+	const unsigned hosts[] = { 2, 3, 2 + NEIGHBOUR_SETS, 4, 3 + NEIGHBOUR_SETS };
+
+	(void)state;
+	for (unsigned i = 0; i < RTE_DIM(hosts); i++)
+		host_answers(hosts[i]);
+	for (unsigned i = 0; i < 3 * RTE_DIM(hosts); i++) {
+		unsigned host = hosts[i % RTE_DIM(hosts)];
+		struct frame frame = frame_for(host, "x", 1);
+
+		assert_int_equal(get16(&frame, RTE_ETHER_ADDR_LEN - 2), host);
+		assert_int_equal(get16(&frame, IP_DESTINATION + 2), host);
+		assert_int_equal(add_words(&frame, IP, PAYLOAD, 0), 0xffff);
+	}
+}
+
 static void
 bad_arp_and_unreachable_peers_are_counted(void **state)
 {
@@ -203,6 +222,7 @@ main(void)
 		seeded_test(every_datagram_is_sent_or_counted_however_many_wait, 20),
 		net_test(others_exchanges_update_a_neighbour_but_add_none),
 		net_test(the_table_holds_a_thousand_hosts_and_forgets_the_oldest_beyond_its_size),
+		net_test(hosts_answered_in_turn_each_get_their_own_headers),
 		net_test(bad_arp_and_unreachable_peers_are_counted),
 	};
 
