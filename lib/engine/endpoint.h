@@ -100,13 +100,18 @@ endpoint_is_on(const struct weft_endpoint *endpoint, const struct attachment *at
 	       link_address_equal(&endpoint->connection.path.addresses.peer, peer);
 }
 
+static inline uint32_t
+endpoint_timer(const struct weft_worker *worker, const struct weft_endpoint *endpoint)
+{
+	return TIMER_ENDPOINTS +
+	       (endpoint->connection.index - worker->table.base) % EPSTATE_LIMIT_MAX;
+}
+
 static inline void
 endpoint_set_deadline(struct weft_worker *worker, const struct weft_endpoint *endpoint,
 		      uint64_t deadline_ns)
 {
-	uint32_t slot = (endpoint->connection.index - worker->table.base) % EPSTATE_LIMIT_MAX;
-
-	deadlines_set(&worker->deadlines, TIMER_ENDPOINTS + slot, deadline_ns);
+	deadlines_set(&worker->deadlines, endpoint_timer(worker, endpoint), deadline_ns);
 }
 
 /* As endpoint_touch(), after sends, output or predicted input, which leave flows steady. */

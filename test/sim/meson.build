@@ -1,13 +1,14 @@
 simulator = static_library('simulator', 'puppet.c', 'scenario.c',
-	'model/app.c', 'model/content.c', 'model/party.c', 'model/receiver.c', 'model/sender.c',
+	'model/app.c', 'model/caches.c', 'model/content.c', 'model/party.c', 'model/receiver.c',
+	'model/sender.c',
 	'world/cubic.c', 'world/device.c', 'world/host.c', 'world/nat.c', 'world/network.c',
 	'world/packet.c', 'world/world.c',
 	dependencies: [weft_internal, cmocka])
 
 rates = ['congestion', 'networks', 'sharing']
-foreach name : rates + ['absence', 'addresses', 'bad_packets', 'calls', 'closing', 'counters',
-		'credit', 'crossing', 'crowds', 'keys', 'migration', 'opening', 'path', 'random',
-		'repair', 'restart', 'runs']
+foreach name : rates + ['absence', 'addresses', 'bad_packets', 'batching', 'calls', 'closing',
+		'counters', 'credit', 'crossing', 'crowds', 'keys', 'migration', 'opening', 'path',
+		'random', 'repair', 'restart', 'runs']
 	source = (name in rates ? 'rates/' : '') + 'test_@0@.c'.format(name)
 	test('sim-' + name,
 		executable('sim-' + name, source, link_with: simulator,

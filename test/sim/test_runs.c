@@ -1,18 +1,22 @@
 /* Fragments that follow another in a burst take a shorter path, which must keep the same rules. */
+#include "test/sim/model/content.h"
 #include "test/sim/puppet.h"
 
 #define STRIDE 1400
 #define TOTAL (1000 * STRIDE)
 
-/* The message never ends, so its bytes do not matter. */
+static uint64_t message_key;
+
 static struct packet *
 fragment(struct puppet *puppet, uint32_t place)
 {
-	static const uint8_t body[STRIDE];
+	uint8_t body[STRIDE];
 
+	content_fill(message_key, (size_t)place * STRIDE - WIRE_TOTAL_BYTES, body, STRIDE);
 	return puppet_forge(puppet, segment(WIRE_MORE, place, body, STRIDE));
 }
 
+/* Odd seeds have the message go into a buffer, and even ones take it in pieces. */
 static struct puppet
 puppet_in_mid_message(void)
 {
@@ -20,9 +24,11 @@ puppet_in_mid_message(void)
 		new_server(WORKER(), ENDPOINT(.window_bytes = WIRE_CREDIT_MIN)));
 	uint8_t body[STRIDE];
 
-	puppet.party->habits = (struct habits){ .supply_buffer = 1 };
+	puppet.party->habits = world.seed % 2 ? (struct habits){ .supply_buffer = 1 }
+					      : (struct habits){ .take_pieces = 1 };
+	message_key = party_book(puppet.party->peer, TOTAL);
 	store32(body, TOTAL);
-	memcpy(body + WIRE_TOTAL_BYTES, puppet_compose(&puppet, TOTAL), STRIDE - WIRE_TOTAL_BYTES);
+	content_fill(message_key, 0, body + WIRE_TOTAL_BYTES, STRIDE - WIRE_TOTAL_BYTES);
 	puppet_send(&puppet, segment(WIRE_FIRST, 0, body, STRIDE));
 	return puppet;
 }
@@ -101,10 +107,10 @@ int
 main(void)
 {
 	static const struct scenario scenarios[] = {
-		SCENARIO(index_token_address_and_ports_must_all_match, 1),
-		SCENARIO(damage_and_repeats_are_counted, 1),
-		SCENARIO(credit_is_not_exceeded, 1),
-		SCENARIO(nothing_is_taken_after_the_end, 1),
+		SCENARIO(index_token_address_and_ports_must_all_match, 2),
+		SCENARIO(damage_and_repeats_are_counted, 2),
+		SCENARIO(credit_is_not_exceeded, 2),
+		SCENARIO(nothing_is_taken_after_the_end, 2),
 	};
 
 	return scenarios_run("runs", scenarios, RTE_DIM(scenarios));

@@ -79,6 +79,7 @@ take_turn(struct host *host)
 		weft_progress(host->worker);
 	else
 		poll_events(app);
+	app_check_caches(app);
 	app->peak_bytes = MAX(app->peak_bytes, host->memory.live_bytes);
 	if (app->tick_ns && (only_progress || !app->event_count))
 		host_freeze(host, app->tick_ns);

@@ -13,6 +13,9 @@ message_key(const struct party *sender, unsigned priority, uint64_t number)
 	return (uint64_t)sender->number << 41 | (uint64_t)priority << 40 | number;
 }
 
+/* Call it after each turn. */
+void app_check_caches(const struct app *app);
+
 struct party *party_accept(struct app *app, struct weft_endpoint *endpoint);
 void party_handle(struct party *party, struct weft_event *event);
 

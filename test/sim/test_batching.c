@@ -1,0 +1,72 @@
+/* What a busy worker saves by doing several things at once, and what it must not put off. */
+#include "test/sim/puppet.h"
+
+#define BURSTS 8
+
+/* Returns how many acks answer bursts that are all waiting at a worker with this time for a turn.
+ */
+static uint64_t
+acks_for_a_backlog(uint64_t turn_ns)
+{
+	struct puppet puppet = puppet_connected_to(new_server(WORKER(), ENDPOINT()));
+	struct rule *acks = RULE(WATCH, .from = puppet.target, .types = TYPE(WIRE_STATUS));
+	const uint8_t empty[WIRE_LENGTH_BYTES] = { 0 };
+
+	run_for(MS_NS);
+	acks->count = 0;
+	puppet.target->turn_ns = turn_ns;
+	for (uint32_t place = 0; place < BURSTS * DEVICE_BURST; place++) {
+		puppet_compose(&puppet, 0);
+		network_inject(
+			puppet_forge(&puppet, segment(WIRE_WHOLE, place, empty, sizeof(empty))), 0);
+	}
+	run_for(2 * BURSTS * turn_ns);
+	expect_that(puppet.party->in[WEFT_LOW].delivered, ==, BURSTS * DEVICE_BURST);
+
+	const struct packet *last = puppet_heard(&puppet, WIRE_STATUS);
+
+	expect_that(wire_read_ack(last->data + WIRE_HEADER_BYTES).next - WIRE_ORIGIN, ==,
+		    BURSTS * DEVICE_BURST);
+	return acks->count;
+}
+
+static void
+bursts_that_are_waiting_share_an_ack(void)
+{
+	expect_that(acks_for_a_backlog(8 * US_NS), <=, BURSTS / 2);
+}
+
+static void
+slow_worker_acknowledges_every_burst(void)
+{
+	expect_that(acks_for_a_backlog(25 * US_NS), >=, BURSTS);
+}
+
+/* A poll receives one burst, so a queue of endpoints drains only if a poll can send more. */
+static void
+poll_sends_two_bursts_for_a_crowd(void)
+{
+	struct app *client = new_client(WORKER());
+	struct app *server = new_server(WORKER(), ENDPOINT());
+	struct party *crowd[3 * DEVICE_BURST];
+	struct weft_event event;
+
+	for (unsigned i = 0; i < RTE_DIM(crowd); i++)
+		crowd[i] = connected(client, server, ENDPOINT(.channel = i + 1));
+	for (unsigned i = 0; i < RTE_DIM(crowd); i++)
+		expect_that(party_send(crowd[i], 1, WEFT_COPY), ==, 0);
+	expect_that(weft_poll(client->host->worker, &event, 1), ==, 0);
+	expect_that(host_counter(client->host, "segments_sent"), ==, 2 * DEVICE_BURST);
+}
+
+int
+main(void)
+{
+	static const struct scenario scenarios[] = {
+		SCENARIO(bursts_that_are_waiting_share_an_ack, 1),
+		SCENARIO(slow_worker_acknowledges_every_burst, 1),
+		SCENARIO(poll_sends_two_bursts_for_a_crowd, 1),
+	};
+
+	return scenarios_run("batching", scenarios, RTE_DIM(scenarios));
+}
