@@ -40,7 +40,7 @@ static struct crc32c_kernel chosen = { portable_prepare, portable_sum, portable_
 #include "checksum/serial.h"
 
 /* Below this length, a call to a kernel costs more than it saves. */
-#define SERIAL_BYTES_MAX 192
+#define KERNEL_MIN_BYTES 192
 
 /* At load time, before any thread can be using the choice. */
 __attribute__((constructor)) static void
@@ -57,7 +57,7 @@ uint32_t
 crc32c(uint32_t crc, const void *data, size_t length)
 {
 #ifdef __x86_64__
-	if (length < SERIAL_BYTES_MAX)
+	if (length < KERNEL_MIN_BYTES)
 		return sum_serially(crc, NULL, data, length, false);
 #endif
 	return chosen.sum(crc, data, length);
@@ -67,7 +67,7 @@ uint32_t
 crc32c_copy(uint32_t crc, void *destination, const void *source, size_t length)
 {
 #ifdef __x86_64__
-	if (length < SERIAL_BYTES_MAX)
+	if (length < KERNEL_MIN_BYTES)
 		return sum_serially(crc, destination, source, length, true);
 #endif
 	return chosen.copy(crc, destination, source, length);

@@ -47,9 +47,12 @@ transmit(struct weft_worker *worker, struct event_sink *sink)
 	     attachment = attachment->next)
 		scheduler_run(attachment, worker->transport.now_ns);
 
-	struct connection *connection = steady_take_deferred(&worker->transport, sink);
+	struct connection *connection = acknowledge_deferred(&worker->transport);
 
-	if (connection && output_may_follow_ack(connection, worker->transport.deferred.priority)) {
+	if (!connection)
+		return;
+	events_emit_lone_sent(connection, worker->transport.deferred.priority, sink);
+	if (output_may_follow_ack(connection, worker->transport.deferred.priority)) {
 		scheduler_enqueue(endpoint_of(connection));
 		scheduler_run(endpoint_attachment(endpoint_of(connection)),
 			      worker->transport.now_ns);

@@ -37,6 +37,7 @@ dequeue(struct attachment *attachment, enum tx_queue tx_queue)
 		prefetch_endpoint(TAILQ_NEXT(next, tx_queues[tx_queue]));
 		prefetch_sending(next);
 	}
+	/* It needs a review. A control packet is of neither flow, so either will do. */
 	endpoint_touch_flows(endpoint, FLOWS_OF(tx_queue == TX_QUEUE_HIGH));
 	return endpoint;
 }

@@ -77,7 +77,7 @@ pool_take(struct pool *pool, struct pool_block **lists, unsigned size_class)
 
 	ASAN_UNPOISON_MEMORY_REGION(block, pool_class_bytes(size_class));
 	lists[size_class] = block->next;
-	__builtin_prefetch(block->next, 1);
+	__builtin_prefetch(block->next, 1); /* a stream's copies have left the cache by now */
 	pool->spare_bytes -= pool_class_bytes(size_class);
 	return block;
 }

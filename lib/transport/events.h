@@ -56,6 +56,16 @@ bool events_are_due(const struct connection *connection);
 /* Emits the flow's WEFT_EVENT_SENT events, and no others. */
 void events_emit_sent(struct connection *connection, unsigned priority, struct event_sink *sink);
 
+/* A reply's ack completes one request. Saying so at once spares the endpoint a full review. */
+static inline void
+events_emit_lone_sent(struct connection *connection, unsigned priority, struct event_sink *sink)
+{
+	const struct send_queue *queue = &connection->send[priority].queue;
+
+	if (queue->received - queue->reported == 1)
+		events_emit_sent(connection, priority, sink);
+}
+
 /*
  * Emits what is due, as far as there is room. Returns false if that leaves nothing to do: all have
  * been emitted, and they lend the application nothing.

@@ -15,7 +15,8 @@ void
 steady_update(struct connection *connection)
 {
 	steady_forget(connection);
-	/* Traffic would bring the next keepalive of a long-idle connection closer. */
+	/* Sending an ASK brings the next check closer, and so does traffic after a long idle time.
+	 */
 	if (connection->state != CONNECTION_CONNECTED || connection->events_owed ||
 	    connection->closing.requested || connection->closing.received ||
 	    connection->control.due & DUE_ASK ||
@@ -52,18 +53,6 @@ is_deliverable(const struct connection *connection, const struct receive_flow *f
 	return header->sequence == flow->window.next && header->detail - 1u < WIRE_MESSAGES_MAX &&
 	       event_has_room(sink, header->detail) && credit_covers(&flow->credit, charge) &&
 	       budget_admits(&connection->transport->budget, BUDGET_PASSES, charge);
-}
-
-static inline void
-take_ack(struct connection *connection, unsigned priority, const uint8_t *ack,
-	 const struct arrival *arrival, struct event_sink *sink)
-{
-	const struct send_queue *queue = &connection->send[priority].queue;
-
-	acknowledge(connection, priority, ack, arrival);
-	/* A reply completes its request. Saying so now spares the endpoint a review. */
-	if (queue->received - queue->reported == 1)
-		events_emit_sent(connection, priority, sink);
 }
 
 static __rte_always_inline bool
@@ -119,11 +108,13 @@ input(struct connection *connection, const unsigned priority, const struct link_
 		deferred->arrival = *arrival;
 		memcpy(deferred->bytes, ack, WIRE_ACK_BYTES);
 	} else {
-		take_ack(connection, priority, ack, arrival, sink);
+		acknowledge(connection, priority, ack, arrival);
+		events_emit_lone_sent(connection, priority, sink);
 	}
 	return true;
 }
 
+/* Each priority gets a copy of the code, in which its flows are at fixed places. */
 FLATTEN __rte_noinline unsigned
 steady_input(struct connection *connection, const struct link_datagram *datagram,
 	     const struct arrival *arrival, struct event_sink *sink)
@@ -131,18 +122,6 @@ steady_input(struct connection *connection, const struct link_datagram *datagram
 	if (wire_read_header(datagram->data).flags & (WIRE_FLAG_HIGH | WIRE_FLAG_ACK(WEFT_HIGH)))
 		return input(connection, WEFT_HIGH, datagram, arrival, sink) << WEFT_HIGH;
 	return input(connection, WEFT_LOW, datagram, arrival, sink) << WEFT_LOW;
-}
-
-struct connection *
-steady_take_deferred(struct transport *transport, struct event_sink *sink)
-{
-	struct deferred_ack *deferred = &transport->deferred;
-	struct connection *connection = deferred->connection;
-
-	deferred->connection = NULL;
-	if (connection)
-		take_ack(connection, deferred->priority, deferred->bytes, &deferred->arrival, sink);
-	return connection;
 }
 
 bool

@@ -33,9 +33,6 @@ bool steady_send(struct connection *connection, const void *data, size_t length,
 unsigned steady_input(struct connection *connection, const struct link_datagram *datagram,
 		      const struct arrival *arrival, struct event_sink *sink);
 
-/* As acknowledge_deferred(), and emits the event that a reply's ack brings. */
-struct connection *steady_take_deferred(struct transport *transport, struct event_sink *sink);
-
 /* For the next two, `flows` are those that have changed since the last poll. */
 
 /* As delivery_settle(). Returns whether it has done that. */

@@ -26,7 +26,7 @@ struct timers {
  */
 uint64_t timers_review(struct connection *connection);
 
-/* When a flow probes whose segments in flight have had no probe yet. */
+/* When a flow with segments in flight sends its first tail probe. */
 uint64_t timers_first_probe_ns(const struct connection *connection, unsigned priority);
 
 /* A timer that is later than this fraction of the timeout shows that the worker did not run. */

@@ -1,6 +1,7 @@
-"""Weft against the bare link on memif, and that against dpdk-testpmd."""
+"""On memif: Weft against the bare link, that against dpdk-testpmd, and a user's own code."""
 
 import json
+import math
 import os
 import re
 import subprocess
@@ -16,15 +17,26 @@ from benchmarks.common import BUILD, run, spread, table
 ROWS = [
     ("`pingpong`, 64 B", "pingpong --size 64 --raw", "ratio"),
     ("`rpc`, 64 B, 32 in flight", "rpc --size 64 --raw", "ratio"),
+    ("`rpc`, 64 B, 100 endpoints", "rpc --size 64 --window 1 --endpoints 100 --raw", "ratio"),
+    ("`rpc`, 64 B, 10,000 endpoints", "rpc --size 64 --window 1 --endpoints 10000 --raw", "ratio"),
     ("`stream`, 64 B", "stream --size 64 --raw", "ratio"),
     ("`stream`, 1 KiB", "stream --size 1KiB --raw", "ratio"),
-    ("`stream`, 64 KiB", "stream --size 64KiB --raw", "ratio"),
     ("`stream`, 1 MiB", "stream --size 1MiB --raw", "ratio"),
     ("`stream`, 1 MiB, 1% loss each way", "stream --size 1MiB --loss 0.01", "loss_ratio"),
     ("`pingpong`, 64 B, with a key", "pingpong --size 64 --encrypt", "encrypt_ratio"),
     ("`stream`, 1 MiB, with a key", "stream --size 1MiB --encrypt", "encrypt_ratio"),
 ]
 BASELINES = {"ratio": "raw", "loss_ratio": "loss-free", "encrypt_ratio": "plain"}
+
+# Size, window and endpoints. A window of 0 streams.
+USER_WORKS = {
+    "`pingpong`, 64 B": (64, 1, 1),
+    "`rpc`, 64 B, 32 in flight": (64, 32, 1),
+    "`rpc`, 64 B, 100 endpoints": (64, 1, 100),
+    "`stream`, 64 B": (64, 0, 1),
+    "`stream`, 1 KiB": (1024, 0, 1),
+}
+USER_SECONDS = 0.15
 
 
 def weft_perf(options: str, seconds: float = 0.8) -> Any:
@@ -40,25 +52,10 @@ def figures(options: str, reports: list[Any]) -> str:
     return spread([report["msgs_per_s"] / 1e6 for report in reports], " M/s")
 
 
-def rows_of(work: str, options: str, ratio: str, reports: list[Any]) -> list[list[str]]:
+def row_of(work: str, options: str, ratio: str, reports: list[Any]) -> list[str]:
     raw = [report["raw"] for report in reports if "raw" in report]
-    rows = [[work, figures(options, reports), figures(options, raw) if raw else "",
-             spread([report[ratio] for report in reports], f"x {BASELINES[ratio]}")]]
-    if "pingpong" in options and raw:
-        ours, theirs = ([report["rtt_p99_ns"] / 1e3 for report in side] for side in (reports, raw))
-        rows.append(["Its 99th percentile", spread(ours, " µs"), spread(theirs, " µs"),
-                     spread([a / b for a, b in zip(ours, theirs)], "x raw")])
-    return rows
-
-
-def send_mode_pair(mode: str) -> list[Any]:
-    """Neighbouring short runs, as one run has only one mode."""
-    return [weft_perf(f"stream --size 1KiB --send {each}", 0.2) for each in (mode, "direct")]
-
-
-def send_mode_rows(mode: str, pairs: list[Any]) -> list[list[str]]:
-    return [[f"`stream`, 1 KiB, `{mode}`", figures("KiB", [ours for ours, _ in pairs]), "",
-             spread([a["msgs_per_s"] / b["msgs_per_s"] for a, b in pairs], "x `direct`")]]
+    return [work, figures(options, reports), figures(options, raw) if raw else "",
+            spread([report[ratio] for report in reports], f"x {BASELINES[ratio]}")]
 
 
 def testpmd_rate(size: int) -> float:
@@ -84,10 +81,10 @@ def testpmd_pair() -> list[float]:
     return [weft_perf("stream --size 64 --raw", 0.6)["raw"]["msgs_per_s"], testpmd_rate(64)]
 
 
-def testpmd_rows(pairs: list[Any]) -> list[list[str]]:
-    return [["dpdk-testpmd in Weft's place, 64 B", spread([b / 1e6 for _, b in pairs], " M/s"),
-             spread([raw / 1e6 for raw, _ in pairs], " M/s"),
-             "Raw is " + spread([raw / theirs for raw, theirs in pairs], "x that")]]
+def testpmd_row(pairs: list[Any]) -> list[str]:
+    return ["dpdk-testpmd in Weft's place, 64 B", spread([b / 1e6 for _, b in pairs], " M/s"),
+            spread([raw / 1e6 for raw, _ in pairs], " M/s"),
+            "Raw is " + spread([raw / theirs for raw, theirs in pairs], "x that")]
 
 
 def baseline_rate(report: Any) -> float:
@@ -97,14 +94,12 @@ def baseline_rate(report: Any) -> float:
 class Trial(NamedTuple):
     measure: Callable[[], Any]
     baseline_of: Callable[[Any], float]
-    rows_of: Callable[[list[Any]], list[list[str]]]
+    row_of: Callable[[list[Any]], list[str]]
 
 
 TRIALS = [
-    *(Trial(partial(weft_perf, row[1]), baseline_rate, partial(rows_of, *row)) for row in ROWS),
-    *(Trial(partial(send_mode_pair, mode), lambda pair: baseline_rate(pair[1]),
-            partial(send_mode_rows, mode)) for mode in ("buffered", "copy")),
-    Trial(testpmd_pair, lambda pair: float(pair[0]), testpmd_rows),
+    *(Trial(partial(weft_perf, row[1]), baseline_rate, partial(row_of, *row)) for row in ROWS),
+    Trial(testpmd_pair, lambda pair: float(pair[0]), testpmd_row),
 ]
 
 
@@ -116,5 +111,20 @@ def section(rounds: int) -> str:
     thirds = {"fastest": slice(-rounds, None), "slowest": slice(rounds)}
     return "\n".join(
         table([f"The {name} {rounds} of {3 * rounds} runs", "Weft", "Raw", "Ratio"],
-              [row for trial, runs in zip(TRIALS, ranked) for row in trial.rows_of(runs[third])])
+              [trial.row_of(runs[third]) for trial, runs in zip(TRIALS, ranked)])
         for name, third in thirds.items())
+
+
+def user_ratio(size: int, window: int, endpoints: int) -> float:
+    """A run of the user's program, against the runs of weft-perf before and after it."""
+    options = (f"rpc --size {size} --window {window} --endpoints {endpoints}" if window
+               else f"stream --size {size}")
+    before = weft_perf(options, USER_SECONDS)["msgs_per_s"]
+    rate = float(run(BUILD / "test/bench/user_code", size, window, endpoints, USER_SECONDS))
+    return rate / math.sqrt(before * weft_perf(options, USER_SECONDS)["msgs_per_s"])
+
+
+def user_section(rounds: int) -> str:
+    passes = [[user_ratio(*work) for work in USER_WORKS.values()] for _ in range(3 * rounds)]
+    return table([f"{3 * rounds} runs", "Of `weft-perf`'s rate"],
+                 [[name, spread(ratios, "x")] for name, ratios in zip(USER_WORKS, zip(*passes))])

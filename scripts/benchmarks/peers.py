@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Optional
 
 from benchmarks.common import BUILD, Host, run
@@ -74,8 +75,8 @@ def weft(pair: Pair, work: Work) -> Optional[float]:
     return float(report["msgs_per_s"]) if report else None
 
 
-def tcp(pair: Pair, work: Work) -> Optional[float]:
-    """A busy-polled round trip without Nagle's delay. Streams have it, and no copy if faster."""
+def tcp(pair: Pair, work: Work, stream_options: str = "") -> Optional[float]:
+    """A busy-polled round trip without Nagle's delay. Streams have it."""
     address = pair.far.address
     if work.mode == "pingpong":
         options = f"--tcp --nonblocked -i {address}"
@@ -83,9 +84,8 @@ def tcp(pair: Pair, work: Work) -> Optional[float]:
             f"sockperf server {options}",
             f"sockperf ping-pong {options} -m {work.size} -t {3 if work.lossy else 1} --full-rtt"))
         return 1e6 / microseconds if microseconds else None
-    uncopied = "-Z" if work.size > 64 and not work.lossy else ""
     output = pair.run(f"iperf3 -s -1 -B {address}",
-                      f"iperf3 -c {address} -t 1 -l {work.size} -J {uncopied}")
+                      f"iperf3 -c {address} -t 1 -l {work.size} -J {stream_options}")
     if not output:
         return None
     return float(json.loads(output)["end"]["sum_received"]["bits_per_second"]) / 8 / work.size
@@ -120,9 +120,12 @@ def zeromq(pair: Pair, work: Work) -> Optional[float]:
     return number_after("", pair.run(program, f"{program} 1"))
 
 
-CONTENDERS = {
+SENDFILE = "Kernel TCP, sendfile"
+
+CONTENDERS: dict[str, Callable[[Pair, Work], Optional[float]]] = {
     "Weft": weft,
     "Kernel TCP": tcp,
+    SENDFILE: partial(tcp, stream_options="-Z"),
     "UCX over TCP": ucx,
     "libfabric net": libfabric("-p net -e msg"),
     "libfabric udp;ofi_rxd": libfabric("-p udp;ofi_rxd -e rdm"),
@@ -131,4 +134,6 @@ CONTENDERS = {
 
 
 def takes_part(name: str, work: Work) -> bool:
+    if name == SENDFILE:
+        return work.size > 64
     return not (name.startswith("libfabric") and work.mode == "stream" and work.size == 64)

@@ -64,11 +64,16 @@ def cell(figures: Figures, name: str, work: Work) -> str:
     return spread(figures[name, work]) if figures[name, work] else "did not finish"
 
 
+def over(figures: Figures, work: Work, peer: list[float]) -> str:
+    """Round by round."""
+    return spread([ours / theirs for ours, theirs in zip(figures["Weft", work], peer)], "x")
+
+
 def over_best_peer(figures: Figures, work: Work) -> str:
-    """Round by round, against the peer with the best median."""
+    """The best has the best median."""
     peers = [figures[name, work] for name in CONTENDERS if name != "Weft" and figures[name, work]]
-    best = (min if work.mode == "pingpong" else max)(peers, key=statistics.median)
-    return spread([ours / theirs for ours, theirs in zip(figures["Weft", work], best)], "x")
+    return over(figures, work,
+                (min if work.mode == "pingpong" else max)(peers, key=statistics.median))
 
 
 def plot(figures: Figures, works: list[Work]) -> None:
@@ -76,7 +81,7 @@ def plot(figures: Figures, works: list[Work]) -> None:
         set style fill solid
         set grid xtics
         set xrange [0:*]
-        set yrange [-5.6:0.6]
+        set yrange [-6.6:0.6]
         unset key
         """
     for column, work in enumerate(works):
@@ -86,7 +91,7 @@ def plot(figures: Figures, works: list[Work]) -> None:
         script += (f'$data << END\n{rows}END\nset title "{WORKS[work.mode, work.size]}"\n'
                    "plot $data using 2:1:(0):2:($1-0.35):($1+0.35):4:ytic(3) "
                    "with boxxyerror linecolor variable\n")
-    draw("peers.svg", 900, 240, script)
+    draw("peers.svg", 900, 270, script)
 
 
 def section(rounds: int, lossy: bool) -> str:
@@ -96,6 +101,8 @@ def section(rounds: int, lossy: bool) -> str:
             add_loss(host)
         figures = measure(Pair(*hosts), works, rounds)
         rows = [[name, *(cell(figures, name, work) for work in works)] for name in CONTENDERS]
+        rows.append(["Weft over kernel TCP",
+                     *(over(figures, work, figures["Kernel TCP", work]) for work in works)])
         rows.append(["Weft over the best peer", *(over_best_peer(figures, work) for work in works)])
         if lossy:
             return table(["", *WORKS.values()], rows) + (

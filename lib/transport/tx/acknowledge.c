@@ -233,7 +233,7 @@ take_echo(const struct connection *connection, struct flight *flight, const stru
 	return true;
 }
 
-/* Takes any ack. */
+/* Takes any ack, with all that loss recovery and closing need. */
 static __rte_noinline void
 acknowledge_listed(struct connection *connection, unsigned priority, const uint8_t *bytes,
 		   const struct arrival *arrival)
@@ -278,6 +278,18 @@ acknowledge_listed(struct connection *connection, unsigned priority, const uint8
 		acknowledge_detect_loss(connection, flow, arrival->at_ns);
 }
 
+/* Whether the ack shows only that segments have arrived in order, at their first attempt. */
+static inline bool
+is_in_order(const struct send_flow *flow, const struct wire_ack *ack)
+{
+	const struct flight *flight = &flow->flight;
+
+	return !flight_has_listed(flight) && !ack->range_count &&
+	       ack->duplicates == flow->loss.duplicates &&
+	       (ack->next == flight->end ||
+		!wrapped_before(flight_at(flight, ack->next)->number, ack->echo));
+}
+
 FLATTEN __rte_noinline void
 acknowledge(struct connection *connection, unsigned priority, const uint8_t *bytes,
 	    const struct arrival *arrival)
@@ -287,10 +299,7 @@ acknowledge(struct connection *connection, unsigned priority, const uint8_t *byt
 	struct flight *flight = &flow->flight;
 	struct ack_totals totals = { .echo_sent_ns = NEVER };
 
-	if (unlikely(flight_has_listed(flight) || !wire_ack_is_plain(bytes) ||
-		     ack.duplicates != flow->loss.duplicates || connection->closing.requested ||
-		     (ack.next != flight->end &&
-		      wrapped_before(flight_at(flight, ack.next)->number, ack.echo)))) {
+	if (unlikely(!is_in_order(flow, &ack) || connection->closing.requested)) {
 		acknowledge_listed(connection, priority, bytes, arrival);
 		return;
 	}

@@ -169,6 +169,7 @@ output_flow(struct connection *connection, enum weft_priority priority, struct l
 	return filled;
 }
 
+/* Each priority gets a copy of the code, in which its flow is at a fixed place. */
 FLATTEN __rte_noinline unsigned
 output_segments(struct connection *connection, enum weft_priority priority,
 		struct link_datagram *slots, unsigned count)
