@@ -105,7 +105,7 @@ endpoint_destroy(struct weft_endpoint *endpoint)
 		TAILQ_REMOVE(&worker->with_events, endpoint, with_events_link);
 	for (unsigned lookup = 0; lookup < LOOKUPS; lookup++)
 		directory_remove(&worker->directories[lookup], &endpoint->entries[lookup]);
-	endpoint_set_deadline(worker, endpoint, NEVER);
+	deadlines_set(&worker->deadlines, endpoint_timer(worker, endpoint), NEVER);
 	epstate_remove(&worker->table,
 		       steering_table_index(endpoint->connection.index, &worker->table));
 	port_put(worker, attachment,

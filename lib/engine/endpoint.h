@@ -107,14 +107,7 @@ endpoint_timer(const struct weft_worker *worker, const struct weft_endpoint *end
 	       (endpoint->connection.index - worker->table.base) % EPSTATE_LIMIT_MAX;
 }
 
-static inline void
-endpoint_set_deadline(struct weft_worker *worker, const struct weft_endpoint *endpoint,
-		      uint64_t deadline_ns)
-{
-	deadlines_set(&worker->deadlines, endpoint_timer(worker, endpoint), deadline_ns);
-}
-
-/* As endpoint_touch(), after sends, output or predicted input, which leave flows steady. */
+/* As endpoint_touch(), after sends, output or steady_input(), which leave flows steady. */
 static inline void
 endpoint_touch_flows(struct weft_endpoint *endpoint, unsigned flows)
 {

@@ -93,12 +93,25 @@ review_ended(struct weft_endpoint *endpoint)
 	return false;
 }
 
+/*
+ * A timer that is due is left to fire. It may mark the end of a flow's wait for its pace, and if
+ * only the other flow was touched, nothing else would give that one a turn.
+ */
+static inline void
+set_timer(struct weft_worker *worker, const struct weft_endpoint *endpoint, uint64_t deadline_ns)
+{
+	uint32_t timer = endpoint_timer(worker, endpoint);
+
+	if (likely(deadlines_get_ns(&worker->deadlines, timer) > worker->transport.now_ns))
+		deadlines_set(&worker->deadlines, timer, deadline_ns);
+}
+
 /* Call it when the endpoint's output has had a turn. */
 static void
 review_output(struct weft_worker *worker, struct weft_endpoint *endpoint)
 {
 	stalls_note(&endpoint->connection);
-	endpoint_set_deadline(worker, endpoint, timers_review(&endpoint->connection));
+	set_timer(worker, endpoint, timers_review(&endpoint->connection));
 }
 
 static __rte_noinline void
@@ -123,7 +136,7 @@ review_touched(struct weft_worker *worker)
 		worker->touched = endpoint->next_touched;
 		endpoint->touched = 0;
 		if (likely(deadline_ns))
-			endpoint_set_deadline(worker, endpoint, deadline_ns);
+			set_timer(worker, endpoint, deadline_ns);
 		else
 			review(worker, endpoint);
 	}

@@ -125,7 +125,10 @@ send_segments(struct attachment *attachment)
 	}
 }
 
-/* One ack does for a whole received burst, and for the next few if they are already waiting. */
+/*
+ * One ack does for a whole received burst, and for the next few if they are already waiting. The
+ * other control packets share its queue, and so its wait.
+ */
 static bool
 control_may_wait(const struct attachment *attachment, uint64_t now_ns)
 {

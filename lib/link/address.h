@@ -5,9 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "support/bytes.h"
-#include <sys/socket.h>
 
 /* IPv4 addresses are stored mapped, as ::ffff:a.b.c.d. */
 #define LINK_IPV4_PREFIX "\0\0\0\0\0\0\0\0\0\0\xff\xff"

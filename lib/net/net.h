@@ -112,7 +112,7 @@ struct net_question {
 /* What goes in front of UDP for one destination, by priority, but for the IP length. */
 struct net_template {
 	uint64_t expiry_ns;
-	uint32_t generation; /* of the neighbours that it was made from */
+	uint32_t generation; /* the net's, when the template was made */
 	uint8_t destination[16];
 	uint16_t pseudo_sum; /* of the pseudo-header without its length */
 	struct net_headers {
@@ -134,7 +134,7 @@ struct net {
 
 	bool has_address;
 	bool is_ipv4;
-	uint32_t generation; /* rises with each change of the neighbours */
+	uint32_t generation; /* rises when a neighbour comes, goes or changes its MAC */
 	struct link_address link_local; /* IPv6 */
 	unsigned group_count;
 	struct link_address

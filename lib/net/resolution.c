@@ -188,8 +188,12 @@ net_learn(struct net *net, const struct neighbour_update *update, uint64_t now_n
 	if (!rte_is_valid_assigned_ether_addr(&update->mac) ||
 	    (update->overheard && !resolution_cares_about(net, &update->neighbour)))
 		return;
+
+	const struct neighbour *known = neighbours_find(&net->neighbours, &update->neighbour);
+
+	if (!known || !rte_is_same_ether_addr(&known->mac, &update->mac))
+		net->generation++;
 	neighbours_learn(&net->neighbours, &update->neighbour, &update->mac, now_ns);
-	net->generation++;
 	if (question)
 		settle(net, question, NULL, now_ns);
 }

@@ -15,11 +15,14 @@ void
 steady_update(struct connection *connection)
 {
 	steady_forget(connection);
-	/* Sending an ASK brings the next check closer, and so does traffic after a long idle time.
-	 */
 	if (connection->state != CONNECTION_CONNECTED || connection->events_owed ||
-	    connection->closing.requested || connection->closing.received ||
-	    connection->control.due & DUE_ASK ||
+	    connection->closing.requested || connection->closing.received)
+		return;
+	/*
+	 * steady_review() trusts `check_ns`. Sending an ASK would bring that closer, and so would
+	 * the first traffic after a long idle time.
+	 */
+	if (connection->control.due & DUE_ASK ||
 	    connection->timers.check_ns > connection->timers.heard_ns + KEEPALIVE_FIRST_NS)
 		return;
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
@@ -129,7 +132,10 @@ steady_settle(struct connection *connection, unsigned flows)
 {
 	if (!are_steady(connection, flows))
 		return false;
-	/* The ack that tells the peer has been due since the messages came. */
+	/*
+	 * The ack that tells the peer is still due: only weft_progress() could have sent it, and
+	 * the next poll does not take such an endpoint for steady.
+	 */
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (flows & FLOWS_OF(priority))
 			connection->receive[priority].settled =
@@ -153,7 +159,7 @@ steady_review(struct connection *connection, unsigned flows)
 		if (unlikely(flight_has_listed(&flow->flight) ||
 			     flow->queue.reported != flow->queue.received || flow->wants_writable))
 			return 0;
-		/* A flow that waits only for its turn at the link needs no timer for that. */
+		/* A flow that may send is in a transmit queue, or its timer is already due. */
 		if (unlikely(send_has_unsent(flow))) {
 			if (!output_has_segments(connection, priority))
 				return 0;

@@ -22,8 +22,7 @@ struct timers {
 /* The silence after traffic at which a keepalive is sent, unless the timeout calls for less. */
 #define KEEPALIVE_FIRST_NS SECOND_NS
 
-/* When timers_run() next has work, or NEVER. Call it after the connection's output has been taken.
- */
+/* When timers_run() next has work, or NEVER. Call it after the connection's output. */
 uint64_t timers_review(struct connection *connection);
 
 /* When a flow with segments in flight sends its first tail probe. */

@@ -6,9 +6,11 @@
 #include <err.h>
 #include <errno.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +18,7 @@
 
 #define EVENTS 1024
 #define MESSAGE_MAX_BYTES 1024
+#define WINDOW_MAX 128 /* so that it fits a flow's queue */
 #define ENDPOINTS_MAX 10000
 #define WARM_UP_NS 100000000
 #define DEADLINE_S 60
@@ -137,27 +140,38 @@ run_client(double seconds)
 	printf("%.0f\n", (double)(count_consumed() - before) / elapsed_s);
 }
 
+static double
+number(const char *name, const char *text, double least, double most)
+{
+	char *end;
+	double value = strtod(text, &end);
+
+	if (end == text || *end || !(value >= least && value <= most))
+		errx(2, "%s must be from %g to %g", name, least, most);
+	return value;
+}
+
 int
 main(int argc, char **argv)
 {
 	if (argc != 5)
 		errx(2, "usage: user_code BYTES WINDOW ENDPOINTS SECONDS; a window of 0 streams");
-	size_bytes = strtoul(argv[1], NULL, 10);
-	window = (unsigned)strtoul(argv[2], NULL, 10);
-	endpoint_count = (unsigned)strtoul(argv[3], NULL, 10);
-	if (size_bytes > MESSAGE_MAX_BYTES || endpoint_count - 1 >= (window ? ENDPOINTS_MAX : 1))
-		errx(2, "expected at most %d bytes, and 1 to %d endpoints, or one for a stream",
-		     MESSAGE_MAX_BYTES, ENDPOINTS_MAX);
+	size_bytes = (size_t)number("BYTES", argv[1], 0, MESSAGE_MAX_BYTES);
+	window = (unsigned)number("WINDOW", argv[2], 0, WINDOW_MAX);
+	endpoint_count = (unsigned)number("ENDPOINTS", argv[3], 1, window ? ENDPOINTS_MAX : 1);
 	memset(sent, 'w', sizeof(sent));
 
+	double seconds = number("SECONDS", argv[4], 0.01, DEADLINE_S / 2.0);
 	pid_t name = getpid(), server = fork();
 	int status = 0;
 
 	if (server < 0)
 		err(EXIT_FAILURE, "fork");
+	if (!server)
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
 	open_end(!server, name);
 	if (server) {
-		run_client(strtod(argv[4], NULL));
+		run_client(seconds);
 	} else {
 		check(weft_listen(worker, memif, 7400, NULL));
 		while (take_events())

@@ -3,8 +3,7 @@
 
 #define BURSTS 8
 
-/* Returns how many acks answer bursts that are all waiting at a worker with this time for a turn.
- */
+/* How many acks answer bursts that are all waiting for a worker whose turns take so long. */
 static uint64_t
 acks_for_a_backlog(uint64_t turn_ns)
 {
@@ -59,6 +58,24 @@ poll_sends_two_bursts_for_a_crowd(void)
 	expect_that(host_counter(client->host, "segments_sent"), ==, 2 * DEVICE_BURST);
 }
 
+/* The poll in which the low flow's wait ends has been touched for the high one alone. */
+static void
+paced_flow_goes_on_beside_a_busy_one(void)
+{
+	struct party *party = connected_pair(ENDPOINT());
+
+	expect_that(party_send(party, 1, WEFT_LOW), ==, 0);
+	expect_that(party_send(party, 1, WEFT_HIGH), ==, 0);
+	run_for(MS_NS);
+	congestion_set_next_send_ns(&path_of(party)->recovery[WEFT_LOW]->congestion,
+				    world.now_ns + party->host->clock_offset_ns + MS_NS);
+	expect_that(party_send(party, 1, WEFT_LOW), ==, 0);
+	run_for(MS_NS / 2);
+	host_freeze(party->host, MS_NS);
+	expect_that(party_send(party, 1, WEFT_HIGH), ==, 0);
+	run_until(party_delivered(party), 2 * MS_NS);
+}
+
 int
 main(void)
 {
@@ -66,6 +83,7 @@ main(void)
 		SCENARIO(bursts_that_are_waiting_share_an_ack, 1),
 		SCENARIO(slow_worker_acknowledges_every_burst, 1),
 		SCENARIO(poll_sends_two_bursts_for_a_crowd, 1),
+		SCENARIO(paced_flow_goes_on_beside_a_busy_one, 20),
 	};
 
 	return scenarios_run("batching", scenarios, RTE_DIM(scenarios));

@@ -174,6 +174,8 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 			   !has_room_for_empty(queue, transport, limits, first + taken)) {
 			refusal = -ENOBUFS;
 			break;
+		} else {
+			queued->data = NULL;
 		}
 		charge += length + WIRE_CHARGE_BYTES;
 	}

@@ -1,6 +1,10 @@
-/* The library caches which flows are steady, and when each timer is due. Neither may go stale. */
+/*
+ * The library caches which flows are steady, when each timer is due, and who waits to transmit.
+ * None of that may go stale.
+ */
 #include "engine/endpoint.h"
 #include "test/sim/model/internal.h"
+#include "transport/tx/output.h"
 
 /* The check would double the time of crowds and of long transfers. */
 #define ENDPOINTS_CHECKED 16
@@ -15,12 +19,17 @@ app_check_caches(const struct app *app)
 		return;
 	ENDPOINT_FOREACH(endpoint, worker) {
 		struct connection afresh = endpoint->connection;
+		uint64_t now_ns = worker->transport.now_ns;
 		uint64_t set_ns =
 			deadlines_get_ns(&worker->deadlines, endpoint_timer(worker, endpoint));
 
 		steady_update(&afresh);
 		expect_that(endpoint->connection.steady_flows & ~afresh.steady_flows, ==, 0);
-		if (!endpoint->touched)
-			expect_that(set_ns, <=, timers_review(&afresh));
+		if (endpoint->touched)
+			continue;
+		expect(set_ns <= MAX(timers_review(&afresh), now_ns));
+		for (unsigned priority = 0; priority < PRIORITIES; priority++)
+			expect(!output_has_segments(&afresh, priority) ||
+			       endpoint->in_tx_queue[priority] || set_ns <= now_ns);
 	}
 }
