@@ -27,11 +27,14 @@ path_seems_full(const struct congestion *congestion, const struct reading *readi
 	    round->lost_bytes >
 		    MAX(FULL_LOST_PACKETS * reading->packet_bytes, FULL_LOST_SHARE * sent_bytes))
 		return true;
-	/* The rate of a round that the application or the credit held back says nothing of the
-	 * path. */
+
+	/* Jitter lengthens a round by chance, and that must not pass for a rate that stays flat. */
+	double length_ns = MAX(reading->length_ns - queue->swing_ns, reading->length_ns / 2);
+
+	/* The rate of a round that the application or the credit held back says nothing. */
 	return (round->lost_bytes || queue->standing_ns > reading->target_ns) &&
 	       sent_bytes > FULL_ROUND_CWND_SHARE * congestion->cwnd &&
-	       reading->rate < RISING_RATE_FACTOR * congestion->rate;
+	       round->acked_bytes / length_ns < RISING_RATE_FACTOR * congestion->rate;
 }
 
 double

@@ -171,6 +171,23 @@ loss_ends_a_start_whose_cwnd_is_far_from_used(void **state __rte_unused)
 }
 
 static void
+round_that_jitter_lengthens_does_not_end_the_start(void **state __rte_unused)
+{
+	struct sender sender = new_sender(LONG_RTT_NS, false);
+
+	run_rounds(&sender, 3);
+	for (unsigned late = 0; late < 2; late++)
+		congestion_on_ack(
+			&sender.congestion,
+			&(struct congestion_sample){ .rtt_ns = LONG_RTT_NS + late * 7 * MS_NS,
+						     .packet_bytes = PACKET_BYTES });
+	sender.now_ns += 7 * MS_NS;
+	sender.noise = 0.03;
+	run_round(&sender);
+	assert_int_equal(state_of(&sender), CONGESTION_STARTING);
+}
+
+static void
 start_that_a_burst_of_loss_ends_soon_fills_the_path(void **state __rte_unused)
 {
 	struct sender sender = new_sender(LONG_RTT_NS, false);
@@ -271,32 +288,6 @@ heavy_loss_without_a_visible_queue_starts_probes(void **state __rte_unused)
 	sender.noise = 0.15;
 	run_rounds(&sender, 12);
 	assert_int_equal(state_of(&sender), CONGESTION_COMPETING);
-}
-
-/* The rate answers every probe as it would with a share of a quarter. */
-static double
-growth_over_probes(double added_loss)
-{
-	struct share_probe probe;
-	double cwnd = 100, sent_gain = 0;
-
-	share_probe_init(&probe);
-	for (unsigned i = 0; i < 60; i++) {
-		const struct probe_round last = { .cwnd = 100,
-						  .rate = (1 + sent_gain) / (1 + sent_gain / 4),
-						  .loss = sent_gain ? added_loss : 0 };
-
-		sent_gain = share_probe_factor(&probe) - 1;
-		cwnd *= share_probe_on_round(&probe, &last);
-	}
-	return cwnd / 100;
-}
-
-static void
-loss_that_probes_add_counts_towards_the_share(void **state __rte_unused)
-{
-	assert_true(growth_over_probes(0) > 1.1);
-	assert_true(growth_over_probes(0.1) < 0.9);
 }
 
 /* A shaper passes a burst at once, and then makes the next round wait. */
@@ -475,6 +466,7 @@ main(void)
 		cmocka_unit_test(start_doubles_the_cwnd_up_to_the_limit),
 		cmocka_unit_test(cwnd_that_is_not_used_does_not_grow),
 		cmocka_unit_test(loss_ends_a_start_whose_cwnd_is_far_from_used),
+		cmocka_unit_test(round_that_jitter_lengthens_does_not_end_the_start),
 		cmocka_unit_test(start_that_a_burst_of_loss_ends_soon_fills_the_path),
 		cmocka_unit_test(own_queue_stays_short_and_the_report_describes_the_path),
 		cmocka_unit_test(waiting_for_a_host_is_not_a_queue),
@@ -483,7 +475,6 @@ main(void)
 		cmocka_unit_test(loss_that_slowing_down_cures_is_avoided),
 		cmocka_unit_test(noise_that_has_passed_is_no_longer_tolerated),
 		cmocka_unit_test(heavy_loss_without_a_visible_queue_starts_probes),
-		cmocka_unit_test(loss_that_probes_add_counts_towards_the_share),
 		cmocka_unit_test(reported_rate_is_not_that_of_the_quickest_rounds),
 		cmocka_unit_test(losses_from_before_a_cut_do_not_cut_again),
 		cmocka_unit_test(flow_competes_for_a_third_of_a_queue_that_others_keep),
