@@ -25,6 +25,9 @@
 #define SUSPECT_NOISE 0.03
 #define SUSPECT_JITTER_RTT_SHARE (1.0 / 16)
 
+/* A smaller cwnd keeps little queue, and behind a policer its probes would only add loss. */
+#define SUSPECT_MIN_PACKETS 32
+
 #define MARKS_GAIN (1.0 / 8)
 #define MARKED_SHARE_MIN (1.0 / 256)
 
@@ -159,7 +162,7 @@ noise_may_be_overflow(const struct congestion *congestion, const struct reading 
 {
 	return congestion->loss.noise > SUSPECT_NOISE &&
 	       congestion->delay.jitter_ns < SUSPECT_JITTER_RTT_SHARE * reading->queue.rtt_ns &&
-	       congestion->cwnd >= INITIAL_PACKETS * reading->packet_bytes;
+	       congestion->cwnd >= SUSPECT_MIN_PACKETS * reading->packet_bytes;
 }
 
 double
