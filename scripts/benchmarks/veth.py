@@ -101,13 +101,13 @@ def section(rounds: int, lossy: bool) -> str:
             add_loss(host)
         figures = measure(Pair(*hosts), works, rounds)
         rows = [[name, *(cell(figures, name, work) for work in works)] for name in CONTENDERS]
-        rows.append(["Weft over kernel TCP",
-                     *(over(figures, work, figures["Kernel TCP", work]) for work in works)])
         rows.append(["Weft over the best peer", *(over_best_peer(figures, work) for work in works)])
         if lossy:
             return table(["", *WORKS.values()], rows) + (
                 f"\nRuns of each: {rounds}. The receiver's rule dropped "
                 f"{measured_loss(hosts[1]):.2%} of its packets.\n")
+        rows.append(["Weft over kernel TCP",
+                     *(over(figures, work, figures["Kernel TCP", work]) for work in works)])
         rows.append(["Weft over raw UDP", *(
             spread([weft_report(Pair(*hosts), work, "--raw")["ratio"] for _ in range(rounds)], "x")
             for work in works)])
