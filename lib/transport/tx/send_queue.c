@@ -247,10 +247,17 @@ __rte_noinline void
 send_queue_copy(const struct queued_message *message, uint32_t offset, uint32_t length,
 		uint8_t *destination)
 {
-	for (uint32_t end = offset + length, bytes; offset < end; offset += bytes) {
-		const struct iovec span = send_queue_span(message, offset);
+	const struct iovec whole = { (void *)message->data, message->length };
 
-		bytes = MIN(span.iov_len, end - offset);
-		destination = mempcpy(destination, span.iov_base, bytes);
+	for (const struct iovec *part = message->part_count ? message->data : &whole; length;
+	     part++) {
+		uint32_t skipped = MIN(offset, part->iov_len);
+		uint32_t bytes = MIN(part->iov_len - skipped, length);
+
+		if (bytes)
+			destination =
+				mempcpy(destination, (uint8_t *)part->iov_base + skipped, bytes);
+		offset -= skipped;
+		length -= bytes;
 	}
 }
