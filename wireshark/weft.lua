@@ -122,7 +122,7 @@ local SENDER_RUN = define_run("hello", {
 })
 local FEATURE_BITS = {
     { FEATURE_KEY, "key", "Keys" }, { 0x02, "wide", "Wide window" },
-    { 0x04, "migration", "Migration" },
+    { 0x04, "migration", "Migration" }, { 0x08, "lossless", "Lossless" },
 }
 for _, name in ipairs({ "offered", "required" }) do
     define("uint32", "hello." .. name, "Features " .. name, base.HEX)

@@ -76,7 +76,8 @@ format_bit_rate(uint64_t bits_per_second)
 struct words
 format_counter(const char *name, uint64_t value)
 {
-	static const char *const states[] = { "idle", "starting", "steady", "competing" };
+	static const char *const states[] = { "idle", "starting", "steady", "competing",
+					      "unlimited" };
 	const char *last = strrchr(name, '_');
 	const char *unit = last ? last + 1 : name;
 	struct words words;

@@ -165,8 +165,8 @@ print_endpoint(const struct change *change)
 		rate(change, "retransmissions").text,
 		format_duration(
 			counter_of(change->row,
-				   counter_of(change->row, "high_window_bytes") &&
-						   !counter_of(change->row, "low_window_bytes")
+				   counter_of(change->row, "high_congestion_state") &&
+						   !counter_of(change->row, "low_congestion_state")
 					   ? "high_round_trip_ns"
 					   : "low_round_trip_ns"))
 			.text,

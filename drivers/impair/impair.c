@@ -258,6 +258,7 @@ impair_attach(struct impair *impair, struct link_queue *inner)
 	impair->inner = inner;
 	impair->queue = *inner;
 	impair->queue.ops = &queue_ops;
+	impair->queue.is_lossless = false;
 	return 0;
 }
 

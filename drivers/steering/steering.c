@@ -215,6 +215,7 @@ attach(struct steered_queue *self, struct link_queue *inner, link_steer *steer)
 	self->queue = *inner;
 	self->queue.ops = &queue_ops;
 	self->queue.descriptor = epoll;
+	self->queue.is_lossless = false; /* an inbox can overflow */
 	self->inner = inner;
 	self->steer = steer;
 	self->inner_is_watched = inner->descriptor >= 0 && watch(epoll, inner->descriptor);

@@ -125,7 +125,8 @@ open_on(struct weft_worker *worker, const struct path_addresses *addresses,
 				 worker->table.limit);
 	if (error)
 		return error_set(error, "out of memory");
-	(*endpoint)->any_port = !options->local_port;
+	/* In memory there is no other route that another port could find. */
+	(*endpoint)->any_port = !options->local_port && !addresses->attachment->queue->is_lossless;
 	if (options->connect_now)
 		handshake_connect(&(*endpoint)->connection);
 	return 0;

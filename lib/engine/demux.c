@@ -90,6 +90,17 @@ sender_of(const struct weft_worker *worker, const struct path_addresses *address
 	return endpoint;
 }
 
+static void
+on_hangup(struct weft_worker *worker, struct attachment *attachment,
+	  const struct link_datagram *report)
+{
+	ENDPOINT_FOREACH(endpoint, worker)
+		if (endpoint_is_on(endpoint, attachment, &report->peer, report->local_port)) {
+			input_hangup(&endpoint->connection);
+			endpoint_touch(endpoint);
+		}
+}
+
 static __rte_noinline void
 on_report(struct weft_worker *worker, struct attachment *attachment,
 	  const struct link_datagram *report)
@@ -97,6 +108,10 @@ on_report(struct weft_worker *worker, struct attachment *attachment,
 	const struct path_addresses addresses = addresses_of(attachment, report);
 	struct weft_endpoint *endpoint = NULL;
 
+	if (report->marks == LINK_MARK_HANGUP) {
+		on_hangup(worker, attachment, report);
+		return;
+	}
 	if (report->length >= WIRE_HEADER_BYTES) {
 		const struct wire_packet quote = {
 			.header = wire_read_header(report->data),

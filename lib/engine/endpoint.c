@@ -65,6 +65,7 @@ endpoint_create(struct weft_worker *worker, const struct path_addresses *address
 		.index = steering_wire_index(index, attachment->queue),
 		.token = worker_random(worker),
 		.packet_bytes = attachment->queue->datagram_bytes,
+		.is_lossless = attachment->queue->is_lossless,
 	};
 
 	*fresh = (struct weft_endpoint){ 0 };

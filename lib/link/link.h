@@ -44,6 +44,15 @@
 /* The worker's own, on a datagram whose CRC it has checked, or that it has decrypted in place. */
 #define LINK_MARK_VERIFIED 0x20
 
+/*
+ * Of a connection that counts on `is_lossless`: the datagram must not be dropped, and has no CRC.
+ * Such a link passes the mark on to the receiver.
+ */
+#define LINK_MARK_LOSSLESS 0x80
+
+/* A report with no quote that cannot be forged: `peer` has gone, and all that it sent has come. */
+#define LINK_MARK_HANGUP (LINK_MARK_PORT_CLOSED | LINK_MARK_LOSSLESS)
+
 struct link_datagram {
 	uint8_t *data; /* a received one is the worker's to change */
 	struct link_address peer;
@@ -109,6 +118,7 @@ struct link_queue {
 	unsigned slot_capacity; /* slot_count when nothing holds the driver back */
 	bool more_input; /* set by receive(): it did not find the end of what is waiting */
 	bool must_poll; /* some input does not show on `descriptor`, so the worker may only nap */
+	bool is_lossless; /* it keeps datagrams whole and in order, or else reports a hangup */
 	int descriptor; /* for epoll, and the same while the queue is claimed; or -1 */
 	uint8_t id; /* among the link's queues */
 	uint16_t datagram_bytes; /* the largest that the link carries, and the room in a slot */

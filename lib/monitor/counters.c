@@ -5,7 +5,8 @@
 #include "engine/endpoint.h"
 #include "transport/tx/stalls.h"
 
-_Static_assert(CONGESTION_STARTING == 0 && CONGESTION_STEADY == 1 && CONGESTION_COMPETING == 2,
+_Static_assert(CONGESTION_STARTING == 0 && CONGESTION_STEADY == 1 && CONGESTION_COMPETING == 2 &&
+		       CONGESTION_UNLIMITED == 3,
 	       "the values of the level congestion_state are public");
 
 struct list {
@@ -71,8 +72,7 @@ weft_worker_counters(const struct weft_worker *worker, struct weft_counter *coun
 	add_level(&list, "arena_bytes", transport->arena.region_bytes);
 	add_level(&list, "arena_used_bytes", transport->arena.used_bytes);
 	add_level(&list, "budget_bytes", transport->budget.total_bytes);
-	add_level(&list, "budget_used_bytes",
-		  transport->budget.short_bytes + transport->budget.long_bytes);
+	add_level(&list, "budget_used_bytes", budget_used_bytes(&transport->budget));
 	return list.count;
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "transport/lossless.h"
 #include "transport/rx/delivery.h"
 
 /* Applies the options that are not in the hello. */
@@ -46,6 +47,8 @@ connection_init(struct connection *connection, struct transport *transport,
 		handshake_destroy(connection);
 		return -ENOMEM;
 	}
+	if (setup->is_lossless)
+		lossless_offer(connection);
 	return 0;
 }
 
@@ -53,7 +56,7 @@ const char *
 connection_adopt(struct connection *connection, const struct weft_endpoint_options *listener,
 		 const struct weft_endpoint_options *options)
 {
-	const struct budget *budget = &connection->transport->budget;
+	struct budget *budget = &connection->transport->budget;
 	uint32_t timeout_ms = options->timeout_ns / MS_NS;
 
 	if (options->tag != listener->tag)
@@ -65,9 +68,11 @@ connection_adopt(struct connection *connection, const struct weft_endpoint_optio
 		if (credit_open_bytes(&connection->receive[priority].credit) >
 		    options->window_bytes)
 			return "window_bytes";
+	budget->promised_bytes -= lossless_promised_bytes(connection);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		credit_set_window(&connection->receive[priority].credit, budget,
 				  options->window_bytes);
+	budget->promised_bytes += lossless_promised_bytes(connection);
 	configure(connection, options);
 	connection->passive = false;
 	return NULL;
@@ -91,6 +96,7 @@ connection_destroy(struct connection *connection)
 {
 	delivery_settle(connection);
 	connection_trim(connection);
+	lossless_withdraw(connection);
 	if (connection->session)
 		session_destroy(connection->transport, connection->session);
 	handshake_destroy(connection);

@@ -74,6 +74,7 @@ struct connection_setup {
 	uint32_t index;
 	uint32_t token;
 	uint16_t packet_bytes; /* the most that the link carries */
+	bool is_lossless; /* the link */
 };
 
 /* The options are complete. After -ENOMEM there is nothing to destroy. */
@@ -116,6 +117,12 @@ connection_has_feature(const struct connection *connection, uint32_t feature)
 	return connection->terms.features & feature;
 }
 
+static inline bool
+connection_is_lossless(const struct connection *connection)
+{
+	return connection_has_feature(connection, WIRE_FEATURE_LOSSLESS);
+}
+
 /* The most segment numbers that a flow may have outstanding. */
 static inline uint32_t
 connection_span_limit(const struct connection *connection)
@@ -135,7 +142,8 @@ connection_expects_segment(const struct connection *connection, const struct rec
 	uint32_t ahead = sequence - flow->window.next;
 
 	return likely(!ahead) ||
-	       (ahead < connection_span_limit(connection) && credit_reaches(&flow->credit, ahead));
+	       (!connection_is_lossless(connection) && ahead < connection_span_limit(connection) &&
+		credit_reaches(&flow->credit, ahead));
 }
 
 static inline unsigned

@@ -1,5 +1,5 @@
 libweft_sources += files(
-	'connection.c', 'events.c', 'steady.c', 'timers.c', 'transport.c',
+	'connection.c', 'events.c', 'lossless.c', 'steady.c', 'timers.c', 'transport.c',
 	'connect/attempts.c', 'connect/closing.c', 'connect/failure.c', 'connect/handshake.c',
 	'path/congestion.c', 'path/cwnd.c', 'path/cwnd_competing.c', 'path/cwnd_starting.c',
 	'path/cwnd_steady.c', 'path/loss_rate.c', 'path/migration.c', 'path/path.c',

@@ -165,7 +165,7 @@ steady_review(struct connection *connection, unsigned flows)
 				return 0;
 			may_stall = true;
 		}
-		if (flow->flight.bytes)
+		if (flow->flight.bytes && !connection_is_lossless(connection))
 			deadline_ns =
 				RTE_MIN(deadline_ns, timers_first_probe_ns(connection, priority));
 	}

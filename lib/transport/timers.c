@@ -199,7 +199,7 @@ timers_first_probe_ns(const struct connection *connection, unsigned priority)
 static inline uint64_t
 probe_deadline_ns(const struct connection *connection, const struct send_flow *flow)
 {
-	if (!flow->flight.bytes || flow->probe_due)
+	if (!flow->flight.bytes || flow->probe_due || connection_is_lossless(connection))
 		return NEVER;
 	return probe_after_ns(connection, connection_priority_of(connection, flow),
 			      flow->loss.probes);

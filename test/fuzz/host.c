@@ -241,6 +241,6 @@ host_poll(struct host *host, unsigned capacity)
 
 	for (int i = 0; i < count; i++)
 		take_event(host, &events[i]);
-	require(budget->short_bytes + budget->long_bytes <= BUDGET_BYTES);
+	require(budget_used_bytes(budget) <= BUDGET_BYTES);
 	require(host->memory.live_bytes <= BUDGET_BYTES + OVERHEAD_BYTES + host->sent_bytes);
 }

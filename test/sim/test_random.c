@@ -1,4 +1,5 @@
 /* Each seed makes up hosts, a network, applications and mishaps. The model does the checking. */
+#include "engine/worker.h"
 #include "test/sim/scenario.h"
 
 #define HOSTS_MAX 3
@@ -10,13 +11,14 @@ struct setup {
 	struct app *app;
 };
 
-static struct {
+static struct plan {
 	struct setup setups[HOSTS_MAX];
 	unsigned host_count;
 	uint64_t round_trip_ns;
 	uint64_t least_timeout_ns;
 	uint32_t next_channel;
 	bool has_keys;
+	bool in_memory; /* links are lossless, and nothing is lost */
 	bool addresses_change; /* hosts have NATs, and lose addresses */
 	uint8_t lost_alias; /* of every listener, or HOST_ALIASES */
 	bool eventful; /* things go wrong besides the network's faults */
@@ -179,12 +181,19 @@ add_host(void)
 		host->bottleneck.bits_per_second = between(5, 20) * GBIT;
 	if (host->path.loss > 0.05)
 		model.last_word_may_be_lost = true;
+	if (plan.in_memory) {
+		host->path = (struct network_path){ .delay_ns = host->path.delay_ns };
+		host->bottleneck.bits_per_second = 0;
+		host->device.queue.is_lossless = true;
+	}
 	if (plan.has_keys)
 		host_give_key(host, 1, KEYRING_EPOCH_BITS);
 	setup_of(host)->worker = (struct weft_worker_options){
 		.message_limit_bytes = limit,
-		.budget_bytes =
-			chance(0.5) ? 0 : MAX(2 * limit, 256 * KIB) + scaled_between(0, MIB),
+		.budget_bytes = chance(0.5)
+					? 0
+					: MAX(2 * limit, 256 * KIB) +
+						  scaled_between(0, plan.in_memory ? 8 * MIB : MIB),
 	};
 	start_program(host);
 }
@@ -291,7 +300,9 @@ partition(uint64_t duration_ns)
 
 	trace("host %u is cut off for %" PRIu64 " ns", host->number, duration_ns);
 	model.last_word_may_be_lost = true;
-	host->cut_off = true;
+	if (plan.in_memory)
+		host_freeze(host, duration_ns);
+	host->cut_off = !plan.in_memory;
 	run_for(duration_ns);
 	host->cut_off = false;
 }
@@ -391,6 +402,9 @@ check_workers_come_to_rest(void)
 		size_t bytes;
 
 		expect(worker_deadline_ns(app->host->worker) == NEVER);
+		/* A listener may have accepted one more since. */
+		if (!host_counter(app->host, "endpoints"))
+			expect_that(app->host->worker->transport.budget.promised_bytes, ==, 0);
 		expect_that(host_detach_arena(app->host, 0, &region, &bytes), ==,
 			    app->arena ? 0 : -ENOENT);
 		check_before_stopping(app);
@@ -398,13 +412,11 @@ check_workers_come_to_rest(void)
 }
 
 static void
-run_random_scenario(bool has_keys, bool addresses_change)
+run_random_scenario(struct plan given)
 {
-	memset(&plan, 0, sizeof(plan));
-	plan.has_keys = has_keys;
-	plan.addresses_change = addresses_change;
+	plan = given;
 	plan.lost_alias = HOST_ALIASES;
-	if (addresses_change)
+	if (plan.addresses_change)
 		RULE(DROP, .when = uses_lost_alias);
 	plan.host_count = between(2, HOSTS_MAX);
 	plan.round_trip_ns = scaled_between(2 * US_NS, 2 * MS_NS);
@@ -418,7 +430,7 @@ run_random_scenario(bool has_keys, bool addresses_change)
 	for (unsigned left = between(1, CONNECTIONS_MAX); left > 0; left--) {
 		open_connection();
 		run_for(between(0, plan.round_trip_ns << between(0, 7)));
-		if (addresses_change && chance(0.7))
+		if (plan.addresses_change && chance(0.7))
 			change_addresses();
 		if (plan.eventful && chance(0.5)) {
 			cause_mishap();
@@ -437,19 +449,27 @@ run_random_scenario(bool has_keys, bool addresses_change)
 static void
 guarantees_hold_in_random_scenarios(void)
 {
-	run_random_scenario(false, false);
+	run_random_scenario((struct plan){ 0 });
 }
 
 static void
 guarantees_hold_with_keys(void)
 {
-	run_random_scenario(true, false);
+	run_random_scenario((struct plan){ .has_keys = true });
 }
 
 static void
 guarantees_hold_while_addresses_change(void)
 {
-	run_random_scenario(world.seed % 4 == 0, true);
+	run_random_scenario(
+		(struct plan){ .has_keys = world.seed % 4 == 0, .addresses_change = true });
+}
+
+/* The smaller budgets have no room to promise, so some connections are lossless and some not. */
+static void
+guarantees_hold_in_memory(void)
+{
+	run_random_scenario((struct plan){ .has_keys = world.seed % 4 == 0, .in_memory = true });
 }
 
 int
@@ -459,6 +479,7 @@ main(void)
 		SCENARIO(guarantees_hold_in_random_scenarios, 2000),
 		SCENARIO(guarantees_hold_with_keys, 500),
 		SCENARIO(guarantees_hold_while_addresses_change, 500),
+		SCENARIO(guarantees_hold_in_memory, 300),
 	};
 
 	return scenarios_run("random", scenarios, RTE_DIM(scenarios));

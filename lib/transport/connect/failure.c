@@ -84,7 +84,10 @@ fail(struct connection *connection, int error, const char *reason)
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		struct send_flow *send = &connection->send[priority];
 
-		send_queue_abandon(&send->queue, transport);
+		send_queue_free_bytes(&send->queue, transport,
+				      connection_is_lossless(connection) ? send->queue.unsent
+									 : send->queue.received,
+				      send->queue.accepted);
 		flight_release(&send->flight, &transport->pool);
 		send->wants_writable = false;
 		/* What has arrived is delivered, however much is retained. */
@@ -278,6 +281,15 @@ connection_peer_reason(const struct connection *connection)
 	return connection->failure.owns_reason
 		       ? connection->failure.reason + strlen(PEER_RESET_PREFIX)
 		       : "";
+}
+
+void
+connection_fail_by_hangup(struct connection *connection)
+{
+	closing_stop_lingering(connection);
+	if (!connection_has_ended(connection))
+		fail(connection, -ECONNRESET,
+		     "the peer has gone: its process ended or closed the link");
 }
 
 void

@@ -34,6 +34,9 @@ void connection_fail_by_peer(struct connection *connection, const struct wire_pa
 /* Returns `peer_reason` of struct weft_endpoint_info. */
 const char *connection_peer_reason(const struct connection *connection);
 
+/* The link knows that the peer has gone. */
+void connection_fail_by_hangup(struct connection *connection);
+
 /* The peer answered UNKNOWN. */
 void connection_forgotten(struct connection *connection);
 

@@ -2,6 +2,7 @@
 
 #include "link/link.h"
 #include "transport/events.h"
+#include "transport/lossless.h"
 #include "transport/wire/seal.h"
 
 /* The RTT that is assumed when the handshake was repeated, and so measured nothing. */
@@ -43,7 +44,7 @@ handshake_connect(struct connection *connection)
 		(struct attempts){ .begun_ns = connection->transport->now_ns };
 	/* Forgets the sender of a stale CONNECT that this endpoint had merged with. */
 	connection->terms.peer_tag = 0;
-	connection->terms.features = 0;
+	connection->terms.features &= WIRE_FEATURE_LOSSLESS;
 	if (connection->session)
 		session_restart(connection->session);
 	enter(connection, CONNECTION_CONNECTING);
@@ -85,7 +86,9 @@ handshake_yields(const struct connection *connection, const struct wire_hello *h
 static uint32_t
 features_offered(const struct connection *connection)
 {
-	return connection->session ? WIRE_FEATURES_KNOWN : WIRE_FEATURES_KNOWN & ~WIRE_FEATURE_KEY;
+	return WIRE_FEATURE_WIDE | WIRE_FEATURE_MIGRATION |
+	       (connection->session ? WIRE_FEATURE_KEY : 0) |
+	       (connection->terms.features & WIRE_FEATURE_LOSSLESS);
 }
 
 static void
@@ -94,7 +97,12 @@ agree(struct connection *connection, const struct wire_hello *hello)
 	connection->peer_index = hello->index;
 	connection->peer_token = hello->token;
 	connection->terms.peer_tag = hello->tag;
+	if (!(hello->features_offered & WIRE_FEATURE_LOSSLESS))
+		lossless_withdraw(connection);
 	connection->terms.features = features_offered(connection) & hello->features_offered;
+	/* A move would repeat the flight. */
+	if (connection_is_lossless(connection))
+		connection->terms.features &= ~WIRE_FEATURE_MIGRATION;
 	connection->terms.timeout_is_peers = hello->timeout_ms <= connection->terms.timeout_ms;
 	connection->terms.timeout_ms = MIN(connection->terms.timeout_ms, hello->timeout_ms);
 	connection->terms.message_limit_bytes =
@@ -181,6 +189,7 @@ handshake_complete(struct connection *connection)
 
 	if (connection->handshake->transmissions == 1)
 		path_guess_rtt(&connection->path, now_ns - connection->timers.asked_ns);
+	connection->path.is_lossless = connection_is_lossless(connection);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++)
 		if (connection->path.recovery[priority])
 			path_restart_recovery(&connection->path, priority, connection->next_number,

@@ -14,7 +14,7 @@ struct terms {
 	uint32_t timeout_ms;
 	uint32_t message_limit_bytes;
 	uint32_t channel;
-	uint16_t features; /* the WIRE_FEATURE bits that both sides offered; 0 until then */
+	uint16_t features; /* WIRE_FEATURE bits; of this side's offer, only LOSSLESS */
 	bool timeout_is_peers; /* the peer asked for no more than was agreed */
 };
 

@@ -29,6 +29,8 @@
 
 #define RATE_GAIN (1.0 / 4)
 
+#define UNLIMITED_ROUND_NS MS_NS
+
 #define DIP_RTTS 2
 #define DIP_EVERY_RTTS 32
 
@@ -45,6 +47,10 @@ congestion_init(struct congestion *congestion, const struct congestion_setup *se
 	};
 	queue_delay_init(&congestion->delay);
 	loss_rate_init(&congestion->loss);
+	if (setup->is_unlimited) {
+		congestion->state = CONGESTION_UNLIMITED;
+		congestion->cwnd_bytes = UINT32_MAX;
+	}
 }
 
 /* Whether the application sent only a trickle, which neither tests the cwnd nor makes a queue. */
@@ -198,12 +204,30 @@ on_beat(struct congestion *congestion, const struct congestion_sample *sample)
 				    (uint64_t)(DIP_RTTS * congestion->rtt_ns);
 }
 
+static void
+measure_unlimited(struct congestion *congestion, const struct congestion_sample *sample)
+{
+	uint64_t length_ns = sample->now_ns - MIN(sample->now_ns, congestion->round.start_ns);
+
+	congestion->delay.base_rtt_ns = MIN(congestion->delay.base_rtt_ns, sample->rtt_ns);
+	if (likely(length_ns < UNLIMITED_ROUND_NS))
+		return;
+	smooth_rate(congestion,
+		    &(struct reading){ .length_ns = (double)length_ns,
+				       .rate = congestion->round.acked_bytes / (double)length_ns });
+	congestion->round = (struct congestion_round){ .start_ns = sample->now_ns };
+}
+
 void
 congestion_on_ack(struct congestion *congestion, const struct congestion_sample *sample)
 {
 	struct congestion_round *round = &congestion->round;
 
 	round->acked_bytes += sample->acked_bytes;
+	if (congestion->state == CONGESTION_UNLIMITED) {
+		measure_unlimited(congestion, sample);
+		return;
+	}
 	round->marks += sample->marks;
 	if (sample->rtt_ns == CONGESTION_NO_RTT)
 		return;
@@ -225,7 +249,8 @@ congestion_report(const struct congestion *congestion)
 
 	return (struct congestion_report){
 		.state = congestion->state,
-		.cwnd_bytes = congestion->cwnd_bytes,
+		.cwnd_bytes =
+			congestion->state == CONGESTION_UNLIMITED ? 0 : congestion->cwnd_bytes,
 		.base_rtt_ns = base_rtt_ns == CONGESTION_NO_RTT ? 0 : base_rtt_ns,
 		.bits_per_second = (uint64_t)(8.0 * SECOND_NS * congestion->rate),
 	};

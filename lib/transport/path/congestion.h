@@ -19,6 +19,7 @@ enum congestion_state {
 	CONGESTION_STARTING, /* the cwnd doubles */
 	CONGESTION_STEADY, /* the queue answers to cuts, and is kept short */
 	CONGESTION_COMPETING, /* it does not, and the delivery rate alone steers */
+	CONGESTION_UNLIMITED, /* there is no cwnd and no pace, and the rate is only measured */
 };
 
 /* Private: only this header, congestion.c and the cwnd files touch the fields. */
@@ -63,6 +64,7 @@ struct congestion_setup {
 	uint32_t next_number; /* of the next packet that will be sent */
 	uint32_t packet_bytes;
 	bool high_priority;
+	bool is_unlimited;
 };
 
 /* What one ack told. */
@@ -142,7 +144,7 @@ congestion_set_next_send_ns(struct congestion *congestion, uint64_t at_ns)
 /* What the controller shows to monitoring. */
 struct congestion_report {
 	enum congestion_state state;
-	uint32_t cwnd_bytes;
+	uint32_t cwnd_bytes; /* or 0 */
 	uint32_t base_rtt_ns; /* or 0 */
 	uint64_t bits_per_second; /* delivered */
 };

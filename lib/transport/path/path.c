@@ -43,6 +43,7 @@ path_restart_recovery(struct path *path, unsigned priority, uint32_t next_number
 		.next_number = next_number,
 		.packet_bytes = path->pmtu.packet_bytes,
 		.high_priority = priority == WEFT_HIGH,
+		.is_unlimited = path->is_lossless,
 	};
 
 	*recovery = (struct recovery){ .loss_deadline_ns = NEVER };

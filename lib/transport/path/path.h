@@ -36,6 +36,7 @@ struct recovery {
 struct path {
 	struct path_addresses addresses;
 	struct pmtu pmtu;
+	bool is_lossless; /* so its flows need no cwnd */
 	uint32_t changes; /* of the addresses, since the connection was made */
 	struct recovery *recovery[PRIORITIES]; /* set while the flow has a message or a segment */
 	struct rtt rtt[PRIORITIES];

@@ -11,7 +11,7 @@ struct connection;
 struct segment;
 
 /* Packed, so that struct path can use what would be its padding. */
-struct __attribute__((packed, aligned(4))) pmtu {
+struct __attribute__((packed)) pmtu {
 	uint64_t probe_until_ns; /* no probe is sent until the peer has been heard after this */
 	uint16_t packet_bytes; /* the size in use */
 	uint16_t limit_bytes; /* agreed with the peer */

@@ -2,7 +2,8 @@
  * A worker's bound on received data. Credit is promised freely, so this is what really holds the
  * bound: a segment that does not fit is left unacknowledged.
  *
- * Room for one longest message is kept for long messages. All the rest is shared.
+ * Room for one longest message is kept for long messages, and some may be promised to lossless
+ * connections. All the rest is shared.
  */
 #ifndef TRANSPORT_RX_BUDGET_H
 #define TRANSPORT_RX_BUDGET_H
@@ -29,6 +30,14 @@ struct budget {
 	uint64_t step_bytes;
 	uint64_t short_bytes;
 	uint64_t long_bytes;
+	uint64_t promised_bytes; /* to the flows of lossless connections, for all their credit */
+	uint64_t promised_used_bytes;
+};
+
+enum budget_account {
+	ACCOUNT_SHORT,
+	ACCOUNT_LONG,
+	ACCOUNT_PROMISED,
 };
 
 /* Two steps have to hold a large segment even in the smallest budget. */
@@ -45,10 +54,25 @@ budget_make(uint64_t total_bytes, uint32_t message_limit_bytes)
 	};
 }
 
+static inline uint64_t *
+budget_account_bytes(struct budget *budget, enum budget_account account)
+{
+	if (account == ACCOUNT_SHORT)
+		return &budget->short_bytes;
+	return account == ACCOUNT_LONG ? &budget->long_bytes : &budget->promised_used_bytes;
+}
+
+static inline uint64_t
+budget_used_bytes(const struct budget *budget)
+{
+	return budget->short_bytes + budget->long_bytes + budget->promised_used_bytes;
+}
+
 static inline uint64_t
 budget_taken_bytes(const struct budget *budget)
 {
-	return budget->short_bytes + MAX(budget->long_bytes, budget->reserved_bytes);
+	return budget->short_bytes + budget->promised_bytes +
+	       MAX(budget->long_bytes, budget->reserved_bytes);
 }
 
 static inline bool
@@ -64,7 +88,8 @@ budget_admits_long(const struct budget *budget, uint64_t bytes)
 	uint64_t long_bytes = budget->long_bytes + bytes;
 
 	return long_bytes <= budget->reserved_bytes ||
-	       budget->short_bytes + long_bytes + BUDGET_LONG * budget->step_bytes <=
+	       budget->short_bytes + budget->promised_bytes + long_bytes +
+			       BUDGET_LONG * budget->step_bytes <=
 		       budget->total_bytes;
 }
 

@@ -16,7 +16,7 @@ struct buffered_segment {
 	uint16_t missing_parts; /* a bit for each, while it is being joined */
 	uint8_t type;
 	uint8_t priority; /* once retained */
-	bool is_long;
+	uint8_t account; /* enum budget_account */
 	_Alignas(16) uint8_t data[];
 };
 
@@ -32,15 +32,10 @@ buffered_segment_of(const void *data)
 					   offsetof(struct buffered_segment, data));
 }
 
-static inline uint64_t *
-buffered_segment_account(struct transport *transport, const struct buffered_segment *buffered)
-{
-	return buffered->is_long ? &transport->budget.long_bytes : &transport->budget.short_bytes;
-}
-
 /* Charges the budget, which the caller has checked. Returns NULL for lack of memory. */
 static inline struct buffered_segment *
-buffered_segment_create(struct transport *transport, uint32_t bytes, uint32_t charge, bool is_long)
+buffered_segment_create(struct transport *transport, uint32_t bytes, uint32_t charge,
+			enum budget_account account)
 {
 	struct buffered_segment *buffered =
 		pool_allocate(&transport->pool, sizeof(*buffered) + bytes);
@@ -48,8 +43,8 @@ buffered_segment_create(struct transport *transport, uint32_t bytes, uint32_t ch
 	if (likely(buffered)) {
 		*buffered = (struct buffered_segment){ .bytes = bytes,
 						       .charge = charge,
-						       .is_long = is_long };
-		*buffered_segment_account(transport, buffered) += charge;
+						       .account = account };
+		*budget_account_bytes(&transport->budget, buffered->account) += charge;
 	}
 	return buffered;
 }
@@ -57,7 +52,7 @@ buffered_segment_create(struct transport *transport, uint32_t bytes, uint32_t ch
 static inline void
 buffered_segment_destroy(struct transport *transport, struct buffered_segment *buffered)
 {
-	*buffered_segment_account(transport, buffered) -= buffered->charge;
+	*budget_account_bytes(&transport->budget, buffered->account) -= buffered->charge;
 	pool_release(&transport->pool, buffered, sizeof(*buffered) + buffered->bytes);
 }
 

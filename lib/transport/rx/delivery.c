@@ -261,8 +261,9 @@ delivery_retain(struct connection *connection, struct weft_event *event)
 		flow->extra->long_delivered = NULL;
 	} else {
 		/* The budget had room for this when the segment was taken. */
-		buffered = buffered_segment_create(connection->transport, event->length,
-						   event->length + WIRE_CHARGE_BYTES, false);
+		buffered =
+			buffered_segment_create(connection->transport, event->length,
+						event->length + WIRE_CHARGE_BYTES, ACCOUNT_SHORT);
 		if (!buffered)
 			return -ENOMEM;
 		event->data = memcpy(buffered->data, event->data, event->length);

@@ -12,7 +12,8 @@ is_plain(const struct connection *connection, uint8_t flags, const struct link_d
 {
 	return header->type == WIRE_MORE && header->flags == flags &&
 	       header->index == connection->index && header->token == connection->token &&
-	       wrapped_before(connection->highest_number, header->number) && !datagram->marks &&
+	       wrapped_before(connection->highest_number, header->number) &&
+	       !(datagram->marks & ~LINK_MARK_LOSSLESS) &&
 	       datagram->local_port == connection->path.addresses.local_port &&
 	       link_address_equal(&datagram->peer, &connection->path.addresses.peer);
 }

@@ -155,7 +155,7 @@ input_packet(struct connection *connection, const struct wire_packet *packet, bo
 		return drop(connection, DROP_MALFORMED);
 	if (type >= WIRE_CHALLENGE && migration_is_possible(connection))
 		return INPUT_PATH_PROBE;
-	if (type == WIRE_PART && open)
+	if (type == WIRE_PART && open && !connection_is_lossless(connection))
 		return input_part(connection, packet, congested, arrival);
 	if (type == WIRE_RESET && connection->state != CONNECTION_IDLE)
 		return input_reset(connection, packet, arrival);
@@ -173,7 +173,8 @@ input_report(struct connection *connection, const struct link_datagram *report, 
 	uint8_t marks = report->marks;
 
 	if (marks & LINK_MARK_TOO_BIG) {
-		if (connection->state == CONNECTION_CONNECTED && type < WIRE_STATUS)
+		if (connection->state == CONNECTION_CONNECTED && type < WIRE_STATUS &&
+		    !connection_is_lossless(connection))
 			pmtu_on_too_big(connection);
 	} else if (!connection_has_ended(connection)) {
 		if (marks & LINK_MARK_REFUSED)
@@ -185,4 +186,15 @@ input_report(struct connection *connection, const struct link_datagram *report, 
 	} else if (marks & LINK_MARK_PORT_CLOSED) {
 		connection_forgotten(connection);
 	}
+}
+
+void
+input_hangup(struct connection *connection)
+{
+	if (connection->state == CONNECTION_CONNECT_ACK && !connection->passive)
+		handshake_on_unknown(connection);
+	else if (connection->state >= CONNECTION_CONNECT_ACK)
+		connection_fail_by_hangup(connection);
+	else if (connection->state == CONNECTION_CONNECTING)
+		failure_on_report(connection, LINK_MARK_PORT_CLOSED);
 }

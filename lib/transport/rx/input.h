@@ -21,4 +21,7 @@ enum input_result input_packet(struct connection *connection, const struct wire_
  */
 void input_report(struct connection *connection, const struct link_datagram *report, uint8_t type);
 
+/* Takes a LINK_MARK_HANGUP for the connection's addresses. A connect goes on trying. */
+void input_hangup(struct connection *connection);
+
 #endif

@@ -82,11 +82,12 @@ start_placing(struct connection *connection, struct receive_flow *flow)
 }
 
 static void
-start_in_own_buffer(struct connection *connection, struct receive_flow *flow, bool is_long)
+start_in_own_buffer(struct connection *connection, struct receive_flow *flow,
+		    enum budget_account account)
 {
 	struct long_message *incoming = &flow->extra->incoming;
 	struct buffered_segment *buffered = buffered_segment_create(
-		connection->transport, incoming->total_bytes, incoming->total_bytes, is_long);
+		connection->transport, incoming->total_bytes, incoming->total_bytes, account);
 
 	if (!buffered) {
 		*incoming = (struct long_message){ .state = LONG_NONE };
@@ -108,7 +109,7 @@ salvage(struct connection *connection, struct receive_flow *flow)
 {
 	if (long_message_offset(&flow->extra->incoming, flow->window.next) >=
 	    flow->extra->incoming.total_bytes)
-		start_in_own_buffer(connection, flow, true);
+		start_in_own_buffer(connection, flow, ACCOUNT_LONG);
 	else
 		delivery_stop(connection, flow);
 }
@@ -136,9 +137,9 @@ long_message_proceed(struct connection *connection, struct receive_flow *flow)
 		salvage(connection, flow);
 	} else if (TAILQ_EMPTY(&transport->room_queue) &&
 		   budget_admits_long(&transport->budget, incoming->total_bytes)) {
-		start_in_own_buffer(connection, flow, true);
+		start_in_own_buffer(connection, flow, ACCOUNT_LONG);
 	} else if (budget_admits_modest(&transport->budget, incoming->total_bytes)) {
-		start_in_own_buffer(connection, flow, false);
+		start_in_own_buffer(connection, flow, ACCOUNT_SHORT);
 	} else {
 		incoming->state = LONG_WAITING;
 		TAILQ_INSERT_TAIL(&transport->room_queue, flow->extra, room_link);
@@ -165,7 +166,7 @@ long_message_admit(struct transport *transport)
 	uint32_t drained = flow->credit.drained;
 
 	TAILQ_REMOVE(&transport->room_queue, flow->extra, room_link);
-	start_in_own_buffer(connection, flow, true);
+	start_in_own_buffer(connection, flow, ACCOUNT_LONG);
 	/*
 	 * New credit tells a sender that was refused to go on, where its next probe may be far off.
 	 */

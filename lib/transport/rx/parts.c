@@ -36,7 +36,8 @@ joining(struct transport *transport, struct receive_flow *flow, uint32_t sequenc
 	flow->extra->parts = NULL;
 	if (budget_admits(&transport->budget,
 			  sequence == flow->window.next ? BUDGET_PASSES : BUDGET_EARLY, charge))
-		flow->extra->parts = buffered_segment_create(transport, bytes, charge, false);
+		flow->extra->parts =
+			buffered_segment_create(transport, bytes, charge, ACCOUNT_SHORT);
 	if (flow->extra->parts) {
 		flow->extra->parts->number = sequence;
 		flow->extra->parts->missing_parts = (1u << howmany(bytes, WIRE_PART_BYTES)) - 1;

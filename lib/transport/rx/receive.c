@@ -1,5 +1,6 @@
 #include "transport/rx/receive.h"
 
+#include "transport/lossless.h"
 #include "transport/rx/delivery.h"
 #include "transport/rx/long_message.h"
 
@@ -40,13 +41,18 @@ has_room(const struct budget *budget, const struct receive_flow *flow, uint32_t 
 }
 
 static enum receive_route
-buffer_segment(struct transport *transport, const struct wire_packet *packet,
+buffer_segment(struct connection *connection, const struct wire_packet *packet,
 	       struct receive_plan *plan)
 {
-	if (!has_room(&transport->budget, plan->flow, packet->header.sequence, plan->charge))
+	struct transport *transport = connection->transport;
+	enum budget_account account =
+		connection_is_lossless(connection) ? ACCOUNT_PROMISED : ACCOUNT_SHORT;
+
+	if (account != ACCOUNT_PROMISED &&
+	    !has_room(&transport->budget, plan->flow, packet->header.sequence, plan->charge))
 		return refuse(plan, DROP_NO_BUDGET);
 	plan->buffered =
-		buffered_segment_create(transport, packet->body_bytes, plan->charge, false);
+		buffered_segment_create(transport, packet->body_bytes, plan->charge, account);
 	if (unlikely(!plan->buffered))
 		return refuse(plan, DROP_NO_MEMORY);
 	plan->destination = plan->buffered->data;
@@ -86,7 +92,8 @@ route_next(struct connection *connection, const struct wire_packet *packet,
 		uint32_t events = events_in_place(flow, packet);
 
 		if (likely(events && events <= event_room(sink)))
-			return budget_admits(&transport->budget, BUDGET_PASSES, plan->charge)
+			return budget_admits(&transport->budget, BUDGET_PASSES, plan->charge) ||
+					       connection_is_lossless(connection)
 				       ? RECEIVE_IN_PLACE
 				       : refuse(plan, DROP_NO_BUDGET);
 		if (events && events <= sink->capacity && sink->may_defer)
@@ -95,7 +102,7 @@ route_next(struct connection *connection, const struct wire_packet *packet,
 	if (sink->may_defer && announced &&
 	    (delivery_resumes_next_poll(flow) || delivery_is_due(flow)))
 		return RECEIVE_LATER;
-	return buffer_segment(transport, packet, plan);
+	return buffer_segment(connection, packet, plan);
 }
 
 static enum receive_route
@@ -128,7 +135,7 @@ route(struct connection *connection, const struct wire_packet *packet,
 		return route_next(connection, packet, sink, plan);
 	if (sink->may_defer && delivery_resumes_next_poll(flow))
 		return RECEIVE_LATER;
-	return buffer_segment(connection->transport, packet, plan);
+	return buffer_segment(connection, packet, plan);
 }
 
 void
@@ -234,6 +241,12 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 			flow->duplicates++;
 			echo(connection, flow, header, arrival);
 		}
+		/* Nothing would repair it. */
+		if (connection_is_lossless(connection))
+			connection_reset(connection,
+					 plan->drop == DROP_NO_MEMORY ? WIRE_REASON_MEMORY
+								      : WIRE_REASON_PROTOCOL,
+					 NULL);
 		return;
 	}
 	if (plan->buffered) {
@@ -242,8 +255,12 @@ receive_commit(struct connection *connection, const struct wire_packet *packet,
 		plan->buffered->messages = header->detail;
 	}
 	if (unlikely(header->flags & WIRE_FLAG_STARVED) && TAILQ_EMPTY(&flow->backlog) &&
-	    !flow->paused)
-		credit_widen(&flow->credit);
+	    !flow->paused) {
+		if (connection_is_lossless(connection))
+			lossless_widen(&connection->transport->budget, &flow->credit);
+		else
+			credit_widen(&flow->credit);
+	}
 
 	if (likely(header->sequence == flow->window.next))
 		take_next(connection, packet, plan, sink);

@@ -24,6 +24,22 @@ messages_before(const struct send_flow *flow, uint32_t sequence)
 					    : flight_at(&flow->flight, sequence)->message;
 }
 
+/* The peer has every message that lies wholly before the oldest segment. */
+static inline void
+retire(struct connection *connection, struct send_flow *flow)
+{
+	struct send_queue *queue = &flow->queue;
+	uint64_t first = queue->received;
+
+	queue->received = messages_before(flow, flow->flight.oldest);
+	if (!queue->notifications)
+		queue->reported = queue->received;
+	if (!connection_is_lossless(connection))
+		send_queue_free_bytes(queue, connection->transport, first, queue->received);
+	if (unlikely(connection->closing.requested))
+		closing_advance(connection);
+}
+
 static __rte_noinline bool
 ranges_are_plausible(const struct flight *flight, const uint8_t *bytes)
 {
@@ -233,7 +249,7 @@ take_echo(const struct connection *connection, struct flight *flight, const stru
 	return true;
 }
 
-/* Takes any ack, with all that loss recovery and closing need. */
+/* Takes any ack, with all that loss recovery needs. */
 static __rte_noinline void
 acknowledge_listed(struct connection *connection, unsigned priority, const uint8_t *bytes,
 		   const struct arrival *arrival)
@@ -256,8 +272,7 @@ acknowledge_listed(struct connection *connection, unsigned priority, const uint8
 		mark_acked(flight, flight->oldest, &totals);
 		flight->credit_acked += segment_charge(flight_at(flight, flight->oldest));
 	}
-	send_queue_retire(&flow->queue, connection->transport, messages_before(flow, ack.next));
-	closing_advance(connection);
+	retire(connection, flow);
 	if (ack.range_count || flight_has(flight, SEGMENT_BEYOND_SACK))
 		take_ranges(connection, flow, &ack, &totals, arrival->at_ns);
 	if (totals.acked_bytes) {
@@ -299,7 +314,7 @@ acknowledge(struct connection *connection, unsigned priority, const uint8_t *byt
 	struct flight *flight = &flow->flight;
 	struct ack_totals totals = { .echo_sent_ns = NEVER };
 
-	if (unlikely(!is_in_order(flow, &ack) || connection->closing.requested)) {
+	if (!connection_is_lossless(connection) && unlikely(!is_in_order(flow, &ack))) {
 		acknowledge_listed(connection, priority, bytes, arrival);
 		return;
 	}
@@ -320,6 +335,5 @@ acknowledge(struct connection *connection, unsigned priority, const uint8_t *byt
 	flight->bytes -= totals.acked_bytes;
 	take_echo(connection, flight, &ack);
 	take_rtt_sample(connection, priority, &ack, &totals, arrival);
-	send_queue_retire(&flow->queue, connection->transport,
-			  messages_before(flow, flight->oldest));
+	retire(connection, flow);
 }

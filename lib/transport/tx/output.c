@@ -12,7 +12,8 @@ address(const struct connection *connection, struct link_datagram *slot, uint16_
 	slot->local_port = connection->path.addresses.local_port;
 	slot->local_id = connection->path.addresses.local_id;
 	slot->length = length;
-	slot->marks = priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0;
+	slot->marks = (priority == WEFT_HIGH ? LINK_MARK_HIGH_PRIORITY : 0) |
+		      (connection_is_lossless(connection) ? LINK_MARK_LOSSLESS : 0);
 }
 
 static uint32_t
@@ -78,9 +79,7 @@ send_run(struct connection *connection, enum weft_priority priority, struct link
 		segment->type = WIRE_MORE;
 		header.sequence = flow->flight.end++;
 		wire_write_header(slots[i].data, &header);
-		address(connection, &slots[i],
-			seal_copy(connection->session, connection->next_number, slots[i].data, body,
-				  stride),
+		address(connection, &slots[i], seal_copy(connection, slots[i].data, body, stride),
 			priority);
 	}
 	flow->queue.cut_bytes += count * stride;
@@ -106,8 +105,14 @@ send_new(struct connection *connection, enum weft_priority priority, uint8_t *pa
 	if (segment->type != WIRE_WHOLE &&
 	    unlikely(segment->body_bytes > send_body_limit(connection)))
 		return repair_split_newest(connection, flow, flags, packet);
-	return compose_segment(connection, &flow->queue, segment, flow->flight.end - 1, flags,
-			       packet);
+
+	uint16_t length = compose_segment(connection, &flow->queue, segment, flow->flight.end - 1,
+					  flags, packet);
+
+	if (connection_is_lossless(connection))
+		send_queue_free_bytes(&flow->queue, connection->transport, segment->message,
+				      flow->queue.unsent);
+	return length;
 }
 
 static __rte_noinline unsigned

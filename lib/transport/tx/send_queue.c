@@ -187,8 +187,9 @@ send_queue_push(struct send_queue *queue, struct transport *transport,
 	return taken;
 }
 
-static __rte_noinline void
-release_bytes(struct send_queue *queue, struct transport *transport, uint64_t first, uint64_t end)
+__rte_noinline void
+send_queue_release_bytes(struct send_queue *queue, struct transport *transport, uint64_t first,
+			 uint64_t end)
 {
 	/* A copy, since any store to a freed block could otherwise have changed it. */
 	const struct send_queue ring = { .ring = queue->ring, .capacity = queue->capacity };
@@ -212,24 +213,6 @@ release_bytes(struct send_queue *queue, struct transport *transport, uint64_t fi
 		allocations--;
 	}
 	queue->allocations = allocations;
-}
-
-void
-send_queue_retire(struct send_queue *queue, struct transport *transport, uint64_t number)
-{
-	uint64_t first = queue->received;
-
-	queue->received = number;
-	if (!queue->notifications)
-		queue->reported = number;
-	if (queue->allocations)
-		release_bytes(queue, transport, first, number);
-}
-
-void
-send_queue_abandon(struct send_queue *queue, struct transport *transport)
-{
-	release_bytes(queue, transport, queue->received, queue->accepted);
 }
 
 void

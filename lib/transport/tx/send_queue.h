@@ -60,14 +60,18 @@ unsigned send_queue_push(struct send_queue *queue, struct transport *transport,
 			 const struct send_limits *limits, const struct weft_message *messages,
 			 unsigned count, int *error);
 
-/* The peer has every message before `number`: lets go of their bytes. */
-void send_queue_retire(struct send_queue *queue, struct transport *transport, uint64_t number);
+/* Frees the bytes of the messages from `first` up to `end`, once. Their events are still owed. */
+void send_queue_release_bytes(struct send_queue *queue, struct transport *transport, uint64_t first,
+			      uint64_t end);
 
-/*
- * Frees the bytes of the messages that the peer does not have. Their events are still owed. Call it
- * once.
- */
-void send_queue_abandon(struct send_queue *queue, struct transport *transport);
+/* The same, but quick for a queue that has only borrowed bytes. */
+static inline void
+send_queue_free_bytes(struct send_queue *queue, struct transport *transport, uint64_t first,
+		      uint64_t end)
+{
+	if (queue->allocations)
+		send_queue_release_bytes(queue, transport, first, end);
+}
 
 /* Gives the ring back, forgetting any events. No message may still hold bytes. */
 void send_queue_release(struct send_queue *queue, struct transport *transport);

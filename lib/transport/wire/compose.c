@@ -1,5 +1,6 @@
 #include "transport/wire/compose.h"
 
+#include "transport/lossless.h"
 #include "transport/rx/delivery.h"
 #include "transport/tx/send.h"
 #include "transport/wire/sack.h"
@@ -14,20 +15,18 @@ write_header(struct connection *connection, uint8_t *at, struct wire_header head
 	return wire_write_header(at, &header);
 }
 
-/* Ends the packet that has just been given a number, whose bytes go from `start` to `end`. */
-static uint16_t
-finish(struct connection *connection, uint8_t *start, uint8_t *end)
-{
-	return seal_packet(connection->session, connection->next_number - 1, start, end);
-}
-
 static inline uint8_t *
 write_ack(struct connection *connection, struct receive_flow *flow, uint8_t *at)
 {
 	struct transport *transport = connection->transport;
 
-	if (credit_is_low(&flow->credit, receive_flow_withheld_bytes(flow)))
-		credit_top_up(&flow->credit, &transport->budget, receive_flow_withheld_bytes(flow));
+	if (credit_is_low(&flow->credit, receive_flow_withheld_bytes(flow))) {
+		if (connection_is_lossless(connection))
+			lossless_top_up(connection, flow);
+		else
+			credit_top_up(&flow->credit, &transport->budget,
+				      receive_flow_withheld_bytes(flow));
+	}
 
 	const struct wire_ack ack = {
 		.next = flow->window.next,
@@ -142,13 +141,12 @@ compose_segment(struct connection *connection, const struct send_queue *queue,
 	const struct queued_message *message = send_queue_at(queue, segment->message);
 
 	/* Several messages are copied first, and then summed in one run. */
-	if (segment->messages == 1 && likely(!message->part_count) &&
-	    seal_uses_crc(connection->session)) {
+	if (segment->messages == 1 && likely(!message->part_count) && seal_uses_crc(connection)) {
 		store16(at, message->length);
 		return seal_copy_with_crc(start, at + WIRE_LENGTH_BYTES, message->data,
 					  message->length);
 	}
-	return finish(connection, start, write_body(queue, segment, at));
+	return seal_packet(connection, start, write_body(queue, segment, at));
 }
 
 uint16_t
@@ -170,7 +168,7 @@ compose_part(struct connection *connection, const struct send_flow *flow, uint32
 
 	uint8_t *at = wire_write_part(write_header(connection, start, header), part);
 
-	return finish(
+	return seal_packet(
 		connection, start,
 		mempcpy(at, body + offset, MIN(WIRE_PART_BYTES, segment->body_bytes - offset)));
 }
@@ -191,7 +189,7 @@ compose_status(struct connection *connection, uint8_t *start)
 	connection->path.pmtu.heard_bytes = 0;
 	if (connection->failure.owns_reason && header.sequence == WIRE_REASON_APPLICATION)
 		at = mempcpy(at, connection->failure.reason, strlen(connection->failure.reason));
-	return finish(connection, start, at);
+	return seal_packet(connection, start, at);
 }
 
 uint16_t
@@ -203,7 +201,7 @@ compose_size_probe(struct connection *connection, uint16_t packet_bytes, uint8_t
 		start + packet_bytes - WIRE_TRAILER_BYTES - connection_encryption_bytes(connection);
 
 	memset(at, 0, end - at);
-	return finish(connection, start, end);
+	return seal_packet(connection, start, end);
 }
 
 uint16_t
@@ -217,5 +215,5 @@ compose_path_probe(struct connection *connection, enum wire_type type, uint8_t f
 		.sequence = (uint32_t)nonce,
 	};
 
-	return finish(connection, start, write_header(connection, start, header));
+	return seal_packet(connection, start, write_header(connection, start, header));
 }

@@ -29,15 +29,6 @@ seal_verify_into(const struct wire_packet *packet, void *destination)
 	return ~crc == load32(packet->body + packet->body_bytes);
 }
 
-uint16_t
-seal_packet(struct session *session, uint64_t number, uint8_t *start, uint8_t *end)
-{
-	const uint8_t *text = start + WIRE_HEADER_BYTES;
-
-	return session ? session_seal(session, number, start, text, end - text)
-		       : seal_crc(start, end);
-}
-
 bool
 seal_open(struct session *session, struct transport *transport, struct link_datagram *datagram)
 {
@@ -45,6 +36,6 @@ seal_open(struct session *session, struct transport *transport, struct link_data
 			  datagram->data + WIRE_HEADER_BYTES))
 		return false;
 	datagram->length -= SESSION_EXTRA_BYTES;
-	datagram->marks |= LINK_MARK_VERIFIED;
+	datagram->marks = (datagram->marks & ~LINK_MARK_LOSSLESS) | LINK_MARK_VERIFIED;
 	return true;
 }

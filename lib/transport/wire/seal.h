@@ -1,13 +1,14 @@
 /*
  * A packet's trailer: writing it, and checking it. With a session, packets of types below CONNECT
- * are encrypted and end in a tag. All others end in a CRC. No other file writes or reads a trailer.
+ * are encrypted and end in a tag. All others end in a CRC, for which a lossless connection
+ * writes zeroes. No other file writes or reads a trailer.
  */
 #ifndef TRANSPORT_WIRE_SEAL_H
 #define TRANSPORT_WIRE_SEAL_H
 
 #include "checksum/crc32c.h"
 #include "link/link.h"
-#include "transport/wire/session.h"
+#include "transport/connection.h"
 
 /* These three handle only the CRC. A packet that was encrypted has been through seal_open(). */
 
@@ -20,12 +21,12 @@ bool seal_verify(const struct wire_packet *packet);
 /* Copies the body in the same pass. The destination is written even if the check fails. */
 bool seal_verify_into(const struct wire_packet *packet, void *destination);
 
-/* Below, `session` is NULL on a link without a key. Those that seal return the packet's length. */
+/* Those below that seal return the packet's length. */
 
 static inline bool
-seal_uses_crc(const struct session *session)
+seal_uses_crc(const struct connection *connection)
 {
-	return !session;
+	return !connection->session && !connection_is_lossless(connection);
 }
 
 /* `crc` is the running CRC of the bytes from `start` to `end`. */
@@ -48,31 +49,54 @@ seal_copy_with_crc(const uint8_t *start, uint8_t *at, const uint8_t *bytes, uint
 	return seal_with_crc(start, at + count, crc32c_copy(crc, at, bytes, count));
 }
 
-/* Seals the packet with this number, whose bytes go from `start` to `end`. */
-uint16_t seal_packet(struct session *session, uint64_t number, uint8_t *start, uint8_t *end);
-
-/* Copies a body to behind the packet's header, and seals the packet in the same pass. */
 static inline uint16_t
-seal_copy(struct session *session, uint64_t number, uint8_t *packet, const uint8_t *body,
-	  uint32_t body_bytes)
+seal_with_zeroes(const uint8_t *start, uint8_t *end)
 {
-	return session ? session_seal(session, number, packet, body, body_bytes)
-		       : seal_copy_with_crc(packet, packet + WIRE_HEADER_BYTES, body, body_bytes);
+	return seal_with_crc(start, end, ~0u);
+}
+
+/* Seals the packet that has just been given a number, whose bytes go from `start` to `end`. */
+static inline uint16_t
+seal_packet(struct connection *connection, uint8_t *start, uint8_t *end)
+{
+	const uint8_t *text = start + WIRE_HEADER_BYTES;
+
+	if (connection->session)
+		return session_seal(connection->session, connection->next_number - 1, start, text,
+				    end - text);
+	return seal_uses_crc(connection) ? seal_crc(start, end) : seal_with_zeroes(start, end);
+}
+
+/* Copies a body to behind the header of the packet with the next number, and seals that. */
+static inline uint16_t
+seal_copy(struct connection *connection, uint8_t *packet, const uint8_t *body, uint32_t body_bytes)
+{
+	uint8_t *at = packet + WIRE_HEADER_BYTES;
+
+	if (connection->session)
+		return session_seal(connection->session, connection->next_number, packet, body,
+				    body_bytes);
+	return seal_uses_crc(connection) ? seal_copy_with_crc(packet, at, body, body_bytes)
+					 : seal_with_zeroes(packet, mempcpy(at, body, body_bytes));
 }
 
 /*
  * For a datagram from a link without a key: checks the CRC and sets LINK_MARK_VERIFIED, if the type
  * is one whose body is not better checked while it is copied. A wrong CRC is left to seal_verify().
+ * A lossless connection's datagram has none to check.
  */
 static inline void
 seal_verify_early(struct link_datagram *datagram)
 {
 	uint32_t bytes = datagram->length - WIRE_TRAILER_BYTES;
 
-	if (!datagram->marks && datagram->length >= WIRE_HEADER_BYTES + WIRE_TRAILER_BYTES &&
-	    (datagram->data[0] == WIRE_WHOLE || datagram->data[0] == WIRE_STATUS) &&
-	    likely(~crc32c(CRC32C_INITIAL, datagram->data, bytes) ==
-		   load32(datagram->data + bytes)))
+	if (unlikely(datagram->length < WIRE_HEADER_BYTES + WIRE_TRAILER_BYTES))
+		return;
+	if (datagram->marks == LINK_MARK_LOSSLESS ||
+	    (!datagram->marks &&
+	     (datagram->data[0] == WIRE_WHOLE || datagram->data[0] == WIRE_STATUS) &&
+	     likely(~crc32c(CRC32C_INITIAL, datagram->data, bytes) ==
+		    load32(datagram->data + bytes))))
 		datagram->marks = LINK_MARK_VERIFIED;
 }
 
@@ -105,6 +129,11 @@ seal_open_copy(struct session *session, struct transport *transport,
 	if (session)
 		return session_open(session, transport, datagram->data, datagram->length,
 				    destination ? destination : body);
+	if (datagram->marks & LINK_MARK_LOSSLESS) {
+		if (destination)
+			memcpy(destination, body, body_bytes);
+		return true;
+	}
 
 	uint32_t crc = crc32c(CRC32C_INITIAL, datagram->data, WIRE_HEADER_BYTES);
 

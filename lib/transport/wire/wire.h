@@ -73,8 +73,12 @@ enum wire_type {
  */
 #define WIRE_NONCE_MASK ((UINT64_C(1) << 48) - 1)
 
+/* Offered only in shared memory: no CRC, cwnd, repairs or migration. See transport/lossless.h. */
+#define WIRE_FEATURE_LOSSLESS 0x08
+
 /* Every feature that this release offers. */
-#define WIRE_FEATURES_KNOWN (WIRE_FEATURE_KEY | WIRE_FEATURE_WIDE | WIRE_FEATURE_MIGRATION)
+#define WIRE_FEATURES_KNOWN \
+	(WIRE_FEATURE_KEY | WIRE_FEATURE_WIDE | WIRE_FEATURE_MIGRATION | WIRE_FEATURE_LOSSLESS)
 
 /* In the detail of STATUS and RESET. A bit once set stays set. */
 #define WIRE_END 0x01

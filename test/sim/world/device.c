@@ -90,7 +90,8 @@ device_receive(struct link_queue *queue, enum link_bank bank, struct link_datagr
 						   packet->from_port),
 			.local_port = packet->to_port,
 			.length = packet->length,
-			.marks = packet->marks & (LINK_MARK_CONGESTED | LINK_MARK_REPORT),
+			.marks = packet->marks &
+				 (LINK_MARK_CONGESTED | LINK_MARK_REPORT | LINK_MARK_LOSSLESS),
 			.local_id = packet->marks & LINK_MARK_REFUSED ? packet->error
 								      : packet->to_alias + 1,
 		};
@@ -119,7 +120,9 @@ send_slot(struct device *device, const struct link_datagram *slot)
 	expect_that(slot->local_id, <=, HOST_ALIASES);
 	expect_that(slot->length, <=, device->queue.datagram_bytes);
 	expect_that(slot->length, <=, model.to->device.queue.datagram_bytes);
-	expect_that(slot->marks & ~LINK_MARK_HIGH_PRIORITY, ==, 0);
+	expect_that(slot->marks & ~LINK_MARK_HIGH_PRIORITY &
+			    ~(device->queue.is_lossless ? LINK_MARK_LOSSLESS : 0),
+		    ==, 0);
 
 	struct packet *packet = packet_new(&model, slot->data, slot->length);
 
@@ -164,6 +167,23 @@ device_bind(struct link_queue *queue, uint16_t port)
 	return port;
 }
 
+/* A lossless link tells every port that it may have talked to, behind all that it has sent. */
+static void
+hang_up(struct device *device, uint16_t port)
+{
+	struct packet report = { .from = container_of(device, struct host, device),
+				 .from_port = port,
+				 .marks = LINK_MARK_HANGUP };
+	uint64_t sent_ns = line_pass(&device->line, 0);
+
+	for (unsigned number = 1; (report.to = host_numbered(number)); number++)
+		for (unsigned i = 0; i < report.to->device.port_count; i++) {
+			report.to_port = report.to->device.ports[i];
+			network_inject(packet_new(&report, "", 0),
+				       sent_ns - world.now_ns + report.from->path.delay_ns);
+		}
+}
+
 static void
 device_unbind(struct link_queue *queue, uint16_t port)
 {
@@ -172,6 +192,8 @@ device_unbind(struct link_queue *queue, uint16_t port)
 
 	require(bound, "port %u was not bound", port);
 	*bound = device->ports[--device->port_count];
+	if (queue->is_lossless)
+		hang_up(device, port);
 }
 
 static int

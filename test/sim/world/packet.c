@@ -206,7 +206,7 @@ packet_check(const struct packet *packet)
 	struct wire_packet parsed = packet_parse(packet);
 	const struct wire_header *header = &parsed.header;
 
-	expect(seal_verify(&parsed));
+	expect(packet->marks & LINK_MARK_LOSSLESS || seal_verify(&parsed));
 	expect_that(header->flags & ~WIRE_FLAGS_KNOWN, ==, 0);
 	if (header->type >= WIRE_CONNECT)
 		expect(header->flags == 0 && header->number == 0);
