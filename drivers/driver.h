@@ -70,6 +70,9 @@ struct driver_option {
 	int (*check)(const struct weft_link_options *options);
 };
 
+/* Several drivers take it, each with a meaning of its own. */
+extern const struct driver_option driver_device_option;
+
 static inline bool
 driver_option_is_given(const struct driver_option *option, const struct weft_link_options *options)
 {

@@ -1,7 +1,11 @@
+libweft_sources += files('options.c', 'queue_table.c', 'reports.c', 'thread.c', 'unix_socket.c')
+
+subdir('channels')
 subdir('impair')
 subdir('steering')
 subdir('ethdev')
 subdir('socket')
+subdir('shm')
 subdir('af_packet')
 subdir('af_xdp')
 subdir('memif')

@@ -1,4 +1,5 @@
-# Of lib/ it takes only lib/support, so that units mean the same as in pipeline files.
+# Of lib/ it takes lib/support, so that units mean the same as in pipeline files, and lib/channel
+# for raw.
 perf_includes = [public_includes, include_directories('../../lib', '../..')]
 perf_dependencies = [support, jansson, libm]
 
@@ -13,8 +14,8 @@ perf_core = static_library('perf-core',
 	include_directories: perf_includes, dependencies: perf_dependencies)
 
 perf_program = executable('weft-perf', 'main.c',
-	'carriers/raw.c', 'carriers/raw_port.c', 'carriers/raw_routed.c', 'carriers/raw_socket.c',
-	'carriers/udp.c', 'carriers/weft_carrier.c', 'carriers/weft_turn.c',
+	'carriers/raw.c', 'carriers/raw_channel.c', 'carriers/raw_port.c', 'carriers/raw_routed.c',
+	'carriers/raw_socket.c', 'carriers/udp.c', 'carriers/weft_carrier.c', 'carriers/weft_turn.c',
 	'control/control_channel.c',
 	'options/options.c',
 	'prompt/commands.c', 'prompt/prompt.c', 'prompt/session.c', 'prompt/show.c',
@@ -23,5 +24,5 @@ perf_program = executable('weft-perf', 'main.c',
 	'run/host.c', 'run/links.c', 'run/meter.c', 'run/one_host.c', 'run/remote_lcore.c',
 	'run/rounds.c', 'run/scaling.c', 'run/stall_watchdog.c', 'run/two_hosts.c',
 	include_directories: perf_includes, link_with: perf_core,
-	dependencies: [weft, dpdk, threads, perf_dependencies],
+	dependencies: [weft, channel, dpdk, threads, perf_dependencies],
 	install: true, install_rpath: install_rpath)

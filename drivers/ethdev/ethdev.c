@@ -79,15 +79,8 @@ open_link(const struct driver_config *config, struct driver_link **link)
 	return (kind->open ? kind->open : port_open_default)(&device, config, link);
 }
 
-static const struct driver_option device_option = {
-	.key = { "device", "device",
-		 "ethdev: a port that the EAL knows, a device string, or an mlx5 interface",
-		 offsetof(struct weft_link_options, device), WEFT_LINK_KEY_TEXT },
-	.noun = "device",
-};
-
 static const struct driver_option *const ethdev_options[] = {
-	&device_option,
+	&driver_device_option,
 	&port_gateway_option,
 	&port_vlan_option,
 	NULL,

@@ -11,7 +11,7 @@
 
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
-#include "drivers/ethdev/thread.h"
+#include "drivers/thread.h"
 #include "support/error.h"
 
 #define WATCH_MS 100

@@ -1,1 +1,1 @@
-libweft_sources += files('memif.c', 'relay.c', 'unix_socket.c')
+libweft_sources += files('memif.c', 'relay.c')

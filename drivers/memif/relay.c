@@ -11,11 +11,12 @@
 #include <rte_ethdev.h>
 
 #include "drivers/ethdev/port_link.h"
-#include "drivers/ethdev/thread.h"
+#include "drivers/thread.h"
 #include "support/error.h"
 
 /* The type, in a message's first two bytes, with which a server ends the handshake. */
 #define MESSAGE_CONNECTED 7
+#define MESSAGE_BYTES 128
 
 #define FOREVER (-1)
 #define RETRY_MS 10
@@ -67,22 +68,35 @@ meet(const struct memif_relay *relay, bool accepting, const struct unix_address 
 	}
 }
 
+/* Returns the message's type, or -1 if either socket has failed. */
+static int
+pass_message(int from, int to)
+{
+	uint16_t message[MESSAGE_BYTES / sizeof(uint16_t)];
+	int descriptor;
+	bool passed = unix_receive(from, message, MESSAGE_BYTES, &descriptor) == MESSAGE_BYTES &&
+		      unix_send(to, message, MESSAGE_BYTES, descriptor) == 0;
+
+	if (descriptor >= 0)
+		close(descriptor);
+	return passed ? message[0] : -1;
+}
+
 /* Passes messages both ways. True once the device has its rings, or is about to. */
 static bool
 shake_hands(const struct memif_relay *relay, int peer, int device)
 {
 	for (;;) {
-		struct unix_message message;
-		uint16_t type;
 		enum wakening wakening =
 			await(relay, device, peer, relay->server ? HANDSHAKE_SILENCE_MS : FOREVER);
 		bool from_device = wakening == WOKEN_BY_FIRST;
 
-		if (wakening > WOKEN_BY_SECOND ||
-		    !unix_receive(from_device ? device : peer, &message))
+		if (wakening > WOKEN_BY_SECOND)
 			return false;
-		memcpy(&type, message.bytes, sizeof(type));
-		if (!unix_send(from_device ? peer : device, &message))
+
+		int type = from_device ? pass_message(device, peer) : pass_message(peer, device);
+
+		if (type < 0)
 			return false;
 		if (type == MESSAGE_CONNECTED && from_device == relay->server)
 			return true;
@@ -138,7 +152,10 @@ serve_peer(struct memif_relay *relay)
 
 	if (peer < 0)
 		return false;
-	if (relay->refuses_strangers && !unix_peer_is_trusted(peer)) {
+
+	uid_t user = unix_peer(peer).uid;
+
+	if (relay->refuses_strangers && user != geteuid() && user != 0) {
 		/* A plain port has no supervisor thread, so this one may write those counters. */
 		link_count(relay->port.link->supervisor.counters, LINK_STRANGERS_REFUSED, 1);
 		close(peer);
@@ -193,6 +210,20 @@ announce_drained(struct ethdev_port *port)
 	eventfd_write(((struct memif_relay *)port)->drained_event, 1);
 }
 
+static int
+listen_at(const struct unix_address *address)
+{
+	const char *name = address->name.sun_path;
+	int listener = unix_listen(address, NULL);
+
+	if (listener >= 0)
+		return listener;
+	return error_set(listener, "cannot listen on the memif socket %.*s: %s",
+			 UNIX_NAME_LENGTH_MAX, name + !name[0],
+			 listener == -EADDRINUSE ? "another server or file has that name"
+						 : strerror(-listener));
+}
+
 int
 memif_relay_create(const struct unix_address *peer_address, bool server,
 		   struct memif_relay **created)
@@ -219,7 +250,7 @@ memif_relay_create(const struct unix_address *peer_address, bool server,
 		status = error_set(-errno, "cannot make a descriptor for memif: %s",
 				   strerror(errno));
 	else if (server)
-		status = relay->listener = unix_listen(peer_address);
+		status = relay->listener = listen_at(peer_address);
 	if (status < 0) {
 		memif_relay_destroy(relay);
 		return status;
@@ -234,7 +265,7 @@ memif_relay_listen_for_device(struct memif_relay *relay, const char *path)
 	struct unix_address address;
 
 	unix_address_set(&address, path, false);
-	relay->listener = unix_listen(&address);
+	relay->listener = listen_at(&address);
 	return relay->listener < 0 ? relay->listener : memif_relay_hold_device_socket(relay, path);
 }
 

@@ -13,7 +13,7 @@
 #include <pthread.h>
 
 #include "drivers/ethdev/port.h"
-#include "drivers/memif/unix_socket.h"
+#include "drivers/unix_socket.h"
 
 struct memif_relay {
 	struct ethdev_port port;

@@ -10,7 +10,7 @@
 
 #include <libmnl/libmnl.h>
 
-#include "drivers/ethdev/thread.h"
+#include "drivers/thread.h"
 #include "support/error.h"
 
 #define MESSAGE_BYTES 8192

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <sys/queue.h>
 
+#include "drivers/reports.h"
 #include "drivers/socket/local_addresses.h"
 #include "drivers/socket/udp.h"
 #include "link/link.h"
@@ -21,9 +22,6 @@
 /* Room for a merged message, and a little more so that buffers start in different cache sets. */
 #define SOCKET_MESSAGE_BYTES (65536 + 1536)
 #define SOCKET_CONTROL_BYTES 128
-
-#define SOCKET_REPORTS_MAX 8
-#define SOCKET_QUOTE_BYTES 32
 
 struct udp_socket {
 	LIST_ENTRY(udp_socket) link;
@@ -46,12 +44,6 @@ struct socket_batch {
 	unsigned next;
 	unsigned offset; /* in that message */
 	_Alignas(64) uint8_t buffers[SOCKET_BATCH_MESSAGES][SOCKET_MESSAGE_BYTES];
-};
-
-struct socket_reports {
-	unsigned count;
-	struct link_datagram reports[SOCKET_REPORTS_MAX];
-	uint8_t quotes[SOCKET_REPORTS_MAX][SOCKET_QUOTE_BYTES];
 };
 
 struct socket_shortcut {
@@ -85,8 +77,7 @@ struct socket_queue {
 	struct socket_batch *current;
 	struct socket_batch *lent[LINK_BANKS];
 	bool reported_last; /* the last burst was of reports */
-	struct socket_reports pending_reports;
-	struct socket_reports lent_reports[LINK_BANKS];
+	struct reports reports;
 
 	struct socket_batch batches[LINK_BANKS];
 	_Alignas(64) uint8_t slot_bytes[SOCKET_SLOTS_MIN * LINK_DATAGRAM_MAX];
@@ -118,7 +109,5 @@ void socket_report_send_error(struct socket_queue *queue, const struct link_data
 			      int error);
 /* Reads the socket's ICMP errors, and says whether there were any. */
 bool socket_collect_reports(struct socket_queue *queue, const struct udp_socket *udp);
-unsigned socket_lend_reports(struct socket_queue *queue, enum link_bank bank,
-			     struct link_datagram *datagrams);
 
 #endif

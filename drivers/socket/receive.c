@@ -279,13 +279,14 @@ socket_receive(struct link_queue *base, enum link_bank bank, struct link_datagra
 		/* The other bank may still be reading the rest of one batch. */
 		batch = &queue->batches[queue->lent[!bank] == queue->batches];
 		/* Reports and input take turns, or a run of refused sends would shut input out. */
-		base->more_input = (!queue->pending_reports.count || queue->reported_last) &&
+		base->more_input = (!queue->reports.pending.count || queue->reported_last) &&
 				   read_batch(queue, batch, now_ns);
-		queue->reported_last = !base->more_input && queue->pending_reports.count;
+		queue->reported_last = !base->more_input && queue->reports.pending.count;
 		if (!base->more_input) {
 			queue->messages_wanted = 1;
 			base->more_input = queue->reported_last;
-			return base->more_input ? socket_lend_reports(queue, bank, datagrams) : 0;
+			return base->more_input ? reports_lend(&queue->reports, bank, datagrams)
+						: 0;
 		}
 
 		bool merged = batch->models[0].length < batch->messages[0].msg_len;
@@ -305,6 +306,6 @@ socket_prepare_sleep(struct link_queue *base, uint64_t now_ns __rte_unused)
 	watch_sockets(queue);
 	queue->shortcut.others_due_ns = 0;
 	queue->shortcut.read_last = true;
-	return queue->pending_reports.count || queue->current->next < queue->current->count ? 0
+	return queue->reports.pending.count || queue->current->next < queue->current->count ? 0
 											    : NEVER;
 }

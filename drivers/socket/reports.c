@@ -1,6 +1,5 @@
 /* Errors about sent datagrams, from ICMP or from the sending call, as reports for the worker. */
 #include <errno.h>
-#include <sys/param.h>
 #include <time.h>
 
 #include <linux/errqueue.h>
@@ -24,34 +23,16 @@ marks_of_icmp(int error)
 	}
 }
 
-/* Reports are only hints, so those that find no room are let go. */
-static void
-add_report(struct socket_queue *queue, const struct link_datagram *sent, uint8_t marks, int error)
-{
-	struct socket_reports *pending = &queue->pending_reports;
-
-	if (!marks || pending->count == SOCKET_REPORTS_MAX)
-		return;
-
-	struct link_datagram *report = &pending->reports[pending->count];
-
-	*report = *sent;
-	report->length = MIN(sent->length, SOCKET_QUOTE_BYTES);
-	report->marks = marks;
-	report->error = marks == LINK_MARK_REFUSED ? (uint8_t)error : 0;
-	memcpy(pending->quotes[pending->count++], sent->data, report->length);
-}
-
 void
 socket_report_send_error(struct socket_queue *queue, const struct link_datagram *sent, int error)
 {
 	/* A full queue in this host is loss like any other. */
 	if (error == ENOBUFS || error == ENOMEM)
 		return;
-	add_report(queue, sent,
-		   error == EMSGSIZE || error == ECONNREFUSED ? marks_of_icmp(error)
-							      : LINK_MARK_REFUSED,
-		   error);
+	reports_add(&queue->reports, sent,
+		    error == EMSGSIZE || error == ECONNREFUSED ? marks_of_icmp(error)
+							       : LINK_MARK_REFUSED,
+		    error);
 }
 
 /* 0 if it did not come from the network. */
@@ -76,7 +57,7 @@ socket_collect_reports(struct socket_queue *queue, const struct udp_socket *udp)
 {
 	for (bool found = false;;) {
 		_Alignas(struct cmsghdr) uint8_t control[2 * SOCKET_CONTROL_BYTES];
-		uint8_t quote[SOCKET_QUOTE_BYTES];
+		uint8_t quote[REPORT_QUOTE_BYTES];
 		struct iovec span = { quote, sizeof(quote) };
 		struct sockaddr_in6 name;
 		struct msghdr message = { &name, sizeof(name), &span, 1, control, sizeof(control) };
@@ -95,21 +76,7 @@ socket_collect_reports(struct socket_queue *queue, const struct udp_socket *udp)
 		found = true;
 		link_count(queue->base.counters, LINK_ICMP_ERRORS_RECEIVED, 1);
 		link_address_from_sockaddr(&sent.peer, &name);
-		add_report(queue, &sent, marks_of_icmp(error), error);
+		if (marks_of_icmp(error))
+			reports_add(&queue->reports, &sent, marks_of_icmp(error), error);
 	}
-}
-
-unsigned
-socket_lend_reports(struct socket_queue *queue, enum link_bank bank,
-		    struct link_datagram *datagrams)
-{
-	struct socket_reports *lent = &queue->lent_reports[bank];
-
-	*lent = queue->pending_reports;
-	queue->pending_reports.count = 0;
-	for (unsigned i = 0; i < lent->count; i++) {
-		datagrams[i] = lent->reports[i];
-		datagrams[i].data = lent->quotes[i];
-	}
-	return lent->count;
 }

@@ -10,6 +10,7 @@
 #include <rte_ip.h>
 #include <rte_udp.h>
 
+#include "drivers/queue_table.h"
 #include "drivers/socket/queue.h"
 #include "drivers/socket/tap.h"
 #include "support/error.h"
@@ -20,12 +21,7 @@ struct socket_link {
 	struct udp_settings settings;
 	struct local_addresses local_addresses;
 	uint16_t datagram_bytes;
-	unsigned queue_count;
-	pthread_mutex_t lock; /* over `queues` */
-	struct socket_queue *queues[LINK_QUEUES_MAX];
-	struct {
-		_Alignas(RTE_CACHE_LINE_SIZE) uint64_t values[LINK_COUNTER_COUNT];
-	} counters[];
+	struct queue_table queues;
 };
 
 #define UNSCOPED "\"%s\" is link-local; expected it with its interface, as in "
@@ -171,8 +167,11 @@ bind_port(struct link_queue *base, uint16_t port)
 
 	if (!udp)
 		return -ENOMEM;
-	for (unsigned id = 0; id < link->queue_count; id++)
-		joins |= id != base->id && link->queues[id] && link->queues[id]->by_port[port];
+	for (unsigned id = 0; id < link->queues.count; id++) {
+		const struct socket_queue *other = (const void *)link->queues.places[id].queue;
+
+		joins |= other && other != queue && other->by_port[port];
+	}
 
 	int descriptor = udp_open(queue->settings, &port, joins);
 
@@ -216,8 +215,9 @@ static const struct link_queue_ops queue_ops = {
 
 /* From calloc(), since most of it is never touched, and leak checkers look into no mapping. */
 static int
-make_queue(struct socket_link *link, unsigned id)
+claim(struct weft_link *base, link_steer *steer __rte_unused, struct link_queue **claimed)
 {
+	struct socket_link *link = (struct socket_link *)base;
 	int epoll = epoll_create1(EPOLL_CLOEXEC);
 	void *block =
 		epoll < 0 ? NULL
@@ -243,9 +243,7 @@ make_queue(struct socket_link *link, unsigned id)
 		.slot_count = slot_count,
 		.slot_capacity = slot_count,
 		.descriptor = epoll,
-		.id = id,
 		.datagram_bytes = link->datagram_bytes,
-		.counters = link->counters[id].values,
 	};
 	queue->settings = &link->settings;
 	queue->local_addresses = &link->local_addresses;
@@ -253,28 +251,16 @@ make_queue(struct socket_link *link, unsigned id)
 	for (unsigned i = 0; i < slot_count; i++)
 		queue->slots[i].data = queue->slot_bytes + i * link->datagram_bytes;
 	socket_receive_init(queue);
-	link->queues[id] = queue;
+
+	int status = queue_table_claim(&link->queues, &queue->base);
+
+	if (status < 0) {
+		close(epoll);
+		free(block);
+		return status;
+	}
+	*claimed = &queue->base;
 	return 0;
-}
-
-static int
-claim(struct weft_link *base, link_steer *steer __rte_unused, struct link_queue **queue)
-{
-	struct socket_link *link = (struct socket_link *)base;
-	unsigned id = 0;
-
-	pthread_mutex_lock(&link->lock);
-	while (id < link->queue_count && link->queues[id])
-		id++;
-
-	int status = id < link->queue_count
-			     ? make_queue(link, id)
-			     : error_set(-EBUSY, "another worker uses each of the link's queues");
-
-	if (status == 0)
-		*queue = &link->queues[id]->base;
-	pthread_mutex_unlock(&link->lock);
-	return status;
 }
 
 static void
@@ -287,9 +273,7 @@ release(struct weft_link *base, struct link_queue *queue_base)
 		if (queue->by_port[port])
 			unbind_port(queue_base, port);
 	close(queue_base->descriptor);
-	pthread_mutex_lock(&link->lock);
-	link->queues[queue_base->id] = NULL;
-	pthread_mutex_unlock(&link->lock);
+	queue_table_release(&link->queues, queue_base);
 	free(queue->block);
 }
 
@@ -298,17 +282,11 @@ static const struct link_ops link_ops = { .claim = claim, .release = release, .r
 static int
 close_link(struct driver_link *base)
 {
-	struct socket_link *link = (struct socket_link *)base;
-	bool in_use = false;
+	int status = queue_table_destroy(&((struct socket_link *)base)->queues);
 
-	pthread_mutex_lock(&link->lock);
-	for (unsigned id = 0; id < link->queue_count; id++)
-		in_use |= link->queues[id] != NULL;
-	pthread_mutex_unlock(&link->lock);
-	if (in_use)
-		return error_set(-EBUSY, "a worker still uses the link");
-	free(link);
-	return 0;
+	if (status == 0)
+		free(base);
+	return status;
 }
 
 static int
@@ -348,7 +326,6 @@ try_address(struct udp_settings *settings, const char *text)
 static int
 open_link(const struct driver_config *config, struct driver_link **opened)
 {
-	unsigned queue_count = config->options.workers;
 	struct udp_settings settings;
 
 	read_settings(config, &settings);
@@ -360,9 +337,7 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 
 	size_t ip_bytes = peer_family(&settings) == AF_INET6 ? sizeof(struct rte_ipv6_hdr)
 							     : sizeof(struct rte_ipv4_hdr);
-	struct socket_link *link =
-		aligned_alloc(_Alignof(struct socket_link),
-			      sizeof(*link) + queue_count * sizeof(*link->counters));
+	struct socket_link *link = malloc(sizeof(*link));
 
 	if (!link)
 		return error_set(-ENOMEM, "out of memory");
@@ -375,14 +350,13 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 		.settings = settings,
 		.local_addresses.lock = PTHREAD_MUTEX_INITIALIZER,
 		.datagram_bytes = config->options.mtu - ip_bytes - sizeof(struct rte_udp_hdr),
-		.queue_count = queue_count,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	for (unsigned id = 0; id < queue_count; id++)
-		link->base.counters[id] =
-			memset(link->counters[id].values, 0, sizeof(link->counters[id].values));
-	*opened = &link->base;
-	return 0;
+	status = queue_table_init(&link->queues, &link->base, config->options.workers);
+	if (status < 0)
+		free(link);
+	else
+		*opened = &link->base;
+	return status;
 }
 
 const struct driver socket_driver = {

@@ -5,10 +5,6 @@
 #include "drivers/hash.h"
 #include "drivers/wrapper.h"
 
-/* The dynamic range of RFC 6335. */
-#define DYNAMIC_FIRST 49152u
-#define DYNAMIC_COUNT 16384u
-
 static int
 bind_exactly(struct ports *ports, struct link_queue *inner, uint16_t port)
 {
@@ -30,8 +26,8 @@ ports_bind(struct ports *ports, struct link_queue *inner, uint16_t port)
 			       : bind_exactly(ports, inner, port);
 
 	/* The inner link may know of other processes' ports. */
-	for (unsigned tries = 0; tries < DYNAMIC_COUNT && status == -EADDRINUSE; tries++) {
-		port = DYNAMIC_FIRST + ports->cursor++ % DYNAMIC_COUNT;
+	for (unsigned tries = 0; tries < LINK_DYNAMIC_PORTS && status == -EADDRINUSE; tries++) {
+		port = link_next_dynamic_port(&ports->cursor);
 		if (!ports_owners(ports, port))
 			status = bind_exactly(ports, inner, port);
 	}

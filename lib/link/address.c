@@ -32,6 +32,14 @@ link_address_is_any(const struct link_address *address)
 }
 
 bool
+link_address_is_loopback(const struct link_address *address)
+{
+	return link_address_is_ipv4(address)
+		       ? address->ip[LINK_IPV4_OFFSET] == IN_LOOPBACKNET
+		       : memcmp(address->ip, &in6addr_loopback, sizeof(address->ip)) == 0;
+}
+
+bool
 link_address_is_unicast(const struct link_address *address)
 {
 	uint32_t ip = ntohl(link_address_ipv4(address));
@@ -172,6 +180,16 @@ link_address_parse(const char *text, struct link_address *address)
 
 	return status > 0 ? error_set(-EINVAL, "expected a numeric address, not \"%s\"", text)
 			  : status;
+}
+
+bool
+link_address_names_loopback(const char *text)
+{
+	char name[NAME_BYTES_MAX + 1];
+	struct link_address address;
+
+	return parse_peer(text, &address, name) == 0 &&
+	       (name[0] ? strcasecmp(name, "localhost") == 0 : link_address_is_loopback(&address));
 }
 
 /* Takes the next new address of a family from the resolver's list, and returns the new count. */

@@ -109,6 +109,9 @@ unsigned link_address_add(struct link_address *addresses, unsigned count,
 /* 0.0.0.0 or :: */
 bool link_address_is_any(const struct link_address *address);
 
+/* 127.0.0.0/8 or ::1 */
+bool link_address_is_loopback(const struct link_address *address);
+
 /* Not "any", multicast or 255.255.255.255. */
 bool link_address_is_unicast(const struct link_address *address);
 
@@ -126,6 +129,9 @@ int link_address_parse(const char *text, struct link_address *address);
 
 /* The same, but "name:7400" passes too, and is not looked up. Returns 1 then, with no address. */
 int link_address_check(const char *text, struct link_address *address);
+
+/* Whether the text is a port at "localhost" or at a loopback address. It looks up no name. */
+bool link_address_names_loopback(const char *text);
 
 /*
  * Reads "host:port" and returns how many addresses it has filled in, from 1 to `capacity`. A name

@@ -26,6 +26,16 @@
 #define LINK_DATAGRAM_MIN 1200
 #define LINK_DATAGRAM_MAX 16384
 
+/* The dynamic range of RFC 6335, which runs to the last port. */
+#define LINK_DYNAMIC_PORTS 16384u
+
+/* The cursor moves on, so that a port is reused as late as possible. */
+static inline uint16_t
+link_next_dynamic_port(uint16_t *cursor)
+{
+	return UINT16_MAX + 1 - LINK_DYNAMIC_PORTS + (*cursor)++ % LINK_DYNAMIC_PORTS;
+}
+
 #define LINK_MARK_HIGH_PRIORITY 0x01 /* transmit */
 #define LINK_MARK_CONGESTED 0x02 /* receive: ECN's congestion experienced */
 

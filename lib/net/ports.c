@@ -6,10 +6,6 @@
 #include "net/frame.h"
 #include "support/error.h"
 
-/* IANA's dynamic range, which runs to the last port. */
-#define DYNAMIC_PORT_FIRST 49152
-#define DYNAMIC_PORT_COUNT (UINT16_MAX + 1 - DYNAMIC_PORT_FIRST)
-
 _Static_assert(LINK_QUEUES_MAX <= UINT8_MAX, "a port's users are counted in a byte");
 
 static bool
@@ -18,12 +14,11 @@ is_own(const struct net *net, uint16_t port)
 	return net->own_ports[port / 64] >> port % 64 & 1;
 }
 
-/* The cursor moves on, so that a port is reused as late as possible. */
 static uint16_t
 take_free_port(struct net *net)
 {
-	for (unsigned i = 0; i < DYNAMIC_PORT_COUNT; i++) {
-		uint16_t port = DYNAMIC_PORT_FIRST + net->port_cursor++ % DYNAMIC_PORT_COUNT;
+	for (unsigned i = 0; i < LINK_DYNAMIC_PORTS; i++) {
+		uint16_t port = link_next_dynamic_port(&net->port_cursor);
 		uint8_t none = 0;
 
 		if (!atomic_load(&net->config.ports->taps[port]) &&
@@ -46,7 +41,7 @@ net_bind(struct net *net, uint16_t port)
 		atomic_fetch_add(&net->config.ports->users[port], 1);
 	if (port == 0)
 		return error_set(-EADDRINUSE, "every port from %u up is in use on this link",
-				 DYNAMIC_PORT_FIRST);
+				 UINT16_MAX + 1 - LINK_DYNAMIC_PORTS);
 	net->own_ports[port / 64] |= UINT64_C(1) << port % 64;
 	return port;
 }

@@ -34,17 +34,9 @@ contains(const struct subnet *subnet, const struct link_address *peer)
 }
 
 static bool
-is_loopback(const struct link_address *address)
-{
-	return link_address_is_ipv4(address)
-		       ? address->ip[LINK_IPV4_OFFSET] == IN_LOOPBACKNET
-		       : memcmp(address->ip, &in6addr_loopback, sizeof(address->ip)) == 0;
-}
-
-static bool
 is_host(const struct subnet *subnet, const struct link_address *address)
 {
-	if (!link_address_is_unicast(address) || is_loopback(address))
+	if (!link_address_is_unicast(address) || link_address_is_loopback(address))
 		return false;
 	/* IPv6 has no network or broadcast address, nor has a /31 or /32 (RFC 3021). */
 	if (!link_address_is_ipv4(address) || host_bits(subnet) <= 1 || !contains(subnet, address))

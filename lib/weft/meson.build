@@ -2,8 +2,8 @@ libweft_sources += files(
 	'drivers.c', 'eal.c', 'endpoint.c', 'key.c', 'link.c', 'message.c', 'peer.c', 'tap.c',
 	'wait.c', 'worker.c')
 
-libweft_dependencies = [dpdk, ibverbs, ipsec_mb, isal, jansson, libcrypto, libm, mnl, numa, support,
-	threads]
+libweft_dependencies = [channel, dpdk, ibverbs, ipsec_mb, isal, jansson, libcrypto, libm, mnl, numa,
+	support, threads]
 
 # Tests link this, to reach what the shared library hides.
 libweft_internal = static_library('weft-internal', libweft_sources,

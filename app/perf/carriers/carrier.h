@@ -43,7 +43,7 @@ struct test_context {
 	enum role role;
 	struct control *control;
 	struct weft_link *link;
-	bool on_device; /* otherwise on sockets */
+	bool on_device; /* the link has a DPDK port */
 	bool sets_loss; /* this lcore sets the link's loss, for all of them */
 	const char *device_name; /* of the link's DPDK port, if the process has several */
 	struct meter *meter;
@@ -52,6 +52,7 @@ struct test_context {
 	struct weft_link *plain_link; /* with --encrypt: a second link, without the key */
 	const char *server_address; /* without a port */
 	int raw_socket; /* raw's own socket, with --link socket */
+	struct channel *raw_channel; /* raw's own channel, with --link shm; otherwise NULL */
 
 	/* For a remote end, which reaches the other only over the link */
 	struct control_channel *channel;
@@ -60,6 +61,7 @@ struct test_context {
 
 /* Each of these constructors returns NULL after a failure. */
 struct carrier *raw_port_create(const struct test_context *test, struct traffic *traffic);
+struct carrier *raw_channel_create(const struct test_context *test, struct traffic *traffic);
 struct carrier *raw_socket_create(const struct test_context *test, struct traffic *traffic);
 /* These two are for a remote end, and set `port` to the UDP port that they receive on. */
 struct carrier *raw_routed_create(const struct test_context *test, struct traffic *traffic,

@@ -17,7 +17,8 @@ static const char help[] =
 	"\n"
 	"Both ends on this host:\n"
 	"  --link LINK           ring: two lcores of one process; memif: two processes;\n"
-	"                        socket: two processes, on kernel UDP over loopback\n"
+	"                        socket: two processes, on kernel UDP over loopback;\n"
+	"                        shm: two processes, on shared memory\n"
 	"  --encrypt             use a key, and compare with a second link that has none\n"
 	"\n"
 	"Two hosts:\n"
@@ -270,8 +271,8 @@ check_one_host(const struct settings *settings, option_set given)
 		return;
 	}
 	if (!(given & bit_of("link")))
-		errx(STATUS_USAGE, "--link is required: ring, memif or socket; or else --listen, "
-				   "--connect or -i (see --help)");
+		errx(STATUS_USAGE, "--link is required: ring, memif, socket or shm; or else "
+				   "--listen, --connect or -i (see --help)");
 	if (!(given & bit_of("mode")))
 		errx(STATUS_USAGE, "--mode is required: pingpong, rpc or stream (see --help)");
 }

@@ -11,7 +11,7 @@
 #define RPC_WINDOW_DEFAULT 32
 #define BUFFER_BYTES_MAX (2 * GIB)
 
-const char *const link_names[] = { "ring", "memif", "socket", NULL };
+const char *const link_names[] = { "ring", "memif", "socket", "shm", NULL };
 const char *const mode_names[] = { "pingpong", "rpc", "stream", NULL };
 const char *const send_names[] = { "copy", "buffered", "direct", NULL };
 const char *const direction_names[] = { "to_server", "to_client", "both", NULL };

@@ -36,6 +36,7 @@ enum link_kind {
 	LINK_RING,
 	LINK_MEMIF,
 	LINK_SOCKET,
+	LINK_SHM,
 };
 
 enum mode {
@@ -129,7 +130,7 @@ void settings_step(const struct settings *settings, unsigned index, struct setti
 
 double settings_mean_size_bytes(const struct settings *settings);
 
-/* "ring", "memif", "socket" or "ethdev" */
+/* One of link_names[], "ethdev" or "shared". */
 const char *settings_link_name(const struct settings *settings);
 
 /* The silence after which an endpoint fails. */

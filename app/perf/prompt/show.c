@@ -39,7 +39,7 @@ each_port(struct session *session, const char *which, void (*visit)(const struct
 static bool
 find_device(const struct role_state *role_state, uint16_t *id)
 {
-	return strcmp(role_state->links->options.driver, "socket") != 0 &&
+	return link_is_on_device(role_state->links) &&
 	       raw_port_find(role_state->links->port_name, id);
 }
 

@@ -103,7 +103,9 @@ open_raw(struct end *end)
 	struct traffic *traffic = &end->traffic;
 	uint16_t port = 0;
 
-	if (!test->channel)
+	if (test->raw_channel)
+		end->raw = raw_channel_create(test, traffic);
+	else if (!test->channel)
 		end->raw = test->on_device ? raw_port_create(test, traffic)
 					   : raw_socket_create(test, traffic);
 	else

@@ -214,12 +214,13 @@ host_test_context(struct role_state *role_state, const struct settings *settings
 		.role = role_state->role,
 		.control = role_state->host->control,
 		.link = link->handle,
-		.on_device = strcmp(link->options.driver, "socket") != 0,
+		.on_device = link_is_on_device(link),
 		.sets_loss = link->options.impairment != NULL,
 		.device_name = link->port_name,
 		.meter = role_state->meters,
 		.plain_link = settings->encrypt ? role_state->links[1].handle : NULL,
 		.server_address = role_state->host->listener.host,
 		.raw_socket = role_state->raw_socket,
+		.raw_channel = settings->link == LINK_SHM ? &role_state->raw_channel : NULL,
 	};
 }

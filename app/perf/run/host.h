@@ -9,6 +9,7 @@
 #include "app/perf/run/end.h"
 #include "app/perf/run/links.h"
 #include "app/perf/run/meter.h"
+#include "channel/channel.h"
 
 struct lcore_state {
 	alignas(128) struct role_state *role_state;
@@ -30,6 +31,7 @@ struct role_state {
 	struct host_link links[WORKERS_MAX];
 	unsigned link_count; /* 0 if the role is not in this process */
 	int raw_socket; /* with --link socket --raw */
+	struct channel raw_channel; /* with --link shm --raw */
 	unsigned lcore_count;
 	struct stop_flags stop_flags;
 	struct lcore_state lcores[WORKERS_MAX];

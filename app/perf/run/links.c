@@ -27,6 +27,7 @@ link_plan_pair(struct host_link *client, struct host_link *server, enum link_kin
 						      SERVER_ADDRESS PREFIX };
 	/* The time is in the name of memif's socket, as process ids repeat between containers. */
 	uint64_t now_ns = weft_now_ns();
+	bool on_loopback = kind == LINK_SOCKET || kind == LINK_SHM;
 
 	for (enum role role = 0; role < ROLES; role++) {
 		struct host_link *link = role == ROLE_CLIENT ? client : server;
@@ -37,7 +38,7 @@ link_plan_pair(struct host_link *client, struct host_link *server, enum link_kin
 			.size = sizeof(link->options),
 			.driver = kind == LINK_MEMIF ? "ethdev" : link_names[kind],
 			.name = link->name,
-			.address = kind == LINK_SOCKET ? LOOPBACK_ADDRESS : addresses[role],
+			.address = on_loopback ? LOOPBACK_ADDRESS : addresses[role],
 		};
 		if (kind == LINK_RING) {
 			link->options.peer = role == ROLE_CLIENT ? server->name : client->name;
@@ -53,7 +54,14 @@ link_plan_pair(struct host_link *client, struct host_link *server, enum link_kin
 				 number * ROLES + role, role_names[role], getpid(), now_ns, number);
 		}
 	}
-	return kind == LINK_SOCKET ? LOOPBACK_ADDRESS : SERVER_ADDRESS;
+	return on_loopback ? LOOPBACK_ADDRESS : SERVER_ADDRESS;
+}
+
+bool
+link_is_on_device(const struct host_link *link)
+{
+	return strcmp(link->options.driver, "ethdev") == 0 ||
+	       strcmp(link->options.driver, "ring") == 0;
 }
 
 void

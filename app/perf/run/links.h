@@ -24,6 +24,8 @@ struct host_link {
 const char *link_plan_pair(struct host_link *client, struct host_link *server, enum link_kind kind,
 			   unsigned number);
 
+bool link_is_on_device(const struct host_link *link);
+
 /* Plans the link to another host. */
 void link_plan_remote(struct host_link *link, const struct settings *settings);
 

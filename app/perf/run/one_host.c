@@ -116,15 +116,34 @@ fail_with_exit_status(struct control *control, enum role role, int status)
 			     role_names[role], WEXITSTATUS(status));
 }
 
+/* The ends inherit these. */
+static void
+open_raw_pair(struct host *host)
+{
+	struct role_state *client = &host->roles[ROLE_CLIENT], *server = &host->roles[ROLE_SERVER];
+
+	if (host->settings->link == LINK_SOCKET &&
+	    !udp_pair(&client->raw_socket, &server->raw_socket))
+		err(STATUS_FAILED, "raw: cannot open sockets on loopback");
+	if (host->settings->link != LINK_SHM)
+		return;
+
+	int memfd = channel_create(&client->raw_channel);
+	int status = memfd < 0 ? memfd : channel_attach(&server->raw_channel, memfd);
+
+	if (status < 0)
+		errx(STATUS_FAILED, "raw: cannot make a channel: %s", strerror(-status));
+	close(memfd);
+}
+
 /* The parent only waits, so that it can name the end that died, whichever it is, and at once. */
 static void
 run_in_two_processes(struct host *host, struct shared *shared)
 {
 	pid_t ends[ROLES];
 
-	if (host->settings->link == LINK_SOCKET && host->settings->raw &&
-	    !udp_pair(&host->roles[ROLE_CLIENT].raw_socket, &host->roles[ROLE_SERVER].raw_socket))
-		err(STATUS_FAILED, "raw: cannot open sockets on loopback");
+	if (host->settings->raw)
+		open_raw_pair(host);
 	signal(SIGCHLD, SIG_DFL);
 	ends[ROLE_SERVER] = fork_end(host, shared, ROLE_SERVER);
 	ends[ROLE_CLIENT] = fork_end(host, shared, ROLE_CLIENT);

@@ -145,9 +145,21 @@ copy_driver_keys(struct plan_link *link)
 }
 
 static bool
+has_driver(const struct plan_link *link, const char *driver)
+{
+	return strcmp(link->options.driver, driver) == 0;
+}
+
+static bool
 is_ring(const struct plan_link *link)
 {
-	return strcmp(link->options.driver, "ring") == 0;
+	return has_driver(link, "ring");
+}
+
+bool
+plan_link_is_port(const struct plan_link *link)
+{
+	return is_ring(link) || has_driver(link, "ethdev");
 }
 
 static int
@@ -240,7 +252,7 @@ check_device_unique(const struct plan *plan, const struct plan_link *link,
 		    struct error_text *problem)
 {
 	for (const struct plan_link *other = plan->links; other < link; other++)
-		if (other->options.device &&
+		if (has_driver(other, "ethdev") &&
 		    strcmp(other->options.device, link->options.device) == 0)
 			return problem_at(
 				problem, json_path_key(link->path, "device"),
@@ -274,7 +286,7 @@ plan_parse_links(struct plan *plan, json_t *links, struct error_text *problem)
 		const struct plan_link *link = &plan->links[i];
 
 		if ((is_ring(link) && check_ring_pair(plan, link, problem)) ||
-		    (link->options.device && check_device_unique(plan, link, problem)))
+		    (has_driver(link, "ethdev") && check_device_unique(plan, link, problem)))
 			return -1;
 	}
 	return 0;
@@ -328,7 +340,7 @@ plan_link_is_local(const struct plan_link *link)
 	const char *device = link->options.device;
 	struct in6_addr host;
 
-	return is_ring(link) ||
+	return is_ring(link) || has_driver(link, "shm") ||
 	       (device && strncmp(device, "net_memif", strlen("net_memif")) == 0) ||
 	       (address && parse_host(address, strcspn(address, "/"), &host) && is_loopback(&host));
 }
@@ -367,7 +379,8 @@ bool
 plan_feeds(const struct plan *plan, const struct plan_stage *sender,
 	   const struct plan_stage *listener)
 {
-	if (!sender->destination || !listener->listen_port)
+	if (!sender->destination || !listener->listen_port ||
+	    has_driver(sender->link, "shm") != has_driver(listener->link, "shm"))
 		return false;
 	if (!is_ring(listener->link))
 		return is_addressed_to(sender, listener);

@@ -182,6 +182,9 @@ int plan_explain_content(const struct plan_stage *stage, enum content content,
 
 const struct plan_link *plan_find_link(const struct plan *plan, const char *name);
 
+/* Whether it runs on a DPDK port, and so has no address but the one that it is given. */
+bool plan_link_is_port(const struct plan_link *link);
+
 /* Whether only this host can reach it. */
 bool plan_link_is_local(const struct plan_link *link);
 

@@ -66,7 +66,7 @@ recv_check(struct plan_stage *stage, struct traffic *traffic, struct error_text 
 {
 	const struct recv_options *options = stage->options;
 
-	if (!stage->link->options.address && strcmp(stage->link->options.driver, "socket") != 0)
+	if (!stage->link->options.address && plan_link_is_port(stage->link))
 		return problem_at(problem, json_path_key(stage->link->path, "address"),
 				  "missing; expected one, as %s listens there", stage->path.text);
 	stage->listen_port = (uint16_t)options->port;

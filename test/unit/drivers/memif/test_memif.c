@@ -9,7 +9,7 @@
 
 #include <weft_eal.h>
 
-#include "drivers/memif/unix_socket.h"
+#include "drivers/unix_socket.h"
 #include "test/support/link_tester.h"
 
 #define PATIENCE_S 30

@@ -1,5 +1,5 @@
-#ifndef DRIVERS_ETHDEV_THREAD_H
-#define DRIVERS_ETHDEV_THREAD_H
+#ifndef DRIVERS_THREAD_H
+#define DRIVERS_THREAD_H
 
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "drivers/ethdev/thread.h"
+#include "drivers/thread.h"
 
 #include <signal.h>
 #include <string.h>

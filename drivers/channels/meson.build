@@ -1,0 +1,1 @@
+libweft_sources += files('channel_set.c', 'watcher.c')

@@ -1,0 +1,1 @@
+libweft_sources += files('bursts.c', 'names.c', 'peers.c', 'shm.c')
