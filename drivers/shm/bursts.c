@@ -1,4 +1,4 @@
-/* A queue's data path. A record is one datagram, and its label the datagram's marks. */
+/* A queue's data path. A record is one datagram, and its label says whether that is lossless. */
 #include <stdlib.h>
 
 #include "drivers/shm/queue.h"
@@ -9,15 +9,31 @@
 /* Credit keeps lossless connections well below this, so a peer that reaches it is cut off. */
 #define LOSSLESS_BACKLOG_BYTES (256 * MIB)
 
-static inline bool
-write_record(struct shm_peer *peer, const uint8_t *data, uint16_t length, uint8_t marks)
+static __rte_noinline void
+gather_into(uint8_t *at, const struct link_datagram *slot)
 {
-	uint8_t *at = channel_reserve(&peer->member.channel, length);
+	const struct link_gather *gather = (const struct link_gather *)slot->data;
+	uint32_t bytes = gather->head_bytes + gather->body_bytes;
+
+	channel_copy(mempcpy(at, gather->head, gather->head_bytes), gather->body,
+		     gather->body_bytes);
+	memset(at + bytes, 0, slot->length - bytes);
+}
+
+/* Returns false if the ring is full. */
+static inline bool
+write_record(struct shm_peer *peer, const struct link_datagram *datagram)
+{
+	uint8_t *at = channel_reserve(&peer->member.channel, datagram->length);
 
 	if (unlikely(!at))
 		return false;
-	memcpy(at, data, length);
-	channel_commit(&peer->member.channel, length, marks);
+	if (unlikely(datagram->marks & LINK_MARK_GATHER))
+		gather_into(at, datagram);
+	else
+		channel_copy(at, datagram->data, datagram->length);
+	channel_commit(&peer->member.channel, datagram->length,
+		       datagram->marks & LINK_MARK_LOSSLESS);
 	return true;
 }
 
@@ -27,7 +43,7 @@ pop_backlog(struct shm_peer *peer)
 	struct shm_waiting *waiting = STAILQ_FIRST(&peer->backlog);
 
 	STAILQ_REMOVE_HEAD(&peer->backlog, entry);
-	peer->backlog_bytes -= sizeof(*waiting) + waiting->length;
+	peer->backlog_bytes -= sizeof(*waiting) + waiting->datagram.length;
 	free(waiting);
 	if (!peer->backlog_bytes)
 		LIST_REMOVE(peer, with_backlog);
@@ -40,8 +56,7 @@ write_backlog(struct shm_queue *queue, struct shm_peer *peer)
 	unsigned count = 0;
 
 	for (const struct shm_waiting *waiting;
-	     (waiting = STAILQ_FIRST(&peer->backlog)) &&
-	     write_record(peer, waiting->data, waiting->length, waiting->marks);
+	     (waiting = STAILQ_FIRST(&peer->backlog)) && write_record(peer, &waiting->datagram);
 	     count++)
 		pop_backlog(peer);
 	link_count(queue->base.counters, LINK_PACKETS_SENT, count);
@@ -82,8 +97,13 @@ add_to_backlog(struct shm_queue *queue, struct shm_peer *peer, const struct link
 			channel_set_break(&queue->channels, &peer->member);
 		return;
 	}
-	*waiting = (struct shm_waiting){ .length = slot->length, .marks = slot->marks };
-	memcpy(waiting->data, slot->data, slot->length);
+	waiting->datagram = (struct link_datagram){ .data = waiting->data,
+						    .length = slot->length,
+						    .marks = slot->marks & LINK_MARK_LOSSLESS };
+	if (slot->marks & LINK_MARK_GATHER)
+		gather_into(waiting->data, slot);
+	else
+		memcpy(waiting->data, slot->data, slot->length);
 	if (!peer->backlog_bytes)
 		LIST_INSERT_HEAD(&queue->peers_with_backlog, peer, with_backlog);
 	STAILQ_INSERT_TAIL(&peer->backlog, waiting, entry);
@@ -122,8 +142,7 @@ shm_transmit(struct link_queue *base, unsigned count, uint64_t now_ns __rte_unus
 		if (unlikely(!peer || peer->member.has_hung_up || peer->member.channel.is_broken) &&
 		    !(peer = find_live_peer(queue, peer, slot)))
 			continue;
-		if (unlikely(peer->backlog_bytes ||
-			     !write_record(peer, slot->data, slot->length, slot->marks))) {
+		if (unlikely(peer->backlog_bytes || !write_record(peer, slot))) {
 			add_to_backlog(queue, peer, slot);
 			continue;
 		}

@@ -15,8 +15,7 @@
 /* A datagram for which the ring had no room. */
 struct shm_waiting {
 	STAILQ_ENTRY(shm_waiting) entry;
-	uint16_t length;
-	uint8_t marks;
+	struct link_datagram datagram;
 	uint8_t data[];
 };
 
@@ -55,7 +54,7 @@ struct shm_queue {
 	struct shm_sockets listeners, callers;
 	int spare_descriptor; /* given up for a moment, to refuse a caller when none is left */
 	struct shm_peer *buckets[SHM_PEER_BUCKETS];
-	uint8_t slot_bytes[SHM_SLOTS][LINK_DATAGRAM_MAX + CHANNEL_LINE_BYTES];
+	_Alignas(max_align_t) uint8_t slot_bytes[SHM_SLOTS][LINK_DATAGRAM_MAX + CHANNEL_LINE_BYTES];
 	/* Another user could change a datagram while the transport reads it, so it is copied. */
 	uint8_t copies[LINK_BANKS][LINK_BURST][LINK_DATAGRAM_MAX];
 };

@@ -9,6 +9,10 @@
 
 #include <linux/magic.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #define RINGS 2
 #define SMALL_BLOCKS 2
 #define LARGE_BLOCKS 16
@@ -165,6 +169,28 @@ channel_take_block(struct channel *channel, uint32_t length)
 	channel->resident |= 1u << channel->writer.block;
 	channel->small_turns = 0;
 	return true;
+}
+
+void
+channel_stream(uint8_t *at, const uint8_t *data, uint32_t bytes)
+{
+#ifdef __SSE2__
+	uint32_t done = -(uintptr_t)at % CHANNEL_LINE_BYTES;
+
+	/* The line of the record's end, and that of the next header. */
+	__builtin_prefetch(at + bytes);
+	__builtin_prefetch(at + bytes + CHANNEL_LINE_BYTES);
+	memcpy(at, data, done);
+	for (; done + CHANNEL_LINE_BYTES <= bytes; done += CHANNEL_LINE_BYTES)
+		for (size_t i = 0; i < CHANNEL_LINE_BYTES / sizeof(__m128i); i++)
+			_mm_stream_si128((__m128i *)(at + done) + i,
+					 _mm_loadu_si128((const __m128i *)(data + done) + i));
+	memcpy(at + done, data + done, bytes - done);
+	/* The header's store does not wait for these by itself. */
+	_mm_sfence();
+#else
+	memcpy(at, data, bytes);
+#endif
 }
 
 void

@@ -13,6 +13,7 @@
 #define CHANNEL_CHANNEL_H
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "support/util.h"
 
@@ -21,6 +22,7 @@
 
 #define CHANNEL_LINE_BYTES 64
 #define CHANNEL_RECORD_MAX_BYTES (32 * KIB)
+#define CHANNEL_STREAM_MIN_BYTES (8 * KIB)
 
 /* A record's header is one word: the tag, a label for the channel's user, and the length. */
 typedef _Atomic uint32_t channel_header;
@@ -96,6 +98,21 @@ channel_reserve(struct channel *channel, uint32_t length)
 	    !channel_take_block(channel, length))
 		return NULL;
 	return channel->writer.at + sizeof(channel_header);
+}
+
+void channel_stream(uint8_t *at, const uint8_t *data, uint32_t bytes);
+
+/*
+ * Copies into a record. Long copies bypass the cache: between cores that share none, taking each
+ * line back from the reader costs more than twice the way through memory.
+ */
+static inline void
+channel_copy(uint8_t *at, const uint8_t *data, uint32_t bytes)
+{
+	if (likely(bytes < CHANNEL_STREAM_MIN_BYTES))
+		memcpy(at, data, bytes);
+	else
+		channel_stream(at, data, bytes);
 }
 
 /*

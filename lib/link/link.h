@@ -60,6 +60,20 @@ link_next_dynamic_port(uint16_t *cursor)
  */
 #define LINK_MARK_LOSSLESS 0x80
 
+/*
+ * Transmit, with LINK_MARK_LOSSLESS: `data` holds a struct link_gather, and not the datagram. The
+ * driver copies the body before transmit() returns.
+ */
+#define LINK_MARK_GATHER 0x02
+
+/* The datagram is the head, the body, and zeroes up to its length. */
+struct link_gather {
+	const uint8_t *body;
+	uint16_t body_bytes;
+	uint16_t head_bytes;
+	uint8_t head[];
+};
+
 /* A report with no quote that cannot be forged: `peer` has gone, and all that it sent has come. */
 #define LINK_MARK_HANGUP (LINK_MARK_PORT_CLOSED | LINK_MARK_LOSSLESS)
 

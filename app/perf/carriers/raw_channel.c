@@ -59,7 +59,7 @@ fill(struct raw *raw)
 
 		if (!at || (!raw->unsent_bytes && !raw_begin_message(raw)))
 			return;
-		memcpy(at, raw_take_bytes(raw, length), length);
+		channel_copy(at, raw_take_bytes(raw, length), length);
 		channel_commit(channel, length, 0);
 		bytes += length;
 	}

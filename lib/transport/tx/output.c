@@ -16,6 +16,20 @@ address(const struct connection *connection, struct link_datagram *slot, uint16_
 		      (connection_is_lossless(connection) ? LINK_MARK_LOSSLESS : 0);
 }
 
+/* With no CRC to compute, the link can copy the body straight from where it is. */
+static void
+refer_to_body(const struct connection *connection, struct link_datagram *slot,
+	      const struct wire_header *header, const uint8_t *body, uint16_t body_bytes)
+{
+	struct link_gather *gather = (struct link_gather *)slot->data;
+
+	*gather = (struct link_gather){ body, body_bytes, WIRE_HEADER_BYTES };
+	wire_write_header(gather->head, header);
+	address(connection, slot, WIRE_HEADER_BYTES + body_bytes + WIRE_TRAILER_BYTES,
+		header->flags & WIRE_FLAG_HIGH);
+	slot->marks |= LINK_MARK_GATHER;
+}
+
 static uint32_t
 left_of(uint32_t limit, uint32_t used)
 {
@@ -56,8 +70,11 @@ send_run(struct connection *connection, enum weft_priority priority, struct link
 	 unsigned count)
 {
 	struct send_flow *flow = &connection->send[priority];
-	const struct iovec span = send_queue_span(send_queue_at(&flow->queue, flow->queue.unsent),
-						  flow->queue.cut_bytes);
+	const struct queued_message *message = send_queue_at(&flow->queue, flow->queue.unsent);
+	const struct iovec span = send_queue_span(message, flow->queue.cut_bytes);
+	/* Only the application's own bytes are sure to stay until the slots are transmitted. */
+	bool gathers = connection_is_lossless(connection) && !connection->session &&
+		       message->flags & WEFT_DIRECT;
 	const uint8_t *body = span.iov_base;
 	uint64_t now_ns = connection->transport->now_ns;
 	uint32_t stride = flow->stride;
@@ -78,6 +95,10 @@ send_run(struct connection *connection, enum weft_priority priority, struct link
 		segment->messages = 0;
 		segment->type = WIRE_MORE;
 		header.sequence = flow->flight.end++;
+		if (gathers) {
+			refer_to_body(connection, &slots[i], &header, body, stride);
+			continue;
+		}
 		wire_write_header(slots[i].data, &header);
 		address(connection, &slots[i], seal_copy(connection, slots[i].data, body, stride),
 			priority);

@@ -138,12 +138,28 @@ send_slot(struct device *device, const struct link_datagram *slot)
 }
 
 static void
+gather_slot(struct link_datagram *slot)
+{
+	struct link_gather *gather = (struct link_gather *)slot->data;
+
+	expect(slot->marks & LINK_MARK_LOSSLESS);
+	slot->marks &= ~LINK_MARK_GATHER;
+	slot->data = calloc(1, slot->length);
+	require(slot->data, "out of memory");
+	memcpy(mempcpy(slot->data, gather->head, gather->head_bytes), gather->body,
+	       gather->body_bytes);
+	free(gather);
+}
+
+static void
 device_transmit(struct link_queue *queue, unsigned count, uint64_t now_ns __rte_unused)
 {
 	struct device *device = device_of(queue);
 
 	expect_that(count, <=, queue->slot_count);
 	for (struct link_datagram *slot = device->slots; slot < device->slots + count; slot++) {
+		if (slot->length && slot->marks & LINK_MARK_GATHER)
+			gather_slot(slot);
 		if (slot->length)
 			send_slot(device, slot);
 		renew_slot(device, slot);
