@@ -183,6 +183,8 @@ channel_read(struct channel *channel, struct channel_record *record)
 {
 	struct channel_cursor *reader = &channel->reader;
 
+	/* A short record has two lines, and both should be on their way when the first changes. */
+	__builtin_prefetch(reader->at + CHANNEL_LINE_BYTES);
 	for (uint32_t word; (uint8_t)(word = channel_peek(channel)) == reader->tag;) {
 		if (likely(channel_fits(reader, word >> 16))) {
 			*record = (struct channel_record){ reader->at + sizeof(channel_header),
