@@ -29,6 +29,8 @@ struct driver_link {
 	int (*open_tap)(struct driver_link *link, unsigned queue_id, const struct link_tap *wanted,
 			uint64_t now_ns, struct link_tap **tap);
 	struct driver_link *device;
+	struct server *server; /* if drivers/serve has wrapped it */
+	struct link_address address; /* its own, or "any" */
 	bool holds_eal; /* set by eal_open_link() */
 	int node; /* the device's NUMA node, or -1 */
 	/*

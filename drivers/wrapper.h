@@ -2,6 +2,8 @@
 #ifndef DRIVERS_WRAPPER_H
 #define DRIVERS_WRAPPER_H
 
+#include <sys/epoll.h>
+
 #include "link/link.h"
 
 /* Shows the worker what a call on the inner queue may have changed. */
@@ -25,6 +27,15 @@ static inline uint64_t
 wrapper_prepare_sleep(struct link_queue *inner, uint64_t now_ns)
 {
 	return inner->ops->prepare_sleep ? inner->ops->prepare_sleep(inner, now_ns) : UINT64_MAX;
+}
+
+/* Makes a wrapper's own epoll readable whenever the descriptor is. Sets errno if it fails. */
+static inline bool
+wrapper_watch(int epoll, int descriptor)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor, &readable) == 0;
 }
 
 #endif

@@ -186,7 +186,7 @@ static const struct command {
 	const char *help;
 } commands[] = {
 	{ "list", "", "j", list, "the processes that run Weft" },
-	{ "stats", "[PID]", "ja", stats, "counters of links, workers, stages and FIFOs" },
+	{ "stats", "[PID]", "ja", stats, "counters of links, workers, clients, stages and FIFOs" },
 	{ "endpoints", "[PID]", "jp", endpoints,
 	  "each connection, and what holds its sender back" },
 	{ "top", "[PID]", "in", top, "live rates" },

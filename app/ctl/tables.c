@@ -65,6 +65,14 @@ print_silence(const json_t *row)
 	return true;
 }
 
+static void
+print_ports(const json_t *row)
+{
+	fputs(json_object_get(row, "ports") ? ": ports" : ": no ports", stdout);
+	EACH(port, json_object_get(row, "ports"))
+		printf(" %ju", (uintmax_t)json_integer_value(port));
+}
+
 void
 view_stats(const json_t *processes, bool with_zeros)
 {
@@ -79,6 +87,8 @@ view_stats(const json_t *processes, bool with_zeros)
 				printf(": %s busy", format_share(counter_of(row, "busy_ns"),
 								 counter_of(row, "elapsed_ns"))
 							    .text);
+			if (is_kind(row, "client"))
+				print_ports(row);
 			putchar('\n');
 			print_counters(json_object_get(row, "totals"), with_zeros);
 			print_counters(json_object_get(row, "levels"), with_zeros);

@@ -7,6 +7,8 @@
 #include "format.h"
 #include "views.h"
 
+#define PORTS_SHOWN 3
+
 /* A row now, and what it was `seconds` ago, which is NULL if it is new. */
 struct change {
 	const json_t *row;
@@ -87,6 +89,23 @@ print_peer(const char *label, const json_t *row)
 		   fill(row, "backlog_bytes", "arena_bytes").text);
 }
 
+/* A client's first ports, which are its listeners' as a rule. */
+static struct words
+format_ports(const json_t *row)
+{
+	const json_t *ports = json_object_get(row, "ports");
+	struct words words = { "none" };
+	size_t used = 0;
+
+	for (size_t i = 0; i < json_array_size(ports) && i <= PORTS_SHOWN; i++)
+		used += snprintf(words.text + used, sizeof(words.text) - used,
+				 i == PORTS_SHOWN ? "%s+%zu" : "%s%zu", i ? " " : "",
+				 i == PORTS_SHOWN
+					 ? json_array_size(ports) - i
+					 : (uint16_t)json_integer_value(json_array_get(ports, i)));
+	return words;
+}
+
 static void
 print_row(const struct change *change)
 {
@@ -107,6 +126,14 @@ print_row(const struct change *change)
 			   busy.text, rate(change, "retransmissions").text, drop_rate(change).text,
 			   fill(row, "arena_used_bytes", "arena_bytes").text,
 			   fill(row, "budget_used_bytes", "budget_bytes").text);
+	else if (is_kind(row, "client"))
+		print_line("  %-22s ports %s; in %sbit/s, out %sbit/s, packets/s in %s, out %s, "
+			   "dropped %s",
+			   label, format_ports(row).text,
+			   format_rate(8 * per_second(change, "received_bytes")).text,
+			   format_rate(8 * per_second(change, "sent_bytes")).text,
+			   rate(change, "packets_received").text, rate(change, "packets_sent").text,
+			   drop_rate(change).text);
 	else if (is_kind(row, "lcore"))
 		print_line("  %-22s busy %s", label, busy.text);
 	else if (is_kind(row, "stage"))

@@ -134,11 +134,8 @@ channel_set_add(struct channel_set *set, struct channel_member *member, int sock
 
 	int status = watch_for(set, &member->socket, EPOLLRDHUP);
 
-	if (status < 0) {
-		unix_hang_up(socket);
-		destroy(member);
+	if (status < 0)
 		return status;
-	}
 	TAILQ_INSERT_TAIL(&set->members, member, in_set);
 	set->member_count++;
 	member->state = MEMBER_ARMED;

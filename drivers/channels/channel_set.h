@@ -87,8 +87,8 @@ int channel_set_watch(struct channel_set *set, struct channel_watch *watch);
 void channel_set_unwatch(struct channel_set *set, struct channel_watch *watch);
 
 /*
- * Takes over a member that is zeroed but for its channel, and its socket, which is not watched.
- * After a negative errno it has destroyed them.
+ * Takes over a member that is zeroed but for its channel, and its socket, which is not watched. A
+ * negative errno leaves them the caller's.
  */
 int channel_set_add(struct channel_set *set, struct channel_member *member, int socket);
 

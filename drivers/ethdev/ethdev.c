@@ -83,6 +83,9 @@ static const struct driver_option *const ethdev_options[] = {
 	&driver_device_option,
 	&port_gateway_option,
 	&port_vlan_option,
+	&serve_option,
+	&serve_mode_option,
+	&serve_group_option,
 	NULL,
 };
 

@@ -39,7 +39,7 @@ port_read_subnet(struct driver_config *config, const char **member)
 	*member = "address";
 	/* A link without an address carries only raw frames. */
 	if (!options->address && !options->gateway && !options->vlan)
-		return 0;
+		return serve_check(config, member);
 	if (subnet_parse(options->address ? options->address : "", &config->subnet) < 0)
 		return -EINVAL;
 	*member = "mtu";
@@ -47,7 +47,9 @@ port_read_subnet(struct driver_config *config, const char **member)
 		return error_set(-EINVAL, "expected an MTU of at least %u for IPv6, not %u",
 				 RTE_IPV6_MIN_MTU, options->mtu);
 	*member = "gateway";
-	return subnet_set_gateway(&config->subnet, options->gateway);
+	return subnet_set_gateway(&config->subnet, options->gateway) < 0
+		       ? -EINVAL
+		       : serve_check(config, member);
 }
 
 int

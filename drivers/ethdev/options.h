@@ -2,7 +2,7 @@
 #ifndef DRIVERS_ETHDEV_OPTIONS_H
 #define DRIVERS_ETHDEV_OPTIONS_H
 
-#include "drivers/driver.h"
+#include "drivers/serve/serve.h"
 
 extern const struct driver_option port_gateway_option, port_vlan_option;
 

@@ -194,9 +194,8 @@ static const struct driver_option peer_option = {
 };
 
 static const struct driver_option *const ring_options[] = {
-	&peer_option,
-	&port_gateway_option,
-	&port_vlan_option,
+	&peer_option,  &port_gateway_option, &port_vlan_option,
+	&serve_option, &serve_mode_option,   &serve_group_option,
 	NULL,
 };
 

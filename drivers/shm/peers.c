@@ -26,27 +26,31 @@ add_peer(struct shm_queue *queue, struct channel *channel, int socket, uint16_t 
 	 uint16_t port)
 {
 	struct shm_peer *peer = malloc(sizeof(*peer));
+	int status = -ENOMEM;
 
-	if (!peer) {
+	if (peer) {
+		*peer = (struct shm_peer){ .member.channel = *channel,
+					   .address.port = port,
+					   .local_port = local_port,
+					   .is_other_user =
+						   unix_peer(socket).uid != queue->names->user };
+		status = channel_set_add(&queue->channels, &peer->member, socket);
+	}
+	if (status < 0) {
+		free(peer);
 		channel_destroy(channel);
 		unix_hang_up(socket);
-		return -ENOMEM;
+		return status;
 	}
-	*peer = (struct shm_peer){ .member.channel = *channel,
-				   .address.port = port,
-				   .local_port = local_port,
-				   .is_other_user = unix_peer(socket).uid != queue->names->user };
 	link_address_set_ipv4(&peer->address, htonl(INADDR_LOOPBACK));
 	STAILQ_INIT(&peer->backlog);
 
-	int status = channel_set_add(&queue->channels, &peer->member, socket);
 	struct shm_peer **last = shm_bucket(queue, local_port, port);
 
 	while (*last)
 		last = &(*last)->next_in_bucket;
-	if (status == 0)
-		*last = peer;
-	return status;
+	*last = peer;
+	return 0;
 }
 
 static bool

@@ -264,6 +264,7 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 					  : config->options.mtu - NET_MTU_OVERHEAD_BYTES,
 		.port_cursor = config->port_seed,
 	};
+	link_address_set_ipv4(&link->base.address, htonl(INADDR_LOOPBACK));
 
 	int status = shm_names_init(&link->names, config->options.device);
 

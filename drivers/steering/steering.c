@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "drivers/reports.h"
 #include "drivers/steering/inbox.h"
 #include "drivers/steering/ports.h"
 #include "drivers/wrapper.h"
@@ -57,32 +58,71 @@ forward(struct steered_queue *self, queue_set targets, const struct link_datagra
 	return staged;
 }
 
+static inline queue_set
+targets_of(struct steered_queue *self, const struct link_datagram *datagram)
+{
+	struct ports *ports = self->link->ports;
+	queue_set owners = ports_owners(ports, datagram->local_port);
+
+	if (unlikely(!owners))
+		link_count(self->queue.counters, LINK_DROP_CLOSED_PORT, 1);
+	return queue_set_has_several(owners) ? ports_choose(ports, owners, self->queue.id, datagram,
+							    self->steer(datagram))
+					     : owners;
+}
+
+static void
+post(struct steered_queue *self, queue_set staged)
+{
+	while (staged)
+		inbox_post(&self->link->queues[queue_set_pop(&staged)].inbox, &self->queue);
+}
+
 /* Passes on the datagrams of other workers, and returns how many are left. */
 static unsigned
 sort_burst(struct steered_queue *self, struct link_datagram *datagrams, unsigned count)
 {
-	struct ports *ports = self->link->ports;
 	queue_set here = queue_set_of(self->queue.id);
 	queue_set staged = 0;
 	unsigned kept = 0;
 
 	for (unsigned i = 0; i < count; i++) {
 		const struct link_datagram *datagram = &datagrams[i];
-		queue_set targets = ports_owners(ports, datagram->local_port);
+		queue_set targets = targets_of(self, datagram);
 
-		if (queue_set_has_several(targets))
-			targets = ports_choose(ports, targets, self->queue.id, datagram,
-					       self->steer(datagram));
-		if (unlikely(!targets))
-			link_count(self->queue.counters, LINK_DROP_CLOSED_PORT, 1);
 		if (targets & ~here)
 			staged |= forward(self, targets & ~here, datagram);
 		if (targets & here)
 			datagrams[kept++] = *datagram;
 	}
-	while (staged)
-		inbox_post(&self->link->queues[queue_set_pop(&staged)].inbox, &self->queue);
+	post(self, staged);
 	return kept;
+}
+
+void
+steering_loop_back(struct link_queue *queue, const struct link_datagram *sent, unsigned count)
+{
+	struct steered_queue *self = (struct steered_queue *)queue;
+	queue_set staged = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		struct link_datagram datagram = sent[i];
+
+		datagram.local_port = sent[i].peer.port;
+		datagram.peer.port = sent[i].local_port;
+		datagram.marks = datagram.local_id = 0;
+
+		queue_set targets = targets_of(self, &datagram);
+
+		if (unlikely(!targets)) {
+			datagram = sent[i];
+			datagram.length = MIN(datagram.length, REPORT_QUOTE_BYTES);
+			datagram.marks = LINK_MARK_PORT_CLOSED;
+			targets = ports_owners(self->link->ports, datagram.local_port);
+		}
+		staged |= forward(self, targets, &datagram);
+	}
+	post(self, staged);
 }
 
 /* A port may have been unbound while its datagrams were under way. */
@@ -192,20 +232,12 @@ static const struct link_queue_ops queue_ops = {
 	.prepare_sleep = prepare_sleep,
 };
 
-static bool
-watch(int epoll, int descriptor)
-{
-	struct epoll_event readable = { .events = EPOLLIN };
-
-	return epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor, &readable) == 0;
-}
-
 static int
 attach(struct steered_queue *self, struct link_queue *inner, link_steer *steer)
 {
 	int epoll = epoll_create1(EPOLL_CLOEXEC);
 
-	if (epoll < 0 || !watch(epoll, self->inbox.wakeup)) {
+	if (epoll < 0 || !wrapper_watch(epoll, self->inbox.wakeup)) {
 		int cause = errno;
 
 		if (epoll >= 0)
@@ -218,7 +250,7 @@ attach(struct steered_queue *self, struct link_queue *inner, link_steer *steer)
 	self->queue.is_lossless = false; /* an inbox can overflow */
 	self->inner = inner;
 	self->steer = steer;
-	self->inner_is_watched = inner->descriptor >= 0 && watch(epoll, inner->descriptor);
+	self->inner_is_watched = inner->descriptor >= 0 && wrapper_watch(epoll, inner->descriptor);
 	self->inbox_goes_first = false;
 	mirror(self);
 	return 0;
@@ -320,7 +352,7 @@ equip(struct steering *link, unsigned queue_count, uint16_t port_seed)
 
 		*queue = (struct steered_queue){ .link = link };
 
-		int status = inbox_init(&queue->inbox, queue_count - 1);
+		int status = inbox_init(&queue->inbox, queue_count);
 
 		if (status < 0)
 			return status;

@@ -13,4 +13,10 @@
  */
 int steering_wrap(struct driver_link **link, unsigned queue_count, uint16_t port_seed);
 
+/*
+ * Takes up to LINK_BURST datagrams that a wrapped queue would send to the link's own address. Their
+ * ports' owners receive copies, and for a closed port the sender receives a report.
+ */
+void steering_loop_back(struct link_queue *queue, const struct link_datagram *sent, unsigned count);
+
 #endif

@@ -44,6 +44,7 @@ struct attachment {
 	bool naps; /* in the last sleep, input might not have woken the worker */
 	uint64_t control_sent_ns;
 	uint64_t packets; /* in and out */
+	uint64_t relayed; /* for the link's clients, as of the last poll */
 	struct endpoint_list tx_queues[TX_QUEUES];
 	LIST_HEAD(, bound_port) ports;
 	struct bound_port *default_port; /* for endpoints that name none */

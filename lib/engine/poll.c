@@ -211,6 +211,19 @@ take_rest_of_burst(struct weft_worker *worker, struct attachment *attachment,
 			    attachment->burst_count - attachment->burst_next, sink);
 }
 
+/* A queue that serves other processes is busy without giving the worker a datagram. */
+static inline void
+note_relaying(struct weft_worker *worker, struct attachment *attachment)
+{
+	uint64_t relayed = attachment->queue->counters[LINK_PACKETS_RELAYED];
+
+	if (likely(relayed == attachment->relayed))
+		return;
+	attachment->packets += relayed - attachment->relayed;
+	attachment->relayed = relayed;
+	worker->busy_since_ns = worker->transport.now_ns;
+}
+
 /* Returns true if no more input is known to be waiting. */
 static __rte_always_inline bool
 receive(struct weft_worker *worker, struct attachment *attachment, struct event_sink *sink)
@@ -225,8 +238,10 @@ receive(struct weft_worker *worker, struct attachment *attachment, struct event_
 
 	attachment->burst_next = 0;
 	attachment->burst_count = read_burst(attachment, LINK_BANK_POLL, attachment->burst, now_ns);
-	if (!attachment->burst_count)
+	if (!attachment->burst_count) {
+		note_relaying(worker, attachment);
 		return !attachment->backlogged;
+	}
 	worker->busy_since_ns = now_ns;
 	sink->may_defer = sink->capacity;
 	take_rest_of_burst(worker, attachment, sink);

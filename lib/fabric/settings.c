@@ -15,6 +15,7 @@ settings_define(void)
 			   "that is up, and loopback last)" },
 		{ "device", "DPDK devices in place of sockets, one for each rank of a host, "
 			    "between semicolons" },
+		{ "shared", "The socket of a server that shares its port, in place of sockets" },
 		{ "address", "DPDK: rank 0's address and prefix length, from which the ranks count "
 			     "up; or one for each rank, between semicolons" },
 		{ "gateway", "DPDK: the router to other subnets" },
@@ -223,6 +224,7 @@ settings_read(struct settings *settings)
 
 	*settings = (struct settings){
 		.interface = unless_empty("iface"),
+		.shared = unless_empty("shared"),
 		.gateway = unless_empty("gateway"),
 		.eal_arguments = unless_empty("eal"),
 		/* An empty key file name is most likely a mistake, and must not mean plain text. */
@@ -237,6 +239,9 @@ settings_read(struct settings *settings)
 		warn("FI_WEFT_ADDRESS, FI_WEFT_GATEWAY and FI_WEFT_EAL need FI_WEFT_DEVICE\n");
 		return -FI_EINVAL;
 	}
+	if (settings->shared && (devices || settings->interface))
+		return refuse(devices ? "DEVICE" : "IFACE", "nothing beside FI_WEFT_SHARED",
+			      devices ? devices : settings->interface);
 	if (!devices)
 		return 0;
 	if (settings->interface)

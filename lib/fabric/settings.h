@@ -8,6 +8,7 @@
 
 struct settings {
 	const char *interface; /* each of these is NULL if it is not set */
+	const char *shared;
 	const char *gateway;
 	const char *eal_arguments;
 	const char *key_file;

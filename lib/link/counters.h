@@ -39,6 +39,9 @@
 	X(LINK_DROP_RECEIVE_OVERFLOW, "drop_receive_overflow") \
 	X(LINK_PACKETS_FORWARDED, "packets_forwarded") \
 	X(LINK_DROP_WORKER_BEHIND, "drop_worker_behind") \
+	X(LINK_PACKETS_RELAYED, "packets_relayed") \
+	X(LINK_DROP_FOR_CLIENTS, "drop_for_clients") \
+	X(LINK_CLIENTS_CUT_OFF, "clients_cut_off") \
 	X(LINK_IMPAIR_LOST, "impair_lost") \
 	X(LINK_IMPAIR_REORDERED, "impair_reordered") \
 	X(LINK_IMPAIR_DUPLICATED, "impair_duplicated") \

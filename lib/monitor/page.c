@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "drivers/serve/serve.h"
 #include "engine/endpoint.h"
 
 #define ANSWER_WITHIN_NS (500 * MS_NS)
@@ -50,7 +51,56 @@ read_subject(struct reading *reading)
 	row->counter_count =
 		RTE_MIN(subject->reader(subject->context, row->counters, ROW_COUNTERS_MAX),
 			(unsigned)ROW_COUNTERS_MAX);
-	advance(reading);
+	if (subject_is_worker(subject))
+		reading->slot = 1;
+	else
+		advance(reading);
+}
+
+/* The worker's client with the lowest id from this one on, whichever link it is of; or NULL. */
+static const struct client_info *
+client_from(const struct weft_worker *worker, uint32_t id)
+{
+	const struct client_info *first = NULL;
+
+	for (const struct attachment *attachment = worker->attachments; attachment;
+	     attachment = attachment->next) {
+		const struct server *server =
+			((const struct driver_link *)attachment->link)->server;
+		const struct client_info *client =
+			server ? serve_client_from(server, attachment->queue->id, id) : NULL;
+
+		if (client && (!first || client->id < first->id))
+			first = client;
+	}
+	return first;
+}
+
+/* A worker's clients follow its own row, and `slot` is then the next one's id. */
+static void
+read_client(struct reading *reading, const struct weft_worker *worker)
+{
+	const struct client_info *client = client_from(worker, reading->slot);
+	char name[SUBJECT_NAME_BYTES];
+
+	if (!client) {
+		advance(reading);
+		return;
+	}
+	snprintf(name, sizeof(name), "%s[%d]#%u", client->program, client->process, client->id);
+
+	struct row *row = add_row(reading->page, "client", name);
+
+#define X(identifier, name) \
+	row->counters[row->counter_count++] = \
+		(struct weft_counter){ name, client->counters[identifier] };
+	CLIENT_COUNTERS(X)
+#undef X
+	row->counters[row->counter_count++] =
+		(struct weft_counter){ "user", client->user, .is_level = true };
+	row->port_count = client->port_count;
+	memcpy(row->ports, client->ports, client->port_count * sizeof(*row->ports));
+	reading->slot = client->id + 1;
 }
 
 static void
@@ -83,8 +133,12 @@ on_worker(struct visit *visit, struct weft_worker *worker)
 
 	if (reading->topic == TOPIC_STATS) {
 		while (page->count < end_row && reading->subject &&
-		       reading->subject->worker == worker)
-			read_subject(reading);
+		       reading->subject->worker == worker) {
+			if (reading->slot)
+				read_client(reading, worker);
+			else
+				read_subject(reading);
+		}
 	} else {
 		uint64_t end_slot =
 			MIN(worker->table.touched, (uint64_t)reading->slot + VISIT_SLOTS);
@@ -155,12 +209,12 @@ page_read(enum topic topic, uint64_t cursor, unsigned capacity)
 		return NULL;
 	sem_init(&reading.done, 0, 0);
 	registry_lock();
-	reading.subject = registry_from((uint32_t)(cursor / EPSTATE_LIMIT_MAX));
-	if (reading.subject && reading.subject->id == cursor / EPSTATE_LIMIT_MAX)
-		reading.slot = cursor % EPSTATE_LIMIT_MAX;
+	reading.subject = registry_from((uint32_t)(cursor >> 32));
+	if (reading.subject && reading.subject->id == cursor >> 32)
+		reading.slot = (uint32_t)cursor;
 	fill(&reading);
 	if (reading.subject)
-		page->next = (uint64_t)reading.subject->id * EPSTATE_LIMIT_MAX + reading.slot;
+		page->next = (uint64_t)reading.subject->id << 32 | reading.slot;
 	registry_unlock();
 	sem_destroy(&reading.done);
 	return page;

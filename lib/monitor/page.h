@@ -2,6 +2,7 @@
 #ifndef MONITOR_PAGE_H
 #define MONITOR_PAGE_H
 
+#include "drivers/shared/protocol.h"
 #include "monitor/registry.h"
 
 #define ROW_COUNTERS_MAX 64
@@ -18,6 +19,8 @@ struct row {
 	const char *state; /* an endpoint's; "silent" if the worker did not answer; or NULL */
 	uint32_t id; /* of an endpoint, in its worker */
 	uint16_t port; /* of an endpoint; otherwise 0 */
+	unsigned port_count; /* of a client */
+	uint16_t ports[SHARED_PORTS_MAX];
 	unsigned counter_count;
 	struct weft_counter counters[ROW_COUNTERS_MAX];
 };

@@ -52,13 +52,23 @@ counters_json(const struct row *row, bool levels)
 }
 
 static json_t *
+ports_json(const struct row *row)
+{
+	json_t *ports = row->port_count ? json_array() : NULL;
+
+	for (unsigned i = 0; i < row->port_count; i++)
+		json_array_append_new(ports, json_integer(row->ports[i]));
+	return ports;
+}
+
+static json_t *
 row_json(const struct row *row)
 {
-	return json_pack("{ss ss ss* ss* so* so* so so}", "kind", row->kind, "name", row->name,
+	return json_pack("{ss ss ss* ss* so* so* so* so so}", "kind", row->kind, "name", row->name,
 			 "state", row->state, "worker", row->port ? row->worker : NULL, "id",
 			 row->port ? json_integer(row->id) : NULL, "port",
-			 row->port ? json_integer(row->port) : NULL, "totals",
-			 counters_json(row, false), "levels", counters_json(row, true));
+			 row->port ? json_integer(row->port) : NULL, "ports", ports_json(row),
+			 "totals", counters_json(row, false), "levels", counters_json(row, true));
 }
 
 static json_t *

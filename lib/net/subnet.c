@@ -2,6 +2,9 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/udp.h>
 #include <rte_common.h>
 
 #include "support/error.h"
@@ -171,12 +174,31 @@ refuse_peer(const struct subnet *subnet, const char *text, const struct link_add
 	return refuse(subnet, text, peer, "is outside that subnet, and the link has no gateway");
 }
 
+unsigned
+subnet_overhead_bytes(const struct subnet *subnet)
+{
+	return sizeof(struct udphdr) + (link_address_is_ipv4(&subnet->address)
+						? sizeof(struct ip)
+						: sizeof(struct ip6_hdr));
+}
+
+static bool
+is_own_peer(const struct subnet *subnet, const struct link_address *peer)
+{
+	return subnet->reaches_itself && link_address_same_host(peer, &subnet->address);
+}
+
 int
 subnet_resolve(const struct subnet *subnet, const char *text,
 	       struct link_address addresses[LINK_PEER_ADDRESSES_MAX])
 {
 	if (subnet_require_address(subnet) < 0)
 		return -EINVAL;
+	if (subnet->reaches_itself && link_address_names_loopback(text)) {
+		link_address_check(text, addresses);
+		memcpy(addresses->ip, subnet->address.ip, sizeof(addresses->ip));
+		return 1;
+	}
 
 	struct link_address candidates[CANDIDATES_MAX];
 	unsigned count = 0;
@@ -189,7 +211,8 @@ subnet_resolve(const struct subnet *subnet, const char *text,
 		link_address_set_scope(&candidates[i], 0);
 	/* The resolver's order follows the kernel's routes, which are not this link's. */
 	for (int i = 0; i < found && count < LINK_PEER_ADDRESSES_MAX; i++)
-		if (subnet_is_neighbour(subnet, &candidates[i]))
+		if (subnet_is_neighbour(subnet, &candidates[i]) ||
+		    is_own_peer(subnet, &candidates[i]))
 			count = link_address_add(addresses, count, &candidates[i]);
 	for (int i = 0; i < found && count < LINK_PEER_ADDRESSES_MAX; i++)
 		if (subnet_next_hop(subnet, &candidates[i]))
@@ -206,5 +229,8 @@ subnet_check_peer(const struct subnet *subnet, const char *text)
 	if (status < 0 || subnet_require_address(subnet) < 0)
 		return -EINVAL;
 	link_address_set_scope(&peer, 0);
+	if (is_own_peer(subnet, &peer) ||
+	    (subnet->reaches_itself && link_address_names_loopback(text)))
+		return 0;
 	return status > 0 || subnet_next_hop(subnet, &peer) ? 0 : refuse_peer(subnet, text, &peer);
 }

@@ -9,6 +9,7 @@ struct subnet {
 	struct link_address address;
 	struct link_address gateway;
 	bool has_gateway;
+	bool reaches_itself; /* its own address, also as "localhost", is a peer's: it is served */
 	uint8_t prefix_bits; /* up to 32 for IPv4 */
 };
 
@@ -24,6 +25,9 @@ int subnet_parse(const char *text, struct subnet *subnet);
 int subnet_set_gateway(struct subnet *subnet, const char *text);
 
 int subnet_require_address(const struct subnet *subnet);
+
+/* The part of the MTU that IP and UDP take. */
+unsigned subnet_overhead_bytes(const struct subnet *subnet);
 
 /* IPv4's 255.255.255.255, or the subnet's last address. */
 bool subnet_is_broadcast(const struct subnet *subnet, const struct link_address *address);

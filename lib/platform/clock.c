@@ -1,9 +1,8 @@
 #include "platform/clock.h"
 
-#include <time.h>
-
 #include <rte_cycles.h>
 
+#include "drivers/clock.h"
 #include "support/util.h"
 
 #define ANCHOR_SPAN_NS (250 * US_NS)
@@ -15,10 +14,7 @@
 uint64_t
 clock_now_ns(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+	return driver_now_ns();
 }
 
 static __rte_noinline uint64_t

@@ -10,6 +10,7 @@
 #include "drivers/memif/memif.h"
 #include "drivers/mlx5/mlx5.h"
 #include "drivers/ring/ring.h"
+#include "drivers/shared/shared.h"
 #include "drivers/shm/shm.h"
 #include "drivers/socket/socket.h"
 #include "net/net.h"
@@ -21,8 +22,8 @@
 #define DSCP_EXPEDITED 46
 
 /* The lists of drivers and of device kinds. */
-static const struct driver *const drivers[] = { &ethdev_driver, &ring_driver, &shm_driver,
-						&socket_driver };
+static const struct driver *const drivers[] = { &ethdev_driver, &ring_driver, &shared_driver,
+						&shm_driver, &socket_driver };
 
 const struct device_kind *const device_kinds[] = {
 	&af_packet_kind, &af_xdp_kind, &ena_kind, &memif_kind, &mlx5_kind, &vhost_kind, NULL,

@@ -4,7 +4,9 @@
 #include <weft_eal.h>
 
 #include "drivers/impair/impair_link.h"
+#include "drivers/serve/serve.h"
 #include "drivers/steering/steering.h"
+#include "engine/attachment.h"
 #include "link/prefix.h"
 #include "monitor/registry.h"
 #include "platform/clock.h"
@@ -98,8 +100,13 @@ weft_link_open(const struct weft_link_options *options, struct weft_link **link)
 
 	unsigned workers = checked.config.options.workers;
 
-	if (workers > 1)
+	if (checked.config.options.address && link_address_is_any(&opened->address))
+		link_address_parse_local(checked.config.options.address, &opened->address);
+	/* A server passes datagrams between its own ports as it does between workers. */
+	if (workers > 1 || checked.config.options.serve)
 		status = steering_wrap(&opened, workers, checked.config.port_seed);
+	if (status == 0 && checked.config.options.serve)
+		status = serve_wrap(&opened, &checked.config);
 	if (status == 0 && checked.config.options.impairment)
 		status = impair_link_wrap(&opened, workers, &checked.impairment);
 	opened->link.keyring = keyring;
@@ -127,6 +134,33 @@ weft_link_impair(struct weft_link *link, const struct weft_impairment *impairmen
 
 	if (status == 0)
 		impair_link_set(link, &checked);
+	return status;
+}
+
+int
+weft_link_address(const struct weft_link *link, char address[WEFT_ADDRESS_TEXT_BYTES])
+{
+	const struct link_address *own = &((const struct driver_link *)link)->address;
+
+	if (link_address_is_any(own))
+		return error_set(-EADDRNOTAVAIL, "the link has no single address");
+	link_address_format_ip(own, address, WEFT_ADDRESS_TEXT_BYTES);
+	return 0;
+}
+
+int
+weft_serve(struct weft_worker *worker, struct weft_link *link)
+{
+	struct server *server = ((struct driver_link *)link)->server;
+	struct attachment *attachment;
+
+	if (!server)
+		return error_set(-EINVAL, "the link was opened without a socket to serve at");
+
+	int status = attachment_get(worker, link, &attachment);
+
+	if (status == 0)
+		serve_start(server, attachment->queue->id);
 	return status;
 }
 

@@ -5,6 +5,7 @@ import os
 import pwd
 import shutil
 import socket
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -88,5 +89,37 @@ def port():
 
 
 @pytest.fixture
+def socket_folder():
+    """A socket's path must be short, which tmp_path is not."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+@pytest.fixture
 def loopback(weft, port):
     return Loopback(weft, port)
+
+
+@pytest.fixture
+def place(monkeypatch):
+    """Where weft-ctl finds this test's processes, and no others."""
+    with tempfile.TemporaryDirectory() as name:
+        monkeypatch.setenv("WEFT_RUNTIME_DIR", name)
+        monkeypatch.setenv("RUNTIME_DIRECTORY", name)
+        yield Path(name)
+
+
+@pytest.fixture
+def ctl(build_dir, place):
+    def ctl(*arguments, status=0):
+        result = subprocess.run([build_dir / "app/ctl/weft-ctl", *map(str, arguments)],
+                                capture_output=True, encoding="utf-8", timeout=120)
+        assert result.returncode == status, result.stderr
+        if status:
+            return result.stderr
+        return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+    ctl.rows = lambda topic: [{**row, **row["totals"], **row["levels"]}
+                              for process in ctl(topic, "--json") for row in process[topic]]
+    return ctl

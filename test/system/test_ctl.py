@@ -16,30 +16,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness import SOCKETS, plan, read, recv, rings, send, stage, wait_until
 
+pytestmark = pytest.mark.usefixtures("place")
+
 ODD_NAME = 'a "b" \\n\n\x1b[31m}é'
-
-
-@pytest.fixture(autouse=True)
-def place(monkeypatch):
-    with tempfile.TemporaryDirectory() as name:
-        monkeypatch.setenv("WEFT_RUNTIME_DIR", name)
-        monkeypatch.setenv("RUNTIME_DIRECTORY", name)
-        yield Path(name)
-
-
-@pytest.fixture
-def ctl(build_dir):
-    def ctl(*arguments, status=0):
-        result = subprocess.run([build_dir / "app/ctl/weft-ctl", *map(str, arguments)],
-                                capture_output=True, encoding="utf-8", timeout=120)
-        assert result.returncode == status, result.stderr
-        if status:
-            return result.stderr
-        return json.loads(result.stdout) if "--json" in arguments else result.stdout
-
-    ctl.rows = lambda topic: [{**row, **row["totals"], **row["levels"]}
-                              for process in ctl(topic, "--json") for row in process[topic]]
-    return ctl
 
 
 def slowed(links, **send_keys):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cluster import Cluster
-from harness import DEADLINE_SECONDS, wait_until
+from harness import CONFIG, DEADLINE_SECONDS, wait_until
 
 pytestmark = pytest.mark.mpi
 
@@ -171,3 +171,17 @@ def test_a_dead_rank_is_an_error_and_not_a_hang(features):
 def test_a_job_that_cannot_use_weft_fails_and_says_why(features):
     log = features("cancel", status=1, FI_WEFT_IFACE="nowhere0", FI_LOG_LEVEL="warn")
     assert 'FI_WEFT_IFACE: "nowhere0" is no interface' in log and "passed" not in log
+
+
+def test_all_ranks_of_a_host_share_one_served_port(network, tmp_path, build_dir, weft,
+                                                   socket_folder):
+    cluster = Cluster(network, tmp_path, build_dir / "app/mpirun/weft-mpirun", hosts=1)
+    host, path = network.host(dpdk=True), socket_folder / "nic"
+    server = weft.start(CONFIG / "serve.json", prefix=host.prefix, settings={
+        "device": "net_af_packet0,iface=eth0", "address": host.address[4] + "/24", "socket": path})
+    server.await_log("serving")
+    log = cluster.run(build_dir / "test/mpi/mpi-features", "wildcards", "flood", ranks=3,
+                      FI_WEFT_SHARED=str(path))
+    assert re.findall(r"passed (\S+)", log) == ["wildcards", "flood"]
+    server.popen.terminate()
+    assert server.expect(0).report["links"]["nic"]["packets_relayed"] > 1000

@@ -26,6 +26,7 @@ static const char help[] =
 	"  -c, --connect HOST[:PORT]      choose a test, and run it with that listener\n"
 	"  -1, --one-off         the listener exits after one client\n"
 	"  --device DEVICE       a DPDK port or device string (default: kernel UDP)\n"
+	"  --shared SOCKET       the port that a server shares there, in place of a device\n"
 	"  --address ADDRESS     this host's; a device needs one, such as 198.18.0.1/24\n"
 	"  --gateway ADDRESS     a device's router to other subnets\n"
 	"  --key-file FILE       encrypt, and admit only a peer with the same key\n"
@@ -67,6 +68,7 @@ static const char help[] =
 enum option_id {
 	OPTION_ENCRYPT = 256, /* past every short option */
 	OPTION_DEVICE,
+	OPTION_SHARED,
 	OPTION_ADDRESS,
 	OPTION_GATEWAY,
 	OPTION_KEY_FILE,
@@ -110,6 +112,7 @@ static const struct option options[] = {
 	{ "connect", required_argument, NULL, 'c' },
 	{ "one-off", no_argument, NULL, '1' },
 	{ "device", required_argument, NULL, OPTION_DEVICE },
+	{ "shared", required_argument, NULL, OPTION_SHARED },
 	{ "address", required_argument, NULL, OPTION_ADDRESS },
 	{ "gateway", required_argument, NULL, OPTION_GATEWAY },
 	{ "key-file", required_argument, NULL, OPTION_KEY_FILE },
@@ -174,6 +177,9 @@ take_option(struct settings *settings, const struct option *option, const char *
 		return settings->raw = true;
 	case OPTION_DEVICE:
 		settings->device = value;
+		return true;
+	case OPTION_SHARED:
+		settings->shared = value;
 		return true;
 	case OPTION_ADDRESS:
 		settings->address = value;
@@ -263,8 +269,8 @@ refuse_together(option_set given, const char *one, const char *other)
 static void
 check_one_host(const struct settings *settings, option_set given)
 {
-	refuse(given & (bit_of("device") | bit_of("address") | bit_of("gateway") |
-			bit_of("key-file")),
+	refuse(given & (bit_of("device") | bit_of("shared") | bit_of("address") |
+			bit_of("gateway") | bit_of("key-file")),
 	       "needs --listen or --connect");
 	if (settings->prompted) {
 		refuse(given & bit_of("workers"), "at a prompt needs --listen or --connect");
@@ -288,7 +294,8 @@ settle_listener(struct settings *settings)
 		errx(STATUS_USAGE, "--listen: several --workers need a port other than 0");
 	if (!settings->address) {
 		if (!*host)
-			snprintf(host, HOST_BYTES, LISTEN_HOST_DEFAULT);
+			snprintf(host, HOST_BYTES,
+				 settings->shared ? "0.0.0.0" : LISTEN_HOST_DEFAULT);
 		settings->address = host;
 		return;
 	}
@@ -302,6 +309,9 @@ settle_two_hosts(struct settings *settings, option_set given)
 {
 	refuse(given & bit_of("link"), "runs both ends, so not with --listen or --connect");
 	refuse(given & bit_of("encrypt"), "needs --link; two hosts take --key-file");
+	refuse_together(given, "shared", "device");
+	refuse_together(given, "shared", "address");
+	refuse_together(given, "shared", "raw");
 	if (settings->device && !settings->address)
 		errx(STATUS_USAGE, "--device needs an --address, such as 198.18.0.1/24");
 	if (!settings->device)

@@ -254,6 +254,8 @@ settings_mean_size_bytes(const struct settings *settings)
 const char *
 settings_link_name(const struct settings *settings)
 {
+	if (settings->shared)
+		return "shared";
 	return settings->device ? "ethdev" : link_names[settings->link];
 }
 

@@ -79,6 +79,7 @@ struct settings {
 	enum link_kind link; /* unless there is a `device` */
 	struct address listener;
 	const char *device;
+	const char *shared; /* a server's socket */
 	const char *address;
 	const char *gateway;
 	const char *key_file;

@@ -103,6 +103,9 @@ open_raw(struct end *end)
 	struct traffic *traffic = &end->traffic;
 	uint16_t port = 0;
 
+	if (test->settings->shared)
+		return control_fail(test->control, STATUS_FAILED,
+				    "raw cannot run on a shared link");
 	if (test->raw_channel)
 		end->raw = raw_channel_create(test, traffic);
 	else if (!test->channel)

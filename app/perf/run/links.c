@@ -70,7 +70,7 @@ link_plan_remote(struct host_link *link, const struct settings *settings)
 	link->options = (struct weft_link_options){
 		.size = sizeof(link->options),
 		.driver = settings_link_name(settings),
-		.device = settings->device,
+		.device = settings->shared ? settings->shared : settings->device,
 		.address = settings->address,
 		.gateway = settings->gateway,
 		.workers = settings->lcores,
@@ -91,6 +91,8 @@ link_check(const struct host_link *link, const struct settings *settings, struct
 	if (weft_link_check(&link->options, &member) < 0) {
 		if (link->options.address == listener->host && strcmp(member, "address") == 0)
 			member = "listen";
+		if (settings->shared && strcmp(member, "device") == 0)
+			member = "shared";
 		return control_fail(control, STATUS_USAGE, "--%s: %s", member, weft_last_error());
 	}
 	if (settings->part == PART_CONNECT &&

@@ -56,6 +56,24 @@ interface_mtu(const char *name)
 	return MIN((unsigned)request.ifr_mtu, INTERFACE_MTU_MAX);
 }
 
+/* Every rank of the host has its server's address, which only an open link tells. */
+static int
+ask_server(const struct settings *settings, struct link_choice *place)
+{
+	const struct weft_link_options options = { .size = sizeof(options),
+						   .driver = "shared",
+						   .device = settings->shared };
+	char address[WEFT_ADDRESS_TEXT_BYTES];
+	struct weft_link *link = NULL;
+	int error = weft_link_open(&options, &link);
+
+	if (error || (error = weft_link_address(link, address)))
+		warn("FI_WEFT_SHARED: %s\n", weft_last_error());
+	weft_link_close(link);
+	*place = (struct link_choice){ .name = "shared", .mtu = settings->mtu };
+	return error ? error : address_look_up(address, NULL, FI_NUMERICHOST, &place->address);
+}
+
 /* Only one interface is ever offered, as Open MPI would spread its ranks over several. */
 int
 link_choice_find(const struct settings *settings, const char *name, const struct address *host,
@@ -64,6 +82,9 @@ link_choice_find(const struct settings *settings, const char *name, const struct
 	struct ifaddrs *entries;
 	int best = 0;
 
+	if (settings->shared)
+		return ask_server(settings, place) == 0 && suits(place, name, host) ? 0
+										    : -FI_ENODATA;
 	if (settings->device[0]) {
 		*place = (struct link_choice){ .address = settings->device_address,
 					       .mtu = settings->mtu };
@@ -126,7 +147,7 @@ link_choice_open_link(const struct settings *settings, const struct link_choice 
 	const struct address_text host = address_host_text(&place->address);
 	char subnet[sizeof(host) + sizeof("/4294967295")];
 	bool on_device = settings->device[0];
-	const struct weft_link_options options = {
+	struct weft_link_options options = {
 		.size = sizeof(options),
 		.driver = on_device ? "ethdev" : "socket",
 		.address = on_device ? subnet : host.text,
@@ -139,6 +160,11 @@ link_choice_open_link(const struct settings *settings, const struct link_choice 
 	};
 
 	snprintf(subnet, sizeof(subnet), "%s/%u", host.text, settings->prefix_length);
+	if (settings->shared) {
+		options.driver = "shared";
+		options.device = settings->shared;
+		options.address = NULL;
+	}
 
 	int error = weft_link_check(&options, NULL);
 

@@ -248,6 +248,17 @@ check_port_unique(const struct plan *plan, const struct plan_stage *stage,
 	return 0;
 }
 
+static int
+check_link_is_served(const struct plan *plan, const struct plan_link *link,
+		     struct error_text *problem)
+{
+	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));)
+		if (stage->serves && stage->link == link)
+			return 0;
+	return problem_at(problem, json_path_key(link->path, "serve"),
+			  "no stage serves the link; expected a pipeline of one \"serve\"");
+}
+
 int
 plan_check_flow(struct plan *plan, struct error_text *problem)
 {
@@ -263,6 +274,10 @@ plan_check_flow(struct plan *plan, struct error_text *problem)
 		return -1;
 	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));)
 		if (stage->listen_port && check_port_unique(plan, stage, problem))
+			return -1;
+	for (unsigned i = 0; i < plan->link_count; i++)
+		if (plan->links[i].options.serve &&
+		    check_link_is_served(plan, &plan->links[i], problem))
 			return -1;
 	return 0;
 }

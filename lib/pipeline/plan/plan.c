@@ -34,7 +34,8 @@ const struct option_spec plan_pipeline_options[] = {
 	{ "name", OPTION_TEXT, offsetof(struct pipeline_keys, name),
 	  .help = "for messages and the report (default its place in the list)" },
 	{ "lcore", OPTION_ANY, offsetof(struct pipeline_keys, lcore),
-	  .help = "an lcore id, or a list to run a copy on each (default the least busy)" },
+	  .help = "an lcore id, or a list like [2, 3] or \"2,3\" to run a copy on each (default "
+		  "the least busy)" },
 	{ "stages", OPTION_ARRAY, offsetof(struct pipeline_keys, stages), .required = true,
 	  .help = "a list of a source, any middle stages and a sink" },
 	{ 0 },
@@ -216,6 +217,25 @@ name_pipeline(const struct plan *plan, struct plan_pipeline *pipeline, const cha
 	return 0;
 }
 
+/* A variable can give only text, so "2,3" stands for a list. Returns NULL for lack of memory. */
+static json_t *
+split_at_commas(const char *text)
+{
+	json_t *list = json_array();
+
+	for (size_t length = 0; list; text += length + 1) {
+		text += strspn(text, " ");
+		length = strcspn(text, ",");
+		if (json_array_append_new(list, json_stringn_nocheck(text, length))) {
+			json_decref(list);
+			return NULL;
+		}
+		if (!text[length])
+			break;
+	}
+	return list;
+}
+
 static int
 parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct error_text *problem)
 {
@@ -223,6 +243,11 @@ parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct er
 
 	if (options_parse(plan_pipeline_options, json, NULL, path, &keys, problem))
 		return -1;
+	if (json_is_string(keys.lcore) && strchr(json_string_value(keys.lcore), ',')) {
+		keys.lcore = split_at_commas(json_string_value(keys.lcore));
+		if (json_object_set_new(json, "lcore", keys.lcore))
+			return error_text_set(problem, "out of memory");
+	}
 
 	size_t copies = json_array_size(keys.lcore) ? json_array_size(keys.lcore) : 1;
 

@@ -66,6 +66,7 @@ struct plan_stage {
 
 	/* From the stage's check. */
 	uint16_t listen_port;
+	bool serves; /* its link to other processes */
 	const char *destination; /* "address:port" or "name:port", or several with commas */
 	uint64_t arena_bytes;
 	uint64_t buffer_bytes; /* any other memory of its own that is worth showing in the plan */

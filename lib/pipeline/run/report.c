@@ -87,17 +87,31 @@ log_impairment(const struct run *run, const char *name, const struct counter_set
 }
 
 static void
-log_strangers(const struct run *run, const char *name, const struct counter_set *set)
+log_strangers(const struct run *run, const struct plan_link *link, const struct counter_set *set)
 {
 	struct error_text line;
 
 	error_text_set(
-		&line,
-		"link %s: refused a memif peer of another user; to allow that, give both devices "
-		"a secret or socket-abstract=no",
-		name);
+		&line, "link %s: refused a %s", link->name,
+		plan_link_is_port(link)
+			? "memif peer of another user; to allow that, give both devices a secret "
+			  "or socket-abstract=no"
+			: "peer of another user; to allow that, give both links a device: a "
+			  "folder that both users may write to");
 	if (counter_value(set, "strangers_refused"))
 		run_log(run, line.text);
+}
+
+static void
+log_relaying(const struct run *run, const char *name, const struct counter_set *set)
+{
+	struct error_text line;
+
+	error_text_set(&line,
+		       "link %s: relayed %" PRIu64 " datagrams for clients, and dropped %" PRIu64,
+		       name, counter_value(set, "packets_relayed"),
+		       counter_value(set, "drop_for_clients"));
+	run_log(run, line.text);
 }
 
 void
@@ -108,7 +122,7 @@ run_log_summary(const struct run *run)
 
 		for (const struct stage *stage = run->pipelines[i].stages; stage;
 		     stage = stage->next)
-			if (stage->link || (!stage->next && !shown)) {
+			if (!stage->plan->serves && (stage->link || (!stage->next && !shown))) {
 				log_stage(run, stage);
 				shown = true;
 			}
@@ -117,7 +131,9 @@ run_log_summary(const struct run *run)
 		if (run->loops[lcore] && run->loops[lcore]->has_link)
 			log_worker(run, run->loops[lcore]);
 	for (unsigned i = 0; i < run->plan->link_count; i++) {
-		log_strangers(run, run->plan->links[i].name, &run->final_link_counters[i]);
+		log_strangers(run, &run->plan->links[i], &run->final_link_counters[i]);
+		if (run->plan->links[i].options.serve)
+			log_relaying(run, run->plan->links[i].name, &run->final_link_counters[i]);
 		if (run->plan->links[i].options.impairment)
 			log_impairment(run, run->plan->links[i].name, &run->final_link_counters[i]);
 	}

@@ -10,6 +10,7 @@
 	X(send) \
 	X(recv) \
 	X(reply) \
+	X(serve) \
 	X(udp_in) \
 	X(udp_out) \
 	X(capture) \

@@ -1,5 +1,5 @@
 /*
- * Weft: reliable, ordered messages over UDP, on DPDK ports or kernel sockets.
+ * Weft: reliable, ordered messages over UDP, on DPDK ports or kernel sockets, and in shared memory.
  *
  * A link attaches to a network. A worker polls links and owns endpoints. An endpoint is this side
  * of one connection, with a low and a high priority flow in each direction.
@@ -53,9 +53,13 @@ struct weft_impairment {
 
 struct weft_link_options {
 	size_t size;
-	const char *driver; /* "ethdev", "ring" or "socket" */
+	const char *driver; /* "ethdev", "ring", "shared", "shm" or "socket" */
 	const char *address; /* "198.18.0.1/24" or IPv6. Default: a socket's any, otherwise none */
-	const char *device; /* ethdev: a known port, a device string, or an mlx5 interface */
+	/*
+	 * ethdev: a known port, a device string, or an mlx5 interface. shared: the server's socket.
+	 * shm: a folder to meet in; by default there is none.
+	 */
+	const char *device;
 	const char *name; /* for weft-ctl; on a ring, this end */
 	const char *peer; /* ring: the other end */
 	const char *gateway; /* ethdev, ring: the router to other subnets */
@@ -69,6 +73,10 @@ struct weft_link_options {
 	uint8_t dscp[2]; /* by priority: 1 to 63 or WEFT_DSCP_ZERO; default 0 and 46 */
 	bool no_offloads; /* leave checksums, and on a socket segmentation, to software */
 	bool no_isolation; /* mlx5: take all of the interface's traffic from the kernel */
+	const char *serve; /* ethdev, ring: a socket for "shared" links; see weft_serve() */
+	const char
+		*serve_mode; /* of that socket, like "660"; default "600", or "660" with a group */
+	const char *serve_group; /* of that socket: a name or a number */
 };
 
 #define WEFT_DSCP_ZERO 64
@@ -81,6 +89,14 @@ int weft_link_open(const struct weft_link_options *options, struct weft_link **l
 
 /* Changes the faults of a link that was opened with an impairment. Any one thread at a time. */
 int weft_link_impair(struct weft_link *link, const struct weft_impairment *impairment);
+
+#define WEFT_ADDRESS_TEXT_BYTES 56
+
+/*
+ * The IP address at which peers reach the link; on a shared link, the server's when it was opened.
+ * -EADDRNOTAVAIL if it has none, or takes any.
+ */
+int weft_link_address(const struct weft_link *link, char address[WEFT_ADDRESS_TEXT_BYTES]);
 
 /* -EBUSY until the workers that used the link have been destroyed. */
 int weft_link_close(struct weft_link *link);
@@ -111,6 +127,12 @@ int weft_worker_create(const struct weft_worker_options *options, struct weft_wo
  * timeout, up to 0.5 s or eight probe times. It sleeps meanwhile.
  */
 void weft_worker_destroy(struct weft_worker *worker);
+
+/*
+ * Gives the worker a share of the clients of a link that was opened with `serve`. It relays their
+ * datagrams in its polls, until it is destroyed. -EBUSY if the link has all its workers.
+ */
+int weft_serve(struct weft_worker *worker, struct weft_link *link);
 
 /* Endpoints */
 
@@ -193,8 +215,6 @@ enum weft_state {
 	WEFT_STATE_CLOSING, /* at least one direction has ended */
 	WEFT_STATE_FAILED,
 };
-
-#define WEFT_ADDRESS_TEXT_BYTES 56
 
 struct weft_endpoint_info {
 	size_t size;

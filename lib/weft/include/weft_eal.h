@@ -91,7 +91,7 @@ struct weft_eal_options {
  * Once in a process; -EALREADY if an EAL runs, whoever started it. -EINVAL if the EAL rejects the
  * arguments. The calling thread keeps its CPU affinity.
  *
- * With no arguments, and `links` that is not NULL and holds only sockets or nothing, no EAL starts:
+ * With no arguments, and `links` that is not NULL and holds no DPDK link, no EAL starts:
  * the lcores are plain threads, and the calls below work the same.
  */
 int weft_eal_start(const struct weft_eal_options *options);

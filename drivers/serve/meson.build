@@ -1,0 +1,1 @@
+libweft_sources += files('acceptor.c', 'clients.c', 'options.c', 'owners.c', 'relay.c', 'serve.c')

@@ -1,0 +1,1 @@
+libweft_sources += files('attach.c', 'bursts.c', 'ports.c', 'shared.c')
