@@ -1,4 +1,5 @@
 fuzzers = {
+	'clients': [files('clients.c'), [weft_internal]],
 	'frames': [files('frames.c'), [weft_internal, cmocka]],
 	'packets': [files('packets.c', 'host.c', 'host_link.c'), [weft_internal]],
 	'pipeline': [files('pipeline.c'), [pipeline_internal]],

@@ -1,6 +1,7 @@
 /*
  * A peer for scripts/soak. It listens, and keeps a few connections to the other hosts going until
- * UNTIL_NS. Then it closes them, and exits on SIGTERM. With no DEVICE it uses a socket.
+ * UNTIL_NS. Then it closes them, and exits on SIGTERM. It listens at the port of the ADDRESS with
+ * the index HOST. DEVICE and OWN_ADDRESS are the link's, and may be empty.
  */
 #include <err.h>
 #include <signal.h>
@@ -12,7 +13,6 @@
 
 #include "end.h"
 
-#define PORT 7400
 #define OUTGOING_CONNECTIONS 4
 #define TICK_NS (20 * MS_NS)
 #define STALL_NS (TICK_NS + 30 * MS_NS)
@@ -30,7 +30,9 @@ enum argument {
 	SEED,
 	TIMEOUT_NS,
 	UNTIL_NS,
+	DRIVER,
 	DEVICE,
+	OWN_ADDRESS,
 	HOST,
 	ADDRESSES,
 };
@@ -123,10 +125,9 @@ map_records(int fd)
 
 /* A tag has the process's number above, and below it a count of its connects. */
 static void
-start(const char *device, uint64_t process)
+start(const char *driver, const char *device, const char *address, uint64_t process)
 {
 	static uint8_t arena[ARENA_BYTES];
-	char address[WEFT_ADDRESS_TEXT_BYTES];
 	struct weft_impairment faults = {
 		.size = sizeof(faults),
 		.loss = 0.01,
@@ -137,10 +138,11 @@ start(const char *device, uint64_t process)
 	};
 	struct weft_link_options link_options = {
 		.size = sizeof(link_options),
-		.driver = *device ? "ethdev" : "socket",
+		.driver = driver,
 		.device = *device ? device : NULL,
-		.address = *device ? address : addresses[host],
-		.impairment = &faults,
+		.address = *address ? address : NULL,
+		/* An impairment would keep its connections from being lossless. */
+		.impairment = strcmp(driver, "shm") != 0 ? &faults : NULL,
 	};
 	struct weft_worker_options worker_options = {
 		.size = sizeof(worker_options),
@@ -155,23 +157,22 @@ start(const char *device, uint64_t process)
 		.queue_bytes = QUEUE_BYTES,
 		.tag = process << 32,
 	};
-	snprintf(address, sizeof(address), "%s/24", addresses[host]);
 	must(weft_link_open(&link_options, &network_link));
 	must(weft_worker_create(&worker_options, &worker));
 	must(weft_arena_attach(worker, arena, sizeof(arena)));
-	must(weft_listen(worker, network_link, PORT, &endpoint_options));
+	must(weft_listen(worker, network_link, number(strchr(addresses[host], ':') + 1),
+			 &endpoint_options));
 }
 
 static void
 connect_to_another_host(void)
 {
 	unsigned target = (host + 1 + random_below(&peer.random, host_count - 1)) % host_count;
-	char address[WEFT_ADDRESS_TEXT_BYTES];
 	struct weft_endpoint *endpoint;
 
-	snprintf(address, sizeof(address), "%s:%d", addresses[target], PORT);
 	endpoint_options.tag++;
-	must(weft_endpoint_create(worker, network_link, address, &endpoint_options, &endpoint));
+	must(weft_endpoint_create(worker, network_link, addresses[target], &endpoint_options,
+				  &endpoint));
 	end_open(&peer, endpoint, endpoint_options.tag, (int)target);
 }
 
@@ -231,8 +232,9 @@ int
 main(int argc, char **argv)
 {
 	if (argc < ADDRESSES + 2 || number(argv[HOST]) >= (unsigned)argc - ADDRESSES)
-		errx(2, "usage: soak-peer RECORDS_FD PROCESS SEED TIMEOUT_NS UNTIL_NS DEVICE HOST "
-			"ADDRESS ADDRESS...");
+		errx(2,
+		     "usage: soak-peer RECORDS_FD PROCESS SEED TIMEOUT_NS UNTIL_NS DRIVER DEVICE "
+		     "OWN_ADDRESS HOST ADDRESS ADDRESS...");
 	signal(SIGTERM, note_termination);
 	addresses = argv + ADDRESSES;
 	host_count = argc - ADDRESSES;
@@ -243,7 +245,7 @@ main(int argc, char **argv)
 	map_records((int)number(argv[RECORDS_FD]));
 	make_pattern();
 
-	start(argv[DEVICE], number(argv[PROCESS]));
+	start(argv[DRIVER], argv[DEVICE], argv[OWN_ADDRESS], number(argv[PROCESS]));
 	run();
 	weft_worker_destroy(worker);
 	must(weft_link_close(network_link));

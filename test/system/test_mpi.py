@@ -180,7 +180,7 @@ def test_all_ranks_of_a_host_share_one_served_port(network, tmp_path, build_dir,
     server = weft.start(CONFIG / "serve.json", prefix=host.prefix, settings={
         "device": "net_af_packet0,iface=eth0", "address": host.address[4] + "/24", "socket": path})
     server.await_log("serving")
-    log = cluster.run(build_dir / "test/mpi/mpi-features", "wildcards", "flood", ranks=3,
+    log = cluster.run(build_dir / "test/mpi/mpi-features", "wildcards", "flood",
                       FI_WEFT_SHARED=str(path))
     assert re.findall(r"passed (\S+)", log) == ["wildcards", "flood"]
     server.popen.terminate()

@@ -3,6 +3,7 @@ unit_dependencies = [weft_internal, cmocka]
 # A folder for each of the source's, and `allocation` for all of them together.
 subdir('support')
 subdir('arena')
+subdir('channel')
 subdir('checksum')
 subdir('crypto')
 subdir('epstate')

@@ -152,7 +152,7 @@ run_log(const struct run *run, const char *line)
 static inline const struct stage *
 stage_measured(const struct stage *stage)
 {
-	return stage == stage->pipeline->stages ? stage->next : stage;
+	return stage == stage->pipeline->stages && stage->next ? stage->next : stage;
 }
 
 #endif

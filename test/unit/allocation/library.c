@@ -1,5 +1,6 @@
 /* Two workers on lossy links connect, send in every way, use a tap and close. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <weft_eal.h>
@@ -127,17 +128,30 @@ use_taps(const char *host)
 }
 
 static bool
+admit_a_client(const char *path)
+{
+	const struct weft_link_options options = { sizeof(options), "shared", .device = path };
+	struct weft_link *link;
+
+	return !refused(weft_serve(sides[1].worker, sides[1].link)) &&
+	       !refused(weft_link_open(&options, &link)) && weft_link_close(link) == 0;
+}
+
+static bool
 work(struct weft_link_options *links, const char *host, bool converses)
 {
 	const struct weft_impairment loss = { sizeof(loss), .loss = 0.05, .reorder = 0.05,
 					      .seed = 1 };
 	const struct weft_endpoint_options options = { sizeof(options) };
+	bool is_shm = strcmp(links->driver, "shm") == 0;
 	char peer[WEFT_ADDRESS_TEXT_BYTES];
 
 	for (size_t i = 0; i < sizeof(content); i++)
 		content[i] = i % 251;
-	links[0].impairment = &loss;
-	links[1].workers = 2;
+	if (!is_shm) {
+		links[0].impairment = &loss;
+		links[1].workers = 2;
+	}
 	for (struct side *side = sides; side < sides + 2; side++) {
 		if (refused(weft_link_open(&links[side - sides], &side->link)) ||
 		    refused(weft_worker_create(NULL, &side->worker)))
@@ -148,7 +162,8 @@ work(struct weft_link_options *links, const char *host, bool converses)
 	return !refused(weft_listen(sides[1].worker, sides[1].link, PORT, &options)) &&
 	       !refused(weft_endpoint_create(sides[0].worker, sides[0].link, peer, &options,
 					     &sides[0].endpoint)) &&
-	       (!converses || converse()) && use_taps(host);
+	       (!converses || converse()) && (is_shm || use_taps(host)) &&
+	       (!links[1].serve || admit_a_client(links[1].serve));
 }
 
 static bool
@@ -181,18 +196,41 @@ talk_over_sockets(unsigned nth)
 }
 
 bool
+talk_over_shm(unsigned nth)
+{
+	char folder[] = "/tmp/weft-test-XXXXXX";
+	struct weft_link_options links[] = { { sizeof(*links), "shm", .device = folder },
+					     { sizeof(*links), "shm", .device = folder } };
+
+	require(mkdtemp(folder));
+	failing_start(nth);
+
+	bool succeeded = talk(links, "localhost", true);
+
+	require(rmdir(folder) == 0);
+	return succeeded;
+}
+
+bool
 talk_over_rings(unsigned nth)
 {
+	char folder[] = "/tmp/weft-test-XXXXXX", path[64];
 	struct weft_link_options links[] = {
 		{ sizeof(*links), "ring", "198.18.0.1/24", .name = "a", .peer = "b" },
-		{ sizeof(*links), "ring", "198.18.0.2/24", .name = "b", .peer = "a" },
+		{ sizeof(*links), "ring", "198.18.0.2/24", .name = "b", .peer = "a",
+		  .serve = path },
 	};
 
+	require(mkdtemp(folder));
+	snprintf(path, sizeof(path), "%s/nic", folder);
 	failing_start(nth);
 
 	/* An EAL is slow to start, and messages allocate the same on every link. */
 	bool succeeded = talk(links, "198.18.0.2", false);
 
 	weft_eal_stop();
+	snprintf(path, sizeof(path), "%s/nic.ports", folder);
+	unlink(path);
+	require(rmdir(folder) == 0);
 	return succeeded;
 }

@@ -111,6 +111,7 @@ fail_each_allocation(struct series series)
 	}
 
 SERIES(workers_on_sockets_outlive_any_failed_allocation, talk_over_sockets)
+SERIES(workers_on_shm_outlive_any_failed_allocation, talk_over_shm)
 SERIES(workers_on_rings_outlive_any_failed_allocation, talk_over_rings, .starts_eal = true)
 SERIES(file_loads_rightly_or_says_out_of_memory, load_pipelines)
 SERIES(lines_arrive_whole_or_the_run_fails, run_line_pipelines)
@@ -122,6 +123,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(workers_on_sockets_outlive_any_failed_allocation),
+		cmocka_unit_test(workers_on_shm_outlive_any_failed_allocation),
 		cmocka_unit_test(workers_on_rings_outlive_any_failed_allocation),
 		cmocka_unit_test(file_loads_rightly_or_says_out_of_memory),
 		cmocka_unit_test(lines_arrive_whole_or_the_run_fails),

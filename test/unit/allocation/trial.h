@@ -18,6 +18,7 @@
 
 /* Each returns whether the work succeeded, having checked the result or the error. */
 bool talk_over_sockets(unsigned nth);
+bool talk_over_shm(unsigned nth);
 bool talk_over_rings(unsigned nth);
 bool load_pipelines(unsigned nth);
 bool run_line_pipelines(unsigned nth);
