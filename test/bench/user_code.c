@@ -3,18 +3,14 @@
  * one weft_send() with WEFT_COPY for each message. Like weft-perf, it copies out and checks every
  * message. It prints the messages a second that the server consumed.
  */
-#include <err.h>
 #include <errno.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <weft.h>
+#include "bench.h"
 
 #define EVENTS 1024
 #define MESSAGE_MAX_BYTES 1024
@@ -33,28 +29,13 @@ static struct weft_link *memif;
 static struct weft_worker *worker;
 static unsigned connected_count;
 
-static void
-check(int result)
-{
-	if (result < 0)
-		errx(EXIT_FAILURE, "%s: %s", strerror(-result), weft_last_error());
-}
-
 /* Moves to the process's first or second CPU, and opens that end of the link. */
 static void
 open_end(bool is_server, pid_t name)
 {
-	cpu_set_t cpus;
 	char device[64];
-	int cpu = -1;
 
-	if (sched_getaffinity(0, sizeof(cpus), &cpus) || CPU_COUNT(&cpus) < 2)
-		errx(EXIT_FAILURE, "each end needs a CPU of its own");
-	for (int left = 1 + is_server; left; left -= CPU_ISSET(cpu, &cpus))
-		cpu++;
-	CPU_ZERO(&cpus);
-	CPU_SET(cpu, &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
+	pin_to_cpu(is_server);
 	alarm(DEADLINE_S);
 	snprintf(device, sizeof(device), "net_memif0,role=%s,socket=weft-user-%d",
 		 is_server ? "server" : "client", name);
@@ -138,17 +119,6 @@ run_client(double seconds)
 	double elapsed_s = (double)(weft_now_ns() - start_ns) / 1e9;
 
 	printf("%.0f\n", (double)(count_consumed() - before) / elapsed_s);
-}
-
-static double
-number(const char *name, const char *text, double least, double most)
-{
-	char *end;
-	double value = strtod(text, &end);
-
-	if (end == text || *end || !(value >= least && value <= most))
-		errx(2, "%s must be from %g to %g", name, least, most);
-	return value;
 }
 
 int

@@ -29,6 +29,7 @@ enum step {
 static const char secret[] = "only for the good client";
 static struct bare_client good;
 static unsigned good_sent;
+static uint8_t bytes[CHANNEL_RECORD_MAX_BYTES];
 
 static void
 check_transmission(const struct link_datagram *datagram)
@@ -62,7 +63,6 @@ area_of(const struct bare_client *client, unsigned area)
 static void
 take_step(struct script *script, struct bare_client *bad)
 {
-	static uint8_t bytes[CHANNEL_RECORD_MAX_BYTES];
 	unsigned step = take8(script) % STEPS, choice = take8(script);
 	uint32_t length = RTE_MIN(scaled(take8(script)), sizeof(bytes));
 	uint16_t port = take_port(script);
@@ -122,6 +122,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct script script = { data, size };
 	struct bare_client bad = client_attach();
 
+	memset(bytes, 0, sizeof(bytes));
 	while (script.left)
 		take_step(&script, &bad);
 	check_good_client();

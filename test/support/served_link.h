@@ -187,7 +187,8 @@ static inline struct bare_client
 client_attach(void)
 {
 	static uint32_t last_id;
-	struct bare_client client = { .link_id = ++last_id, .id = last_id };
+	uint32_t id = ++last_id;
+	struct bare_client client = { .link_id = id, .id = id };
 	struct shared_welcome welcome;
 	struct unix_address address;
 	int memfd;
