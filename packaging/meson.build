@@ -3,12 +3,14 @@ import('pkgconfig').generate(name: 'weft',
 	description: 'Reliable, ordered messages over UDP, on DPDK ports or kernel sockets',
 	libraries: ['-L${libdir}', '-lweft-pipeline', '-lweft', needs_rpath ? '-Wl,-rpath,${libdir}' : []])
 
-configure_file(input: 'weft@.service.in', output: 'weft@.service',
-	configuration: {
-		'BINDIR': get_option('prefix') / get_option('bindir'),
-		'PIPELINES': get_option('prefix') / data_dir / 'pipelines',
-	},
-	install_dir: 'lib/systemd/system')
+foreach unit : ['weft@.service', 'weft-serve@.service']
+	configure_file(input: unit + '.in', output: unit,
+		configuration: {
+			'BINDIR': get_option('prefix') / get_option('bindir'),
+			'PIPELINES': get_option('prefix') / data_dir / 'pipelines',
+		},
+		install_dir: 'lib/systemd/system')
+endforeach
 install_data('sysusers.conf', rename: 'weft.conf', install_dir: 'lib/sysusers.d')
 
 install_data('../wireshark/weft.lua', install_dir: get_option('libdir') / 'wireshark/plugins')

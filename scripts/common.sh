@@ -85,6 +85,7 @@ need_install_test_packages() {
 	need libfabric-bin has_program fi_info
 	need mount has_program mount
 	need python3-pytest has_python_module pytest
+	need systemd has_program systemd-analyze
 }
 
 need_vm_packages() {

@@ -147,16 +147,30 @@ check(struct driver_config *config, const char **member)
 	*member = "address";
 	if (options->address && link_address_parse_local(options->address, &address) < 0)
 		return -EINVAL;
-	if (options->address && !link_address_is_any(&address))
+	if (options->address && link_address_is_loopback(&address))
 		return error_set(
 			-EINVAL,
-			"a shared link has its server's address; expected none or 0.0.0.0, not "
-			"\"%s\"",
+			"a shared link has its server's address; expected \"\", not \"%s\"",
 			options->address);
 	*member = "dscp";
 	if (options->dscp[WEFT_LOW] || options->dscp[WEFT_HIGH])
 		return error_set(-EINVAL, "a shared link has its server's DSCP");
 	return 0;
+}
+
+static int
+check_address(const char *wanted, const struct link_address *served)
+{
+	char text[WEFT_ADDRESS_TEXT_BYTES];
+	struct link_address address;
+
+	if (!wanted || link_address_parse_local(wanted, &address) < 0)
+		return 0;
+	link_address_set_scope(&address, 0);
+	if (link_address_is_any(&address) || link_address_same_host(&address, served))
+		return 0;
+	return error_set(-EADDRNOTAVAIL, "the server's address is %s, not %s",
+			 link_address_format_ip(served, text, sizeof(text)), wanted);
 }
 
 /* The process may change its directory before a restart. */
@@ -179,6 +193,8 @@ open_link(const struct driver_config *config, struct driver_link **opened)
 	uid_t user;
 	int status = shared_probe(config->options.device, &welcome, &user);
 
+	if (status == 0)
+		status = check_address(config->options.address, &welcome.subnet.address);
 	if (status < 0)
 		return status;
 

@@ -90,6 +90,33 @@ def test_unit_starts_the_installed_program_as_a_user_that_is_declared(installed)
     assert "\nUser=weft\n" in unit and users.startswith("u weft ")
 
 
+def test_serving_unit_shares_a_port_with_its_group(installed):
+    """No systemd runs here, so a shell runs the unit's commands, with its specifiers filled in."""
+    path = f"{installed.prefix}/lib/systemd/system/weft-serve@.service"
+    unit = installed.as_root("cat", path).replace("\\\n", "")
+    unit = unit.replace("%t", "/run").replace("%i", "nic").replace("$$", "$")
+    keys = dict(re.findall(r"^(\w+)=(.*)", unit, re.MULTILINE))
+    installed.as_root("bash", "-ec", f"""
+        systemd-sysusers
+        systemd-analyze verify --man=no {path.replace("@", "@nic")}
+        export {keys["Environment"]} DEVICE=net_memif0,role=server ADDRESS=198.18.0.1/24
+        mkdir /run/{keys["RuntimeDirectory"]}
+        {keys["ExecStart"]} >/dev/null 2>&1 &
+        export MAINPID=$!
+        trap 'kill $MAINPID; wait $MAINPID' EXIT
+        {keys["ExecStartPost"]}
+        client() {{
+            setpriv --reuid=nobody --regid=$1 --clear-groups weft --set driver=shared \\
+                --set device=/run/weft-serve/nic --set address= ${{@:3}} \\
+                {installed.prefix}/share/weft/pipelines/$2.json
+        }}
+        client nogroup send 2>&1 | grep -q 'may not attach'
+        client weft recv >/run/copy & receiver=$!
+        client weft send --set to=localhost:7400 </bin/bash
+        wait $receiver
+        cmp /run/copy /bin/bash""")
+
+
 def test_dissector_is_among_wiresharks_plugins(installed):
     plugin = installed.shell("cat $(pkg-config --variable=libdir weft)/wireshark/plugins/weft.lua")
     assert plugin == (ROOT / "wireshark/weft.lua").read_text()

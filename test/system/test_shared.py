@@ -205,6 +205,24 @@ def test_server_runs_pipelines_of_its_own_beside_a_client_with_several_lcores(se
     assert server.expect(0).counters(2, 0)["senders"] == 4
 
 
+def test_recipes_take_no_address_or_the_servers(served, weft):
+    served.start()
+    (weft.directory / "in").write_bytes(DATA)
+
+    def receive(address):
+        return weft.start(CONFIG / "recv.json",
+                          settings={**served.link, "address": address, "out": "out7400"})
+
+    receive("127.0.0.1").expect(2, "a shared link has its server's address")
+    receive(served.far.address[4]).expect(1, f"the server's address is {served.near.address[4]}")
+    for address in "", served.near.address[4] + "/24":
+        receiver = receive(address)
+        weft.start(CONFIG / "send.json",
+                   settings={**served.link, "in": "in", "to": "localhost:7400"}).expect(0)
+        receiver.expect(0)
+        served.expect_data(7400)
+
+
 def test_clients_keep_their_own_keys(served, ctl):
     served.start()
     ctl("keygen", served.weft.directory / "key")

@@ -75,7 +75,9 @@ recv_check(struct plan_stage *stage, struct traffic *traffic, struct error_text 
 		traffic->senders_min = 0; /* the first stands for them all */
 	traffic->has_open_listener = options->peers == OPTION_UNSET;
 	traffic->may_be_longer = true;
-	if (plan_refuse_blank(stage, json_path_key(stage->link->path, "address"), problem))
+	/* Only a socket listens in more places for having no address. */
+	if (strcmp(stage->link->options.driver, "socket") == 0 &&
+	    plan_refuse_blank(stage, json_path_key(stage->link->path, "address"), problem))
 		return -1;
 	return check_allowed(stage, options->allow, problem);
 }
