@@ -29,10 +29,10 @@ STREAMS = [("Client \\| server and far end", 3, 2), ("Client and server \\| far 
 Run = TypeVar("Run")
 
 
-def by_placement(runs: list[Run], baseline_ns: Callable[[Run], float],
-                 count: int) -> Iterator[tuple[str, list[Run]]]:
+def by_placement(runs: list[Run],
+                 baseline_ns: Callable[[Run], float]) -> Iterator[tuple[str, list[Run]]]:
     """The host moves the cores about, and a bare round trip shows whether they share a cache."""
-    ranked = sorted(runs, key=baseline_ns)
+    ranked, count = sorted(runs, key=baseline_ns), len(runs) // 5
     yield f"The nearest {count} of {len(runs)}", ranked[:count]
     yield f"The farthest {count} of {len(runs)}", ranked[-count:]
 
@@ -75,7 +75,7 @@ def beside_ucx(rounds: int) -> str:
         passes = [[compare(pair, *work[1:4]) for work in WORKS] for _ in range(8 * rounds)]
     tables: dict[str, list[list[str]]] = {}
     for (work, *_, unit), runs in zip(WORKS, zip(*passes)):
-        for name, chosen in by_placement(list(runs), lambda each: sum(each[0]), rounds):
+        for name, chosen in by_placement(list(runs), lambda each: sum(each[0])):
             columns = list(zip(*(figures for _, figures in chosen)))
             tables.setdefault(name, []).append([
                 work, *(spread(column, unit) for column in columns),
@@ -97,9 +97,9 @@ def idle_peers() -> str:
              spread([each[first + 1] / each[first] for each in rounds], "x")]
             for name, first in (("An empty poll", 0), ("A round trip with a busy peer", 2))]
     return (table([f"{len(rounds)} rounds", "Alone", f"With {CROWD} idle processes", "Ratio"], rows)
-            + f"\nEach idle peer takes {shared / CROWD:.1f} KiB of shared memory, "
-              f"{private / CROWD:.1f} KiB of the worker's own and {tables / CROWD:.1f} KiB of "
-              "page tables.\n")
+            + f"\nEach idle peer takes {shared / CROWD:.1f} KiB of shared memory and "
+              f"{tables / CROWD:.1f} KiB of page tables. The worker's own\nmemory grows by "
+              f"{private / 1024:.1f} MiB in all, with the freed blocks that it keeps for reuse.\n")
 
 
 def served_port(rounds: int) -> str:
@@ -109,7 +109,7 @@ def served_port(rounds: int) -> str:
     # The next round's first slice shows whether the cores have stayed where they were.
     pairs = list(zip(runs, runs[1:]))
     tables = []
-    for name, chosen in by_placement(pairs, lambda pair: pair[0][0] + pair[1][0], 6 * rounds):
+    for name, chosen in by_placement(pairs, lambda pair: pair[0][0] + pair[1][0]):
         def column(at: int, scale: float = 1) -> list[float]:
             return [each[at] / scale for each, _ in chosen]
 

@@ -20,7 +20,7 @@
 #define DEADLINE_S 120
 
 /* For rings to be trimmed, and freed blocks to go back. */
-#define SETTLE_NS UINT64_C(6000000000)
+#define SETTLE_NS UINT64_C(10000000000)
 
 struct hub {
 	struct weft_link *link;
