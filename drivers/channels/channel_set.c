@@ -250,6 +250,8 @@ upkeep(struct channel_set *set, uint64_t now_ns)
 		if (serve_sockets(set))
 			atomic_store(&set->watcher.has_news, true);
 	}
+	if (!watcher_runs(&set->watcher))
+		atomic_store(&set->watcher.has_news, true);
 	if (now_ns >= set->trim_ns) {
 		set->trim_ns = now_ns + TRIM_EVERY_NS;
 		trim(set);

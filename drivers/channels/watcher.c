@@ -1,7 +1,6 @@
 #include "drivers/channels/watcher.h"
 
 #include <errno.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -9,6 +8,26 @@
 
 #include "drivers/thread.h"
 #include "support/error.h"
+
+static unsigned fork_count;
+
+static void
+count_fork(void)
+{
+	fork_count++;
+}
+
+static void
+watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, count_fork);
+}
+
+bool
+watcher_runs(const struct watcher *watcher)
+{
+	return watcher->fork_count == fork_count;
+}
 
 /* A socket's event has no pointer, and that of `stop_event` has the watcher's. */
 static void *
@@ -35,9 +54,12 @@ int
 watcher_start(struct watcher *watcher)
 {
 	struct epoll_event stop = { .events = EPOLLIN, .data.ptr = watcher };
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int status;
 
-	*watcher = (struct watcher){ .epoll = epoll_create1(EPOLL_CLOEXEC),
+	pthread_once(&once, watch_forks);
+	*watcher = (struct watcher){ .fork_count = fork_count,
+				     .epoll = epoll_create1(EPOLL_CLOEXEC),
 				     .stop_event = eventfd(0, EFD_CLOEXEC) };
 	if (watcher->epoll < 0 || watcher->stop_event < 0 ||
 	    epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, watcher->stop_event, &stop) < 0)
@@ -52,7 +74,9 @@ watcher_start(struct watcher *watcher)
 void
 watcher_stop(struct watcher *watcher)
 {
-	eventfd_write(watcher->stop_event, 1);
-	pthread_join(watcher->thread, NULL);
+	if (watcher_runs(watcher)) {
+		eventfd_write(watcher->stop_event, 1);
+		pthread_join(watcher->thread, NULL);
+	}
 	close_descriptors(watcher);
 }

@@ -20,14 +20,15 @@ const struct driver_option port_gateway_option = {
 	.key = { "gateway", "gateway", "ethdev, ring: the router to other subnets",
 		 offsetof(struct weft_link_options, gateway), WEFT_LINK_KEY_TEXT },
 	.noun = "gateway",
-	.hint = "the kernel's routes apply",
+	.hint = "the kernel's routes apply to a socket, and the server's to a shared link",
 };
 
 const struct driver_option port_vlan_option = {
 	.key = { "vlan", "vlan", "ethdev, ring: the VLAN to tag frames with",
 		 offsetof(struct weft_link_options, vlan), WEFT_LINK_KEY_UINT16, VLAN_MAX },
 	.noun = "VLAN",
-	.hint = "give it the address of a VLAN interface",
+	.hint = "give a socket the address of a VLAN interface, and a shared link's VLAN to its "
+		"server",
 	.check = check_vlan,
 };
 

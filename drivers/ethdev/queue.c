@@ -40,7 +40,7 @@ try_to_bind(struct queue *queue, uint16_t wanted)
 }
 
 static int
-bind_port(struct link_queue *base, uint16_t wanted)
+bind_port(struct link_queue *base, uint16_t wanted, bool may_wait __rte_unused)
 {
 	int port = -EADDRINUSE;
 

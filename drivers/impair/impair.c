@@ -167,11 +167,11 @@ receive(struct link_queue *queue, enum link_bank bank, struct link_datagram *dat
 }
 
 static int
-bind_port(struct link_queue *queue, uint16_t port)
+bind_port(struct link_queue *queue, uint16_t port, bool may_wait)
 {
 	struct link_queue *inner = ((struct impair *)queue)->inner;
 
-	return inner->ops->bind(inner, port);
+	return inner->ops->bind(inner, port, may_wait);
 }
 
 static void

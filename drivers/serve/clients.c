@@ -102,7 +102,7 @@ bind_port(struct served_queue *self, struct served_client *client,
 	if (!binding)
 		status = -ENOMEM;
 	else if (!self->bindings[port])
-		status = self->inner->ops->bind(self->inner, port);
+		status = self->inner->ops->bind(self->inner, port, false);
 	if (!binding || status < 0) {
 		free(binding);
 		give_back(self, port, false);

@@ -33,7 +33,7 @@ was_heard(const struct served_queue *self, const struct silent_host *host)
 }
 
 /*
- * The link can ask for only a few neighbours' MAC addresses at once. A client that sweeps the
+ * The link can ask for only so many neighbours' MAC addresses at once. A client that sweeps the
  * subnet would keep all the others from reaching a new host, so each may call only some silent
  * ones.
  */

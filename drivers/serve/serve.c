@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "drivers/serve/server.h"
@@ -20,14 +21,14 @@ bind_exactly(struct served_queue *self, uint16_t port, bool is_chosen)
 
 	if ((is_chosen || !server->owners.users[port]) &&
 	    owners_take(&server->owners, port, &(struct owner){ 0 }, is_chosen) &&
-	    (status = self->inner->ops->bind(self->inner, port)) < 0)
+	    (status = self->inner->ops->bind(self->inner, port, false)) < 0)
 		owners_give_back(&server->owners, port, false);
 	pthread_mutex_unlock(&server->lock);
 	return status;
 }
 
 static int
-bind_port(struct link_queue *queue, uint16_t port)
+bind_port(struct link_queue *queue, uint16_t port, bool may_wait __rte_unused)
 {
 	struct served_queue *self = (struct served_queue *)queue;
 	int status = port ? bind_exactly(self, port, true) : -EADDRINUSE;
@@ -190,9 +191,8 @@ open_socket(struct server *server, const char *path, const struct unix_access *a
 	server->listener = unix_listen(&server->address, access);
 	if (server->listener < 0)
 		return error_set(server->listener, "cannot serve at %s: %s", path,
-				 server->listener == -EADDRINUSE ? "another file has that name"
-				 : server->listener == -EPERM	 ? "this user is not in its group"
-								 : strerror(-server->listener));
+				 server->listener == -EPERM ? "this user is not in its group"
+							    : strerror(-server->listener));
 
 	int status = acceptor_start(server);
 
@@ -205,10 +205,15 @@ int
 serve_wrap(struct driver_link **link, const struct driver_config *config)
 {
 	struct unix_access access;
+	struct stat file;
 	int status = serve_read_access(&config->options, &access);
 
 	if (status < 0)
 		return status;
+	/* Before the list of ports is made beside it. */
+	if (lstat(config->options.serve, &file) == 0 && !S_ISSOCK(file.st_mode))
+		return error_set(-EADDRINUSE, "cannot serve at %s: another file has that name",
+				 config->options.serve);
 
 	struct server *server = malloc(sizeof(*server));
 

@@ -10,7 +10,7 @@
 #include "drivers/serve/serve.h"
 #include "drivers/unix_socket.h"
 
-/* Half of the neighbours that lib/net can ask for at once. */
+/* It takes 64 clients to use up the neighbours that lib/net can ask for at once. */
 #define CLIENT_CALLS_MAX 16
 
 struct served_client {

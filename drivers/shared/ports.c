@@ -93,7 +93,6 @@ shared_on_answer(struct channel_set *set, struct channel_member *member __rte_un
 
 	if (!port || port->state != PORT_ASKED)
 		return;
-	queue->server_is_away = false;
 	port->state = answer->error ? PORT_REFUSED : PORT_BOUND;
 	port->error = answer->error;
 	if (answer->error)
@@ -105,7 +104,6 @@ shared_on_answer(struct channel_set *set, struct channel_member *member __rte_un
 void
 shared_reset_ports(struct shared_queue *queue)
 {
-	queue->server_is_away = true;
 	for (unsigned i = queue->port_count; i-- > 0;) {
 		struct shared_port *port = &queue->ports[i];
 
@@ -147,33 +145,31 @@ await_answer(struct shared_queue *queue, uint16_t number)
 
 		struct shared_port *port = find_port(queue, number);
 
-		if (port->state == PORT_BOUND || port->state == PORT_REFUSED)
+		if (port->state == PORT_BOUND || port->state == PORT_REFUSED ||
+		    now_ns >= deadline_ns)
 			return port;
-		if (now_ns >= deadline_ns) {
-			queue->server_is_away = true;
-			return port;
-		}
 	}
 }
 
-/*
- * A poll may want a new source port, and must not wait for a server that is away. So a dynamic port
- * is then taken on trust. If another has it, the connections on it find that out and move.
- */
 static int
-bind_exactly(struct shared_queue *queue, uint16_t number)
+bind_exactly(struct shared_queue *queue, uint16_t number, bool may_wait)
 {
-	bool is_dynamic = number > UINT16_MAX - LINK_DYNAMIC_PORTS;
 	int status = want_port(queue, number);
 
-	if (status < 0 || (is_dynamic && queue->server_is_away))
-		return status < 0 ? status : number;
+	if (status < 0)
+		return status;
+	if (!may_wait) {
+		/* The request must precede the port's first datagram. */
+		if (queue->server)
+			queue->upkeep_ns = shared_send_requests(queue, driver_now_ns());
+		return number;
+	}
 
 	struct shared_port *port = await_answer(queue, number);
 
 	if (port->state == PORT_REFUSED)
 		status = -port->error;
-	else if (port->state != PORT_BOUND && !is_dynamic)
+	else if (port->state != PORT_BOUND)
 		status = shared_explain(queue->link->server_address.name.sun_path,
 					queue->server ? -ETIMEDOUT : queue->error);
 	if (status == 0)
@@ -186,16 +182,17 @@ bind_exactly(struct shared_queue *queue, uint16_t number)
 }
 
 int
-shared_bind(struct link_queue *base, uint16_t number)
+shared_bind(struct link_queue *base, uint16_t number, bool may_wait)
 {
 	struct shared_queue *queue = (struct shared_queue *)base;
 	int status = -EADDRINUSE;
 
 	for (unsigned i = 0; !number && i < FREE_PORT_TRIES && status == -EADDRINUSE; i++)
-		status = bind_exactly(queue, link_next_dynamic_port(&queue->port_cursor));
+		status = bind_exactly(queue, link_next_dynamic_port(&queue->port_cursor), may_wait);
 	for (unsigned i = 0; number && i < IN_USE_TRIES && status == -EADDRINUSE; i++) {
-		poll(NULL, 0, i ? IN_USE_PAUSE_MS : 0);
-		status = bind_exactly(queue, number);
+		if (i && may_wait)
+			poll(NULL, 0, IN_USE_PAUSE_MS);
+		status = bind_exactly(queue, number, may_wait);
 	}
 	return status;
 }

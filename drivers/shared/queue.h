@@ -55,7 +55,6 @@ struct shared_queue {
 	struct channel_watch call; /* a socket that awaits its welcome, or -1 */
 	int error; /* why the last call failed */
 	uint64_t rebind_ns; /* when ports that were refused are asked for again */
-	bool server_is_away; /* it has gone or has let a request wait, and has not answered since */
 	uint16_t port_cursor;
 	unsigned port_count;
 	struct shared_port ports[SHARED_PORTS_MAX];
@@ -78,7 +77,7 @@ int shared_explain(const char *path, int error);
 
 /* ports.c */
 
-int shared_bind(struct link_queue *base, uint16_t number);
+int shared_bind(struct link_queue *base, uint16_t number, bool may_wait);
 void shared_unbind(struct link_queue *base, uint16_t number);
 
 /* Writes the requests that are due. Returns when to call it again, or NEVER. */

@@ -72,7 +72,8 @@ access_in(const struct stat *folder)
 {
 	if (folder->st_mode & S_ISVTX || !(folder->st_mode & (S_IWGRP | S_IWOTH)))
 		return (struct unix_access){ OWNER_ONLY, (gid_t)-1 };
-	if (folder->st_mode & S_IWOTH)
+	/* If only its owner and group can enter the folder, it decides by itself. */
+	if (folder->st_mode & S_IWOTH || !(folder->st_mode & S_IXOTH))
 		return (struct unix_access){ DEFFILEMODE, (gid_t)-1 };
 	return (struct unix_access){ OWNER_ONLY | S_IRGRP | S_IWGRP, folder->st_gid };
 }
@@ -102,6 +103,13 @@ shm_names_init(struct shm_names *names, const char *folder)
 		return error_set(-errno, "cannot make sockets in %s: %s", folder, strerror(errno));
 	memcpy(names->folder, path, strlen(path));
 	names->access = access_in(&status);
+	if (names->access.group != (gid_t)-1 && names->user != 0 &&
+	    names->access.group != getegid() && !group_member(names->access.group))
+		return error_set(
+			-EACCES,
+			"%s is for the members of its group; join it, or close the folder to "
+			"others with `chmod o-rx`",
+			folder);
 	remove_stale_sockets(names);
 	return 0;
 }

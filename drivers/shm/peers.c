@@ -175,7 +175,11 @@ read_hello(struct channel_set *set, struct channel_watch *watch)
 	    channel_attach(&channel, memfd) == 0) {
 		add_peer(queue, &channel, socket, local_port, hello.port);
 	} else {
-		link_count(queue->base.counters, LINK_DROP_MALFORMED, 1);
+		/* The kernel drops a descriptor for which there is no room. */
+		link_count(queue->base.counters,
+			   length == sizeof(hello) && memfd < 0 ? LINK_BUFFER_SHORTAGES
+								: LINK_DROP_MALFORMED,
+			   1);
 		unix_hang_up(socket);
 	}
 	if (memfd >= 0)

@@ -76,7 +76,7 @@ unbind_port(struct link_queue *base, uint16_t port)
 }
 
 static int
-bind_port(struct link_queue *base, uint16_t wanted)
+bind_port(struct link_queue *base, uint16_t wanted, bool may_wait __rte_unused)
 {
 	struct shm_queue *queue = (struct shm_queue *)base;
 	struct shm_link *link = link_of(queue);

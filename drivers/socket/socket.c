@@ -157,7 +157,7 @@ resolve_peer(const struct driver_config *config, const char *text,
 
 /* Where there are several queues, drivers/steering lets only one at a time in here. */
 static int
-bind_port(struct link_queue *base, uint16_t port)
+bind_port(struct link_queue *base, uint16_t port, bool may_wait __rte_unused)
 {
 	struct socket_queue *queue = (struct socket_queue *)base;
 	const struct socket_link *link =

@@ -6,9 +6,9 @@
 #include "drivers/wrapper.h"
 
 static int
-bind_exactly(struct ports *ports, struct link_queue *inner, uint16_t port)
+bind_exactly(struct ports *ports, struct link_queue *inner, uint16_t port, bool may_wait)
 {
-	int status = inner->ops->bind(inner, port);
+	int status = inner->ops->bind(inner, port, may_wait);
 
 	if (status >= 0)
 		queue_set_put(&ports->users[port].owners, inner->id, true);
@@ -16,20 +16,20 @@ bind_exactly(struct ports *ports, struct link_queue *inner, uint16_t port)
 }
 
 int
-ports_bind(struct ports *ports, struct link_queue *inner, uint16_t port)
+ports_bind(struct ports *ports, struct link_queue *inner, uint16_t port, bool may_wait)
 {
 	int status = -EADDRINUSE;
 
 	if (port != 0)
 		return ports_owners(ports, port) & queue_set_of(inner->id)
 			       ? status
-			       : bind_exactly(ports, inner, port);
+			       : bind_exactly(ports, inner, port, may_wait);
 
 	/* The inner link may know of other processes' ports. */
 	for (unsigned tries = 0; tries < LINK_DYNAMIC_PORTS && status == -EADDRINUSE; tries++) {
 		port = link_next_dynamic_port(&ports->cursor);
 		if (!ports_owners(ports, port))
-			status = bind_exactly(ports, inner, port);
+			status = bind_exactly(ports, inner, port, may_wait);
 	}
 	return status;
 }

@@ -16,7 +16,7 @@ struct ports {
 };
 
 /* As in struct link_queue_ops, on behalf of the inner queue, which they call in turn. */
-int ports_bind(struct ports *ports, struct link_queue *inner, uint16_t port);
+int ports_bind(struct ports *ports, struct link_queue *inner, uint16_t port, bool may_wait);
 void ports_unbind(struct ports *ports, struct link_queue *inner, uint16_t port);
 void ports_listen(struct ports *ports, struct link_queue *inner, uint16_t port, bool listening);
 

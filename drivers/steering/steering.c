@@ -177,13 +177,13 @@ transmit(struct link_queue *queue, unsigned count, uint64_t now_ns)
 }
 
 static int
-bind_port(struct link_queue *queue, uint16_t port)
+bind_port(struct link_queue *queue, uint16_t port, bool may_wait)
 {
 	struct steered_queue *self = (struct steered_queue *)queue;
 
 	pthread_mutex_lock(&self->link->lock);
 
-	int status = ports_bind(self->link->ports, self->inner, port);
+	int status = ports_bind(self->link->ports, self->inner, port, may_wait);
 
 	pthread_mutex_unlock(&self->link->lock);
 	return status;

@@ -42,7 +42,7 @@ admission_listen(struct weft_worker *worker, struct weft_link *link, uint16_t nu
 	struct bound_port *port;
 	int error = attachment_get(worker, link, &attachment);
 
-	if (error || (error = port_get(worker, attachment, number, &port)))
+	if (error || (error = port_get(worker, attachment, number, true, &port)))
 		return error;
 	error = port->listening ? error_set(-EADDRINUSE, "port %u already has a listener", number)
 				: read_allowed(worker, port, options->allow);
@@ -142,7 +142,7 @@ admission_open(struct weft_worker *worker, struct weft_link *link, const struct 
 	int error = attachment_get(worker, link, &attachment);
 
 	if (!error && !options->local_port && !attachment->default_port)
-		error = port_get(worker, attachment, 0, &attachment->default_port);
+		error = port_get(worker, attachment, 0, true, &attachment->default_port);
 	if (error)
 		return error;
 
@@ -153,7 +153,7 @@ admission_open(struct weft_worker *worker, struct weft_link *link, const struct 
 						  : attachment->default_port->number,
 	};
 
-	error = port_get(worker, attachment, addresses.local_port, &port);
+	error = port_get(worker, attachment, addresses.local_port, true, &port);
 	if (error)
 		return error;
 	error = open_on(worker, &addresses, peers, peer_count, options, endpoint);

@@ -67,7 +67,7 @@ port_find(const struct attachment *attachment, uint16_t number)
 }
 
 int
-port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t number,
+port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t number, bool may_wait,
 	 struct bound_port **port)
 {
 	*port = port_find(attachment, number);
@@ -83,7 +83,7 @@ port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t num
 
 	error_clear();
 
-	int bound = attachment->queue->ops->bind(attachment->queue, number);
+	int bound = attachment->queue->ops->bind(attachment->queue, number, may_wait);
 
 	if (bound < 0) {
 		pool_release(&worker->transport.pool, fresh, sizeof(*fresh));

@@ -65,7 +65,7 @@ int attachment_get(struct weft_worker *worker, struct weft_link *link,
 
 /* Binds the port if need be, and counts one more user. 0 picks a free one. */
 int port_get(struct weft_worker *worker, struct attachment *attachment, uint16_t number,
-	     struct bound_port **port);
+	     bool may_wait, struct bound_port **port);
 
 struct attachment *attachment_find(const struct weft_worker *worker, const struct weft_link *link);
 void attachment_destroy(struct weft_worker *worker, struct attachment *attachment);

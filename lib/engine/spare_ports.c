@@ -16,7 +16,7 @@ spare_ports_pick(struct weft_worker *worker, struct attachment *attachment)
 {
 	struct spare_port *spare = &attachment->spare_ports[worker_random(worker) % SPARE_PORTS];
 
-	if (!spare->port && port_get(worker, attachment, 0, &spare->port))
+	if (!spare->port && port_get(worker, attachment, 0, false, &spare->port))
 		return 0;
 	spare->port->spare = true;
 	spare->picked_ns = worker->transport.now_ns;

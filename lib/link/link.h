@@ -117,9 +117,10 @@ struct link_queue_ops {
 	void (*transmit)(struct link_queue *queue, unsigned count, uint64_t now_ns);
 	/*
 	 * Starts receiving on a port; 0 picks a free one. Returns the port, or a negative errno,
-	 * with the last error set if there is more to say.
+	 * with the last error set if there is more to say. Without `may_wait`, a driver that has to
+	 * ask another process takes the port on trust, so the caller must test it.
 	 */
-	int (*bind)(struct link_queue *queue, uint16_t port);
+	int (*bind)(struct link_queue *queue, uint16_t port, bool may_wait);
 	void (*unbind)(struct link_queue *queue, uint16_t port);
 	/* Whether the queue takes its share of a bound port's new connections. May be NULL. */
 	void (*listen)(struct link_queue *queue, uint16_t port, bool listening);

@@ -26,7 +26,7 @@
 #define NET_MTU_OVERHEAD_BYTES (NET_HEADER_BYTES - RTE_ETHER_HDR_LEN)
 
 /* Datagrams wait for their next hop's address within these bounds. */
-#define NET_QUESTIONS_MAX 32
+#define NET_QUESTIONS_MAX 1024
 #define NET_WAITING_BYTES (128u << 10)
 #define NET_WAITING_BYTES_EACH (NET_WAITING_BYTES / 4)
 #define NET_WAITING_PACKETS_EACH 64

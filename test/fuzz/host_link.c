@@ -72,7 +72,7 @@ transmit(struct link_queue *queue, unsigned count, uint64_t now_ns __rte_unused)
 }
 
 static int
-bind_port(struct link_queue *queue, uint16_t port)
+bind_port(struct link_queue *queue, uint16_t port, bool may_wait __rte_unused)
 {
 	return port ? port
 		    : FIRST_PICKED_PORT + container_of(queue, struct host, queue)->ports_picked++;

@@ -25,7 +25,7 @@ static inline void
 tester_claim(struct link_tester *tester)
 {
 	assert_int_equal(tester->link->ops->claim(tester->link, NULL, &tester->queue), 0);
-	assert_int_equal(tester->queue->ops->bind(tester->queue, TESTER_PORT), TESTER_PORT);
+	assert_int_equal(tester->queue->ops->bind(tester->queue, TESTER_PORT, true), TESTER_PORT);
 }
 
 /* The two sides are 0 and 1. */

@@ -50,7 +50,7 @@ device_transmit(struct link_queue *queue, unsigned count, uint64_t now_ns __rte_
 }
 
 static int
-device_bind(struct link_queue *queue __rte_unused, uint16_t port)
+device_bind(struct link_queue *queue __rte_unused, uint16_t port, bool may_wait __rte_unused)
 {
 	return port;
 }

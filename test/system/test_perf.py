@@ -271,7 +271,7 @@ def test_result_that_cannot_be_written_is_a_failure(start):
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ("", "--link is required: ring, memif or socket"),
+    ("", "--link is required: ring, memif, socket or shm"),
     ("--link ring", "--mode is required: pingpong, rpc or stream"),
     ("--link wire --mode rpc", "not 'wire'"),
     ("--link ring --mode", "--mode needs a value"),

@@ -272,7 +272,8 @@ def test_the_report_is_json_whatever_a_path_holds(command, tmp_path):
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
 def test_check_prints_the_plan_of_each_shipped_file_and_touches_nothing(command, tmp_path, path):
-    result = command("--check", path)
+    required = ["--set=device=net_null0", "--set=address=198.18.0.1/24", "--set=socket=nic"]
+    result = command("--check", path, *(required if path.name == "serve.json" else []))
     assert (result.returncode, result.stderr) == (0, "")
     assert re.search(r"^pipeline \w+: lcore \d", result.stdout, re.MULTILINE)
     assert os.listdir(tmp_path) == ["in"]

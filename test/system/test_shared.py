@@ -301,6 +301,7 @@ def test_failures_name_their_cause(served):
     ({"address": ""}, "links.nic.address: missing"),
     ({"mode": "rw"}, 'links.nic.serve_mode: expected a mode like 660, not "rw"'),
     ({"socket": "x" * 108}, "at most 107 bytes"),
+    ({"lcores": "0-1"}, 'as in "0,1,2"'),
     ({"lcores": "0,0"}, "expected each lcore once"),
 ])
 def test_mistakes_in_the_servers_file_are_named(weft, settings, phrase):

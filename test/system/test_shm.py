@@ -197,6 +197,18 @@ def test_folder_says_which_users_get_in(ordinary_weft, weft, folder, socket_fold
         assert stat.S_IMODE((socket_folder / "weft-7400").stat().st_mode) == 0o600
 
 
+@needs_root
+def test_owner_of_a_groups_folder_need_not_be_in_the_group(ordinary_weft, weft, folder,
+                                                           socket_folder):
+    os.chown(socket_folder, ordinary_weft.popen_keys["user"], 0)
+    socket_folder.chmod(0o775)
+    send_data(ordinary_weft, folder).expect(1, "for the members of its group")
+    socket_folder.chmod(0o770)
+    receiver = start_receiver(weft, folder)
+    send_data(ordinary_weft, folder).expect(0)
+    receiver.expect(0)
+
+
 @pytest.mark.parametrize("arguments", [
     "--mode pingpong --raw", "--mode stream --size 0,1MiB --raw", "--mode rpc --endpoints 2000",
     "--mode stream --size 40000 --endpoints 50 --bidir", "--mode stream --size 1KiB --encrypt"])

@@ -66,7 +66,7 @@ static const struct choice {
 	const char *const *names;
 	const char *expected;
 } choices[] = {
-	{ "link", offsetof(struct settings, link), link_names, "ring, memif or socket" },
+	{ "link", offsetof(struct settings, link), link_names, "ring, memif, socket or shm" },
 	{ "mode", offsetof(struct settings, mode), mode_names, "pingpong, rpc or stream" },
 	{ "send", offsetof(struct settings, send), send_names, "copy, buffered or direct" },
 	{ "priority", offsetof(struct settings, priority), priority_names, "low or high" },

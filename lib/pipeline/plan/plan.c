@@ -243,6 +243,10 @@ parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct er
 
 	if (options_parse(plan_pipeline_options, json, NULL, path, &keys, problem))
 		return -1;
+	if (json_is_string(keys.lcore) && strchr(json_string_value(keys.lcore), '-'))
+		return problem_at(
+			problem, json_path_key(path, "lcore"),
+			"expected a whole number, or each lcore of a list, as in \"0,1,2\"");
 	if (json_is_string(keys.lcore) && strchr(json_string_value(keys.lcore), ',')) {
 		keys.lcore = split_at_commas(json_string_value(keys.lcore));
 		if (json_object_set_new(json, "lcore", keys.lcore))

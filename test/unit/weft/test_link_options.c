@@ -41,7 +41,7 @@ a_bad_option_is_named_with_what_was_expected(void **state)
 		const char *member, *words;
 	} cases[] = {
 		{ { 0 }, "size", "size" },
-		{ { SIZE }, "driver", "\"ethdev\", \"ring\" or \"socket\"" },
+		{ { SIZE }, "driver", "\"ethdev\", \"ring\", \"shared\", \"shm\" or \"socket\"" },
 		{ { SIZE, "socket", "224.0.0.1" }, "address", "a host's address" },
 		{ { SIZE, "socket", "::1", .mtu = 1279 }, "mtu", "at least 1280" },
 		{ { SIZE, "socket", .gateway = "198.18.0.1" }, "gateway", "kernel's routes" },

@@ -300,7 +300,7 @@ claim_queues(struct mock_features features)
 	for (unsigned side = 0; side < 2; side++) {
 		links[side] = open_side((struct weft_link_options){ 0 }, side);
 		assert_int_equal(links[side]->ops->claim(links[side], NULL, &queues[side]), 0);
-		assert_int_equal(queues[side]->ops->bind(queues[side], HOST_PORT), HOST_PORT);
+		assert_int_equal(queues[side]->ops->bind(queues[side], HOST_PORT, true), HOST_PORT);
 	}
 	send_datagram();
 	poll_queues();

@@ -90,8 +90,8 @@ server_and_clients_have_one_port_space(void **state __rte_unused)
 {
 	const struct link_queue_ops *ops = served.queue->ops;
 
-	assert_int_equal(ops->bind(served.queue, GOOD_PORT), -EADDRINUSE);
-	assert_int_equal(ops->bind(served.queue, 7600), 7600);
+	assert_int_equal(ops->bind(served.queue, GOOD_PORT, true), -EADDRINUSE);
+	assert_int_equal(ops->bind(served.queue, 7600, true), 7600);
 	assert_int_equal(client_bind(&bad, 7600), EADDRINUSE);
 	client_send(&bad, BAD_PORT, served_host(1, 7600), "for the server");
 	assert_int_equal(served_poll(MS_NS), 1);
@@ -193,7 +193,7 @@ sweep_of_the_subnet_leaves_the_link_able_to_find_neighbours(void **state __rte_u
 		client_send(&bad, BAD_PORT, served_host(host, 9), "anyone?");
 		served_poll(US_NS);
 	}
-	assert_in_range(sent_from[BAD_PORT], 1, NET_QUESTIONS_MAX / 2);
+	assert_in_range(sent_from[BAD_PORT], 1, NET_QUESTIONS_MAX / 64);
 
 	/* Hosts that answer are not limited. */
 	for (unsigned host = 2000; host < 3000; host++) {
@@ -236,6 +236,23 @@ one_user_cannot_take_the_last_descriptors(void **state __rte_unused)
 	close(socket);
 }
 
+/* This thread is the server's too, so no request is answered while it binds. */
+static void
+only_a_bind_that_may_not_wait_does_without_the_servers_answer(void **state __rte_unused)
+{
+	const struct weft_link_options options = { sizeof(options), "shared",
+						   .device = served.path };
+	struct link_queue *queue;
+	struct weft_link *link;
+
+	assert_int_equal(weft_link_open(&options, &link), 0);
+	assert_int_equal(link->ops->claim(link, steering_rule, &queue), 0);
+	assert_true(queue->ops->bind(queue, 0, false) > 0);
+	assert_int_equal(queue->ops->bind(queue, 0, true), -ETIMEDOUT);
+	link->ops->release(link, queue);
+	assert_int_equal(weft_link_close(link), 0);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int
@@ -253,6 +270,8 @@ main(void)
 		TEST(sweep_of_the_subnet_leaves_the_link_able_to_find_neighbours),
 		TEST(device_that_is_stuck_holds_up_no_request_or_local_traffic),
 		TEST(one_user_cannot_take_the_last_descriptors),
+		/* Last, because client_attach() counts on making every client. */
+		TEST(only_a_bind_that_may_not_wait_does_without_the_servers_answer),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

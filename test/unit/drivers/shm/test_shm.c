@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <weft_counters.h>
@@ -331,6 +332,23 @@ caller_is_refused_when_descriptors_have_run_out(void **state __rte_unused)
 	connect_to_server(&sides[2]);
 }
 
+static void
+worker_that_never_sleeps_takes_callers_after_a_fork(void **state __rte_unused)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0) {
+		alarm(60);
+		setenv("CMOCKA_TEST_ABORT", "1", 1);
+		connect_to_server(&sides[2]);
+		sides[2].link->ops->release(sides[2].link, sides[2].worker->attachments->queue);
+		_exit(0);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int
@@ -344,6 +362,7 @@ main(void)
 		TEST(all_that_a_dead_peer_sent_comes_before_its_failure),
 		TEST(ports_that_call_each_other_at_once_get_one_connection),
 		TEST(full_ring_loses_nothing),
+		TEST(worker_that_never_sleeps_takes_callers_after_a_fork),
 		TEST(caller_without_proper_memory_is_refused),
 		TEST(caller_is_refused_when_descriptors_have_run_out),
 	};

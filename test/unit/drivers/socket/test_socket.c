@@ -28,7 +28,7 @@ start(struct weft_link_options options)
 	options.driver = "socket";
 	assert_int_equal(weft_link_open(&options, &link_under_test), 0);
 	assert_int_equal(link_under_test->ops->claim(link_under_test, NULL, &queue), 0);
-	own_port = queue->ops->bind(queue, 0);
+	own_port = queue->ops->bind(queue, 0, true);
 	other = socket(AF_INET, SOCK_DGRAM, 0);
 	assert_int_equal(bind(other, (struct sockaddr *)&name, length), 0);
 	assert_int_equal(getsockname(other, (struct sockaddr *)&name, &length), 0);
@@ -202,7 +202,7 @@ closed_port_is_reported_and_costs_no_other_datagram(void **state __rte_unused)
 
 	struct link_address closed = other_address;
 
-	closed.port = queue->ops->bind(queue, 0);
+	closed.port = queue->ops->bind(queue, 0, true);
 	queue->ops->unbind(queue, closed.port);
 	fill(0, &other_address, 40, 0);
 	fill(1, &closed, 40, 0);
@@ -303,7 +303,7 @@ each_of_many_ports_receives(void **state __rte_unused)
 {
 	start((struct weft_link_options){ .address = "127.0.0.1" });
 	for (unsigned i = 0; i < 40; i++) {
-		uint16_t port = queue->ops->bind(queue, 0);
+		uint16_t port = queue->ops->bind(queue, 0, true);
 
 		send_from_other("127.0.0.1", port, "x");
 		send_from_other("127.0.0.1", own_port, "y");
@@ -367,7 +367,7 @@ another_links_port_is_refused_even_if_shared(void **state __rte_unused)
 	start(options);
 	assert_int_equal(weft_link_open(&options, &rival), 0);
 	assert_int_equal(rival->ops->claim(rival, NULL, &rival_queue), 0);
-	assert_int_equal(rival_queue->ops->bind(rival_queue, own_port), -EADDRINUSE);
+	assert_int_equal(rival_queue->ops->bind(rival_queue, own_port, true), -EADDRINUSE);
 	assert_int_equal(weft_link_close(rival), -EBUSY);
 	rival->ops->release(rival, rival_queue);
 	assert_int_equal(weft_link_close(rival), 0);
