@@ -81,9 +81,9 @@ list_of(struct channel_set *set, const struct channel_member *member)
 static __rte_noinline void
 set_state(struct channel_set *set, struct channel_member *member, unsigned state)
 {
+	set->active_count += (state == MEMBER_ACTIVE) - (member->state == MEMBER_ACTIVE);
 	if (list_of(set, member))
 		TAILQ_REMOVE(list_of(set, member), member, in_state);
-	set->active_count += (state == MEMBER_ACTIVE) - (member->state == MEMBER_ACTIVE);
 	member->state = state;
 	if (list_of(set, member))
 		TAILQ_INSERT_TAIL(list_of(set, member), member, in_state);
@@ -192,8 +192,11 @@ channel_set_destroy(struct channel_set *set)
 {
 	for (enum link_bank bank = 0; bank < LINK_BANKS; bank++)
 		take_back(&set->bursts[bank], bank);
-	while (!TAILQ_EMPTY(&set->members))
-		channel_set_remove(set, TAILQ_FIRST(&set->members));
+	for (struct channel_member *member = TAILQ_FIRST(&set->members), *next; member;
+	     member = next) {
+		next = TAILQ_NEXT(member, in_set);
+		channel_set_remove(set, member);
+	}
 	watcher_stop(&set->watcher);
 	close(set->epoll);
 }

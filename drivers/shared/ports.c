@@ -5,7 +5,7 @@
 #include "drivers/shared/queue.h"
 #include "support/error.h"
 
-#define AWAIT_EVERY_NS MS_NS
+#define AWAIT_EVERY_MS 1
 #define REBIND_EVERY_NS SECOND_NS
 
 /* The server may hear of a new owner before it hears that the last one has gone. */
@@ -65,7 +65,7 @@ shared_send_requests(struct shared_queue *queue, uint64_t now_ns)
 		else if (port->state != PORT_BOUND)
 			next_ns = RTE_MIN(next_ns, port->state == PORT_REFUSED
 							   ? queue->rebind_ns
-							   : now_ns + AWAIT_EVERY_NS);
+							   : now_ns + AWAIT_EVERY_MS * MS_NS);
 	}
 	return next_ns;
 }
@@ -140,7 +140,7 @@ await_answer(struct shared_queue *queue, uint16_t number)
 	struct pollfd news = { .fd = queue->channels.epoll, .events = POLLIN };
 	uint64_t deadline_ns = driver_now_ns() + SHARED_WAIT_NS;
 
-	for (uint64_t now_ns;; poll(&news, 1, AWAIT_EVERY_NS / MS_NS)) {
+	for (uint64_t now_ns;; poll(&news, 1, AWAIT_EVERY_MS)) {
 		shared_upkeep(queue, now_ns = driver_now_ns());
 
 		struct shared_port *port = find_port(queue, number);

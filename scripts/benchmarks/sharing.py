@@ -75,7 +75,7 @@ def beside_ucx(rounds: int) -> str:
         passes = [[compare(pair, *work[1:4]) for work in WORKS] for _ in range(8 * rounds)]
     tables: dict[str, list[list[str]]] = {}
     for (work, *_, unit), runs in zip(WORKS, zip(*passes)):
-        for name, chosen in by_placement(list(runs), lambda each: sum(each[0])):
+        for name, chosen in by_placement(list(runs), lambda each: float(sum(each[0]))):
             columns = list(zip(*(figures for _, figures in chosen)))
             tables.setdefault(name, []).append([
                 work, *(spread(column, unit) for column in columns),

@@ -7,8 +7,6 @@ import re
 import signal
 import socket
 import subprocess
-import tempfile
-from pathlib import Path
 from urllib.parse import unquote
 
 import pytest

@@ -230,10 +230,12 @@ __rte_noinline void
 send_queue_copy(const struct queued_message *message, uint32_t offset, uint32_t length,
 		uint8_t *destination)
 {
-	const struct iovec whole = { (void *)message->data, message->length };
-
-	for (const struct iovec *part = message->part_count ? message->data : &whole; length;
-	     part++) {
+	if (!message->part_count) {
+		if (length)
+			memcpy(destination, (const uint8_t *)message->data + offset, length);
+		return;
+	}
+	for (const struct iovec *part = message->data; length; part++) {
 		uint32_t skipped = MIN(offset, part->iov_len);
 		uint32_t bytes = MIN(part->iov_len - skipped, length);
 

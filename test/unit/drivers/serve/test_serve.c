@@ -35,7 +35,7 @@ set_up(void **state __rte_unused)
 static void
 expect_text(struct bare_client *client, const char *text)
 {
-	struct link_datagram datagram;
+	struct link_datagram datagram = { 0 };
 
 	assert_true(client_receive(client, &datagram));
 	assert_string_equal((const char *)datagram.data, text);
@@ -70,7 +70,7 @@ static void
 client_cannot_take_use_or_read_anothers_port(void **state __rte_unused)
 {
 	const struct shared_request unbind = { good.link_id, GOOD_PORT };
-	struct link_datagram datagram;
+	struct link_datagram datagram = { 0 };
 
 	assert_int_equal(client_bind(&bad, GOOD_PORT), EADDRINUSE);
 	client_write(&bad, SHARED_UNBIND, &unbind, sizeof(unbind));
@@ -102,7 +102,7 @@ server_and_clients_have_one_port_space(void **state __rte_unused)
 static void
 local_datagram_names_its_sender_and_a_closed_port_is_reported(void **state __rte_unused)
 {
-	struct link_datagram datagram;
+	struct link_datagram datagram = { 0 };
 
 	client_send(&bad, BAD_PORT, served_host(1, GOOD_PORT), "hello");
 	client_send(&bad, BAD_PORT, served_host(1, 7600), "anyone?");
