@@ -330,6 +330,10 @@ channel_set_receive(struct channel_set *set, enum link_bank bank, unsigned room,
 	struct channel_burst *burst = &set->bursts[bank];
 	bool has_more = false;
 
+	/* This bank may not be used again for long, and would keep idle channels' blocks resident.
+	 */
+	if (unlikely(set->bursts[LINK_BANK_PROGRESS].count))
+		take_back(&set->bursts[LINK_BANK_PROGRESS], LINK_BANK_PROGRESS);
 	take_back(burst, bank);
 	if (unlikely(atomic_load_explicit(&set->watcher.has_news, memory_order_relaxed) ||
 		     set->has_slept || now_ns >= set->trim_ns))

@@ -94,7 +94,7 @@ struct link_datagram {
 /* Two received bursts can be out at once: one that the application reads, and one more. */
 enum link_bank {
 	LINK_BANK_POLL,
-	LINK_BANK_PROGRESS,
+	LINK_BANK_PROGRESS, /* done with by the next receive of either bank */
 	LINK_BANKS,
 };
 

@@ -224,6 +224,19 @@ idle_peers_leave_the_poll_and_are_still_heard(void **state __rte_unused)
 }
 
 static void
+poll_gives_back_the_blocks_that_progress_has_read(void **state __rte_unused)
+{
+	const struct channel_member *member = TAILQ_FIRST(&queue_of(server)->channels.members);
+
+	assert_int_equal(weft_send(client->endpoint, content, 5000, WEFT_COPY), 0);
+	poll_side(client);
+	while (!member->held[LINK_BANK_PROGRESS])
+		weft_progress(server->worker);
+	poll_side(server);
+	assert_int_equal(member->held[LINK_BANK_PROGRESS], 0);
+}
+
+static void
 all_that_a_dead_peer_sent_comes_before_its_failure(void **state __rte_unused)
 {
 	for (unsigned i = 0; i < 200; i++) {
@@ -359,6 +372,7 @@ main(void)
 		TEST(message_stays_valid_while_many_rings_of_data_pass_it),
 		TEST(sleeping_worker_is_woken_by_a_message),
 		TEST(idle_peers_leave_the_poll_and_are_still_heard),
+		TEST(poll_gives_back_the_blocks_that_progress_has_read),
 		TEST(all_that_a_dead_peer_sent_comes_before_its_failure),
 		TEST(ports_that_call_each_other_at_once_get_one_connection),
 		TEST(full_ring_loses_nothing),
