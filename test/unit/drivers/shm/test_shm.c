@@ -348,14 +348,21 @@ caller_is_refused_when_descriptors_have_run_out(void **state __rte_unused)
 static void
 worker_that_never_sleeps_takes_callers_after_a_fork(void **state __rte_unused)
 {
-	pid_t child = fork();
+	struct side *caller = &sides[2];
 	int status;
+
+	/* Its thread starts here, since ThreadSanitizer allows none after a fork. */
+	open_side(caller);
+	assert_int_equal(weft_endpoint_create(caller->worker, caller->link, "localhost:7400",
+					      &long_timeout, &caller->endpoint),
+			 0);
+
+	pid_t child = fork();
 
 	if (child == 0) {
 		alarm(60);
 		setenv("CMOCKA_TEST_ABORT", "1", 1);
-		connect_to_server(&sides[2]);
-		sides[2].link->ops->release(sides[2].link, sides[2].worker->attachments->queue);
+		pass_message(caller, server, 1);
 		_exit(0);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
