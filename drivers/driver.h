@@ -2,6 +2,8 @@
 #ifndef DRIVERS_DRIVER_H
 #define DRIVERS_DRIVER_H
 
+#include <rte_pci.h>
+
 #include <weft_eal.h>
 
 #include "link/link.h"
@@ -28,6 +30,8 @@ struct driver_link {
 	 */
 	int (*open_tap)(struct driver_link *link, unsigned queue_id, const struct link_tap *wanted,
 			uint64_t now_ns, struct link_tap **tap);
+	/* As weft_link_status(), and also called on `device`. NULL if the link is always up. */
+	int (*status)(const struct driver_link *link);
 	struct driver_link *device;
 	struct server *server; /* if drivers/serve has wrapped it */
 	struct link_address address; /* its own, or "any" */
@@ -53,11 +57,18 @@ struct driver_config {
 
 #define DRIVER_DEVICE_NAME_BYTES 64
 #define DRIVER_DEVICE_TEXT_BYTES 1024
+#define DRIVER_COMPANIONS_MAX 8
+
+/* No NIC has this address. Allowing it keeps the EAL from probing them all. */
+#define DRIVER_NO_PCI_DEVICE "0000:00:00.0"
 
 /* What a link needs of the EAL. */
 struct driver_needs {
 	uint64_t memory_bytes;
-	const char *pci_device; /* a device string to allow, or NULL; implies hugepages */
+	const char
+		*bus_device; /* on PCI or the VMBus: a string to allow, which implies hugepages */
+	char companions[DRIVER_COMPANIONS_MAX][PCI_PRI_STR_SIZE]; /* to allow with it, or "" */
+	bool physical_addresses;
 	char device_text[DRIVER_DEVICE_TEXT_BYTES]; /* where a driver may compose that string */
 	/* A virtual device that the driver must attach by itself, even if the user lists it. */
 	char own_device[DRIVER_DEVICE_NAME_BYTES];

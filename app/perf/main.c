@@ -1,6 +1,7 @@
 /* weft-perf: measures Weft, by itself or against the bare link. See doc/weft-perf.md. */
 #include "app/perf/options/options.h"
 #include "app/perf/prompt/prompt.h"
+#include "app/perf/qualify/qualify.h"
 #include "app/perf/run/one_host.h"
 #include "app/perf/run/two_hosts.h"
 
@@ -10,6 +11,8 @@ main(int argc, char **argv)
 	struct settings settings;
 
 	options_parse(&settings, argc, argv);
+	if (settings.qualify)
+		return qualify_main(&settings);
 
 	struct host *host = host_create(&settings);
 	int status;

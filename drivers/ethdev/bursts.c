@@ -223,6 +223,16 @@ queue_send_frames(struct queue *queue, struct rte_mbuf **frames, unsigned count)
 	return queue->backlog_count == 0;
 }
 
+/* The reports are of neighbours that have not answered, which this end may be the cause of. */
+static void
+blame_link(struct link_datagram *reports, unsigned count, int status)
+{
+	for (unsigned i = 0; status && i < count; i++) {
+		reports[i].marks |= LINK_MARK_REFUSED;
+		reports[i].error = -status;
+	}
+}
+
 /* Returns how many reports net has written. */
 static __rte_noinline unsigned
 upkeep(struct queue *queue, enum link_bank bank, struct link_datagram *reports, uint64_t now_ns)
@@ -234,6 +244,8 @@ upkeep(struct queue *queue, enum link_bank bank, struct link_datagram *reports, 
 	/* A neighbour cannot answer a question that the device has not taken. */
 	if (queue->backlog_count == 0 && now_ns >= queue->net.deadline_ns)
 		count = net_run_timers(&queue->net, now_ns, bank, reports);
+	if (count > 0)
+		blame_link(reports, count, supervisor_explain_silence(queue->link, now_ns));
 	top_up_spares(queue);
 	offer_slots(queue);
 	pool_leave(&queue->users, queue->pool);

@@ -10,6 +10,7 @@
 #include <rte_ethdev.h>
 #include <rte_kvargs.h>
 #include <rte_pci.h>
+#include <rte_uuid.h>
 
 #include "drivers/ethdev/kind.h"
 #include "support/error.h"
@@ -27,8 +28,9 @@ bool
 device_parse(const char *text, struct device *device)
 {
 	struct rte_pci_addr address;
+	rte_uuid_t uuid;
 
-	text = skip_prefix(skip_prefix(text, "pci:"), "vdev:");
+	text = skip_prefix(skip_prefix(skip_prefix(text, "pci:"), "vdev:"), "vmbus:");
 
 	size_t name_length = strcspn(text, ",");
 
@@ -40,6 +42,9 @@ device_parse(const char *text, struct device *device)
 	device->pci = rte_pci_addr_parse(device->name, &address) == 0;
 	if (device->pci)
 		rte_pci_device_name(&address, device->name, sizeof(device->name));
+	device->vmbus = rte_uuid_parse(device->name, uuid) == 0;
+	if (device->vmbus)
+		rte_uuid_unparse(uuid, device->name, sizeof(device->name));
 	return true;
 }
 

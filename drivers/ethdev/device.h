@@ -8,9 +8,10 @@
 #include "drivers/driver.h"
 
 struct device {
-	char name[DRIVER_DEVICE_NAME_BYTES]; /* a PCI address is spelt in full */
+	char name[DRIVER_DEVICE_NAME_BYTES]; /* a PCI address or UUID is spelt as DPDK does */
 	const char *arguments; /* within the string, or "" */
 	bool pci;
+	bool vmbus;
 };
 
 /* Needs no EAL. False if the name is empty or too long. */

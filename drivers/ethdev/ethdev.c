@@ -55,7 +55,7 @@ plan(const struct driver_config *config, struct driver_needs *needs)
 
 	device_parse(config->options.device, &device);
 	if (device.pci)
-		needs->pci_device = config->options.device;
+		needs->bus_device = config->options.device;
 
 	const struct device_kind *kind = kind_of_device(&device);
 	uint32_t mtu = kind->plan ? kind->plan(&device, config, needs) : config->options.mtu;

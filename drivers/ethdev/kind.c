@@ -5,6 +5,7 @@
 #include <rte_ethdev.h>
 
 const struct device_kind ena_kind = { .prefix = "net_ena", .has_watchdog = true };
+const struct device_kind i40e_kind = { .prefix = "net_i40e", .slow_with_interrupts = true };
 const struct device_kind vhost_kind = { .prefix = "net_vhost", .queue_count_key = "queues" };
 
 static const struct device_kind other_kind;
@@ -47,6 +48,7 @@ kind_pool_shape(const struct device *device, uint32_t mtu, unsigned workers)
 		.mtu = kind->buffer_mtu ? kind->buffer_mtu(device, mtu) : mtu,
 		.workers = workers,
 		.lanes = RTE_MIN(lanes, (unsigned)LINK_QUEUES_MAX) * (1 + kind->extra_lane_weight),
+		.is_paged = kind->maps_pool,
 	};
 }
 

@@ -43,12 +43,16 @@ struct device_kind {
 	const char *queue_count_key;
 	/* How many lanes' worth of mbufs a queue pair holds besides its own. */
 	unsigned extra_lane_weight;
+	/* The device maps its pool as one run of pages, with an mbuf in each. */
+	bool maps_pool;
 	/* The device admits to an MTU of 1500 at most, but carries whatever fits its buffers. */
 	bool understates_mtu;
 	/* A new device may hold frames of other interfaces, which it took before it was bound. */
 	bool starts_with_strays;
 	/* The device needs rte_timer_manage() on the lcore that started it. */
 	bool has_watchdog;
+	/* With receive interrupts configured and off, the device holds a lone frame back. */
+	bool slow_with_interrupts;
 
 	/* Called with true before the port starts or closes, and with false afterwards. */
 	void (*divert_log)(bool diverted);
@@ -62,7 +66,7 @@ struct device_kind {
 extern const struct device_kind *const device_kinds[];
 
 /* Kinds that have no code, and so no folder. */
-extern const struct device_kind ena_kind, vhost_kind;
+extern const struct device_kind ena_kind, i40e_kind, vhost_kind;
 
 /* Neither returns NULL: other devices get an empty kind. The second goes by `prefix` alone. */
 const struct device_kind *kind_of_device(const struct device *device);

@@ -11,6 +11,7 @@
 
 struct ethdev_lane {
 	_Alignas(RTE_CACHE_LINE_SIZE) atomic_bool receiving;
+	bool has_interrupt;
 	bool armed; /* its interrupt is enabled; under `receiving` */
 	atomic_uint reader; /* the id of the queue that read it last */
 	_Atomic uint64_t read_ns;

@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include <rte_errno.h>
 #include <rte_ethdev.h>
+#include <rte_malloc.h>
 #include <rte_mbuf_pool_ops.h>
 
 #include "support/error.h"
@@ -15,6 +17,9 @@
 #define QUEUE_MBUFS 384
 /* An mbuf's own header, and the pool's header, padding and ring entry for it. */
 #define MBUF_OVERHEAD_BYTES 512
+
+/* It divides every size of page. */
+#define PAGE_BYTES 4096
 
 /* A cache grows to one and a half times its size. */
 #define WORKER_CACHED_MBUFS (POOL_CACHING_LCORES * CACHE_MBUFS * 3 / 2)
@@ -52,6 +57,37 @@ choose_ops(void)
 	return strcmp(best, "ring_mp_mc") == 0 ? "ring_mt_rts" : best;
 }
 
+static void
+free_pages(struct rte_mempool_memhdr *chunk __rte_unused, void *pages)
+{
+	rte_free(pages);
+}
+
+/* DPDK's own pools neither start at a page nor are sure to be in one piece. */
+static struct rte_mempool *
+create_paged(const char *name, unsigned count, int node)
+{
+	const unsigned flags = RTE_MEMPOOL_F_NO_SPREAD;
+	size_t bytes = (size_t)count * PAGE_BYTES;
+	struct rte_mempool *pool = rte_mempool_create_empty(
+		name, count, PAGE_BYTES - rte_mempool_calc_obj_size(0, flags, NULL), CACHE_MBUFS,
+		sizeof(struct rte_pktmbuf_pool_private), node, flags);
+	char *pages = pool && rte_mempool_set_ops_byname(pool, choose_ops(), NULL) == 0
+			      ? rte_malloc_socket(name, bytes, getpagesize(), node)
+			      : NULL;
+
+	if (!pages ||
+	    rte_mempool_populate_virt(pool, pages, bytes, PAGE_BYTES, free_pages, pages) < 0) {
+		rte_mempool_free(pool);
+		rte_free(pages);
+		rte_errno = ENOMEM;
+		return NULL;
+	}
+	rte_pktmbuf_pool_init(pool, NULL);
+	rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+	return pool;
+}
+
 static struct rte_mempool *
 create(uint16_t port_id, struct pool_shape shape, int node)
 {
@@ -61,6 +97,8 @@ create(uint16_t port_id, struct pool_shape shape, int node)
 	/* A device that was removed and came back under another id has taken its pool along. */
 	for (unsigned i = 1; rte_mempool_lookup(name); i++)
 		snprintf(name, sizeof(name), "weft_%u.%u", port_id, i);
+	if (shape.is_paged)
+		return create_paged(name, mbuf_count(shape), node);
 	return rte_pktmbuf_pool_create_by_ops(name, mbuf_count(shape), CACHE_MBUFS, 0,
 					      buffer_bytes(shape.mtu), node, choose_ops());
 }

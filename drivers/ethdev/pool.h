@@ -26,6 +26,7 @@ struct pool_shape {
 	uint32_t mtu;
 	unsigned workers;
 	unsigned lanes;
+	bool is_paged; /* in one piece, in which each mbuf fills a page */
 };
 
 /* What a pool takes of the EAL's memory. */

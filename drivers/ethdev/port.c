@@ -193,6 +193,12 @@ close_link(struct driver_link *base)
 }
 
 static int
+status_of(const struct driver_link *base)
+{
+	return ((const struct port_link *)base)->supervisor.status;
+}
+
+static int
 create_queues(struct port_link *link)
 {
 	for (unsigned id = 0; id < link->config.options.workers; id++) {
@@ -218,6 +224,7 @@ start(struct port_link *link, uint32_t least_buffer_mtu)
 		.mtu = RTE_MAX(setup->mtu, least_buffer_mtu),
 		.workers = link->config.options.workers,
 		.lanes = setup->lane_count * (1 + link->kind->extra_lane_weight),
+		.is_paged = link->kind->maps_pool,
 	};
 
 	if (status == 0)
@@ -256,6 +263,7 @@ open_link(struct ethdev_port *port, char *attached, uint32_t least_buffer_mtu,
 	link->base.link.ops = &link_ops;
 	link->base.close = close_link;
 	link->base.open_tap = port_open_tap;
+	link->base.status = status_of;
 	link->base.device = &link->base;
 	link->port = port;
 	link->kind = kind_of_port(port->id);

@@ -112,8 +112,7 @@ queue_create(struct port_link *link, unsigned id, struct queue **created)
 	if (!link->config.options.no_offloads)
 		queue->checksum_good = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
 	if (link->setup.transmit_offloads)
-		queue->offload_flags = RTE_MBUF_F_TX_UDP_CKSUM |
-				       (link->setup.ipv6 ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4);
+		queue->offload_flags = checksum_flags(link->setup.ipv6);
 	queue->neighbour_updates = (struct rte_ring *)(queue + 1);
 	rte_ring_init(queue->neighbour_updates, "neighbour_updates", QUEUE_NEIGHBOUR_UPDATES,
 		      RING_F_SP_ENQ | RING_F_SC_DEQ);

@@ -8,6 +8,7 @@
 #include <rte_ethdev.h>
 #include <rte_ring.h>
 
+#include "drivers/ethdev/checksum.h"
 #include "drivers/ethdev/handover.h"
 #include "drivers/ethdev/pool.h"
 #include "drivers/ethdev/port_link.h"
@@ -66,7 +67,10 @@ struct queue {
 	uint8_t beat[LINK_QUEUES_MAX];
 	atomic_bool *held_lock; /* of the lane whose burst has yet to reach the taps, or NULL */
 	struct queue_bank early; /* found when about to sleep */
-	bool interrupt_has_fired[LINK_QUEUES_MAX]; /* by lane */
+	struct {
+		bool has_fired; /* ever, so it can be trusted */
+		bool is_spent; /* it has fired since it was last enabled */
+	} interrupts[LINK_QUEUES_MAX]; /* by lane */
 	int wake_event;
 	struct rte_ring *neighbour_updates;
 	struct net net;
@@ -93,20 +97,13 @@ bool queue_take_mbufs(struct queue *queue, struct rte_mbuf **mbufs, unsigned cou
 /* Sends complete frames after the backlog, or adds them to it. True if nothing is left there. */
 bool queue_send_frames(struct queue *queue, struct rte_mbuf **frames, unsigned count);
 
-/*
- * The caller has the lane's lock. Preparing twice does no harm, and a frame that the device will
- * not prepare goes as it is, to be dropped by whoever checks it, rather than block the rest for
- * ever.
- */
+/* The caller has the lane's lock. */
 static inline unsigned
 queue_burst(bool offloads, uint16_t port_id, uint16_t lane, struct rte_mbuf **frames,
 	    unsigned count)
 {
-	for (unsigned ready = 0; unlikely(offloads) && ready < count; ready++) {
-		ready += rte_eth_tx_prepare(port_id, lane, frames + ready, count - ready);
-		if (ready < count)
-			frames[ready]->ol_flags = 0;
-	}
+	if (unlikely(offloads))
+		checksum_prepare(port_id, lane, frames, count);
 	handover_give(frames, count);
 	return rte_eth_tx_burst(port_id, lane, frames, count);
 }
@@ -137,7 +134,10 @@ void queue_broadcast_neighbour(struct port_link *link, const struct queue *sende
 /* Sets the last error if it fails. */
 int queue_open_descriptor(struct queue *queue);
 void queue_close_descriptor(struct queue *queue);
-void queue_watch_interrupt(struct queue *queue, unsigned lane, int descriptor);
+/* After each start of the port, for the lane's owner. */
+void queue_watch_interrupt(struct queue *queue, unsigned lane);
+/* For an armed lane, whose lock the caller has. */
+void queue_disarm(struct queue *queue, unsigned lane);
 uint64_t queue_prepare_sleep(struct link_queue *base, uint64_t now_ns);
 
 /* Any thread. */

@@ -6,6 +6,7 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
+#include "drivers/ethdev/checksum.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "net/groups.h"
@@ -63,18 +64,11 @@ choose_mtu(struct port_link *link, const struct rte_eth_dev_info *info)
 
 /* Never MBUF_FAST_FREE, which ignores references and pools. */
 static void
-choose_offloads(struct setup *setup, const struct rte_eth_dev_info *info, bool checksums)
+choose_offloads(struct setup *setup, const struct rte_eth_dev_info *info)
 {
-	uint64_t receive = 0;
-
-	if (checksums) {
-		receive = RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
-		setup->transmit_offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
-	}
-	/* A buffer holds a whole frame, but a device may be unable to use one so large. */
-	if (setup->mtu > RTE_ETHER_MTU)
-		receive |= RTE_ETH_RX_OFFLOAD_SCATTER;
-	setup->receive_offloads = info->rx_offload_capa & receive;
+	setup->receive_offloads = info->rx_offload_capa &
+				  (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM);
+	setup->transmit_offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
 }
 
 int
@@ -93,12 +87,13 @@ setup_choose(struct port_link *link)
 
 	unsigned wanted = link->kind->queue_count_key ? LINK_QUEUES_MAX : options->workers;
 	unsigned offered = RTE_MIN(info.max_rx_queues, info.max_tx_queues);
-	bool is_virtual = strcmp(rte_bus_name(rte_dev_bus(info.device)), "vdev") == 0;
 
+	setup->is_virtual = strcmp(rte_bus_name(rte_dev_bus(info.device)), "vdev") == 0;
 	setup->lane_count = link->port->plain ? 1 : RTE_MAX(RTE_MIN(wanted, offered), 1u);
-	setup->interrupts = !link->port->plain;
-	choose_offloads(setup, &info, !options->no_offloads);
-	link->base.node = is_virtual ? -1 : rte_eth_dev_socket_id(link->port->id);
+	setup->interrupts = !link->port->plain && !link->kind->slow_with_interrupts;
+	if (!options->no_offloads)
+		choose_offloads(setup, &info);
+	link->base.node = setup->is_virtual ? -1 : rte_eth_dev_socket_id(link->port->id);
 	return 0;
 }
 
@@ -147,7 +142,6 @@ set_up_lanes(struct port_link *link)
 	for (unsigned lane = 0; lane < link->setup.lane_count && status == 0; lane++) {
 		int node = link->pool->socket_id;
 
-		link->lanes[lane].armed = false;
 		status = rte_eth_rx_queue_setup(port_id, lane, receive_descriptors, node, NULL,
 						link->pool);
 		if (status == 0)
@@ -206,29 +200,62 @@ choose_mac(uint16_t port_id, const struct link_address *address)
 	return mac;
 }
 
-/* No device says beforehand whether it has receive interrupts, so the only way is to try. */
+/* What a device may need before it starts, from the cheapest. */
+enum concession {
+	/* A buffer holds a whole frame, but a device may be unable to use one so large. */
+	ALLOW_SCATTER = 1,
+	NO_INTERRUPTS = 2,
+	ONE_LANE = 4,
+};
+
+static unsigned
+possible_concessions(const struct port_link *link, const struct rte_eth_dev_info *info)
+{
+	const struct setup *setup = &link->setup;
+	bool may_scatter =
+		setup->mtu > RTE_ETHER_MTU && info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
+
+	return (may_scatter ? ALLOW_SCATTER : 0) | (setup->interrupts ? NO_INTERRUPTS : 0) |
+	       (setup->lane_count > 1 && !link->kind->queue_count_key ? ONE_LANE : 0);
+}
+
+/* No device says beforehand which of them it needs, so the only way is to try. */
+static int
+start_first(struct port_link *link, const struct rte_eth_dev_info *info)
+{
+	struct setup *setup = &link->setup;
+	const struct setup wanted = *setup;
+	unsigned possible = possible_concessions(link, info);
+	int status = -1;
+
+	for (unsigned made = 0; status < 0 && made <= possible; made++) {
+		if (made & ~possible)
+			continue;
+		setup->receive_offloads = wanted.receive_offloads |
+					  (made & ALLOW_SCATTER ? RTE_ETH_RX_OFFLOAD_SCATTER : 0);
+		setup->interrupts = wanted.interrupts && !(made & NO_INTERRUPTS);
+		setup->lane_count = made & ONE_LANE ? 1 : wanted.lane_count;
+		status = try_to_start(link, info);
+	}
+	if (status < 0)
+		return status;
+	setup->mac = choose_mac(link->port->id, &link->config.subnet.address);
+	if (setup->transmit_offloads &&
+	    !checksum_is_offloadable(link->port->id, link->pool, setup->ipv6))
+		setup->transmit_offloads = 0;
+	return 0;
+}
+
 int
 setup_start(struct port_link *link)
 {
-	struct setup *setup = &link->setup;
-	bool first = rte_is_zero_ether_addr(&setup->mac);
 	struct rte_eth_dev_info info;
 	int status = inspect(link->port, &info);
 
-	if (status < 0)
-		return status;
-	status = try_to_start(link, &info);
-	if (status < 0 && first && setup->interrupts) {
-		setup->interrupts = false;
-		status = try_to_start(link, &info);
-	}
-	if (status < 0 && first && setup->lane_count > 1 && !link->kind->queue_count_key) {
-		setup->lane_count = 1;
-		status = try_to_start(link, &info);
-	}
-	setup->started = status == 0;
-	if (setup->started && first)
-		setup->mac = choose_mac(link->port->id, &link->config.subnet.address);
+	if (status == 0)
+		status = rte_is_zero_ether_addr(&link->setup.mac) ? start_first(link, &info)
+								  : try_to_start(link, &info);
+	link->setup.started = status == 0;
 	return status;
 }
 
@@ -299,15 +326,12 @@ setup_refilter(struct port_link *link)
 void
 setup_connect_queues(struct port_link *link)
 {
-	struct setup *setup = &link->setup;
-
 	/* Where the kernel speaks for the address, the filters are the kernel's too. */
 	if (!link->port->ask_neighbour)
 		open_filters(link);
 	link->misses.same_device = false;
-	for (unsigned lane = 0; setup->interrupts && lane < setup->lane_count; lane++)
-		queue_watch_interrupt(link->queues[lane % link->queue_count], lane,
-				      rte_eth_dev_rx_intr_ctl_q_get_fd(link->port->id, lane));
+	for (unsigned lane = 0; link->setup.interrupts && lane < link->setup.lane_count; lane++)
+		queue_watch_interrupt(link->queues[lane % link->queue_count], lane);
 }
 
 void

@@ -12,6 +12,7 @@ struct setup {
 	uint64_t receive_offloads;
 	uint64_t transmit_offloads;
 	bool ipv6;
+	bool is_virtual;
 	struct rte_ether_addr mac;
 	unsigned group_count;
 	struct rte_ether_addr groups[NET_GROUPS_MAX];
@@ -24,7 +25,7 @@ struct setup {
 
 /* Both calls set the last error if they fail. setup_choose() also sets the link's node. */
 int setup_choose(struct port_link *link);
-/* Needs the pool. The first start settles `lane_count` and `mac`. */
+/* Needs the pool. The first start settles `lane_count`, the offloads and `mac`. */
 int setup_start(struct port_link *link);
 
 /* Lets in frames for `mac` and `groups`, and has interrupts wake the queues. After each start. */

@@ -64,11 +64,8 @@ read_lane(struct queue *queue, unsigned index, struct rte_mbuf **frames, uint64_
 	/* Read first: only a burst that is empty after the peer left shows that nothing remains. */
 	bool draining = atomic_load(&port->state) == PORT_DRAINING;
 
-	if (unlikely(lane->armed)) {
-		/* Some devices answer -EAGAIN if the interrupt has not fired. */
-		rte_eth_dev_rx_intr_disable(port->id, index);
-		lane->armed = false;
-	}
+	if (unlikely(lane->armed))
+		queue_disarm(queue, index);
 
 	unsigned count = rte_eth_rx_burst(port->id, index, frames, QUEUE_BURST);
 

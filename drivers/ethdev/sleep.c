@@ -41,12 +41,21 @@ queue_close_descriptor(struct queue *queue)
 		close(queue->wake_event);
 }
 
-/* An interrupt that cannot be watched is never seen to fire, so the worker keeps to naps. */
+/* An interrupt that cannot be watched is left alone, and the worker keeps to naps. */
 void
-queue_watch_interrupt(struct queue *queue, unsigned lane, int descriptor)
+queue_watch_interrupt(struct queue *queue, unsigned index)
 {
-	if (descriptor > STDIN_FILENO)
-		watch(queue, descriptor, lane);
+	uint16_t port_id = queue->link->port->id;
+	struct ethdev_lane *lane = &queue->link->lanes[index];
+	int descriptor = rte_eth_dev_rx_intr_ctl_q_get_fd(port_id, index);
+
+	lane->armed = false;
+	lane->has_interrupt = descriptor > STDIN_FILENO;
+	if (!lane->has_interrupt)
+		return;
+	watch(queue, descriptor, index);
+	/* Until this call, iavf shows a frame only when more have followed it. */
+	rte_eth_dev_rx_intr_disable(port_id, index);
 }
 
 void
@@ -62,9 +71,23 @@ collect_events(struct queue *queue)
 	struct epoll_event events[LINK_QUEUES_MAX + 1];
 	int count = epoll_wait(queue->base.descriptor, events, RTE_DIM(events), 0);
 
-	for (int i = 0; i < count; i++)
-		if (events[i].data.u32 != NOT_A_LANE)
-			queue->interrupt_has_fired[events[i].data.u32] = true;
+	for (int i = 0; i < count; i++) {
+		unsigned lane = events[i].data.u32;
+
+		if (lane != NOT_A_LANE)
+			queue->interrupts[lane].has_fired = queue->interrupts[lane].is_spent = true;
+	}
+}
+
+void
+queue_disarm(struct queue *queue, unsigned lane)
+{
+	/* On mlx5 disabling reads the event, and the edge is gone with it. */
+	if (!queue->interrupts[lane].has_fired)
+		collect_events(queue);
+	/* Some devices answer -EAGAIN if the interrupt has not fired. */
+	rte_eth_dev_rx_intr_disable(queue->link->port->id, lane);
+	queue->interrupts[lane].is_spent = queue->link->lanes[lane].armed = false;
 }
 
 /* A frame that came just before the interrupt was enabled raises none, hence the burst. */
@@ -76,8 +99,12 @@ arm(struct queue *queue, unsigned index)
 
 	if (!lane_try_lock(port, &lane->receiving))
 		return false;
+	/* mlx5 fires even while it is disabled, and then not again until that event is read. */
+	if (queue->interrupts[index].is_spent)
+		queue_disarm(queue, index);
 
-	bool armed = lane->armed || rte_eth_dev_rx_intr_enable(port->id, index) == 0;
+	bool armed = lane->armed ||
+		     (lane->has_interrupt && rte_eth_dev_rx_intr_enable(port->id, index) == 0);
 
 	lane->armed = armed;
 	if (armed && queue->early.count == 0)
@@ -96,7 +123,7 @@ arm_own_lanes(struct queue *queue)
 
 	for (unsigned lane = queue->base.id;
 	     link->setup.interrupts && lane < link->setup.lane_count; lane += link->queue_count)
-		reliable &= arm(queue, lane) && queue->interrupt_has_fired[lane];
+		reliable &= arm(queue, lane) && queue->interrupts[lane].has_fired;
 	return reliable;
 }
 

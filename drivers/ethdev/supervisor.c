@@ -9,6 +9,7 @@
 #include <rte_ethdev.h>
 #include <rte_timer.h>
 
+#include "drivers/clock.h"
 #include "drivers/ethdev/port_link.h"
 #include "drivers/ethdev/queue.h"
 #include "drivers/thread.h"
@@ -16,6 +17,10 @@
 
 #define WATCH_MS 100
 #define RETRY_MS 250
+
+/* DPDK allows a link 9 s to come up. Spanning tree may then block a switch's port for 30 s. */
+#define NEGOTIATION_NS (15 * SECOND_NS)
+#define SPANNING_TREE_NS (35 * SECOND_NS)
 
 enum repair {
 	REPAIR_RESTART = 1,
@@ -77,6 +82,34 @@ subscribe(struct port_link *link)
 	return 0;
 }
 
+static void
+publish_status(struct port_link *link, bool up)
+{
+	uint64_t now_ns = driver_now_ns();
+
+	if (link->supervisor.status != -EINPROGRESS) {
+		link->supervisor.status = up ? 0 : -ENETDOWN;
+	} else if (up) {
+		link->supervisor.starting_until_ns = now_ns + SPANNING_TREE_NS;
+		link->supervisor.status = 0;
+	} else if (now_ns >= link->supervisor.starting_until_ns) {
+		link->supervisor.status = -ENETDOWN;
+	}
+}
+
+int
+supervisor_explain_silence(const struct port_link *link, uint64_t now_ns)
+{
+	bool has_heard = false;
+
+	for (unsigned id = 0; id < link->queue_count; id++)
+		has_heard |= __atomic_load_n(&link->queues[id]->counters[LINK_PACKETS_RECEIVED],
+					     __ATOMIC_RELAXED) != 0;
+	if (!has_heard && now_ns < link->supervisor.starting_until_ns)
+		return -EINPROGRESS;
+	return link->supervisor.status;
+}
+
 /* rte_eth_link_get() may block for seconds. */
 static void
 watch_link(struct port_link *link)
@@ -86,6 +119,7 @@ watch_link(struct port_link *link)
 	int status = rte_eth_link_get_nowait(link->port->id, &state);
 	bool up = status == -ENOTSUP || (status == 0 && state.link_status == RTE_ETH_LINK_UP);
 
+	publish_status(link, up);
 	if (up == supervisor->link_up)
 		return;
 	supervisor->link_up = up;
@@ -183,6 +217,11 @@ supervisor_start(struct port_link *link)
 
 	if (status == 0) {
 		watch_link(link);
+		/* Starting a NIC takes its link down. A virtual device's waits for a peer. */
+		if (!supervisor->link_up && !link->setup.is_virtual) {
+			supervisor->starting_until_ns = driver_now_ns() + NEGOTIATION_NS;
+			link->supervisor.status = -EINPROGRESS;
+		}
 		status = thread_start(&supervisor->thread, "weft-port", run, link);
 	}
 	if (status < 0) {

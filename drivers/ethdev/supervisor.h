@@ -16,11 +16,19 @@ struct supervisor {
 	atomic_bool recovering; /* the device is repairing itself, and must be left alone */
 	atomic_uint requests; /* bits of enum repair */
 	bool link_up;
+	_Atomic int status; /* as weft_link_status() */
+	_Atomic uint64_t starting_until_ns; /* or 0 if the link was up from the start */
 	uint64_t counters[LINK_COUNTER_COUNT];
 };
 
 /* On a started port. Sets the last error if it fails. */
 int supervisor_start(struct port_link *link);
 void supervisor_stop(struct port_link *link);
+
+/*
+ * Why a neighbour may not have answered: -ENETDOWN, -EINPROGRESS if the link or its switch's port
+ * may still be coming up, or 0 for no cause at this end. Any thread.
+ */
+int supervisor_explain_silence(const struct port_link *link, uint64_t now_ns);
 
 #endif

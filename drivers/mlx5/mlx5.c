@@ -107,7 +107,7 @@ plan(const struct device *device, const struct driver_config *config, struct dri
 		return config->options.mtu;
 	mlx5_compose_device(card.pci_address, config->options.tuning, device->arguments,
 			    needs->device_text);
-	needs->pci_device = needs->device_text;
+	needs->bus_device = needs->device_text;
 	return card.mtu;
 }
 

@@ -32,6 +32,7 @@ struct shared_envelope {
 	_Alignas(uint32_t) struct link_address peer;
 	uint16_t local_port;
 	uint8_t marks;
+	uint8_t error;
 };
 
 struct shared_request {
@@ -51,7 +52,7 @@ static inline bool
 shared_write_datagram(struct channel *channel, const struct link_datagram *datagram)
 {
 	const struct shared_envelope envelope = { datagram->peer, datagram->local_port,
-						  datagram->marks };
+						  datagram->marks, datagram->error };
 	uint32_t length = sizeof(envelope) + datagram->length;
 	uint8_t *at = channel_reserve(channel, length);
 
@@ -81,6 +82,7 @@ shared_read_datagram(const struct channel_record *record, unsigned most_bytes,
 		.local_port = envelope.local_port,
 		.length = record->length - sizeof(envelope),
 		.marks = envelope.marks,
+		.error = envelope.marks & LINK_MARK_REFUSED ? envelope.error : 0,
 	};
 	return true;
 }

@@ -46,7 +46,10 @@ link_next_dynamic_port(uint16_t *cursor)
 #define LINK_MARK_PORT_CLOSED 0x04
 #define LINK_MARK_UNREACHABLE 0x08
 #define LINK_MARK_TOO_BIG 0x10
-/* A report from this host, which would not send the datagram. `error` says why. */
+/*
+ * A report from this host, which would not send the datagram. `error` says why. EINPROGRESS is for
+ * a link that is still coming up, and is given for a limited time.
+ */
 #define LINK_MARK_REFUSED 0x40
 #define LINK_MARK_REPORT \
 	(LINK_MARK_PORT_CLOSED | LINK_MARK_UNREACHABLE | LINK_MARK_TOO_BIG | LINK_MARK_REFUSED)

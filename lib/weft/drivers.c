@@ -9,6 +9,7 @@
 #include "drivers/ethdev/ethdev.h"
 #include "drivers/memif/memif.h"
 #include "drivers/mlx5/mlx5.h"
+#include "drivers/netvsc/netvsc.h"
 #include "drivers/ring/ring.h"
 #include "drivers/shared/shared.h"
 #include "drivers/shm/shm.h"
@@ -26,7 +27,8 @@ static const struct driver *const drivers[] = { &ethdev_driver, &ring_driver, &s
 						&shm_driver, &socket_driver };
 
 const struct device_kind *const device_kinds[] = {
-	&af_packet_kind, &af_xdp_kind, &ena_kind, &memif_kind, &mlx5_kind, &vhost_kind, NULL,
+	&af_packet_kind, &af_xdp_kind, &ena_kind,   &i40e_kind, &memif_kind,
+	&mlx5_kind,	 &netvsc_kind, &vhost_kind, NULL,
 };
 
 static const struct driver *

@@ -186,6 +186,14 @@ weft_link_close(struct weft_link *link)
 }
 
 int
+weft_link_status(const struct weft_link *link)
+{
+	const struct driver_link *device = ((const struct driver_link *)link)->device;
+
+	return device->status ? device->status(device) : 0;
+}
+
+int
 weft_link_node(const struct weft_link *link)
 {
 	return ((const struct driver_link *)link)->node;

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import DEADLINE_SECONDS, plan, recv, rings, send, stage
+from harness import CONFIG, DEADLINE_SECONDS, plan, recv, rings, send, stage
 from network import run
 
 ADDRESS = "ffff:3b:00.0"
@@ -125,6 +125,42 @@ def test_a_start_fails_in_the_doctors_words(machine, doctor, failure, driver, ea
 ])
 def test_a_device_that_is_not_there_is_named(failure, device, cause):
     assert cause in failure(device)
+
+
+def test_a_vmbus_nic_gets_physical_addresses_and_its_virtual_function(machine, weft, failure):
+    uuid = "000d3a6e-4548-000d-3a6e-4548000d3a6e"
+    links = {"b": {"driver": "ethdev", "device": uuid.upper(), "address": "198.18.0.2/24"}}
+    path = weft.directory / "azure.json"
+    path.write_text(json.dumps(plan([recv(), stage("discard")], links=links)))
+
+    def eal_options():
+        return subprocess.check_output([*machine.prefix, weft.program, "--check", path], text=True)
+
+    assert f" -a vmbus:{uuid} -a 0000:00:00.0 --iova-mode=pa -m " in eal_options()
+    for address, name in ("1111:00:02.0", "master"), ("2222:00:02.0", "flags"):
+        machine.put({f"bus/VMBUS:00/{address}/net/eth9/{name}": ""})
+        (machine.sys / "bus/pci/devices" / address).symlink_to(f"../../VMBUS:00/{address}")
+    assert f" -a vmbus:{uuid} -a 2222:00:02.0 --iova-mode=pa -m " in eal_options()
+    assert f"there is no VMBus NIC {uuid}" in failure(links)
+
+
+@pytest.mark.parametrize("option, name, values", [
+    ("--nofile", "open files", range(6, 60, 2)),
+    ("--as", "ulimit -v", [kib << 10 for kib in (200000, 210000, 400000, 800000, 900000, 1000000)]),
+    ("--data", "ulimit -d", [mib << 20 for mib in (20, 40, 400, 700)]),
+])
+def test_a_short_limit_is_named_or_does_no_harm(weft, sanitized, option, name, values):
+    (weft.directory / "in").write_text("text")
+    for value in values if option == "--nofile" or not sanitized else []:
+        process = weft.start(CONFIG / "demo.json", settings={"in": "in", "out": "out"},
+                             prefix=["prlimit", f"{option}={value}"])
+        if process.popen.wait(DEADLINE_SECONDS):
+            process.expect(1, name)
+
+
+def test_a_short_limit_on_threads_is_named(ordinary_weft):
+    ordinary_weft.start(plan([recv(), stage("discard")], links=rings()),
+                        prefix=["prlimit", "--nproc=1"]).expect(1, "ulimit -u")
 
 
 def test_a_missing_capability_is_named(failure):

@@ -120,6 +120,30 @@ def test_one_listener_runs_each_test_that_a_client_chooses(listen, run):
         (True, False), (True, True), (True, True), (False, True), (True, True), (True, True)]
 
 
+def test_qualify_gives_a_verdict_for_each_check_and_shows_no_secret(listen, run, ctl, tmp_path):
+    ctl("keygen", tmp_path / "key")
+    device = f"net_memif0,socket=weft-{uuid.uuid4()},secret=hidden,role="
+    keyed = f"--key-file {tmp_path / 'key'}"
+    listener = listen(f"--listen --one-off --device {device}server --address 198.18.0.2/24 {keyed}")
+    status, report, _ = finish(run(f"--qualify --connect 198.18.0.2 --device {device}client "
+                                   f"--address 198.18.0.1/24 --time 1 {keyed}"))
+    assert status == 0, report
+    assert re.findall(r"^(?:pass|warn|skip)  (\S+(?: \S+)?) ", report, re.MULTILINE) == [
+        "offloads off", "offloads on", "lone packets", "sizes", "wake-up", "burst", "loss",
+        "long stream", "queues"]
+    assert re.search(r"^driver +net_memif$", report, re.MULTILINE) and "DPDK 2" in report
+    assert "hidden" not in report and (tmp_path / "key").read_text().strip() not in report
+    assert finish(listener.process)[0] == 0
+
+
+def test_qualify_without_a_listener_says_so_and_skips_the_rest(run):
+    status, output, _ = finish(run(f"--qualify --connect 127.0.0.1:{free_ports(1)} --json"))
+    report = json.loads(output)
+    assert (status, report["verdict"]) == (1, "FAIL")
+    assert [check["verdict"] for check in report["checks"]] == ["FAIL"] * 2 + ["skip"] * 7
+    assert "no free listener" in report["checks"][0]["cause"]
+
+
 def test_listener_binds_only_loopback_unless_told(listen):
     port = free_ports(1)
     assert listen(f"--listen {port}").address == f"127.0.0.1:{port}"

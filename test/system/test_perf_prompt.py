@@ -94,13 +94,38 @@ def test_prompt_completes_remembers_and_helps(prompt):
     terminal.type("set b?")
     assert "burst" in terminal.read_until(PROMPT + "set b")
     assert "1 to 128" in terminal.run("urst 0")
-    assert "not found" in terminal.run("begin")
+    assert "'begin' is not a command; the nearest is" in terminal.run("begin")
     assert "pingpong or rpc, not 'io'" in terminal.run("set fwd io")
     assert "low or high" in terminal.run("set priority top")
     assert "at most 64MiB" in terminal.run("set size 1GiB")
     assert "size:      64\n" in terminal.run("show config")
     terminal.type(CTRL_D)
     terminal.ends_with(0)
+
+
+def test_testpmds_commands_are_taken(prompt):
+    terminal = prompt("")
+    assert re.search(r"\n1 +\S+ +net_ring_server0 +net_ring +up", terminal.run("show port summary all"))
+    assert terminal.run("set txpkts 64,1000") == ""
+    assert "not '64,'" in terminal.run("set txpkts 64,")
+    assert "size 1064 B" in terminal.run("start tx_first")
+    terminal.await_stats(lambda stats: stats["TX-messages"] > 0)
+    terminal.run("stop")
+    sent = list(map(int, re.findall(r"TX-messages: (\d+)", terminal.run("show fwd stats all"))))
+    assert sent[0] > 0 and sent[2] == sent[0] + sent[1]
+    terminal.run("clear fwd stats all")
+    assert terminal.run("show fwd stats all").count("TX-messages: 0") == 3
+    terminal.type("exit\n")
+    terminal.ends_with(0)
+
+
+def test_unknown_command_is_answered_with_the_nearest(prompt):
+    terminal = prompt("--link socket")
+    for typed, nearest in [("strat", "start"), ("show port stats", "show port stats all"),
+                           ("set sise 100", "set size 100"), ("SHOW  latncy", "show latency"),
+                           ("show port xstat 1", "show port xstats 1"), ("set loss", "set loss FRACTION"),
+                           ("show config rxtx", "show config fwd"), ("stop now", "stop")]:
+        assert f"the nearest is '{nearest}'" in terminal.run(typed)
 
 
 @pytest.mark.threads

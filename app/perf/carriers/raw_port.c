@@ -4,6 +4,8 @@
  */
 #include "app/perf/carriers/raw_port.h"
 
+#include "app/perf/run/port.h"
+
 #include <rte_mbuf.h>
 #include <rte_prefetch.h>
 
@@ -108,26 +110,6 @@ static const struct carrier_ops raw_ops = {
 	.destroy = raw_port_destroy,
 };
 
-static struct rte_mempool *
-pool_of(uint16_t port)
-{
-	char name[RTE_MEMPOOL_NAMESIZE];
-
-	snprintf(name, sizeof(name), "weft_%u", port);
-	return rte_mempool_lookup(name);
-}
-
-struct rte_mempool *
-raw_port_find(const char *device_name, uint16_t *port)
-{
-	if (device_name)
-		return rte_eth_dev_get_port_by_name(device_name, port) == 0 ? pool_of(*port) : NULL;
-	for (*port = 0; *port < RTE_MAX_ETHPORTS; ++*port)
-		if (rte_eth_dev_is_valid_port(*port) && pool_of(*port))
-			return pool_of(*port);
-	return NULL;
-}
-
 void *
 raw_port_allocate(size_t bytes, const struct carrier_ops *ops, const struct test_context *test,
 		  struct traffic *traffic)
@@ -136,7 +118,7 @@ raw_port_allocate(size_t bytes, const struct carrier_ops *ops, const struct test
 
 	if (!raw)
 		return NULL;
-	raw->pool = raw_port_find(test->device_name, &raw->port);
+	raw->pool = port_find_open(test->device_name, &raw->port);
 	if (raw->pool && rte_pktmbuf_alloc_bulk(raw->pool, raw->out, RAW_BURST) == 0)
 		return raw;
 	control_fail(test->control, STATUS_FAILED, "raw: %s",

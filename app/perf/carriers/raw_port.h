@@ -18,9 +18,6 @@ struct raw_port {
 	struct rte_mbuf *out[RAW_BURST];
 };
 
-/* Finds a link's port by name, or the only port if the name is NULL. Returns its pool, or NULL. */
-struct rte_mempool *raw_port_find(const char *device_name, uint16_t *port);
-
 /* As raw_allocate(), for a carrier that starts with a struct raw_port. */
 void *raw_port_allocate(size_t bytes, const struct carrier_ops *ops,
 			const struct test_context *test, struct traffic *traffic);

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "app/perf/control/request.h"
+#include "app/perf/qualify/message.h"
 
 /* "weftprf1". Any change to what travels on a control channel needs a new tag. */
 #define CONTROL_CHANNEL_TAG UINT64_C(0x7765667470726631)
@@ -129,7 +130,8 @@ take_connection(struct control_channel *channel, struct weft_endpoint *endpoint)
 	weft_endpoint_info(endpoint, &info);
 	if (channel->role == ROLE_SERVER && channel->test_tag && info.peer_tag == channel->test_tag)
 		return true;
-	if (channel->role != ROLE_SERVER || info.peer_tag != CONTROL_CHANNEL_TAG) {
+	if (channel->role != ROLE_SERVER ||
+	    (info.peer_tag != CONTROL_CHANNEL_TAG && info.peer_tag != QUALIFY_TAG)) {
 		weft_reset(endpoint, "this port is for clients of weft-perf " WEFT_VERSION);
 	} else if (*channel->stopped) {
 		weft_reset(endpoint, "it has been stopped");
@@ -138,6 +140,7 @@ take_connection(struct control_channel *channel, struct weft_endpoint *endpoint)
 	} else {
 		channel->endpoint = endpoint;
 		channel->connected = true;
+		channel->is_qualifier = info.peer_tag == QUALIFY_TAG;
 		memcpy(channel->peer, info.peer, sizeof(channel->peer));
 	}
 	return false;

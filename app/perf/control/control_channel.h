@@ -28,6 +28,7 @@ struct control_channel {
 	uint64_t test_tag; /* the tag of the test's connections; 0 until there is a request */
 	struct settings request; /* at a listener */
 	bool connected;
+	bool is_qualifier; /* the endpoint is no control channel, and is for a responder to adopt */
 	bool ended; /* by the peer */
 	struct control control;
 

@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define LISTEN_HOST_DEFAULT "127.0.0.1"
+#define QUALIFY_TIME_NS (60 * SECOND_NS)
+#define QUALIFY_QUEUES 4
 
 static const char help[] =
 	"Usage: weft-perf [EAL options --] --link LINK --mode MODE [OPTION]...\n"
@@ -29,7 +31,11 @@ static const char help[] =
 	"  --shared SOCKET       the port that a server shares there, in place of a device\n"
 	"  --address ADDRESS     this host's; a device needs one, such as 198.18.0.1/24\n"
 	"  --gateway ADDRESS     a device's router to other subnets\n"
+	"  --vlan N              a device's VLAN\n"
+	"  --mtu BYTES           the link's (default 1500); the lower end's applies\n"
 	"  --key-file FILE       encrypt, and admit only a peer with the same key\n"
+	"  --qualify             with --connect: check this end's card in about a minute, and\n"
+	"                        print a report for a bug; --workers sets how many queues (4)\n"
 	"\n"
 	"The test:\n"
 	"  --mode MODE           pingpong: one request, then its reply; rpc: a window of\n"
@@ -74,6 +80,7 @@ enum option_id {
 	OPTION_KEY_FILE,
 	OPTION_BIDIR,
 	OPTION_RAW,
+	OPTION_QUALIFY,
 	OPTION_CMDLINE_FILE,
 	OPTION_CSV,
 	OPTION_VERSION,
@@ -100,6 +107,7 @@ static const struct option options[] = {
 	SETTING("burst"),
 	SETTING("loss"),
 	{ "raw", no_argument, NULL, OPTION_RAW },
+	{ "qualify", no_argument, NULL, OPTION_QUALIFY },
 	{ "time", required_argument, NULL, 't' },
 	{ "json", no_argument, NULL, 'J' },
 	{ "csv", no_argument, NULL, OPTION_CSV },
@@ -115,6 +123,8 @@ static const struct option options[] = {
 	{ "shared", required_argument, NULL, OPTION_SHARED },
 	{ "address", required_argument, NULL, OPTION_ADDRESS },
 	{ "gateway", required_argument, NULL, OPTION_GATEWAY },
+	SETTING("vlan"),
+	SETTING("mtu"),
 	{ "key-file", required_argument, NULL, OPTION_KEY_FILE },
 	{ "interactive", no_argument, NULL, 'i' },
 	{ "cmdline-file", required_argument, NULL, OPTION_CMDLINE_FILE },
@@ -175,6 +185,8 @@ take_option(struct settings *settings, const struct option *option, const char *
 		return settings->encrypt = true;
 	case OPTION_RAW:
 		return settings->raw = true;
+	case OPTION_QUALIFY:
+		return settings->qualify = true;
 	case OPTION_DEVICE:
 		settings->device = value;
 		return true;
@@ -270,7 +282,7 @@ static void
 check_one_host(const struct settings *settings, option_set given)
 {
 	refuse(given & (bit_of("device") | bit_of("shared") | bit_of("address") |
-			bit_of("gateway") | bit_of("key-file")),
+			bit_of("gateway") | bit_of("vlan") | bit_of("mtu") | bit_of("key-file")),
 	       "needs --listen or --connect");
 	if (settings->prompted) {
 		refuse(given & bit_of("workers"), "at a prompt needs --listen or --connect");
@@ -334,6 +346,21 @@ settle_two_hosts(struct settings *settings, option_set given)
 	}
 }
 
+static void
+settle_qualifier(struct settings *settings, option_set given)
+{
+	if (settings->part != PART_CONNECT)
+		errx(STATUS_USAGE,
+		     "--qualify needs --connect, and a weft-perf --listen on that host");
+	refuse(given & ((bit_of("qualify") - 1) | bit_of("csv") | bit_of("stats-period") |
+			bit_of("interactive") | bit_of("cmdline-file")),
+	       "does not go with --qualify, which chooses its own tests");
+	if (!settings->timed)
+		settings->time_ns = QUALIFY_TIME_NS;
+	if (!settings->workers && settings->device)
+		settings->workers = QUALIFY_QUEUES;
+}
+
 void
 options_parse(struct settings *settings, int argc, char **argv)
 {
@@ -358,6 +385,8 @@ options_parse(struct settings *settings, int argc, char **argv)
 		       "is a comparison, which the prompt does not make");
 	if (settings->prompted && settings->sweep.count > 1)
 		errx(STATUS_USAGE, "--size: the prompt takes one size at a time");
+	if (settings->qualify)
+		settle_qualifier(settings, given);
 	if (settings->part == PART_BOTH)
 		check_one_host(settings, given);
 	else

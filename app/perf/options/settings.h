@@ -83,6 +83,7 @@ struct settings {
 	const char *address;
 	const char *gateway;
 	const char *key_file;
+	uint32_t mtu, vlan; /* or 0 */
 	bool remote; /* the ends talk over the link, as they must on two hosts */
 	uint32_t lcores; /* at each remote end */
 	uint32_t workers; /* lcores that each run both ends; 0 gives each end its own */
@@ -105,6 +106,7 @@ struct settings {
 	bool lossy; /* compare with no loss: --loss was given, even as 0 */
 	bool encrypt;
 	bool raw;
+	bool qualify; /* in place of one test */
 	bool more_follow; /* this is a step of a sweep, and not the last */
 
 	/* How the test is driven and shown */

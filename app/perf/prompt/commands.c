@@ -1,9 +1,15 @@
 #include "app/perf/prompt/commands.h"
 
+#include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
+#include "support/edit_distance.h"
+
 #define HELP_COLUMN 32
+#define SEGMENT_DIGITS_MAX 10
 
 static bool
 is_listener(const struct session *session)
@@ -91,6 +97,28 @@ set_value(struct session *session, const char *const *words, struct error_text *
 
 	return settings_set(&wanted, words[1], words[2], error) &&
 	       apply_settings(session, &wanted, error);
+}
+
+/* For testpmd the lengths are those of one packet's segments. */
+static bool
+set_segments(struct session *session, const char *const *words, struct error_text *error)
+{
+	char size[sizeof("18446744073709551615")];
+	uint64_t total_bytes = 0;
+
+	for (const char *at = words[2];; at++) {
+		size_t digits = strspn(at, "0123456789");
+
+		if (digits == 0 || digits > SEGMENT_DIGITS_MAX || (at[digits] && at[digits] != ','))
+			return reject(error, "expected lengths such as 64 or 64,1000, not '%s'",
+				      words[2]);
+		total_bytes += strtoull(at, NULL, 10);
+		at += digits;
+		if (!*at)
+			break;
+	}
+	snprintf(size, sizeof(size), "%" PRIu64, total_bytes);
+	return set_value(session, (const char *const[]){ "set", "size", size }, error);
 }
 
 /* The modes of `set fwd`. `show config` gives a test the first name that fits it. */
@@ -199,6 +227,58 @@ command_describe(const struct command *command, int column, char *text, size_t c
 		 command->help);
 }
 
+/* Appends what stands for a command's word: the nearest of its choices, or for any word that typed.
+ */
+static void
+append_nearest(struct error_text *text, const char *word, const char *typed)
+{
+	char choices[128], *rest = choices;
+	const char *best = NULL;
+
+	snprintf(choices, sizeof(choices), "%s", word);
+	for (const char *choice; (choice = strsep(&rest, "#"));)
+		if (!best || (typed && edit_distance(typed, choice) < edit_distance(typed, best)))
+			best = choice;
+	error_text_append(text, "%s%s", *text->text ? " " : "",
+			  typed && isupper((unsigned char)*word) ? typed : best);
+}
+
+void
+command_suggest(const char *line, struct error_text *error)
+{
+	char copy[128], *rest = copy;
+	const char *typed[COMMAND_WORDS_MAX] = { NULL };
+	struct error_text given = { "" }, nearest = { "" };
+	size_t least = SIZE_MAX;
+
+	snprintf(copy, sizeof(copy), "%.*s", (int)strcspn(line, "#\r\n"), line);
+	for (unsigned i = 0; (line = strtok_r(rest, " \t", &rest)); i++) {
+		if (i < COMMAND_WORDS_MAX)
+			typed[i] = line;
+		error_text_append(&given, "%s%s", i ? " " : "", line);
+	}
+	for (const struct command *command = commands; command->run; command++) {
+		struct error_text candidate = { "" };
+
+		for (unsigned i = 0; i < COMMAND_WORDS_MAX && command->words[i]; i++)
+			append_nearest(&candidate, command->words[i], typed[i]);
+
+		/* Changing the verb changes the most, and a command that was only begun is near. */
+		size_t distance = edit_distance(given.text, candidate.text) +
+				  edit_distance(typed[0] ? typed[0] : "", command->words[0]);
+
+		if (strncasecmp(given.text, candidate.text, strlen(given.text)) == 0)
+			distance = 0;
+		if (distance < least) {
+			least = distance;
+			nearest = candidate;
+		}
+	}
+	error_text_set(error,
+		       "'%s' is not a command; the nearest is '%s', and 'help' lists them all",
+		       given.text, nearest.text);
+}
+
 static bool
 help(struct session *session, const char *const *words, struct error_text *error)
 {
@@ -220,8 +300,14 @@ help(struct session *session, const char *const *words, struct error_text *error
 
 const struct command commands[] = {
 	{ { "start" }, "start the test; on a listener, serve clients", start },
+	{ { "start", "tx_first" }, "the same: the client always sends first", start },
+	{ { "start", "tx_first", "N" }, "the same", start },
 	{ { "stop" }, "stop it and print its result; on a listener, refuse clients", stop },
 	{ { "show", "port", "info", PORTS }, "what the link is", show_port_info },
+	{ { "show", "port", "summary", PORTS }, "the same, in a line for each", show_port_summary },
+	{ { "show", "fwd", "stats", "all" },
+	  "totals for each port, and for all",
+	  show_forward_stats },
 	{ { "show", "port", "stats", PORTS }, "packets, messages and rates", show_port_stats },
 	{ { "show", "port", "xstats", PORTS },
 	  "every counter of link, worker and device",
@@ -229,6 +315,7 @@ const struct command commands[] = {
 	{ { "clear", "port", "stats", PORTS },
 	  "count stats and latency from now",
 	  clear_port_stats },
+	{ { "clear", "fwd", "stats", "all" }, "the same", clear_port_stats },
 	{ { "clear", "port", "xstats", PORTS }, "count xstats from now", clear_port_xstats },
 	{ { "show", "config" }, "the settings", show_config },
 	{ { "show", "config", "fwd" }, "the same", show_config },
@@ -238,6 +325,7 @@ const struct command commands[] = {
 	  "what this end does",
 	  set_forwarding },
 	{ { "set", "size", "BYTES" }, "of each message", set_value },
+	{ { "set", "txpkts", "LENGTHS" }, "the same, as a sum such as 64,1000", set_segments },
 	{ { "set", "size-file", "FILE" }, "a mix of sizes", set_value },
 	{ { "set", "burst", "N" }, "most messages in one call", set_value },
 	{ { "set", "loss", "FRACTION" }, "drop packets both ways", set_value },
@@ -251,5 +339,6 @@ const struct command commands[] = {
 	{ { "sleep", "SECONDS" }, "wait, as in a file of commands", sleep_for },
 	{ { "help" }, "this list", help },
 	{ { "quit" }, "stop and exit", quit },
+	{ { "exit" }, "the same", quit },
 	{ { NULL } },
 };

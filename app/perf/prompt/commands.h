@@ -22,8 +22,11 @@ extern const struct command commands[];
 /* "set fwd a|b: help", with the help at `column` or later. */
 void command_describe(const struct command *command, int column, char *text, size_t capacity);
 
+/* Says that a line is no command, and which one is nearest. */
+void command_suggest(const char *line, struct error_text *error);
+
 /* In show.c */
-command_action show_port_info, show_port_stats, show_port_xstats, clear_port_stats,
-	clear_port_xstats, show_endpoints, show_latency;
+command_action show_port_info, show_port_summary, show_forward_stats, show_port_stats,
+	show_port_xstats, clear_port_stats, clear_port_xstats, show_endpoints, show_latency;
 
 #endif

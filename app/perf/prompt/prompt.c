@@ -16,7 +16,7 @@
 #include "app/perf/run/two_hosts.h"
 
 #define PROMPT "weft> "
-#define COMMANDS_MAX 32
+#define COMMANDS_MAX 40
 #define INPUT_WAIT_MS 50
 
 /* Ctrl-L, on which rte_cmdline writes the prompt and the line again. */
@@ -37,11 +37,27 @@ struct entry {
 struct prompt {
 	struct session session;
 	struct entry entries[COMMANDS_MAX];
-	cmdline_parse_ctx_t context[COMMANDS_MAX + 1];
+	cmdline_parse_ctx_t context[1 + COMMANDS_MAX + 1]; /* the first takes what is no command */
+	struct cmdline *checker; /* it knows only the commands, and runs none */
+	struct unknown_token {
+		cmdline_parse_token_hdr_t header;
+		struct prompt *prompt;
+	} unknown;
 	struct cmdline *file_parser; /* while the file is read */
 	bool refused; /* the last command failed */
 	struct error_text error;
 };
+
+static void
+conclude(struct prompt *prompt, struct cmdline *parser, bool ok)
+{
+	prompt->refused = !ok;
+	if (prompt->refused && parser != prompt->file_parser)
+		printf("Error: %s\n", prompt->error.text);
+	fflush(stdout);
+	if (prompt->session.quitting)
+		cmdline_quit(parser);
+}
 
 static void
 run_entry(void *parsed, struct cmdline *parser, void *data)
@@ -53,12 +69,9 @@ run_entry(void *parsed, struct cmdline *parser, void *data)
 
 	for (unsigned i = 0; i < COMMAND_WORDS_MAX; i++)
 		words[i] = typed->word[i];
-	prompt->refused = !entry->command->run(&prompt->session, words, &prompt->error);
-	if (prompt->refused && parser != prompt->file_parser)
-		printf("Error: %s\n", prompt->error.text);
-	fflush(stdout);
-	if (prompt->session.quitting)
-		cmdline_quit(parser);
+	if (parser != prompt->checker)
+		conclude(prompt, parser,
+			 entry->command->run(&prompt->session, words, &prompt->error));
 }
 
 static int
@@ -83,14 +96,22 @@ token_ops(const char *const *words, unsigned index)
 }
 
 static cmdline_parse_inst_t *
-make_instruction(struct entry *entry)
+allocate_instruction(void)
 {
-	const char *const *words = entry->command->words;
 	cmdline_parse_inst_t *instruction =
 		calloc(1, sizeof(*instruction) + (COMMAND_WORDS_MAX + 1) * sizeof(void *));
 
 	if (!instruction)
 		errx(STATUS_FAILED, "out of memory");
+	return instruction;
+}
+
+static cmdline_parse_inst_t *
+make_instruction(struct entry *entry)
+{
+	const char *const *words = entry->command->words;
+	cmdline_parse_inst_t *instruction = allocate_instruction();
+
 	command_describe(entry->command, 0, entry->help, sizeof(entry->help));
 	instruction->f = run_entry;
 	instruction->data = entry;
@@ -103,6 +124,59 @@ make_instruction(struct entry *entry)
 		instruction->tokens[i] = &entry->tokens[i].hdr;
 	}
 	return instruction;
+}
+
+/* What is no command. rte_cmdline would only say "Command not found". */
+
+static int
+parse_unknown(cmdline_parse_token_hdr_t *token, const char *text, void *result, unsigned capacity)
+{
+	struct prompt *prompt = ((struct unknown_token *)token)->prompt;
+
+	(void)capacity;
+	/* Completion gives no place for a result. */
+	if (!result || cmdline_parse(prompt->checker, text) >= 0)
+		return -1;
+	command_suggest(text, &prompt->error);
+	return (int)strcspn(text, "#\r\n");
+}
+
+/* One choice, which cannot be had, keeps the instruction out of what "?" lists. */
+static int
+count_choices(cmdline_parse_token_hdr_t *token)
+{
+	(void)token;
+	return 1;
+}
+
+static int
+get_no_choice(cmdline_parse_token_hdr_t *token, int index, char *text, unsigned capacity)
+{
+	(void)token, (void)index, (void)text, (void)capacity;
+	return -1;
+}
+
+static void
+refuse_unknown(void *parsed, struct cmdline *parser, void *prompt)
+{
+	(void)parsed;
+	conclude(prompt, parser, false);
+}
+
+static void
+catch_unknown(struct prompt *prompt)
+{
+	static struct cmdline_token_ops ops = { parse_unknown, count_choices, get_no_choice };
+	cmdline_parse_inst_t *instruction = allocate_instruction();
+
+	prompt->unknown = (struct unknown_token){ { &ops }, prompt };
+	instruction->f = refuse_unknown;
+	instruction->data = prompt;
+	instruction->tokens[0] = &prompt->unknown.header;
+	prompt->context[0] = instruction;
+	prompt->checker = cmdline_new(prompt->context + 1, "", -1, -1);
+	if (!prompt->checker)
+		errx(STATUS_FAILED, "out of memory");
 }
 
 /* The file */
@@ -118,12 +192,8 @@ run_line(void *context, char *line, struct error_text *error)
 	if (asprintf(&terminated, "%s\n", line) < 0)
 		return reject(error, "out of memory");
 	prompt->refused = false;
-
-	int parsed = cmdline_parse(prompt->file_parser, terminated);
-
+	cmdline_parse(prompt->file_parser, terminated);
 	free(terminated);
-	if (parsed < 0)
-		return reject(error, "'%s' is not a command; 'help' lists them", line);
 	return !prompt->refused || reject(error, "%s", prompt->error.text);
 }
 
@@ -230,8 +300,9 @@ prompt_run(struct host *host)
 	session->results = open_results(settings);
 	for (unsigned i = 0; i < COMMANDS_MAX && commands[i].run; i++) {
 		prompt->entries[i] = (struct entry){ prompt, &commands[i] };
-		prompt->context[i] = make_instruction(&prompt->entries[i]);
+		prompt->context[1 + i] = make_instruction(&prompt->entries[i]);
 	}
+	catch_unknown(prompt);
 	if (settings->part == PART_LISTEN)
 		two_hosts_announce(host);
 
@@ -247,6 +318,7 @@ prompt_run(struct host *host)
 
 	int status = session->status;
 
+	cmdline_free(prompt->checker);
 	for (unsigned i = 0; prompt->context[i]; i++)
 		free(prompt->context[i]);
 	if (session->results != stdout)

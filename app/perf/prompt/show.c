@@ -8,7 +8,7 @@
 
 #include <weft_eal.h>
 
-#include "app/perf/carriers/raw_port.h"
+#include "app/perf/run/port.h"
 
 #define ENDPOINTS_SHOWN_MAX 32u
 
@@ -40,7 +40,7 @@ static bool
 find_device(const struct role_state *role_state, uint16_t *id)
 {
 	return link_is_on_device(role_state->links) &&
-	       raw_port_find(role_state->links->port_name, id);
+	       port_find_open(role_state->links->port_name, id);
 }
 
 /* show port info */
@@ -95,6 +95,40 @@ bool
 show_port_info(struct session *session, const char *const *words, struct error_text *error)
 {
 	return each_port(session, words[3], print_info, error);
+}
+
+static void
+print_summary(const struct prompt_port *port)
+{
+	const struct host_link *own = port->role_state->links;
+	char mac[RTE_ETHER_ADDR_FMT_SIZE] = "-", name[RTE_ETH_NAME_MAX_LEN] = "-";
+	const char *driver = own->options.driver;
+	char speed[sizeof("4294967295 Mbps")] = "-";
+	struct rte_eth_dev_info info;
+	struct rte_ether_addr address;
+	struct rte_eth_link link;
+	uint16_t id;
+
+	if (find_device(port->role_state, &id)) {
+		rte_eth_dev_get_name_by_port(id, name);
+		if (rte_eth_macaddr_get(id, &address) == 0)
+			rte_ether_format_addr(mac, sizeof(mac), &address);
+		if (rte_eth_dev_info_get(id, &info) == 0)
+			driver = info.driver_name;
+		if (rte_eth_link_get_nowait(id, &link) == 0 &&
+		    link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
+			snprintf(speed, sizeof(speed), "%u Mbps", link.link_speed);
+	}
+	printf("%-4u %-17s %-20s %-14s %-8s %s\n", port->number, mac, name, driver,
+	       weft_link_status(own->handle) == 0 ? "up" : "down", speed);
+}
+
+bool
+show_port_summary(struct session *session, const char *const *words, struct error_text *error)
+{
+	printf("%-4s %-17s %-20s %-14s %-8s %s\n", "Port", "MAC Address", "Name", "Driver",
+	       "Status", "Link");
+	return each_port(session, words[3], print_summary, error);
 }
 
 /* show port stats */
@@ -181,6 +215,74 @@ bool
 show_port_stats(struct session *session, const char *const *words, struct error_text *error)
 {
 	return each_port(session, words[3], print_stats, error);
+}
+
+/* In the columns of testpmd's forward statistics. */
+struct forwarded {
+	uint64_t packets[2], dropped[2], messages[2]; /* received and sent */
+};
+
+static void
+print_forwarded(const struct forwarded *counts)
+{
+	for (unsigned way = 0; way < 2; way++) {
+		const char *name = way ? "TX" : "RX";
+
+		printf("  %s-packets: %-14" PRIu64 " %s-dropped: %-14" PRIu64
+		       " %s-messages: %" PRIu64 "\n",
+		       name, counts->packets[way], name, counts->dropped[way], name,
+		       counts->messages[way]);
+	}
+}
+
+static void
+add_forwarded(const struct prompt_port *port, struct forwarded *sum)
+{
+	struct counters link;
+	struct reading reading;
+
+	read_since_cleared(port, &reading);
+	counters_of_link(&link, port->role_state->links->handle);
+	subtract_totals(&link, &port->marks->stats_cleared);
+
+	uint64_t unsent = counters_find(&link, "drop_unsent") +
+			  counters_find(&link, "drop_unresolved") +
+			  counters_find(&link, "drop_no_route");
+
+	sum->packets[0] += counters_find(&link, "packets_received");
+	sum->packets[1] += counters_find(&link, "packets_sent");
+	sum->dropped[0] += count_drops(&link) - unsent;
+	sum->dropped[1] += unsent + counters_find(&link, "impair_lost");
+	sum->messages[0] += reading.tally.received;
+	sum->messages[1] += reading.tally.sent;
+}
+
+static void
+print_port_forwarded(const struct prompt_port *port)
+{
+	struct forwarded counts = { 0 };
+
+	add_forwarded(port, &counts);
+	printf("\n  ---------------------- Forward statistics for port %u  "
+	       "----------------------\n",
+	       port->number);
+	print_forwarded(&counts);
+}
+
+bool
+show_forward_stats(struct session *session, const char *const *words, struct error_text *error)
+{
+	struct forwarded sum = { 0 };
+
+	each_port(session, words[3], print_port_forwarded, error);
+	for (enum role role = 0; role < ROLES; role++)
+		if (session->host->roles[role].lcore_count)
+			add_forwarded(&(struct prompt_port){ 0, &session->host->roles[role],
+							     &session->marks[role] },
+				      &sum);
+	puts("\n  +++++++++++++++ Accumulated forward statistics for all ports +++++++++++++++");
+	print_forwarded(&sum);
+	return true;
 }
 
 static void

@@ -22,6 +22,16 @@ counters_of_worker(struct counters *counters, const struct weft_worker *worker)
 }
 
 void
+counters_of_both(struct counters *counters, const struct weft_link *link,
+		 const struct weft_worker *worker)
+{
+	counters_of_link(counters, link);
+	set_count(counters,
+		  counters->count + weft_worker_counters(worker, counters->list + counters->count,
+							 COUNTERS_MAX - counters->count));
+}
+
+void
 counters_of_endpoint(struct counters *counters, const struct weft_endpoint *endpoint)
 {
 	set_count(counters, weft_endpoint_counters(endpoint, counters->list, COUNTERS_MAX));

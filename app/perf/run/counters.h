@@ -13,6 +13,8 @@ struct counters {
 
 void counters_of_link(struct counters *counters, const struct weft_link *link);
 void counters_of_worker(struct counters *counters, const struct weft_worker *worker);
+void counters_of_both(struct counters *counters, const struct weft_link *link,
+		      const struct weft_worker *worker);
 void counters_of_endpoint(struct counters *counters, const struct weft_endpoint *endpoint);
 
 /* Returns 0 if no counter has that name. */

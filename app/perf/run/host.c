@@ -133,8 +133,7 @@ open_link(struct host *host, enum role role, unsigned index)
 {
 	struct host_link *link = &host->roles[role].links[index];
 
-	if (index >= host->roles[role].link_count ||
-	    weft_link_open(&link->options, &link->handle) == 0)
+	if (index >= host->roles[role].link_count || link_open(link) == 0)
 		return true;
 	if (host->settings->remote || host->settings->workers)
 		return control_fail(host->control, STATUS_FAILED, "cannot open %s link: %s",

@@ -1,6 +1,7 @@
 #include "app/perf/run/links.h"
 
 #include <err.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,7 @@
 #define LOOPBACK_ADDRESS "127.0.0.1"
 
 #define KEY_WORDS 8
+#define LINK_PAUSE_US 10000
 
 const char *
 link_plan_pair(struct host_link *client, struct host_link *server, enum link_kind kind,
@@ -73,7 +75,9 @@ link_plan_remote(struct host_link *link, const struct settings *settings)
 		.device = settings->shared ? settings->shared : settings->device,
 		.address = settings->address,
 		.gateway = settings->gateway,
+		.mtu = settings->mtu,
 		.workers = settings->lcores,
+		.vlan = settings->vlan,
 	};
 }
 
@@ -100,6 +104,21 @@ link_check(const struct host_link *link, const struct settings *settings, struct
 		    0)
 		return control_fail(control, STATUS_USAGE, "--connect: %s", weft_last_error());
 	return true;
+}
+
+int
+link_open(struct host_link *link)
+{
+	int status = weft_link_open(&link->options, &link->handle);
+
+	if (status < 0 || weft_link_status(link->handle) != -EINPROGRESS)
+		return status;
+	warnx("waiting for the link to come up");
+	while (weft_link_status(link->handle) == -EINPROGRESS)
+		usleep(LINK_PAUSE_US);
+	if (weft_link_status(link->handle) < 0)
+		warnx("the link is still down; check its cable and the switch");
+	return 0;
 }
 
 const char *

@@ -38,4 +38,7 @@ bool link_check(const struct host_link *link, const struct settings *settings,
 /* Makes a random key in a file that has no name and that children inherit. Returns its path. */
 const char *link_make_key_file(void);
 
+/* As weft_link_open(), but it waits for a NIC to come up, and says so. */
+int link_open(struct host_link *link);
+
 #endif

@@ -1,13 +1,16 @@
 #include "app/perf/run/remote_lcore.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 
+#include "app/perf/qualify/responder.h"
 #include "app/perf/report/outcome.h"
 #include "app/perf/report/report.h"
 
 /* How long an idle lcore may take to notice the controller. */
 #define IDLE_WAIT_NS (10 * MS_NS)
+#define EVENTS 64
 
 static struct meter *
 meter_of(const struct lcore_state *lcore)
@@ -123,6 +126,42 @@ serve(struct lcore_state *lcore)
 	lcore->busy = false;
 }
 
+/* It stays awake, so that the client measures only its own wake-ups. Others find it busy. */
+static void
+serve_qualifier(struct lcore_state *lcore)
+{
+	struct control_channel *channel = &lcore->channel;
+	struct responder responder = { channel->link, channel->worker };
+	struct host *host = lcore->role_state->host;
+	struct weft_event events[EVENTS];
+
+	lcore->busy = true;
+	responder_adopt(&responder, channel->endpoint);
+	channel->endpoint = NULL;
+	while (responder.endpoint_count && !*channel->stopped) {
+		int count = weft_poll(channel->worker, events, EVENTS);
+
+		for (const struct weft_event *event = events; event < events + count; event++) {
+			if (responder_handle(&responder, event))
+				continue;
+			if (event->type == WEFT_EVENT_ACCEPTED)
+				weft_reset(event->endpoint, "it is busy with another client");
+			else
+				control_channel_handle(channel, event);
+		}
+		responder_answer(&responder);
+		meter_serve(meter_of(lcore));
+		if (count == 0)
+			sched_yield();
+	}
+	responder_clear(&responder);
+	if (responder.heard_last && keeps_log(lcore))
+		fprintf(stderr, "%s has run --qualify\n", channel->peer);
+	host->served += responder.heard_last;
+	control_channel_clear(channel);
+	lcore->busy = false;
+}
+
 static bool
 set_up(struct lcore_state *lcore)
 {
@@ -171,6 +210,8 @@ remote_lcore_run(struct lcore_state *lcore, void *argument)
 		meter_serve(meter_of(lcore));
 		if (channel->role == ROLE_CLIENT && lcore->busy)
 			ask(lcore);
+		else if (channel->endpoint && channel->is_qualifier)
+			serve_qualifier(lcore);
 		else if (channel->endpoint)
 			serve(lcore);
 		else if (control_channel_poll(channel) == 0)

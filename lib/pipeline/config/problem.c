@@ -3,10 +3,9 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/param.h>
 
-#define COMPARED_BYTES 64
+#include "support/edit_distance.h"
 
 int
 problem_at(struct error_text *problem, struct json_path path, const char *format, ...)
@@ -36,31 +35,6 @@ json_path_index(struct json_path parent, size_t index)
 
 	snprintf(parent.text + used, sizeof(parent.text) - used, "[%zu]", index);
 	return parent;
-}
-
-/* Levenshtein's, ignoring case. */
-static size_t
-edit_distance(const char *from, const char *to)
-{
-	size_t to_length = strnlen(to, COMPARED_BYTES);
-	size_t row[COMPARED_BYTES + 1] = { 0 };
-
-	for (size_t j = 0; j <= to_length; j++)
-		row[j] = j;
-	for (size_t i = 0; from[i] && i < COMPARED_BYTES; i++) {
-		size_t diagonal = row[0]++;
-
-		for (size_t j = 0; j < to_length; j++) {
-			size_t replaced = diagonal + (strncasecmp(&from[i], &to[j], 1) != 0);
-
-			diagonal = row[j + 1];
-
-			size_t added_or_dropped = MIN(diagonal, row[j]) + 1;
-
-			row[j + 1] = MIN(replaced, added_or_dropped);
-		}
-	}
-	return row[to_length];
 }
 
 int

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <weft_eal.h>
 
 #define FIFO_SEGMENT_BYTES 64
@@ -29,6 +30,8 @@ run_create(struct plan *plan, const struct run_options *options)
 	run->places_memory = memory_policy_is_default();
 	return run;
 }
+
+#define LINK_PAUSE_US 10000
 
 static enum run_status
 start_eal(struct run *run, struct error_text *problem)
@@ -57,6 +60,28 @@ open_links(struct run *run, struct error_text *problem)
 			return problem_at(problem, run->plan->links[i].path, "%s",
 					  weft_last_error());
 	return 0;
+}
+
+/* A tap would lose what it sent meanwhile. A link that stays down may still come later. */
+static void
+await_links(const struct run *run)
+{
+	for (unsigned i = 0; i < run->plan->link_count; i++) {
+		const char *name = run->plan->links[i].name;
+		int status = weft_link_status(run->links[i]);
+		struct error_text line;
+
+		if (status != -EINPROGRESS)
+			continue;
+		error_text_set(&line, "link %s: waiting for it to come up", name);
+		run_log(run, line.text);
+		while ((status = weft_link_status(run->links[i])) == -EINPROGRESS &&
+		       !atomic_load(run->options.interrupts))
+			usleep(LINK_PAUSE_US);
+		error_text_set(&line, "link %s: %s", name,
+			       status ? "still down; check its cable and the switch" : "up");
+		run_log(run, line.text);
+	}
 }
 
 static int
@@ -255,6 +280,7 @@ set_up(struct run *run, struct error_text *problem)
 	if (open_links(run, problem) || run_place(run, problem) ||
 	    look_up_destinations(run, problem) || create_fifos(run, problem))
 		return -1;
+	await_links(run);
 	for (unsigned i = 0; i < run->plan->pipeline_count; i++)
 		if (create_pipeline(run, i, problem))
 			return -1;

@@ -32,6 +32,8 @@ struct derivation {
 	struct eal_words allowed; /* the names of PCI devices */
 	bool *withheld; /* for each of the user's words */
 	bool lcores[RTE_MAX_LCORE];
+	bool has_nic;
+	bool physical_addresses;
 	bool out_of_memory;
 };
 
@@ -158,7 +160,7 @@ derive_lcores(struct derivation *derivation, const cpu_set_t *cpus)
 	char *text = NULL;
 	size_t length;
 
-	if (user_gave(derivation, TOPIC(EAL_LCORES)))
+	if (user_gave(derivation, TOPIC(EAL_LCORES) | TOPIC(EAL_LCORE_MASK)))
 		return;
 	eal_plan_mark_lcores(plan, derivation->lcores);
 	derivation->result->own_lcores = true;
@@ -174,43 +176,57 @@ derive_lcores(struct derivation *derivation, const cpu_set_t *cpus)
 	free(text);
 }
 
-/* Returns whether a link is on a PCI device. */
-static bool
-derive_devices(struct derivation *derivation)
+static void
+allow(struct derivation *derivation, const char *device)
 {
-	const struct eal_plan *plan = derivation->plan;
-	bool pci = false;
-
-	if (user_gave(derivation, TOPIC(EAL_NO_PCI)))
-		return false;
-	for (unsigned i = 0; i < plan->link_count; i++) {
-		const char *device = plan->links[i].pci_device;
-
-		if (!device)
-			continue;
-		pci = true;
-		if (!user_gave(derivation, TOPIC(EAL_BLOCK)) && note_allowed(derivation, device)) {
-			add(derivation, "-a");
-			add(derivation, device);
-		}
+	if (device && !user_gave(derivation, TOPIC(EAL_NO_PCI) | TOPIC(EAL_BLOCK)) &&
+	    note_allowed(derivation, device)) {
+		add(derivation, "-a");
+		add(derivation, device);
 	}
-	if (!pci && !user_gave(derivation, TOPIC(EAL_ALLOW) | TOPIC(EAL_BLOCK)))
-		add(derivation, "--no-pci");
-	return pci;
 }
 
 static void
-derive_memory(struct derivation *derivation, bool pci)
+derive_devices(struct derivation *derivation)
+{
+	const struct eal_plan *plan = derivation->plan;
+
+	for (unsigned i = 0; i < plan->link_count; i++) {
+		allow(derivation, plan->links[i].bus_device);
+		for (unsigned j = 0; j < DRIVER_COMPANIONS_MAX; j++)
+			allow(derivation, plan->links[i].companions[j]);
+	}
+	if (!derivation->has_nic &&
+	    !user_gave(derivation, TOPIC(EAL_NO_PCI) | TOPIC(EAL_ALLOW) | TOPIC(EAL_BLOCK)))
+		add(derivation, "--no-pci");
+}
+
+static void
+choose_pages(struct derivation *derivation)
+{
+	const struct eal_plan *plan = derivation->plan;
+
+	for (unsigned i = 0; i < plan->link_count; i++) {
+		derivation->has_nic |=
+			plan->links[i].bus_device && !user_gave(derivation, TOPIC(EAL_NO_PCI));
+		derivation->physical_addresses |= plan->links[i].physical_addresses;
+	}
+	derivation->result->hugepages = !user_gave(derivation, TOPIC(EAL_NO_HUGE)) &&
+					(derivation->has_nic || derivation->physical_addresses ||
+					 user_gave(derivation, IMPLY_HUGEPAGES));
+}
+
+static void
+derive_memory(struct derivation *derivation)
 {
 	const struct eal_plan *plan = derivation->plan;
 	struct eal_arguments *result = derivation->result;
 	uint64_t mib = plan->more_links_may_follow ? SPARE_MIB_FOR_MORE_LINKS : SPARE_MIB;
 
-	if (!user_gave(derivation, TOPIC(EAL_NO_HUGE))) {
-		result->hugepages = pci || user_gave(derivation, IMPLY_HUGEPAGES);
-		if (!result->hugepages)
-			add(derivation, "--no-huge");
-	}
+	if (!result->hugepages && !user_gave(derivation, TOPIC(EAL_NO_HUGE)))
+		add(derivation, "--no-huge");
+	if (derivation->physical_addresses && !user_gave(derivation, TOPIC(EAL_IOVA_MODE)))
+		add(derivation, "--iova-mode=pa");
 	/* A vhost back end takes only a few descriptors for the memory that it is to map. */
 	if (result->hugepages && plan->has_virtio_user)
 		add(derivation, "--single-file-segments");
@@ -293,14 +309,19 @@ eal_plan_check(const struct eal_plan *plan)
  * The user's words come last, so that an option which lacks its value cannot swallow a derived one.
  */
 static void
-derive(struct derivation *derivation, const cpu_set_t *cpus)
+derive(struct derivation *derivation, const struct eal_cpus *cpus)
 {
 	const struct eal_plan *plan = derivation->plan;
 	struct eal_arguments *result = derivation->result;
 
 	add(derivation, "weft");
-	derive_lcores(derivation, cpus);
-	derive_memory(derivation, derive_devices(derivation));
+	choose_pages(derivation);
+	/* Drivers allocate on their lcore's node. Weft moves the lcores later. */
+	derive_lcores(derivation, result->hugepages && CPU_COUNT(&cpus->with_hugepages)
+					  ? &cpus->with_hugepages
+					  : &cpus->all);
+	derive_devices(derivation);
+	derive_memory(derivation);
 	derive_privacy(derivation);
 	for (unsigned i = 0; i < plan->argument_count; i++)
 		if (!derivation->withheld[i])
@@ -311,7 +332,7 @@ derive(struct derivation *derivation, const cpu_set_t *cpus)
 }
 
 int
-eal_arguments_derive(const struct eal_plan *plan, const cpu_set_t *cpus,
+eal_arguments_derive(const struct eal_plan *plan, const struct eal_cpus *cpus,
 		     struct eal_arguments *arguments)
 {
 	struct derivation derivation = { .plan = plan, .result = arguments };

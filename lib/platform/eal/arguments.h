@@ -18,6 +18,12 @@ struct eal_plan {
 	bool has_virtio_user; /* as the device of a link */
 };
 
+/* Those that the process may use. */
+struct eal_cpus {
+	cpu_set_t all;
+	cpu_set_t with_hugepages; /* on their NUMA node; may be empty */
+};
+
 struct eal_words {
 	char **words; /* ends with NULL once there is one */
 	unsigned count;
@@ -45,7 +51,7 @@ void eal_plan_mark_lcores(const struct eal_plan *plan, bool *lcores);
  * Spreads lcores over `cpus`. Touches nothing but getopt's state. Sets the last error if it fails.
  * Free the result in either case.
  */
-int eal_arguments_derive(const struct eal_plan *plan, const cpu_set_t *cpus,
+int eal_arguments_derive(const struct eal_plan *plan, const struct eal_cpus *cpus,
 			 struct eal_arguments *arguments);
 
 void eal_arguments_free(struct eal_arguments *arguments);

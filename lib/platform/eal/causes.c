@@ -8,6 +8,7 @@
 #include <rte_kvargs.h>
 
 #include "drivers/ethdev/device.h"
+#include "platform/eal/demands.h"
 #include "platform/eal/options.h"
 #include "platform/host/host.h"
 #include "support/error.h"
@@ -21,7 +22,7 @@ struct causes {
 	char text[CAUSES_BYTES];
 	struct host_finding finding;
 	uint64_t memory_bytes;
-	bool has_pci_device;
+	bool has_bus_device;
 };
 
 /* A cause that does not fit whole is left out: half a command could do harm. */
@@ -59,22 +60,24 @@ examine_virtual_device(struct causes *causes, const struct device *device)
 }
 
 static void
+examine_nic(struct causes *causes, const struct device *device)
+{
+	note(causes, (device->vmbus ? host_check_vmbus_nic
+				    : host_check_nic)(&host_here, device->name, &causes->finding));
+}
+
+static void
 examine_option(const struct eal_option *option, void *context)
 {
 	struct causes *causes = context;
 	struct device device;
 
-	if (option->topic == EAL_MEMORY) {
-		causes->memory_bytes = strtoul(option->value, NULL, 10) * MIB;
-	} else if (option->topic == EAL_NODE_MEMORY) {
-		for (char *size = (char *)option->value; size; size = strchr(size, ','))
-			causes->memory_bytes += strtoul(size + (*size == ','), &size, 10) * MIB;
-	} else if (option->topic == EAL_VDEV && device_parse(option->value, &device)) {
+	if (option->topic == EAL_VDEV && device_parse(option->value, &device)) {
 		examine_virtual_device(causes, &device);
 	} else if (option->topic == EAL_ALLOW && device_parse(option->value, &device) &&
-		   device.pci) {
-		causes->has_pci_device = true;
-		note(causes, host_check_nic(&host_here, device.name, &causes->finding));
+		   (device.pci || device.vmbus) && strcmp(device.name, DRIVER_NO_PCI_DEVICE) != 0) {
+		causes->has_bus_device = true;
+		examine_nic(causes, &device);
 	}
 }
 
@@ -85,7 +88,7 @@ examine_hugepages(struct causes *causes)
 		host_check_hugepages(&host_here, MAX(causes->memory_bytes, 1), &causes->finding);
 	char *text = causes->finding.text;
 
-	if (!causes->has_pci_device)
+	if (!causes->has_bus_device)
 		snprintf(text + strlen(text), sizeof(causes->finding.text) - strlen(text),
 			 " unless it is given --no-huge");
 	note(causes, suffice);
@@ -94,27 +97,27 @@ examine_hugepages(struct causes *causes)
 bool
 eal_causes_of_start(const struct eal_arguments *arguments, int cause)
 {
-	struct causes causes = { 0 };
+	struct causes causes = { .memory_bytes = eal_demands_of(&arguments->command).memory_bytes };
 
 	eal_options_scan((const char *const *)arguments->command.words + 1,
 			 arguments->command.count - 1, examine_option, &causes);
 	/* If it failed later, it still holds the pages that it got. */
 	if (arguments->hugepages && (cause == EACCES || cause == ENOMEM))
 		examine_hugepages(&causes);
-	if (causes.has_pci_device)
+	if (causes.has_bus_device)
 		note(&causes, host_check_memlock(&host_here, causes.memory_bytes, &causes.finding));
 	return conclude(&causes);
 }
 
 static void
-examine_pci_link(struct causes *causes, const struct driver_needs *needs, int status)
+examine_nic_link(struct causes *causes, const struct driver_needs *needs, int status)
 {
 	struct device device;
 
-	if (!rte_eal_has_pci() || !device_parse(needs->pci_device, &device))
+	if (!device_parse(needs->bus_device, &device) || (device.pci && !rte_eal_has_pci()))
 		return;
 	if (status == -ENODEV)
-		note(causes, host_check_nic(&host_here, device.name, &causes->finding));
+		examine_nic(causes, &device);
 	if (status == -ENOMEM || (status == -ENODEV && !*causes->text))
 		note(causes, host_check_memlock(&host_here, needs->memory_bytes, &causes->finding));
 }
@@ -145,8 +148,8 @@ eal_causes_of_link(const struct driver *driver, const struct driver_config *conf
 	struct device device;
 
 	driver->plan(config, &needs);
-	if (needs.pci_device)
-		examine_pci_link(&causes, &needs, status);
+	if (needs.bus_device)
+		examine_nic_link(&causes, &needs, status);
 	else if (config->options.device && device_parse(config->options.device, &device))
 		examine_other_link(&causes, &device, status);
 	if (status == -ENOMEM)

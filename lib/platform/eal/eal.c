@@ -11,6 +11,7 @@
 #include <rte_cycles.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_ethdev.h>
 #include <rte_lcore.h>
 
 #include "drivers/ethdev/device.h"
@@ -19,6 +20,7 @@
 #include "platform/eal/lcores.h"
 #include "platform/eal/log.h"
 #include "platform/eal/options.h"
+#include "platform/eal/preflight.h"
 #include "support/error.h"
 
 static enum {
@@ -103,10 +105,11 @@ check_lcore_count(const struct eal_plan *plan)
 }
 
 static int
-read_affinity(cpu_set_t *cpus)
+read_affinity(struct eal_cpus *cpus)
 {
-	if (sched_getaffinity(0, sizeof(*cpus), cpus) < 0)
+	if (sched_getaffinity(0, sizeof(cpus->all), &cpus->all) < 0)
 		return error_set(-errno, "cannot read the CPU affinity: %s", strerror(errno));
+	cpus->with_hugepages = eal_cpus_with_hugepages(&cpus->all);
 	return 0;
 }
 
@@ -122,14 +125,14 @@ int
 eal_start_lcores_only(const struct eal_plan *plan)
 {
 	bool wanted[RTE_MAX_LCORE] = { false };
-	cpu_set_t cpus;
+	struct eal_cpus cpus;
 	int status;
 
 	if ((status = refuse_second_start()) || (status = eal_plan_check(plan)) ||
 	    (status = read_affinity(&cpus)))
 		return status;
 	eal_plan_mark_lcores(plan, wanted);
-	lcores_make_threads(wanted, &cpus);
+	lcores_make_threads(wanted, &cpus.all);
 	return 0;
 }
 
@@ -137,7 +140,7 @@ static int
 start(const struct eal_plan *plan)
 {
 	char **words = NULL;
-	cpu_set_t cpus;
+	struct eal_cpus cpus;
 
 	if (state == SPENT)
 		return error_set(-EALREADY, "the EAL has stopped or failed, and DPDK cannot start "
@@ -149,6 +152,8 @@ start(const struct eal_plan *plan)
 		status = eal_arguments_derive(plan, &cpus, &arguments);
 	if (status == 0)
 		status = eal_options_refuse_unknown(plan->arguments, plan->argument_count);
+	if (status == 0)
+		status = eal_preflight(&arguments);
 	if (status == 0) {
 		words = calloc(arguments.command.count + 1, sizeof(*words));
 		status = words ? eal_log_take_over(arguments.wants_logs)
@@ -161,7 +166,7 @@ start(const struct eal_plan *plan)
 	}
 	eal_log_begin();
 
-	int cause = run_eal_init(&cpus, words);
+	int cause = run_eal_init(&cpus.all, words);
 
 	free(words);
 	state = cause == 0 ? STARTED : SPENT;
@@ -169,7 +174,7 @@ start(const struct eal_plan *plan)
 	if (status == 0)
 		status = check_lcore_count(plan);
 	if (status == 0 && arguments.own_lcores && !lcores_are_threads())
-		lcores_adopt(&cpus);
+		lcores_adopt(&cpus.all);
 	if (status < 0 && state == STARTED)
 		eal_stop();
 	return status;
@@ -181,7 +186,7 @@ eal_describe(const struct eal_plan *plan, char **text)
 	struct eal_arguments derived = { 0 };
 	char *words = NULL;
 	size_t bytes = 0;
-	cpu_set_t cpus;
+	struct eal_cpus cpus;
 	int status = read_affinity(&cpus);
 
 	if (status == 0 && plan)
@@ -204,6 +209,20 @@ eal_start(const struct eal_plan *plan)
 	return status < 0 ? status : start(plan);
 }
 
+/* The clean-up would do it, but iavf needs the interrupt thread to hear its device's answers. */
+static void
+close_ports(void)
+{
+	uint16_t port_id;
+
+	if (rte_eal_process_type() != RTE_PROC_PRIMARY)
+		return;
+	RTE_ETH_FOREACH_DEV(port_id) {
+		rte_eth_dev_stop(port_id);
+		rte_eth_dev_close(port_id);
+	}
+}
+
 void
 eal_stop(void)
 {
@@ -213,6 +232,7 @@ eal_stop(void)
 	if (state != STARTED)
 		return;
 	remove_runtime_directory();
+	close_ports();
 	eal_interrupts_stop();
 	rte_eal_cleanup();
 	eal_arguments_free(&arguments);

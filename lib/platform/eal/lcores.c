@@ -140,19 +140,25 @@ lcores_list(unsigned *lcores, unsigned capacity)
 	return count;
 }
 
+int
+lcores_node_of_cpus(const cpu_set_t *cpus)
+{
+	struct topology topology;
+
+	read_topology(cpus, &topology);
+	return topology_node_of(&topology, cpus);
+}
+
 /* DPDK's own answer is that of the CPU with the lcore's number, wherever the lcore runs. */
 int
 lcores_node(unsigned lcore)
 {
-	struct topology topology;
-
 	if (!exists(lcore))
 		return -1;
 
 	cpu_set_t cpus = cpus_of(lcore);
 
-	read_topology(&cpus, &topology);
-	return topology_node_of(&topology, &cpus);
+	return lcores_node_of_cpus(&cpus);
 }
 
 int

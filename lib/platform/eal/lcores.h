@@ -19,6 +19,9 @@ void lcores_forget(void);
 /* Around the start of lcores, which inherit the mask and must leave the application's alone. */
 void lcores_block_signals(sigset_t *before);
 
+/* The NUMA node that has them all, or -1. */
+int lcores_node_of_cpus(const cpu_set_t *cpus);
+
 /* Each of these is as its namesake in weft_eal.h. */
 unsigned lcores_list(unsigned *lcores, unsigned capacity);
 int lcores_node(unsigned lcore);

@@ -1,3 +1,4 @@
 libweft_sources += files(
-	'arguments.c', 'causes.c', 'eal.c', 'interrupts.c', 'lcores.c', 'lcores_spread.c',
+	'arguments.c', 'causes.c', 'demands.c', 'preflight.c',
+	'eal.c', 'interrupts.c', 'lcores.c', 'lcores_spread.c',
 	'log.c', 'options.c')

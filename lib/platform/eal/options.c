@@ -76,6 +76,7 @@ topic_of(int code)
 	case 'b':
 		return EAL_BLOCK;
 	case 'c':
+		return EAL_LCORE_MASK;
 	case 'l':
 		return EAL_LCORES;
 	case 'h':

@@ -5,6 +5,7 @@
 #include "platform/host/host.h"
 
 #define HOST_PCI "/sys/bus/pci/devices"
+#define HOST_VMBUS "/sys/bus/vmbus/devices"
 #define HOST_NODES "/sys/devices/system/node"
 #define HOST_RDMA "/sys/class/infiniband"
 
@@ -43,10 +44,17 @@ bool nic_is_handed_over(const struct host *host, const char *address);
 /* Advises a change of driver, with a caution if the device is or may be in use. */
 void nic_advise_binding(const struct host *host, const char *address, const char *driver,
 			struct host_finding *finding);
+/* `path` is the interface's in sysfs. Returns whether it has added a caution. */
+bool nic_warn_if_interface_in_use(const struct host *host, const char *path,
+				  struct host_finding *finding);
+
+bool vmbus_is_nic(const struct host *host, const char *uuid);
+bool vmbus_is_handed_over(const struct host *host, const char *uuid);
 
 /* DPDK's driver for a PCI device, like "net_ice", or NULL if that is not known. */
 const char *packages_driver_for(const struct host *host, const char *address);
-/* Adds to a finding that has been begun. */
+/* These add to a finding that has been begun. */
+bool firmware_check(const struct host *host, const char *driver, struct host_finding *finding);
 bool packages_check(const struct host *host, const char *driver, struct host_finding *finding);
 
 #endif

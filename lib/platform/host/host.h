@@ -13,6 +13,7 @@
 struct host {
 	const char *root; /* goes before every path */
 	const char *driver_directory; /* where the EAL finds its plugins */
+	bool unpacks_firmware; /* DPDK was built with libarchive */
 };
 
 extern const struct host host_here;
@@ -39,9 +40,12 @@ void host_survey(const struct host *host, void (*report)(const struct host_findi
 
 /* Each of these fills in the finding, and returns whether all is well. */
 bool host_check_hugepages(const struct host *host, uint64_t needed_bytes, struct host_finding *);
+bool host_check_node_hugepages(const struct host *host, long node, uint64_t needed_bytes,
+			       struct host_finding *);
 bool host_check_memlock(const struct host *host, uint64_t needed_bytes, struct host_finding *);
 /* Whether DPDK can drive the PCI device with this address, spelt in full. */
 bool host_check_nic(const struct host *host, const char *address, struct host_finding *);
+bool host_check_vmbus_nic(const struct host *host, const char *uuid, struct host_finding *);
 /* `name` is like "net_af_xdp0". `interface` is its iface argument, or NULL. */
 bool host_check_virtual_device(const struct host *host, const char *name, const char *interface,
 			       struct host_finding *);

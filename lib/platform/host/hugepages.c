@@ -74,6 +74,14 @@ host_check_hugepages(const struct host *host, uint64_t needed_bytes, struct host
 }
 
 bool
+host_check_node_hugepages(const struct host *host, long node, uint64_t needed_bytes,
+			  struct host_finding *finding)
+{
+	finding_begin(finding, "numa", "");
+	return hugepages_check_node(host, node, needed_bytes, finding);
+}
+
+bool
 hugepages_check_node(const struct host *host, long node, uint64_t needed_bytes,
 		     struct host_finding *finding)
 {

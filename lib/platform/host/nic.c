@@ -60,6 +60,20 @@ use_of(const struct host *host, const char *path)
 	return files_number(host, "%s/flags", path) & IFF_UP ? "is up" : NULL;
 }
 
+bool
+nic_warn_if_interface_in_use(const struct host *host, const char *path,
+			     struct host_finding *finding)
+{
+	const char *use = use_of(host, path);
+
+	if (use)
+		finding_warn(
+			finding,
+			"%s is in use: it %s, and unbinding it ends every connection through it",
+			basename(path), use);
+	return use;
+}
+
 /* virtio puts a device of its own between the PCI device and its interface. */
 static glob_t
 list_interfaces(const struct host *host, const char *address)
@@ -75,18 +89,13 @@ warn_if_in_use(const struct host *host, const char *address, struct host_finding
 	struct files_text driver = files_link(host, HOST_PCI "/%s/driver", address);
 	glob_t interfaces = list_interfaces(host, address);
 	size_t count = interfaces.gl_pathc;
-	const char *use = NULL;
+	bool in_use = false;
 
-	for (size_t i = 0; !use && i < count; i++) {
-		use = use_of(host, interfaces.gl_pathv[i] + strlen(host->root));
-		if (use)
-			finding_warn(finding,
-				     "%s is in use: it %s, and unbinding it ends every connection "
-				     "through it",
-				     basename(interfaces.gl_pathv[i]), use);
-	}
+	for (size_t i = 0; !in_use && i < count; i++)
+		in_use = nic_warn_if_interface_in_use(
+			host, interfaces.gl_pathv[i] + strlen(host->root), finding);
 	globfree(&interfaces);
-	if (use)
+	if (in_use)
 		return true;
 	if (files_number(host, HOST_PCI "/%s/sriov_numvfs", address) > 0)
 		finding_warn(finding, "%s is in use: unbinding it removes its virtual functions",
@@ -192,5 +201,6 @@ host_check_nic(const struct host *host, const char *address, struct host_finding
 	const char *dpdk_driver = packages_driver_for(host, address);
 
 	return check_binding(host, address, dpdk_driver, finding) &&
-	       (!dpdk_driver || packages_check(host, dpdk_driver, finding));
+	       (!dpdk_driver || (packages_check(host, dpdk_driver, finding) &&
+				 firmware_check(host, dpdk_driver, finding)));
 }

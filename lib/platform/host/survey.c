@@ -8,13 +8,15 @@
 #define LINK_BYTES (64 << 20)
 #define PCI_CLASS_ETHERNET 0x0200
 
-const struct host host_here = { .root = "", .driver_directory = HOST_DRIVER_DIRECTORY };
+const struct host host_here = { .root = "",
+				.driver_directory = HOST_DRIVER_DIRECTORY,
+				.unpacks_firmware = HOST_UNPACKS_FIRMWARE };
 
 struct survey {
 	const struct host *host;
 	void (*report)(const struct host_finding *, void *);
 	void *context;
-	glob_t devices;
+	glob_t devices, vmbus_devices;
 	struct host_finding finding;
 };
 
@@ -57,6 +59,9 @@ any_nic_is_handed_over(const struct survey *survey)
 	for (size_t cursor = 0; (address = next_nic(survey, &cursor));)
 		if (nic_is_handed_over(survey->host, address))
 			return true;
+	for (size_t i = 0; i < survey->vmbus_devices.gl_pathc; i++)
+		if (vmbus_is_handed_over(survey->host, basename(survey->vmbus_devices.gl_pathv[i])))
+			return true;
 	return false;
 }
 
@@ -69,6 +74,15 @@ survey_nics(struct survey *survey)
 	for (size_t cursor = 0; (address = next_nic(survey, &cursor)); count++) {
 		host_check_nic(survey->host, address, &survey->finding);
 		report_finding(survey, nic_is_handed_over(survey->host, address));
+	}
+	for (size_t i = 0; i < survey->vmbus_devices.gl_pathc; i++) {
+		const char *uuid = basename(survey->vmbus_devices.gl_pathv[i]);
+
+		if (!vmbus_is_nic(survey->host, uuid))
+			continue;
+		host_check_vmbus_nic(survey->host, uuid, &survey->finding);
+		report_finding(survey, vmbus_is_handed_over(survey->host, uuid));
+		count++;
 	}
 	if (count == 0)
 		report_none(survey, "nic", "there is no Ethernet device on PCI");
@@ -140,7 +154,8 @@ void
 host_survey(const struct host *host, void (*report)(const struct host_finding *, void *),
 	    void *context)
 {
-	struct survey survey = { host, report, context, files_list(host, HOST_PCI "/*") };
+	struct survey survey = { host, report, context, files_list(host, HOST_PCI "/*"),
+				 files_list(host, HOST_VMBUS "/*") };
 	bool wanted = any_nic_is_handed_over(&survey);
 
 	host_check_hugepages(host, LINK_BYTES, &survey.finding);
@@ -159,4 +174,5 @@ host_survey(const struct host *host, void (*report)(const struct host_finding *,
 	process_check_socket_buffers(host, &survey.finding);
 	report_finding(&survey, false);
 	globfree(&survey.devices);
+	globfree(&survey.vmbus_devices);
 }

@@ -1,5 +1,7 @@
 #include "transport/rx/input.h"
 
+#include <errno.h>
+
 #include "link/link.h"
 #include "transport/rx/delivery.h"
 #include "transport/rx/parts.h"
@@ -176,6 +178,10 @@ input_report(struct connection *connection, const struct link_datagram *report, 
 		if (connection->state == CONNECTION_CONNECTED && type < WIRE_STATUS &&
 		    !connection_is_lossless(connection))
 			pmtu_on_too_big(connection);
+	} else if (marks & LINK_MARK_REFUSED && report->error == EINPROGRESS) {
+		/* The peer has had no chance to answer, so the connect's timeout starts again. */
+		if (connection->state == CONNECTION_CONNECTING)
+			connection->timers.heard_ns = connection->transport->now_ns;
 	} else if (!connection_has_ended(connection)) {
 		if (marks & LINK_MARK_REFUSED)
 			failure_on_send_error(connection, report->error);

@@ -90,6 +90,12 @@ int weft_link_open(const struct weft_link_options *options, struct weft_link **l
 /* Changes the faults of a link that was opened with an impairment. Any one thread at a time. */
 int weft_link_impair(struct weft_link *link, const struct weft_impairment *impairment);
 
+/*
+ * 0 if the link is up, -EINPROGRESS while a NIC that was just started may yet come up, and
+ * otherwise -ENETDOWN. Any thread. A connect waits for the link by itself, but a tap does not.
+ */
+int weft_link_status(const struct weft_link *link);
+
 #define WEFT_ADDRESS_TEXT_BYTES 56
 
 /*

@@ -1,3 +1,4 @@
+subdir('af_xdp')
 subdir('ethdev')
 subdir('impair')
 subdir('memif')

@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "platform/eal/arguments.h"
+#include "platform/eal/demands.h"
 #include "test/support/last_error.h"
 
 #define LCORE "--lcores=0@(2,3,5,8) "
@@ -9,10 +9,12 @@
 #define IN_MEMORY "--in-memory --file-prefix=PID"
 
 static char derived[1024];
+static cpu_set_t with_hugepages;
+static struct eal_demands demands;
 
 static const struct driver_needs virtual_link = { .memory_bytes = 9 << 20,
 						  .own_device = "net_memif0" };
-static const struct driver_needs pci_link = { 9 << 20, .pci_device = "0000:3b:00.0,x=1" };
+static const struct driver_needs pci_link = { 9 << 20, .bus_device = "0000:3b:00.0,x=1" };
 
 /* Leaves the command, without its first word, in `derived`. */
 static int
@@ -23,11 +25,10 @@ derive(struct eal_plan plan, const char *user_text)
 	const char *words[16];
 	struct eal_arguments arguments;
 	size_t used = 0;
-	cpu_set_t cpus;
+	struct eal_cpus cpus = { .with_hugepages = with_hugepages };
 
-	CPU_ZERO(&cpus);
 	for (unsigned i = 0; i < 4; i++)
-		CPU_SET(cpu_ids[i], &cpus);
+		CPU_SET(cpu_ids[i], &cpus.all);
 	plan.arguments = words;
 	for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
 		words[plan.argument_count++] = word;
@@ -41,6 +42,8 @@ derive(struct eal_plan plan, const char *user_text)
 		used += snprintf(derived + used, sizeof(derived) - used, "%s%s", i > 1 ? " " : "",
 				 strcmp(word, prefix) == 0 ? "--file-prefix=PID" : word);
 	}
+	if (status == 0)
+		demands = eal_demands_of(&arguments.command);
 	eal_arguments_free(&arguments);
 	free(text);
 	return status;
@@ -63,6 +66,47 @@ only_a_pci_device_calls_for_pci_and_hugepages(void **state)
 	(void)state;
 	assert_derives(&virtual_link, "", LCORE "--no-pci --no-huge -m 74 " PRIVATE);
 	assert_derives(&pci_link, "", LCORE "-a 0000:3b:00.0,x=1 -m 26 " IN_MEMORY);
+}
+
+static void
+lcores_start_on_a_node_that_has_hugepages(void **state)
+{
+	struct eal_plan plan = { .links = &pci_link, .link_count = 1, .lcore_count = 2 };
+
+	(void)state;
+	CPU_SET(5, &with_hugepages);
+	CPU_SET(8, &with_hugepages);
+	assert_int_equal(derive(plan, ""), 0);
+	assert_non_null(strstr(derived, "--lcores=0@(5),1@(8) "));
+	assert_int_equal(derive(plan, "--no-huge"), 0);
+	assert_non_null(strstr(derived, "--lcores=0@(2,3),1@(5,8) "));
+	CPU_ZERO(&with_hugepages);
+}
+
+static void
+the_main_lcores_cpus_are_read_from_every_spelling(void **state)
+{
+	static const struct {
+		const char *text;
+		unsigned count, cpus; /* a mask */
+	} cases[] = {
+		{ "", 1, 0x12c },
+		{ "-l 6,2-4", 4, 0x4 },
+		{ "-l 2-4 --main-lcore 3", 3, 0x8 },
+		{ "-c 0x1a0", 3, 0x20 },
+		{ "--lcores (0,4-5)@(1-2),7@3", 4, 0x6 },
+		{ "--lcores (1,3),0@9 --main-lcore=3", 3, 0xa },
+		{ "-l (((", 1, 0x1 },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		assert_int_equal(derive((struct eal_plan){ 0 }, cases[i].text), 0);
+		assert_int_equal(demands.lcore_count, cases[i].count);
+		for (unsigned cpu = 0; cpu < 32; cpu++)
+			assert_int_equal(CPU_ISSET(cpu, &demands.main_cpus),
+					 cases[i].cpus >> cpu & 1);
+	}
 }
 
 static void
@@ -172,6 +216,8 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_a_pci_device_calls_for_pci_and_hugepages),
+		cmocka_unit_test(lcores_start_on_a_node_that_has_hugepages),
+		cmocka_unit_test(the_main_lcores_cpus_are_read_from_every_spelling),
 		cmocka_unit_test(virtio_user_gets_single_file_segments_on_hugepages),
 		cmocka_unit_test(the_users_choice_wins_in_every_spelling),
 		cmocka_unit_test(nothing_is_derived_that_conflicts_with_the_users_options),

@@ -20,6 +20,9 @@
 #define PAGES "/sys/kernel/mm/hugepages/hugepages-2048kB"
 #define NODE "/sys/devices/system/node/node"
 #define PLUGINS "/lib/pmds-23.0"
+#define DDP "/lib/firmware/intel/ice/ddp/"
+#define UUID "000d3a6e-4548-000d-3a6e-4548000d3a6e"
+#define SYNTHETIC "/sys/bus/vmbus/devices/" UUID
 #define BIND "sudo modprobe vfio-pci && sudo dpdk-devbind.py "
 #define MIB (UINT64_C(1) << 20)
 #define NOBODY 65534
@@ -87,6 +90,7 @@ make_machine(void **state)
 	put("/usr/bin/dpdk-devbind.py", "");
 	put(PLUGINS "/librte_mempool_ring.so.23", "");
 	put(PLUGINS "/librte_net_ice.so.23", "");
+	put(DDP "ice.pkg", "");
 	put(PAGES "/nr_hugepages", "100");
 	put(PAGES "/free_hugepages", "100");
 	put(NODE "0/cpulist", "0-7");
@@ -387,6 +391,43 @@ a_machine_that_shows_nothing_has_no_problem(void **state)
 	assert_found("the kernel offers none", "");
 }
 
+static void
+ice_needs_a_ddp_package_that_dpdk_can_read(void **state)
+{
+	(void)state;
+	place(DDP "ice.pkg");
+	put(DDP "ice-1.3.30.0.pkg", "");
+	assert_nic_lacks("ice.pkg is missing", "");
+	put(DDP "ice.pkg.zst", "");
+	assert_nic_lacks("is compressed",
+			 "cd /lib/firmware/intel/ice/ddp && zstd -dc <ice.pkg.zst | "
+			 "sudo tee ice.pkg >/dev/null");
+	assert_true(host_check_nic(&(struct host){ root, PLUGINS, true }, ADDRESS, &found));
+	put("/lib/firmware/updates/intel/ice/ddp/ice-0123456789abcdef.pkg", "");
+	assert_true(host_check_nic(&host, ADDRESS, &found));
+}
+
+static void
+a_vmbus_nic_is_led_to_uio(void **state)
+{
+	(void)state;
+	assert_false(host_check_vmbus_nic(&host, UUID, &found));
+	assert_found("there is no VMBus NIC", "");
+	put(SYNTHETIC "/class_id", "{f8615163-df3e-46c5-913f-f2d2f965ed0e}");
+	put(SYNTHETIC "/net/eth1/flags", "0x1003");
+	assert_int_equal(survey("nic").count[HOST_ADVICE], 1);
+	assert_found("(eth1)", "sudo driverctl -b vmbus set-override " UUID " uio_hv_generic");
+	assert_has(found.caution, "eth1 is in use");
+	point(SYNTHETIC "/driver", "../../drivers/uio_hv_generic");
+	assert_int_equal(survey("nic").count[HOST_PROBLEM], 1);
+	assert_has(found.text, "CAP_SYS_ADMIN");
+	put_capabilities("200000");
+	assert_false(host_check_vmbus_nic(&host, UUID, &found));
+	assert_found("is not installed", "sudo apt-get install librte-net-netvsc23");
+	put(PLUGINS "/librte_net_netvsc.so.23", "");
+	assert_true(host_check_vmbus_nic(&host, UUID, &found));
+}
+
 #define machine_test(test) cmocka_unit_test_setup_teardown(test, make_machine, remove_machine)
 
 int
@@ -404,6 +445,8 @@ main(void)
 		machine_test(a_connectx_is_led_step_by_step_and_never_to_vfio),
 		machine_test(a_nics_node_should_have_hugepages_of_its_own),
 		machine_test(only_limits_that_are_too_low_are_raised),
+		machine_test(ice_needs_a_ddp_package_that_dpdk_can_read),
+		machine_test(a_vmbus_nic_is_led_to_uio),
 		cmocka_unit_test(a_machine_that_shows_nothing_has_no_problem),
 	};
 

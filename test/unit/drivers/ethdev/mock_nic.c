@@ -18,6 +18,7 @@
 #define RING_ENTRIES 512
 #define PADDED_BYTES (RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN)
 #define SEGMENT_BYTES 4096
+#define HELD_FRAMES 4
 
 /* Declares the linker's pair of names for a call, and begins the mock's version. */
 #define WRAP(type, name, ...) \
@@ -57,10 +58,24 @@ burst(struct mock_queue *queue, struct rte_mbuf **mbufs, uint16_t count, bool tr
 	return count;
 }
 
-static uint16_t
-receive_burst(void *queue, struct rte_mbuf **mbufs, uint16_t count)
+static bool
+holds_frames(const struct mock_queue *queue)
 {
-	return burst(queue, mbufs, RTE_ALIGN_FLOOR(count, 32), false);
+	enum mock_holding habit = queue->nic->features.holds_frames;
+
+	return habit && queue->nic->conf.intr_conf.rxq && !queue->armed &&
+	       (habit == MOCK_HOLDS_UNLESS_ARMED || !queue->was_disabled);
+}
+
+static uint16_t
+receive_burst(void *data, struct rte_mbuf **mbufs, uint16_t count)
+{
+	struct mock_queue *queue = data;
+
+	count = RTE_ALIGN_FLOOR(count, 32);
+	if (holds_frames(queue))
+		count = RTE_MIN(count, RTE_ALIGN_FLOOR(rte_ring_count(queue->ring), HELD_FRAMES));
+	return burst(queue, mbufs, count, false);
 }
 
 static uint16_t
@@ -76,11 +91,17 @@ prepare_burst(void *data, struct rte_mbuf **mbufs, uint16_t count)
 {
 	struct mock_queue *queue = data;
 
-	for (unsigned i = 0; i < count; i++)
+	for (unsigned i = 0; i < count; i++) {
+		if (queue->nic->features.refuses_ipv6_checksums &&
+		    mbufs[i]->ol_flags & RTE_MBUF_F_TX_IPV6) {
+			queue->nic->refused++;
+			return i;
+		}
 		if (rte_validate_tx_offload(mbufs[i]) < 0 ||
 		    rte_net_intel_cksum_prepare(mbufs[i]) < 0)
 			queue->nic->misuses++;
-	queue->nic->prepared += count;
+		queue->nic->prepared++;
+	}
 	return count;
 }
 
@@ -108,7 +129,7 @@ finish_checksum(struct mock_nic *nic, const struct rte_mbuf *sent, uint8_t *fram
 	if (sent->ol_flags != (RTE_MBUF_F_TX_UDP_CKSUM | family) ||
 	    !(nic->conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM))
 		nic->misuses++;
-	udp->dgram_cksum = sum ? sum : UINT16_MAX;
+	udp->dgram_cksum = (sum ? sum : UINT16_MAX) ^ nic->faults.wrong_checksums;
 	nic->offloaded++;
 }
 
@@ -123,10 +144,49 @@ scatter(struct rte_mbuf *mbuf)
 	}
 }
 
+static bool
+is_within(unsigned value, unsigned limit)
+{
+	return !limit || value <= limit;
+}
+
+static void
+interrupt(struct mock_queue *queue)
+{
+	struct mock_nic *nic = queue->nic;
+
+	if (!queue->armed || !is_within(++nic->interrupts, nic->faults.interrupts_raised))
+		return;
+	if (nic->features.queues_events) {
+		queue->armed = false;
+		if (atomic_exchange(&queue->has_event, true))
+			return;
+	}
+	eventfd_write(queue->interrupt, 1);
+}
+
+/* Frames that are not IP land on the first queue, and the others by their UDP ports. */
+static unsigned
+choose_queue(const struct mock_nic *nic, const uint8_t *frame)
+{
+	const struct rte_ether_hdr *ethernet = (const struct rte_ether_hdr *)frame;
+	const uint8_t *udp = (const uint8_t *)(ethernet + 1) + sizeof(struct rte_ipv4_hdr);
+	int landing = nic->landing_queue;
+
+	if (landing == MOCK_BY_PORTS)
+		return ethernet->ether_type == RTE_BE16(RTE_ETHER_TYPE_IPV4)
+			       ? (udp[1] ^ udp[3]) % nic->queue_count
+			       : 0;
+	return landing == MOCK_ANY_QUEUE ? random_below(&chance, nic->queue_count)
+					 : (unsigned)landing;
+}
+
 static void
 carry(struct mock_nic *from, struct mock_nic *to, const struct rte_mbuf *sent)
 {
-	bool connected = to->started && !to->link_down && !from->link_down;
+	bool connected = to->started && !to->link_down && !from->link_down &&
+			 is_within(sent->data_len, from->faults.longest_frame_bytes) &&
+			 is_within(++from->carried, from->faults.frames_sent);
 	struct rte_mbuf *mbuf = connected ? rte_pktmbuf_alloc(to->pool) : NULL;
 
 	if (!mbuf)
@@ -146,14 +206,15 @@ carry(struct mock_nic *from, struct mock_nic *to, const struct rte_mbuf *sent)
 	if (mbuf->data_len > SEGMENT_BYTES && to->conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_SCATTER)
 		scatter(mbuf);
 
-	int landing = to->landing_queue;
-	unsigned index = landing == MOCK_ANY_QUEUE ? random_below(&chance, to->queue_count)
-						   : (unsigned)landing;
+	unsigned index = choose_queue(to, frame);
+	struct mock_queue *queue = &to->receive[index];
 
-	if (rte_ring_enqueue(to->receive[index].ring, mbuf) < 0)
+	if (to->faults.dead_receive_queues >> index & 1 ||
+	    !is_within(rte_ring_count(queue->ring) + 1, to->faults.ring_entries) ||
+	    rte_ring_enqueue(queue->ring, mbuf) < 0)
 		rte_pktmbuf_free(mbuf);
-	else if (to->receive[index].armed)
-		eventfd_write(to->receive[index].interrupt, 1);
+	else
+		interrupt(queue);
 }
 
 static void
@@ -176,7 +237,8 @@ mock_pump(void)
 			struct mock_queue *queue = &nic->transmit[i];
 
 			while (rte_ring_dequeue(queue->ring, (void **)&mbuf) == 0) {
-				carry(nic, &mock_nics[!side], mbuf);
+				if (!(nic->faults.dead_transmit_queues >> i & 1))
+					carry(nic, &mock_nics[!side], mbuf);
 				queue->unfreed[queue->unfreed_count++] = mbuf;
 				if (queue->unfreed_count == MOCK_FREE_BATCH)
 					free_unfreed(queue);
@@ -213,7 +275,9 @@ WRAP(int, rte_eth_dev_info_get, uint16_t port_id, struct rte_eth_dev_info *info)
 
 	if (!nic)
 		return status;
-	info->rx_offload_capa = nic->features.scatters ? RTE_ETH_RX_OFFLOAD_SCATTER : 0;
+	if (nic->features.driver)
+		info->driver_name = nic->features.driver;
+	info->rx_offload_capa = nic->features.scatter ? RTE_ETH_RX_OFFLOAD_SCATTER : 0;
 	info->tx_offload_capa = RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
 	if (nic->features.checksums) {
 		info->rx_offload_capa |= RTE_ETH_RX_OFFLOAD_CHECKSUM;
@@ -222,6 +286,12 @@ WRAP(int, rte_eth_dev_info_get, uint16_t port_id, struct rte_eth_dev_info *info)
 	if (nic->features.rss)
 		info->flow_type_rss_offloads = RTE_ETH_RSS_NONFRAG_IPV4_UDP | RTE_ETH_RSS_TCP;
 	return status;
+}
+
+WRAP(const char *, rte_bus_name, const struct rte_bus *bus)
+{
+	return mock_nics->name[0] && mock_nics->features.negotiates ? "pci"
+								    : __real_rte_bus_name(bus);
 }
 
 WRAP(int, rte_eth_dev_configure, uint16_t port_id, uint16_t receive_queues,
@@ -248,9 +318,23 @@ WRAP(int, rte_eth_rx_queue_setup, uint16_t port_id, uint16_t queue, uint16_t des
 	return __real_rte_eth_rx_queue_setup(port_id, queue, descriptors, node, conf, pool);
 }
 
+static bool
+can_start(const struct mock_nic *nic)
+{
+	if (nic->conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_SCATTER)
+		return nic->features.scatter != MOCK_SCATTER_EMPTIES_POOL ||
+		       nic->pool->size >= 5 * POOL_DESCRIPTORS * nic->queue_count;
+	return nic->features.scatter != MOCK_SCATTER_NEEDED ||
+	       nic->conf.rxmode.mtu <= SEGMENT_BYTES;
+}
+
 WRAP(int, rte_eth_dev_start, uint16_t port_id)
 {
 	struct mock_nic *nic = find(port_id);
+
+	if (nic && !can_start(nic))
+		return -ENOMEM;
+
 	int status = __real_rte_eth_dev_start(port_id);
 
 	if (nic) {
@@ -314,8 +398,14 @@ WRAP(int, rte_eth_dev_rx_intr_enable, uint16_t port_id, uint16_t queue)
 
 WRAP(int, rte_eth_dev_rx_intr_disable, uint16_t port_id, uint16_t queue)
 {
-	find(port_id)->receive[queue].armed = false;
-	return -EAGAIN;
+	struct mock_queue *own = &find(port_id)->receive[queue];
+	eventfd_t count;
+
+	own->was_disabled = true;
+	if (!own->nic->features.queues_events)
+		own->armed = false;
+	return atomic_exchange(&own->has_event, false) ? eventfd_read(own->interrupt, &count)
+						       : -EAGAIN;
 }
 
 /* Rules are noted and then ignored, which must do no harm. */
@@ -366,7 +456,8 @@ mock_create(struct mock_features features)
 		struct mock_nic *nic = &mock_nics[side];
 		struct rte_ring *in[MOCK_QUEUES_MAX], *out[MOCK_QUEUES_MAX];
 
-		*nic = (struct mock_nic){ features, .landing_queue = MOCK_ANY_QUEUE };
+		*nic = (struct mock_nic){ features, .link_down = features.negotiates,
+					  .landing_queue = MOCK_ANY_QUEUE };
 		for (unsigned i = 0; i < features.queues; i++) {
 			in[i] = create_queue(nic, &nic->receive[i], &nic->receive_data[i]);
 			out[i] = create_queue(nic, &nic->transmit[i], &nic->transmit_data[i]);

@@ -1,76 +1,10 @@
-/* One worker at each end of a pair of mock NICs. */
-#include <poll.h>
+/* What any NIC may do. */
 #include <unistd.h>
 
 #include <weft_eal.h>
 
 #include "drivers/ethdev/kind.h"
-#include "link/link.h"
-#include "support/units.h"
-#include "test/unit/drivers/ethdev/host.h"
-
-static struct weft_link *links[2];
-static struct host sender, receiver;
-static struct mock_nic *const near = &mock_nics[0], *const far = &mock_nics[1];
-
-static void
-step(void)
-{
-	host_step(&sender);
-	host_step(&receiver);
-	mock_pump();
-}
-
-#define run_until(condition) repeat_until(condition, step())
-
-static void
-begin(struct mock_features features, struct weft_link_options options, bool ipv6)
-{
-	mock_create(features);
-	options.address = ipv6 ? "2001:db8::1/64" : NULL;
-	links[0] = open_side(options, 0);
-	options.address = ipv6 ? "2001:db8::2/64" : NULL;
-	links[1] = open_side(options, 1);
-	host_listen(&receiver, links[1], HOST_PORT);
-	host_connect(&sender, links[0], ipv6 ? "[2001:db8::2]:7400" : "198.18.0.2:7400",
-		     &long_timeout);
-}
-
-static void
-begin_plainly(void)
-{
-	begin((struct mock_features){ 0 }, (struct weft_link_options){ 0 }, false);
-}
-
-static void
-transfer(unsigned count)
-{
-	sender.quota += count;
-	run_until(receiver.received == sender.quota || sender.failure || receiver.failure);
-	assert_int_equal(sender.failure, 0);
-	assert_int_equal(receiver.failure, 0);
-}
-
-static void
-close_links(void)
-{
-	assert_int_equal(weft_link_close(links[0]), 0);
-	assert_int_equal(weft_link_close(links[1]), 0);
-	mock_destroy();
-}
-
-static void
-end(void)
-{
-	weft_reset(sender.endpoint, "done");
-	if (!sender.failure)
-		run_until(receiver.failure);
-	for (unsigned i = 0; i < 10; i++)
-		step();
-	weft_worker_destroy(sender.worker);
-	weft_worker_destroy(receiver.worker);
-	close_links();
-}
+#include "test/unit/drivers/ethdev/pair.h"
 
 static void
 messages_cross_a_nic_that_pads_and_reads_and_frees_late(void **state)
@@ -91,8 +25,8 @@ scattered_jumbo_frames_cross(void **state)
 	struct weft_endpoint_info info = { sizeof(info) };
 
 	(void)state;
-	begin((struct mock_features){ .scatters = true }, (struct weft_link_options){ .mtu = 9000 },
-	      false);
+	begin((struct mock_features){ .scatter = MOCK_SCATTER_NEEDED },
+	      (struct weft_link_options){ .mtu = 9000 }, false);
 	assert_int_equal(far->conf.rxmode.mtu, 9000);
 	assert_int_equal(far->conf.rxmode.offloads, RTE_ETH_RX_OFFLOAD_SCATTER);
 	transfer(500);
@@ -267,57 +201,6 @@ a_port_that_accepts_nothing_stops_no_timer(void **state)
 	assert_int_equal(sender.failure, -ETIMEDOUT);
 	near->accepts_nothing = false;
 	end();
-}
-
-static struct link_queue *queues[2];
-
-static void
-poll_queues(void)
-{
-	struct link_datagram datagrams[LINK_BURST];
-
-	for (unsigned i = 0; i < 8; i++) {
-		queues[i % 2]->ops->receive(queues[i % 2], LINK_BANK_POLL, datagrams, 0);
-		mock_pump();
-	}
-}
-
-static void
-send_datagram(void)
-{
-	struct link_datagram *slot = queues[0]->slots;
-
-	assert_int_equal(link_address_parse("198.18.0.2:7400", &slot->peer), 0);
-	*slot = (struct link_datagram){ slot->data, slot->peer, HOST_PORT, .length = 1 };
-	queues[0]->ops->transmit(queues[0], 1, 0);
-}
-
-/* Time stands still for these queues, so that they send nothing by themselves. */
-static void
-claim_queues(struct mock_features features)
-{
-	mock_create(features);
-	for (unsigned side = 0; side < 2; side++) {
-		links[side] = open_side((struct weft_link_options){ 0 }, side);
-		assert_int_equal(links[side]->ops->claim(links[side], NULL, &queues[side]), 0);
-		assert_int_equal(queues[side]->ops->bind(queues[side], HOST_PORT, true), HOST_PORT);
-	}
-	send_datagram();
-	poll_queues();
-}
-
-static void
-release_queues(void)
-{
-	for (unsigned side = 0; side < 2; side++)
-		links[side]->ops->release(links[side], queues[side]);
-	close_links();
-}
-
-static bool
-is_readable(int descriptor, int timeout_ms)
-{
-	return poll(&(struct pollfd){ descriptor, POLLIN }, 1, timeout_ms) == 1;
 }
 
 static void

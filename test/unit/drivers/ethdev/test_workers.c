@@ -16,7 +16,7 @@ static atomic_bool finished;
 static void
 open_links(unsigned queues)
 {
-	mock_create((struct mock_features){ queues, .rss = true, .interrupts = true });
+	mock_create((struct mock_features){ .queues = queues, .rss = true, .interrupts = true });
 	for (unsigned side = 0; side < 2; side++)
 		links[side] = open_side((struct weft_link_options){ .workers = WORKERS }, side);
 	assert_int_equal(far->queue_count, queues);

@@ -62,10 +62,10 @@ representors_infiniband_and_other_cards_are_not_found(void **state __rte_unused)
 static void
 the_eal_is_told_the_address_of_an_interface(void **state __rte_unused)
 {
-	assert_string_equal(plan(IPV4_LINK(.device = "cx0"))->pci_device, CARD_PCI);
-	assert_string_equal(plan(IPV4_LINK(.device = "cx0,dv_flow_en=0"))->pci_device,
+	assert_string_equal(plan(IPV4_LINK(.device = "cx0"))->bus_device, CARD_PCI);
+	assert_string_equal(plan(IPV4_LINK(.device = "cx0,dv_flow_en=0"))->bus_device,
 			    CARD_PCI ",dv_flow_en=0");
-	assert_string_equal(plan(IPV4_LINK(.device = "0000:86:00.0"))->pci_device, "0000:86:00.0");
+	assert_string_equal(plan(IPV4_LINK(.device = "0000:86:00.0"))->bus_device, "0000:86:00.0");
 }
 
 static void
@@ -80,11 +80,11 @@ memory_is_planned_for_the_mtu_of_the_interface(void **state __rte_unused)
 static void
 a_tuning_adds_the_arguments_that_the_user_left_out(void **state __rte_unused)
 {
-	assert_string_equal(plan(IPV4_LINK(.device = "3b:00.0", .tuning = "latency"))->pci_device,
+	assert_string_equal(plan(IPV4_LINK(.device = "3b:00.0", .tuning = "latency"))->bus_device,
 			    CARD_PCI ",txqs_min_inline=0,sq_db_nc=0,rxq_cqe_comp_en=0");
 	assert_string_equal(plan(IPV4_LINK(.device = "cx0,txq_inline_mpw=64,rxq_pkt_pad_en=0",
 					   .tuning = "throughput"))
-				    ->pci_device,
+				    ->bus_device,
 			    CARD_PCI ",txqs_min_inline=0,rxq_cqe_comp_en=1,txq_inline_mpw=64,"
 				     "rxq_pkt_pad_en=0");
 }

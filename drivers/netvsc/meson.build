@@ -1,0 +1,1 @@
+libweft_sources += files('netvsc.c')
