@@ -6,6 +6,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 # Debian's modules belong to this one, whatever comes first on PATH.
 python=/usr/bin/python3
 
+# An ordinary user's PATH lacks ethtool, nft and others.
+PATH+=:/usr/sbin:/sbin
+
 say() {
 	echo "${0##*/}: $*" >&2
 }
@@ -30,7 +33,7 @@ has_library() {
 has_dpdk_driver() {
 	local libraries
 	libraries=$(pkg-config --variable=libdir libdpdk) &&
-		compgen -G "$libraries/dpdk/pmds-*/librte_$1.so*"
+		{ compgen -G "$libraries/dpdk*/pmds*/librte_$1.so*" || [[ -e $libraries/librte_$1.so ]]; }
 }
 
 has_libfuzzer() {
@@ -45,11 +48,31 @@ has_python_module() {
 	"$python" -c "import $1"
 }
 
+# Packages by apt's names, and what each of them is wanted for.
 missing=()
+lacking=()
 
-# need PACKAGE CHECK...: the Debian 12 package is missing unless the check succeeds.
+# need PACKAGE CHECK...: the package is missing unless the check succeeds.
 need() {
-	"${@:2}" >/dev/null 2>&1 || [[ " ${missing[*]} " == *" $1 "* ]] || missing+=("$1")
+	"${@:2}" >/dev/null 2>&1 || [[ " ${missing[*]} " == *" $1 "* ]] || {
+		missing+=("$1")
+		case $2 in
+		has_program) lacking+=("the program $3") ;;
+		has_header) lacking+=("the header $3") ;;
+		has_library) lacking+=("the library $3, with its headers and pkg-config file") ;;
+		has_python_module) lacking+=("the Python module $3") ;;
+		has_dpdk_driver) lacking+=("DPDK's driver $3") ;;
+		*) lacking+=("$1") ;;
+		esac
+	}
+}
+
+need_dpdk_drivers() {
+	local driver
+
+	for driver; do
+		need "librte-${driver//_/-}" has_dpdk_driver "$driver"
+	done
 }
 
 need_build_packages() {
@@ -59,9 +82,7 @@ need_build_packages() {
 	need ninja-build has_program ninja
 	need pkgconf has_program pkg-config
 	need libdpdk-dev has_library libdpdk
-	need librte-mempool-ring23 has_dpdk_driver mempool_ring
-	need librte-net-memif23 has_dpdk_driver net_memif
-	need librte-net-ring23 has_dpdk_driver net_ring
+	need_dpdk_drivers mempool_ring net_memif net_ring
 	need libisal-dev has_library libisal
 	need libfabric-dev has_library libfabric
 	need libibverbs-dev has_library libibverbs
@@ -93,11 +114,7 @@ need_vm_packages() {
 	need busybox-static is_static /bin/busybox
 	need kmod test -x /sbin/depmod
 	need mount has_program mount
-	need librte-net-e1000-23 has_dpdk_driver net_e1000
-}
-
-is_debian_12() {
-	grep -sqx 'ID=debian' /etc/os-release && grep -sqx 'VERSION_ID="12"' /etc/os-release
+	need_dpdk_drivers net_e1000
 }
 
 apt_get() {
@@ -112,17 +129,31 @@ update_package_lists() {
 	apt_get update || say "could not update every package list"
 }
 
-install_missing() {
-	((${#missing[@]})) || return 0
-	is_debian_12 || die "please install this system's equivalent of Debian 12's ${missing[*]}"
-	((EUID == 0)) || has_program sudo >/dev/null ||
-		die "please run as root: apt-get install ${missing[*]}"
+# The name of a DPDK driver's package ends in a version, which libdpdk-dev's dependencies give.
+full_name() {
+	[[ $1 == librte-* ]] && apt-cache depends libdpdk-dev | grep -m 1 -oE "$1-?[0-9]+[a-z0-9]*$" ||
+		echo "$1"
+}
 
-	say "installing ${missing[*]}"
-	update_package_lists
-	apt_get install -y --no-install-recommends "${missing[@]}" ||
-		die "could not install ${missing[*]}"
-	missing=()
+install_missing() {
+	local package packages=()
+
+	((${#missing[@]})) || return 0
+	has_program apt-get >/dev/null ||
+		die "there is no apt here, so please install:$(printf '\n  %s' "${lacking[@]}")"
+	if ((EUID == 0)) || has_program sudo >/dev/null; then
+		update_package_lists
+	fi
+	for package in "${missing[@]}"; do
+		packages+=("$(full_name "$package")")
+	done
+	((EUID == 0)) || has_program sudo >/dev/null ||
+		die "please run as root: apt-get install ${packages[*]}"
+
+	say "installing ${packages[*]}"
+	apt_get install -y --no-install-recommends "${packages[@]}" ||
+		die "could not install ${packages[*]}"
+	missing=() lacking=()
 }
 
 # configure DIRECTORY MESON_OPTION...: afresh if the options or the checkout's place have changed.

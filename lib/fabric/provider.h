@@ -14,6 +14,7 @@
 #include <rdma/providers/fi_prov.h>
 #include <weft.h>
 
+#include "support/count_of.h"
 #include "support/units.h"
 
 #define PARTS_MAX 8

@@ -38,7 +38,7 @@ settings_define(void)
 				     "(default: 0)" },
 	};
 
-	for (size_t i = 0; i < count_of(parameters); i++)
+	for (size_t i = 0; i < COUNT_OF(parameters); i++)
 		fi_param_define(&provider, parameters[i][0], FI_PARAM_STRING, "%s",
 				parameters[i][1]);
 }

@@ -195,6 +195,8 @@ client_snapshot(struct client *client, struct call *call)
 	struct snapshot snapshot = { json_object() };
 	struct counters counters;
 
+	/* Nothing may be under way, or one end would count what the other does not. */
+	client_settle(client, false);
 	client_ask(client, call, 0, (struct message_header){ MESSAGE_COUNTERS });
 	client_settle(client, false);
 	snapshot.far = client->far_counters;

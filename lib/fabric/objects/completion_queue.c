@@ -204,7 +204,7 @@ completion_queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes,
 
 	if (attributes->format == FI_CQ_FORMAT_UNSPEC)
 		attributes->format = FI_CQ_FORMAT_CONTEXT;
-	if (attributes->format >= count_of(entry_bytes) || attributes->flags & ~FI_AFFINITY)
+	if (attributes->format >= COUNT_OF(entry_bytes) || attributes->flags & ~FI_AFFINITY)
 		return -FI_EINVAL;
 
 	struct completion_queue *queue = malloc(sizeof(*queue));

@@ -86,10 +86,14 @@ caps_for(const struct fi_info *hints)
 	return caps | (caps & FI_MSG && caps & FI_RECV ? FI_MULTI_RECV : 0);
 }
 
+/* The modes of API 1.4, which programs still ask for. libfabric 2 warns of their names. */
+#define MR_MODE_BASIC 1
+#define MR_MODE_SCALABLE 2
+
 static struct fi_domain_attr
 domain_for(uint32_t version, const struct fi_domain_attr *hints)
 {
-	bool has_old_mode = hints->mr_mode == FI_MR_BASIC || hints->mr_mode == FI_MR_SCALABLE;
+	bool has_old_mode = hints->mr_mode == MR_MODE_BASIC || hints->mr_mode == MR_MODE_SCALABLE;
 
 	return (struct fi_domain_attr){
 		.domain = hints->domain,
@@ -100,7 +104,7 @@ domain_for(uint32_t version, const struct fi_domain_attr *hints)
 		.resource_mgmt = FI_RM_ENABLED,
 		.av_type = hints->av_type,
 		.mr_mode = has_old_mode			? hints->mr_mode
-			   : version < FI_VERSION(1, 5) ? FI_MR_SCALABLE
+			   : version < FI_VERSION(1, 5) ? MR_MODE_SCALABLE
 							: 0,
 		.mr_key_size = sizeof(uint64_t),
 		.cq_data_size = sizeof(uint64_t),

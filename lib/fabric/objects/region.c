@@ -47,9 +47,14 @@ static int
 register_parts(struct fid *domain, const struct iovec *parts, size_t count, uint64_t access,
 	       uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **opened, void *context)
 {
-	return register_attributes(
-		domain, &(struct fi_mr_attr){ parts, count, access, offset, key, context }, flags,
-		opened);
+	return register_attributes(domain,
+				   &(struct fi_mr_attr){ .mr_iov = parts,
+							 .iov_count = count,
+							 .access = access,
+							 .offset = offset,
+							 .requested_key = key,
+							 .context = context },
+				   flags, opened);
 }
 
 static int

@@ -3,13 +3,13 @@
 #define PLATFORM_HOST_CHECKS_H
 
 #include "platform/host/host.h"
+#include "support/count_of.h"
 
 #define HOST_PCI "/sys/bus/pci/devices"
 #define HOST_VMBUS "/sys/bus/vmbus/devices"
 #define HOST_NODES "/sys/devices/system/node"
 #define HOST_RDMA "/sys/class/infiniband"
 
-#define HOST_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define HOST_FORMAT(position) __attribute__((format(printf, position, position + 1)))
 
 void finding_begin(struct host_finding *finding, const char *check, const char *subject);

@@ -21,7 +21,7 @@ firmware_check(const struct host *host, const char *driver, struct host_finding 
 	if (strcmp(driver, "net_ice") != 0 || has_ice_file(host, "ice.pkg") ||
 	    has_ice_file(host, "ice-????????????????.pkg"))
 		return true;
-	for (size_t i = 0; i < HOST_COUNT(packers); i++) {
+	for (size_t i = 0; i < COUNT_OF(packers); i++) {
 		if (!*files_first(host, "/lib/firmware/" ICE_FOLDER "/ice.pkg.%s", packers[i][0])
 			      .text)
 			continue;

@@ -61,7 +61,7 @@ static const struct virtual_device {
 static const char *
 driver_for_module(const char *module)
 {
-	for (size_t i = 0; i < HOST_COUNT(nics); i++)
+	for (size_t i = 0; i < COUNT_OF(nics); i++)
 		if (strcmp(nics[i].module, module) == 0)
 			return nics[i].driver;
 	return NULL;
@@ -94,7 +94,7 @@ packages_driver_for(const struct host *host, const char *address)
 
 	if (!driver)
 		driver = driver_by_alias(host, address);
-	for (size_t i = 0; !driver && i < HOST_COUNT(nics); i++)
+	for (size_t i = 0; !driver && i < COUNT_OF(nics); i++)
 		if (nics[i].vendor == vendor)
 			driver = nics[i].driver;
 	return driver;
@@ -145,7 +145,7 @@ host_check_virtual_device(const struct host *host, const char *name, const char 
 	const struct virtual_device *kind = NULL;
 
 	finding_begin(finding, "driver", name);
-	for (size_t i = 0; i < HOST_COUNT(virtual_devices); i++)
+	for (size_t i = 0; i < COUNT_OF(virtual_devices); i++)
 		if (strncmp(name, virtual_devices[i].prefix, strlen(virtual_devices[i].prefix)) ==
 		    0)
 			kind = &virtual_devices[i];

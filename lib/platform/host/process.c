@@ -50,11 +50,11 @@ bool
 process_check_capabilities(const struct host *host, const char *who, uint64_t wanted,
 			   struct host_finding *finding)
 {
-	char list[sizeof("+net_admin,") * HOST_COUNT(capabilities)];
+	char list[sizeof("+net_admin,") * COUNT_OF(capabilities)];
 	const char *separator = NULL;
 	size_t used = 0;
 
-	for (size_t i = 0; i < HOST_COUNT(capabilities); i++) {
+	for (size_t i = 0; i < COUNT_OF(capabilities); i++) {
 		if (!(wanted >> capabilities[i].number & 1))
 			continue;
 		used += snprintf(list + used, sizeof(list) - used, "%s+%s", used ? "," : "",
@@ -120,7 +120,7 @@ process_check_socket_buffers(const struct host *host, struct host_finding *findi
 	static const char *const names[] = { "rmem_max", "wmem_max" };
 
 	finding_begin(finding, "socket_buffers", "");
-	for (size_t i = 0; i < HOST_COUNT(names); i++) {
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
 		long bytes = files_number(host, "/proc/sys/net/core/%s", names[i]);
 
 		finding_say(finding, "%snet.core.%s is ", i ? " and " : "", names[i]);

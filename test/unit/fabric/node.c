@@ -32,7 +32,7 @@ restore_parameters(void)
 		"OMPI_COMM_WORLD_LOCAL_RANK",
 	};
 
-	for (size_t i = 0; i < count_of(names); i++)
+	for (size_t i = 0; i < COUNT_OF(names); i++)
 		unsetenv(names[i]);
 	setenv("FI_WEFT_IFACE", "lo", true);
 }
@@ -48,7 +48,7 @@ prepare_process(void)
 int
 clean_up(void **state UNUSED)
 {
-	for (size_t i = 0; i < count_of(nodes); i++)
+	for (size_t i = 0; i < COUNT_OF(nodes); i++)
 		node_close(&nodes[i]);
 	while (buffer_count)
 		free(buffers[--buffer_count]);
@@ -130,7 +130,7 @@ node_close(struct node *node)
 
 	fi_freeinfo(node->info);
 	*node = (struct node){ 0 };
-	for (size_t i = 0; i < count_of(objects); i++)
+	for (size_t i = 0; i < COUNT_OF(objects); i++)
 		close_if_open(objects[i]);
 }
 
@@ -176,7 +176,7 @@ keep_waiting(uint64_t since_ms)
 	uint64_t waited_ms = now_ms() - since_ms;
 
 	assert_in_range(waited_ms, 0, PATIENCE_MS);
-	for (size_t i = 0; i < count_of(nodes); i++)
+	for (size_t i = 0; i < COUNT_OF(nodes); i++)
 		if (nodes[i].cq && !nodes[i].is_absent)
 			fi_cq_read(nodes[i].cq, NULL, 0);
 	/* Long waits are for timers, and need not cost a core. */

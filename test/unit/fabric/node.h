@@ -17,6 +17,8 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
+#include "support/count_of.h"
+
 #define API_VERSION FI_VERSION(1, 17)
 #define PATIENCE_MS 30000
 #define KIB ((size_t)1024)

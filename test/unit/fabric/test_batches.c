@@ -55,7 +55,7 @@ length_of(size_t number)
 {
 	static const size_t others[] = { 0, 100, EAGER_BYTES, ANNOUNCED_BYTES };
 
-	return number % 20 == 19 ? others[number / 20 % count_of(others)] : FRAGMENT_BYTES + number;
+	return number % 20 == 19 ? others[number / 20 % COUNT_OF(others)] : FRAGMENT_BYTES + number;
 }
 
 static void

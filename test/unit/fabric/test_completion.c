@@ -49,7 +49,7 @@ levels_below_match_need_no_receive_and_free_the_buffer(void **state UNUSED)
 	char *source = blank(EAGER_BYTES), *target = blank(EAGER_BYTES);
 
 	open_pair((struct node_options){ 0 });
-	for (size_t i = 0; i < count_of(levels); i++) {
+	for (size_t i = 0; i < COUNT_OF(levels); i++) {
 		memcpy(source, message, EAGER_BYTES);
 		POST(send_with(a, source, EAGER_BYTES, 1, source, levels[i]));
 		expect(a, source, 0);
@@ -66,7 +66,7 @@ only_inject_complete_succeeds_without_a_peer(void **state)
 	static const uint64_t levels[] = { FI_TRANSMIT_COMPLETE, FI_DELIVERY_COMPLETE,
 					   FI_MATCH_COMPLETE };
 
-	for (size_t i = 0; i < count_of(levels); i++) {
+	for (size_t i = 0; i < COUNT_OF(levels); i++) {
 		setenv("FI_WEFT_TIMEOUT", "50ms", true);
 		open_pair((struct node_options){ 0 });
 		node_close_endpoint(b);
@@ -139,7 +139,7 @@ each_format_fills_exactly_its_own_entries(void **state UNUSED)
 					[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry) };
 	const size_t count = 50; /* more than the size that the queue was opened with */
 
-	for (enum fi_cq_format format = FI_CQ_FORMAT_CONTEXT; format < count_of(sizes); format++) {
+	for (enum fi_cq_format format = FI_CQ_FORMAT_CONTEXT; format < COUNT_OF(sizes); format++) {
 		char *entries = blank(count * sizes[format]), target[3];
 
 		node_open(a, (struct node_options){ .format = format, .counts = true });
@@ -191,7 +191,7 @@ a_blocking_read_ends_with_an_entry_or_its_timeout(void **state)
 	struct fi_cq_tagged_entry entry;
 	fi_addr_t source;
 
-	for (size_t i = 0; i < count_of(kinds); i++) {
+	for (size_t i = 0; i < COUNT_OF(kinds); i++) {
 		open_pair((struct node_options){ .wait = kinds[i] });
 
 		uint64_t since_ms = now_ms();

@@ -38,7 +38,7 @@ without_hints_it_shows_all_that_it_has_and_no_more(void **state UNUSED)
 	assert_int_equal(info->domain_attr->mr_mode, 0);
 	assert_int_equal(info->domain_attr->threading, FI_THREAD_SAFE);
 	assert_int_equal(info->domain_attr->data_progress, FI_PROGRESS_AUTO);
-	assert_int_equal(info->tx_attr->comp_order | info->rx_attr->comp_order, FI_ORDER_NONE);
+	assert_int_equal(info->tx_attr->comp_order | info->rx_attr->comp_order, 0);
 	assert_true(info->ep_attr->max_msg_size > UINT32_MAX);
 	fi_freeinfo(info);
 }
@@ -109,7 +109,7 @@ old_versions_get_an_old_registration_mode(void **state UNUSED)
 {
 	struct fi_info *info = granted(FI_VERSION(1, 4), hints_for(FI_MSG));
 
-	assert_int_equal(info->domain_attr->mr_mode, FI_MR_SCALABLE);
+	assert_int_equal(info->domain_attr->mr_mode, 2 /* FI_MR_SCALABLE */);
 	fi_freeinfo(info);
 }
 
@@ -137,7 +137,7 @@ what_it_lacks_is_refused(void **state UNUSED)
 					    FI_NAMED_RX_CTX, FI_RMA_EVENT,  FI_VARIABLE_MSG };
 	struct fi_info *hints;
 
-	for (size_t i = 0; i < count_of(lacking); i++)
+	for (size_t i = 0; i < COUNT_OF(lacking); i++)
 		REFUSED(caps |= lacking[i]);
 	REFUSED(addr_format = FI_SOCKADDR_IN);
 	REFUSED(ep_attr->type = FI_EP_MSG);
@@ -148,11 +148,11 @@ what_it_lacks_is_refused(void **state UNUSED)
 	REFUSED(tx_attr->caps = FI_RMA);
 	REFUSED(tx_attr->op_flags = FI_COMMIT_COMPLETE);
 	REFUSED(tx_attr->msg_order = FI_ORDER_RAW);
-	REFUSED(tx_attr->comp_order = FI_ORDER_STRICT);
+	REFUSED(tx_attr->comp_order = 0x1ff /* FI_ORDER_STRICT */);
 	REFUSED(tx_attr->inject_size = EAGER_BYTES + 1);
 	REFUSED(tx_attr->iov_limit = 9);
 	REFUSED(rx_attr->iov_limit = 9);
-	REFUSED(rx_attr->comp_order = FI_ORDER_DATA);
+	REFUSED(rx_attr->comp_order = 1 << 16 /* FI_ORDER_DATA */);
 	REFUSED(domain_attr->cq_data_size = 9);
 	REFUSED(domain_attr->ep_cnt = 1000000);
 	REFUSED(domain_attr->tx_ctx_cnt = 1000000);

@@ -54,22 +54,22 @@ a_short_message_does_not_overtake_a_long_one(void **state UNUSED)
 static void
 long_messages_may_be_received_in_any_order(void **state UNUSED)
 {
-	char *sources[20], *targets[count_of(sources)];
+	char *sources[20], *targets[COUNT_OF(sources)];
 
 	open_pair((struct node_options){ 0 });
-	for (size_t i = 0; i < count_of(sources); i++) {
+	for (size_t i = 0; i < COUNT_OF(sources); i++) {
 		sources[i] = pattern(ANNOUNCED_BYTES + i);
 		targets[i] = blank(ANNOUNCED_BYTES + i);
 		POST(send_with(a, sources[i], ANNOUNCED_BYTES + i, i, NULL, 0));
 	}
 	settle(a, b);
-	for (size_t i = count_of(sources); i--;)
+	for (size_t i = COUNT_OF(sources); i--;)
 		POST(receive_with(b, targets[i], ANNOUNCED_BYTES + i, i, NULL, 0));
-	for (size_t i = 0; i < count_of(sources); i++) {
+	for (size_t i = 0; i < COUNT_OF(sources); i++) {
 		expect(a, NULL, 0);
 		expect(b, NULL, 0);
 	}
-	for (size_t i = 0; i < count_of(sources); i++)
+	for (size_t i = 0; i < COUNT_OF(sources); i++)
 		assert_same(targets[i], sources[i], ANNOUNCED_BYTES + i);
 }
 
@@ -153,7 +153,7 @@ a_peek_describes_a_message_and_leaves_it(void **state UNUSED)
 	struct fi_context context;
 
 	open_pair((struct node_options){ 0 });
-	for (size_t i = 0; i < count_of(both_ways); i++) {
+	for (size_t i = 0; i < COUNT_OF(both_ways); i++) {
 		ask(&context, FI_PEEK, FI_ENOMSG);
 
 		const char *message = leave_unexpected(both_ways[i]);
@@ -180,7 +180,7 @@ a_claimed_message_goes_only_to_its_claimant(void **state UNUSED)
 	struct fi_context claim, other;
 
 	open_pair((struct node_options){ 0 });
-	for (size_t i = 0; i < count_of(both_ways); i++) {
+	for (size_t i = 0; i < COUNT_OF(both_ways); i++) {
 		const char *message = leave_unexpected(both_ways[i]);
 		char *target = blank(both_ways[i]);
 
@@ -216,7 +216,7 @@ a_discard_drops_the_message_and_completes_its_send(void **state UNUSED)
 	struct fi_context context;
 
 	open_pair((struct node_options){ 0 });
-	for (size_t i = 0; i < 2 * count_of(both_ways); i++) {
+	for (size_t i = 0; i < 2 * COUNT_OF(both_ways); i++) {
 		leave_unexpected(both_ways[i / 2]);
 		if (i % 2)
 			ask(&context, FI_PEEK | FI_CLAIM, 0);

@@ -7,7 +7,7 @@
 
 #include "node.h"
 
-#define SEND_COUNT count_of(sends)
+#define SEND_COUNT COUNT_OF(sends)
 
 /* The call that takes this from 1 to 0 is refused. */
 static atomic_int calls_until_refusal;

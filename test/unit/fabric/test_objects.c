@@ -125,7 +125,7 @@ asynchronous_insertion_reports_errors_and_then_the_count(void **state)
 
 	OK(fi_av_open(a->domain, &(struct fi_av_attr){ .flags = FI_EVENT }, &vector, NULL));
 	assert_int_equal(fi_av_insert(vector, three_names(), 3, indexes, 0, a), -FI_ENOEQ);
-	OK(fi_av_bind(vector, &events->fid, 0));
+	OK(vector->fid.ops->bind(&vector->fid, &events->fid, 0));
 	OK(fi_av_insert(vector, three_names(), 3, indexes, 0, a));
 	assert_int_equal(fi_eq_sread(events, &type, &entry, sizeof(entry), PATIENCE_MS, 0),
 			 -FI_EAVAIL);
@@ -219,7 +219,7 @@ an_object_in_use_refuses_to_close_and_keeps_working(void **state UNUSED)
 
 	OK(fi_domain_bind(a->domain, &events->fid, 0));
 	OK(fi_mr_reg(a->domain, blank(1), 1, FI_SEND, 0, 0, 0, &region, NULL));
-	for (size_t i = 0; i < count_of(used); i++)
+	for (size_t i = 0; i < COUNT_OF(used); i++)
 		assert_int_equal(fi_close(used[i]), -FI_EBUSY);
 	settle(a, b);
 	node_close_endpoint(a);

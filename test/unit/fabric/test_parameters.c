@@ -50,7 +50,7 @@ every_parameter_is_listed_with_help(void **state UNUSED)
 	int count;
 
 	OK(fi_getparams(&parameters, &count));
-	for (size_t i = 0; i < count_of(names); i++) {
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
 		int at = 0;
 
 		while (at < count && strcmp(parameters[at].name, names[i]) != 0)
@@ -74,7 +74,7 @@ good_values_give_a_working_pair(void **state)
 		{ "FI_WEFT_IMPAIR", "duplicate=0.5, seed=4" },
 	};
 
-	for (size_t i = 0; i < count_of(good); i++) {
+	for (size_t i = 0; i < COUNT_OF(good); i++) {
 		assert_offer(good[i], 0);
 		open_pair((struct node_options){ 0 });
 		settle(a, b);
@@ -107,7 +107,7 @@ bad_values_withdraw_the_provider(void **state)
 		{ "FI_WEFT_BATCH", "some" },
 	};
 
-	for (size_t i = 0; i < count_of(bad); i++) {
+	for (size_t i = 0; i < COUNT_OF(bad); i++) {
 		assert_offer(bad[i], -FI_ENODATA);
 		clean_up(state);
 	}
@@ -122,7 +122,7 @@ values_that_the_link_refuses_fail_the_domain(void **state)
 						PROVIDER_DIRECTORY "/no-such-key" },
 					      { "FI_WEFT_KEY_FILE", "" } };
 
-	for (size_t i = 0; i < count_of(bad); i++) {
+	for (size_t i = 0; i < COUNT_OF(bad); i++) {
 		setenv(bad[i].name, bad[i].value, true);
 		OK(offer(&a->info));
 		OK(fi_fabric(a->info->fabric_attr, &a->fabric, NULL));

@@ -68,7 +68,7 @@ threads_share_an_endpoint_its_queue_and_its_vector(void **state UNUSED)
 	const char *bytes = pattern(2 * EAGER_BYTES);
 
 	open_pair((struct node_options){ .counts = true });
-	for (size_t i = 0; i < count_of(talkers); i++) {
+	for (size_t i = 0; i < COUNT_OF(talkers); i++) {
 		talkers[i] = (struct talker){ .node = i % 2 ? a : b,
 					      .tag = i / 2,
 					      .bytes = bytes + i / 2 * KIB,
@@ -78,7 +78,7 @@ threads_share_an_endpoint_its_queue_and_its_vector(void **state UNUSED)
 
 	int waited = fi_cntr_wait(a->received, PAIRS * ROUNDS, PATIENCE_MS);
 
-	for (size_t i = 0; i < count_of(talkers); i++)
+	for (size_t i = 0; i < COUNT_OF(talkers); i++)
 		OK(pthread_join(talkers[i].thread, NULL));
 	OK(waited);
 	OK(faults);
@@ -120,17 +120,17 @@ static void
 wake_sleepers(void *(*sleeper)(void *result), int (*wake)(void), ssize_t expected)
 {
 	pthread_t threads[3];
-	ssize_t results[count_of(threads)];
+	ssize_t results[COUNT_OF(threads)];
 
 	awake = 0;
 	node_open(a, (struct node_options){ .counts = true });
-	for (size_t i = 0; i < count_of(threads); i++)
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
 		OK(pthread_create(&threads[i], NULL, sleeper, &results[i]));
-	for (uint64_t since_ms = now_ms(); awake < count_of(threads); keep_waiting(since_ms)) {
+	for (uint64_t since_ms = now_ms(); awake < COUNT_OF(threads); keep_waiting(since_ms)) {
 		usleep(5000);
 		OK(wake());
 	}
-	for (size_t i = 0; i < count_of(threads); i++) {
+	for (size_t i = 0; i < COUNT_OF(threads); i++) {
 		OK(pthread_join(threads[i], NULL));
 		assert_int_equal(results[i], expected);
 	}

@@ -164,7 +164,7 @@ carry_in_every_form(struct node *from, struct node *to)
 	};
 	const char *message = pattern(2 * EAGER_BYTES);
 
-	for (size_t i = 0; i < count_of(lengths); i++)
+	for (size_t i = 0; i < COUNT_OF(lengths); i++)
 		for (enum form form = 0; form < (lengths[i] > EAGER_BYTES ? INJECT : FORMS); form++)
 			for (unsigned way = 0; way < 12; way++)
 				carry((struct transfer){ from, to, way & 1 ? FI_TAGGED : FI_MSG,
@@ -259,7 +259,7 @@ truncation_keeps_the_start_and_reports_the_rest(void **state UNUSED)
 					   { MIB, 10 }, { MIB, MIB - 1 }, { MIB, 0 } };
 
 	open_pair((struct node_options){ 0 });
-	for (size_t i = 0; i < 2 * count_of(cases); i++)
+	for (size_t i = 0; i < 2 * COUNT_OF(cases); i++)
 		truncate_one(cases[i / 2][0], cases[i / 2][1], i % 2);
 	carry((struct transfer){ a, b, FI_MSG, PLAIN, PLAIN, MIB }, pattern(MIB));
 }

@@ -119,7 +119,7 @@ send_behind_flood(const char *bytes)
 
 	size_t count = flood(bytes);
 
-	for (size_t i = 0; i < count_of(levels); i++)
+	for (size_t i = 0; i < COUNT_OF(levels); i++)
 		OK(send_with(a, bytes + count + i, EAGER_BYTES, count + i, CONTEXT(i + 1),
 			     levels[i]));
 	return count;
@@ -132,14 +132,14 @@ sends_with_a_completion_wait_in_order_for_a_full_flow(void **state UNUSED)
 	size_t count = send_behind_flood(bytes);
 	unsigned seen = 0;
 
-	receive_flood(b, bytes, count + count_of(levels));
-	for (size_t i = 0; i < count_of(levels); i++) {
+	receive_flood(b, bytes, count + COUNT_OF(levels));
+	for (size_t i = 0; i < COUNT_OF(levels); i++) {
 		struct fi_cq_err_entry entry = next_entry(a);
 
 		OK(entry.err);
 		seen |= 1u << (uintptr_t)entry.op_context;
 	}
-	assert_int_equal(seen, (2u << count_of(levels)) - 2);
+	assert_int_equal(seen, (2u << COUNT_OF(levels)) - 2);
 }
 
 static void
@@ -155,9 +155,9 @@ sends_that_wait_for_a_full_flow_fail_with_their_peer(void **state UNUSED)
 
 	size_t failures = 0;
 
-	for (size_t i = 0; i < count_of(levels) + 10 * FLOOD_MESSAGES_MAX; i++)
+	for (size_t i = 0; i < COUNT_OF(levels) + 10 * FLOOD_MESSAGES_MAX; i++)
 		failures += next_entry(a).err != 0;
-	assert_true(failures > count_of(levels));
+	assert_true(failures > COUNT_OF(levels));
 	expect_nothing(a);
 }
 
