@@ -17,7 +17,7 @@ perf_core = static_library('perf-core',
 perf_qualify = static_library('perf-qualify',
 	'qualify/checks.c', 'qualify/client.c', 'qualify/facts.c', 'qualify/message.c',
 	'qualify/qualify.c', 'qualify/queues.c', 'qualify/responder.c',
-	'run/counters.c', 'run/links.c', 'run/port.c',
+	'run/counters.c', 'run/links.c', 'run/port.c', 'run/signals.c',
 	include_directories: perf_includes, link_with: perf_core,
 	dependencies: [dpdk.partial_dependency(compile_args: true, includes: true), perf_dependencies])
 

@@ -1,9 +1,14 @@
 #include "drivers/af_xdp/af_xdp.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include <rte_log.h>
+
+#include "drivers/ethdev/port.h"
+#include "support/error.h"
 
 #define LEVEL_WARNING 0 /* the gravest in both libbpf and libxdp */
 
@@ -46,8 +51,24 @@ divert_log(bool diverted)
 	}
 }
 
+/* DPDK reports any failure to bind as -EINVAL. */
+static int
+open_link(const struct device *device, const struct driver_config *config,
+	  struct driver_link **link)
+{
+	int status = port_open_default(device, config, link);
+
+	if (status != -EINVAL || !strstr(error_last(), "queues"))
+		return status;
+	return error_set(status,
+			 "%s; AF_XDP needs root, and a queue that no other process and no "
+			 "earlier link of this one has bound",
+			 error_last());
+}
+
 const struct device_kind af_xdp_kind = {
 	.prefix = "net_af_xdp",
+	.open = open_link,
 	.queue_count_key = "queue_count",
 	/* The device's rings have 2,048 entries whatever is asked for. */
 	.extra_lane_weight = 1,

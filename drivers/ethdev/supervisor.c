@@ -97,14 +97,27 @@ publish_status(struct port_link *link, bool up)
 	}
 }
 
+/* A blocked port still sends its BPDUs and LLDP, which net drops as meant for others. */
+static bool
+has_heard_a_host(const struct queue *queue)
+{
+	static const enum link_counter strays[] = { LINK_DROP_OTHER_HOST, LINK_DROP_OTHER_VLAN,
+						    LINK_DROP_OTHER_PROTOCOL };
+	int64_t frames =
+		(int64_t)__atomic_load_n(&queue->counters[LINK_PACKETS_RECEIVED], __ATOMIC_RELAXED);
+
+	for (size_t i = 0; i < RTE_DIM(strays); i++)
+		frames -= (int64_t)__atomic_load_n(&queue->counters[strays[i]], __ATOMIC_RELAXED);
+	return frames > 0;
+}
+
 int
 supervisor_explain_silence(const struct port_link *link, uint64_t now_ns)
 {
 	bool has_heard = false;
 
 	for (unsigned id = 0; id < link->queue_count; id++)
-		has_heard |= __atomic_load_n(&link->queues[id]->counters[LINK_PACKETS_RECEIVED],
-					     __ATOMIC_RELAXED) != 0;
+		has_heard |= has_heard_a_host(link->queues[id]);
 	if (!has_heard && now_ns < link->supervisor.starting_until_ns)
 		return -EINPROGRESS;
 	return link->supervisor.status;
@@ -216,12 +229,15 @@ supervisor_start(struct port_link *link)
 	int status = subscribe(link);
 
 	if (status == 0) {
-		watch_link(link);
-		/* Starting a NIC takes its link down. A virtual device's waits for a peer. */
-		if (!supervisor->link_up && !link->setup.is_virtual) {
+		/*
+		 * Starting a NIC takes its link down, even if the driver has waited for it to come
+		 * back. A virtual device's waits for a peer.
+		 */
+		if (!link->setup.is_virtual) {
 			supervisor->starting_until_ns = driver_now_ns() + NEGOTIATION_NS;
-			link->supervisor.status = -EINPROGRESS;
+			supervisor->status = -EINPROGRESS;
 		}
+		watch_link(link);
 		status = thread_start(&supervisor->thread, "weft-port", run, link);
 	}
 	if (status < 0) {

@@ -17,7 +17,7 @@ struct supervisor {
 	atomic_uint requests; /* bits of enum repair */
 	bool link_up;
 	_Atomic int status; /* as weft_link_status() */
-	_Atomic uint64_t starting_until_ns; /* or 0 if the link was up from the start */
+	_Atomic uint64_t starting_until_ns; /* 0 on a virtual device */
 	uint64_t counters[LINK_COUNTER_COUNT];
 };
 

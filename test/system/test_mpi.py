@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import uuid
 from pathlib import Path
@@ -23,10 +24,14 @@ OTHER_TRANSPORTS = {"pml": "cm", "mtl": "ofi", "btl": "tcp,vader,self", "btl_ofi
                     "opal_common_ofi_provider_include": "tcp", "osc": "rdma"}
 
 
+@pytest.fixture(autouse=True)
+def open_mpi_4(build_dir):
+    if not (build_dir / "test/mpi/mpi-features").exists() or not shutil.which("orted"):
+        pytest.skip("MPI tests need libfabric-dev, and libopenmpi-dev of Open MPI 4")
+
+
 @pytest.fixture
 def cluster(network, tmp_path, build_dir):
-    if not (build_dir / "test/mpi/mpi-features").exists():
-        pytest.skip("MPI tests need libfabric-dev and libopenmpi-dev")
     return Cluster(network, tmp_path, build_dir / "app/mpirun/weft-mpirun", offloads=True)
 
 

@@ -129,8 +129,9 @@ def test_qualify_gives_a_verdict_for_each_check_and_shows_no_secret(listen, run,
                                    f"--address 198.18.0.1/24 --time 1 {keyed}"))
     assert status == 0, report
     assert re.findall(r"^(?:pass|warn|skip)  (\S+(?: \S+)?) ", report, re.MULTILINE) == [
-        "offloads off", "offloads on", "lone packets", "sizes", "wake-up", "burst", "loss",
-        "long stream", "queues"]
+        "offloads off", "queues", "offloads on", "lone packets", "sizes", "wake-up", "burst",
+        "loss", "long stream"]
+    assert "skip  offloads on" in report and re.search(r"^state +up", report, re.MULTILINE)
     assert re.search(r"^driver +net_memif$", report, re.MULTILINE) and "DPDK 2" in report
     assert "hidden" not in report and (tmp_path / "key").read_text().strip() not in report
     assert finish(listener.process)[0] == 0
@@ -140,8 +141,35 @@ def test_qualify_without_a_listener_says_so_and_skips_the_rest(run):
     status, output, _ = finish(run(f"--qualify --connect 127.0.0.1:{free_ports(1)} --json"))
     report = json.loads(output)
     assert (status, report["verdict"]) == (1, "FAIL")
-    assert [check["verdict"] for check in report["checks"]] == ["FAIL"] * 2 + ["skip"] * 7
+    assert [check["verdict"] for check in report["checks"]] == ["FAIL"] + ["skip"] * 8
     assert "no free listener" in report["checks"][0]["cause"]
+
+
+def test_qualify_blames_no_card_for_a_busy_listener_or_an_interruption(listen, run):
+    address = listen().address
+    first = run(f"--qualify --connect {address}")
+    next(line for line in first.stdout if "offloads on" in line)
+    status, report, _ = finish(run(f"--qualify --connect {address}"))
+    assert status == 1 and "busy" in report and report.count("likely cause") == 1
+    first.send_signal(signal.SIGINT)
+    status, report, _ = finish(first)
+    assert status == 1 and re.findall("likely cause: +(.*)", report)[-1].startswith("not the card")
+
+
+def test_qualify_runs_on_af_xdp(network, listen, run):
+    kernel, dpdk = network.host(), network.host(dpdk=True)
+    listener = listen(f"--listen {kernel.address[4]}", kernel.prefix)
+    status, report, _ = finish(run(f"--qualify -c {listener.address} -t 1 --device "
+                                   f"net_af_xdp0,iface=eth0 --address {dpdk.address[4]}/24",
+                                   dpdk.prefix))
+    assert status == 0 and "long stream" in report, report
+
+
+def test_qualify_hides_a_vfio_token_in_any_spelling(run):
+    token = uuid.uuid4()
+    for option in f"--vfio-vf {token}", f"--vfio-vf-token={token}":
+        report = finish(run(f"{option} -- --qualify --connect 127.0.0.1:{free_ports(1)}"))[1]
+        assert "--vfio-vf-token=*" in report and str(token) not in report
 
 
 def test_listener_binds_only_loopback_unless_told(listen):

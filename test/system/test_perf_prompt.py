@@ -124,7 +124,8 @@ def test_unknown_command_is_answered_with_the_nearest(prompt):
     for typed, nearest in [("strat", "start"), ("show port stats", "show port stats all"),
                            ("set sise 100", "set size 100"), ("SHOW  latncy", "show latency"),
                            ("show port xstat 1", "show port xstats 1"), ("set loss", "set loss FRACTION"),
-                           ("show config rxtx", "show config fwd"), ("stop now", "stop")]:
+                           ("show config rxtx", "show config fwd"), ("stop now", "stop"),
+                           ("port stop all", "stop"), ("set sise big", "set size BYTES")]:
         assert f"the nearest is '{nearest}'" in terminal.run(typed)
 
 

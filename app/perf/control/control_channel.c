@@ -131,7 +131,7 @@ take_connection(struct control_channel *channel, struct weft_endpoint *endpoint)
 	if (channel->role == ROLE_SERVER && channel->test_tag && info.peer_tag == channel->test_tag)
 		return true;
 	if (channel->role != ROLE_SERVER ||
-	    (info.peer_tag != CONTROL_CHANNEL_TAG && info.peer_tag != QUALIFY_TAG)) {
+	    (info.peer_tag != CONTROL_CHANNEL_TAG && !is_qualify_tag(info.peer_tag))) {
 		weft_reset(endpoint, "this port is for clients of weft-perf " WEFT_VERSION);
 	} else if (*channel->stopped) {
 		weft_reset(endpoint, "it has been stopped");
@@ -140,7 +140,7 @@ take_connection(struct control_channel *channel, struct weft_endpoint *endpoint)
 	} else {
 		channel->endpoint = endpoint;
 		channel->connected = true;
-		channel->is_qualifier = info.peer_tag == QUALIFY_TAG;
+		channel->is_qualifier = is_qualify_tag(info.peer_tag);
 		memcpy(channel->peer, info.peer, sizeof(channel->peer));
 	}
 	return false;

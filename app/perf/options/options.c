@@ -35,7 +35,7 @@ static const char help[] =
 	"  --mtu BYTES           the link's (default 1500); the lower end's applies\n"
 	"  --key-file FILE       encrypt, and admit only a peer with the same key\n"
 	"  --qualify             with --connect: check this end's card in about a minute, and\n"
-	"                        print a report for a bug; --workers sets how many queues (4)\n"
+	"                        print a report for a bug; --workers sets a NIC's queues (4)\n"
 	"\n"
 	"The test:\n"
 	"  --mode MODE           pingpong: one request, then its reply; rpc: a window of\n"
@@ -357,7 +357,8 @@ settle_qualifier(struct settings *settings, option_set given)
 	       "does not go with --qualify, which chooses its own tests");
 	if (!settings->timed)
 		settings->time_ns = QUALIFY_TIME_NS;
-	if (!settings->workers && settings->device)
+	/* One worker reads all of a virtual device's queues, and af_xdp cannot start twice. */
+	if (!settings->workers && settings->device && !strstr(settings->device, "net_"))
 		settings->workers = QUALIFY_QUEUES;
 }
 

@@ -35,6 +35,14 @@ start(struct session *session, const char *const *words, struct error_text *erro
 }
 
 static bool
+start_with_bursts(struct session *session, const char *const *words, struct error_text *error)
+{
+	if (words[2][strspn(words[2], "0123456789")])
+		return reject(error, "expected a number of bursts, not '%s'", words[2]);
+	return start(session, words, error);
+}
+
+static bool
 stop(struct session *session, const char *const *words, struct error_text *error)
 {
 	(void)words;
@@ -227,7 +235,7 @@ command_describe(const struct command *command, int column, char *text, size_t c
 		 command->help);
 }
 
-/* Appends what stands for a command's word: the nearest of its choices, or for any word that typed.
+/* Appends the nearest of a word's choices. A placeholder takes what was typed, if that is a number.
  */
 static void
 append_nearest(struct error_text *text, const char *word, const char *typed)
@@ -240,7 +248,9 @@ append_nearest(struct error_text *text, const char *word, const char *typed)
 		if (!best || (typed && edit_distance(typed, choice) < edit_distance(typed, best)))
 			best = choice;
 	error_text_append(text, "%s%s", *text->text ? " " : "",
-			  typed && isupper((unsigned char)*word) ? typed : best);
+			  typed && isupper((unsigned char)*word) && isdigit((unsigned char)*typed)
+				  ? typed
+				  : best);
 }
 
 void
@@ -268,6 +278,9 @@ command_suggest(const char *line, struct error_text *error)
 				  edit_distance(typed[0] ? typed[0] : "", command->words[0]);
 
 		if (strncasecmp(given.text, candidate.text, strlen(given.text)) == 0)
+			distance = 0;
+		/* testpmd puts some verbs second, as in "port stop all". */
+		if (typed[1] && !command->words[1] && strcmp(typed[1], command->words[0]) == 0)
 			distance = 0;
 		if (distance < least) {
 			least = distance;
@@ -301,7 +314,7 @@ help(struct session *session, const char *const *words, struct error_text *error
 const struct command commands[] = {
 	{ { "start" }, "start the test; on a listener, serve clients", start },
 	{ { "start", "tx_first" }, "the same: the client always sends first", start },
-	{ { "start", "tx_first", "N" }, "the same", start },
+	{ { "start", "tx_first", "N" }, "the same", start_with_bursts },
 	{ { "stop" }, "stop it and print its result; on a listener, refuse clients", stop },
 	{ { "show", "port", "info", PORTS }, "what the link is", show_port_info },
 	{ { "show", "port", "summary", PORTS }, "the same, in a line for each", show_port_summary },

@@ -13,6 +13,7 @@
 
 #include "app/perf/options/text_file.h"
 #include "app/perf/prompt/commands.h"
+#include "app/perf/run/signals.h"
 #include "app/perf/run/two_hosts.h"
 
 #define PROMPT "weft> "
@@ -187,7 +188,7 @@ run_line(void *context, char *line, struct error_text *error)
 	struct prompt *prompt = context;
 	char *terminated;
 
-	if (prompt->session.quitting || controller_interrupted())
+	if (prompt->session.quitting || signals_interrupted())
 		return true;
 	if (asprintf(&terminated, "%s\n", line) < 0)
 		return reject(error, "out of memory");
@@ -271,7 +272,7 @@ interact(struct prompt *prompt)
 
 	if (!terminal)
 		errx(STATUS_FAILED, "out of memory");
-	while (!controller_interrupted() && take_input(terminal) && !session->quitting) {
+	while (!signals_interrupted() && take_input(terminal) && !session->quitting) {
 		if (session->started && !controller_test_running(session->host)) {
 			putchar('\n');
 			fflush(stdout);
@@ -312,7 +313,7 @@ prompt_run(struct host *host)
 		session->status = STATUS_USAGE;
 	if (!session->quitting && settings->interactive)
 		interact(prompt);
-	else if (!session->quitting && ok && !controller_interrupted())
+	else if (!session->quitting && ok && !signals_interrupted())
 		run_unattended(session);
 	session_stop(session);
 

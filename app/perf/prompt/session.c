@@ -4,6 +4,7 @@
 
 #include "app/perf/report/outcome.h"
 #include "app/perf/report/report.h"
+#include "app/perf/run/signals.h"
 
 void
 session_notice(const struct session *session, const char *what, const struct settings *test)
@@ -87,7 +88,7 @@ session_sleep(struct session *session, uint64_t duration_ns)
 {
 	uint64_t start_ns = weft_now_ns();
 
-	while (weft_now_ns() - start_ns < duration_ns && !controller_interrupted() &&
+	while (weft_now_ns() - start_ns < duration_ns && !signals_interrupted() &&
 	       (!session->started || controller_test_running(session->host)))
 		controller_pause();
 }

@@ -1,4 +1,5 @@
-/* The checks of --qualify. Each runs on an open link that has no calls, and gives one finding. */
+/* The checks of --qualify. Each runs on an open link that has no connections, and gives one
+ * finding. */
 #ifndef PERF_QUALIFY_CHECKS_H
 #define PERF_QUALIFY_CHECKS_H
 
@@ -26,6 +27,9 @@ check check_checksums, check_lone_packets, check_sizes, check_wake_up, check_bur
 
 /* In queues.c. It needs a link with a worker for each queue. */
 check check_queues;
+
+/* The cause of the client's failure if it has nothing to do with the card, or NULL. */
+const char *finding_other_cause(const struct client *client);
 
 /* Keeps the first of the gravest causes. */
 void finding_blame(struct finding *finding, enum verdict verdict, const char *format, ...)

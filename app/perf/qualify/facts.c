@@ -13,21 +13,22 @@
 
 #include "app/perf/run/port.h"
 
+#define SECRET_KEY "secret="
+
+/* The EAL takes any unambiguous start of --vfio-vf-token. */
+#define TOKEN_OPTION "--vfio-v"
+
 char *
 facts_clean(char *text)
 {
-	static const char *const secrets[] = { "secret=", "-token=", "-token " };
+	for (char *at = text; (at = strstr(at, SECRET_KEY));) {
+		at += strlen(SECRET_KEY);
 
-	for (size_t i = 0; i < RTE_DIM(secrets); i++) {
-		for (char *at = text; (at = strstr(at, secrets[i]));) {
-			at += strlen(secrets[i]);
+		size_t length = strcspn(at, ",");
 
-			size_t length = strcspn(at, i == 0 ? "," : " ");
-
-			if (length) {
-				*at = '*';
-				memmove(at + 1, at + length, strlen(at + length) + 1);
-			}
+		if (length) {
+			*at = '*';
+			memmove(at + 1, at + length, strlen(at + length) + 1);
 		}
 	}
 	for (char *at = text; *at; at++)
@@ -89,28 +90,89 @@ note_settings(json_t *facts, const struct client *client)
 	if (options->device)
 		note(facts, "device", "%s", options->device);
 	text.text[0] = '\0';
-	for (unsigned i = 0; i < settings->eal_argument_count; i++)
-		error_text_append(&text, "%s%s", i ? " " : "", settings->eal_arguments[i]);
+	for (unsigned i = 0; i < settings->eal_argument_count; i++) {
+		const char *argument = settings->eal_arguments[i];
+		bool is_token = strncmp(argument, TOKEN_OPTION, strlen(TOKEN_OPTION)) == 0;
+
+		error_text_append(&text, "%s%s", i ? " " : "",
+				  is_token ? "--vfio-vf-token=*" : argument);
+		i += is_token && !strchr(argument, '=');
+	}
 	if (*text.text)
 		note(facts, "eal", "%s", text.text);
 }
 
-static bool
-find_port(const struct client *client, uint16_t *port)
+bool
+facts_inspect_port(const struct client *client, uint16_t *port, struct rte_eth_dev_info *info)
 {
 	return client->link.handle && link_is_on_device(&client->link) &&
-	       port_find_open(NULL, port);
+	       port_find_open(NULL, port) && rte_eth_dev_info_get(*port, info) == 0;
+}
+
+static bool
+checks_received(const struct rte_eth_dev_info *info)
+{
+	return info->rx_offload_capa &
+	       (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM);
+}
+
+static bool
+sums_transmitted(const struct rte_eth_dev_info *info)
+{
+	return info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+}
+
+static bool
+has_interrupts(uint16_t port)
+{
+	return rte_eth_dev_rx_intr_ctl_q_get_fd(port, 0) > 0;
+}
+
+bool
+facts_has_offloads(const struct client *client)
+{
+	struct rte_eth_dev_info info;
+	uint16_t port;
+
+	return facts_inspect_port(client, &port, &info) &&
+	       (checks_received(&info) || sums_transmitted(&info));
+}
+
+bool
+facts_worker_naps(const struct client *client)
+{
+	struct rte_eth_dev_info info;
+	uint16_t port;
+
+	return facts_inspect_port(client, &port, &info) && !has_interrupts(port);
+}
+
+static bool
+read_statistics(const struct client *client, uint16_t *port, struct rte_eth_stats *stats)
+{
+	struct rte_eth_dev_info info;
+
+	return facts_inspect_port(client, port, &info) && rte_eth_stats_get(*port, stats) == 0;
+}
+
+bool
+facts_device_refuses_frames(const struct client *client)
+{
+	struct rte_eth_stats stats;
+	uint16_t port;
+
+	return read_statistics(client, &port, &stats) && stats.oerrors > stats.opackets;
 }
 
 static void
-note_port(json_t *facts, uint16_t port)
+note_port(json_t *facts, const struct client *client)
 {
 	struct rte_eth_dev_info info;
 	struct rte_eth_link link;
 	char text[256];
-	uint16_t mtu;
+	uint16_t port, mtu;
 
-	if (rte_eth_dev_info_get(port, &info) < 0)
+	if (!facts_inspect_port(client, &port, &info))
 		return;
 	note(facts, "driver", "%s", info.driver_name);
 	if (rte_dev_bus_info(info.device))
@@ -123,11 +185,10 @@ note_port(json_t *facts, uint16_t port)
 		     link.link_duplex ? "full" : "half");
 	note(facts, "port", "MTU %u of %u, up to %u queues, receive interrupts %s",
 	     rte_eth_dev_get_mtu(port, &mtu) == 0 ? mtu : 0, info.max_mtu,
-	     RTE_MIN(info.max_rx_queues, info.max_tx_queues),
-	     rte_eth_dev_rx_intr_ctl_q_get_fd(port, 0) > 0 ? "on" : "off");
-	note(facts, "offloads", "receive %#llx, transmit %#llx, RSS %#llx",
-	     (unsigned long long)info.rx_offload_capa, (unsigned long long)info.tx_offload_capa,
-	     (unsigned long long)info.flow_type_rss_offloads);
+	     RTE_MIN(info.max_rx_queues, info.max_tx_queues), has_interrupts(port) ? "on" : "off");
+	note(facts, "offloads", "%sreceive checksums, %stransmit checksums, %sRSS",
+	     checks_received(&info) ? "" : "no ", sums_transmitted(&info) ? "" : "no ",
+	     info.flow_type_rss_offloads ? "" : "no ");
 	note(facts, "memory", "%s, %s addresses, the device on node %d",
 	     rte_eal_has_hugepages() ? "hugepages" : "no hugepages",
 	     rte_eal_iova_mode() == RTE_IOVA_PA ? "physical" : "virtual",
@@ -139,7 +200,6 @@ facts_gather(const struct client *client)
 {
 	json_t *facts = json_object();
 	struct utsname system;
-	uint16_t port;
 
 	note(facts, "weft", "%s, on %s", WEFT_VERSION, rte_version());
 	note_from_file(facts, "system", "/etc/os-release", "PRETTY_NAME");
@@ -148,8 +208,7 @@ facts_gather(const struct client *client)
 		     sysconf(_SC_NPROCESSORS_ONLN));
 	note_from_file(facts, "cpu", "/proc/cpuinfo", "model name");
 	note_settings(facts, client);
-	if (find_port(client, &port))
-		note_port(facts, port);
+	note_port(facts, client);
 	return facts;
 }
 
@@ -168,7 +227,7 @@ facts_add_device_drops(const struct client *client, json_t *totals)
 	struct rte_eth_stats stats;
 	uint16_t port;
 
-	if (!find_port(client, &port) || rte_eth_stats_get(port, &stats) < 0)
+	if (!read_statistics(client, &port, &stats))
 		return;
 	facts_add_to(totals, "imissed", stats.imissed);
 	facts_add_to(totals, "ierrors", stats.ierrors);

@@ -7,8 +7,17 @@
 
 #include <weft.h>
 
-/* "weftqlf1". Any change to these messages needs a new tag. */
-#define QUALIFY_TAG UINT64_C(0x77656674716c6631)
+/*
+ * "wql1", and below it a random number that is the same on all connections of a run. Any change to
+ * these messages needs a new name.
+ */
+#define QUALIFY_TAG (UINT64_C(0x77716c31) << 32)
+
+static inline bool
+is_qualify_tag(uint64_t tag)
+{
+	return tag - QUALIFY_TAG <= UINT32_MAX;
+}
 
 #define MESSAGE_MAX_BYTES (256u << 10)
 #define MESSAGE_DELAY_MAX_US 1000000u

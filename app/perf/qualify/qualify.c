@@ -9,8 +9,10 @@
 
 #include "app/perf/qualify/checks.h"
 #include "app/perf/qualify/facts.h"
+#include "app/perf/run/signals.h"
 
 #define NAME_COLUMNS 16
+#define LOST_CONNECTION "an earlier check had no working connection"
 
 static const char *const verdict_names[VERDICTS] = { "pass", "skip", "warn", "FAIL" };
 
@@ -30,9 +32,10 @@ static const struct {
 struct qualifier {
 	FILE *out;
 	struct client client;
-	json_t *findings;
-	json_t *near_drops, *far_drops, *device_drops;
+	json_t *facts, *findings;
+	json_t *local_drops, *remote_drops, *device_drops;
 	enum verdict worst;
+	bool has_lost_connection; /* in the last check that ran */
 };
 
 static void
@@ -60,7 +63,7 @@ add_drops(json_t *totals, const json_t *before, json_t *after)
 			facts_add_to(totals, name, snapshot_rise(before, after, name));
 }
 
-static enum verdict
+static void
 record(struct qualifier *qualifier, const char *name, struct finding *finding)
 {
 	const char *verdict = verdict_names[finding->verdict];
@@ -77,81 +80,101 @@ record(struct qualifier *qualifier, const char *name, struct finding *finding)
 				"likely cause:", cause);
 		fflush(qualifier->out);
 	}
-	add_drops(qualifier->near_drops, finding->before.near, finding->after.near);
-	add_drops(qualifier->far_drops, finding->before.far, finding->after.far);
-	facts_add_device_drops(&qualifier->client, qualifier->device_drops);
-	snapshot_free(&finding->before);
-	snapshot_free(&finding->after);
-	client_hang_up(&qualifier->client);
 	if (finding->verdict > qualifier->worst && finding->verdict != VERDICT_SKIP)
 		qualifier->worst = finding->verdict;
-	return finding->verdict;
 }
 
-/* For a link that has just been opened, or has failed to open. */
 static struct finding
-run_check(struct client *client, check *run)
+run_check(struct qualifier *qualifier, check *run)
 {
+	struct client *client = &qualifier->client;
 	struct finding finding = { 0 };
 
-	if (!*client->failure.text) {
+	if (client->error) {
+		error_text_set(&finding.figures, "the link does not open");
+		finding_blame(&finding, VERDICT_FAIL, "%s", client->failure.text);
+	} else {
 		run(client, &finding);
-		return finding;
 	}
-	error_text_set(&finding.figures, "the link does not open");
-	finding_blame(&finding, VERDICT_FAIL, "%s", client->failure.text);
+	add_drops(qualifier->local_drops, finding.before.local, finding.after.local);
+	add_drops(qualifier->remote_drops, finding.before.remote, finding.after.remote);
+	facts_add_device_drops(client, qualifier->device_drops);
+	snapshot_free(&finding.before);
+	snapshot_free(&finding.after);
+	qualifier->has_lost_connection = client->error;
+	client_disconnect(client);
 	return finding;
 }
 
-static void
-skip(struct qualifier *qualifier, const char *name)
+static struct finding
+skipped(const char *reason)
 {
-	record(qualifier, name, &(struct finding){ VERDICT_SKIP, { "no connection works" } });
+	struct finding finding = { VERDICT_SKIP };
+
+	error_text_set(&finding.figures, "%s", reason);
+	return finding;
 }
 
-/* Returns whether any connection works, and leaves the link open with the better setting. */
-static bool
-try_offloads(struct qualifier *qualifier, bool *offloads)
+/* Leaves the link open with offloads, unless it works only without them. */
+static struct finding
+try_offloads(struct qualifier *qualifier)
 {
 	struct client *client = &qualifier->client;
-	struct finding finding = run_check(client, check_checksums);
-	bool works_without = record(qualifier, "offloads off", &finding) != VERDICT_FAIL;
 
+	if (qualifier->has_lost_connection)
+		return skipped(LOST_CONNECTION);
+	if (!facts_has_offloads(client))
+		return skipped("the link has none");
 	client_open(client, 1, true);
-	finding = run_check(client, check_checksums);
-	if (works_without && finding.verdict == VERDICT_FAIL && client->link.handle)
+
+	struct finding finding = run_check(qualifier, check_checksums);
+
+	if (finding.verdict != VERDICT_FAIL)
+		return finding;
+	client_open(client, 1, false);
+	if (run_check(qualifier, check_checksums).verdict != VERDICT_FAIL)
 		error_text_set(&finding.cause,
-			       "this card's checksum offload is at fault: give the link "
-			       "\"offloads\": false");
-	*offloads = record(qualifier, "offloads on", &finding) != VERDICT_FAIL;
-	return *offloads || (works_without && client_open(client, 1, false));
+			       "this card's checksum offload is at fault: in a pipeline file, give "
+			       "the link \"offloads\": false");
+	return finding;
 }
 
+/*
+ * A port keeps the pool of its first link, and netvsc grants queues only once, so the link with the
+ * most workers comes first. Its finding means something only if the simplest check passes.
+ */
 static void
 run_checks(struct qualifier *qualifier)
 {
 	struct client *client = &qualifier->client;
-	bool offloads, works = try_offloads(qualifier, &offloads);
-	struct finding finding;
+	struct finding queues = skipped("the link has only one");
 
-	for (size_t i = 0; i < sizeof(checks) / sizeof(*checks); i++) {
-		if (!works) {
-			skip(qualifier, checks[i].name);
-			continue;
-		}
-		finding = run_check(client, checks[i].run);
+	if (link_is_on_device(&client->link)) {
+		client_open(client, client->settings->lcores, false);
+		queues = run_check(qualifier, check_queues);
+	}
+	client_open(client, 1, false);
+
+	struct finding finding = run_check(qualifier, check_checksums);
+
+	if (qualifier->has_lost_connection)
+		queues = skipped(LOST_CONNECTION);
+	qualifier->facts = facts_gather(client);
+	if (qualifier->out) {
+		print_object(qualifier->out, "", qualifier->facts);
+		fputc('\n', qualifier->out);
+	}
+	record(qualifier, "offloads off", &finding);
+	record(qualifier, "queues", &queues);
+	finding = try_offloads(qualifier);
+	record(qualifier, "offloads on", &finding);
+	for (size_t i = 0; i < COUNT_OF(checks); i++) {
+		finding = qualifier->has_lost_connection ? skipped(LOST_CONNECTION)
+							 : run_check(qualifier, checks[i].run);
 		record(qualifier, checks[i].name, &finding);
 	}
-	if (!works) {
-		skip(qualifier, "queues");
-		return;
-	}
-	if (link_is_on_device(&client->link))
-		client_open(client, client->settings->lcores, offloads);
-	finding = run_check(client, check_queues);
-	record(qualifier, "queues", &finding);
-	if (client->worker_count) {
-		client_ask(client, client_call(client, 0, 0), 0,
+	if (!qualifier->has_lost_connection) {
+		client_ask(client, client_connect(client, 0, 0), 0,
 			   (struct message_header){ MESSAGE_LAST });
 		client_settle(client, false);
 	}
@@ -168,8 +191,8 @@ print_ending(const struct qualifier *qualifier)
 
 	fputc('\n', qualifier->out);
 	print_object(qualifier->out, "device", qualifier->device_drops);
-	print_object(qualifier->out, "here", qualifier->near_drops);
-	print_object(qualifier->out, "listener", qualifier->far_drops);
+	print_object(qualifier->out, "here", qualifier->local_drops);
+	print_object(qualifier->out, "listener", qualifier->remote_drops);
 	fprintf(qualifier->out, "%s This report holds no keys, and can be pasted into a bug.\n",
 		endings[qualifier->worst]);
 }
@@ -181,26 +204,15 @@ qualify_run(const struct settings *settings, FILE *out)
 				       json_object() };
 	struct client *client = &qualifier.client;
 
-	/* A port keeps the pool of its first link, which must be the one with the most workers. */
 	client_init(client, settings, settings->lcores);
-	if (link_is_on_device(&client->link))
-		weft_link_open(&client->link.options, &client->link.handle);
-	client_open(client, 1, false);
-
-	json_t *facts = facts_gather(client);
-
-	if (out) {
-		print_object(out, "", facts);
-		fputc('\n', out);
-	}
 	run_checks(&qualifier);
 	client_close(client);
 	if (out)
 		print_ending(&qualifier);
 	return json_pack("{s:s, s:o, s:o, s:{s:o, s:o, s:o}}", "verdict",
-			 verdict_names[qualifier.worst], "facts", facts, "checks",
+			 verdict_names[qualifier.worst], "facts", qualifier.facts, "checks",
 			 qualifier.findings, "drops", "device", qualifier.device_drops, "here",
-			 qualifier.near_drops, "listener", qualifier.far_drops);
+			 qualifier.local_drops, "listener", qualifier.remote_drops);
 }
 
 struct job {
@@ -237,6 +249,7 @@ qualify_main(const struct settings *settings)
 
 	if (status < 0)
 		errx(status == -EINVAL ? STATUS_USAGE : STATUS_FAILED, "%s", weft_last_error());
+	signals_catch();
 	weft_eal_lcores(&job.lcore, 1);
 	weft_eal_run(run_on_lcore, &job);
 	weft_eal_stop();

@@ -14,7 +14,10 @@ responder_adopt(struct responder *responder, struct weft_endpoint *endpoint)
 	struct weft_endpoint_info info = { .size = sizeof(info) };
 
 	weft_endpoint_info(endpoint, &info);
-	if (info.peer_tag != QUALIFY_TAG || responder->endpoint_count == RESPONDER_ENDPOINTS_MAX)
+	if (responder->endpoint_count == 0 && is_qualify_tag(info.peer_tag))
+		responder->run_tag = info.peer_tag;
+	if (!responder->run_tag || info.peer_tag != responder->run_tag ||
+	    responder->endpoint_count == RESPONDER_ENDPOINTS_MAX)
 		return false;
 	weft_endpoint_set_context(endpoint, responder);
 	responder->endpoints[responder->endpoint_count++] = endpoint;

@@ -11,6 +11,7 @@
 struct responder {
 	struct weft_link *link;
 	struct weft_worker *worker;
+	uint64_t run_tag; /* the counters cover the whole link, so it serves one run at a time */
 	bool heard_last;
 	unsigned endpoint_count;
 	struct weft_endpoint *endpoints[RESPONDER_ENDPOINTS_MAX];
@@ -22,7 +23,7 @@ struct responder {
 	} answers[RESPONDER_ANSWERS_MAX];
 };
 
-/* Takes over an accepted endpoint, unless it is no qualifier's or there are too many. */
+/* Takes over an accepted endpoint, unless it is not of the run or there are too many. */
 bool responder_adopt(struct responder *responder, struct weft_endpoint *endpoint);
 
 /* Returns false if the event is not the responder's. */

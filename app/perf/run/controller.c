@@ -1,31 +1,15 @@
 #include "app/perf/run/controller.h"
 
 #include <err.h>
-#include <signal.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "app/perf/run/remote_lcore.h"
+#include "app/perf/run/signals.h"
 
 #define PAUSE_US 2000
 
 /* The thread */
-
-static atomic_bool interrupted;
-
-static void
-interrupt(int signal)
-{
-	(void)signal;
-	if (atomic_exchange(&interrupted, true))
-		_exit(STATUS_FAILED);
-}
-
-bool
-controller_interrupted(void)
-{
-	return interrupted;
-}
 
 void
 controller_pause(void)
@@ -59,11 +43,9 @@ run_job(void *argument)
 static void
 run_threads(struct controller_job *job)
 {
-	struct sigaction action = { .sa_handler = interrupt, .sa_flags = SA_RESTART };
 	pthread_t thread;
 
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
+	signals_catch();
 	if (pthread_create(&thread, NULL, run_job, job) != 0) {
 		control_fail(job->host->control, STATUS_FAILED, "cannot start a thread");
 		return;

@@ -17,9 +17,6 @@ int controller_run(struct host *host, controller *function);
 
 /* Only a controller calls the rest. */
 
-/* Whether SIGINT or SIGTERM has come. A second signal ends the process. */
-bool controller_interrupted(void);
-
 /* Sleeps briefly, between two looks at the lcores. */
 void controller_pause(void);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "app/perf/report/report.h"
+#include "app/perf/run/signals.h"
 
 #define LISTENER_PAUSE_US 20000
 
@@ -16,12 +17,12 @@ two_hosts_connect(struct host *host)
 	bool ok = records || reject(&error, "out of memory");
 	unsigned steps = 0;
 
-	while (ok && steps < settings->sweep.count && !controller_interrupted()) {
+	while (ok && steps < settings->sweep.count && !signals_interrupted()) {
 		struct settings step;
 
 		settings_step(settings, steps, &step);
 		controller_start_test(host, &step);
-		while (controller_test_running(host) && !controller_interrupted())
+		while (controller_test_running(host) && !signals_interrupted())
 			controller_pause();
 		ok = controller_finish_test(host, records[steps], &error);
 		steps += ok;
@@ -47,7 +48,7 @@ two_hosts_listen(struct host *host)
 	bool one_off = host->settings->one_off;
 
 	two_hosts_announce(host);
-	while (!controller_interrupted() &&
+	while (!signals_interrupted() &&
 	       !(one_off && host->served > 0 && !controller_test_running(host)))
 		usleep(LISTENER_PAUSE_US);
 	return one_off && host->had_failure ? STATUS_FAILED : EXIT_SUCCESS;

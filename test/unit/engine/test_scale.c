@@ -13,6 +13,9 @@
 /* For a poll of each side: a few microseconds a packet, as on kernel sockets. */
 #define ROUND_NS (200 * US_NS)
 
+/* An ordinary user's socket buffers are too small for ten times as many in one connect timeout. */
+#define CROWD 10000
+
 #define TIMEOUT_NS (20 * SECOND_NS)
 
 /* What glibc's malloc adds to a block, at most. */
@@ -83,7 +86,7 @@ run_until_answered(unsigned messages)
 		turn_both();
 }
 
-/* All at once, each with a message on both flows. */
+/* CROWD at once, each with a message on both flows. */
 static void
 connect_many(unsigned count, uint64_t timeout_ns)
 {
@@ -104,8 +107,9 @@ connect_many(unsigned count, uint64_t timeout_ns)
 			0);
 		assert_int_equal(weft_send(endpoint, "low", 3, WEFT_LOW), 0);
 		assert_int_equal(weft_send(endpoint, "high", 4, WEFT_HIGH), 0);
+		if ((i + 1) % CROWD == 0 || i + 1 == count)
+			run_until_answered(2 * (i + 1));
 	}
-	run_until_answered(2 * count);
 	assert_int_equal(server.events[WEFT_EVENT_ACCEPTED], count);
 	if (getenv("WEFT_FIGURES"))
 		print_message("%u connects and their echoes took %.0f ms, with %" PRIu64
@@ -118,7 +122,7 @@ static void
 ten_thousand_simultaneous_connects_succeed_within_the_default_timeout(void **state)
 {
 	(void)state;
-	connect_many(10000, 0);
+	connect_many(CROWD, 0);
 	side_close(&client);
 	side_close(&server);
 }

@@ -134,7 +134,7 @@ what_it_lacks_is_refused(void **state UNUSED)
 	static const uint64_t lacking[] = { FI_RMA,	     FI_ATOMIC,	    FI_MULTICAST,
 					    FI_COLLECTIVE,   FI_HMEM,	    FI_TRIGGER,
 					    FI_FENCE,	     FI_SOURCE_ERR, FI_SHARED_AV,
-					    FI_NAMED_RX_CTX, FI_RMA_EVENT,  FI_VARIABLE_MSG };
+					    FI_NAMED_RX_CTX, FI_RMA_EVENT };
 	struct fi_info *hints;
 
 	for (size_t i = 0; i < COUNT_OF(lacking); i++)

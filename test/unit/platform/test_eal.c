@@ -8,6 +8,7 @@
 
 #include <rte_eal.h>
 #include <rte_ethdev.h>
+#include <rte_version.h>
 
 #include <weft_eal.h>
 
@@ -22,6 +23,9 @@ struct scenario {
 	const char *prints; /* something on standard error, or NULL for nothing at all */
 	bool prints_usage; /* on standard output, which otherwise stays empty */
 };
+
+/* What a failing EAL prints past its log. */
+#define FATAL_LINE (RTE_VERSION < RTE_VERSION_NUM(24, 11, 0, 0) ? "EAL: FATAL: " : NULL)
 
 static const struct weft_link_options ring = {
 	sizeof(ring), "ring", "198.18.0.1/24", .name = "a", .peer = "b",
@@ -374,12 +378,12 @@ main(void)
 		child_test(lcores_that_need_no_eal_are_plain_threads, NULL),
 		child_test(the_caller_is_pinned_only_while_it_runs_as_the_main_lcore, NULL),
 		child_test(an_unknown_option_is_named_and_no_usage_is_printed, NULL),
-		child_test(a_bad_value_is_explained_in_the_eals_words,
-			   "EAL: FATAL: ", .prints_usage = true),
+		child_test(a_bad_value_is_explained_in_the_eals_words, FATAL_LINE,
+			   .prints_usage = true),
 		child_test(the_users_lcores_replace_those_that_were_listed, NULL),
 		child_test(a_bare_count_of_lcores_takes_the_users_ids, NULL),
 		child_test(too_few_lcores_are_refused, NULL),
-		child_test(missing_hugepages_are_named, "EAL: FATAL: "),
+		child_test(missing_hugepages_are_named, FATAL_LINE),
 		child_test(a_log_level_sends_the_log_to_standard_error, "EAL: "),
 		child_test(a_device_that_cannot_be_had_is_explained, NULL),
 		child_test(an_applications_own_eal_keeps_its_ports_and_its_log, "EAL: "),

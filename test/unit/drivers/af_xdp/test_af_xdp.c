@@ -108,6 +108,15 @@ every_mbuf_of_the_pool_crosses_the_device_both_ways(void **state __rte_unused)
 	}
 	rte_mempool_obj_iter(pool, check_in_one_page, NULL);
 	close(far_end);
+
+	struct weft_link *second;
+
+	assert_int_equal(
+		weft_link_open(&(struct weft_link_options){ sizeof(options), "ethdev",
+							    .device = "net_af_xdp1,iface=va" },
+			       &second),
+		-EINVAL);
+	assert_non_null(strstr(weft_last_error(), "no earlier link"));
 	assert_int_equal(weft_link_close(link), 0);
 }
 

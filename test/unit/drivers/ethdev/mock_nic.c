@@ -290,8 +290,8 @@ WRAP(int, rte_eth_dev_info_get, uint16_t port_id, struct rte_eth_dev_info *info)
 
 WRAP(const char *, rte_bus_name, const struct rte_bus *bus)
 {
-	return mock_nics->name[0] && mock_nics->features.negotiates ? "pci"
-								    : __real_rte_bus_name(bus);
+	return mock_nics->name[0] && mock_nics->features.is_on_pci ? "pci"
+								   : __real_rte_bus_name(bus);
 }
 
 WRAP(int, rte_eth_dev_configure, uint16_t port_id, uint16_t receive_queues,
@@ -301,7 +301,8 @@ WRAP(int, rte_eth_dev_configure, uint16_t port_id, uint16_t receive_queues,
 
 	if (!nic)
 		return __real_rte_eth_dev_configure(port_id, receive_queues, transmit_queues, conf);
-	if (conf->intr_conf.rxq && nic->features.refuses_interrupts)
+	if ((conf->intr_conf.rxq && nic->features.refuses_interrupts) ||
+	    (receive_queues > 1 && nic->features.refuses_queues))
 		return -ENOTSUP;
 	nic->conf = *conf;
 	nic->queue_count = receive_queues;

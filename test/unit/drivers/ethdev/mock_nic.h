@@ -41,7 +41,9 @@ struct mock_features {
 	bool queues_events; /* mlx5: disabling only reads an event, and an unread one hides the next
 			     */
 	bool refuses_ipv6_checksums; /* ENA */
-	bool negotiates; /* it is on PCI, and starts with its link down */
+	bool refuses_queues; /* more than one, which it offers */
+	bool is_on_pci;
+	bool negotiates; /* it starts with its link down */
 };
 
 struct mock_queue {

@@ -138,13 +138,36 @@ outlast_the_timeout(void)
 static void
 a_connect_waits_for_the_link_and_then_for_spanning_tree(void **state __rte_unused)
 {
-	begin((struct mock_features){ .negotiates = true }, (struct weft_link_options){ 0 }, false);
+	begin((struct mock_features){ .is_on_pci = true, .negotiates = true },
+	      (struct weft_link_options){ 0 }, false);
 	connect_hastily();
 	outlast_the_timeout();
 	assert_int_equal(weft_link_status(links[0]), -EINPROGRESS);
 	near->link_down = false;
 	run_until(weft_link_status(links[0]) == 0);
 	outlast_the_timeout();
+	far->link_down = false;
+	transfer(50);
+	end();
+}
+
+/* ice and i40e wait for the link as they start. */
+static void
+a_connect_waits_for_spanning_tree_on_a_link_that_is_up_at_once(void **state __rte_unused)
+{
+	static const struct rte_ether_hdr bpdu = { { { 0x01, 0x80, 0xc2 } }, { { 0x02 } } };
+
+	begin((struct mock_features){ .is_on_pci = true }, (struct weft_link_options){ 0 }, false);
+	far->link_down = true;
+
+	struct rte_mbuf *frame = rte_pktmbuf_alloc(near->pool);
+
+	memcpy(memset(rte_pktmbuf_append(frame, RTE_ETHER_MIN_LEN), 0, RTE_ETHER_MIN_LEN), &bpdu,
+	       sizeof(bpdu));
+	assert_int_equal(rte_ring_enqueue(near->receive[0].ring, frame), 0);
+	connect_hastily();
+	outlast_the_timeout();
+	assert_int_equal(counter(links[0], LINK_PACKETS_RECEIVED), 1);
 	far->link_down = false;
 	transfer(50);
 	end();
@@ -212,6 +235,7 @@ main(void)
 		cmocka_unit_test(a_checksum_that_is_refused_later_is_finished_in_software),
 		cmocka_unit_test(bnxt_carries_jumbo_frames_without_scatter),
 		cmocka_unit_test(a_connect_waits_for_the_link_and_then_for_spanning_tree),
+		cmocka_unit_test(a_connect_waits_for_spanning_tree_on_a_link_that_is_up_at_once),
 		cmocka_unit_test(a_link_that_has_gone_down_is_named_by_a_connect),
 		cmocka_unit_test(iavf_has_the_interrupt_thread_while_it_closes),
 	};

@@ -116,7 +116,7 @@ wrong_checksums_are_laid_on_the_offload_and_the_rest_runs_without_it(void **stat
 	      (struct mock_faults){ .wrong_checksums = true });
 	assert_string_equal(run_all().text,
 			    "[offloads on: this card's checksum offload is at fault: "
-			    "give the link \"offloads\": false]");
+			    "in a pipeline file, give the link \"offloads\": false]");
 }
 
 static void
@@ -174,6 +174,14 @@ a_dead_transmit_queue_is_named(void **state __rte_unused)
 	expect(check_queues, VERDICT_FAIL, "send nothing: 1;");
 }
 
+static void
+a_card_that_starts_only_with_one_queue_draws_a_warning(void **state __rte_unused)
+{
+	begin((struct mock_features){ .queues = 3, .refuses_queues = true, .is_on_pci = true },
+	      (struct mock_faults){ 0 });
+	expect(check_queues, VERDICT_WARN, "does not start with them");
+}
+
 #define TEST(function) cmocka_unit_test_teardown(function, end)
 
 int
@@ -189,6 +197,7 @@ main(void)
 		TEST(a_card_that_hangs_under_load_is_caught),
 		TEST(a_dead_receive_queue_is_named),
 		TEST(a_dead_transmit_queue_is_named),
+		TEST(a_card_that_starts_only_with_one_queue_draws_a_warning),
 	};
 
 	return cmocka_run_group_tests(tests, mock_start_eal, NULL);
