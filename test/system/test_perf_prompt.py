@@ -105,7 +105,8 @@ def test_prompt_completes_remembers_and_helps(prompt):
 
 def test_testpmds_commands_are_taken(prompt):
     terminal = prompt("")
-    assert re.search(r"\n1 +\S+ +net_ring_server0 +net_ring +up", terminal.run("show port summary all"))
+    assert re.search(r"\n1 +\S+ +net_ring_server0 +net_ring +up",
+                     terminal.run("show port summary all"))
     assert terminal.run("set txpkts 64,1000") == ""
     assert "not '64,'" in terminal.run("set txpkts 64,")
     assert "size 1064 B" in terminal.run("start tx_first")
@@ -123,7 +124,8 @@ def test_unknown_command_is_answered_with_the_nearest(prompt):
     terminal = prompt("--link socket")
     for typed, nearest in [("strat", "start"), ("show port stats", "show port stats all"),
                            ("set sise 100", "set size 100"), ("SHOW  latncy", "show latency"),
-                           ("show port xstat 1", "show port xstats 1"), ("set loss", "set loss FRACTION"),
+                           ("show port xstat 1", "show port xstats 1"),
+                           ("set loss", "set loss FRACTION"),
                            ("show config rxtx", "show config fwd"), ("stop now", "stop"),
                            ("port stop all", "stop"), ("set sise big", "set size BYTES")]:
         assert f"the nearest is '{nearest}'" in terminal.run(typed)

@@ -1,3 +1,5 @@
+own_host = files('host.c')
+
 subdir('af_xdp')
 subdir('ethdev')
 subdir('impair')

@@ -8,7 +8,7 @@
 
 #include <weft.h>
 
-#include "test/unit/drivers/mlx5/host.h"
+#include "test/unit/drivers/host.h"
 
 #define EXPERIMENTAL_TYPE 0x88b5
 #define FRAME_BYTES 1514

@@ -12,7 +12,7 @@
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 
-#include "test/unit/drivers/mlx5/host.h"
+#include "test/unit/drivers/host.h"
 
 #define STAND_IN "net_af_packet_card"
 #define LOG_BYTES 4096

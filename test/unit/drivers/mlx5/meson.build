@@ -1,5 +1,5 @@
 foreach name : ['discovery', 'kernel_neighbours']
-	test('mlx5_' + name, executable('test_' + name, 'test_' + name + '.c', 'host.c',
+	test('mlx5_' + name, executable('test_' + name, 'test_' + name + '.c', own_host,
 		dependencies: [weft_internal, cmocka], export_dynamic: true), suite: 'unit', timeout: 180)
 endforeach
 
@@ -10,6 +10,6 @@ foreach function : ['ioctl', 'rte_dev_probe', 'rte_eal_has_pci', 'rte_eth_dev_co
 		'rte_flow_isolate']
 	card_wraps += '-Wl,--wrap=' + function
 endforeach
-test('mlx5_isolation', executable('test_isolation', 'test_isolation.c', 'card.c', 'host.c',
+test('mlx5_isolation', executable('test_isolation', 'test_isolation.c', 'card.c', own_host,
 	dependencies: [weft_internal, cmocka], export_dynamic: true, link_args: card_wraps),
 	suite: 'unit', timeout: 180)

@@ -2,7 +2,7 @@
 #include <weft_eal.h>
 
 #include "drivers/mlx5/discovery.h"
-#include "test/unit/drivers/mlx5/host.h"
+#include "test/unit/drivers/host.h"
 #include "weft/drivers.h"
 
 #define LINK(...) \

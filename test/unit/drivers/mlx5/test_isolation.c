@@ -10,8 +10,8 @@
 
 #include "drivers/mlx5/isolation.h"
 #include "support/util.h"
+#include "test/unit/drivers/host.h"
 #include "test/unit/drivers/mlx5/card.h"
-#include "test/unit/drivers/mlx5/host.h"
 
 #define LINK(...) \
 	(&(struct weft_link_options){ \

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "drivers/mlx5/kernel_neighbours.h"
-#include "test/unit/drivers/mlx5/host.h"
+#include "test/unit/drivers/host.h"
 
 #define OLD_MAC "02:00:00:00:00:77"
 #define NOBODY 65534

@@ -2,8 +2,8 @@
  * A machine of the test's own, in new namespaces. Its "ConnectX" is the veth cx0 and an entry in a
  * made-up sysfs tree, which the real libibverbs reads. The cable leads to far0 in namespace "far".
  */
-#ifndef TEST_UNIT_DRIVERS_MLX5_HOST_H
-#define TEST_UNIT_DRIVERS_MLX5_HOST_H
+#ifndef TEST_UNIT_DRIVERS_OWN_HOST_H
+#define TEST_UNIT_DRIVERS_OWN_HOST_H
 
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-#include "test/unit/drivers/mlx5/host.h"
+#include "test/unit/drivers/host.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
