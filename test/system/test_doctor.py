@@ -159,8 +159,10 @@ def test_a_short_limit_is_named_or_does_no_harm(weft, sanitized, option, name, v
 
 
 def test_a_short_limit_on_threads_is_named(ordinary_weft):
+    # LeakSanitizer needs a thread of its own.
+    limited = ["env", "LSAN_OPTIONS=detect_leaks=0", "prlimit", "--nproc=1"]
     ordinary_weft.start(plan([recv(), stage("discard")], links=rings()),
-                        prefix=["prlimit", "--nproc=1"]).expect(1, "ulimit -u")
+                        prefix=limited).expect(1, "ulimit -u")
 
 
 def test_a_missing_capability_is_named(failure):

@@ -210,7 +210,7 @@ carry(struct mock_nic *from, struct mock_nic *to, const struct rte_mbuf *sent)
 	struct mock_queue *queue = &to->receive[index];
 
 	if (to->faults.dead_receive_queues >> index & 1 ||
-	    !is_within(rte_ring_count(queue->ring) + 1, to->faults.ring_entries) ||
+	    (to->faults.ring_entries && rte_ring_count(queue->ring) >= to->faults.ring_entries) ||
 	    rte_ring_enqueue(queue->ring, mbuf) < 0)
 		rte_pktmbuf_free(mbuf);
 	else
