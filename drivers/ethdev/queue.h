@@ -135,7 +135,7 @@ void queue_broadcast_neighbour(struct port_link *link, const struct queue *sende
 int queue_open_descriptor(struct queue *queue);
 void queue_close_descriptor(struct queue *queue);
 /* After each start of the port, for the lane's owner. */
-void queue_watch_interrupt(struct queue *queue, unsigned lane);
+void queue_watch_interrupt(struct queue *queue, unsigned index);
 /* For an armed lane, whose lock the caller has. */
 void queue_disarm(struct queue *queue, unsigned lane);
 uint64_t queue_prepare_sleep(struct link_queue *base, uint64_t now_ns);

@@ -44,7 +44,7 @@ def sanitized(build_dir):
 
 @pytest.fixture
 def network(monkeypatch):
-    leaks = ROOT / "test/system/data/leaks.supp"
+    leaks = ROOT / "test/leaks.supp"
     monkeypatch.setenv("LSAN_OPTIONS", f'suppressions="{leaks}":print_suppressions=0')
     network = Network()
     yield network
