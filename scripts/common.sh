@@ -99,6 +99,17 @@ need_packaging_packages() {
 	need help2man has_program help2man
 }
 
+need_network_test_packages() {
+	need iproute2 has_program ip
+	need tcpdump has_program tcpdump
+	need ethtool has_program ethtool
+	need iputils-ping has_program ping
+	need nftables has_program nft
+	need procps has_program sysctl
+	need tshark has_program tshark
+	need_dpdk_drivers net_af_packet
+}
+
 need_install_test_packages() {
 	need g++ has_program c++
 	need git has_program git

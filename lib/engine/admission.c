@@ -319,7 +319,8 @@ admit(struct weft_worker *worker, const struct path_addresses *addresses,
 	struct weft_endpoint_options options = port->options;
 
 	options.channel = request->hello.channel;
-	options.connect_timeout_ns = 0;
+	if (!options.awaits_stopped_peer)
+		options.connect_timeout_ns = 0;
 
 	int error = endpoint_create(worker, addresses, NULL, 0, &options, &endpoint);
 

@@ -69,7 +69,6 @@ open_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **opened, void 
 
 struct fi_provider provider = {
 	.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR),
-	.fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
 	.name = "weft",
 	.getinfo = info_get,
 	.fabric = open_fabric,
@@ -79,6 +78,12 @@ struct fi_provider *fi_prov_ini(void);
 
 FI_EXT_INI
 {
+	/*
+	 * MPIs ask for the version that they were built with, and libfabric skips an older
+	 * provider. What these versions have added is asked for by flags, which the provider
+	 * refuses.
+	 */
+	provider.fi_version = MIN(fi_version(), FI_VERSION(2, UINT16_MAX));
 	settings_define();
 	return &provider;
 }

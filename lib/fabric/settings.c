@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define TIMEOUT_DEFAULT_NS (20 * SECOND_NS)
+/* The longest that Weft takes. A rank that a scheduler or a debugger has stopped is silent too. */
+#define TIMEOUT_DEFAULT_NS (3600 * SECOND_NS)
 #define UNEXPECTED_LIMIT_DEFAULT_BYTES (256u << 20)
 #define LIST_SEPARATORS "; \t\r\n"
 
@@ -11,8 +12,9 @@ void
 settings_define(void)
 {
 	static const char *const parameters[][2] = {
-		{ "iface", "Sockets: the interface, or one of its addresses (default: the first "
-			   "that is up, and loopback last)" },
+		{ "iface", "Sockets: the interface, one of its addresses, or a subnet like "
+			   "198.18.0.0/24 (default: that of the default route)" },
+		{ "shm", "0: peers on this host are reached through the network too (default: 1)" },
 		{ "device", "DPDK devices in place of sockets, one for each rank of a host, "
 			    "between semicolons" },
 		{ "shared", "The socket of a server that shares its port, in place of sockets" },
@@ -25,9 +27,9 @@ settings_define(void)
 		{ "impair", "Faults to apply to what is sent, like "
 			    "loss=0.01,reorder=0.01,duplicate=0,corrupt=0,seed=1" },
 		{ "timeout",
-		  "The silence after which a peer is dead, like 500ms or 2min (default: 20s)" },
+		  "The silence after which a peer is dead, like 500ms or 2min (default: 1h)" },
 		{ "unexpected_limit", "An endpoint's memory for unmatched messages, past which "
-				      "their senders wait (default: 256MiB)" },
+				      "senders only announce them (default: 256MiB)" },
 		{ "inject_complete",
 		  "1: sends that take the endpoint's default flags complete once "
 		  "their buffer is free, whatever level those ask (default: 0)" },
@@ -113,6 +115,8 @@ parse_flag(const char *text, bool *value)
 static int
 read_flags(struct settings *settings)
 {
+	if (!parse_flag(unless_empty("shm"), &settings->uses_shm))
+		return refuse("SHM", "0 or 1", value_of("shm"));
 	if (!parse_flag(unless_empty("inject_complete"), &settings->inject_complete))
 		return refuse("INJECT_COMPLETE", "0 or 1", value_of("inject_complete"));
 	if (!parse_flag(unless_empty("fail_any_source"), &settings->fail_any_source))
@@ -230,6 +234,7 @@ settings_read(struct settings *settings)
 		/* An empty key file name is most likely a mistake, and must not mean plain text. */
 		.key_file = value_of("key_file"),
 		.timeout_ns = TIMEOUT_DEFAULT_NS,
+		.uses_shm = true,
 		.unexpected_limit_bytes = UNEXPECTED_LIMIT_DEFAULT_BYTES,
 	};
 	if (read_quantities(settings) || read_flags(settings) ||

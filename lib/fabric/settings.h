@@ -6,6 +6,9 @@
 
 #define SETTING_BYTES_MAX 1024
 
+/* A peer is dead once its host has reported errors for this long, or for the timeout if less. */
+#define DENIAL_TIMEOUT_NS (20 * SECOND_NS)
+
 struct settings {
 	const char *interface; /* each of these is NULL if it is not set */
 	const char *shared;
@@ -20,6 +23,7 @@ struct settings {
 	uint64_t timeout_ns;
 	uint64_t unexpected_limit_bytes;
 	uint64_t batch_bytes; /* or 0 */
+	bool uses_shm;
 	bool inject_complete;
 	bool fail_any_source;
 };

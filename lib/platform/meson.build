@@ -1,3 +1,3 @@
 subdir('host')
 subdir('eal')
-libweft_sources += files('clock.c', 'entropy.c', 'memory.c', 'sleeper.c')
+libweft_sources += files('clock.c', 'entropy.c', 'sleeper.c')

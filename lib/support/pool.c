@@ -1,5 +1,9 @@
 #include "support/pool.h"
 
+#include <sys/param.h>
+
+#include "support/units.h"
+
 #define KEPT_MAX_BYTES (4 * MIB)
 
 /* Freeing more at once would hold up a poll. */
@@ -66,7 +70,7 @@ pool_age(struct pool *pool)
 	return true;
 }
 
-__rte_noinline void *
+__attribute__((noinline)) void *
 pool_grow(struct pool *pool, unsigned size_class)
 {
 	if (pool->unused[size_class])

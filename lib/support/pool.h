@@ -5,8 +5,9 @@
 #ifndef SUPPORT_POOL_H
 #define SUPPORT_POOL_H
 
+#include <stdbool.h>
+
 #include "support/allocator.h"
-#include "support/util.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -88,7 +89,7 @@ pool_allocate(struct pool *pool, size_t bytes)
 {
 	unsigned size_class = pool_class(bytes);
 
-	if (unlikely(!pool->spare[size_class]))
+	if (__builtin_expect(!pool->spare[size_class], false))
 		return pool_grow(pool, size_class);
 	return pool_take(pool, pool->spare, size_class);
 }

@@ -30,6 +30,7 @@ connection_init(struct connection *connection, struct transport *transport,
 		.terms.channel = options->channel,
 		.terms.message_limit_bytes = transport->message_limit_bytes,
 		.failure.connect_timeout_ms = options->connect_timeout_ns / MS_NS,
+		.failure.awaits_stopped_peer = options->awaits_stopped_peer,
 	};
 	configure(connection, options);
 	path_init(&connection->path, &setup->addresses, setup->packet_bytes);

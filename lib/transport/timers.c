@@ -54,8 +54,11 @@ timers_answer_wait_ns(const struct connection *connection)
 static uint64_t
 silence_limit_ns(const struct connection *connection)
 {
-	if (connection->state < CONNECTION_CONNECTED && connection->failure.connect_timeout_ms)
-		return connection->failure.connect_timeout_ms * MS_NS;
+	const struct failure *failure = &connection->failure;
+
+	if (connection->state < CONNECTION_CONNECTED && failure->connect_timeout_ms &&
+	    (!failure->awaits_stopped_peer || failure->report || failure->send_error))
+		return failure->connect_timeout_ms * MS_NS;
 	return connection_timeout_ns(connection);
 }
 
@@ -174,10 +177,12 @@ timers_limit_silence(struct connection *connection, uint32_t limit_ms)
 	if (connection_has_ended(connection) || limit_ms * MS_NS >= silence_limit_ns(connection))
 		return;
 	/* The timeout in a hello must stay as it is while that may be repeated. */
-	if (connection->state < CONNECTION_CONNECTED)
+	if (connection->state < CONNECTION_CONNECTED) {
 		connection->failure.connect_timeout_ms = limit_ms;
-	else
+		connection->failure.awaits_stopped_peer = false;
+	} else {
 		connection->terms.timeout_ms = limit_ms;
+	}
 	/* So far the peer has been asked only as often as the longer timeout needed. */
 	connection->timers.heard_ns = connection->transport->now_ns;
 }

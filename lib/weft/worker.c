@@ -6,8 +6,8 @@
 
 #include "monitor/registry.h"
 #include "platform/entropy.h"
-#include "platform/memory.h"
 #include "support/error.h"
+#include "support/heap.h"
 #include "support/sized.h"
 #include "weft/world.h"
 
@@ -55,8 +55,9 @@ weft_worker_create(const struct weft_worker_options *options, struct weft_worker
 
 	if (!world)
 		return error_set(-ENOMEM, "out of memory");
-	*world = (struct real_world){ .environment = { real_now_ns, real_fill_random, &memory_heap,
-						       real_detach, real_destroy, real_sleep } };
+	*world = (struct real_world){ .environment = { real_now_ns, real_fill_random,
+						       &heap_allocator, real_detach, real_destroy,
+						       real_sleep } };
 	error = sleeper_init(&world->sleeper);
 	if (!error && (error = worker_create(&world->environment, &ours, worker)))
 		sleeper_destroy(&world->sleeper);

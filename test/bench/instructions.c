@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "engine/worker.h"
-#include "platform/memory.h"
+#include "support/heap.h"
 #include "test/support/manual_clock.h"
 
 #define BURST 128
@@ -78,7 +78,7 @@ data_packets(void)
 int
 main(int argc, char **argv)
 {
-	struct environment environment = manual_clock_environment(&memory_heap);
+	struct environment environment = manual_clock_environment(&heap_allocator);
 	static const char *const addresses[] = { "198.18.0.1/24", "198.18.0.2/24" };
 	struct weft_link *links[2];
 	struct weft_endpoint *client = NULL;

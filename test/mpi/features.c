@@ -1,27 +1,21 @@
 /* What MPI programs ask of a transport. Each argument names a check to run on two ranks. */
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#include <mpi.h>
+#include "check.h"
 
-#define WORLD MPI_COMM_WORLD
 #define LARGE_WORDS 100000
-#define SIZE_COUNT (sizeof(sizes) / sizeof(*sizes))
+#define SIZE_COUNT COUNT_OF(sizes)
 
-#define check(condition) \
-	((condition) ? (void)0 \
-		     : (fprintf(stderr, "rank %d, line %d: not %s\n", rank, __LINE__, #condition), \
-			(void)MPI_Abort(WORLD, 1)))
+/* Open MPI reads a longer message whole into a short receive, on any transport that has RMA. */
+#ifdef OPEN_MPI
+#define OVERRUN_WORDS 505
+#else
+#define OVERRUN_WORDS LARGE_WORDS
+#endif
 
 /* In words: empty, one packet, either side of the eager limit, a few fragments, and many. */
 static const int sizes[] = { 0, 1, 505, 506, 1000, LARGE_WORDS };
 
-static int rank;
 static uint64_t buffer[LARGE_WORDS];
 
 static uint64_t *
@@ -246,7 +240,8 @@ truncation(void)
 		buffer[10] = 0;
 		MPI_Error_class(MPI_Recv(buffer, 10, MPI_UINT64_T, 0, 8, WORLD, MPI_STATUS_IGNORE),
 				&kind);
-		check(kind == MPI_ERR_TRUNCATE && holds(buffer, 10, 8) && !buffer[10]);
+		check(kind == MPI_ERR_TRUNCATE && holds(buffer, 10, 8));
+		check(!buffer[10] || sizes[i] > OVERRUN_WORDS);
 	}
 	MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
@@ -303,29 +298,54 @@ small_sends_to_a_stopped_rank(void)
 		kill(process, SIGCONT);
 }
 
+/* As burst(), but with more bytes than FI_WEFT_UNEXPECTED_LIMIT has by default. */
 static void
-one_sided(void)
+overflow(void)
 {
-	static uint64_t exposed[LARGE_WORDS];
-	MPI_Win window;
+	static MPI_Request requests[10000];
+	const int words = 5000;
 
-	MPI_Win_create(exposed, sizeof(exposed), 1, MPI_INFO_NULL, WORLD, &window);
-	MPI_Win_fence(0, window);
-	MPI_Put(fill(buffer, LARGE_WORDS, rank), LARGE_WORDS, MPI_UINT64_T, !rank, 0, LARGE_WORDS,
-		MPI_UINT64_T, window);
-	MPI_Win_fence(0, window);
-	check(holds(exposed, LARGE_WORDS, !rank));
-	MPI_Win_free(&window);
+	if (rank) {
+		expect_words(0, 22);
+		for (size_t i = 0; i < COUNT_OF(requests); i++)
+			expect_words(words, 21);
+		return;
+	}
+	fill(buffer, words, 21);
+	for (size_t i = 0; i < COUNT_OF(requests); i++)
+		MPI_Isend(buffer, words, MPI_UINT64_T, 1, 21, WORLD, &requests[i]);
+	MPI_Send(NULL, 0, MPI_UINT64_T, 1, 22, WORLD);
+	MPI_Waitall(COUNT_OF(requests), requests, MPI_STATUSES_IGNORE);
+}
+
+/* A long message is sent first, and its bytes must get past all the short ones that follow it. */
+static void
+long_before_flood(void)
+{
+	static MPI_Request requests[5000];
+	static uint64_t first[LARGE_WORDS];
+	const int words = 1000;
+
+	if (rank) {
+		sleep(1);
+		expect_words(LARGE_WORDS, 23);
+		for (size_t i = 1; i < COUNT_OF(requests); i++)
+			expect_words(words, 24);
+		return;
+	}
+	MPI_Isend(fill(first, LARGE_WORDS, 23), LARGE_WORDS, MPI_UINT64_T, 1, 23, WORLD, requests);
+	fill(buffer, words, 24);
+	for (size_t i = 1; i < COUNT_OF(requests); i++)
+		MPI_Isend(buffer, words, MPI_UINT64_T, 1, 24, WORLD, &requests[i]);
+	MPI_Waitall(COUNT_OF(requests), requests, MPI_STATUSES_IGNORE);
 }
 
 static void
 over_two_gibibytes(void)
 {
 	const int count = (1 << 28) + 1000;
-	uint64_t *words = malloc(count * sizeof(*words));
+	uint64_t *words = zeroed(count, sizeof(*words));
 
-	if (!words)
-		abort();
 	if (rank)
 		MPI_Recv(words, count, MPI_UINT64_T, 0, 11, WORLD, MPI_STATUS_IGNORE);
 	else
@@ -355,25 +375,34 @@ silent_minute(void)
 	send_words(LARGE_WORDS, 14);
 }
 
-/* mpirun would end the job for a rank that exits, so this one only stops. */
 static void
-dead_rank(void)
+lose_a_rank(int signal)
 {
 	if (rank) {
 		expect_words(0, 15);
-		raise(SIGSTOP);
+		raise(signal);
 	}
 	send_words(0, 15);
 	expect_words(1, 15);
 }
 
+/* mpirun itself does not notice this. */
+static void
+frozen_rank(void)
+{
+	lose_a_rank(SIGSTOP);
+}
+
+static void
+killed_rank(void)
+{
+	lose_a_rank(SIGKILL);
+}
+
 int
 main(int argc, char **argv)
 {
-	static const struct {
-		const char *name;
-		void (*run)(void);
-	} checks[] = {
+	static const struct named_check checks[] = {
 		{ "bsend", buffered_sends },
 		{ "ssend", synchronous_sends },
 		{ "probe", probes },
@@ -385,22 +414,13 @@ main(int argc, char **argv)
 		{ "mprobe", matched_probes },
 		{ "cancel-send", cancelled_sends },
 		{ "stopped", small_sends_to_a_stopped_rank },
-		{ "one-sided", one_sided },
+		{ "overflow", overflow },
+		{ "long-first", long_before_flood },
 		{ "huge", over_two_gibibytes },
 		{ "silent", silent_minute },
-		{ "dead", dead_rank },
+		{ "frozen", frozen_rank },
+		{ "killed", killed_rank },
 	};
 
-	MPI_Init(&argc, &argv);
-	MPI_Comm_rank(WORLD, &rank);
-	for (int i = 1; i < argc; i++)
-		for (size_t j = 0; j < sizeof(checks) / sizeof(*checks); j++)
-			if (strcmp(argv[i], checks[j].name) == 0) {
-				MPI_Barrier(WORLD);
-				checks[j].run();
-				MPI_Barrier(WORLD);
-				if (!rank)
-					printf("passed %s\n", argv[i]);
-			}
-	return MPI_Finalize();
+	return run_checks(argc, argv, checks, COUNT_OF(checks));
 }

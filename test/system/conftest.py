@@ -19,6 +19,7 @@ from network import Network  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "threads: crosses lcores, and is run under ThreadSanitizer")
+    config.addinivalue_line("markers", "any_mpi: scripts/test-mpis runs it with each MPI")
     config.addinivalue_line("markers", "mpi: runs programs that are not built with sanitizers")
     config.addinivalue_line("markers", "slow: waits for long, and so starts first")
 

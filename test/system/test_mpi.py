@@ -1,4 +1,8 @@
-"""Programs that nobody here wrote, and test/mpi, over the libfabric provider."""
+"""Programs that nobody here wrote, and test/mpi, over the libfabric provider.
+
+scripts/test-mpis runs the tests that are marked `any_mpi` with other MPIs, and gives the folder of
+the programs that it has built for them as WEFT_MPI_PROGRAMS.
+"""
 
 import os
 import re
@@ -13,10 +17,12 @@ from cluster import Cluster
 from harness import CONFIG, DEADLINE_SECONDS, wait_until
 
 pytestmark = pytest.mark.mpi
+any_mpi = pytest.mark.any_mpi
 
 LOSS = {"FI_WEFT_IMPAIR": "loss=0.01"}
 FEATURES = ["bsend", "ssend", "probe", "mprobe", "wildcards", "cancel", "cancel-send", "truncation",
-            "flood", "one-sided"]
+            "flood"]
+ONE_SIDED = ["fences", "counters", "dynamic", "computing"]
 
 # Each of these would give wrong data, or take the messages off Weft.
 OTHER_TRANSPORTS = {"pml": "cm", "mtl": "ofi", "btl": "tcp,vader,self", "btl_ofi_mode": "0",
@@ -24,10 +30,12 @@ OTHER_TRANSPORTS = {"pml": "cm", "mtl": "ofi", "btl": "tcp,vader,self", "btl_ofi
                     "opal_common_ofi_provider_include": "tcp", "osc": "rdma"}
 
 
-@pytest.fixture(autouse=True)
-def open_mpi_4(build_dir):
-    if not (build_dir / "test/mpi/mpi-features").exists() or not shutil.which("orted"):
-        pytest.skip("MPI tests need libfabric-dev, and libopenmpi-dev of Open MPI 4")
+@pytest.fixture
+def programs(build_dir):
+    folder = Path(os.environ.get("WEFT_MPI_PROGRAMS", build_dir / "test/mpi"))
+    if not (folder / "mpi-features").exists():
+        pytest.skip("MPI tests need libfabric-dev and libopenmpi-dev")
+    return folder
 
 
 @pytest.fixture
@@ -36,24 +44,34 @@ def cluster(network, tmp_path, build_dir):
 
 
 @pytest.fixture
-def features(cluster, build_dir):
-    def features(*names, **keys):
-        log = cluster.run(build_dir / "test/mpi/mpi-features", *names, **keys)
-        assert keys.get("status") or re.findall(r"passed (\S+)", log) == list(names)
+def checks(cluster, programs):
+    def checks(program, *names, **keys):
+        log = cluster.run(programs / f"mpi-{program}", *names, **keys)
+        assert keys.get("fails") or re.findall(r"passed (\S+)", log) == list(names)
         return log
 
-    return features
+    return checks
 
 
 @pytest.fixture
-def datatypes(cluster, build_dir):
-    return lambda **keys: cluster.run(build_dir / "test/mpi/mpi-datatypes", **keys)
+def features(checks):
+    return lambda *names, **keys: checks("features", *names, **keys)
+
+
+@pytest.fixture
+def datatypes(cluster, programs):
+    return lambda **keys: cluster.run(programs / "mpi-datatypes", **keys)
+
+
+def installed(program):
+    return shutil.which(program) or pytest.skip(f"this test needs {program}")
 
 
 def memif():
     """The two ranks share a host."""
     device = f"net_memif0,socket=weft-{uuid.uuid4().hex},role="
-    return {"FI_WEFT_DEVICE": f"{device}server;{device}client", "FI_WEFT_ADDRESS": "198.19.0.1/24"}
+    return {"FI_WEFT_DEVICE": f"{device}server;{device}client", "FI_WEFT_ADDRESS": "198.19.0.1/24",
+            "FI_WEFT_SHM": "0"}
 
 
 def settings_for(link, cluster):
@@ -85,7 +103,7 @@ def test_fi_pingpong_checks_its_data_at_all_sizes(cluster, build_dir, mode):
 
 @pytest.mark.parametrize("link", ["clean", "lossy", "memif"])
 def test_netpipe_finds_every_byte_intact(cluster, link):
-    log = cluster.run("NPopenmpi", "-i", "-n", 3, "-u", 2 << 20, **settings_for(link, cluster))
+    log = cluster.run(installed("NPopenmpi"), "-i", "-n", 3, "-u", 2 << 20, **settings_for(link, cluster))
     assert log.count("Integrity check passed") > 30 and "failed" not in log
     expect_carried(cluster, 2, link)
 
@@ -93,6 +111,7 @@ def test_netpipe_finds_every_byte_intact(cluster, link):
 @pytest.mark.parametrize("ranks, link", [(2, "clean"), (2, "lossy"), (4, "clean"), (4, "lossy"),
                                          (2, "memif")])
 def test_hpcc_succeeds(cluster, tmp_path, ranks, link):
+    installed("hpcc")
     text = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
     text = re.sub(r"\d+( +Ps)", rf"{ranks // 2}\1", re.sub(r"\d+( +Ns)", r"300\1", text))
     (tmp_path / "hpccinf.txt").write_text(text)
@@ -103,12 +122,14 @@ def test_hpcc_succeeds(cluster, tmp_path, ranks, link):
     expect_carried(cluster, ranks, link)
 
 
+@any_mpi
 def test_every_kind_of_send_and_match_works_with_faults_and_a_key(features, build_dir, tmp_path):
     subprocess.run([build_dir / "app/ctl/weft-ctl", "keygen", tmp_path / "key"], check=True)
     features(*FEATURES, FI_WEFT_KEY_FILE=str(tmp_path / "key"),
              FI_WEFT_IMPAIR="loss=0.01,reorder=0.01,duplicate=0.01,corrupt=0.01")
 
 
+@any_mpi
 @pytest.mark.parametrize("link", ["clean", "lossy", "memif"])
 def test_datatypes_with_a_lower_bound_arrive_intact_by_every_call(datatypes, cluster, link):
     assert "140 of 140 right" in datatypes(**settings_for(link, cluster))
@@ -129,19 +150,100 @@ def test_a_sites_open_mpi_settings_do_not_change_the_route(datatypes, cluster, t
 @pytest.mark.parametrize("options", [["--mca", "pml", "cm"], ["--mca", "btl", "tcp,self"],
                                      ["-x", "OMPI_MCA_pml=cm"]], ids=" ".join)
 def test_options_that_ask_for_another_route_are_refused(datatypes, options):
-    assert " right" not in datatypes(options=options, status=1)
+    assert " right" not in datatypes(options=options, fails=True)
 
 
+@any_mpi
 def test_a_flood_of_unmatched_messages_hides_none_behind_it(features):
-    features("flood", "burst", FI_WEFT_UNEXPECTED_LIMIT="1MiB")
+    features("flood", "burst", "long-first", FI_WEFT_UNEXPECTED_LIMIT="1MiB")
+    features("overflow")
 
 
+@any_mpi
+@pytest.mark.parametrize("link", ["clean", "lossy"])
+def test_every_kind_of_send_and_match_works(features, cluster, link):
+    features(*FEATURES, **settings_for(link, cluster))
+    expect_carried(cluster, 2, link)
+
+
+@any_mpi
+@pytest.mark.parametrize("ranks, link", [(2, "clean"), (2, "lossy"), (4, "clean"), (4, "lossy"),
+                                         (2, "memif")])
+def test_one_sided_calls_work_even_while_the_target_computes(checks, cluster, ranks, link):
+    checks("one_sided", *ONE_SIDED, ranks=ranks, **settings_for(link, cluster))
+    expect_carried(cluster, ranks, link)
+
+
+@any_mpi
+@pytest.mark.parametrize("link", ["clean", "lossy"])
+def test_collectives_work_on_an_odd_number_of_ranks(checks, cluster, link):
+    checks("groups", "collectives", "all-to-all", ranks=5, **settings_for(link, cluster))
+    assert sum(cluster.counted("segments_received")) > 10000
+
+
+@any_mpi
+def test_ranks_of_one_host_send_no_packets(checks, cluster):
+    del cluster.hosts[1:]
+    checks("groups", "collectives", ranks=3)
+    assert not cluster.counted("segments_sent")
+    checks("one_sided", *ONE_SIDED, ranks=3)
+    assert not cluster.counted("packets_sent", "link")
+
+
+def test_mpi4py_runs_a_pool_of_workers(cluster):
+    if subprocess.run(["/usr/bin/python3", "-c", "import mpi4py"]).returncode:
+        pytest.skip("this test needs python3-mpi4py")
+    script = Path(__file__).parents[1] / "mpi/pool.py"
+    assert "lengths 1 100 1000000" in cluster.run("/usr/bin/python3", "-m", "mpi4py.futures", script)
+
+
+@any_mpi
+def test_another_launcher_gets_the_route_in_its_environment(features, cluster):
+    cluster.launcher += ["--exec", "mpirun"]
+    # Like srun, mpirun is to pass everything on.
+    names = ["FI_PROVIDER", "FI_PROVIDER_PATH", "FI_LOG_LEVEL"] * (cluster.mpi != "mpich")
+    features("flood", options=[word for name in names for word in ("-x", name)])
+    expect_carried(cluster, 2, "clean")
+
+
+@any_mpi
+@pytest.mark.parametrize("has_default_route", [True, False])
+def test_a_bridge_with_the_same_address_on_each_host_is_passed_over(features, cluster,
+                                                                    has_default_route):
+    for host in cluster.hosts:
+        host.ip("link add docker0 index 9000 type bridge", "link add veth0 type veth peer veth1",
+                "link set veth0 master docker0 up", "link set veth1 up", "link set docker0 up",
+                "address add 172.17.0.1/16 dev docker0",
+                # The bridge comes first in the kernel's list.
+                "link add eth1 link eth0 index 9001 type macvlan mode bridge",
+                "address flush dev eth0", f"address add {host.address[4]}/24 dev eth1",
+                "link set eth1 up",
+                *[f"route add default via {host.lan.address[4]}"] * has_default_route)
+    features("cancel")
+
+
+def test_a_subnet_chooses_the_interface_and_a_failure_names_it(features, cluster):
+    for number, host in enumerate(cluster.hosts):
+        host.ip("link add veth0 type veth peer veth1", "link set veth0 up", "link set veth1 up",
+                f"address add 198.19.{number}.1/24 dev veth0", "route add prohibit 198.19.0.0/16")
+    features("cancel", FI_WEFT_IFACE="198.18.0.0/16")
+    log = features("cancel", fails=True, FI_WEFT_IFACE="198.19.0.0/16", FI_WEFT_TIMEOUT="1s")
+    assert "this end uses veth0, at 198.19." in log and "FI_WEFT_IFACE" in log
+
+
+@any_mpi
+@pytest.mark.slow
+def test_ranks_that_are_suspended_resume(checks):
+    checks("groups", "suspended", ranks=4)
+
+
+@any_mpi
 def test_small_sends_do_not_wait_for_their_receiver(features):
     features("stopped")
 
 
-def test_two_programs_on_two_hosts_run_without_a_warning(cluster, build_dir):
-    program = build_dir / "test/mpi/mpi-features", "cancel"
+def test_two_programs_on_two_hosts_run_without_a_warning(cluster, programs):
+    program = programs / "mpi-features", "cancel"
     log = cluster.run(*program, ":", "--host", cluster.hosts.pop().name, "-np", 1, *program,
                       ranks=1, FI_LOG_LEVEL="warn")
     assert log == "passed cancel\n"
@@ -154,10 +256,11 @@ def test_every_program_of_a_job_gets_the_key_and_the_route(cluster, tmp_path, fo
     lines = [["--host", host.name, "-np", "1", *show] for host in cluster.hosts]
     (tmp_path / "app").write_text("".join(" ".join(line) + "\n" for line in lines))
     words = [*show, ":", *lines[1]] if form == "colon" else ["--app", tmp_path / "app"]
-    log = cluster.run(*words, ranks=1, FI_WEFT_KEY_FILE="key")
+    log = cluster.run(*words, ranks=1, FI_WEFT_KEY_FILE="key", FI_WEFT_SHM="0")
     assert sorted(log.split()) == sorted(2 * ["key", "ofi,self", "own"])
 
 
+@any_mpi
 def test_a_message_may_be_over_two_gibibytes(features):
     features(*FEATURES, "huge")
 
@@ -168,25 +271,38 @@ def test_a_rank_that_is_silent_for_a_minute_lives_and_repairs_its_losses(feature
     assert max(cluster.counted("retransmissions")) > 20
 
 
-def test_a_dead_rank_is_an_error_and_not_a_hang(features):
-    log = features("dead", status=1, FI_WEFT_TIMEOUT="3s")
+@any_mpi
+def test_a_killed_rank_ends_the_job(features):
+    assert "passed" not in features("killed", fails=True)
+
+
+@any_mpi
+def test_a_rank_that_is_frozen_for_the_timeout_is_an_error_and_not_a_hang(features):
+    log = features("frozen", fails=True, FI_WEFT_TIMEOUT="3s")
     assert "timed out" in log and "passed" not in log
 
 
+@any_mpi
 def test_a_job_that_cannot_use_weft_fails_and_says_why(features):
-    log = features("cancel", status=1, FI_WEFT_IFACE="nowhere0", FI_LOG_LEVEL="warn")
+    log = features("cancel", fails=True, FI_WEFT_IFACE="nowhere0", FI_LOG_LEVEL="warn")
     assert 'FI_WEFT_IFACE: "nowhere0" is no interface' in log and "passed" not in log
 
 
-def test_all_ranks_of_a_host_share_one_served_port(network, tmp_path, build_dir, weft,
-                                                   socket_folder):
-    cluster = Cluster(network, tmp_path, build_dir / "app/mpirun/weft-mpirun", hosts=1)
-    host, path = network.host(dpdk=True), socket_folder / "nic"
-    server = weft.start(CONFIG / "serve.json", prefix=host.prefix, settings={
-        "device": "net_af_packet0,iface=eth0", "address": host.address[4] + "/24", "socket": path})
-    server.await_log("serving")
-    log = cluster.run(build_dir / "test/mpi/mpi-features", "wildcards", "flood",
-                      FI_WEFT_SHARED=str(path))
-    assert re.findall(r"passed (\S+)", log) == ["wildcards", "flood"]
-    server.popen.terminate()
-    assert server.expect(0).report["links"]["nic"]["packets_relayed"] > 1000
+@any_mpi
+def test_all_ranks_of_each_host_share_its_served_port(network, cluster, checks, weft,
+                                                      socket_folder):
+    servers = []
+    for host in cluster.hosts:
+        card = network.host(dpdk=True)
+        servers.append(weft.start(CONFIG / "serve.json", prefix=card.prefix, settings={
+            "device": "net_af_packet0,iface=eth0", "address": card.address[4] + "/24",
+            "socket": socket_folder / host.name}))
+        servers[-1].await_log("serving")
+    # The hosts have one file system, so each has a socket of its own name.
+    wrapper = cluster.directory / "on-own-card"
+    wrapper.write_text(f'#!/bin/sh\nFI_WEFT_SHARED={socket_folder}/$(hostname) exec "$@"\n')
+    wrapper.chmod(0o755)
+    checks("one_sided", "fences", ranks=4, options=[wrapper])
+    for server in servers:
+        server.popen.terminate()
+        assert server.expect(0).report["links"]["nic"]["packets_relayed"] > 1000

@@ -37,14 +37,14 @@ make_room(struct address_vector *vector)
 
 /* Returns 0 or a positive error. */
 static int
-insert_one(struct address_vector *vector, const void *address, fi_addr_t *index)
+insert_one(struct address_vector *vector, struct address address, fi_addr_t *index)
 {
 	struct address_vector_entry *entry = malloc(sizeof(*entry));
 
 	*index = FI_ADDR_NOTAVAIL;
 	if (!entry)
 		return FI_ENOMEM;
-	memcpy(&entry->address, address, sizeof(entry->address));
+	entry->address = address;
 
 	int error = !entry->address.port_be ? FI_EADDRNOTAVAIL
 		    : !make_room(vector) || !tsearch(entry, &vector->by_address, address_compare)
@@ -67,6 +67,7 @@ insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *index
        void *context)
 {
 	struct address_vector *vector = (struct address_vector *)fid;
+	uint32_t format = vector->domain->address_format;
 	size_t inserted = 0;
 
 	if (flags & ~(FI_MORE | (vector->is_asynchronous ? 0 : FI_SYNC_ERR)))
@@ -76,8 +77,10 @@ insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *index
 	domain_lock(vector->domain);
 	for (size_t i = 0; i < count; i++) {
 		fi_addr_t index;
-		int error = insert_one(vector, (const char *)addresses + i * sizeof(struct address),
-				       &index);
+		int error = insert_one(
+			vector,
+			address_import(format, (const char *)addresses + i * address_bytes(format)),
+			&index);
 
 		inserted += !error;
 		if (indexes)
@@ -102,7 +105,11 @@ insert_service(struct fid_av *fid, const char *node, const char *service, fi_add
 	struct address address = { 0 }; /* which is refused in the usual way */
 
 	address_look_up(node, service, 0, &address);
-	return insert(fid, &address, 1, index, flags, context);
+
+	const union exported_address exported =
+		address_export(((struct address_vector *)fid)->domain->address_format, &address);
+
+	return insert(fid, &exported, 1, index, flags, context);
 }
 
 /* An address may have been inserted more than once, and then its other index stands for it. */
@@ -148,21 +155,24 @@ look_up(struct fid_av *fid, fi_addr_t index, void *buffer, size_t *length)
 	domain_lock(vector->domain);
 
 	const struct address *address = address_vector_address(vector, index);
+	uint32_t format = vector->domain->address_format;
 
-	if (address && *length)
-		memcpy(buffer, address, MIN(*length, sizeof(*address)));
+	if (address && *length) {
+		const union exported_address exported = address_export(format, address);
+
+		memcpy(buffer, &exported, MIN(*length, address_bytes(format)));
+	}
 	domain_unlock(vector->domain);
-	*length = sizeof(*address);
+	*length = address_bytes(format);
 	return address ? 0 : -FI_EINVAL;
 }
 
 static const char *
 describe(struct fid_av *fid, const void *bytes, char *buffer, size_t *length)
 {
-	struct address address;
+	const struct address address =
+		address_import(((struct address_vector *)fid)->domain->address_format, bytes);
 
-	(void)fid;
-	memcpy(&address, bytes, sizeof(address));
 	*length =
 		1 + (size_t)snprintf(buffer, *length, "weft://%s/%" PRIx64,
 				     address_text(&address).text, le64toh(address.incarnation_le));

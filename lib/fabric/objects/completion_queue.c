@@ -35,8 +35,10 @@ read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t *sources
 	 * Programs read until the queue is empty, and only then answer. A poll in that last read
 	 * would send an acknowledgement by itself, which the answer could have carried.
 	 */
-	if ((TAILQ_EMPTY(&queue->completed) && !queue->was_just_read) || !capacity)
+	if (!capacity)
 		progress_poll(queue->domain);
+	else if (TAILQ_EMPTY(&queue->completed) && !queue->was_just_read)
+		progress_poll_if_due(queue->domain);
 
 	ssize_t result = take(queue, entries, capacity, sources);
 
@@ -181,7 +183,9 @@ close_queue(struct fid *fid)
 		return 0;
 	if (domain_release(queue->domain, &queue->users))
 		return -FI_EBUSY;
+	domain_lock(queue->domain);
 	operations_free(&queue->completed);
+	domain_unlock(queue->domain);
 	wakeup_destroy(&queue->wakeup);
 	free(queue);
 	return 0;

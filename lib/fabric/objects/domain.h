@@ -1,9 +1,18 @@
-/* A link and a worker. One lock covers them, and every object that is opened on the domain. */
+/* A worker and its links. One lock covers them, and every object that is opened on the domain. */
 #ifndef FABRIC_OBJECTS_DOMAIN_H
 #define FABRIC_OBJECTS_DOMAIN_H
 
 #include "fabric/objects/link_choice.h"
 #include "fabric/objects/wakeup.h"
+#include "fabric/protocol/table.h"
+#include "fabric/protocol/wire.h"
+#include "support/pool.h"
+
+enum domain_link {
+	LINK_NETWORK,
+	LINK_SHM, /* for peers on this host; a domain may lack it */
+	LINKS,
+};
 
 struct domain {
 	struct fid_domain fid;
@@ -12,6 +21,9 @@ struct domain {
 	struct weft_worker *worker;
 	_Atomic uint64_t polls; /* by the application's threads */
 	_Atomic uint64_t polls_seen; /* by the progress thread */
+	uint64_t active_ns, polled_ns; /* when there was last traffic, and a poll */
+	bool was_active; /* since `active_ns` */
+	bool has_output; /* since the last poll */
 	atomic_bool closing;
 	int thread_wakeup_fd;
 	pthread_t thread;
@@ -21,9 +33,18 @@ struct domain {
 	LIST_HEAD(, peer_connection) corked;
 	struct fabric *fabric;
 	struct event_queue *events;
-	struct weft_link *link;
+	struct weft_link *links[LINKS];
+	uint32_t address_format;
 	struct link_choice place;
 	struct settings settings;
+	struct pool pool; /* of operations and messages */
+
+	struct table regions;
+	struct wakeup region_released;
+	bool is_one_sided; /* it was opened for RMA or atomics */
+	bool has_basic_regions; /* the provider picks keys, and peers use virtual addresses */
+	uint64_t last_key;
+	char scratch[3 * ATOMIC_BYTES_MAX]; /* an atomic's results and operands */
 };
 
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **opened,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fabric/objects/address_vector.h"
+#include "fabric/objects/calls.h"
 #include "fabric/objects/completion_queue.h"
 #include "fabric/objects/counter.h"
 #include "fabric/objects/event_queue.h"
@@ -20,12 +21,14 @@
 static const uint64_t side_flags[DIRECTIONS] = { FI_SEND, FI_RECV };
 
 struct weft_endpoint_options
-endpoint_connection_options(const struct endpoint *endpoint)
+endpoint_connection_options(struct endpoint *endpoint, enum domain_link link)
 {
 	return (struct weft_endpoint_options){
 		.size = sizeof(struct weft_endpoint_options),
-		.context = (void *)endpoint,
+		.context = &endpoint->listeners[link],
 		.timeout_ns = endpoint->domain->settings.timeout_ns,
+		.connect_timeout_ns = MIN(endpoint->domain->settings.timeout_ns, DENIAL_TIMEOUT_NS),
+		.awaits_stopped_peer = true,
 		.queue_bytes = QUEUE_BYTES,
 		.tag = le64toh(endpoint->address.incarnation_le),
 	};
@@ -51,19 +54,18 @@ bind_queue(struct endpoint *endpoint, struct completion_queue *queue, uint64_t f
 	return 0;
 }
 
-/* There are no remote reads or writes, so counters of them stay at 0. */
 static int
 bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
 {
-	if (flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE))
+	if (flags & ~OPERATION_ROLES)
 		return -FI_EBADFLAGS;
-	for (unsigned i = 0; i < DIRECTIONS; i++)
+	for (unsigned i = 0; i < ROLE_COUNT; i++)
 		if (counter->domain != endpoint->domain ||
-		    (flags & side_flags[i] && endpoint->directions[i].counter))
+		    (flags & FI_READ << i && endpoint->counters[i]))
 			return -FI_EINVAL;
-	for (unsigned i = 0; i < DIRECTIONS; i++)
-		if (flags & side_flags[i]) {
-			endpoint->directions[i].counter = counter;
+	for (unsigned i = 0; i < ROLE_COUNT; i++)
+		if (flags & FI_READ << i) {
+			endpoint->counters[i] = counter;
 			counter->users++;
 		}
 	return 0;
@@ -103,7 +105,7 @@ enable(struct endpoint *endpoint)
 		return -FI_ENOAV;
 	for (unsigned i = 0; i < DIRECTIONS; i++)
 		if (endpoint->caps & side_flags[i] && !endpoint->directions[i].queue &&
-		    !endpoint->directions[i].counter)
+		    !endpoint->counters[role_index(side_flags[i])])
 			return -FI_ENOCQ;
 	endpoint->enabled = true;
 	return 0;
@@ -175,11 +177,14 @@ set_option(struct fid *fid, int level, int name, const void *value, size_t lengt
 static int
 get_name(struct fid *fid, void *name, size_t *length)
 {
+	const struct endpoint *endpoint = (const struct endpoint *)fid;
+	const union exported_address own =
+		address_export(endpoint->domain->address_format, &endpoint->address);
 	size_t capacity = *length;
 
-	*length = sizeof(struct address);
+	*length = address_bytes(endpoint->domain->address_format);
 	if (capacity)
-		memcpy(name, &((struct endpoint *)fid)->address, MIN(capacity, *length));
+		memcpy(name, &own, MIN(capacity, *length));
 	return capacity < *length ? -FI_ETOOSMALL : 0;
 }
 
@@ -207,13 +212,19 @@ drain(struct endpoint *endpoint)
 	struct domain *domain = endpoint->domain;
 
 	endpoint->closing = true;
-	weft_unlisten(domain->worker, domain->link, ntohs(endpoint->address.port_be));
+	for (enum domain_link link = 0; link < LINKS; link++)
+		if (endpoint->listeners[link].is_open)
+			weft_unlisten(domain->worker, domain->links[link],
+				      ntohs(endpoint->address.port_be));
 	connections_close(endpoint);
 	receive_discard_all(endpoint);
 	progress_until(domain, &endpoint->connection_ended, has_drained, endpoint,
 		       weft_now_ns() + domain->settings.timeout_ns);
 	connections_abandon(endpoint);
 	peers_free(endpoint);
+	table_destroy(&endpoint->sends_by_id);
+	for (unsigned tagged = 0; tagged < 2; tagged++)
+		matching_destroy(&endpoint->matching[tagged]);
 }
 
 static int
@@ -225,13 +236,12 @@ close_endpoint(struct fid *fid)
 		return 0;
 	domain_lock(endpoint->domain);
 	drain(endpoint);
-	for (const struct direction *side = endpoint->directions;
-	     side < endpoint->directions + DIRECTIONS; side++) {
-		if (side->queue)
-			side->queue->users--;
-		if (side->counter)
-			side->counter->users--;
-	}
+	for (unsigned i = 0; i < DIRECTIONS; i++)
+		if (endpoint->directions[i].queue)
+			endpoint->directions[i].queue->users--;
+	for (unsigned i = 0; i < ROLE_COUNT; i++)
+		if (endpoint->counters[i])
+			endpoint->counters[i]->users--;
 	if (endpoint->vector)
 		endpoint->vector->users--;
 	if (endpoint->events)
@@ -244,6 +254,18 @@ close_endpoint(struct fid *fid)
 	return 0;
 }
 
+/* Returns the port, or an error. */
+static int
+listen_on(struct endpoint *endpoint, enum domain_link link, uint16_t port)
+{
+	const struct domain *domain = endpoint->domain;
+	const struct weft_endpoint_options options = endpoint_connection_options(endpoint, link);
+	int result = weft_listen(domain->worker, domain->links[link], port, &options);
+
+	endpoint->listeners[link] = (struct listener){ endpoint, result > 0 };
+	return result;
+}
+
 /* An endpoint listens from the start, so that it has a name before it is enabled. */
 static int
 start_listening(struct endpoint *endpoint, const struct fi_info *info)
@@ -251,22 +273,22 @@ start_listening(struct endpoint *endpoint, const struct fi_info *info)
 	struct domain *domain = endpoint->domain;
 	struct address wanted = { 0 };
 
-	if (info->src_addr && info->src_addrlen == sizeof(wanted))
-		memcpy(&wanted, info->src_addr, sizeof(wanted));
+	if (info->src_addr && info->src_addrlen == address_bytes(domain->address_format))
+		wanted = address_import(domain->address_format, info->src_addr);
 	while (!endpoint->address.incarnation_le)
 		if (getentropy(&endpoint->address.incarnation_le, sizeof(uint64_t)))
 			return -errno;
-
-	const struct weft_endpoint_options options = endpoint_connection_options(endpoint);
-
 	domain_lock(domain);
 
-	int port = weft_listen(domain->worker, domain->link, ntohs(wanted.port_be), &options);
+	int port = listen_on(endpoint, LINK_NETWORK, ntohs(wanted.port_be));
 
 	if (port < 0) {
 		warn("%s\n", weft_last_error());
 	} else {
 		endpoint->address.port_be = htons((uint16_t)port);
+		/* If another program has the same port of shm, local peers use the network. */
+		if (domain->links[LINK_SHM] && listen_on(endpoint, LINK_SHM, (uint16_t)port) > 0)
+			link_choice_locality(&endpoint->address);
 		LIST_INSERT_HEAD(&domain->endpoints, endpoint, entry);
 		domain->users++;
 	}
@@ -299,19 +321,20 @@ endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **o
 			 &calls,
 			 &naming_calls,
 			 &untagged_calls,
-			 .tagged = &tagged_calls },
+			 &rma_calls,
+			 &tagged_calls,
+			 &atomic_calls },
 		.domain = (struct domain *)domain,
 		.directions = { { .default_flags = info->tx_attr->op_flags & SEND_DEFAULT_FLAGS },
 				{ .default_flags =
 					  info->rx_attr->op_flags & RECEIVE_DEFAULT_FLAGS } },
-		.caps = info->caps | (info->caps & (FI_SEND | FI_RECV) ? 0 : FI_SEND | FI_RECV),
+		.caps = info_complete_caps(info->caps),
 		.address.host = ((struct domain *)domain)->place.address.host,
 		.multi_receive_min_bytes = MULTI_RECEIVE_MIN_DEFAULT_BYTES,
 	};
-	for (unsigned tagged = 0; tagged < 2; tagged++) {
-		TAILQ_INIT(&endpoint->posted[tagged]);
-		TAILQ_INIT(&endpoint->unexpected[tagged]);
-	}
+	for (unsigned tagged = 0; tagged < 2; tagged++)
+		matching_init(&endpoint->matching[tagged]);
+	table_init(&endpoint->sends_by_id);
 	wakeup_init(&endpoint->connection_ended, FI_WAIT_UNSPEC);
 
 	int error = start_listening(endpoint, info);

@@ -3,7 +3,7 @@
 #define FABRIC_OBJECTS_ENDPOINT_H
 
 #include "fabric/objects/domain.h"
-#include "fabric/protocol/operation.h"
+#include "fabric/protocol/matching.h"
 
 enum {
 	DIRECTION_SEND,
@@ -13,36 +13,58 @@ enum {
 
 struct direction {
 	struct completion_queue *queue;
-	struct counter *counter;
 	uint64_t default_flags;
 	uint64_t forced_flags; /* FI_COMPLETION, unless completions are selective */
 };
 
-TAILQ_HEAD(message_list, message);
+/* A write's data reaches its target's queue for receives. */
+static inline unsigned
+direction_of(uint64_t flags)
+{
+	return flags & TRANSMIT_ROLES ? DIRECTION_SEND : DIRECTION_RECEIVE;
+}
+
+#define ROLE_COUNT 6
+
+_Static_assert(OPERATION_ROLES == ((1 << ROLE_COUNT) - 1) * FI_READ,
+	       "the roles' bits are in a row");
+
+static inline unsigned
+role_index(uint64_t flags)
+{
+	return (unsigned)__builtin_ctzll((flags & OPERATION_ROLES) / FI_READ);
+}
+
+/* The context of an endpoint's port on one link. */
+struct listener {
+	struct endpoint *endpoint;
+	bool is_open;
+};
 
 struct endpoint {
 	struct fid_ep fid;
 	struct domain *domain;
 	struct direction directions[DIRECTIONS];
+	struct counter *counters[ROLE_COUNT];
+	struct listener listeners[LINKS];
 	struct address_vector *vector;
 	struct event_queue *events;
 	uint64_t caps;
 	struct address address;
 	bool enabled;
 	bool closing;
-	bool has_output; /* from the call that is being made */
 
 	void *peers_by_address;
 	struct peer **peers_by_index; /* filled on first use */
 	size_t indexed_peers;
 	LIST_HEAD(, peer_connection) connections;
-	bool has_paused; /* some peer has been paused at some time */
+	struct table sends_by_id;
 	struct wakeup connection_ended;
 
-	/* Each array is indexed by whether the messages are tagged. */
-	struct operation_list posted[2];
-	struct message_list unexpected[2];
+	struct matching matching[2]; /* by whether the messages are tagged */
 	uint64_t unexpected_bytes;
+	bool is_full; /* those have reached their limit */
+	bool has_refused_inject; /* because a peer was full */
 	size_t multi_receive_min_bytes;
 
 	/* With FI_WEFT_FAIL_ANY_SOURCE, the error of the first peer to die: 0 or positive. */
@@ -56,15 +78,7 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
 		  void *context);
 
 /* The options of the connections that the endpoint makes or accepts. */
-struct weft_endpoint_options endpoint_connection_options(const struct endpoint *endpoint);
-
-static inline bool
-endpoint_is_full(const struct endpoint *endpoint)
-{
-	return endpoint->unexpected_bytes >= endpoint->domain->settings.unexpected_limit_bytes;
-}
-
-extern struct fi_ops_msg untagged_calls;
-extern struct fi_ops_tagged tagged_calls;
+struct weft_endpoint_options endpoint_connection_options(struct endpoint *endpoint,
+							 enum domain_link link);
 
 #endif

@@ -1,4 +1,5 @@
 /* fi_getinfo(): what the provider has, narrowed to the caller's hints. */
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -7,11 +8,20 @@
 
 #define KINDS (FI_MSG | FI_TAGGED)
 #define DIRECTIONS (FI_SEND | FI_RECV)
+#define ONE_SIDED (FI_RMA | FI_ATOMIC)
+#define ACCESSES (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define ON_REQUEST (FI_DIRECTED_RECV | FI_SOURCE)
-#define SEND_CAPS (KINDS | FI_SEND)
-#define RECEIVE_CAPS (KINDS | FI_RECV | FI_MULTI_RECV | ON_REQUEST)
-#define ALL_CAPS (FI_SEND | RECEIVE_CAPS | REACH)
+#define SEND_CAPS (KINDS | ONE_SIDED | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
+#define RECEIVE_CAPS \
+	(KINDS | ONE_SIDED | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_MULTI_RECV | \
+	 FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT)
+#define ALL_CAPS (SEND_CAPS | RECEIVE_CAPS | REACH)
+
+/* Reads, writes and atomics of up to EAGER_BYTES_MAX take effect in the order of their posting. */
+#define ORDERS \
+	(FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | \
+	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | \
+	 FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
 /* Queues and tables grow, so this is advice and not a limit. */
 #define AMPLE 16384
@@ -25,70 +35,131 @@ info_has_caps(uint64_t caps)
 	return !(caps & ~(ALL_CAPS | FI_REMOTE_CQ_DATA));
 }
 
-static bool
-can_send(const struct fi_tx_attr *hints)
+uint64_t
+info_complete_caps(uint64_t caps)
 {
-	return info_has_caps(hints->caps) && !(hints->op_flags & ~SEND_DEFAULT_FLAGS) &&
-	       !(hints->msg_order & ~FI_ORDER_SAS) && !hints->comp_order &&
-	       hints->inject_size <= EAGER_BYTES_MAX && hints->iov_limit <= PARTS_MAX &&
-	       !hints->rma_iov_limit && !hints->tclass;
+	caps |= caps & (KINDS | ONE_SIDED) ? 0 : KINDS;
+	caps |= caps & KINDS && !(caps & DIRECTIONS) ? DIRECTIONS : 0;
+	return caps | (caps & ONE_SIDED && !(caps & ACCESSES) ? ACCESSES : 0);
+}
+
+/* The labels have the code points of RFC 4594, and the scavenger that of RFC 8622. */
+int
+info_dscp(uint32_t traffic_class)
+{
+	static const uint8_t labels[] = {
+		[FI_TC_BEST_EFFORT - FI_TC_LABEL] = WEFT_DSCP_ZERO,
+		[FI_TC_LOW_LATENCY - FI_TC_LABEL] = 46,
+		[FI_TC_DEDICATED_ACCESS - FI_TC_LABEL] = 34,
+		[FI_TC_BULK_DATA - FI_TC_LABEL] = 10,
+		[FI_TC_SCAVENGER - FI_TC_LABEL] = 1,
+		[FI_TC_NETWORK_CTRL - FI_TC_LABEL] = 48,
+	};
+	uint32_t label = traffic_class - FI_TC_LABEL, dscp = traffic_class - FI_TC_DSCP;
+
+	if (label < COUNT_OF(labels))
+		return labels[label];
+	if (dscp < WEFT_DSCP_ZERO)
+		return dscp ? (int)dscp : WEFT_DSCP_ZERO;
+	return traffic_class == FI_TC_UNSPEC ? 0 : -1;
+}
+
+/* MPIs try hints that they can do without, so a refusal is no warning. */
+static bool
+allow(bool is_possible, const char *name, uint64_t value)
+{
+	if (!is_possible)
+		FI_INFO(&provider, FI_LOG_FABRIC,
+			"cannot honour the hint %s: %" PRIu64 " (%#" PRIx64 ")\n", name, value,
+			value);
+	return is_possible;
+}
+
+/* A refusal shows only the bits that are too many. */
+#define WITHIN(member, bits) allow(!(hints->member & ~(bits)), #member, hints->member & ~(bits))
+#define UP_TO(member, most) allow((uint64_t)hints->member <= (most), #member, hints->member)
+#define IF(member, condition) \
+	allow(!hints->member || (condition), #member, (uintptr_t)hints->member)
+
+static bool
+can_transfer(const struct fi_info *hints)
+{
+	const uint64_t caps = ALL_CAPS | FI_REMOTE_CQ_DATA;
+
+	return WITHIN(caps, caps) && WITHIN(tx_attr->caps, caps) && WITHIN(rx_attr->caps, caps) &&
+	       WITHIN(tx_attr->op_flags, SEND_DEFAULT_FLAGS) &&
+	       WITHIN(rx_attr->op_flags, RECEIVE_DEFAULT_FLAGS) &&
+	       WITHIN(tx_attr->msg_order, ORDERS) && WITHIN(rx_attr->msg_order, ORDERS) &&
+	       UP_TO(tx_attr->comp_order, 0) && UP_TO(rx_attr->comp_order, 0) &&
+	       UP_TO(tx_attr->iov_limit, PARTS_MAX) && UP_TO(rx_attr->iov_limit, PARTS_MAX) &&
+	       UP_TO(tx_attr->inject_size, EAGER_BYTES_MAX) && UP_TO(tx_attr->rma_iov_limit, 1) &&
+	       IF(tx_attr->tclass, info_dscp(hints->tx_attr->tclass) >= 0);
 }
 
 static bool
-can_receive(const struct fi_rx_attr *hints)
+has_endpoint(const struct fi_info *hints)
 {
-	return info_has_caps(hints->caps) && !(hints->op_flags & ~RECEIVE_DEFAULT_FLAGS) &&
-	       !(hints->msg_order & ~FI_ORDER_SAS) && !hints->comp_order &&
-	       hints->iov_limit <= PARTS_MAX;
+	return IF(ep_attr->type, hints->ep_attr->type == FI_EP_RDM) &&
+	       UP_TO(ep_attr->protocol, 0) && UP_TO(ep_attr->protocol_version, WIRE_VERSION) &&
+	       UP_TO(ep_attr->max_msg_size, SSIZE_MAX) &&
+	       UP_TO(ep_attr->max_order_raw_size, EAGER_BYTES_MAX) &&
+	       UP_TO(ep_attr->max_order_war_size, EAGER_BYTES_MAX) &&
+	       UP_TO(ep_attr->max_order_waw_size, EAGER_BYTES_MAX) &&
+	       UP_TO(ep_attr->tx_ctx_cnt, 1) && UP_TO(ep_attr->rx_ctx_cnt, 1) &&
+	       UP_TO(ep_attr->auth_key_size, 0);
 }
 
 static bool
-has_endpoint(const struct fi_ep_attr *hints)
+has_domain(const struct fi_info *hints)
 {
-	return (!hints->type || hints->type == FI_EP_RDM) && !hints->protocol &&
-	       hints->protocol_version <= WIRE_VERSION && hints->max_msg_size <= SSIZE_MAX &&
-	       !hints->max_order_raw_size && !hints->max_order_war_size &&
-	       !hints->max_order_waw_size && hints->tx_ctx_cnt <= 1 && hints->rx_ctx_cnt <= 1 &&
-	       !hints->auth_key_size;
+	return WITHIN(domain_attr->caps, REACH) &&
+	       UP_TO(domain_attr->cq_data_size, sizeof(uint64_t)) &&
+	       UP_TO(domain_attr->mr_key_size, sizeof(uint64_t)) &&
+	       UP_TO(domain_attr->max_ep_tx_ctx, 1) && UP_TO(domain_attr->max_ep_rx_ctx, 1) &&
+	       UP_TO(domain_attr->max_ep_stx_ctx, 0) && UP_TO(domain_attr->max_ep_srx_ctx, 0) &&
+	       UP_TO(domain_attr->ep_cnt, AMPLE) && UP_TO(domain_attr->tx_ctx_cnt, AMPLE) &&
+	       UP_TO(domain_attr->rx_ctx_cnt, AMPLE) &&
+	       UP_TO(domain_attr->max_err_data, ERROR_TEXT_BYTES) &&
+	       UP_TO(domain_attr->mr_iov_limit, PARTS_MAX) &&
+	       UP_TO(domain_attr->auth_key_size, 0) &&
+	       IF(domain_attr->tclass, info_dscp(hints->domain_attr->tclass) >= 0);
 }
 
-static bool
-has_domain(const struct fi_domain_attr *hints)
+/* With FI_SOCKADDR, an address's length tells its family. */
+static uint32_t
+format_of(const struct fi_info *hints, size_t bytes)
 {
-	return !(hints->caps & ~REACH) && hints->cq_data_size <= sizeof(uint64_t) &&
-	       hints->mr_key_size <= sizeof(uint64_t) && hints->max_ep_tx_ctx <= 1 &&
-	       hints->max_ep_rx_ctx <= 1 && !hints->max_ep_stx_ctx && !hints->max_ep_srx_ctx &&
-	       MAX(hints->ep_cnt, MAX(hints->tx_ctx_cnt, hints->rx_ctx_cnt)) <= AMPLE &&
-	       hints->max_err_data <= ERROR_TEXT_BYTES && hints->mr_iov_limit <= PARTS_MAX &&
-	       !hints->auth_key_size && !hints->tclass;
+	if (hints->addr_format != FI_SOCKADDR)
+		return hints->addr_format;
+	return bytes == sizeof(struct sockaddr_in) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 }
 
 static bool
 can_honour(const struct fi_info *hints)
 {
-	return info_has_caps(hints->caps) && hints->addr_format == FI_FORMAT_UNSPEC &&
-	       !hints->handle &&
-	       (!hints->src_addr || hints->src_addrlen == sizeof(struct address)) &&
-	       (!hints->dest_addr || hints->dest_addrlen == sizeof(struct address)) &&
-	       can_send(hints->tx_attr) && can_receive(hints->rx_attr) &&
-	       has_endpoint(hints->ep_attr) && has_domain(hints->domain_attr) &&
-	       (!hints->fabric_attr->name || strcmp(hints->fabric_attr->name, provider.name) == 0);
+	return can_transfer(hints) && has_endpoint(hints) && has_domain(hints) &&
+	       IF(handle, false) && IF(addr_format, address_bytes(format_of(hints, 0))) &&
+	       allow(!hints->src_addr || hints->src_addrlen == address_bytes(format_of(
+								       hints, hints->src_addrlen)),
+		     "src_addrlen", hints->src_addrlen) &&
+	       allow(!hints->dest_addr ||
+			     hints->dest_addrlen ==
+				     address_bytes(format_of(hints, hints->dest_addrlen)),
+		     "dest_addrlen", hints->dest_addrlen) &&
+	       IF(fabric_attr->name, strcmp(hints->fabric_attr->name, provider.name) == 0);
 }
 
 /* The two sides' hints add to the whole. To name FI_SEND for sending does not give up receiving. */
 static uint64_t
 caps_for(const struct fi_info *hints)
 {
+	uint64_t sides = hints->tx_attr->caps | hints->rx_attr->caps;
 	uint64_t caps =
-		((hints->caps | hints->tx_attr->caps | hints->rx_attr->caps) & ALL_CAPS) | REACH;
+		(info_complete_caps(hints->caps | (sides & (KINDS | ONE_SIDED))) | sides | REACH) &
+		ALL_CAPS;
 
-	caps |= (caps & KINDS ? 0 : KINDS) | (hints->caps & DIRECTIONS ? 0 : DIRECTIONS);
 	return caps | (caps & FI_MSG && caps & FI_RECV ? FI_MULTI_RECV : 0);
 }
-
-/* The modes of API 1.4, which programs still ask for. libfabric 2 warns of their names. */
-#define MR_MODE_BASIC 1
-#define MR_MODE_SCALABLE 2
 
 static struct fi_domain_attr
 domain_for(uint32_t version, const struct fi_domain_attr *hints)
@@ -119,37 +190,47 @@ domain_for(uint32_t version, const struct fi_domain_attr *hints)
 		.caps = REACH,
 		.max_err_data = ERROR_TEXT_BYTES,
 		.mr_cnt = MAX(hints->mr_cnt, AMPLE),
+		.tclass = hints->tclass,
 	};
 }
 
 static int
 describe(uint32_t version, const struct fi_info *hints, const struct settings *settings,
-	 struct link_choice *place, struct address *destination, struct fi_info **info)
+	 struct link_choice *place, const struct address *destination, struct fi_info **info)
 {
 	uint64_t caps = caps_for(hints);
 	struct fi_domain_attr domain = domain_for(version, hints->domain_attr);
+	uint32_t format = format_of(
+		hints, IN6_IS_ADDR_V4MAPPED(&place->address.host) ? sizeof(struct sockaddr_in) : 0);
+	union exported_address own = address_export(format, &place->address),
+			       peer = address_export(format,
+						     destination ? destination : &place->address);
 
 	domain.name = place->name;
 	*info = fi_dupinfo(&(struct fi_info){
 		.caps = caps,
-		.src_addrlen = sizeof(struct address),
-		.dest_addrlen = destination ? sizeof(struct address) : 0,
-		.src_addr = &place->address,
-		.dest_addr = destination,
+		.addr_format = format,
+		.src_addrlen = address_bytes(format),
+		.dest_addrlen = destination ? address_bytes(format) : 0,
+		.src_addr = &own,
+		.dest_addr = destination ? &peer : NULL,
 		.tx_attr =
 			&(struct fi_tx_attr){
 				.caps = caps & SEND_CAPS,
 				.op_flags = hints->tx_attr->op_flags,
-				.msg_order = FI_ORDER_SAS,
-				.inject_size = EAGER_BYTES_MAX,
+				.msg_order = ORDERS,
+				/* MPIs inject all they may, and an inject cannot be announced. */
+				.inject_size = MAX(hints->tx_attr->inject_size, ALWAYS_EAGER_BYTES),
 				.size = MAX(hints->tx_attr->size, AMPLE),
 				.iov_limit = PARTS_MAX,
+				.rma_iov_limit = 1,
+				.tclass = hints->tx_attr->tclass,
 			},
 		.rx_attr =
 			&(struct fi_rx_attr){
 				.caps = caps & RECEIVE_CAPS,
 				.op_flags = hints->rx_attr->op_flags,
-				.msg_order = FI_ORDER_SAS,
+				.msg_order = ORDERS,
 				.total_buffered_recv = settings->unexpected_limit_bytes,
 				.size = MAX(hints->rx_attr->size, AMPLE),
 				.iov_limit = PARTS_MAX,
@@ -159,6 +240,9 @@ describe(uint32_t version, const struct fi_info *hints, const struct settings *s
 				.type = FI_EP_RDM,
 				.protocol_version = WIRE_VERSION,
 				.max_msg_size = SSIZE_MAX,
+				.max_order_raw_size = EAGER_BYTES_MAX,
+				.max_order_war_size = EAGER_BYTES_MAX,
+				.max_order_waw_size = EAGER_BYTES_MAX,
 				.mem_tag_format = hints->ep_attr->mem_tag_format
 							  ? hints->ep_attr->mem_tag_format
 							  : ALL_TAG_BITS,
@@ -197,24 +281,39 @@ info_get(uint32_t version, const char *node, const char *service, uint64_t flags
 	 const struct fi_info *given, struct fi_info **info)
 {
 	const struct fi_info hints = completed(given);
-	bool names_source = flags & FI_SOURCE && (node || service),
-	     names_destination = !(flags & FI_SOURCE) && (node || service);
+	struct link_wishes wishes = { hints.domain_attr->name,
+				      .address_format = hints.addr_format };
 	struct address source = { 0 }, destination, named;
 	struct settings settings;
 	struct link_choice place;
 
-	if (!can_honour(&hints) || settings_read(&settings) ||
-	    ((node || service) && address_look_up(node, service, flags, &named)))
+	if (!can_honour(&hints) || settings_read(&settings))
 		return -FI_ENODATA;
-	if (names_source || hints.src_addr)
-		memcpy(&source, names_source ? &named : hints.src_addr, sizeof(source));
-	if (names_destination || hints.dest_addr)
-		memcpy(&destination, names_destination ? &named : hints.dest_addr,
-		       sizeof(destination));
-	if (link_choice_find(&settings, hints.domain_attr->name,
-			     (names_source ? node : hints.src_addr) ? &source : NULL, &place))
+	if (hints.src_addr) {
+		source = address_import(format_of(&hints, hints.src_addrlen), hints.src_addr);
+		wishes.source = &source;
+	}
+	if (hints.dest_addr) {
+		destination =
+			address_import(format_of(&hints, hints.dest_addrlen), hints.dest_addr);
+		wishes.destination = &destination;
+	}
+	if ((node || service) && address_look_up(node, service, flags, &named)) {
+		FI_INFO(&provider, FI_LOG_FABRIC, "cannot look up the node or the service\n");
 		return -FI_ENODATA;
+	}
+	if ((node || service) && flags & FI_SOURCE) {
+		source = named;
+		wishes.source = node ? &source : NULL;
+	} else if (node || service) {
+		wishes.destination = &named;
+	}
+	if (link_choice_find(&settings, &wishes, &place)) {
+		FI_INFO(&provider, FI_LOG_FABRIC,
+			"no link has the domain's name, source address and address format of the "
+			"hints\n");
+		return -FI_ENODATA;
+	}
 	place.address.port_be = source.port_be;
-	return describe(version, &hints, &settings, &place,
-			names_destination || hints.dest_addr ? &destination : NULL, info);
+	return describe(version, &hints, &settings, &place, wishes.destination, info);
 }

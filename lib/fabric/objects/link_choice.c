@@ -1,59 +1,25 @@
 #include "fabric/objects/link_choice.h"
 
 #include <argz.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <weft_eal.h>
 
-/* Larger packets gain little, and the transport's buffers grow with them. */
-#define INTERFACE_MTU_MAX 9000
+#include "fabric/objects/interface.h"
+#include "fabric/protocol/table.h"
 
-static bool
-suits(const struct link_choice *place, const char *name, const struct address *host)
+bool
+link_choice_suits(const struct link_choice *place, const struct link_wishes *wishes)
 {
-	return (!name || strcmp(name, place->name) == 0) &&
-	       (!host || IN6_ARE_ADDR_EQUAL(&host->host, &place->address.host));
-}
+	bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(&place->address.host);
 
-/* Returns 0 for an address that cannot be used. */
-static int
-merit_of(const struct ifaddrs *entry, const struct settings *settings, struct link_choice *place)
-{
-	int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-	struct address wanted;
-
-	if ((family != AF_INET && family != AF_INET6) || !(entry->ifa_flags & IFF_UP))
-		return 0;
-	*place = (struct link_choice){ 0 };
-	snprintf(place->name, sizeof(place->name), "%s", entry->ifa_name);
-	address_set_host(&place->address, entry->ifa_addr);
-	if (IN6_IS_ADDR_LINKLOCAL(&place->address.host))
-		return 0;
-	if (settings->interface && !suits(place, settings->interface, NULL) &&
-	    (address_look_up(settings->interface, NULL, FI_NUMERICHOST, &wanted) ||
-	     !suits(place, NULL, &wanted)))
-		return 0;
-	return 1 + (family == AF_INET) + 2 * !!(entry->ifa_flags & IFF_RUNNING) +
-	       4 * !(entry->ifa_flags & IFF_LOOPBACK);
-}
-
-static unsigned
-interface_mtu(const char *name)
-{
-	struct ifreq request = { 0 };
-	int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	if (probe < 0)
-		return 0;
-	memccpy(request.ifr_name, name, '\0', sizeof(request.ifr_name) - 1);
-	ioctl(probe, SIOCGIFMTU, &request);
-	close(probe);
-	return MIN((unsigned)request.ifr_mtu, INTERFACE_MTU_MAX);
+	return (!wishes->name || strcmp(wishes->name, place->name) == 0) &&
+	       (!wishes->source ||
+		IN6_ARE_ADDR_EQUAL(&wishes->source->host, &place->address.host)) &&
+	       wishes->address_format != (is_ipv4 ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN);
 }
 
 /* Every rank of the host has its server's address, which only an open link tells. */
@@ -74,44 +40,72 @@ ask_server(const struct settings *settings, struct link_choice *place)
 	return error ? error : address_look_up(address, NULL, FI_NUMERICHOST, &place->address);
 }
 
-/* Only one interface is ever offered, as Open MPI would spread its ranks over several. */
+/* Only one link is ever offered, as Open MPI would spread its ranks over several. */
 int
-link_choice_find(const struct settings *settings, const char *name, const struct address *host,
+link_choice_find(const struct settings *settings, const struct link_wishes *wishes,
 		 struct link_choice *place)
 {
-	struct ifaddrs *entries;
-	int best = 0;
-
-	if (settings->shared)
-		return ask_server(settings, place) == 0 && suits(place, name, host) ? 0
-										    : -FI_ENODATA;
+	if (settings->shared && ask_server(settings, place) != 0)
+		return -FI_ENODATA;
 	if (settings->device[0]) {
 		*place = (struct link_choice){ .address = settings->device_address,
 					       .mtu = settings->mtu };
 		snprintf(place->name, sizeof(place->name), "%.*s",
 			 (int)MIN(strcspn(settings->device, ","), sizeof(place->name) - 1),
 			 settings->device);
-		return suits(place, name, host) ? 0 : -FI_ENODATA;
 	}
-	if (getifaddrs(&entries))
-		return -FI_ENODATA;
-	for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
-		struct link_choice candidate;
-		int merit = merit_of(entry, settings, &candidate);
+	if (!settings->shared && !settings->device[0])
+		return interface_choose(settings, wishes, place);
+	return link_choice_suits(place, wishes) ? 0 : -FI_ENODATA;
+}
 
-		if (merit > best && suits(&candidate, name, host)) {
-			best = merit;
-			*place = candidate;
-		}
+struct error_text
+link_choice_hint(const struct link_choice *place)
+{
+	struct error_text hint;
+
+	error_text_set(&hint, "this end uses %s, at %s%s", place->name,
+		       address_host_text(&place->address).text,
+		       place->is_interface ? ", and FI_WEFT_IFACE can choose another interface"
+					   : "");
+	return hint;
+}
+
+/* shm links meet those of the same user in the same network namespace. */
+void
+link_choice_locality(struct address *address)
+{
+	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+	uint64_t boot[4];
+	struct stat network;
+
+	if (file && fread(boot, sizeof(boot), 1, file) == 1 &&
+	    stat("/proc/thread-self/ns/net", &network) == 0) {
+		uint64_t hash = table_hash(network.st_ino, geteuid());
+
+		for (size_t i = 0; i < COUNT_OF(boot); i++)
+			hash = table_hash(hash, boot[i]);
+		memcpy(address->locality, &hash, sizeof(address->locality));
 	}
-	freeifaddrs(entries);
-	if (!best && settings->interface && !name && !host)
-		warn("FI_WEFT_IFACE: \"%s\" is no interface that is up and has an address\n",
-		     settings->interface);
-	if (!best)
-		return -FI_ENODATA;
-	place->mtu = settings->mtu ? settings->mtu : interface_mtu(place->name);
-	return 0;
+	if (file)
+		fclose(file);
+}
+
+int
+link_choice_open_shm(const struct settings *settings, struct weft_link **link)
+{
+	const struct weft_link_options options = {
+		.size = sizeof(options),
+		.driver = "shm",
+		.name = "shm",
+		.impairment = settings->impairment.size ? &settings->impairment : NULL,
+		.key_file = settings->key_file,
+	};
+	int error = weft_link_open(&options, link);
+
+	if (error)
+		warn("shm: %s\n", weft_last_error());
+	return error;
 }
 
 static int
@@ -142,7 +136,7 @@ start_eal(const char *arguments, const struct weft_link_options *link)
 
 int
 link_choice_open_link(const struct settings *settings, const struct link_choice *place,
-		      struct weft_link **link)
+		      uint8_t dscp, struct weft_link **link)
 {
 	const struct address_text host = address_host_text(&place->address);
 	char subnet[sizeof(host) + sizeof("/4294967295")];
@@ -157,6 +151,7 @@ link_choice_open_link(const struct settings *settings, const struct link_choice 
 		.impairment = settings->impairment.size ? &settings->impairment : NULL,
 		.key_file = settings->key_file,
 		.mtu = place->mtu,
+		.dscp = { dscp, dscp },
 	};
 
 	snprintf(subnet, sizeof(subnet), "%s/%u", host.text, settings->prefix_length);
@@ -164,6 +159,8 @@ link_choice_open_link(const struct settings *settings, const struct link_choice 
 		options.driver = "shared";
 		options.device = settings->shared;
 		options.address = NULL;
+		/* The server sets the marks. */
+		memset(options.dscp, 0, sizeof(options.dscp));
 	}
 
 	int error = weft_link_check(&options, NULL);

@@ -14,27 +14,76 @@
 /* The progress thread takes over once the application has not polled for this long. */
 #define ABSENCE_MS 10
 
+#define UPKEEP_EVERY_NS SECOND_NS
+
+/* The pause between two polls is this fraction of the time without traffic, within these bounds. */
+#define PAUSE_FRACTION 64
+#define PAUSE_MIN_NS (2 * US_NS)
+#define PAUSE_MAX_NS (16 * US_NS)
+
 static int
 poll_worker(struct domain *domain)
 {
 	struct weft_event events[EVENTS_MAX];
 
 	high_flows_uncork(domain);
+	domain->was_active |= domain->has_output;
+	domain->has_output = false;
 
 	int count = weft_poll(domain->worker, events, EVENTS_MAX);
 
 	for (int i = 0; i < count; i++)
 		connection_on_event(&events[i]);
+	domain->was_active |= count > 0;
 	return count;
+}
+
+static void
+count_poll(struct domain *domain)
+{
+	atomic_store_explicit(&domain->polls,
+			      atomic_load_explicit(&domain->polls, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
 }
 
 void
 progress_poll(struct domain *domain)
 {
-	atomic_store_explicit(&domain->polls,
-			      atomic_load_explicit(&domain->polls, memory_order_relaxed) + 1,
-			      memory_order_relaxed);
+	count_poll(domain);
 	poll_worker(domain);
+	/* The caller may now compute for a long time, so the answers to what came leave at once. */
+	if (domain->has_output)
+		poll_worker(domain);
+}
+
+void
+progress_poll_if_due(struct domain *domain)
+{
+	uint64_t now_ns = weft_now_ns();
+
+	if (domain->was_active || domain->has_output || !LIST_EMPTY(&domain->corked))
+		domain->active_ns = now_ns;
+	domain->was_active = false;
+
+	uint64_t pause_ns = MIN((now_ns - domain->active_ns) / PAUSE_FRACTION, PAUSE_MAX_NS);
+
+	if (pause_ns >= PAUSE_MIN_NS && now_ns - domain->polled_ns < pause_ns)
+		return;
+	domain->polled_ns = now_ns;
+	progress_poll(domain);
+}
+
+static void
+do_upkeep(struct domain *domain, uint64_t now_ns)
+{
+	struct endpoint *endpoint;
+
+	domain_lock(domain);
+	LIST_FOREACH(endpoint, &domain->endpoints, entry)
+		connections_warn_of_silence(endpoint, now_ns);
+	while (!pool_age(&domain->pool))
+		continue;
+	domain_unlock(domain);
 }
 
 void
@@ -71,7 +120,7 @@ progress_until(struct domain *domain, struct wakeup *wakeup, bool (*is_done)(con
 	return true;
 }
 
-/* While the application polls, this only wakes to see that it does, and takes no lock. */
+/* While the application polls, this only wakes to see that it does, and for upkeep. */
 static void *
 run_progress_thread(void *argument)
 {
@@ -79,6 +128,7 @@ run_progress_thread(void *argument)
 	struct pollfd watched[] = { { domain->thread_wakeup_fd, POLLIN },
 				    { weft_wait_descriptor(domain->worker), POLLIN } };
 	bool in_charge = false, may_sleep = true;
+	uint64_t upkeep_ns = 0;
 
 	while (!domain->closing) {
 		eventfd_t wakeups;
@@ -86,8 +136,12 @@ run_progress_thread(void *argument)
 		if (may_sleep && poll(watched, 1 + in_charge, ABSENCE_MS) > 0 && watched[0].revents)
 			eventfd_read(domain->thread_wakeup_fd, &wakeups);
 
-		uint64_t polls = domain->polls;
+		uint64_t polls = domain->polls, now_ns = weft_now_ns();
 
+		if (now_ns >= upkeep_ns) {
+			do_upkeep(domain, now_ns);
+			upkeep_ns = now_ns + UPKEEP_EVERY_NS;
+		}
 		in_charge = atomic_exchange(&domain->polls_seen, polls) == polls;
 		may_sleep = true;
 		if (!in_charge)

@@ -17,6 +17,62 @@ address_compare(const void *a, const void *b)
 	return (x->incarnation_le > y->incarnation_le) - (x->incarnation_le < y->incarnation_le);
 }
 
+bool
+address_is_local(const struct address *own, const struct address *peer)
+{
+	static const uint8_t none[sizeof(own->locality)];
+
+	return memcmp(own->locality, none, sizeof(none)) != 0 &&
+	       memcmp(own->locality, peer->locality, sizeof(none)) == 0 &&
+	       IN6_ARE_ADDR_EQUAL(&own->host, &peer->host);
+}
+
+size_t
+address_bytes(uint32_t format)
+{
+	switch (format) {
+	case FI_FORMAT_UNSPEC:
+		return sizeof(struct address);
+	case FI_SOCKADDR_IN:
+		return sizeof(struct sockaddr_in);
+	case FI_SOCKADDR_IN6:
+		return sizeof(struct sockaddr_in6);
+	default:
+		return 0;
+	}
+}
+
+union exported_address
+address_export(uint32_t format, const struct address *address)
+{
+	union exported_address exported = { *address };
+
+	if (format == FI_SOCKADDR_IN)
+		exported.ipv4 = (struct sockaddr_in){ AF_INET,
+						      address->port_be,
+						      { address->host.s6_addr32[3] } };
+	else if (format == FI_SOCKADDR_IN6)
+		exported.ipv6 =
+			(struct sockaddr_in6){ AF_INET6, address->port_be, 0, address->host };
+	return exported;
+}
+
+struct address
+address_import(uint32_t format, const void *bytes)
+{
+	union exported_address given = { 0 };
+	struct address address = { 0 };
+
+	memcpy(&given, bytes, address_bytes(format));
+	if (format == FI_FORMAT_UNSPEC)
+		return given.own;
+	if (given.ipv4.sin_family == (format == FI_SOCKADDR_IN ? AF_INET : AF_INET6)) {
+		address_set_host(&address, (const struct sockaddr *)&given);
+		address.port_be = given.ipv4.sin_port;
+	}
+	return address;
+}
+
 void
 address_set_host(struct address *address, const struct sockaddr *socket_address)
 {

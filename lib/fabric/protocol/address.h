@@ -14,7 +14,8 @@ struct address {
 	 */
 	uint64_t incarnation_le;
 	uint16_t port_be;
-	uint8_t reserved[6];
+	/* Equal in endpoints whose shm links meet, and all 0 in one that has no such link. */
+	uint8_t locality[6];
 };
 
 struct address_text {
@@ -23,6 +24,23 @@ struct address_text {
 
 /* For tsearch(). An incarnation of 0 equals any. */
 int address_compare(const void *a, const void *b);
+
+/* Whether the two endpoints reach each other through shared memory. */
+bool address_is_local(const struct address *own, const struct address *peer);
+
+/* In a program's format, an address is this struct (FI_FORMAT_UNSPEC) or a sockaddr. */
+union exported_address {
+	struct address own;
+	struct sockaddr_in ipv4;
+	struct sockaddr_in6 ipv6;
+};
+
+/* 0 for any other format, such as FI_SOCKADDR, which has no one length. */
+size_t address_bytes(uint32_t format);
+union exported_address address_export(uint32_t format, const struct address *address);
+
+/* Bytes of the wrong family give an address of all zeros. */
+struct address address_import(uint32_t format, const void *bytes);
 
 void address_set_host(struct address *address, const struct sockaddr *socket_address);
 

@@ -1,12 +1,14 @@
 #include "fabric/protocol/connection.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "fabric/objects/address_vector.h"
 #include "fabric/protocol/high_flow.h"
-#include "fabric/protocol/message.h"
+#include "fabric/protocol/low_flow.h"
 #include "fabric/protocol/receive.h"
 #include "fabric/protocol/send.h"
+#include "fabric/protocol/target.h"
 
 #define PEER_CLOSED "the peer has closed its endpoint"
 
@@ -38,8 +40,9 @@ adopt(struct peer *peer, struct weft_endpoint *handle)
 		.handle = handle,
 		.peer = peer,
 		.sends = TAILQ_HEAD_INITIALIZER(connection->sends),
-		.streams = STAILQ_HEAD_INITIALIZER(connection->streams),
-		.filling_receives = TAILQ_HEAD_INITIALIZER(connection->filling_receives),
+		.served_reads = TAILQ_HEAD_INITIALIZER(connection->served_reads),
+		.outgoing = STAILQ_HEAD_INITIALIZER(connection->outgoing),
+		.incoming = STAILQ_HEAD_INITIALIZER(connection->incoming),
 		.waiting = STAILQ_HEAD_INITIALIZER(connection->waiting),
 	};
 	weft_endpoint_set_context(handle, connection);
@@ -57,30 +60,56 @@ connection_ensure(struct peer *peer)
 		return -peer->error;
 
 	struct endpoint *endpoint = peer->endpoint;
-	struct weft_endpoint_options options = endpoint_connection_options(endpoint);
+	enum domain_link link =
+		address_is_local(&endpoint->address, &peer->address) ? LINK_SHM : LINK_NETWORK;
+	struct weft_endpoint_options options = endpoint_connection_options(endpoint, link);
+	struct address_text text = address_text(&peer->address);
 	struct weft_endpoint *handle;
 
 	options.channel = channel_between(&endpoint->address, &peer->address);
 	options.local_port = ntohs(endpoint->address.port_be);
 	options.connect_now = true;
+	if (link == LINK_SHM)
+		snprintf(text.text, sizeof(text.text), "127.0.0.1:%u",
+			 ntohs(peer->address.port_be));
 
-	int error = weft_endpoint_create(endpoint->domain->worker, endpoint->domain->link,
-					 address_text(&peer->address).text, &options, &handle);
+	int error = weft_endpoint_create(endpoint->domain->worker, endpoint->domain->links[link],
+					 text.text, &options, &handle);
 
 	/* The last connection to the peer is still ending. */
 	if (error == -EEXIST)
 		return -FI_EAGAIN;
 	if (error) {
-		warn("%s\n", weft_last_error());
+		warn("%s; %s\n", weft_last_error(),
+		     link_choice_hint(&endpoint->domain->place).text);
 		return error;
 	}
-	endpoint->has_output = true;
-	return adopt(peer, handle) ? 0 : -FI_ENOMEM;
+	endpoint->domain->has_output = true;
+	if (!adopt(peer, handle))
+		return -FI_ENOMEM;
+	peer->connection->warning_ns = weft_now_ns() + DENIAL_TIMEOUT_NS;
+	return 0;
+}
+
+void
+connections_warn_of_silence(struct endpoint *endpoint, uint64_t now_ns)
+{
+	struct peer_connection *connection;
+
+	LIST_FOREACH(connection, &endpoint->connections, entry) {
+		if (!connection->warning_ns || now_ns < connection->warning_ns + SECOND_NS)
+			continue;
+		warn("%s has not answered yet: it is stopped, or a firewall drops UDP; %s\n",
+		     address_text(&connection->peer->address).text,
+		     link_choice_hint(&endpoint->domain->place).text);
+		connection->warning_ns = 0;
+	}
 }
 
 static void
-on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
+on_accepted(const struct listener *listener, struct weft_endpoint *handle)
 {
+	struct endpoint *endpoint = listener->endpoint;
 	struct weft_endpoint_info info = { sizeof(info) };
 	struct address caller;
 
@@ -88,6 +117,10 @@ on_accepted(struct endpoint *endpoint, struct weft_endpoint *handle)
 
 	int error = address_parse(info.peer, &caller);
 
+	if (listener == &endpoint->listeners[LINK_SHM]) {
+		caller.host = endpoint->address.host;
+		memcpy(caller.locality, endpoint->address.locality, sizeof(caller.locality));
+	}
 	caller.incarnation_le = htole64(info.peer_tag);
 	if (error || !info.peer_tag ||
 	    (info.channel != channel_between(&caller, &endpoint->address) &&
@@ -133,28 +166,15 @@ connection_on_refusal(struct peer_connection *connection, int refusal)
 }
 
 void
-connection_pause(struct peer_connection *connection)
+connection_tell_fullness(struct peer_connection *connection)
 {
-	struct endpoint *endpoint = connection->peer->endpoint;
+	bool is_full = peer_is_full(connection->peer);
 
-	if (!endpoint->has_paused)
-		warn("unmatched messages have reached FI_WEFT_UNEXPECTED_LIMIT, so their senders "
-		     "wait; raise it if the program hangs\n");
-	endpoint->has_paused = connection->paused = true;
-	weft_pause(connection->handle, WEFT_HIGH);
-}
-
-void
-connections_resume(struct endpoint *endpoint)
-{
-	struct peer_connection *connection;
-
-	LIST_FOREACH(connection, &endpoint->connections, entry)
-		if (connection->paused &&
-		    (endpoint->closing || !peer_must_wait(connection->peer))) {
-			connection->paused = false;
-			weft_resume(connection->handle, WEFT_HIGH);
-		}
+	if (is_full == connection->told_full || !connection->is_extended ||
+	    connection->peer->endpoint->closing)
+		return;
+	connection->told_full = is_full;
+	high_flow_send_header(connection, (struct header){ HEADER_FULL, .data = is_full });
 }
 
 /* Handles the header that `bytes` starts with. Returns the bytes it took, or 0 if it is wrong. */
@@ -171,24 +191,41 @@ on_header(struct peer_connection *connection, const char *bytes, size_t length)
 
 	if (length < payload_at)
 		return 0;
-	connection->takes_batches = header.flags & HEADER_TAKES_BATCHES;
+	if (header.type == HEADER_EAGER)
+		header.length = length - payload_at;
+
+	const char *payload = bytes + payload_at;
+	uint64_t payload_bytes = header_payload_bytes(&header);
+
+	if (payload_bytes > length - payload_at)
+		return 0;
+	connection->is_extended = header.flags & HEADER_EXTENDED;
 	switch (header.type) {
 	case HEADER_EAGER:
-		header.length = length - payload_at;
-		receive_on_message(connection, &header, bytes + payload_at);
-		return length;
 	case HEADER_BATCHED:
-		if (header.length > length - payload_at)
-			return 0;
 		header.type = HEADER_EAGER;
-		receive_on_message(connection, &header, bytes + payload_at);
-		return payload_at + header.length;
+		receive_on_message(connection, &header, payload);
+		break;
 	case HEADER_ANNOUNCE:
 		receive_on_message(connection, &header, NULL);
-		return length;
+		break;
+	case HEADER_READY:
+	case HEADER_DONE:
+		if (!send_on_answer(connection, &header, payload))
+			return 0;
+		break;
+	case HEADER_FULL:
+		connection->peer_is_full = header.data;
+		break;
+	case HEADER_WRITE:
+	case HEADER_READ:
+	case HEADER_ATOMIC:
+		target_on_request(connection, &header, payload);
+		break;
 	default:
-		return send_on_answer(connection, &header) ? length : 0;
+		return 0;
 	}
+	return payload_at + payload_bytes;
 }
 
 static void
@@ -231,6 +268,7 @@ fail_operations(struct peer_connection *connection, int error, const char *reaso
 		peer_set_error(peer, error, reason);
 	if (peer->connection == connection)
 		peer->connection = open_connection_to(peer);
+	low_flow_fail(connection);
 	send_fail_unanswered(connection);
 	receive_on_loss(connection);
 	connection->has_failed = true;
@@ -244,8 +282,7 @@ destroy(struct peer_connection *connection, int error, const char *reason)
 	weft_endpoint_free(connection->handle);
 	if (!connection->has_failed)
 		fail_operations(connection, error, reason);
-	/* Only an endpoint that is closing leaves operations behind. */
-	operations_free(&connection->sends);
+	send_discard_all(connection);
 	LIST_REMOVE(connection, entry);
 	free(connection);
 	wakeup_signal(&endpoint->connection_ended);
@@ -255,9 +292,27 @@ static void
 on_data(struct peer_connection *connection, const struct weft_event *event)
 {
 	if (event->priority == WEFT_LOW)
-		message_on_chunk(connection, event);
+		low_flow_on_chunk(connection, event);
 	else if (event->type == WEFT_EVENT_MESSAGE && !connection->peer->endpoint->closing)
 		on_headers(connection, event->data, event->length);
+}
+
+static void
+on_failed(struct peer_connection *connection, int error, const char *cause)
+{
+	const struct endpoint *endpoint = connection->peer->endpoint;
+	struct weft_endpoint_info info = { sizeof(info) };
+	struct error_text reason;
+
+	weft_endpoint_info(connection->handle, &info);
+	error_text_set(&reason, "%s", cause);
+	if (!info.peer_tag)
+		error_text_append(&reason, "; %s", link_choice_hint(&endpoint->domain->place).text);
+	if (!connection->has_failed && !endpoint->closing)
+		warn("%s: %s\n", address_text(&connection->peer->address).text, reason.text);
+	if (!connection->has_failed)
+		receive_on_failure(connection->peer, error, reason.text);
+	destroy(connection, error, reason.text);
 }
 
 void
@@ -271,13 +326,19 @@ connection_on_event(const struct weft_event *event)
 	case WEFT_EVENT_PIECE:
 		if (!connection->has_ended)
 			on_data(connection, event);
+		send_issue_held(connection);
 		break;
 	case WEFT_EVENT_SENT:
+		connection = ((struct operation *)event->context)->connection;
 		send_on_sent(event);
+		send_issue_held(connection);
+		break;
+	case WEFT_EVENT_CONNECTED:
+		connection->warning_ns = 0;
 		break;
 	case WEFT_EVENT_WRITABLE:
 		high_flow_flush(connection);
-		send_stream(connection);
+		low_flow_flush(connection);
 		break;
 	case WEFT_EVENT_ACCEPTED:
 		on_accepted(event->context, event->endpoint);
@@ -291,12 +352,7 @@ connection_on_event(const struct weft_event *event)
 		destroy(connection, FI_ESHUTDOWN, PEER_CLOSED);
 		break;
 	case WEFT_EVENT_FAILED:
-		if (!connection->has_failed && !connection->peer->endpoint->closing)
-			warn("%s: %s\n", address_text(&connection->peer->address).text,
-			     (const char *)event->data);
-		if (!connection->has_failed)
-			receive_on_failure(connection->peer, -event->status, event->data);
-		destroy(connection, -event->status, event->data);
+		on_failed(connection, -event->status, event->data);
 		break;
 	default:
 		break;
@@ -306,7 +362,6 @@ connection_on_event(const struct weft_event *event)
 void
 connections_close(struct endpoint *endpoint)
 {
-	connections_resume(endpoint);
 	for (struct peer_connection *connection = LIST_FIRST(&endpoint->connections), *next;
 	     connection; connection = next) {
 		struct weft_endpoint_info info = { sizeof(info) };

@@ -7,16 +7,20 @@
 struct peer_connection {
 	struct weft_endpoint *handle;
 	struct peer *peer;
-	struct operation_list sends; /* the sends that have not completed */
-	STAILQ_HEAD(, operation) streams; /* sends whose chunks are wanted, in that order */
-	struct operation_list
-		filling_receives; /* receives that wait for chunks, in the same order */
+	struct operation_list sends; /* that have not completed, in the order of their posting */
+	struct operation *first_held; /* it and the sends after it have not been issued; or NULL */
+	struct operation_list served_reads; /* the peer's long ones */
+	struct operation_queue outgoing; /* what has chunks to send, in their order */
+	struct operation_queue incoming; /* what waits for chunks, in their order */
 	STAILQ_HEAD(, waiting_message) waiting; /* for room in the high flow, or for a poll */
+	size_t waiting_reply_bytes; /* in that list */
+	size_t awaited_reply_bytes; /* from the peer */
+	uint64_t warning_ns; /* when to say that it has not connected yet; or 0 */
 	uint32_t next_id;
 	bool has_sent;
-	bool takes_batches; /* the peer has said that it understands them */
+	bool is_extended; /* the peer has sent HEADER_EXTENDED */
 	bool corked; /* it is on the domain's list, to be flushed by the next poll */
-	bool paused;
+	bool peer_is_full, told_full; /* the last FULL from the peer, and to it */
 	bool has_ended; /* it has ended or broken, and only its last event matters */
 	bool has_failed; /* its operations have been failed */
 	LIST_ENTRY(peer_connection) entry;
@@ -34,9 +38,11 @@ void connection_break(struct peer_connection *connection, const char *reason);
  */
 void connection_on_refusal(struct peer_connection *connection, int refusal);
 
-/* A connection is paused while its peer must wait. */
-void connection_pause(struct peer_connection *connection);
-void connections_resume(struct endpoint *endpoint);
+/* Sends FULL if the peer is to start announcing its messages, or to stop. */
+void connection_tell_fullness(struct peer_connection *connection);
+
+/* A peer may be stopped, so a connect waits for long. This keeps it from waiting in silence. */
+void connections_warn_of_silence(struct endpoint *endpoint, uint64_t now_ns);
 
 void connection_on_event(const struct weft_event *event);
 

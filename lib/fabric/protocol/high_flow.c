@@ -1,13 +1,12 @@
 #include "fabric/protocol/high_flow.h"
 
-#include <stdlib.h>
-
 #include "fabric/protocol/send.h"
 
 struct waiting_message {
 	STAILQ_ENTRY(waiting_message) entry;
+	struct operation *send; /* or NULL for an answer, which has the rest */
 	struct header header;
-	struct operation *send; /* or NULL for a header that stands alone */
+	struct iovec payload; /* which follows this struct */
 };
 
 /* One message of Weft's, made of one or more of the provider's. */
@@ -27,22 +26,19 @@ batch_init(struct batch *batch)
 	batch->length = 0;
 }
 
-/* An announcement leaves its payload out. */
+/* Takes as much of the parts as the header has for its payload. */
 static void
 batch_add(struct batch *batch, struct header header, const struct iovec *payload,
 	  size_t payload_count)
 {
 	struct header *swapped = &batch->headers[batch->header_count++];
 
-	header.flags |= HEADER_TAKES_BATCHES;
+	header.flags |= HEADER_EXTENDED;
 	*swapped = header_swapped(header);
 	batch->parts[batch->part_count++] = (struct iovec){ swapped, header_bytes(&header) };
-	batch->length += header_bytes(&header);
-	if (header.type != HEADER_EAGER && header.type != HEADER_BATCHED)
-		return;
-	for (size_t i = 0; i < payload_count; i++)
-		batch->parts[batch->part_count++] = payload[i];
-	batch->length += header.length;
+	batch->part_count += parts_slice(payload, payload_count, 0, header_payload_bytes(&header),
+					 batch->parts + batch->part_count);
+	batch->length += header_bytes(&header) + header_payload_bytes(&header);
 }
 
 /* Returns 0 or Weft's refusal. */
@@ -64,7 +60,7 @@ high_flow_send(struct peer_connection *connection, const struct header *header,
 {
 	struct batch batch;
 
-	connection->has_sent = connection->peer->endpoint->has_output = true;
+	connection->has_sent = connection->peer->endpoint->domain->has_output = true;
 	if (!STAILQ_EMPTY(&connection->waiting))
 		return -FI_EAGAIN;
 	batch_init(&batch);
@@ -76,17 +72,31 @@ high_flow_send(struct peer_connection *connection, const struct header *header,
 	return error == -ENOTCONN ? -FI_EAGAIN : error;
 }
 
-int
-high_flow_defer(struct peer_connection *connection, const struct header *header,
-		struct operation *send)
+static struct pool *
+pool_of(const struct peer_connection *connection)
 {
-	struct waiting_message *waiting = malloc(sizeof(*waiting));
+	return &connection->peer->endpoint->domain->pool;
+}
+
+static struct waiting_message *
+add_waiting(struct peer_connection *connection, struct operation *send, size_t payload_bytes)
+{
+	struct waiting_message *waiting =
+		pool_allocate(pool_of(connection), sizeof(*waiting) + payload_bytes);
 
 	if (!waiting)
-		return -FI_ENOMEM;
-	*waiting = (struct waiting_message){ .header = *header, .send = send };
+		return NULL;
+	*waiting =
+		(struct waiting_message){ .send = send, .payload = { waiting + 1, payload_bytes } };
 	STAILQ_INSERT_TAIL(&connection->waiting, waiting, entry);
-	return 0;
+	connection->waiting_reply_bytes += payload_bytes;
+	return waiting;
+}
+
+int
+high_flow_defer(struct peer_connection *connection, struct operation *send)
+{
+	return add_waiting(connection, send, 0) ? 0 : -FI_ENOMEM;
 }
 
 int
@@ -94,7 +104,7 @@ high_flow_cork(struct peer_connection *connection, struct operation *send)
 {
 	/* Messages that already wait have a flush coming, by a cork or by WRITABLE. */
 	bool is_first = STAILQ_EMPTY(&connection->waiting);
-	int error = high_flow_defer(connection, &send->header, send);
+	int error = high_flow_defer(connection, send);
 
 	if (!error && is_first) {
 		connection->corked = connection->has_sent = true;
@@ -104,28 +114,42 @@ high_flow_cork(struct peer_connection *connection, struct operation *send)
 	return error;
 }
 
+static int
+defer_answer(struct peer_connection *connection, struct header header, const struct iovec *payload,
+	     size_t payload_count)
+{
+	struct waiting_message *waiting =
+		add_waiting(connection, NULL, header_payload_bytes(&header));
+
+	if (!waiting)
+		return -FI_ENOMEM;
+	waiting->header = header;
+	parts_gather(payload, payload_count, waiting->payload.iov_base);
+	return connection->waiting_reply_bytes > REPLY_BYTES_MAX ? -FI_EOVERRUN : 0;
+}
+
 void
-high_flow_send_header(struct peer_connection *connection, struct header header)
+high_flow_send_answer(struct peer_connection *connection, struct header header,
+		      const struct iovec *payload, size_t payload_count)
 {
 	if (connection->has_ended)
 		return;
 
-	int error = high_flow_send(connection, &header, NULL, 0, NULL);
+	int error = high_flow_send(connection, &header, payload, payload_count, NULL);
 
 	if (error == -FI_EAGAIN)
-		error = high_flow_defer(connection, &header, NULL);
+		error = defer_answer(connection, header, payload, payload_count);
 	if (error)
 		connection_on_refusal(connection, error);
 }
 
 /* Weft reports on a batch as a whole, so a send that needs its own report goes alone. */
 static bool
-can_join(const struct batch *batch, const struct waiting_message *waiting)
+can_join(const struct batch *batch, struct operation *send)
 {
-	return waiting && waiting->send && waiting->header.type == HEADER_EAGER &&
-	       !send_to_notify(waiting->send) &&
-	       batch->part_count + 1 + waiting->send->part_count <= WEFT_PARTS_MAX &&
-	       batch->length + sizeof(struct header) + waiting->header.length <= EAGER_BYTES_MAX;
+	return send && send->header.type == HEADER_EAGER && !send_to_notify(send) &&
+	       batch->part_count + 1 + send->part_count <= WEFT_PARTS_MAX &&
+	       batch->length + sizeof(struct header) + send->length <= EAGER_BYTES_MAX;
 }
 
 /* Writes the first waiting message and those that can join it. Returns how many, or the refusal. */
@@ -137,16 +161,20 @@ write_waiting(struct peer_connection *connection)
 	struct batch batch;
 
 	batch_init(&batch);
-	for (; connection->takes_batches && can_join(&batch, waiting);
+	if (send)
+		send_choose_type(send);
+	for (; waiting && connection->is_extended && !connection->peer_is_full &&
+	       can_join(&batch, waiting->send);
 	     waiting = STAILQ_NEXT(waiting, entry)) {
-		struct header header = waiting->header;
+		struct header header = waiting->send->header;
 
 		header.type = HEADER_BATCHED;
 		batch_add(&batch, header, waiting->send->parts, waiting->send->part_count);
 	}
-	if (!batch.header_count)
-		batch_add(&batch, waiting->header, send ? send->parts : NULL,
-			  send ? send->part_count : 0);
+	if (!batch.header_count && send)
+		batch_add(&batch, send->header, send->parts, send->part_count);
+	else if (!batch.header_count)
+		batch_add(&batch, waiting->header, &waiting->payload, 1);
 
 	int error = batch_write(&batch, connection, send ? send_to_notify(send) : NULL);
 
@@ -161,7 +189,8 @@ drop_first(struct peer_connection *connection)
 	struct operation *send = first->send;
 
 	STAILQ_REMOVE_HEAD(&connection->waiting, entry);
-	free(first);
+	connection->waiting_reply_bytes -= first->payload.iov_len;
+	pool_release(pool_of(connection), first, sizeof(*first) + first->payload.iov_len);
 	return send;
 }
 
@@ -191,6 +220,7 @@ high_flow_flush(struct peer_connection *connection)
 				send_on_copied(send);
 		}
 	}
+	send_issue_held(connection);
 	if (connection->peer->endpoint->closing)
 		weft_close(connection->handle);
 }

@@ -11,15 +11,22 @@
 int high_flow_send(struct peer_connection *connection, const struct header *header,
 		   const struct iovec *payload, size_t payload_count, struct operation *to_notify);
 
-/* After -FI_EAGAIN: keeps the message's place until there is room. `send` may be NULL. */
-int high_flow_defer(struct peer_connection *connection, const struct header *header,
-		    struct operation *send);
+/* After -FI_EAGAIN: keeps the send's place until there is room. -FI_ENOMEM. */
+int high_flow_defer(struct peer_connection *connection, struct operation *send);
 
 /* Keeps a send until the next poll, so that those which follow can join it. -FI_ENOMEM. */
 int high_flow_cork(struct peer_connection *connection, struct operation *send);
 
-/* Sends a header alone, now or later. If memory fails, so does the connection. */
-void high_flow_send_header(struct peer_connection *connection, struct header header);
+/* Sends a header and a copy of its payload, now or later. If memory fails, so does the connection.
+ */
+void high_flow_send_answer(struct peer_connection *connection, struct header header,
+			   const struct iovec *payload, size_t payload_count);
+
+static inline void
+high_flow_send_header(struct peer_connection *connection, struct header header)
+{
+	high_flow_send_answer(connection, header, NULL, 0);
+}
 
 /* Gives Weft what it has room for. Once nothing waits, a closing endpoint's connection closes. */
 void high_flow_flush(struct peer_connection *connection);

@@ -1,55 +1,59 @@
 #include "fabric/protocol/message.h"
 
-#include <stdlib.h>
-
 #include "fabric/objects/address_vector.h"
 #include "fabric/protocol/high_flow.h"
+#include "fabric/protocol/low_flow.h"
+
+/* An endpoint stays full until it has room to spare, so that its peers are told seldom. */
+static void
+account(struct peer *peer, struct peer_connection *connection, int64_t bytes)
+{
+	struct endpoint *endpoint = peer->endpoint;
+	uint64_t limit_bytes = endpoint->domain->settings.unexpected_limit_bytes;
+
+	endpoint->unexpected_bytes += bytes;
+	peer->unexpected_bytes += bytes;
+	if (endpoint->unexpected_bytes >= limit_bytes)
+		endpoint->is_full = true;
+	if (endpoint->is_full && endpoint->unexpected_bytes <= limit_bytes - limit_bytes / 4 - 1) {
+		endpoint->is_full = false;
+		LIST_FOREACH(connection, &endpoint->connections, entry)
+			connection_tell_fullness(connection);
+	} else if (connection) {
+		connection_tell_fullness(connection);
+	}
+}
 
 int
 message_keep(const struct message *message)
 {
-	struct endpoint *endpoint = message->peer->endpoint;
 	bool is_eager = message->header.type == HEADER_EAGER;
 	size_t length = is_eager ? message->header.length : 0;
-	struct message *kept = malloc(sizeof(*kept) + length);
+	struct message *kept =
+		pool_allocate(&message->peer->endpoint->domain->pool, sizeof(*kept) + length);
 
 	if (!kept)
 		return -FI_ENOMEM;
 	*kept = *message;
 	kept->copy = (struct iovec){ kept + 1, length };
 	if (is_eager) {
-		char *at = kept->copy.iov_base;
-
-		for (size_t i = 0; i < message->part_count; i++)
-			if (message->parts[i].iov_len)
-				at = mempcpy(at, message->parts[i].iov_base,
-					     message->parts[i].iov_len);
+		parts_gather(message->parts, message->part_count, kept->copy.iov_base);
 		kept->parts = &kept->copy;
 		kept->part_count = 1;
 	}
-	TAILQ_INSERT_TAIL(&endpoint->unexpected[message_is_tagged(kept)], kept, entry);
-	TAILQ_INSERT_TAIL(&kept->peer->unexpected[message_is_tagged(kept)], kept, peer_entry);
-	endpoint->unexpected_bytes += sizeof(*kept) + length;
-	kept->peer->unexpected_bytes += sizeof(*kept) + length;
-	if (kept->connection && peer_must_wait(kept->peer))
-		connection_pause(kept->connection);
+	matching_add_message(message_matching(kept), kept);
+	account(kept->peer, kept->connection, (int64_t)(sizeof(*kept) + length));
 	return 0;
 }
 
 void
 message_forget(struct message *kept)
 {
-	struct peer *peer = kept->peer;
-	struct endpoint *endpoint = peer->endpoint;
-	bool was_full = endpoint_is_full(endpoint), had_to_wait = peer_must_wait(peer);
+	size_t bytes = sizeof(*kept) + kept->copy.iov_len;
 
-	TAILQ_REMOVE(&endpoint->unexpected[message_is_tagged(kept)], kept, entry);
-	TAILQ_REMOVE(&peer->unexpected[message_is_tagged(kept)], kept, peer_entry);
-	endpoint->unexpected_bytes -= sizeof(*kept) + kept->copy.iov_len;
-	peer->unexpected_bytes -= sizeof(*kept) + kept->copy.iov_len;
-	free(kept);
-	if (was_full != endpoint_is_full(endpoint) || had_to_wait != peer_must_wait(peer))
-		connections_resume(endpoint);
+	matching_remove_message(message_matching(kept), kept);
+	account(kept->peer, kept->connection, -(int64_t)bytes);
+	pool_release(&kept->peer->endpoint->domain->pool, kept, bytes);
 }
 
 void
@@ -88,14 +92,6 @@ message_discard(const struct message *message)
 	take(message, 0);
 }
 
-static void
-finish(struct operation *receive)
-{
-	if (receive->excess_bytes)
-		operation_fail(receive, FI_ETRUNC, NULL);
-	operation_complete(receive);
-}
-
 void
 message_deliver(const struct message *message, struct operation *receive)
 {
@@ -111,42 +107,11 @@ message_deliver(const struct message *message, struct operation *receive)
 	take(message, length);
 	if (!message->parts && length && message->connection) {
 		receive->header = message->header;
-		receive->wanted_bytes = length;
-		TAILQ_INSERT_TAIL(&message->connection->filling_receives, receive, entry);
+		low_flow_expect(message->connection, receive, length);
 		return;
 	}
 	if (!message->parts && length)
 		operation_fail(receive, message->peer->error ? message->peer->error : FI_ECONNRESET,
 			       message->peer->reason);
-	finish(receive);
-}
-
-void
-message_on_chunk(struct peer_connection *connection, const struct weft_event *event)
-{
-	struct operation *receive = TAILQ_FIRST(&connection->filling_receives);
-	bool announces = event->type == WEFT_EVENT_INCOMING;
-	struct iovec slice[PARTS_MAX];
-
-	if (!receive || (announces ? event->total : event->length) >
-				receive->wanted_bytes - receive->moved_bytes) {
-		connection_break(connection, "the peer sent data that was not asked for");
-		return;
-	}
-	if (announces) {
-		if (operation_slice(receive, receive->moved_bytes, event->total, slice) == 1)
-			weft_receive_into(connection->handle, WEFT_LOW, slice[0].iov_base);
-		else
-			weft_receive_pieces(connection->handle, WEFT_LOW);
-		return;
-	}
-	operation_write(receive, receive->moved_bytes, event->data, event->length);
-	receive->moved_bytes += event->length;
-	if (receive->moved_bytes < receive->wanted_bytes)
-		return;
-	if (receive->header.flags & (HEADER_DONE_ON_ARRIVAL | HEADER_DONE_ON_MATCH))
-		high_flow_send_header(connection,
-				      (struct header){ HEADER_DONE, .id = receive->header.id });
-	TAILQ_REMOVE(&connection->filling_receives, receive, entry);
-	finish(receive);
+	operation_complete(receive);
 }

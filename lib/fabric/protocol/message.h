@@ -18,6 +18,7 @@ struct message {
 	/* These are used only while the message is kept as unexpected. */
 	TAILQ_ENTRY(message) entry;
 	TAILQ_ENTRY(message) peer_entry;
+	struct table_entry indexed;
 	bool claimed;
 	struct iovec copy;
 };
@@ -26,6 +27,12 @@ static inline bool
 message_is_tagged(const struct message *message)
 {
 	return message->header.flags & HEADER_TAGGED;
+}
+
+static inline struct matching *
+message_matching(const struct message *message)
+{
+	return &message->peer->endpoint->matching[message_is_tagged(message)];
 }
 
 /* Keeps the message as unexpected, with a copy of its bytes if it is eager. -FI_ENOMEM. */
@@ -40,8 +47,5 @@ void message_deliver(const struct message *message, struct operation *receive);
 
 /* Tells the sender that the message was matched, and that none of it is wanted. */
 void message_discard(const struct message *message);
-
-/* Takes an event of the low flow, which carries the chunks of announced messages. */
-void message_on_chunk(struct peer_connection *connection, const struct weft_event *event);
 
 #endif

@@ -5,6 +5,7 @@
 #include "fabric/objects/completion_queue.h"
 #include "fabric/objects/counter.h"
 #include "fabric/objects/endpoint.h"
+#include "fabric/objects/region.h"
 
 size_t
 parts_length(const struct iovec *parts, size_t count)
@@ -16,18 +17,53 @@ parts_length(const struct iovec *parts, size_t count)
 	return length;
 }
 
+unsigned
+parts_slice(const struct iovec *parts, size_t count, size_t offset, size_t length,
+	    struct iovec *slice)
+{
+	unsigned taken_count = 0;
+
+	for (size_t i = 0; length && i < count; i++) {
+		size_t skipped = MIN(offset, parts[i].iov_len),
+		       taken = MIN(length, parts[i].iov_len - skipped);
+
+		/* A region may start at NULL, to which C adds nothing. */
+		if (taken)
+			slice[taken_count++] =
+				(struct iovec){ (void *)((uintptr_t)parts[i].iov_base + skipped),
+						taken };
+		offset -= skipped;
+		length -= taken;
+	}
+	return taken_count;
+}
+
+void
+parts_gather(const struct iovec *parts, size_t count, void *bytes)
+{
+	for (size_t i = 0; i < count; i++)
+		if (parts[i].iov_len)
+			bytes = mempcpy(bytes, parts[i].iov_base, parts[i].iov_len);
+}
+
+static size_t
+operation_bytes(size_t part_count)
+{
+	return sizeof(struct operation) + part_count * sizeof(struct iovec);
+}
+
 struct operation *
 operation_create(struct endpoint *endpoint, const struct request *request)
 {
-	struct operation *operation =
-		malloc(sizeof(*operation) + request->part_count * sizeof(struct iovec));
+	struct pool *pool = &endpoint->domain->pool;
+	struct operation *operation = pool_allocate(pool, operation_bytes(request->part_count));
 
 	if (!operation)
 		return NULL;
 	*operation = (struct operation){
-		.result = { request->context,
-			    request->flags & (FI_SEND | FI_RECV | FI_MSG | FI_TAGGED),
-			    .tag = request->tag },
+		.result = { request->context, request->flags & (OPERATION_KINDS | OPERATION_ROLES),
+			    .tag = request->flags & FI_TAGGED ? request->tag : 0 },
+		.pool = pool,
 		.source = FI_ADDR_NOTAVAIL,
 		.endpoint = endpoint,
 		.flags = request->flags,
@@ -40,11 +76,21 @@ operation_create(struct endpoint *endpoint, const struct request *request)
 	return operation;
 }
 
+static void
+let_go_of_region(struct operation *operation)
+{
+	if (operation->region)
+		region_release(operation->region);
+	operation->region = NULL;
+}
+
 void
 operation_free(struct operation *operation)
 {
-	free(operation->reason);
-	free(operation);
+	let_go_of_region(operation);
+	if (operation->reason)
+		free(operation->reason);
+	pool_release(operation->pool, operation, operation_bytes(operation->part_count));
 }
 
 void
@@ -70,10 +116,7 @@ static void
 report(struct operation *operation, bool is_wanted)
 {
 	const struct endpoint *endpoint = operation->endpoint;
-	struct completion_queue *queue =
-		endpoint->directions[operation->flags & FI_SEND ? DIRECTION_SEND
-								: DIRECTION_RECEIVE]
-			.queue;
+	struct completion_queue *queue = endpoint->directions[direction_of(operation->flags)].queue;
 
 	if (!is_wanted || !queue || endpoint->closing) {
 		operation_free(operation);
@@ -97,15 +140,17 @@ operation_complete(struct operation *operation)
 {
 	const struct endpoint *endpoint = operation->endpoint;
 	struct operation *buffer = operation->buffer;
+
+	if (operation->excess_bytes)
+		operation_fail(operation, FI_ETRUNC, NULL);
+
 	/* Open MPI's MTL crashes on an error with no context. Later calls for that peer fail. */
 	bool is_wanted = operation->flags & FI_COMPLETION ||
 			 (operation->error && operation->result.op_context);
 
 	if (!(operation->flags & FI_PEEK) && !endpoint->closing)
-		counter_add(endpoint->directions[operation->flags & FI_SEND ? DIRECTION_SEND
-									    : DIRECTION_RECEIVE]
-				    .counter,
-			    operation->error, 1);
+		counter_add(endpoint->counters[role_index(operation->flags)], operation->error, 1);
+	let_go_of_region(operation);
 	if (buffer && buffer->refs == 1 && is_wanted && !operation->error && !buffer->error) {
 		operation->result.flags |= FI_MULTI_RECV;
 		operation_free(buffer);
@@ -129,35 +174,16 @@ operation_refuse(struct endpoint *endpoint, const struct request *request, int e
 	return 0;
 }
 
-unsigned
-operation_slice(const struct operation *operation, size_t offset, size_t length,
-		struct iovec *slice)
-{
-	unsigned count = 0;
-
-	for (const struct iovec *part = operation->parts;
-	     length && part < operation->parts + operation->part_count; part++) {
-		size_t skipped = MIN(offset, part->iov_len),
-		       taken = MIN(length, part->iov_len - skipped);
-
-		if (taken)
-			slice[count++] = (struct iovec){ (char *)part->iov_base + skipped, taken };
-		offset -= skipped;
-		length -= taken;
-	}
-	return count;
-}
-
 void
 operation_write(const struct operation *operation, size_t offset, const void *bytes, size_t length)
 {
-	struct iovec slice[PARTS_MAX];
+	struct iovec slice[OPERATION_PARTS_MAX];
 	unsigned count = operation_slice(operation, offset, length, slice);
 
 	for (unsigned i = 0; i < count; i++) {
 		/* Weft may have put the bytes in place already. */
 		if (slice[i].iov_base != bytes)
-			memcpy(slice[i].iov_base, bytes, slice[i].iov_len);
+			memmove(slice[i].iov_base, bytes, slice[i].iov_len);
 		bytes = (const char *)bytes + slice[i].iov_len;
 	}
 }

@@ -29,13 +29,14 @@ peer_is_gone(const struct peer *peer)
 	return peer->error && (peer->error != FI_ESHUTDOWN || !peer->open_connections);
 }
 
-/* Each peer has this much beyond the limit, so that one's flood does not stop the others. */
+/* Each peer has this much beyond the limit, so that one's flood does not slow the others. */
 #define PEER_SHARE_BYTES (256u << 10)
 
+/* Whether the peer is to announce its messages, rather than send them eagerly. */
 static inline bool
-peer_must_wait(const struct peer *peer)
+peer_is_full(const struct peer *peer)
 {
-	return endpoint_is_full(peer->endpoint) &&
+	return peer->endpoint->is_full &&
 	       peer->unexpected_bytes >=
 		       MIN(PEER_SHARE_BYTES,
 			   peer->endpoint->domain->settings.unexpected_limit_bytes);

@@ -5,24 +5,17 @@
 #include "fabric/protocol/high_flow.h"
 #include "fabric/protocol/message.h"
 
-static bool
-matches(const struct operation *receive, const struct message *message)
+static struct matching *
+matching_of(const struct operation *receive)
 {
-	return !((receive->result.tag ^ message->header.tag) & ~receive->ignore) &&
-	       (!receive->peer || receive->peer == message->peer) && !message->claimed;
-}
-
-static struct operation_list *
-list_of(const struct operation *receive)
-{
-	return &receive->endpoint->posted[(receive->flags & FI_TAGGED) != 0];
+	return &receive->endpoint->matching[(receive->flags & FI_TAGGED) != 0];
 }
 
 /* Takes a posted receive off its list and completes it, with `error` unless that is 0. */
 static void
 withdraw(struct operation *receive, int error, const char *reason)
 {
-	TAILQ_REMOVE(list_of(receive), receive, entry);
+	matching_remove_receive(matching_of(receive), receive);
 	if (error)
 		operation_fail(receive, error, reason);
 	if (receive->flags & FI_MULTI_RECV)
@@ -77,7 +70,7 @@ offer(struct operation *receive, const struct message *message)
 {
 	if (receive->flags & FI_MULTI_RECV)
 		return carve(receive, message);
-	TAILQ_REMOVE(list_of(receive), receive, entry);
+	matching_remove_receive(matching_of(receive), receive);
 	message_deliver(message, receive);
 	return TAKEN | WITHDRAWN;
 }
@@ -85,33 +78,17 @@ offer(struct operation *receive, const struct message *message)
 static bool
 find_receive(const struct message *message)
 {
-	for (struct operation *receive = TAILQ_FIRST(
-				      &message->peer->endpoint->posted[message_is_tagged(message)]),
-			      *next;
-	     receive; receive = next) {
-		next = TAILQ_NEXT(receive, entry);
-		if (matches(receive, message) && offer(receive, message) & TAKEN)
+	for (struct operation *receive;
+	     (receive = matching_find_receive(message_matching(message), message));)
+		if (offer(receive, message) & TAKEN)
 			return true;
-	}
 	return false;
 }
 
 static struct message *
 find_message(const struct operation *receive)
 {
-	bool tagged = receive->flags & FI_TAGGED;
-	struct message *message;
-
-	if (receive->peer) {
-		TAILQ_FOREACH(message, &receive->peer->unexpected[tagged], peer_entry)
-			if (matches(receive, message))
-				break;
-	} else {
-		TAILQ_FOREACH(message, &receive->endpoint->unexpected[tagged], entry)
-			if (matches(receive, message))
-				break;
-	}
-	return message;
+	return matching_find_message(matching_of(receive), receive);
 }
 
 void
@@ -144,13 +121,15 @@ receive_from_self(struct peer *self, const struct request *request, const struct
 	if (find_receive(&message))
 		return 0;
 
-	/* A small message is copied, as its sender may reuse the buffer before the match. */
-	bool is_copied = header->type == HEADER_EAGER;
+	bool is_full = peer_is_full(self) && header->length > ALWAYS_EAGER_BYTES;
 
-	if (is_copied && !(header->flags & HEADER_DONE_ON_MATCH))
+	if (is_full)
+		message.header.type = HEADER_ANNOUNCE;
+	/* An eager message is copied, as its sender may reuse the buffer before the match. */
+	if (message.header.type == HEADER_EAGER && !(header->flags & HEADER_DONE_ON_MATCH))
 		message.own_send = NULL;
 
-	int error = is_copied && peer_must_wait(self) ? -FI_EAGAIN : message_keep(&message);
+	int error = is_full && request->flags & FI_INJECT ? -FI_EAGAIN : message_keep(&message);
 
 	if (error)
 		operation_free(send);
@@ -224,7 +203,7 @@ static void
 match_or_wait(struct operation *receive)
 {
 	receive->refs = 1;
-	TAILQ_INSERT_TAIL(list_of(receive), receive, entry);
+	matching_add_receive(matching_of(receive), receive);
 	for (struct message *message; (message = find_message(receive));) {
 		unsigned outcome = offer(receive, message);
 
@@ -286,7 +265,7 @@ receive_cancel(struct endpoint *endpoint, const void *context)
 	struct operation *receive;
 
 	for (unsigned tagged = 0; tagged < 2; tagged++)
-		TAILQ_FOREACH(receive, &endpoint->posted[tagged], entry)
+		TAILQ_FOREACH(receive, &endpoint->matching[tagged].posted, entry)
 			if (context && receive->result.op_context == context) {
 				withdraw(receive, FI_ECANCELED, NULL);
 				return;
@@ -312,17 +291,11 @@ receive_on_loss(struct peer_connection *connection)
 	struct operation *receive, *next;
 	struct message *message;
 
-	for (receive = TAILQ_FIRST(&connection->filling_receives); receive; receive = next) {
-		next = TAILQ_NEXT(receive, entry);
-		operation_fail(receive, peer->error, peer->reason);
-		operation_complete(receive);
-	}
-	TAILQ_INIT(&connection->filling_receives);
 	for (unsigned tagged = 0; tagged < 2; tagged++) {
 		TAILQ_FOREACH(message, &peer->unexpected[tagged], peer_entry)
 			if (message->connection == connection)
 				message->connection = NULL;
-		for (receive = TAILQ_FIRST(&peer->endpoint->posted[tagged]); receive;
+		for (receive = TAILQ_FIRST(&peer->endpoint->matching[tagged].posted); receive;
 		     receive = next) {
 			next = TAILQ_NEXT(receive, entry);
 			withdraw_if_hopeless(receive);
@@ -334,12 +307,14 @@ void
 receive_discard_all(struct endpoint *endpoint)
 {
 	for (unsigned tagged = 0; tagged < 2; tagged++) {
-		for (struct operation *receive = TAILQ_FIRST(&endpoint->posted[tagged]), *next;
+		for (struct operation *receive = TAILQ_FIRST(&endpoint->matching[tagged].posted),
+				      *next;
 		     receive; receive = next) {
 			next = TAILQ_NEXT(receive, entry);
 			withdraw(receive, 0, NULL);
 		}
-		for (struct message *message = TAILQ_FIRST(&endpoint->unexpected[tagged]), *next;
+		for (struct message *message = TAILQ_FIRST(&endpoint->matching[tagged].unexpected),
+				    *next;
 		     message; message = next) {
 			next = TAILQ_NEXT(message, entry);
 			if (message->own_send)

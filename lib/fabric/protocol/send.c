@@ -4,31 +4,68 @@
 
 #include "fabric/objects/counter.h"
 #include "fabric/protocol/high_flow.h"
+#include "fabric/protocol/low_flow.h"
 #include "fabric/protocol/receive.h"
+#include "fabric/protocol/target.h"
 
 static struct header
 header_of(const struct request *request)
 {
-	size_t length = parts_length(request->parts, request->part_count);
 	uint64_t flags = request->flags;
-
-	return (struct header){
-		.type = length <= EAGER_BYTES_MAX ? HEADER_EAGER : HEADER_ANNOUNCE,
-		.flags = (flags & FI_TAGGED ? HEADER_TAGGED : 0) |
-			 (flags & FI_REMOTE_CQ_DATA ? HEADER_HAS_DATA : 0) |
-			 (flags & FI_MATCH_COMPLETE	 ? HEADER_DONE_ON_MATCH
-			  : flags & FI_DELIVERY_COMPLETE ? HEADER_DONE_ON_ARRIVAL
-							 : 0),
+	struct header header = {
+		.flags = flags & FI_REMOTE_CQ_DATA ? HEADER_HAS_DATA : 0,
+		.datatype = request->datatype,
+		.op = request->op,
 		.tag = request->tag,
 		.data = flags & FI_REMOTE_CQ_DATA ? request->data : 0,
-		.length = length,
+		.length = request->target_bytes,
+		.offset = request->offset,
 	};
+
+	if (flags & FI_ATOMIC) {
+		header.type = HEADER_ATOMIC;
+		header.flags |= flags & FI_READ ? HEADER_FETCHES : 0;
+	} else if (flags & FI_RMA) {
+		header.type = flags & FI_READ ? HEADER_READ : HEADER_WRITE;
+	} else {
+		header.length = parts_length(request->parts, request->part_count);
+		header.type = header.length <= EAGER_BYTES_MAX ? HEADER_EAGER : HEADER_ANNOUNCE;
+		header.flags |= (flags & FI_TAGGED ? HEADER_TAGGED : 0) |
+				(flags & FI_MATCH_COMPLETE	? HEADER_DONE_ON_MATCH
+				 : flags & FI_DELIVERY_COMPLETE ? HEADER_DONE_ON_ARRIVAL
+								: 0);
+	}
+	return header;
 }
 
+/* Every one-sided call is answered, as it may be refused. */
 static bool
 wants_done(const struct header *header)
 {
-	return header->flags & (HEADER_DONE_ON_ARRIVAL | HEADER_DONE_ON_MATCH);
+	return header_is_one_sided(header) ||
+	       header->flags & (HEADER_DONE_ON_ARRIVAL | HEADER_DONE_ON_MATCH);
+}
+
+static bool
+is_long(const struct header *header, enum header_type type)
+{
+	return header->type == type && header->length > EAGER_BYTES_MAX;
+}
+
+static bool
+must_announce(const struct peer_connection *connection, const struct header *header)
+{
+	return connection->peer_is_full && header->type == HEADER_EAGER &&
+	       header->length > ALWAYS_EAGER_BYTES;
+}
+
+void
+send_choose_type(struct operation *send)
+{
+	if (!must_announce(send->connection, &send->header))
+		return;
+	send->header.type = HEADER_ANNOUNCE;
+	send->awaited = HEADER_READY;
 }
 
 /*
@@ -45,17 +82,42 @@ send_untracked(struct peer_connection *connection, const struct request *request
 		return 0;
 	}
 	if (!error)
-		counter_add(connection->peer->endpoint->directions[DIRECTION_SEND].counter, false,
-			    1);
+		counter_add(connection->peer->endpoint->counters[role_index(FI_SEND)], false, 1);
 	return error;
 }
 
+static struct table *
+table_of(const struct peer_connection *connection)
+{
+	return &connection->peer->endpoint->sends_by_id;
+}
+
+static uint64_t
+hash_of(const struct peer_connection *connection, uint32_t id)
+{
+	return table_hash(id, (uintptr_t)connection);
+}
+
 static void
-release(struct operation *send)
+untrack(struct operation *send)
+{
+	TAILQ_REMOVE(&send->connection->sends, send, entry);
+	table_remove(table_of(send->connection), &send->indexed);
+}
+
+void
+send_release(struct operation *send)
 {
 	if (--send->refs)
 		return;
-	TAILQ_REMOVE(&send->connection->sends, send, entry);
+	if (send->flags & FI_REMOTE_READ) {
+		TAILQ_REMOVE(&send->connection->served_reads, send, entry);
+		target_finish(send);
+		return;
+	}
+	if (send->moved_bytes < send->wanted_bytes)
+		operation_fail(send, FI_EIO, "the peer sent less than was asked for");
+	untrack(send);
 	operation_complete(send);
 }
 
@@ -76,29 +138,69 @@ send_on_copied(struct operation *send)
 {
 	send->is_copied = true;
 	if (ends_with_copy(send))
-		release(send);
+		send_release(send);
 }
 
 /*
- * A send may wait in its caller's buffer if the caller will hear when that is free. A full flow
- * then refuses no call: Open MPI's BTL leaks memory with each refusal, and retries them all at each
- * poll.
+ * Unless it is injected, a send can wait in its caller's buffer. A full flow then refuses no call:
+ * Open MPI's BTL leaks memory with each refusal, and retries them all at each poll.
  */
 static int
 copy_or_keep(struct peer_connection *connection, struct operation *send)
 {
 	uint64_t batch_bytes = connection->peer->endpoint->domain->settings.batch_bytes;
-	bool may_wait = (send->flags & (FI_COMPLETION | FI_INJECT)) == FI_COMPLETION;
+	bool may_wait = !(send->flags & FI_INJECT);
 
 	if (may_wait && batch_bytes && send->length >= batch_bytes && ends_with_copy(send))
 		return high_flow_cork(connection, send);
+	send_choose_type(send);
 
 	int error = high_flow_send(connection, &send->header, send->parts, send->part_count,
 				   send_to_notify(send));
 
 	send->is_copied = !error;
-	return error == -FI_EAGAIN && may_wait ? high_flow_defer(connection, &send->header, send)
-					       : error;
+	return error == -FI_EAGAIN && may_wait ? high_flow_defer(connection, send) : error;
+}
+
+/* The send may have completed on return, unless that is an error. */
+static int
+issue(struct peer_connection *connection, struct operation *send)
+{
+	int error = copy_or_keep(connection, send);
+
+	if (error)
+		return error;
+	connection->awaited_reply_bytes += header_reply_bytes(&send->header);
+	if (is_long(&send->header, HEADER_READ)) {
+		send->refs++;
+		low_flow_expect(connection, send, send->length);
+	}
+	if (send->is_copied)
+		send_on_copied(send);
+	return 0;
+}
+
+/* A fence waits for all before it. The target may have to keep a copy of each reply. */
+static bool
+must_wait(const struct peer_connection *connection, const struct operation *send)
+{
+	return (send->flags & FI_FENCE && send != TAILQ_FIRST(&connection->sends)) ||
+	       connection->awaited_reply_bytes + header_reply_bytes(&send->header) >
+		       REPLY_BYTES_MAX;
+}
+
+void
+send_issue_held(struct peer_connection *connection)
+{
+	for (struct operation *send; (send = connection->first_held) && !connection->has_ended &&
+				     !must_wait(connection, send);) {
+		connection->first_held = TAILQ_NEXT(send, entry);
+
+		int error = issue(connection, send);
+
+		if (error)
+			connection_on_refusal(connection, error);
+	}
 }
 
 static int
@@ -106,27 +208,55 @@ send_tracked(struct peer_connection *connection, const struct request *request,
 	     struct header header)
 {
 	struct operation *send = operation_create(connection->peer->endpoint, request);
+	int error = 0;
 
 	if (!send)
 		return -FI_ENOMEM;
 	header.id = connection->next_id++;
 	send->header = header;
 	send->connection = connection;
-	send->awaited = header.type == HEADER_ANNOUNCE ? HEADER_READY
-			: wants_done(&header)	       ? HEADER_DONE
-						       : 0;
+	send->awaited = header.type == HEADER_ANNOUNCE || is_long(&header, HEADER_WRITE)
+				? HEADER_READY
+			: wants_done(&header) ? HEADER_DONE
+					      : 0;
 	send->refs = 1;
-
-	int error = copy_or_keep(connection, send);
-
-	if (error) {
-		operation_free(send);
-		return error;
-	}
 	TAILQ_INSERT_TAIL(&connection->sends, send, entry);
-	if (send->is_copied)
-		send_on_copied(send);
-	return 0;
+	table_insert(table_of(connection), &send->indexed, hash_of(connection, header.id));
+	if (!connection->first_held && !must_wait(connection, send))
+		error = issue(connection, send);
+	else if (send->flags & FI_INJECT)
+		error = -FI_EAGAIN;
+	else if (!connection->first_held)
+		connection->first_held = send;
+	if (error) {
+		untrack(send);
+		operation_free(send);
+	}
+	return error;
+}
+
+static int
+refuse_inject(struct peer *peer)
+{
+	if (!peer->endpoint->has_refused_inject)
+		warn("%s has reached FI_WEFT_UNEXPECTED_LIMIT, so injects of over %u bytes wait "
+		     "until "
+		     "it receives; if the program hangs, raise the limit or send without "
+		     "injecting\n",
+		     address_text(&peer->address).text, ALWAYS_EAGER_BYTES);
+	peer->endpoint->has_refused_inject = true;
+	return -FI_EAGAIN;
+}
+
+static int
+post_to_self(struct peer *self, const struct request *request, const struct header *header)
+{
+	if (header_is_one_sided(header))
+		return target_serve_self(self, request, header);
+
+	int error = receive_from_self(self, request, header);
+
+	return error == -FI_EAGAIN ? refuse_inject(self) : error;
 }
 
 int
@@ -141,7 +271,7 @@ send_post(struct endpoint *endpoint, const struct request *request)
 	if (header.length > (request->flags & FI_INJECT ? EAGER_BYTES_MAX : SSIZE_MAX))
 		return -FI_EMSGSIZE;
 	if (peer->is_self)
-		return receive_from_self(peer, request, &header);
+		return post_to_self(peer, request, &header);
 	error = connection_ensure(peer);
 
 	bool is_unheeded = !(request->flags & FI_COMPLETION) && !request->context;
@@ -151,63 +281,72 @@ send_post(struct endpoint *endpoint, const struct request *request)
 		return operation_refuse(endpoint, request, peer->error, peer->reason);
 	if (error)
 		return error;
-	if (request->flags & FLAG_UNREPORTED ||
-	    (is_unheeded && header.type == HEADER_EAGER && !wants_done(&header) &&
-	     !endpoint->directions[DIRECTION_SEND].counter))
-		return send_untracked(peer->connection, request, header);
-	return send_tracked(peer->connection, request, header);
+
+	struct peer_connection *connection = peer->connection;
+	bool announces = header.type == HEADER_ANNOUNCE || must_announce(connection, &header);
+
+	if (announces && request->flags & FI_INJECT)
+		return refuse_inject(peer);
+	if (is_unheeded && !announces && !wants_done(&header) && !connection->first_held &&
+	    !(request->flags & FI_FENCE) &&
+	    (request->flags & FLAG_UNREPORTED || !endpoint->counters[role_index(FI_SEND)]))
+		return send_untracked(connection, request, header);
+	return send_tracked(connection, request, header);
 }
 
-void
-send_stream(struct peer_connection *connection)
+static struct operation *
+find_send(const struct peer_connection *connection, uint32_t id)
 {
-	for (struct operation *send;
-	     !connection->has_ended && (send = STAILQ_FIRST(&connection->streams));) {
-		size_t length = MIN(send->wanted_bytes - send->moved_bytes, CHUNK_BYTES_MAX);
-		struct iovec parts[PARTS_MAX];
-		const struct weft_message chunk = {
-			parts, operation_slice(send, send->moved_bytes, length, parts),
-			WEFT_LOW | WEFT_DIRECT, send
-		};
-		int result = weft_send_burst(connection->handle, &chunk, 1);
+	TABLE_FOREACH(entry, table_of(connection), hash_of(connection, id)) {
+		struct operation *send = TABLE_OWNER(struct operation, entry);
 
-		if (result < 0) {
-			connection_on_refusal(connection, result);
-			return;
-		}
-		send->moved_bytes += length;
-		/* The reference for the send's place in the list passes to its last chunk. */
-		if (send->moved_bytes == send->wanted_bytes)
-			STAILQ_REMOVE_HEAD(&connection->streams, stream_entry);
-		else
-			send->refs++;
+		if (send->connection == connection && send->header.id == id)
+			return send;
 	}
+	return NULL;
+}
+
+static bool
+on_ready(struct operation *send, uint64_t wanted_bytes)
+{
+	if (send->awaited != HEADER_READY || wanted_bytes > send->length)
+		return false;
+	send->awaited = wanted_bytes && wants_done(&send->header) ? HEADER_DONE : 0;
+	send->refs += send->awaited != 0;
+	if (wanted_bytes)
+		low_flow_send(send->connection, send, wanted_bytes);
+	else
+		send_release(send);
+	return true;
+}
+
+static bool
+on_done(struct operation *send, const struct header *done, const void *reply)
+{
+	size_t reply_bytes = header_reply_bytes(&send->header);
+	int error = (int)MIN(done->data, INT16_MAX);
+
+	if (error ? !send->awaited : send->awaited != HEADER_DONE || done->length != reply_bytes)
+		return false;
+	if (error)
+		operation_fail(send, error, target_explain(error));
+	else
+		operation_write(send, header_payload_bytes(&send->header), reply, reply_bytes);
+	send->connection->awaited_reply_bytes -= reply_bytes;
+	send->awaited = 0;
+	send_release(send);
+	return true;
 }
 
 bool
-send_on_answer(struct peer_connection *connection, const struct header *answer)
+send_on_answer(struct peer_connection *connection, const struct header *answer, const void *payload)
 {
-	struct operation *send;
+	struct operation *send = find_send(connection, answer->id);
 
-	TAILQ_FOREACH(send, &connection->sends, entry)
-		if (send->header.id == answer->id)
-			break;
-	if (!send || !send->is_copied || !send->awaited || send->awaited != answer->type ||
-	    answer->length > send->length)
+	if (!send || !send->is_copied)
 		return false;
-	send->awaited = 0;
-	if (answer->type == HEADER_DONE || !answer->length) {
-		release(send);
-		return true;
-	}
-	if (wants_done(&send->header)) {
-		send->awaited = HEADER_DONE;
-		send->refs++;
-	}
-	send->wanted_bytes = answer->length;
-	STAILQ_INSERT_TAIL(&connection->streams, send, stream_entry);
-	send_stream(connection);
-	return true;
+	return answer->type == HEADER_READY ? on_ready(send, answer->length)
+					    : on_done(send, answer, payload);
 }
 
 void
@@ -221,7 +360,7 @@ send_on_sent(const struct weft_event *event)
 		weft_endpoint_info(event->endpoint, &info);
 		operation_fail(send, -event->status, info.reason);
 	}
-	release(send);
+	send_release(send);
 }
 
 void
@@ -229,17 +368,24 @@ send_fail_unanswered(struct peer_connection *connection)
 {
 	const struct peer *peer = connection->peer;
 
-	STAILQ_INIT(&connection->streams);
+	connection->first_held = NULL;
 	for (struct operation *send = TAILQ_FIRST(&connection->sends), *next; send; send = next) {
-		unsigned lost_refs = (send->awaited || !send->is_copied) +
-				     (send->moved_bytes < send->wanted_bytes);
-
 		next = TAILQ_NEXT(send, entry);
-		if (!lost_refs)
+		if (!send->awaited && send->is_copied)
 			continue;
 		operation_fail(send, peer->error, peer->reason);
 		send->awaited = 0;
-		send->refs -= lost_refs - 1;
-		release(send);
+		send_release(send);
 	}
+}
+
+void
+send_discard_all(struct peer_connection *connection)
+{
+	struct operation *send;
+
+	TAILQ_FOREACH(send, &connection->sends, entry)
+		table_remove(table_of(connection), &send->indexed);
+	operations_free(&connection->sends);
+	operations_free(&connection->served_reads);
 }

@@ -20,6 +20,7 @@ struct failure {
 	uint8_t wire_reason;
 	uint8_t report; /* may explain the present silence: an ICMP report's marks, or
 			   REPORT_FORGOTTEN */
+	bool awaits_stopped_peer; /* as the endpoint's option */
 	bool owns_reason; /* `reason` is from the pool */
 	uint8_t send_error; /* the errno with which this host last refused a packet, or 0 */
 	uint16_t send_error_s; /* when, in seconds that wrap */

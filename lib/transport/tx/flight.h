@@ -7,6 +7,7 @@
 #define TRANSPORT_TX_FLIGHT_H
 
 #include "support/pool.h"
+#include "support/util.h"
 #include "transport/wire/wire.h"
 
 /* Lists name a segment by its sequence number modulo the span, which survives a larger ring. */

@@ -177,6 +177,11 @@ struct weft_endpoint_options {
 	 * its port closed: 10 ms to 1 h. Default: the same as `timeout_ns`.
 	 */
 	uint64_t connect_timeout_ns;
+	/*
+	 * For a peer that may be stopped, as in a debugger: `connect_timeout_ns` applies only while
+	 * a host reports an error, and `timeout_ns` otherwise. With this, weft_listen() takes both.
+	 */
+	bool awaits_stopped_peer;
 };
 
 /*

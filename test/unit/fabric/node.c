@@ -42,6 +42,7 @@ prepare_process(void)
 {
 	setenv("FI_PROVIDER_PATH", PROVIDER_DIRECTORY, true);
 	setenv("FI_PROVIDER", "weft", true);
+	setenv("FI_WEFT_SHM", "0", false);
 	restore_parameters();
 }
 
@@ -83,6 +84,9 @@ node_open(struct node *node, struct node_options options)
 				    .format = options.format ? options.format : FI_CQ_FORMAT_TAGGED,
 				    .wait_obj = options.wait ? options.wait : FI_WAIT_UNSPEC };
 
+	hints->addr_format = options.address_format;
+	hints->tx_attr->tclass = options.traffic_class;
+	hints->domain_attr->mr_mode = options.mr_mode;
 	hints->domain_attr->threading = FI_THREAD_SAFE;
 	hints->tx_attr->op_flags = hints->rx_attr->op_flags = options.op_flags;
 	OK(fi_getinfo(API_VERSION, NULL, options.port, options.port ? FI_SOURCE : 0, hints,
@@ -102,8 +106,9 @@ node_open(struct node *node, struct node_options options)
 	OK(fi_ep_bind(node->ep, &node->av->fid, 0));
 	OK(fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV | options.bind_flags));
 	if (options.counts) {
-		open_counter(node, &node->sent, queue.wait_obj, FI_SEND);
-		open_counter(node, &node->received, queue.wait_obj, FI_RECV);
+		open_counter(node, &node->sent, queue.wait_obj, FI_SEND | FI_READ | FI_WRITE);
+		open_counter(node, &node->received, queue.wait_obj,
+			     FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE);
 	}
 	OK(fi_enable(node->ep));
 }
@@ -125,8 +130,8 @@ node_close_endpoint(struct node *node)
 void
 node_close(struct node *node)
 {
-	void *objects[] = { node->ep, node->sent,   node->received, node->cq,
-			    node->av, node->domain, node->fabric };
+	void *objects[] = { node->ep, node->region, node->sent,	  node->received,
+			    node->cq, node->av,	    node->domain, node->fabric };
 
 	fi_freeinfo(node->info);
 	*node = (struct node){ 0 };
@@ -148,6 +153,15 @@ open_pair(struct node_options options)
 	node_open(b, options);
 	meet(a, &b->name);
 	meet(b, &a->name);
+}
+
+char *
+expose(struct node *node, size_t length, uint64_t access)
+{
+	char *memory = blank(length);
+
+	OK(fi_mr_reg(node->domain, memory, length, access, 0, KEY, 0, &node->region, NULL));
+	return memory;
 }
 
 const char *

@@ -13,8 +13,10 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
 #include "support/count_of.h"
@@ -26,6 +28,9 @@
 #define EAGER_BYTES (64 * KIB)
 #define ANNOUNCED_BYTES (EAGER_BYTES + 1)
 #define CHUNK_BYTES (8 * MIB)
+#define KEY 77
+#define ONE_SIDED_CAPS (FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SOURCE | FI_RMA_EVENT | FI_FENCE)
+#define ALL_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define ANY_TAG UINT64_MAX
 #define CONTEXT(number) ((void *)(uintptr_t)(number))
 
@@ -49,12 +54,14 @@ struct name {
 };
 
 struct node_options {
-	uint64_t caps; /* default: all */
+	uint64_t caps; /* default: all for messages */
 	uint64_t bind_flags;
 	uint64_t op_flags;
 	enum fi_cq_format format; /* default: tagged */
 	enum fi_wait_obj wait; /* default: unspecified */
 	enum fi_av_type av_type;
+	uint32_t address_format, traffic_class;
+	int mr_mode;
 	const char *port;
 	bool counts;
 	bool stays_disabled;
@@ -69,6 +76,7 @@ struct node {
 	struct fid_cq *cq;
 	struct fid_cntr *sent, *received;
 	struct fid_ep *ep;
+	struct fid_mr *region;
 	struct name name;
 	fi_addr_t peer; /* the last that it has met */
 	fi_addr_t source; /* of the last completion */
@@ -92,6 +100,9 @@ fi_addr_t meet(struct node *node, const struct name *name);
 
 /* Opens a and b, and each meets the other. */
 void open_pair(struct node_options options);
+
+/* Registers zeroed memory as the node's region, with KEY. */
+char *expose(struct node *node, size_t length, uint64_t access);
 
 /* Valid until the next call. */
 const char *port_of(const struct node *node);

@@ -6,9 +6,9 @@
 
 #include "node.h"
 
-/* As doc/mpi.md gives them. */
+/* As doc/provider.md gives them. */
 #define TYPE_BATCHED 5
-#define FLAG_TAKES_BATCHES 0x10
+#define FLAG_EXTENDED 0x10
 #define LENGTH_OFFSET 24
 
 #define SEND_COUNT 200
@@ -27,7 +27,7 @@ weft_send_burst(struct weft_endpoint *endpoint, const struct weft_message *messa
 		return real(endpoint, messages, count);
 	batches += header[0] == TYPE_BATCHED;
 	if (hides_offer)
-		header[1] &= ~FLAG_TAKES_BATCHES;
+		header[1] &= ~FLAG_EXTENDED;
 	if (overstates_length && header[0] == TYPE_BATCHED)
 		header[LENGTH_OFFSET + 7] = 0xff;
 	return real(endpoint, messages, count);

@@ -32,8 +32,9 @@ without_hints_it_shows_all_that_it_has_and_no_more(void **state UNUSED)
 	assert_string_equal(info->domain_attr->name, "lo");
 	assert_int_equal(info->ep_attr->type, FI_EP_RDM);
 	assert_int_equal(info->caps, FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_MULTI_RECV |
-					     FI_DIRECTED_RECV | FI_SOURCE | FI_LOCAL_COMM |
-					     FI_REMOTE_COMM);
+					     FI_DIRECTED_RECV | FI_SOURCE | FI_LOCAL_COMM | FI_RMA |
+					     FI_ATOMIC | FI_READ | FI_WRITE | ALL_RIGHTS |
+					     FI_FENCE | FI_RMA_EVENT | FI_REMOTE_COMM);
 	assert_int_equal(info->mode, 0);
 	assert_int_equal(info->domain_attr->mr_mode, 0);
 	assert_int_equal(info->domain_attr->threading, FI_THREAD_SAFE);
@@ -62,7 +63,7 @@ open_mpi_gets_what_it_asks_for(void **state UNUSED)
 
 	assert_int_equal(info->caps, caps | FI_SEND | FI_RECV);
 	assert_int_equal(info->tx_attr->op_flags & info->rx_attr->op_flags, FI_COMPLETION);
-	assert_int_equal(info->tx_attr->msg_order & info->rx_attr->msg_order, FI_ORDER_SAS);
+	assert_int_equal(info->tx_attr->msg_order & info->rx_attr->msg_order & FI_ORDER_SAS, FI_ORDER_SAS);
 	assert_int_equal(info->domain_attr->threading, FI_THREAD_DOMAIN);
 	assert_int_equal(info->domain_attr->av_type, FI_AV_MAP);
 	assert_true(info->domain_attr->cq_data_size >= 4);
@@ -74,6 +75,9 @@ static void
 primary_capabilities_are_given_only_on_request(void **state UNUSED)
 {
 	assert_int_equal(caps_granted(hints_for(FI_TAGGED)), FI_TAGGED | FI_SEND | FI_RECV);
+	assert_int_equal(caps_granted(hints_for(0)),
+			 FI_MSG | FI_TAGGED | FI_MULTI_RECV | FI_SEND | FI_RECV);
+	assert_int_equal(caps_granted(hints_for(FI_RMA)), FI_RMA | FI_READ | FI_WRITE | ALL_RIGHTS);
 	assert_int_equal(caps_granted(hints_for(FI_MSG | FI_SEND)), FI_MSG | FI_SEND);
 	assert_int_equal(caps_granted(hints_for(FI_TAGGED | FI_RECV | FI_SOURCE)),
 			 FI_TAGGED | FI_RECV | FI_SOURCE);
@@ -131,23 +135,25 @@ assert_refused(struct fi_info *hints, const char *what)
 static void
 what_it_lacks_is_refused(void **state UNUSED)
 {
-	static const uint64_t lacking[] = { FI_RMA,	     FI_ATOMIC,	    FI_MULTICAST,
-					    FI_COLLECTIVE,   FI_HMEM,	    FI_TRIGGER,
-					    FI_FENCE,	     FI_SOURCE_ERR, FI_SHARED_AV,
-					    FI_NAMED_RX_CTX, FI_RMA_EVENT };
+	static const uint64_t lacking[] = { FI_MULTICAST,    FI_COLLECTIVE, FI_HMEM,
+					    FI_TRIGGER,	     FI_SOURCE_ERR, FI_SHARED_AV,
+					    FI_NAMED_RX_CTX, FI_RMA_PMEM };
 	struct fi_info *hints;
 
 	for (size_t i = 0; i < COUNT_OF(lacking); i++)
 		REFUSED(caps |= lacking[i]);
-	REFUSED(addr_format = FI_SOCKADDR_IN);
+	REFUSED(addr_format = FI_ADDR_STR);
 	REFUSED(ep_attr->type = FI_EP_MSG);
 	REFUSED(ep_attr->type = FI_EP_DGRAM);
 	REFUSED(ep_attr->protocol = FI_PROTO_UDP);
 	REFUSED(ep_attr->tx_ctx_cnt = 2);
 	REFUSED(ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT);
-	REFUSED(tx_attr->caps = FI_RMA);
+	REFUSED(tx_attr->caps = FI_TRIGGER);
+	REFUSED(tx_attr->tclass = FI_TC_DSCP | 64);
+	REFUSED(tx_attr->rma_iov_limit = 2);
+	REFUSED(ep_attr->max_order_waw_size = ANNOUNCED_BYTES);
 	REFUSED(tx_attr->op_flags = FI_COMMIT_COMPLETE);
-	REFUSED(tx_attr->msg_order = FI_ORDER_RAW);
+	REFUSED(tx_attr->msg_order = FI_ORDER_SAW);
 	REFUSED(tx_attr->comp_order = 0x1ff /* FI_ORDER_STRICT */);
 	REFUSED(tx_attr->inject_size = EAGER_BYTES + 1);
 	REFUSED(tx_attr->iov_limit = 9);

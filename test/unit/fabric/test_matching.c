@@ -260,6 +260,61 @@ a_matched_receive_completes_despite_a_cancel(void **state UNUSED)
 	assert_same(target, message, MIB);
 }
 
+/* A model that searches a list says which receive each message takes. */
+static void
+the_oldest_receive_wins_whatever_it_ignores(void **state UNUSED)
+{
+	static struct {
+		uint64_t tag, ignore;
+		bool is_taken;
+	} receives[3000];
+	unsigned seed = 1;
+
+	open_pair((struct node_options){ 0 });
+	for (size_t i = 0; i < COUNT_OF(receives); i++) {
+		receives[i].tag = rand_r(&seed) % 256;
+		receives[i].ignore = i % 100 == 99 ? ANY_TAG
+				     : i % 2	   ? 0
+						   : (unsigned)rand_r(&seed) % 16;
+		receives[i].is_taken = false;
+		POST(fi_trecv(b->ep, NULL, 0, NULL, rand_r(&seed) % 2 ? b->peer : FI_ADDR_UNSPEC,
+			      receives[i].tag, receives[i].ignore, &receives[i]));
+	}
+	for (size_t sent = 0; sent < COUNT_OF(receives); sent++) {
+		uint64_t tag = rand_r(&seed) % 256;
+		size_t i = 0;
+
+		while (i < COUNT_OF(receives) &&
+		       (receives[i].is_taken || (receives[i].tag ^ tag) & ~receives[i].ignore))
+			i++;
+		if (i == COUNT_OF(receives))
+			continue;
+		POST(fi_tinject(a->ep, NULL, 0, a->peer, tag));
+		expect(b, &receives[i], 0);
+		receives[i].is_taken = true;
+	}
+}
+
+/* With a search of lists each half would take minutes. MPICH ignores one bit of an exact tag. */
+static void
+many_tags_match_in_reverse_order(void **state UNUSED)
+{
+	const uint64_t count = 200000, ignore = UINT64_C(1) << 60;
+
+	node_open(a, (struct node_options){ 0 });
+	meet(a, &a->name);
+	for (uint64_t tag = 0; tag < count; tag++) {
+		OK(fi_trecv(a->ep, NULL, 0, NULL, a->peer, tag, ignore, CONTEXT(tag)));
+		OK(fi_tinject(a->ep, NULL, 0, a->peer, (count + tag) | (tag % 2 ? ignore : 0)));
+	}
+	for (uint64_t tag = count; tag-- > 0;) {
+		OK(fi_tinject(a->ep, NULL, 0, a->peer, tag));
+		expect(a, CONTEXT(tag), 0);
+		OK(fi_trecv(a->ep, NULL, 0, NULL, a->peer, count + tag, ignore, a));
+		assert_int_equal(expect(a, a, 0).tag & ~ignore, count + tag);
+	}
+}
+
 int
 main(void)
 {
@@ -276,6 +331,8 @@ main(void)
 		TEST(a_discard_drops_the_message_and_completes_its_send),
 		TEST(a_cancelled_receive_is_an_error_and_takes_nothing),
 		TEST(a_matched_receive_completes_despite_a_cancel),
+		TEST(the_oldest_receive_wins_whatever_it_ignores),
+		TEST(many_tags_match_in_reverse_order),
 	};
 
 	return RUN(tests);

@@ -45,6 +45,7 @@ every_parameter_is_listed_with_help(void **state UNUSED)
 					     "FI_WEFT_UNEXPECTED_LIMIT",
 					     "FI_WEFT_INJECT_COMPLETE",
 					     "FI_WEFT_FAIL_ANY_SOURCE",
+					     "FI_WEFT_SHM",
 					     "FI_WEFT_BATCH" };
 	struct fi_param *parameters;
 	int count;
@@ -65,13 +66,10 @@ static void
 good_values_give_a_working_pair(void **state)
 {
 	static const struct setting good[] = {
-		{ "FI_WEFT_IFACE", "127.0.0.1" },
-		{ "FI_WEFT_TIMEOUT", "30" },
-		{ "FI_WEFT_TIMEOUT", "0.5 min" },
-		{ "FI_WEFT_TIMEOUT", "" },
-		{ "FI_WEFT_UNEXPECTED_LIMIT", "1.5GB" },
-		{ "FI_WEFT_MTU", "1280" },
-		{ "FI_WEFT_IMPAIR", "duplicate=0.5, seed=4" },
+		{ "FI_WEFT_IFACE", "127.0.0.1" }, { "FI_WEFT_IFACE", "127.1.2.3/8" },
+		{ "FI_WEFT_TIMEOUT", "30" },	  { "FI_WEFT_TIMEOUT", "0.5 min" },
+		{ "FI_WEFT_TIMEOUT", "" },	  { "FI_WEFT_UNEXPECTED_LIMIT", "1.5GB" },
+		{ "FI_WEFT_MTU", "1280" },	  { "FI_WEFT_IMPAIR", "duplicate=0.5, seed=4" },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(good); i++) {
@@ -87,6 +85,9 @@ bad_values_withdraw_the_provider(void **state)
 {
 	static const struct setting bad[] = {
 		{ "FI_WEFT_IFACE", "no-such-one" },
+		{ "FI_WEFT_IFACE", "127.1.0.0/16" },
+		{ "FI_WEFT_IFACE", "127.0.0.0/" },
+		{ "FI_WEFT_IFACE", "127.0.0.1/33" },
 		{ "FI_WEFT_TIMEOUT", "soon" },
 		{ "FI_WEFT_TIMEOUT", "1ms" },
 		{ "FI_WEFT_TIMEOUT", "2h" },

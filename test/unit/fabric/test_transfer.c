@@ -271,7 +271,7 @@ calls_past_the_stated_limits_are_refused(void **state UNUSED)
 	const char *message = blank(ANNOUNCED_BYTES);
 
 	open_pair((struct node_options){ 0 });
-	assert_int_equal(a->info->tx_attr->inject_size, EAGER_BYTES);
+	assert_int_equal(a->info->tx_attr->inject_size, 256);
 	assert_int_equal(a->info->tx_attr->iov_limit, PARTS);
 	assert_int_equal(fi_inject(a->ep, message, ANNOUNCED_BYTES, a->peer), -FI_EMSGSIZE);
 	assert_int_equal(send_with(a, message, ANNOUNCED_BYTES, 0, SENT, FI_INJECT), -FI_EMSGSIZE);
@@ -279,7 +279,7 @@ calls_past_the_stated_limits_are_refused(void **state UNUSED)
 	assert_int_equal(fi_recvv(a->ep, parts, NULL, PARTS + 1, a->peer, RECEIVED), -FI_EINVAL);
 	assert_int_equal(fi_send(a->ep, message, 1, NULL, a->peer + 1, SENT), -FI_EINVAL);
 	assert_int_equal(fi_send(a->ep, message, 1, NULL, FI_ADDR_UNSPEC, SENT), -FI_EINVAL);
-	assert_int_equal(send_with(a, message, 1, 0, SENT, FI_FENCE), -FI_EBADFLAGS);
+	assert_int_equal(send_with(a, message, 1, 0, SENT, FI_TRIGGER), -FI_EBADFLAGS);
 	assert_int_equal(receive_with(a, NULL, 0, 0, RECEIVED, FI_MULTI_RECV), -FI_EBADFLAGS);
 	expect_nothing(a);
 }

@@ -1,7 +1,7 @@
 /* Messages that nobody has asked for yet, and the limit on their memory. */
 #include "node.h"
 
-/* Beyond the limit are only the receiving window of 32 MiB and the sending queue of 4 MiB. */
+/* A sender hears that its peer is full a window of 32 MiB and a queue of 4 MiB late at most. */
 #define FLOOD_MESSAGES_MAX (40 * MIB / EAGER_BYTES)
 #define STALLED_MS 300
 
@@ -57,7 +57,7 @@ receive_flood(struct node *node, const char *bytes, size_t count)
 }
 
 static void
-past_the_limit_the_sender_waits_and_nothing_is_lost(void **state UNUSED)
+past_the_limit_long_injects_wait_and_nothing_is_lost(void **state UNUSED)
 {
 	const char *bytes = pattern(EAGER_BYTES + FLOOD_MESSAGES_MAX);
 
@@ -69,9 +69,8 @@ past_the_limit_the_sender_waits_and_nothing_is_lost(void **state UNUSED)
 	size_t count = flood(bytes);
 
 	assert_true(count >= MIB / EAGER_BYTES);
-	/* The endpoint has taken in only the start of it. */
-	POST(receive_with(b, NULL, 0, count - 1, b, FI_PEEK));
-	expect(b, b, FI_ENOMSG);
+	/* Short messages still come. */
+	settle(a, b);
 
 	/* Another peer's expected messages still come. */
 	node_open(c, (struct node_options){ 0 });
@@ -85,19 +84,67 @@ past_the_limit_the_sender_waits_and_nothing_is_lost(void **state UNUSED)
 	expect(b, b, 0);
 }
 
+static const uint64_t levels[] = { FI_INJECT_COMPLETE, FI_TRANSMIT_COMPLETE, FI_DELIVERY_COMPLETE,
+				   FI_MATCH_COMPLETE };
+
+/* Posts more than the limit and the transport hold. Message i has tag i and starts at byte i. */
+static size_t
+send_far_too_much(const char *bytes)
+{
+	const size_t count = 4 * FLOOD_MESSAGES_MAX;
+
+	setenv("FI_WEFT_UNEXPECTED_LIMIT", "1MiB", true);
+	open_pair((struct node_options){ 0 });
+	for (size_t i = 0; i < count; i++)
+		OK(send_with(a, bytes + i, EAGER_BYTES, i, a,
+			     levels[i % COUNT_OF(levels)] | FI_MORE));
+	POST(receive_with(b, NULL, 0, count, b, 0));
+	OK(send_with(a, NULL, 0, count, a, 0));
+	expect(b, b, 0);
+	return count;
+}
+
+static void
+past_the_limit_senders_announce_and_a_later_message_gets_through(void **state UNUSED)
+{
+	const char *bytes = pattern(2 * EAGER_BYTES);
+	size_t count = send_far_too_much(bytes), completed = 0;
+	struct fi_cq_tagged_entry entry;
+
+	while (fi_cq_read(a->cq, &entry, 1) == 1)
+		completed++;
+	assert_in_range(completed, 1, FLOOD_MESSAGES_MAX);
+	receive_flood(b, bytes, count);
+	for (; completed <= count; completed++)
+		expect(a, a, 0);
+
+	/* With room again, a send needs no receive. */
+	POST(fi_tinject(a->ep, bytes, EAGER_BYTES, a->peer, 0));
+}
+
+static void
+announced_sends_fail_with_their_peer(void **state UNUSED)
+{
+	size_t count = send_far_too_much(pattern(2 * EAGER_BYTES)), failures = 0;
+
+	node_close(b);
+	for (size_t i = 0; i <= count; i++)
+		failures += next_entry(a).err != 0;
+	assert_true(failures > count / 2);
+	expect_nothing(a);
+}
+
 /* That is how Open MPI answers a synchronous send. */
 static void
 an_empty_send_without_a_completion_is_never_refused(void **state UNUSED)
 {
-	const char *bytes = pattern(EAGER_BYTES + FLOOD_MESSAGES_MAX);
-	const struct node_options options = { .bind_flags = FI_SELECTIVE_COMPLETION,
-					      .op_flags = FI_COMPLETION };
+	const char *bytes = pattern(2 * EAGER_BYTES);
+	const size_t count = 2 * FLOOD_MESSAGES_MAX;
 
-	setenv("FI_WEFT_UNEXPECTED_LIMIT", "1", true);
-	open_pair(options);
-
-	size_t count = flood(bytes);
-
+	open_pair((struct node_options){ .bind_flags = FI_SELECTIVE_COMPLETION,
+					 .op_flags = FI_COMPLETION });
+	for (size_t i = 0; i < count; i++)
+		OK(send_with(a, bytes + i, EAGER_BYTES, i, a, FI_COMPLETION | FI_MORE));
 	for (size_t i = 0; i < 100; i++)
 		OK(send_with(a, NULL, 0, count + i, NULL, 0));
 	receive_flood(b, bytes, count);
@@ -105,60 +152,6 @@ an_empty_send_without_a_completion_is_never_refused(void **state UNUSED)
 		POST(fi_trecv(b->ep, NULL, 0, NULL, b->peer, 0, ANY_TAG, b));
 		assert_int_equal(expect(b, b, 0).tag, count + i);
 	}
-}
-
-static const uint64_t levels[] = { FI_INJECT_COMPLETE, FI_TRANSMIT_COMPLETE, FI_DELIVERY_COMPLETE,
-				   FI_MATCH_COMPLETE };
-
-/* Leaves a with a full flow, and a send of each level behind it. Returns the flood's count. */
-static size_t
-send_behind_flood(const char *bytes)
-{
-	setenv("FI_WEFT_UNEXPECTED_LIMIT", "1", true);
-	open_pair((struct node_options){ 0 });
-
-	size_t count = flood(bytes);
-
-	for (size_t i = 0; i < COUNT_OF(levels); i++)
-		OK(send_with(a, bytes + count + i, EAGER_BYTES, count + i, CONTEXT(i + 1),
-			     levels[i]));
-	return count;
-}
-
-static void
-sends_with_a_completion_wait_in_order_for_a_full_flow(void **state UNUSED)
-{
-	const char *bytes = pattern(2 * EAGER_BYTES + FLOOD_MESSAGES_MAX);
-	size_t count = send_behind_flood(bytes);
-	unsigned seen = 0;
-
-	receive_flood(b, bytes, count + COUNT_OF(levels));
-	for (size_t i = 0; i < COUNT_OF(levels); i++) {
-		struct fi_cq_err_entry entry = next_entry(a);
-
-		OK(entry.err);
-		seen |= 1u << (uintptr_t)entry.op_context;
-	}
-	assert_int_equal(seen, (2u << COUNT_OF(levels)) - 2);
-}
-
-static void
-sends_that_wait_for_a_full_flow_fail_with_their_peer(void **state UNUSED)
-{
-	const char *bytes = pattern(2 * EAGER_BYTES + FLOOD_MESSAGES_MAX);
-	size_t count = send_behind_flood(bytes);
-
-	/* A closing endpoint discards what comes, so enough must wait that some never leave. */
-	for (size_t i = 0; i < 10 * FLOOD_MESSAGES_MAX; i++)
-		OK(send_with(a, bytes, EAGER_BYTES, count, a, FI_INJECT_COMPLETE | FI_MORE));
-	node_close(b);
-
-	size_t failures = 0;
-
-	for (size_t i = 0; i < COUNT_OF(levels) + 10 * FLOOD_MESSAGES_MAX; i++)
-		failures += next_entry(a).err != 0;
-	assert_true(failures > COUNT_OF(levels));
-	expect_nothing(a);
 }
 
 static void
@@ -191,10 +184,10 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(unmatched_messages_do_not_block_those_behind_them),
-		TEST(past_the_limit_the_sender_waits_and_nothing_is_lost),
+		TEST(past_the_limit_long_injects_wait_and_nothing_is_lost),
+		TEST(past_the_limit_senders_announce_and_a_later_message_gets_through),
+		TEST(announced_sends_fail_with_their_peer),
 		TEST(an_empty_send_without_a_completion_is_never_refused),
-		TEST(sends_with_a_completion_wait_in_order_for_a_full_flow),
-		TEST(sends_that_wait_for_a_full_flow_fail_with_their_peer),
 		TEST(sends_to_self_obey_the_limit),
 		TEST(a_full_endpoint_closes_and_its_sender_hears),
 	};

@@ -1,4 +1,4 @@
-#include "platform/memory.h"
+#include "support/heap.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -26,4 +26,4 @@ heap_trim(struct allocator *allocator)
 	malloc_trim(0);
 }
 
-struct allocator memory_heap = { heap_allocate, heap_release, heap_trim };
+struct allocator heap_allocator = { heap_allocate, heap_release, heap_trim };
