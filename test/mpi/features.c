@@ -8,13 +8,13 @@
 
 /* Open MPI reads a longer message whole into a short receive, on any transport that has RMA. */
 #ifdef OPEN_MPI
-#define OVERRUN_WORDS 505
+#define OVERRUN_WORDS 100
 #else
 #define OVERRUN_WORDS LARGE_WORDS
 #endif
 
-/* In words: empty, one packet, either side of the eager limit, a few fragments, and many. */
-static const int sizes[] = { 0, 1, 505, 506, 1000, LARGE_WORDS };
+/* In words: empty, two in one packet, either side of the eager limit, a few fragments, and many. */
+static const int sizes[] = { 0, 1, 100, 505, 506, 1000, LARGE_WORDS };
 
 static uint64_t buffer[LARGE_WORDS];
 

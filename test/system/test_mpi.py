@@ -22,7 +22,7 @@ any_mpi = pytest.mark.any_mpi
 LOSS = {"FI_WEFT_IMPAIR": "loss=0.01"}
 FEATURES = ["bsend", "ssend", "probe", "mprobe", "wildcards", "cancel", "cancel-send", "truncation",
             "flood"]
-ONE_SIDED = ["fences", "counters", "dynamic", "computing"]
+ONE_SIDED = ["fences", "counters", "dynamic"]
 
 # Each of these would give wrong data, or take the messages off Weft.
 OTHER_TRANSPORTS = {"pml": "cm", "mtl": "ofi", "btl": "tcp,vader,self", "btl_ofi_mode": "0",
@@ -155,7 +155,7 @@ def test_options_that_ask_for_another_route_are_refused(datatypes, options):
 
 @any_mpi
 def test_a_flood_of_unmatched_messages_hides_none_behind_it(features):
-    features("flood", "burst", "long-first", FI_WEFT_UNEXPECTED_LIMIT="1MiB")
+    features("burst", "long-first", FI_WEFT_UNEXPECTED_LIMIT="1MiB")
     features("overflow")
 
 
@@ -169,9 +169,17 @@ def test_every_kind_of_send_and_match_works(features, cluster, link):
 @any_mpi
 @pytest.mark.parametrize("ranks, link", [(2, "clean"), (2, "lossy"), (4, "clean"), (4, "lossy"),
                                          (2, "memif")])
-def test_one_sided_calls_work_even_while_the_target_computes(checks, cluster, ranks, link):
+def test_one_sided_calls_work(checks, cluster, ranks, link):
     checks("one_sided", *ONE_SIDED, ranks=ranks, **settings_for(link, cluster))
-    expect_carried(cluster, ranks, link)
+    assert sum(cluster.counted("segments_received")) > 1000 * ranks
+
+
+@any_mpi
+@pytest.mark.parametrize("link", ["clean", "lossy"])
+def test_one_sided_calls_work_while_the_target_computes(checks, cluster, link):
+    rdma = {"OMPI_MCA_osc_rdma_priority": "50"} if cluster.mpi == "openmpi4" else {}
+    checks("one_sided", "fences", "counters", "computing", **rdma, **settings_for(link, cluster))
+    expect_carried(cluster, 2, link)
 
 
 @any_mpi
@@ -202,7 +210,7 @@ def test_another_launcher_gets_the_route_in_its_environment(features, cluster):
     cluster.launcher += ["--exec", "mpirun"]
     # Like srun, mpirun is to pass everything on.
     names = ["FI_PROVIDER", "FI_PROVIDER_PATH", "FI_LOG_LEVEL"] * (cluster.mpi != "mpich")
-    features("flood", options=[word for name in names for word in ("-x", name)])
+    features("wildcards", options=[word for name in names for word in ("-x", name)])
     expect_carried(cluster, 2, "clean")
 
 

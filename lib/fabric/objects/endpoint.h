@@ -64,7 +64,7 @@ struct endpoint {
 	struct matching matching[2]; /* by whether the messages are tagged */
 	uint64_t unexpected_bytes;
 	bool is_full; /* those have reached their limit */
-	bool has_refused_inject; /* because a peer was full */
+	bool was_ever_full;
 	size_t multi_receive_min_bytes;
 
 	/* With FI_WEFT_FAIL_ANY_SOURCE, the error of the first peer to die: 0 or positive. */

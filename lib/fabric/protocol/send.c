@@ -235,30 +235,6 @@ send_tracked(struct peer_connection *connection, const struct request *request,
 	return error;
 }
 
-static int
-refuse_inject(struct peer *peer)
-{
-	if (!peer->endpoint->has_refused_inject)
-		warn("%s has reached FI_WEFT_UNEXPECTED_LIMIT, so injects of over %u bytes wait "
-		     "until "
-		     "it receives; if the program hangs, raise the limit or send without "
-		     "injecting\n",
-		     address_text(&peer->address).text, ALWAYS_EAGER_BYTES);
-	peer->endpoint->has_refused_inject = true;
-	return -FI_EAGAIN;
-}
-
-static int
-post_to_self(struct peer *self, const struct request *request, const struct header *header)
-{
-	if (header_is_one_sided(header))
-		return target_serve_self(self, request, header);
-
-	int error = receive_from_self(self, request, header);
-
-	return error == -FI_EAGAIN ? refuse_inject(self) : error;
-}
-
 int
 send_post(struct endpoint *endpoint, const struct request *request)
 {
@@ -271,7 +247,8 @@ send_post(struct endpoint *endpoint, const struct request *request)
 	if (header.length > (request->flags & FI_INJECT ? EAGER_BYTES_MAX : SSIZE_MAX))
 		return -FI_EMSGSIZE;
 	if (peer->is_self)
-		return post_to_self(peer, request, &header);
+		return header_is_one_sided(&header) ? target_serve_self(peer, request, &header)
+						    : receive_from_self(peer, request, &header);
 	error = connection_ensure(peer);
 
 	bool is_unheeded = !(request->flags & FI_COMPLETION) && !request->context;
@@ -286,7 +263,7 @@ send_post(struct endpoint *endpoint, const struct request *request)
 	bool announces = header.type == HEADER_ANNOUNCE || must_announce(connection, &header);
 
 	if (announces && request->flags & FI_INJECT)
-		return refuse_inject(peer);
+		return -FI_EAGAIN;
 	if (is_unheeded && !announces && !wants_done(&header) && !connection->first_held &&
 	    !(request->flags & FI_FENCE) &&
 	    (request->flags & FLAG_UNREPORTED || !endpoint->counters[role_index(FI_SEND)]))

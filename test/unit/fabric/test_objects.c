@@ -202,7 +202,7 @@ what_is_not_there_is_refused(void **state UNUSED)
 	assert_int_equal(fi_cq_open(a->domain, &(struct fi_cq_attr){ .wait_obj = FI_WAIT_SET },
 				    &queue, NULL),
 			 -FI_ENOSYS);
-	a->info->caps |= FI_RMA;
+	a->info->caps |= FI_TRIGGER;
 	assert_int_equal(fi_endpoint(a->domain, a->info, &endpoint, NULL), -FI_EINVAL);
 }
 
