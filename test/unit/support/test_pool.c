@@ -1,3 +1,7 @@
+#include <sys/param.h>
+
+#include <rte_common.h>
+
 #include "support/pool.h"
 #include "test/support/counting_allocator.h"
 #include "test/support/seeded.h"
