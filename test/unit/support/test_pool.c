@@ -3,6 +3,7 @@
 #include <rte_common.h>
 
 #include "support/pool.h"
+#include "support/units.h"
 #include "test/support/counting_allocator.h"
 #include "test/support/seeded.h"
 
