@@ -39,12 +39,24 @@ number_from(const char *variable, uint64_t fallback)
 	return text ? strtoull(text, NULL, 0) : fallback;
 }
 
+static uint64_t
+default_seed_count(const struct scenario *scenario)
+{
+#ifdef __SANITIZE_ADDRESS__
+	/* A sanitizer takes six times as long over each seed, and the plain build runs them all. */
+	return (scenario->seed_count + 5) / 6;
+#else
+	return scenario->seed_count;
+#endif
+}
+
 static void
 run_seeds(void **state)
 {
 	const struct scenario *scenario = *state;
 	uint64_t first = number_from("WEFT_SEED", 1);
-	uint64_t count = number_from("WEFT_SEEDS", getenv("WEFT_SEED") ? 1 : scenario->seed_count);
+	uint64_t count =
+		number_from("WEFT_SEEDS", getenv("WEFT_SEED") ? 1 : default_seed_count(scenario));
 
 	running = true;
 	for (uint64_t i = 0; i < count; i++) {

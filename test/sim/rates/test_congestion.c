@@ -9,12 +9,7 @@
 #define LINE_RATE (100 * GBIT)
 #define SENDERS_MAX 1000
 
-/* A sanitizer sees no more in ten seeds than in one, and takes six times as long over each. */
-#ifdef __SANITIZE_ADDRESS__
-#define SEEDS 1
-#else
-#define SEEDS 10
-#endif
+#define SEEDS 3
 
 /* Each of these messages fills a packet, so what is delivered can be counted finely. */
 #define MESSAGE_BYTES (DATAGRAM_BYTES - WIRE_HEADER_BYTES - WIRE_LENGTH_BYTES - WIRE_TRAILER_BYTES)

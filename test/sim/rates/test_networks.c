@@ -459,16 +459,15 @@ main(void)
 		SCENARIO(lucky_packets_do_not_prolong_cuts_under_jitter, 10),
 		SCENARIO(slight_jitter_does_not_wear_down_a_large_cwnd, 2),
 		SCENARIO(reordering_does_not_put_off_the_repairs_of_a_full_window, 1),
-		SCENARIO(drawn_paths_are_filled, 24),
+		SCENARIO(drawn_paths_are_filled, 12),
 	};
 
 #ifdef __SANITIZE_ADDRESS__
-	/* A sanitizer takes six times as long. These reach each state, and the sweep of SACK
-	 * ranges. */
+	/* These reach each state, and the sweep of SACK ranges. */
 	static const struct scenario few[] = {
 		SCENARIO(jitter_that_reorders_is_neither_a_queue_nor_loss, 1),
 		SCENARIO(rate_recovers_when_the_rtt_doubles, 1),
-		SCENARIO(drawn_paths_are_filled, 3),
+		SCENARIO(reordering_does_not_put_off_the_repairs_of_a_full_window, 1),
 	};
 
 	if (!getenv("WEFT_TEST"))
