@@ -13,6 +13,7 @@ wrapper_mirror(struct link_queue *outer, const struct link_queue *inner)
 	outer->slots = inner->slots;
 	outer->slot_count = inner->slot_count;
 	outer->slot_capacity = inner->slot_capacity;
+	outer->batch_count = inner->batch_count;
 	outer->must_poll = inner->must_poll;
 }
 

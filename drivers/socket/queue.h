@@ -17,6 +17,7 @@
 #define SOCKET_SLOTS_MIN 44
 #define SOCKET_BURST_BYTES (3 * SOCKET_SEGMENTED_BYTES_MAX)
 #define SOCKET_SEGMENTED_BYTES_MAX 65000
+#define SOCKET_SEGMENTS_MAX 64 /* older kernels refuse a message of more */
 
 #define SOCKET_BATCH_MESSAGES 16
 /* Room for a merged message, and a little more so that buffers start in different cache sets. */

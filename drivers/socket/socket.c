@@ -242,6 +242,10 @@ claim(struct weft_link *base, link_steer *steer __rte_unused, struct link_queue 
 		.slots = queue->slots,
 		.slot_count = slot_count,
 		.slot_capacity = slot_count,
+		.batch_count = link->settings.offloads
+				       ? MIN(SOCKET_SEGMENTED_BYTES_MAX / link->datagram_bytes,
+					     SOCKET_SEGMENTS_MAX)
+				       : 0,
 		.descriptor = epoll,
 		.datagram_bytes = link->datagram_bytes,
 	};

@@ -6,9 +6,6 @@
 #include "drivers/socket/queue.h"
 #include "support/util.h"
 
-/* Older kernels refuse a message of more. */
-#define SEGMENTS_MAX 64
-
 /* Datagrams that one message carries: to one peer, and of one size but for a shorter last one. */
 struct run {
 	unsigned first;
@@ -37,7 +34,7 @@ gather(const struct socket_queue *queue, struct run *run, struct iovec *spans)
 			continue;
 		if (last->length != first->length || slot->length > first->length ||
 		    bytes + slot->length > SOCKET_SEGMENTED_BYTES_MAX ||
-		    run->datagrams == SEGMENTS_MAX || !socket_same_way(first, slot))
+		    run->datagrams == SOCKET_SEGMENTS_MAX || !socket_same_way(first, slot))
 			break;
 		if (slot->data != last->data + last->length)
 			*++span = (struct iovec){ slot->data, 0 };

@@ -4,11 +4,11 @@
 #include "transport/tx/output.h"
 #include "transport/wire/seal.h"
 
-/* Packets in a flow's turn, when others wait behind it. */
+/* Packets in a flow's turn, when others wait behind it, unless the link's batch is longer. */
 #define TURN_PACKETS 4
 
-/* After this many high packets a waiting low flow gets one turn: an eighth of a full link. */
-#define HIGH_RUN_PACKETS (7 * TURN_PACKETS)
+/* After this many full high turns a waiting low flow gets one: an eighth of a full link. */
+#define HIGH_RUN_TURNS 7
 
 /* Senders allow for a pause of this length before they probe. */
 #define ACK_INTERVAL_NS LOSS_PROBE_SLACK_NS
@@ -93,6 +93,7 @@ static void
 send_segments(struct attachment *attachment)
 {
 	struct endpoint_list *tx_queues = attachment->tx_queues;
+	unsigned turn = MAX(TURN_PACKETS, attachment->queue->batch_count);
 	unsigned room;
 
 	while ((room = attachment_free_slots(attachment))) {
@@ -102,7 +103,8 @@ send_segments(struct attachment *attachment)
 		if (!low_waits && !high_waits)
 			return;
 
-		bool high = high_waits && (!low_waits || attachment->high_run < HIGH_RUN_PACKETS);
+		bool high =
+			high_waits && (!low_waits || attachment->high_run < HIGH_RUN_TURNS * turn);
 		enum weft_priority priority = high ? WEFT_HIGH : WEFT_LOW;
 		struct weft_endpoint *endpoint = dequeue(attachment, (enum tx_queue)priority);
 
@@ -112,7 +114,7 @@ send_segments(struct attachment *attachment)
 		}
 		if (!TAILQ_EMPTY(&tx_queues[TX_QUEUE_LOW]) ||
 		    !TAILQ_EMPTY(&tx_queues[TX_QUEUE_HIGH]))
-			room = MIN(room, TURN_PACKETS);
+			room = MIN(room, turn);
 
 		unsigned sent = output_segments(&endpoint->connection, priority,
 						attachment_next_slot(attachment), room);

@@ -144,6 +144,7 @@ struct link_queue {
 	struct link_datagram *slots;
 	unsigned slot_count;
 	unsigned slot_capacity; /* slot_count when nothing holds the driver back */
+	unsigned batch_count; /* full datagrams in a row to one peer that leave as one; or 0 */
 	bool more_input; /* set by receive(): it did not find the end of what is waiting */
 	bool must_poll; /* some input does not show on `descriptor`, so the worker may only nap */
 	bool is_lossless; /* it keeps datagrams whole and in order, or else reports a hangup */
