@@ -331,6 +331,60 @@ port_that_stays_closed_ends_a_connection_after_the_connect_timeout(void)
 	expect(party->error == -ETIMEDOUT && strstr(party->reason, "its port is closed"));
 }
 
+#define AWAITING LONG_TIMEOUT, .connect_timeout_ns = CONNECT_TIMEOUT_NS, .awaits_stopped_peer = true
+
+static void
+connect_awaits_a_stopped_peer_if_asked_to(void)
+{
+	struct app *server = listening(ENDPOINT(LONG_TIMEOUT));
+
+	model.silence_possible = true;
+	host_freeze(server->host, 6 * CONNECT_TIMEOUT_NS);
+
+	struct party *party = dial_aliases(server, 1, ENDPOINT(AWAITING));
+
+	run_for(5 * CONNECT_TIMEOUT_NS);
+	expect(!party->error && !party->connected);
+	run_until(party->peer, 4 * CONNECT_TIMEOUT_NS);
+	close_cleanly(party);
+}
+
+static void
+connect_awaits_no_peer_whose_host_reports_an_error(void)
+{
+	struct reporter reporters[] = { { LINK_MARK_UNREACHABLE }, { LINK_MARK_PORT_CLOSED } };
+
+	for (size_t i = 0; i < RTE_DIM(reporters); i++, start_over()) {
+		struct party *party = dial_aliases(listening(ENDPOINT()), 1, ENDPOINT(AWAITING));
+
+		party->allowed_error = i ? -ECONNREFUSED : -EHOSTUNREACH;
+		RULE(DROP, .from = party->host, .when = report_at_a_limited_rate,
+		     .state = &reporters[i]);
+		run_until(party->error, CONNECT_TIMEOUT_NS + SECOND_NS);
+		expect_that(party->error, ==, party->allowed_error);
+	}
+}
+
+/* The listener's side, which otherwise has no connect timeout. */
+static void
+accepted_endpoint_that_awaits_its_peer_ends_when_the_port_stays_closed(void)
+{
+	struct party *party =
+		dial_aliases(listening(ENDPOINT(AWAITING)), 1, ENDPOINT(LONG_TIMEOUT));
+	struct reporter reporter = { LINK_MARK_PORT_CLOSED };
+
+	run_until(party->peer && party->connected, SECOND_NS);
+
+	struct party *accepted = party->peer;
+
+	model.silence_possible = true;
+	RULE(DROP, .from = party->host);
+	RULE(DROP, .from = accepted->host, .when = report_at_a_limited_rate, .state = &reporter);
+	STREAM(accepted, .count = 1, .length = 100);
+	run_until(accepted->error, CONNECT_TIMEOUT_NS + 2 * SECOND_NS);
+	expect(strstr(accepted->reason, "its port is closed"));
+}
+
 static void
 outage_is_ridden_out_despite_unreachable_hosts_and_stray_closed_ports(void)
 {
@@ -459,6 +513,9 @@ main(void)
 		SCENARIO(closed_port_is_no_reason_to_change_the_source_port, 1),
 		SCENARIO(connect_has_a_time_of_its_own, 1),
 		SCENARIO(connect_timeout_does_not_bound_later_silence, 1),
+		SCENARIO(connect_awaits_a_stopped_peer_if_asked_to, 2),
+		SCENARIO(connect_awaits_no_peer_whose_host_reports_an_error, 2),
+		SCENARIO(accepted_endpoint_that_awaits_its_peer_ends_when_the_port_stays_closed, 2),
 		SCENARIO(port_that_stays_closed_ends_a_connection_after_the_connect_timeout, 8),
 		SCENARIO(outage_is_ridden_out_despite_unreachable_hosts_and_stray_closed_ports, 2),
 		SCENARIO(forged_closed_ports_do_not_end_an_idle_connection, 8),

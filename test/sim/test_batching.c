@@ -59,6 +59,37 @@ poll_sends_two_bursts_for_a_crowd(void)
 }
 
 /* The poll in which the low flow's wait ends has been touched for the high one alone. */
+/* A link that sends a batch as one packet gains nothing from packets of two peers in turn. */
+static void
+turn_is_as_long_as_the_links_batch(void)
+{
+	struct app *client = new_client(WORKER());
+	struct party *parties[2];
+	struct weft_event event;
+
+	for (unsigned i = 0; i < RTE_DIM(parties); i++)
+		parties[i] = connected(client, new_server(WORKER(), ENDPOINT()), ENDPOINT());
+	client->host->device.queue.batch_count = 8;
+
+	struct rule *sent = RULE(RECORD, .from = client->host, .types = SEGMENTS);
+
+	for (unsigned i = 0; i < RTE_DIM(parties); i++)
+		expect_that(party_send(parties[i], 15 * DATAGRAM_BYTES, WEFT_COPY), ==, 0);
+	expect_that(weft_poll(client->host->worker, &event, 1), ==, 0);
+	run_for(MS_NS);
+
+	const struct packet *packet;
+	const struct host *last = NULL;
+	unsigned turns = 0;
+
+	TAILQ_FOREACH(packet, &sent->kept, in_list) {
+		turns += packet->to != last;
+		last = packet->to;
+	}
+	expect_that(sent->count, ==, 32);
+	expect_that(turns, <=, 5);
+}
+
 static void
 paced_flow_goes_on_beside_a_busy_one(void)
 {
@@ -83,6 +114,7 @@ main(void)
 		SCENARIO(bursts_that_are_waiting_share_an_ack, 1),
 		SCENARIO(slow_worker_acknowledges_every_burst, 1),
 		SCENARIO(poll_sends_two_bursts_for_a_crowd, 1),
+		SCENARIO(turn_is_as_long_as_the_links_batch, 1),
 		SCENARIO(paced_flow_goes_on_beside_a_busy_one, 20),
 	};
 

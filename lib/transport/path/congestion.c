@@ -83,9 +83,11 @@ set_pace(struct congestion *congestion, const struct congestion_sample *sample)
 	double byte_ns = usual_rtt_ns / congestion->cwnd_bytes;
 
 	if (congestion->cwnd_bytes >= FEW_PACKETS * sample->packet_bytes) {
-		bool is_paced =
-			congestion->delay.base_rtt_ns >= PACED_PATH_NS || congestion->overflows ||
-			congestion->state == CONGESTION_COMPETING || congestion->round.dipped;
+		const struct queue_delay *delay = &congestion->delay;
+		bool is_paced = delay->base_rtt_ns >= PACED_PATH_NS + delay->base_wait_ns ||
+				congestion->overflows ||
+				congestion->state == CONGESTION_COMPETING ||
+				congestion->round.dipped;
 
 		byte_ns = !is_paced ? 0
 				    : byte_ns / (congestion->state == CONGESTION_STARTING

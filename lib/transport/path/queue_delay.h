@@ -8,6 +8,7 @@
 
 struct queue_delay {
 	uint32_t base_rtt_ns; /* the least RTT since the controller last reset it */
+	uint32_t base_wait_ns; /* the most of that which may have been a wait for a worker */
 	float jitter_ns;
 	float jump_ns; /* the change of the RTT from one round's end to the next, smoothed */
 	uint32_t end_rtt_ns; /* at the last round's end, or 0 */
@@ -44,7 +45,10 @@ queue_delay_on_sample(struct queue_delay *delay, uint32_t rtt_ns, uint32_t host_
 {
 	struct rtt_range *round = &delay->round;
 
-	delay->base_rtt_ns = MIN(delay->base_rtt_ns, rtt_ns);
+	if (rtt_ns <= delay->base_rtt_ns) {
+		delay->base_rtt_ns = rtt_ns;
+		delay->base_wait_ns = host_wait_ns;
+	}
 	rtt_ns -= MIN(host_wait_ns, rtt_ns - delay->base_rtt_ns);
 	round->last_ns = rtt_ns;
 	round->least_ns = MIN(round->least_ns, rtt_ns);

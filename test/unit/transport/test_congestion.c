@@ -397,6 +397,17 @@ only_a_long_path_is_paced_and_catches_up_a_little(void **state __rte_unused)
 }
 
 static void
+short_path_between_busy_hosts_is_not_paced(void **state __rte_unused)
+{
+	struct sender sender = new_sender(SHORT_RTT_NS, false);
+
+	sender.host_wait_ns = 10 * MS_NS;
+	run_rounds(&sender, 3);
+	assert_int_equal(congestion_burst_bytes(&sender.congestion, 0, sender.now_ns),
+			 cwnd_of(&sender));
+}
+
+static void
 receivers_beat_starts_a_pause_that_leaves_the_cwnd_alone(void **state __rte_unused)
 {
 	struct sender sender = steady_sender(SHORT_RTT_NS);
@@ -481,6 +492,7 @@ main(void)
 		cmocka_unit_test(base_rtt_falls_at_once_and_rises_when_cuts_do_not_restore_it),
 		cmocka_unit_test(high_priority_grows_faster),
 		cmocka_unit_test(only_a_long_path_is_paced_and_catches_up_a_little),
+		cmocka_unit_test(short_path_between_busy_hosts_is_not_paced),
 		cmocka_unit_test(receivers_beat_starts_a_pause_that_leaves_the_cwnd_alone),
 		cmocka_unit_test(rounds_end_although_every_ack_brings_a_new_beat),
 		cmocka_unit_test(flow_that_sends_little_is_not_paused),
