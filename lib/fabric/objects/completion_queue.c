@@ -5,6 +5,30 @@
 
 #include "fabric/objects/progress.h"
 
+/* So many reads of a quiet queue cost neither the lock nor the clock. */
+#define QUIET_READS 31
+
+static bool
+skips_read(struct completion_queue *queue)
+{
+	unsigned left = atomic_load_explicit(&queue->quiet_reads, memory_order_relaxed);
+
+	if (!left ||
+	    atomic_load_explicit(&queue->domain->quiet_queue, memory_order_relaxed) != queue)
+		return false;
+	atomic_store_explicit(&queue->quiet_reads, left - 1, memory_order_relaxed);
+	return true;
+}
+
+static void
+poll_or_mark_quiet(struct completion_queue *queue)
+{
+	if (progress_poll_if_due(queue->domain))
+		return;
+	atomic_store_explicit(&queue->quiet_reads, QUIET_READS, memory_order_relaxed);
+	atomic_store_explicit(&queue->domain->quiet_queue, queue, memory_order_relaxed);
+}
+
 static ssize_t
 take(struct completion_queue *queue, char *entries, size_t capacity, fi_addr_t *sources)
 {
@@ -30,6 +54,8 @@ read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t *sources
 {
 	struct completion_queue *queue = (struct completion_queue *)fid;
 
+	if (capacity && skips_read(queue))
+		return -FI_EAGAIN;
 	domain_lock(queue->domain);
 	/*
 	 * Programs read until the queue is empty, and only then answer. A poll in that last read
@@ -38,7 +64,7 @@ read_from(struct fid_cq *fid, void *entries, size_t capacity, fi_addr_t *sources
 	if (!capacity)
 		progress_poll(queue->domain);
 	else if (TAILQ_EMPTY(&queue->completed) && !queue->was_just_read)
-		progress_poll_if_due(queue->domain);
+		poll_or_mark_quiet(queue);
 
 	ssize_t result = take(queue, entries, capacity, sources);
 

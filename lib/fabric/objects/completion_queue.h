@@ -11,6 +11,7 @@ struct completion_queue {
 	struct operation_list completed;
 	size_t entry_bytes; /* each format is the start of the next */
 	struct wakeup wakeup;
+	atomic_uint quiet_reads; /* left to skip, while it is the domain's quiet queue */
 	bool was_just_read;
 	bool signalled;
 	unsigned users;

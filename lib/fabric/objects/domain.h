@@ -22,6 +22,8 @@ struct domain {
 	_Atomic uint64_t polls; /* by the application's threads */
 	_Atomic uint64_t polls_seen; /* by the progress thread */
 	uint64_t active_ns, polled_ns; /* when there was last traffic, and a poll */
+	/* An empty queue that needs no poll yet, until the lock is next taken; or NULL. */
+	_Atomic(const struct completion_queue *) quiet_queue;
 	bool was_active; /* since `active_ns` */
 	bool has_output; /* since the last poll */
 	atomic_bool closing;
@@ -53,11 +55,12 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 static inline void
 domain_lock(struct domain *domain)
 {
-	if (pthread_mutex_trylock(&domain->lock) == 0)
-		return;
-	domain->lock_waiters++;
-	pthread_mutex_lock(&domain->lock);
-	domain->lock_waiters--;
+	if (pthread_mutex_trylock(&domain->lock) != 0) {
+		domain->lock_waiters++;
+		pthread_mutex_lock(&domain->lock);
+		domain->lock_waiters--;
+	}
+	atomic_store_explicit(&domain->quiet_queue, NULL, memory_order_relaxed);
 }
 
 static inline void

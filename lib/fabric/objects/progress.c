@@ -56,7 +56,7 @@ progress_poll(struct domain *domain)
 		poll_worker(domain);
 }
 
-void
+bool
 progress_poll_if_due(struct domain *domain)
 {
 	uint64_t now_ns = weft_now_ns();
@@ -68,9 +68,10 @@ progress_poll_if_due(struct domain *domain)
 	uint64_t pause_ns = MIN((now_ns - domain->active_ns) / PAUSE_FRACTION, PAUSE_MAX_NS);
 
 	if (pause_ns >= PAUSE_MIN_NS && now_ns - domain->polled_ns < pause_ns)
-		return;
+		return false;
 	domain->polled_ns = now_ns;
 	progress_poll(domain);
+	return true;
 }
 
 static void

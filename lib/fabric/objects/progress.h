@@ -9,9 +9,9 @@ void progress_poll(struct domain *domain);
 
 /*
  * For a caller that spins. An MPI spins here while it waits for its own shared memory too, and a
- * poll is a system call, so polls thin out while there is no traffic.
+ * poll is a system call, so polls thin out while there is no traffic. False if none was due.
  */
-void progress_poll_if_due(struct domain *domain);
+bool progress_poll_if_due(struct domain *domain);
 
 /* The caller is about to sleep, so the progress thread takes over at once. */
 void progress_hand_over(struct domain *domain);
