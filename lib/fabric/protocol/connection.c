@@ -146,7 +146,14 @@ on_accepted(const struct listener *listener, struct weft_endpoint *handle)
 		weft_endpoint_free(handle);
 		return;
 	}
-	adopt(peer, handle);
+
+	struct peer_connection *connection = adopt(peer, handle);
+
+	if (connection)
+		connection->is_stranger =
+			info.channel != channel_between(&caller, &endpoint->address) &&
+			listener == &endpoint->listeners[LINK_NETWORK] &&
+			!endpoint->domain->settings.key_file;
 }
 
 void

@@ -18,6 +18,7 @@ struct peer_connection {
 	uint64_t warning_ns; /* when to say that it has not connected yet; or 0 */
 	uint32_t next_id;
 	bool has_sent;
+	bool is_stranger; /* it called by the port alone, and no key vouches for it */
 	bool is_extended; /* the peer has sent HEADER_EXTENDED */
 	bool corked; /* it is on the domain's list, to be flushed by the next poll */
 	bool peer_is_full, told_full; /* the last FULL from the peer, and to it */

@@ -14,6 +14,9 @@ target_explain(int error)
 		return "the target has no region of this key";
 	case FI_EACCES:
 		return "the target's region or endpoint does not allow this access";
+	case FI_EPERM:
+		return "the target does not know this endpoint: insert its address there, or use a "
+		       "key";
 	case FI_EFAULT:
 		return "the access is not within the target's region";
 	default:
@@ -62,9 +65,22 @@ check(const struct endpoint *endpoint, const struct header *header, const struct
 	return is_atomic && *count > 1 ? FI_EFAULT : 0;
 }
 
+/* Programs choose keys that are easy to guess, so to have found the port must not be enough. */
+static bool
+is_unknown(const struct peer_connection *connection)
+{
+	if (!connection || !connection->is_stranger)
+		return false;
+
+	const struct address_vector *vector = connection->peer->endpoint->vector;
+
+	return !vector ||
+	       address_vector_index(vector, &connection->peer->address) == FI_ADDR_NOTAVAIL;
+}
+
 /* Makes an operation for a request. One that is refused has an error, and no bytes. */
 static struct operation *
-admit(struct peer *peer, const struct header *header)
+admit(struct peer *peer, struct peer_connection *connection, const struct header *header)
 {
 	struct endpoint *endpoint = peer->endpoint;
 	struct region *region = region_find(endpoint->domain, header->tag);
@@ -73,13 +89,16 @@ admit(struct peer *peer, const struct header *header)
 	struct request request = { parts,
 				   .flags = (header->type == HEADER_ATOMIC ? FI_ATOMIC : FI_RMA) |
 					    (reads ? FI_REMOTE_READ : FI_REMOTE_WRITE) };
-	int error = check(endpoint, header, region, parts, &request.part_count);
+	int error = is_unknown(connection)
+			    ? FI_EPERM
+			    : check(endpoint, header, region, parts, &request.part_count);
 	struct operation *access = operation_create(endpoint, &request);
 
 	if (!access)
 		return NULL;
 	access->header = *header;
 	access->peer = peer;
+	access->connection = connection;
 	access->error = error;
 	if (!error) {
 		access->region = region;
@@ -141,14 +160,13 @@ void
 target_on_request(struct peer_connection *connection, const struct header *header,
 		  const void *payload)
 {
-	struct operation *access = admit(connection->peer, header);
+	struct operation *access = admit(connection->peer, connection, header);
 	bool is_long = header->length > EAGER_BYTES_MAX;
 
 	if (!access) {
 		connection_break(connection, "out of memory");
 		return;
 	}
-	access->connection = connection;
 	if (header->type == HEADER_READ && is_long) {
 		/* DONE waits for the last ack, since until then Weft may read the memory again. */
 		access->refs = 1;
@@ -199,7 +217,7 @@ int
 target_serve_self(struct peer *self, const struct request *request, const struct header *header)
 {
 	struct operation *call = operation_create(self->endpoint, request);
-	struct operation *access = call ? admit(self, header) : NULL;
+	struct operation *access = call ? admit(self, NULL, header) : NULL;
 
 	if (!access) {
 		if (call)
