@@ -5,7 +5,7 @@ pages = {
 	'weft-perf': [perf_program, 'measure the latency and throughput of Weft on a link'],
 }
 if libfabric.found()
-	pages += { 'weft-mpirun': [find_program(mpirun_program), 'run an Open MPI program over Weft'] }
+	pages += { 'weft-mpirun': [find_program(mpirun_program), 'run an MPI program over Weft'] }
 endif
 
 common = configure_file(input: 'common.h2m', output: 'common.h2m', configuration: {
