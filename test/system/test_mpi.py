@@ -210,7 +210,7 @@ def test_another_launcher_gets_the_route_in_its_environment(features, cluster):
     cluster.launcher += ["--exec", "mpirun"]
     # Like srun, mpirun is to pass everything on.
     names = ["FI_PROVIDER", "FI_PROVIDER_PATH", "FI_LOG_LEVEL"] * (cluster.mpi != "mpich")
-    features("wildcards", options=[word for name in names for word in ("-x", name)])
+    features(*FEATURES, options=[word for name in names for word in ("-x", name)])
     expect_carried(cluster, 2, "clean")
 
 
