@@ -103,7 +103,8 @@ def test_fi_pingpong_checks_its_data_at_all_sizes(cluster, build_dir, mode):
 
 @pytest.mark.parametrize("link", ["clean", "lossy", "memif"])
 def test_netpipe_finds_every_byte_intact(cluster, link):
-    log = cluster.run(installed("NPopenmpi"), "-i", "-n", 3, "-u", 2 << 20, **settings_for(link, cluster))
+    log = cluster.run(installed("NPopenmpi"), "-i", "-n", 3, "-u", 2 << 20,
+                      **settings_for(link, cluster))
     assert log.count("Integrity check passed") > 30 and "failed" not in log
     expect_carried(cluster, 2, link)
 
@@ -202,7 +203,8 @@ def test_mpi4py_runs_a_pool_of_workers(cluster):
     if subprocess.run(["/usr/bin/python3", "-c", "import mpi4py"]).returncode:
         pytest.skip("this test needs python3-mpi4py")
     script = Path(__file__).parents[1] / "mpi/pool.py"
-    assert "lengths 1 100 1000000" in cluster.run("/usr/bin/python3", "-m", "mpi4py.futures", script)
+    log = cluster.run("/usr/bin/python3", "-m", "mpi4py.futures", script)
+    assert "lengths 1 100 1000000" in log
 
 
 @any_mpi
