@@ -21,6 +21,6 @@ uint64_t call_defaults(const struct fid_ep *fid, unsigned direction);
 ssize_t call_post(struct fid_ep *fid, struct request request);
 
 int atomic_calls_query(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
-		       struct fi_atomic_attr *attributes, uint64_t flags);
+		       struct fi_atomic_attr *attributes, uint64_t form);
 
 #endif

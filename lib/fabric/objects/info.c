@@ -11,11 +11,11 @@
 #define ONE_SIDED (FI_RMA | FI_ATOMIC)
 #define ACCESSES (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define SEND_CAPS (KINDS | ONE_SIDED | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
+#define SEND_CAPS (FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
 #define RECEIVE_CAPS \
-	(KINDS | ONE_SIDED | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_MULTI_RECV | \
-	 FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT)
-#define ALL_CAPS (SEND_CAPS | RECEIVE_CAPS | REACH)
+	(FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_MULTI_RECV | FI_DIRECTED_RECV | \
+	 FI_SOURCE | FI_RMA_EVENT)
+#define ALL_CAPS (KINDS | ONE_SIDED | SEND_CAPS | RECEIVE_CAPS | REACH)
 
 /* Reads, writes and atomics of up to EAGER_BYTES_MAX take effect in the order of their posting. */
 #define ORDERS \
@@ -216,7 +216,7 @@ describe(uint32_t version, const struct fi_info *hints, const struct settings *s
 		.dest_addr = destination ? &peer : NULL,
 		.tx_attr =
 			&(struct fi_tx_attr){
-				.caps = caps & SEND_CAPS,
+				.caps = caps & (KINDS | ONE_SIDED | SEND_CAPS),
 				.op_flags = hints->tx_attr->op_flags,
 				.msg_order = ORDERS,
 				/* MPIs inject all they may, and an inject cannot be announced. */
@@ -228,7 +228,7 @@ describe(uint32_t version, const struct fi_info *hints, const struct settings *s
 			},
 		.rx_attr =
 			&(struct fi_rx_attr){
-				.caps = caps & RECEIVE_CAPS,
+				.caps = caps & (KINDS | ONE_SIDED | RECEIVE_CAPS),
 				.op_flags = hints->rx_attr->op_flags,
 				.msg_order = ORDERS,
 				.total_buffered_recv = settings->unexpected_limit_bytes,

@@ -15,8 +15,11 @@ account(struct peer *peer, struct peer_connection *connection, int64_t bytes)
 	peer->unexpected_bytes += bytes;
 	if (endpoint->unexpected_bytes >= limit_bytes) {
 		if (!endpoint->was_ever_full)
-			warn("unmatched messages have reached FI_WEFT_UNEXPECTED_LIMIT, so sends of over "
-			     "%u bytes now wait for their receives; raise it if the program hangs\n", ALWAYS_EAGER_BYTES);
+			warn("unmatched messages have reached FI_WEFT_UNEXPECTED_LIMIT, so sends "
+			     "of over "
+			     "%u bytes now wait for their receives; raise it if the program "
+			     "hangs\n",
+			     ALWAYS_EAGER_BYTES);
 		endpoint->is_full = endpoint->was_ever_full = true;
 	}
 	if (endpoint->is_full && endpoint->unexpected_bytes <= limit_bytes - limit_bytes / 4 - 1) {

@@ -248,7 +248,7 @@ raised_window_fills_a_long_fast_path_that_loses(void)
 	begin(NETWORK(.rate = 10 * GBIT, .rtt_ns = 100 * MS_NS, .loss = 0.01, .window_bytes = GIB));
 	start_sender();
 
-	double goodput = measure(3 * SECOND_NS, 2 * SECOND_NS).goodput;
+	double goodput = measure(3 * SECOND_NS, SECOND_NS / 2).goodput;
 
 	if (getenv("WEFT_FIGURES"))
 		world_print("goodput %.3f", goodput);

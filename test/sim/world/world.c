@@ -8,9 +8,16 @@
 
 struct world world;
 
+/* It repeats its timer's time, so that ordering a million packets touches few of them. */
+struct entry {
+	uint64_t at_ns;
+	uint64_t order;
+	struct timer *timer;
+};
+
 /* A binary heap, from index 1. */
 static struct {
-	struct timer **timers;
+	struct entry *entries;
 	size_t count;
 	uint64_t next_order;
 } agenda;
@@ -26,37 +33,38 @@ void
 world_end(void)
 {
 	expect_that(agenda.count, ==, 0);
-	free(agenda.timers);
-	agenda.timers = NULL;
+	free(agenda.entries);
+	agenda.entries = NULL;
 }
 
 static bool
-earlier(const struct timer *a, const struct timer *b)
+earlier(const struct entry *a, const struct entry *b)
 {
 	return a->at_ns != b->at_ns ? a->at_ns < b->at_ns : a->order < b->order;
 }
 
 static void
-put(struct timer *timer, size_t place)
+put(struct entry entry, size_t place)
 {
-	agenda.timers[place] = timer;
-	timer->place = place;
+	agenda.entries[place] = entry;
+	entry.timer->place = place;
 }
 
-/* Fills the hole at `place`, moving the timer up or down to where it belongs. */
+/* Fills the hole at `place`, moving the entry up or down to where it belongs. */
 static void
-settle(struct timer *timer, size_t place)
+settle(struct entry entry, size_t place)
 {
-	for (; place > 1 && earlier(timer, agenda.timers[place / 2]); place /= 2)
-		put(agenda.timers[place / 2], place);
+	const struct entry *entries = agenda.entries;
+
+	for (; place > 1 && earlier(&entry, &entries[place / 2]); place /= 2)
+		put(entries[place / 2], place);
 	for (size_t child; (child = 2 * place) <= agenda.count; place = child) {
-		if (child < agenda.count && earlier(agenda.timers[child + 1], agenda.timers[child]))
-			child++;
-		if (!earlier(agenda.timers[child], timer))
+		child += child < agenda.count && earlier(&entries[child + 1], &entries[child]);
+		if (!earlier(&entries[child], &entry))
 			break;
-		put(agenda.timers[child], place);
+		put(entries[child], place);
 	}
-	put(timer, place);
+	put(entry, place);
 }
 
 static void
@@ -65,9 +73,9 @@ cancel(struct timer *timer)
 	if (!timer->place)
 		return;
 
-	struct timer *last = agenda.timers[agenda.count--];
+	struct entry last = agenda.entries[agenda.count--];
 
-	if (last != timer)
+	if (last.timer != timer)
 		settle(last, timer->place);
 	timer->place = 0;
 }
@@ -80,12 +88,12 @@ timer_set(struct timer *timer, uint64_t at_ns)
 		return;
 	}
 	timer->at_ns = MAX(at_ns, world.now_ns);
-	timer->order = agenda.next_order++;
 	if (!timer->place) {
 		timer->place = ++agenda.count;
-		agenda.timers = array_extend(agenda.timers, agenda.count, sizeof(*agenda.timers));
+		agenda.entries =
+			array_extend(agenda.entries, agenda.count, sizeof(*agenda.entries));
 	}
-	settle(timer, timer->place);
+	settle((struct entry){ timer->at_ns, agenda.next_order++, timer }, timer->place);
 }
 
 void
@@ -98,12 +106,12 @@ timer_hasten(struct timer *timer, uint64_t at_ns)
 bool
 world_step(uint64_t deadline_ns)
 {
-	if (agenda.count == 0 || agenda.timers[1]->at_ns > deadline_ns) {
+	if (agenda.count == 0 || agenda.entries[1].at_ns > deadline_ns) {
 		world.now_ns = MAX(world.now_ns, deadline_ns);
 		return false;
 	}
 
-	struct timer *timer = agenda.timers[1];
+	struct timer *timer = agenda.entries[1].timer;
 
 	cancel(timer);
 	world.now_ns = timer->at_ns;

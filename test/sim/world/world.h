@@ -14,7 +14,6 @@
 struct timer {
 	void (*fire)(struct timer *timer);
 	uint64_t at_ns;
-	uint64_t order;
 	size_t place; /* in the agenda, from 1; 0 while not set */
 };
 

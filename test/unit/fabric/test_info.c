@@ -63,7 +63,8 @@ open_mpi_gets_what_it_asks_for(void **state UNUSED)
 
 	assert_int_equal(info->caps, caps | FI_SEND | FI_RECV);
 	assert_int_equal(info->tx_attr->op_flags & info->rx_attr->op_flags, FI_COMPLETION);
-	assert_int_equal(info->tx_attr->msg_order & info->rx_attr->msg_order & FI_ORDER_SAS, FI_ORDER_SAS);
+	assert_int_equal(info->tx_attr->msg_order & info->rx_attr->msg_order & FI_ORDER_SAS,
+			 FI_ORDER_SAS);
 	assert_int_equal(info->domain_attr->threading, FI_THREAD_DOMAIN);
 	assert_int_equal(info->domain_attr->av_type, FI_AV_MAP);
 	assert_true(info->domain_attr->cq_data_size >= 4);

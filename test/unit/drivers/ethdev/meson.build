@@ -13,4 +13,4 @@ endforeach
 
 test('ethdev_qualify', executable('test_qualify', 'test_qualify.c', 'mock_nic.c', link_args: mocked,
 	link_with: perf_qualify, dependencies: [weft_internal, perf_dependencies, cmocka]),
-	suite: 'unit', timeout: 300)
+	suite: 'unit', timeout: 300, priority: 1)
