@@ -2,47 +2,73 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The longest that Weft takes. A rank that a scheduler or a debugger has stopped is silent too. */
 #define TIMEOUT_DEFAULT_NS (3600 * SECOND_NS)
 #define UNEXPECTED_LIMIT_DEFAULT_BYTES (256u << 20)
+#define PREFIX "FI_WEFT_"
 #define LIST_SEPARATORS "; \t\r\n"
+
+static const char *const parameters[][2] = {
+	{ "iface", "Sockets: the interface, one of its addresses, or a subnet like "
+		   "198.18.0.0/24 (default: that of the default route)" },
+	{ "shm", "0: peers on this host are reached through the network too (default: 1)" },
+	{ "device", "DPDK devices in place of sockets, one for each rank of a host, "
+		    "between semicolons" },
+	{ "shared", "The socket of a server that shares its port, in place of sockets" },
+	{ "address", "DPDK: rank 0's address and prefix length, from which the ranks count "
+		     "up; or one for each rank, between semicolons" },
+	{ "gateway", "DPDK: the router to other subnets" },
+	{ "eal", "DPDK: EAL options, between spaces" },
+	{ "mtu", "The MTU (default: the interface's, or 1500 for DPDK)" },
+	{ "key_file", "A file from weft-ctl keygen, to authenticate and encrypt" },
+	{ "impair", "Faults to apply to what is sent, like "
+		    "loss=0.01,reorder=0.01,duplicate=0,corrupt=0,seed=1" },
+	{ "timeout", "The silence after which a peer is dead, like 500ms or 2min (default: 1h)" },
+	{ "unexpected_limit", "An endpoint's memory for unmatched messages, past which "
+			      "senders only announce them (default: 256MiB)" },
+	{ "inject_complete", "1: sends that take the endpoint's default flags complete once "
+			     "their buffer is free, whatever level those ask (default: 0)" },
+	{ "batch", "Sends of this size or more that complete once their buffer is free wait "
+		   "for the next poll, to share packets (default: 0, for none)" },
+	{ "fail_any_source", "1: once a peer has died, receives from any source fail too "
+			     "(default: 0)" },
+};
 
 void
 settings_define(void)
 {
-	static const char *const parameters[][2] = {
-		{ "iface", "Sockets: the interface, one of its addresses, or a subnet like "
-			   "198.18.0.0/24 (default: that of the default route)" },
-		{ "shm", "0: peers on this host are reached through the network too (default: 1)" },
-		{ "device", "DPDK devices in place of sockets, one for each rank of a host, "
-			    "between semicolons" },
-		{ "shared", "The socket of a server that shares its port, in place of sockets" },
-		{ "address", "DPDK: rank 0's address and prefix length, from which the ranks count "
-			     "up; or one for each rank, between semicolons" },
-		{ "gateway", "DPDK: the router to other subnets" },
-		{ "eal", "DPDK: EAL options, between spaces" },
-		{ "mtu", "The MTU (default: the interface's, or 1500 for DPDK)" },
-		{ "key_file", "A file from weft-ctl keygen, to authenticate and encrypt" },
-		{ "impair", "Faults to apply to what is sent, like "
-			    "loss=0.01,reorder=0.01,duplicate=0,corrupt=0,seed=1" },
-		{ "timeout",
-		  "The silence after which a peer is dead, like 500ms or 2min (default: 1h)" },
-		{ "unexpected_limit", "An endpoint's memory for unmatched messages, past which "
-				      "senders only announce them (default: 256MiB)" },
-		{ "inject_complete",
-		  "1: sends that take the endpoint's default flags complete once "
-		  "their buffer is free, whatever level those ask (default: 0)" },
-		{ "batch",
-		  "Sends of this size or more that complete once their buffer is free wait "
-		  "for the next poll, to share packets (default: 0, for none)" },
-		{ "fail_any_source", "1: once a peer has died, receives from any source fail too "
-				     "(default: 0)" },
-	};
-
 	for (size_t i = 0; i < COUNT_OF(parameters); i++)
 		fi_param_define(&provider, parameters[i][0], FI_PARAM_STRING, "%s",
 				parameters[i][1]);
+}
+
+/* `name` is a variable's, after the prefix. libfabric looks for it in upper case. */
+static bool
+is_parameter(const char *name, size_t length)
+{
+	for (size_t i = 0; i < COUNT_OF(parameters); i++)
+		if (strncasecmp(name, parameters[i][0], length) == 0 && !parameters[i][0][length])
+			return strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == length;
+	return false;
+}
+
+/* A mistyped FI_WEFT_KEY_FILE must not mean plain text. */
+static int
+check_names(void)
+{
+	for (char **variable = environ; variable && *variable; variable++) {
+		size_t length = strcspn(*variable, "=");
+
+		if (strncmp(*variable, PREFIX, strlen(PREFIX)) != 0 ||
+		    is_parameter(*variable + strlen(PREFIX), length - strlen(PREFIX)))
+			continue;
+		warn("%.*s is no parameter; \"fi_info -g WEFT\" lists them\n", (int)length,
+		     *variable);
+		return -FI_EINVAL;
+	}
+	return 0;
 }
 
 static const char *
@@ -237,7 +263,7 @@ settings_read(struct settings *settings)
 		.uses_shm = true,
 		.unexpected_limit_bytes = UNEXPECTED_LIMIT_DEFAULT_BYTES,
 	};
-	if (read_quantities(settings) || read_flags(settings) ||
+	if (check_names() || read_quantities(settings) || read_flags(settings) ||
 	    (impairment && read_impairment(impairment, &settings->impairment)))
 		return -FI_EINVAL;
 	if (!devices && (unless_empty("address") || settings->gateway || settings->eal_arguments)) {

@@ -244,7 +244,7 @@ def test_a_subnet_chooses_the_interface_and_a_failure_names_it(features, cluster
 @any_mpi
 @pytest.mark.slow
 def test_ranks_that_are_suspended_resume(checks):
-    checks("groups", "suspended", ranks=4)
+    assert "does not answer: it is stopped" in checks("groups", "suspended", ranks=4)
 
 
 @any_mpi

@@ -5,8 +5,8 @@
 
 #include "fabric/objects/progress.h"
 
-/* So many reads of a quiet queue cost neither the lock nor the clock. */
-#define QUIET_READS 31
+/* So many reads in a row of a quiet queue may cost neither the lock nor the clock. */
+#define QUIET_READS_MAX 7
 
 static bool
 skips_read(struct completion_queue *queue)
@@ -20,13 +20,17 @@ skips_read(struct completion_queue *queue)
 	return true;
 }
 
+/* Only a caller that spins earns many quiet reads: another would poll that many turns late. */
 static void
 poll_or_mark_quiet(struct completion_queue *queue)
 {
-	if (progress_poll_if_due(queue->domain))
+	if (progress_poll_if_due(queue->domain)) {
+		queue->earned_reads = 0;
 		return;
-	atomic_store_explicit(&queue->quiet_reads, QUIET_READS, memory_order_relaxed);
+	}
+	atomic_store_explicit(&queue->quiet_reads, queue->earned_reads, memory_order_relaxed);
 	atomic_store_explicit(&queue->domain->quiet_queue, queue, memory_order_relaxed);
+	queue->earned_reads += queue->earned_reads < QUIET_READS_MAX;
 }
 
 static ssize_t

@@ -12,6 +12,7 @@ struct completion_queue {
 	size_t entry_bytes; /* each format is the start of the next */
 	struct wakeup wakeup;
 	atomic_uint quiet_reads; /* left to skip, while it is the domain's quiet queue */
+	unsigned earned_reads; /* the next value of that */
 	bool was_just_read;
 	bool signalled;
 	unsigned users;

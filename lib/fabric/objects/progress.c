@@ -75,13 +75,13 @@ progress_poll_if_due(struct domain *domain)
 }
 
 static void
-do_upkeep(struct domain *domain, uint64_t now_ns)
+do_upkeep(struct domain *domain)
 {
 	struct endpoint *endpoint;
 
 	domain_lock(domain);
 	LIST_FOREACH(endpoint, &domain->endpoints, entry)
-		connections_warn_of_silence(endpoint, now_ns);
+		connections_warn_of_silence(endpoint);
 	while (!pool_age(&domain->pool))
 		continue;
 	domain_unlock(domain);
@@ -140,7 +140,7 @@ run_progress_thread(void *argument)
 		uint64_t polls = domain->polls, now_ns = weft_now_ns();
 
 		if (now_ns >= upkeep_ns) {
-			do_upkeep(domain, now_ns);
+			do_upkeep(domain);
 			upkeep_ns = now_ns + UPKEEP_EVERY_NS;
 		}
 		in_charge = atomic_exchange(&domain->polls_seen, polls) == polls;

@@ -10,6 +10,7 @@
 #include "fabric/protocol/send.h"
 #include "fabric/protocol/target.h"
 
+#define WARNING_SECONDS 10
 #define PEER_CLOSED "the peer has closed its endpoint"
 
 /*
@@ -85,24 +86,38 @@ connection_ensure(struct peer *peer)
 		return error;
 	}
 	endpoint->domain->has_output = true;
-	if (!adopt(peer, handle))
-		return -FI_ENOMEM;
-	peer->connection->warning_ns = weft_now_ns() + DENIAL_TIMEOUT_NS;
-	return 0;
+	return adopt(peer, handle) ? 0 : -FI_ENOMEM;
+}
+
+/* Whether the connect or a message awaits the peer, which has taken nothing since the last look. */
+static bool
+is_kept_waiting(struct peer_connection *connection)
+{
+	struct weft_endpoint_info info = { sizeof(info) };
+
+	weft_endpoint_info(connection->handle, &info);
+
+	uint64_t received = info.received[WEFT_LOW] + info.received[WEFT_HIGH];
+	bool has_advanced = received != connection->received_seen;
+
+	connection->received_seen = received;
+	return info.state == WEFT_STATE_CONNECTING ||
+	       (!has_advanced && received < info.accepted[WEFT_LOW] + info.accepted[WEFT_HIGH]);
 }
 
 void
-connections_warn_of_silence(struct endpoint *endpoint, uint64_t now_ns)
+connections_warn_of_silence(struct endpoint *endpoint)
 {
 	struct peer_connection *connection;
 
 	LIST_FOREACH(connection, &endpoint->connections, entry) {
-		if (!connection->warning_ns || now_ns < connection->warning_ns + SECOND_NS)
-			continue;
-		warn("%s has not answered yet: it is stopped, or a firewall drops UDP; %s\n",
-		     address_text(&connection->peer->address).text,
-		     link_choice_hint(&endpoint->domain->place).text);
-		connection->warning_ns = 0;
+		if (!is_kept_waiting(connection))
+			connection->silent_seconds = 0;
+		else if (connection->silent_seconds++ == WARNING_SECONDS)
+			warn("%s does not answer: it is stopped, its host is down, or a firewall "
+			     "drops UDP. It has until FI_WEFT_TIMEOUT; %s\n",
+			     address_text(&connection->peer->address).text,
+			     link_choice_hint(&endpoint->domain->place).text);
 	}
 }
 
@@ -146,14 +161,7 @@ on_accepted(const struct listener *listener, struct weft_endpoint *handle)
 		weft_endpoint_free(handle);
 		return;
 	}
-
-	struct peer_connection *connection = adopt(peer, handle);
-
-	if (connection)
-		connection->is_stranger =
-			info.channel != channel_between(&caller, &endpoint->address) &&
-			listener == &endpoint->listeners[LINK_NETWORK] &&
-			!endpoint->domain->settings.key_file;
+	adopt(peer, handle);
 }
 
 void
@@ -339,9 +347,6 @@ connection_on_event(const struct weft_event *event)
 		connection = ((struct operation *)event->context)->connection;
 		send_on_sent(event);
 		send_issue_held(connection);
-		break;
-	case WEFT_EVENT_CONNECTED:
-		connection->warning_ns = 0;
 		break;
 	case WEFT_EVENT_WRITABLE:
 		high_flow_flush(connection);

@@ -15,10 +15,10 @@ struct peer_connection {
 	STAILQ_HEAD(, waiting_message) waiting; /* for room in the high flow, or for a poll */
 	size_t waiting_reply_bytes; /* in that list */
 	size_t awaited_reply_bytes; /* from the peer */
-	uint64_t warning_ns; /* when to say that it has not connected yet; or 0 */
+	uint64_t received_seen; /* of the messages to the peer, at the last upkeep */
+	unsigned silent_seconds;
 	uint32_t next_id;
 	bool has_sent;
-	bool is_stranger; /* it called by the port alone, and no key vouches for it */
 	bool is_extended; /* the peer has sent HEADER_EXTENDED */
 	bool corked; /* it is on the domain's list, to be flushed by the next poll */
 	bool peer_is_full, told_full; /* the last FULL from the peer, and to it */
@@ -42,8 +42,8 @@ void connection_on_refusal(struct peer_connection *connection, int refusal);
 /* Sends FULL if the peer is to start announcing its messages, or to stop. */
 void connection_tell_fullness(struct peer_connection *connection);
 
-/* A peer may be stopped, so a connect waits for long. This keeps it from waiting in silence. */
-void connections_warn_of_silence(struct endpoint *endpoint, uint64_t now_ns);
+/* Once a second. A peer may be stopped, so it is given long, and the user should know why. */
+void connections_warn_of_silence(struct endpoint *endpoint);
 
 void connection_on_event(const struct weft_event *event);
 

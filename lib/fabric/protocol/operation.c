@@ -144,9 +144,11 @@ operation_complete(struct operation *operation)
 	if (operation->excess_bytes)
 		operation_fail(operation, FI_ETRUNC, NULL);
 
-	/* Open MPI's MTL crashes on an error with no context. Later calls for that peer fail. */
+	/* Open MPI's MTL crashes on a message's error with no context. Later calls for that peer
+	 * fail. */
 	bool is_wanted = operation->flags & FI_COMPLETION ||
-			 (operation->error && operation->result.op_context);
+			 (operation->error && (operation->result.op_context ||
+					       operation->flags & (FI_READ | FI_WRITE)));
 
 	if (!(operation->flags & FI_PEEK) && !endpoint->closing)
 		counter_add(endpoint->counters[role_index(operation->flags)], operation->error, 1);

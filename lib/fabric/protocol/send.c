@@ -246,9 +246,13 @@ send_post(struct endpoint *endpoint, const struct request *request)
 		return error;
 	if (header.length > (request->flags & FI_INJECT ? EAGER_BYTES_MAX : SSIZE_MAX))
 		return -FI_EMSGSIZE;
-	if (peer->is_self)
+	if (peer->is_self) {
+		/* A caller that spins on its own memory never finds its queue empty, and must poll.
+		 */
+		endpoint->domain->has_output = true;
 		return header_is_one_sided(&header) ? target_serve_self(peer, request, &header)
 						    : receive_from_self(peer, request, &header);
+	}
 	error = connection_ensure(peer);
 
 	bool is_unheeded = !(request->flags & FI_COMPLETION) && !request->context;

@@ -18,7 +18,8 @@ target_explain(int error)
 		return "the target does not know this endpoint: insert its address there, or use a "
 		       "key";
 	case FI_EFAULT:
-		return "the access is not within the target's region";
+		return "the access is not within the target's region, or is an atomic across two "
+		       "of its iovecs";
 	default:
 		return fi_strerror(error);
 	}
@@ -67,20 +68,18 @@ check(const struct endpoint *endpoint, const struct header *header, const struct
 
 /* Programs choose keys that are easy to guess, so to have found the port must not be enough. */
 static bool
-is_unknown(const struct peer_connection *connection)
+is_trusted(const struct peer *peer)
 {
-	if (!connection || !connection->is_stranger)
-		return false;
+	const struct endpoint *endpoint = peer->endpoint;
 
-	const struct address_vector *vector = connection->peer->endpoint->vector;
-
-	return !vector ||
-	       address_vector_index(vector, &connection->peer->address) == FI_ADDR_NOTAVAIL;
+	return peer->is_self || endpoint->domain->settings.key_file ||
+	       (endpoint->vector &&
+		address_vector_index(endpoint->vector, &peer->address) != FI_ADDR_NOTAVAIL);
 }
 
 /* Makes an operation for a request. One that is refused has an error, and no bytes. */
 static struct operation *
-admit(struct peer *peer, struct peer_connection *connection, const struct header *header)
+admit(struct peer *peer, const struct header *header)
 {
 	struct endpoint *endpoint = peer->endpoint;
 	struct region *region = region_find(endpoint->domain, header->tag);
@@ -89,16 +88,14 @@ admit(struct peer *peer, struct peer_connection *connection, const struct header
 	struct request request = { parts,
 				   .flags = (header->type == HEADER_ATOMIC ? FI_ATOMIC : FI_RMA) |
 					    (reads ? FI_REMOTE_READ : FI_REMOTE_WRITE) };
-	int error = is_unknown(connection)
-			    ? FI_EPERM
-			    : check(endpoint, header, region, parts, &request.part_count);
+	int error = is_trusted(peer) ? check(endpoint, header, region, parts, &request.part_count)
+				     : FI_EPERM;
 	struct operation *access = operation_create(endpoint, &request);
 
 	if (!access)
 		return NULL;
 	access->header = *header;
 	access->peer = peer;
-	access->connection = connection;
 	access->error = error;
 	if (!error) {
 		access->region = region;
@@ -160,13 +157,14 @@ void
 target_on_request(struct peer_connection *connection, const struct header *header,
 		  const void *payload)
 {
-	struct operation *access = admit(connection->peer, connection, header);
+	struct operation *access = admit(connection->peer, header);
 	bool is_long = header->length > EAGER_BYTES_MAX;
 
 	if (!access) {
 		connection_break(connection, "out of memory");
 		return;
 	}
+	access->connection = connection;
 	if (header->type == HEADER_READ && is_long) {
 		/* DONE waits for the last ack, since until then Weft may read the memory again. */
 		access->refs = 1;
@@ -217,7 +215,7 @@ int
 target_serve_self(struct peer *self, const struct request *request, const struct header *header)
 {
 	struct operation *call = operation_create(self->endpoint, request);
-	struct operation *access = call ? admit(self, NULL, header) : NULL;
+	struct operation *access = call ? admit(self, header) : NULL;
 
 	if (!access) {
 		if (call)

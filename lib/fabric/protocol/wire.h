@@ -40,7 +40,7 @@ enum header_type {
 #define HEADER_HAS_DATA 0x02
 #define HEADER_DONE_ON_ARRIVAL 0x04
 #define HEADER_DONE_ON_MATCH 0x08
-#define HEADER_EXTENDED 0x10 /* the sender of this header understands the types after DONE */
+#define HEADER_EXTENDED 0x10 /* the sender of this header takes BATCHED and FULL */
 #define HEADER_FETCHES 0x20 /* of an atomic */
 
 struct header {

@@ -31,6 +31,18 @@ assert_offer(struct setting setting, int expected)
 }
 
 static void
+a_mistyped_name_is_refused(void **state UNUSED)
+{
+	static const char *const names[] = { "FI_WEFT_KEYFILE", "FI_WEFT_KEY", "FI_WEFT_key_file",
+					     "FI_WEFT_KEY_FILES" };
+
+	for (size_t i = 0; i < COUNT_OF(names); i++) {
+		assert_offer((struct setting){ names[i], "key" }, -FI_ENODATA);
+		unsetenv(names[i]);
+	}
+}
+
+static void
 every_parameter_is_listed_with_help(void **state UNUSED)
 {
 	static const char *const names[] = { "FI_WEFT_IFACE",
@@ -186,6 +198,7 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
+		TEST(a_mistyped_name_is_refused),
 		TEST(every_parameter_is_listed_with_help),
 		TEST(good_values_give_a_working_pair),
 		TEST(bad_values_withdraw_the_provider),

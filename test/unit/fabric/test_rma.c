@@ -102,11 +102,11 @@ wrong_keys_and_bounds_are_refused(void **state UNUSED)
 }
 
 static void
-a_caller_that_knows_only_the_port_is_refused_until_the_target_lists_it(void **state UNUSED)
+a_caller_is_refused_until_the_target_lists_it(void **state UNUSED)
 {
 	node_open(a, one_sided);
 	node_open(b, one_sided);
-	assert_int_equal(fi_av_insertsvc(a->av, "127.0.0.1", port_of(b), &a->peer, 0, NULL), 1);
+	meet(a, &b->name);
 
 	char *memory = expose(b, MIB, ALL_RIGHTS);
 
@@ -120,14 +120,12 @@ a_caller_that_knows_only_the_port_is_refused_until_the_target_lists_it(void **st
 }
 
 static void
-a_caller_that_has_the_targets_whole_address_need_not_be_listed(void **state UNUSED)
+a_refused_inject_has_an_error_entry(void **state UNUSED)
 {
-	node_open(a, one_sided);
-	node_open(b, one_sided);
-	meet(a, &b->name);
+	open_pair((struct node_options){ ONE_SIDED_CAPS });
 	expose(b, 1, ALL_RIGHTS);
-	POST(access_with(blank(1), 1, 0, KEY, a, FI_WRITE));
-	expect(a, a, 0);
+	POST(fi_inject_write(a->ep, "x", 1, a->peer, 0, KEY + 1));
+	expect(a, NULL, FI_ENOKEY);
 }
 
 static void
@@ -146,6 +144,7 @@ rights_are_those_of_the_region_and_the_endpoint(void **state)
 		node_open(a, one_sided);
 		node_open(b, (struct node_options){ cases[i].caps });
 		meet(a, &b->name);
+		meet(b, &a->name);
 		expose(b, MIB, cases[i].access);
 		expect_refusal(1, 0, KEY, cases[i].role, FI_EACCES);
 		expect_refusal(MIB, 0, KEY, cases[i].role, FI_EACCES);
@@ -346,8 +345,8 @@ main(void)
 		TEST(every_length_is_written_and_read_while_the_target_makes_no_call),
 		TEST(an_endpoint_reaches_its_own_memory),
 		TEST(wrong_keys_and_bounds_are_refused),
-		TEST(a_caller_that_knows_only_the_port_is_refused_until_the_target_lists_it),
-		TEST(a_caller_that_has_the_targets_whole_address_need_not_be_listed),
+		TEST(a_caller_is_refused_until_the_target_lists_it),
+		TEST(a_refused_inject_has_an_error_entry),
 		TEST(rights_are_those_of_the_region_and_the_endpoint),
 		TEST(a_program_that_asked_only_for_messages_exposes_nothing),
 		TEST(a_key_is_taken_until_its_region_closes),
