@@ -57,13 +57,15 @@ class Cluster:
                 "--host", ",".join(f"{host.name}:{ranks}" for host in self.hosts)]
 
     def run(self, *command, ranks=2, fails=False, options=(), **variables):
-        # The ranks die with the process namespace, should the test end early.
+        # The ranks die with the process namespace, should the test end early. Every mpirun then
+        # has the same process id, and names its session's folder by that.
+        variables = {"FI_LOG_LEVEL": "info", "TMPDIR": str(self.directory), **variables}
         result = subprocess.run(
             [*self.network.router.prefix, "unshare", "--pid", "--mount-proc", "--kill-child",
              *self.launcher, *self.placement(ranks), "-np", str(ranks), *options,
              *map(str, command)],
             cwd=self.directory, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-            timeout=2 * DEADLINE_SECONDS, env={**os.environ, "FI_LOG_LEVEL": "info", **variables})
+            timeout=2 * DEADLINE_SECONDS, env={**os.environ, **variables})
         self.log = result.stdout + result.stderr
         assert bool(result.returncode) == fails, self.log[-5000:]
         return self.log
