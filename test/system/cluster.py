@@ -66,6 +66,7 @@ class Cluster:
              *map(str, command)],
             cwd=self.directory, stdin=subprocess.DEVNULL, capture_output=True, text=True,
             timeout=2 * DEADLINE_SECONDS, env={**os.environ, **variables})
+        self.output = result.stdout
         self.log = result.stdout + result.stderr
         assert bool(result.returncode) == fails, self.log[-5000:]
         return self.log

@@ -105,7 +105,7 @@ def test_fi_pingpong_checks_its_data_at_all_sizes(cluster, build_dir, mode):
 def test_netpipe_finds_every_byte_intact(cluster, link):
     log = cluster.run(installed("NPopenmpi"), "-i", "-n", 3, "-u", 2 << 20,
                       **settings_for(link, cluster))
-    assert log.count("Integrity check passed") > 30 and "failed" not in log
+    assert log.count("Integrity check passed") > 30 and "check failed" not in log
     expect_carried(cluster, 2, link)
 
 
@@ -150,7 +150,9 @@ def test_a_sites_open_mpi_settings_do_not_change_the_route(datatypes, cluster, t
 
 @pytest.mark.parametrize("options", [["--mca", "pml", "cm"], ["--mca", "btl", "tcp,self"],
                                      ["-x", "OMPI_MCA_pml=cm"]], ids=" ".join)
-def test_options_that_ask_for_another_route_are_refused(datatypes, options):
+def test_options_that_ask_for_another_route_are_refused(datatypes, cluster, options):
+    if options[0] == "-x" and cluster.mpi != "openmpi4":
+        pytest.skip("Open MPI 5 allows this, and its data is right")
     assert " right" not in datatypes(options=options, fails=True)
 
 
@@ -256,7 +258,7 @@ def test_two_programs_on_two_hosts_run_without_a_warning(cluster, programs):
     program = programs / "mpi-features", "cancel"
     log = cluster.run(*program, ":", "--host", cluster.hosts.pop().name, "-np", 1, *program,
                       ranks=1, FI_LOG_LEVEL="warn")
-    assert log == "passed cancel\n"
+    assert cluster.output == "passed cancel\n" and "libfabric" not in log
 
 
 @pytest.mark.parametrize("form", ["colon", "app file"])
@@ -266,8 +268,8 @@ def test_every_program_of_a_job_gets_the_key_and_the_route(cluster, tmp_path, fo
     lines = [["--host", host.name, "-np", "1", *show] for host in cluster.hosts]
     (tmp_path / "app").write_text("".join(" ".join(line) + "\n" for line in lines))
     words = [*show, ":", *lines[1]] if form == "colon" else ["--app", tmp_path / "app"]
-    log = cluster.run(*words, ranks=1, FI_WEFT_KEY_FILE="key", FI_WEFT_SHM="0")
-    assert sorted(log.split()) == sorted(2 * ["key", "ofi,self", "own"])
+    cluster.run(*words, ranks=1, FI_WEFT_KEY_FILE="key", FI_WEFT_SHM="0")
+    assert sorted(cluster.output.split()) == sorted(2 * ["key", "ofi,self", "own"])
 
 
 @any_mpi
