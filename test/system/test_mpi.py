@@ -63,6 +63,12 @@ def datatypes(cluster, programs):
     return lambda **keys: cluster.run(programs / "mpi-datatypes", **keys)
 
 
+@pytest.fixture
+def several_programs(cluster):
+    if " 5.0.7" in subprocess.check_output(["mpirun", "--version"], text=True):
+        pytest.skip("this mpirun loses its daemons in such a job, also without Weft")
+
+
 def installed(program):
     return shutil.which(program) or pytest.skip(f"this test needs {program}")
 
@@ -254,6 +260,7 @@ def test_small_sends_do_not_wait_for_their_receiver(features):
     features("stopped")
 
 
+@pytest.mark.usefixtures("several_programs")
 def test_two_programs_on_two_hosts_run_without_a_warning(cluster, programs):
     program = programs / "mpi-features", "cancel"
     log = cluster.run(*program, ":", "--host", cluster.hosts.pop().name, "-np", 1, *program,
@@ -262,6 +269,7 @@ def test_two_programs_on_two_hosts_run_without_a_warning(cluster, programs):
 
 
 @pytest.mark.parametrize("form", ["colon", "app file"])
+@pytest.mark.usefixtures("several_programs")
 def test_every_program_of_a_job_gets_the_key_and_the_route(cluster, tmp_path, form):
     """A rank that lacked either would send plain text."""
     show = ["-x", "OWN=own", "printenv", "FI_WEFT_KEY_FILE", "OMPI_MCA_btl", "OWN"]
