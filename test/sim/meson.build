@@ -8,7 +8,7 @@ simulator = static_library('simulator', 'puppet.c', 'scenario.c',
 rates = ['congestion', 'networks', 'sharing']
 foreach name : rates + ['absence', 'addresses', 'bad_packets', 'batching', 'calls', 'closing',
 		'counters', 'credit', 'crossing', 'crowds', 'keys', 'lossless', 'migration', 'opening',
-		'path', 'random', 'repair', 'restart', 'runs']
+		'path', 'random', 'repair', 'restart', 'runs', 'timeouts']
 	source = (name in rates ? 'rates/' : '') + 'test_@0@.c'.format(name)
 	test('sim-' + name,
 		executable('sim-' + name, source, link_with: simulator,

@@ -160,6 +160,23 @@ new_app_keyed_by_seed(void)
 	return app_start(host, WORKER());
 }
 
+struct app *
+listening(struct weft_endpoint_options options)
+{
+	struct app *server = new_app_keyed_by_seed();
+
+	app_listen(server, options);
+	return server;
+}
+
+struct party *
+dial_aliases(const struct app *server, unsigned count, struct weft_endpoint_options options)
+{
+	options.connect_now = true;
+	return party_connect_by(new_app_keyed_by_seed(), server->host,
+				host_aliases_text(server->host, count, PORT), options);
+}
+
 void
 close_cleanly(struct party *party)
 {

@@ -16,6 +16,7 @@
 #define STREAM(party, ...) party_stream(party, (struct stream){ __VA_ARGS__ })
 
 #define ENDLESS .count = UINT64_MAX, .length = 16000
+#define LONG_TIMEOUT .timeout_ns = 60 * SECOND_NS
 
 /* It runs once for each seed, each time in a new world. */
 struct scenario {
@@ -59,6 +60,11 @@ struct party *connected_pair(struct weft_endpoint_options options);
 
 /* On a new host, with a key if the seed is even. */
 struct app *new_app_keyed_by_seed(void);
+
+/* Such an app that listens, and one that connects at once to the first `count` of its addresses. */
+struct app *listening(struct weft_endpoint_options options);
+struct party *dial_aliases(const struct app *server, unsigned count,
+			   struct weft_endpoint_options options);
 
 /* Closes both directions, and waits until each side has been told that all went well. */
 void close_cleanly(struct party *party);

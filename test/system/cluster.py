@@ -5,18 +5,13 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import DEADLINE_SECONDS
 
-# In place of ssh, which passes no environment. Hosts that had the same name would share memory.
-AGENT = """#!/bin/sh
-[ "$1" = -x ] && shift
-host=$1
-shift
-exec env -i PATH="$PATH" HOME="$HOME" ip netns exec "$host" unshare --uts sh -c "hostname $host; $*"
-"""
+AGENT = Path(__file__).resolve().parents[1] / "mpi/agent"
 
 
 @functools.cache
@@ -37,20 +32,17 @@ class Cluster:
         self.directory = directory
         self.launcher = [launcher]
         self.hosts = [network.host(**host_keys) for _ in range(hosts)]
-        (directory / "agent").write_text(AGENT)
-        (directory / "agent").chmod(0o755)
 
     def placement(self, ranks):
-        agent = self.directory / "agent"
         if self.mpi == "mpich":
-            return ["-launcher", "ssh", "-launcher-exec", agent,
+            return ["-launcher", "ssh", "-launcher-exec", AGENT,
                     "-localhost", self.hosts[0].lan.address[4],
                     "-hosts", ",".join(host.name for host in self.hosts), "-ppn", "1"]
         if self.mpi == "openmpi4":
-            remote = ["--mca", "plm_rsh_agent", agent, "--mca", "plm_rsh_no_tree_spawn", "1",
+            remote = ["--mca", "plm_rsh_agent", AGENT, "--mca", "plm_rsh_no_tree_spawn", "1",
                       "--mca", "if_base_do_not_resolve", "1"]
         else:
-            remote = ["--prtemca", "plm_ssh_agent", agent, "--prtemca", "plm_ssh_no_tree_spawn",
+            remote = ["--prtemca", "plm_ssh_agent", AGENT, "--prtemca", "plm_ssh_no_tree_spawn",
                       "1", "--prtemca", "prte_do_not_resolve", "1"]
         return ["--allow-run-as-root", *remote, "--mca", "mpi_yield_when_idle", "1",
                 "--bind-to", "none", "--map-by", "node",

@@ -284,6 +284,42 @@ counters_can_be_set_and_added_to(void **state UNUSED)
 	OK(fi_cntr_wait(a->sent, 7, 0));
 }
 
+/* On loopback, a's message has reached b's socket on return, and b has made no call since. */
+static void
+leave_a_message_for_b(void)
+{
+	setenv("FI_WEFT_SHM", "0", true);
+	open_pair((struct node_options){ 0 });
+	settle(a, b);
+	POST(receive_with(b, NULL, 0, 1, CONTEXT(1), 0));
+	/* Long enough for b's domain to count as quiet. */
+	for (int i = 0; i < 20; i++) {
+		usleep(200);
+		expect_nothing(b);
+	}
+	OK(fi_tinject(a->ep, NULL, 0, a->peer, 1));
+}
+
+static void
+each_read_polls_for_a_caller_that_does_not_spin(void **state UNUSED)
+{
+	struct fi_cq_tagged_entry entry;
+
+	leave_a_message_for_b();
+	usleep(200);
+	assert_int_equal(fi_cq_read(b->cq, &entry, 1), 1);
+}
+
+static void
+a_call_to_oneself_polls_for_the_others(void **state UNUSED)
+{
+	struct fi_cq_tagged_entry entries[3];
+
+	leave_a_message_for_b();
+	OK(fi_tsend(b->ep, NULL, 0, NULL, meet(b, &b->name), 2, CONTEXT(2)));
+	assert_int_equal(fi_cq_read(b->cq, entries, COUNT_OF(entries)), 2);
+}
+
 int
 main(void)
 {
@@ -302,6 +338,8 @@ main(void)
 		TEST(descriptors_are_quiet_after_trywait_until_there_is_news),
 		TEST(counters_count_every_operation_even_without_an_entry),
 		TEST(counters_can_be_set_and_added_to),
+		TEST(each_read_polls_for_a_caller_that_does_not_spin),
+		TEST(a_call_to_oneself_polls_for_the_others),
 	};
 
 	return RUN(tests);
