@@ -6,13 +6,6 @@
 #define LARGE_WORDS 100000
 #define SIZE_COUNT COUNT_OF(sizes)
 
-/* Open MPI reads a longer message whole into a short receive, on any transport that has RMA. */
-#ifdef OPEN_MPI
-#define OVERRUN_WORDS 100
-#else
-#define OVERRUN_WORDS LARGE_WORDS
-#endif
-
 /* In words: empty, two in one packet, either side of the eager limit, a few fragments, and many. */
 static const int sizes[] = { 0, 1, 100, 505, 506, 1000, LARGE_WORDS };
 
@@ -241,7 +234,7 @@ truncation(void)
 		MPI_Error_class(MPI_Recv(buffer, 10, MPI_UINT64_T, 0, 8, WORLD, MPI_STATUS_IGNORE),
 				&kind);
 		check(kind == MPI_ERR_TRUNCATE && holds(buffer, 10, 8));
-		check(!buffer[10] || sizes[i] > OVERRUN_WORDS);
+		check(!buffer[10]);
 	}
 	MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
