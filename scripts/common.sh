@@ -142,7 +142,7 @@ update_package_lists() {
 
 # The name of a DPDK driver's package ends in a version, which libdpdk-dev's dependencies give.
 full_name() {
-	[[ $1 == librte-* ]] && apt-cache depends libdpdk-dev | grep -m 1 -oE "$1-?[0-9]+[a-z0-9]*$" ||
+	[[ $1 == librte-* ]] && grep -m 1 -oE "$1-?[0-9]+[a-z0-9]*$" <<<"$(apt-cache depends libdpdk-dev)" ||
 		echo "$1"
 }
 
