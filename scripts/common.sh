@@ -128,11 +128,21 @@ need_vm_packages() {
 	need_dpdk_drivers net_e1000
 }
 
-apt_get() {
-	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+# The package would open this machine to logins, which that file prevents.
+need_sshd() {
+	[[ -x /usr/sbin/sshd ]] && return
+	need openssh-server has_program sshd
+	has_program apt-get >/dev/null || return 0
+	say "sshd will not start as a service until you remove /etc/ssh/sshd_not_to_be_run"
+	as_root install -D -m 644 /dev/null /etc/ssh/sshd_not_to_be_run
+}
 
-	((EUID == 0)) || apt=(sudo "${apt[@]}")
-	"${apt[@]}" "$@" </dev/null >&2
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+apt_get() {
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300 "$@" </dev/null >&2
 }
 
 # One unreachable source must not stop an installation that the others can serve.

@@ -266,6 +266,9 @@ socket_open_tap(const struct link_address *local, uint8_t dscp, const struct lin
 	tap->base.descriptor = config->receives ? descriptor : -1;
 	tap->descriptor = descriptor;
 	tap->local = *local;
+	if (!link_address_is_any(&config->group))
+		if_indextoname(tap_socket_group_interface(local, &config->group),
+			       tap->base.interface);
 	tap->destination_bytes =
 		link_address_to_sockaddr(&config->destination, family, &tap->destination);
 	for (unsigned i = 0; i < burst; i++)

@@ -18,6 +18,10 @@ int socket_open_tap(const struct link_address *local, uint8_t dscp, const struct
 int tap_socket_open(const struct link_address *local, uint8_t dscp,
 		    const struct link_tap_config *config, int *family);
 
+/* The index of the interface on which such a socket joins the group, or 0. */
+unsigned tap_socket_group_interface(const struct link_address *local,
+				    const struct link_address *group);
+
 /* Lets nothing more in. What has arrived can still be read. */
 void tap_socket_seal(int descriptor);
 void tap_socket_leave(int descriptor, const struct link_address *local,

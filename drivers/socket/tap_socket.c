@@ -129,6 +129,24 @@ tap_socket_open(const struct link_address *local, uint8_t dscp,
 	return descriptor;
 }
 
+unsigned
+tap_socket_group_interface(const struct link_address *local, const struct link_address *group)
+{
+	struct link_address source = *local;
+	struct sockaddr_in6 name = { 0 };
+	int family = link_address_family(group);
+	socklen_t bytes = link_address_to_sockaddr(group, family, &name);
+	int probe = link_address_is_any(local) ? socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+
+	/* A connect sends nothing, and takes an address of the interface that the routes choose. */
+	if (probe >= 0 && connect(probe, (struct sockaddr *)&name, bytes) == 0 &&
+	    getsockname(probe, (struct sockaddr *)&name, &bytes) == 0)
+		link_address_from_sockaddr(&source, (struct sockaddr *)&name);
+	if (probe >= 0)
+		close(probe);
+	return interface_of(&source);
+}
+
 void
 tap_socket_seal(int descriptor)
 {

@@ -50,11 +50,26 @@ enum data_life {
 	DATA_CONSTANT, /* until the stream is answered */
 };
 
+struct reply_path;
+struct stream;
+
+/* As a stage's functions of the same names. The path takes one stream, and answers it. */
+struct reply_ops {
+	void (*open)(struct reply_path *path, struct stream *stream);
+	unsigned (*push)(struct reply_path *path, const struct message *messages, unsigned count);
+	void (*end)(struct reply_path *path);
+};
+
+/* The way back to a sender, which is part of a source's connection. */
+struct reply_path {
+	const struct reply_ops *ops;
+};
+
 struct origin {
 	char sender[WEFT_ADDRESS_TEXT_BYTES]; /* an address, or the name of a pipeline */
 	enum data_life life;
 	struct stream_format stream_format;
-	struct remote_connection *connection; /* the way back to the sender, or NULL */
+	struct reply_path *reply_path; /* or NULL */
 };
 
 /* Messages that were dropped somewhere upstream, in all. */
@@ -121,6 +136,15 @@ struct traffic {
 	bool may_be_longer; /* some come from the network, or from a file that decides */
 	unsigned contents; /* a CONTENT_BIT() for each that is known to come; none from a recv */
 };
+
+/* For a stage that passes on bytes of its own, in messages of at most this length. */
+static inline void
+traffic_make_bytes(struct traffic *traffic, uint32_t message_bytes_max)
+{
+	traffic->message_bytes_max = message_bytes_max;
+	traffic->may_be_longer = false;
+	traffic->contents = CONTENT_BIT(CONTENT_BYTES);
+}
 
 struct plan_fifo;
 struct plan_stage;
@@ -228,6 +252,10 @@ struct stream *stream_open(struct stage *from, const struct origin *origin, void
 struct stream *stream_open_within(struct stage *stage, const struct origin *origin,
 				  void *from_state);
 
+/* Opens a stream to the next stage for the bytes that `cause` draws from a command or a server. */
+struct stream *stream_open_bytes(struct stage *from, const struct stream *cause, bool unvouched,
+				 void *from_state);
+
 /* Up to BATCH_MAX. Returns how many were taken. A stream that has failed swallows them all. */
 unsigned stream_push(struct stream *stream, const struct message *messages, unsigned count);
 
@@ -275,6 +303,9 @@ stream_failure(const struct stream *stream)
 
 /* Tells the user something. */
 void stage_note(const struct stage *stage, const char *format, ...) PRINTF_LIKE(2);
+
+/* Likewise, of what has happened to one connection. Of a flood of these, most are only counted. */
+void stage_event(const struct stage *stage, const char *format, ...) PRINTF_LIKE(2);
 
 /*
  * Tells the user of a failure where it first shows, and makes the exit status 1. Returns the text,

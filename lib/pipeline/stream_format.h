@@ -22,6 +22,9 @@ enum content {
 #define CONTENT_BIT(content) (1u << (content))
 #define CONTENT_ANY (CONTENT_BIT(CONTENTS) - 1)
 
+/* What may be answered with bytes. A sender takes its replies to be of the kind that it sent. */
+#define CONTENT_UNFRAMED (CONTENT_BIT(CONTENT_BYTES) | CONTENT_BIT(CONTENT_MESSAGES))
+
 #define LINK_TYPE_ETHERNET 1
 
 struct stream_format {

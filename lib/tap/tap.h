@@ -2,6 +2,7 @@
 #ifndef TAP_TAP_H
 #define TAP_TAP_H
 
+#include <net/if.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -64,6 +65,7 @@ struct link_tap {
 	struct link_tap_buffer *buffer; /* the opener's */
 	pthread_mutex_t *lock; /* over the buffer, if other workers add to it; or NULL */
 	int descriptor; /* readable when `fill` has work, or -1 */
+	char interface[IF_NAMESIZE]; /* the kernel's on which it has joined its group, or empty */
 };
 
 static inline void

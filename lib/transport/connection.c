@@ -165,6 +165,7 @@ connection_describe(const struct connection *connection, struct weft_endpoint_in
 		.message_limit_bytes = connection->terms.message_limit_bytes,
 	};
 	link_address_format(&connection->path.addresses.peer, info->peer, sizeof(info->peer));
+	timers_describe(connection, info);
 	for (unsigned priority = 0; priority < PRIORITIES; priority++) {
 		const struct send_flow *send = &connection->send[priority];
 

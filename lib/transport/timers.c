@@ -172,6 +172,16 @@ timers_excuse_absence(struct connection *connection)
 }
 
 void
+timers_describe(const struct connection *connection, struct weft_endpoint_info *info)
+{
+	if (connection->state != CONNECTION_CONNECTED)
+		return;
+	info->silent_ns = connection->transport->now_ns - connection->timers.heard_ns;
+	info->unanswered_ns =
+		info->silent_ns - MIN(info->silent_ns, keepalive_after_ns(connection));
+}
+
+void
 timers_limit_silence(struct connection *connection, uint32_t limit_ms)
 {
 	if (connection_has_ended(connection) || limit_ms * MS_NS >= silence_limit_ns(connection))

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 struct connection;
+struct weft_endpoint_info;
 
 /* The times that the deadlines count from. Input and output stamp them. */
 struct timers {
@@ -36,6 +37,9 @@ uint64_t timers_first_probe_ns(const struct connection *connection, unsigned pri
  * did not run, this takes that time out of the silence. Call it before `asked_ns` moves.
  */
 void timers_excuse_absence(struct connection *connection);
+
+/* Fills in `silent_ns` and `unanswered_ns`. */
+void timers_describe(const struct connection *connection, struct weft_endpoint_info *info);
 
 /* Does the work of weft_endpoint_limit_timeout(). */
 void timers_limit_silence(struct connection *connection, uint32_t limit_ms);

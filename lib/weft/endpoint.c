@@ -124,6 +124,12 @@ weft_endpoint_limit_timeout(struct weft_endpoint *endpoint, uint64_t timeout_ns)
 }
 
 void
+weft_endpoint_set_queue(struct weft_endpoint *endpoint, uint32_t queue_bytes)
+{
+	endpoint->connection.send_options.queue_bytes = queue_bytes;
+}
+
+void
 weft_reset(struct weft_endpoint *endpoint, const char *reason)
 {
 	connection_reset(wake(endpoint), WIRE_REASON_APPLICATION, reason);

@@ -98,6 +98,12 @@ weft_tap_open(struct weft_worker *worker, struct weft_link *link,
 	return 0;
 }
 
+const char *
+weft_tap_interface(const struct weft_tap *tap)
+{
+	return tap->driven->interface[0] ? tap->driven->interface : NULL;
+}
+
 unsigned
 weft_tap_receive(struct weft_tap *tap, struct weft_packet *packets, unsigned capacity)
 {

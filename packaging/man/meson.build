@@ -3,6 +3,7 @@ pages = {
 	'weft': [weft_program, 'carry files, feeds and packets between machines, reliably and in order'],
 	'weft-ctl': [ctl_program, 'look inside running Weft programs, check the host, and make keys'],
 	'weft-perf': [perf_program, 'measure the latency and throughput of Weft on a link'],
+	'weft-rsh': [rsh_program, 'run a command on another host, and carry its streams over Weft'],
 }
 if libfabric.found()
 	pages += { 'weft-mpirun': [find_program(mpirun_program), 'run an MPI program over Weft'] }

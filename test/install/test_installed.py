@@ -30,9 +30,10 @@ def test_user_is_ordinary_and_finds_only_what_was_installed(installed):
     assert installed.shell("""
         ((EUID != 0))
         [[ ! -e $checkout/meson.build ]]
-        command -v weft weft-perf weft-ctl
+        command -v weft weft-perf weft-ctl weft-rsh
         pkg-config --variable=prefix weft""", checkout=ROOT).split() == [
-        *(f"{installed.prefix}/bin/{name}" for name in ("weft", "weft-perf", "weft-ctl")),
+        *(f"{installed.prefix}/bin/{name}"
+          for name in ("weft", "weft-perf", "weft-ctl", "weft-rsh")),
         installed.prefix]
 
 
@@ -75,7 +76,7 @@ def test_every_pipeline_and_the_programs_own_schema_are_installed(installed):
             == json.loads(installed.shell("weft --schema")))
 
 
-@pytest.mark.parametrize("program", ["weft", "weft-perf", "weft-ctl", "weft-mpirun"])
+@pytest.mark.parametrize("program", ["weft", "weft-perf", "weft-ctl", "weft-mpirun", "weft-rsh"])
 def test_man_page_has_every_option_of_the_help(installed, program):
     options = set(re.findall(r"--[a-z][a-z-]*", installed.shell(f"{program} --help")))
     page = installed.shell(f"zcat -f {installed.prefix}/share/man/man1/{program}.1*")

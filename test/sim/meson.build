@@ -5,14 +5,17 @@ simulator = static_library('simulator', 'puppet.c', 'scenario.c',
 	'world/packet.c', 'world/world.c',
 	dependencies: [weft_internal, cmocka])
 
-rates = ['congestion', 'networks', 'sharing']
-foreach name : rates + ['absence', 'addresses', 'bad_packets', 'batching', 'calls', 'closing',
-		'counters', 'credit', 'crossing', 'crowds', 'keys', 'lossless', 'migration', 'opening',
-		'path', 'random', 'repair', 'restart', 'runs', 'timeouts']
-	source = (name in rates ? 'rates/' : '') + 'test_@0@.c'.format(name)
-	test('sim-' + name,
-		executable('sim-' + name, source, link_with: simulator,
-			dependencies: [weft_internal, cmocka]),
-		suite: 'sim', timeout: 900,
-		priority: name in ['congestion', 'networks', 'random'] ? 1 : 0) # the longest start first
+foreach folder, names : {
+	'rates': ['congestion', 'networks', 'sharing'],
+	'connect': ['addresses', 'closing', 'crossing', 'opening', 'restart', 'timeouts'],
+	'.': ['absence', 'bad_packets', 'batching', 'calls', 'counters', 'credit', 'crowds', 'keys',
+		'lossless', 'migration', 'path', 'random', 'repair', 'runs'],
+}
+	foreach name : names
+		test('sim-' + name,
+			executable('sim-' + name, folder / 'test_@0@.c'.format(name), link_with: simulator,
+				dependencies: [weft_internal, cmocka]),
+			suite: 'sim', timeout: 900,
+			priority: name in ['congestion', 'networks', 'random'] ? 1 : 0) # the longest start first
+	endforeach
 endforeach

@@ -6,6 +6,7 @@ import pwd
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +15,11 @@ import pytest
 pytest.register_assert_rewrite("harness", "network")
 
 from harness import ROOT, Loopback, Weft  # noqa: E402
-from network import Network  # noqa: E402
+from network import Namespace, Network  # noqa: E402
+
+sys.path.append(str(ROOT / "scripts"))
+
+from benchmarks.networks import Emulated  # noqa: E402
 
 
 def pytest_configure(config):
@@ -50,6 +55,25 @@ def network(monkeypatch):
     network = Network()
     yield network
     network.close()
+
+
+@pytest.fixture
+def emulation(build_dir):
+    """Skips the test unless it can emulate a path."""
+    if missing := [tool for tool in ("ip", "setpriv", "socat", "ss", "sysctl", "tc")
+                   if not shutil.which(tool)]:
+        pytest.skip(f"an emulated path needs {', '.join(missing)}")
+    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+        pytest.skip("an emulated path needs /dev/net/tun")
+    # This skips the test where namespaces cannot be made.
+    Namespace().close()
+
+
+@pytest.fixture
+def lossy_path(emulation):
+    with Emulated(100e6, rtt=0.02, loss=0.01).network(600) as path:
+        path.start()
+        yield path
 
 
 @pytest.fixture

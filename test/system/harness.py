@@ -19,6 +19,13 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # Nothing is expected to take this long, even sanitized on a loaded machine.
 DEADLINE_SECONDS = 120
 
+# The variables that a recipe has no default for.
+REQUIRED_SETTINGS = {
+    "serve.json": {"device": "net_null0", "address": "198.18.0.1/24", "socket": "nic"},
+    "tunnel-recv.json": {"key_file": "none", "target": "80"},
+    "tunnel-send.json": {"key_file": "none"},
+}
+
 SOCKETS = {"a": {"driver": "socket"}, "b": {"driver": "socket", "address": "127.0.0.1"}}
 FAULTS = {"loss": 0.02, "reorder": 0.02, "duplicate": 0.01, "corrupt": 0.01}
 

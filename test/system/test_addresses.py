@@ -1,5 +1,6 @@
 """How weft finds its peer: lists, names and link-local addresses; and how long it waits."""
 
+import functools
 import json
 import signal
 import socket
@@ -7,9 +8,9 @@ import subprocess
 
 import pytest
 
-from harness import (CONFIG, DEADLINE_SECONDS, KIB, SOCKETS, digest, numbered_lines, plan,
-                     random_bytes, read, recv, rings, send, stage, wait_for_size, wait_until,
-                     write)
+from harness import (CONFIG, DEADLINE_SECONDS, KIB, REQUIRED_SETTINGS, SOCKETS, digest,
+                     numbered_lines, plan, random_bytes, read, recv, rings, send, stage,
+                     wait_for_size, wait_until, write)
 from network import write_hosts
 
 DATA = random_bytes(256 * KIB)
@@ -62,9 +63,10 @@ def test_the_check_looks_at_every_address(weft, to, words):
 @pytest.mark.parametrize("recipe", NETWORK_RECIPES)
 def test_a_recipe_outlasts_an_outage_but_neither_a_connect_nor_a_stop(weft, recipe):
     key = "connect_timeout" if '"send"' in (CONFIG / recipe).read_text() else "stop_timeout"
-    assert f" timeout=45s {key}=5s" in check(weft, CONFIG / recipe)
-    assert f" timeout=90s {key}=90s" in check(weft, CONFIG / recipe, timeout="90s")
-    assert f" timeout=45s {key}=7s" in check(weft, CONFIG / recipe, **{key: "7s"})
+    show = functools.partial(check, weft, CONFIG / recipe, **REQUIRED_SETTINGS.get(recipe, {}))
+    assert f" timeout=45s {key}=5s" in show()
+    assert f" timeout=90s {key}=90s" in show(timeout="90s")
+    assert f" timeout=45s {key}=7s" in show(**{key: "7s"})
 
 
 @pytest.mark.parametrize("text, value, words", [

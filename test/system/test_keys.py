@@ -96,7 +96,7 @@ def test_a_file_crosses_rings_with_a_key(weft, keygen, tmp_path):
 
 
 @pytest.mark.parametrize("settings, words", [
-    ({"key_file": ""}, 'key_file: expected a string, not ""'),
+    ({"key_file": ""}, 'key_file: empty; expected a file from weft-ctl keygen'),
     ({"key_file": "missing"}, "cannot read the key file missing"),
     ({"key_file": "in"}, "in is not a key file"),
     ({"spare_key_file": "a", "key_file": "none"}, "a spare key needs a key_file"),

@@ -3,34 +3,18 @@
 The rates are low and the margins wide, so that these hold when sanitized on a loaded machine.
 """
 
-import os
-import shutil
-import sys
-
 import pytest
 
-from harness import ROOT
-from network import Namespace
-
-sys.path.append(str(ROOT / "scripts"))
-
-from benchmarks.flows import Flow, measure  # noqa: E402
-from benchmarks.networks import Emulated  # noqa: E402
+from benchmarks.flows import Flow, measure
+from benchmarks.networks import Emulated
 
 RATE = 20e6
 
-pytestmark = pytest.mark.usefixtures("build_dir")
+pytestmark = pytest.mark.usefixtures("emulation")
 
 
 def shares(path, begin, end, flows=(Flow("weft"),)):
     """Each flow's goodput between two times, as a part of the path's rate."""
-    if missing := [tool for tool in ("ip", "setpriv", "socat", "ss", "sysctl", "tc")
-                   if not shutil.which(tool)]:
-        pytest.skip(f"an emulated path needs {', '.join(missing)}")
-    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-        pytest.skip("an emulated path needs /dev/net/tun")
-    # This skips the test where namespaces cannot be made.
-    Namespace().close()
     result = measure(path, flows, end)
     assert not result.failures
     return [goodput / path.rate for goodput in result.goodput(begin, end)]

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from harness import CONFIG, DEADLINE_SECONDS, ROOT, plan, recv, rings, send, stage
+from harness import (CONFIG, DEADLINE_SECONDS, REQUIRED_SETTINGS, ROOT, plan, recv, rings, send,
+                     stage)
 
 GENERATE, DISCARD = stage("generate", count=1), stage("discard")
 READ, WRITE = stage("read", path="in"), stage("write", path="out")
@@ -272,8 +273,8 @@ def test_the_report_is_json_whatever_a_path_holds(command, tmp_path):
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
 def test_check_prints_the_plan_of_each_shipped_file_and_touches_nothing(command, tmp_path, path):
-    required = ["--set=device=net_null0", "--set=address=198.18.0.1/24", "--set=socket=nic"]
-    result = command("--check", path, *(required if path.name == "serve.json" else []))
+    required = REQUIRED_SETTINGS.get(path.name, {})
+    result = command("--check", path, *(f"--set={name}={text}" for name, text in required.items()))
     assert (result.returncode, result.stderr) == (0, "")
     assert re.search(r"^pipeline \w+: lcore \d", result.stdout, re.MULTILINE)
     assert os.listdir(tmp_path) == ["in"]

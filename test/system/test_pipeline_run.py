@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (CONFIG, MIB, capture_of, digest, plan, random_bytes, read, records, stage,
-                     wait_for_size, wait_until, write)
+from harness import (CONFIG, MIB, SOCKETS, capture_of, digest, plan, random_bytes, read, records,
+                     recv, send, stage, wait_for_size, wait_until, write)
 
 # Leaves its own number and a grandchild's in a file, and never ends by itself.
 STUBBORN = 'trap "" TERM; sleep 1000 & echo $$ $! >pids.new; mv pids.new pids; echo begun; wait'
@@ -178,3 +178,46 @@ def test_the_tar_recipes_copy_a_folder_and_replace_nothing(weft, tmp_path, port)
     (source / "inner/file").write_bytes(b"changed")
     copy(1, "tar exited with status 2")
     copy(1, "tar exited with status 2", source="missing")
+
+
+def converse(weft, port, script, source=None):
+    """A receiver whose command answers, and a sender that stores the answer."""
+    receiver = weft.start(plan([recv(port=port, timeout="60s"), shell(script), stage("reply")],
+                               links=SOCKETS))
+    receiver.wait_until_running()
+    return receiver, weft.start(plan([source or read(), send(to=f"127.0.0.1:{port}", timeout="60s"),
+                                      write()], links=SOCKETS), stdin=subprocess.PIPE)
+
+
+def test_a_commands_output_goes_back_while_its_input_comes(weft, port, tmp_path):
+    data = random_bytes(50 * MIB)
+    (tmp_path / "in").write_bytes(data)
+    for process in converse(weft, port, "cat; printf end", read(path="in")):
+        process.expect(0)
+    assert digest((tmp_path / "out").read_bytes()) == digest(data + b"end")
+
+
+def test_a_command_may_end_its_answer_before_its_input(weft, port, tmp_path):
+    receiver, sender = converse(weft, port, "echo all; exec >&-; cat >got")
+    wait_for_size(tmp_path / "out", 4)
+    sender.popen.communicate(b"later")
+    sender.expect(0)
+    receiver.expect(0)
+    assert (tmp_path / "got").read_bytes() == b"later"
+
+
+def test_the_answer_of_a_command_that_fails_never_looks_complete(weft, port, tmp_path):
+    for process in converse(weft, port, "echo part; exec >&-; sleep 0.1; exit 3"):
+        process.expect(1, "sh exited with status 3")
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("out*")} == {
+        "out.partial": b"part\n"}
+
+
+def test_a_command_in_the_middle_is_a_filter_that_stops_with_its_sink(weft, tmp_path):
+    (tmp_path / "in").write_bytes(b"b\na\n")
+    weft.run(plan([read(path="in"), run("sort"), run("tr", "a-z", "A-Z"), write()]))
+    assert (tmp_path / "out").read_bytes() == b"A\nB\n"
+    weft.start(plan([read(path="in"), run("yes"), write(path="/dev/full")])).expect(
+        1, "No space left", "yes was stopped")
+    weft.start(plan([read("lines"), run("sort", format="lines"), write()])).expect(
+        2, 'expected "bytes" in the middle')

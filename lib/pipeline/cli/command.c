@@ -227,7 +227,9 @@ run_pipelines(const struct command *command, struct weft_pipelines *pipelines)
 	handle_signals(pipelines->plan);
 	console_show_progress(pipelines->run);
 	start_monitor(command->pipeline_path);
+	console_show_times(pipelines->run);
 	weft_pipelines_run(pipelines);
+	console_show_times(NULL);
 	weft_monitor_stop();
 	console_hide_progress();
 	if (!pipelines->problem.text[0])

@@ -1,6 +1,9 @@
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "pipeline/cli/console.h"
@@ -20,6 +23,43 @@ static struct {
 	uint64_t sampled_bytes[PLAN_PIPELINES_MAX];
 } progress = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
+/* Lines have a time while this run's pipelines are running; or NULL. */
+static const struct run *_Atomic timed_run;
+
+/* systemd says which file is its journal, and that has times of its own. */
+static bool
+is_journal(int fd)
+{
+	const char *journal = getenv("JOURNAL_STREAM");
+	char identity[2 * sizeof("18446744073709551615")];
+	struct stat status;
+
+	if (!journal || fstat(fd, &status))
+		return false;
+	snprintf(identity, sizeof(identity), "%ju:%ju", (uintmax_t)status.st_dev,
+		 (uintmax_t)status.st_ino);
+	return strcmp(identity, journal) == 0;
+}
+
+void
+console_show_times(const struct run *run)
+{
+	atomic_store(&timed_run, is_journal(STDERR_FILENO) ? NULL : run);
+}
+
+static void
+format_time(char *text, size_t capacity)
+{
+	struct timespec now;
+	struct tm utc;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+
+	size_t length = strftime(text, capacity, "%FT%T", gmtime_r(&now.tv_sec, &utc));
+
+	snprintf(text + length, capacity - length, ".%03uZ ", (unsigned)(now.tv_nsec / 1000000));
+}
+
 static void
 erase(void)
 {
@@ -31,10 +71,15 @@ erase(void)
 void
 console_log(void *context, const char *line)
 {
+	const struct run *run = atomic_load(&timed_run);
+	char time[64] = "";
+
 	(void)context;
+	if (run && atomic_load(&run->running_pipelines))
+		format_time(time, sizeof(time));
 	pthread_mutex_lock(&progress.lock);
 	erase();
-	fprintf(stderr, "weft: %s\n", line);
+	fprintf(stderr, "%sweft: %s\n", time, line);
 	pthread_mutex_unlock(&progress.lock);
 }
 

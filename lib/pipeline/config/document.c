@@ -13,6 +13,8 @@
 #define FILE_BYTES_MAX MIB
 #define DEPTH_MAX 16 /* of lists and objects, and of variables in variables */
 #define VALUE_BYTES_MAX PATH_MAX
+#define ITEMS_MAX 256 /* of for_each */
+#define ITEM_SEPARATORS ", \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct variables {
@@ -20,6 +22,7 @@ struct variables {
 	json_t *settings;
 	json_t *used; /* name to final text; null while that is being worked out */
 	json_t *blanks;
+	const char *each; /* the item of for_each whose stages are being expanded, or NULL */
 	struct error_text *problem;
 };
 
@@ -203,7 +206,8 @@ take_reference(struct variables *variables, const char **text, size_t *bytes, st
 	name[length] = '\0';
 	*text = end + 1;
 
-	const char *value = look_up(variables, name, path, depth);
+	bool is_item = variables->each && depth == 0 && strcmp(name, "each") == 0;
+	const char *value = is_item ? variables->each : look_up(variables, name, path, depth);
 
 	if (!value || (!value[0] && note_blank(variables, name, path)))
 		return NULL;
@@ -263,6 +267,7 @@ expand_tree(struct variables *variables, json_t *json, struct json_path path, un
 			return -1;
 	json_object_foreach(json, key, child)
 		if (child != variables->declared && strcmp(key, "comment") != 0 &&
+		    !(strcmp(key, "stages") == 0 && json_object_get(json, "for_each")) &&
 		    expand_tree(variables, child, json_path_key(path, key), depth + 1))
 			return -1;
 	if (!json_is_string(json))
@@ -277,6 +282,82 @@ expand_tree(struct variables *variables, json_t *json, struct json_path path, un
 
 	json_decref(expanded);
 	return result ? error_text_set(variables->problem, "out of memory") : 0;
+}
+
+/* A variable can give only text. Returns NULL for lack of memory. */
+static json_t *
+split_items(const char *text)
+{
+	json_t *items = json_array();
+
+	while (items && *(text += strspn(text, ITEM_SEPARATORS))) {
+		size_t length = strcspn(text, ITEM_SEPARATORS);
+
+		if (json_array_append_new(items, json_stringn_nocheck(text, length))) {
+			json_decref(items);
+			return NULL;
+		}
+		text += length;
+	}
+	return items;
+}
+
+static int
+check_items(const json_t *items, struct json_path path, struct error_text *problem)
+{
+	if (json_array_size(items) == 0 || json_array_size(items) > ITEMS_MAX)
+		return problem_at(problem, path, "expected a list of 1 to %d items", ITEMS_MAX);
+	for (size_t i = 0; i < json_array_size(items); i++) {
+		const json_t *item = json_array_get(items, i);
+
+		if (json_string_length(item) == 0)
+			return problem_at(problem, json_path_index(path, i),
+					  "expected a string that is not empty");
+		for (size_t j = 0; j < i; j++)
+			if (json_equal(item, json_array_get(items, j)))
+				return problem_at(problem, path, "expected \"%s\" once",
+						  json_string_value(item));
+	}
+	return 0;
+}
+
+static int
+repeat_stages(struct variables *variables, json_t *pipeline, struct json_path path)
+{
+	json_t *items = json_object_get(pipeline, "for_each");
+	json_t *stages = json_object_get(pipeline, "stages");
+
+	if (!items || !stages)
+		return 0;
+	if (json_is_string(items) &&
+	    json_object_set_new(pipeline, "for_each",
+				items = split_items(json_string_value(items))))
+		return error_text_set(variables->problem, "out of memory");
+	if (check_items(items, json_path_key(path, "for_each"), variables->problem))
+		return -1;
+
+	json_t *repeats = json_array();
+	int result = 0;
+
+	for (size_t i = 0; i < json_array_size(items) && !result; i++) {
+		variables->each = json_string_value(json_array_get(items, i));
+		result = json_array_append_new(repeats, json_deep_copy(stages))
+				 ? error_text_set(variables->problem, "out of memory")
+				 : expand_tree(variables, json_array_get(repeats, i),
+					       json_path_key(path, "stages"), 3);
+	}
+	json_object_set_new(pipeline, "stages", repeats);
+	return result;
+}
+
+static int
+repeat_pipelines(struct variables *variables, const json_t *pipelines)
+{
+	for (size_t i = 0; i < json_array_size(pipelines); i++)
+		if (repeat_stages(variables, json_array_get(pipelines, i),
+				  json_path_index((struct json_path){ "pipelines" }, i)))
+			return -1;
+	return 0;
 }
 
 static int
@@ -348,6 +429,7 @@ document_load(const char *path, const char *const *settings, unsigned setting_co
 	if (check_declared(variables.declared, problem) ||
 	    read_settings(&variables, settings, setting_count) ||
 	    expand_tree(&variables, root, (struct json_path){ "" }, 0) ||
+	    repeat_pipelines(&variables, json_object_get(root, "pipelines")) ||
 	    check_settings_used(&variables)) {
 		json_decref(root);
 		root = NULL;

@@ -273,8 +273,11 @@ options_parse(const struct option_spec *specs, json_t *object, const char *also_
 		json_t *json = json_object_get(object, spec->name);
 		struct json_path here = json_path_key(path, spec->name);
 
-		if (!spec->refuses_empty && json_is_string(json) && json_string_length(json) == 0)
+		if (json_is_string(json) && json_string_length(json) == 0) {
+			if (spec->refuses_empty)
+				return problem_at(problem, here, "empty; expected %s", spec->help);
 			json = NULL;
+		}
 		if (json ? option_parse(spec, json, here, values, problem)
 			 : parse_missing(spec, here, values, problem))
 			return -1;

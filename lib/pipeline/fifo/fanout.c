@@ -11,6 +11,7 @@ struct branch {
 	struct fifo_writer fifo_writer;
 	struct fanout_output *output;
 	bool is_owing;
+	bool is_lost; /* it has failed, and the others go on */
 	TAILQ_ENTRY(branch) owing_entry;
 	unsigned ahead; /* it is done with so many of the messages that will be offered again */
 	uint64_t dropped;
@@ -110,12 +111,18 @@ fanout_open(struct stage *stage, struct stream *stream)
 	stage_ref(stage);
 }
 
+static struct drops
+with_own_drops(const struct fanout *fanout, struct drops drops, uint64_t count)
+{
+	*(fanout->drops_are_losses ? &drops.lost : &drops.allowed) += count;
+	return drops;
+}
+
 static void
 tell_drops(const struct stream *stream, struct branch *branch)
 {
-	fifo_writer_set_drops(
-		&branch->fifo_writer,
-		(struct drops){ stream->drops.lost, stream->drops.allowed + branch->dropped });
+	fifo_writer_set_drops(&branch->fifo_writer,
+			      with_own_drops(stream->to->state, stream->drops, branch->dropped));
 	set_owing(branch, true);
 }
 
@@ -124,7 +131,8 @@ static unsigned
 put(struct fanout *fanout, const struct stream *stream, struct branch *branch,
     const struct message *messages, unsigned count)
 {
-	unsigned done = fifo_writer_put(&branch->fifo_writer, messages, count);
+	unsigned done =
+		branch->is_lost ? count : fifo_writer_put(&branch->fifo_writer, messages, count);
 
 	if (done == count || !fanout->drops_when_full ||
 	    !fifo_writer_may_skip(&branch->fifo_writer))
@@ -220,41 +228,86 @@ fanout_consumed(struct stage *stage, struct stream *stream)
 {
 	struct fork *fork = fork_of(stream);
 	uint64_t checkpoint = MAX(fork->checkpoint, stream->consumed);
-	bool caught_up = true;
+	bool caught_up = true, has_branch = false;
 
 	(void)stage;
 	BRANCH_FOREACH(branch, fork) {
 		uint64_t consumed = atomic_load(&branch->fifo_writer.fifo_stream.consumed);
 
+		if (branch->is_lost)
+			continue;
 		if (consumed < branch->awaited)
 			return stream->consumed;
+		has_branch = true;
 		caught_up &= consumed == branch->fifo_writer.messages;
 	}
 	if (caught_up)
-		return stream->taken;
+		return has_branch ? stream->taken : stream->consumed;
 	fork->checkpoint = stream->taken;
 	BRANCH_FOREACH(branch, fork)
 		branch->awaited = branch->fifo_writer.messages;
 	return checkpoint;
 }
 
-/* One branch's failure is the stream's, and so the other branches' too. */
-static void
-collect_answers(struct fork *fork)
+static const char *
+name_of_branch(const struct stage *stage, size_t index)
 {
+	const struct plan_pipeline *reader = stage->plan->output_fifos[index]->reader->pipeline;
+
+	return reader->each ? reader->each : reader->name;
+}
+
+static void
+lose_branch(struct stage *stage, struct fork *fork, struct branch *branch, const char *failure)
+{
+	if (branch->is_lost || fork->stream->failed)
+		return;
+	branch->is_lost = true;
+	((struct fanout *)stage->state)->lost_branches++;
+	fifo_writer_end(&branch->fifo_writer, failure);
+	set_owing(branch, true);
+	stage_note(stage, "going on without %s",
+		   name_of_branch(stage, (size_t)(branch - fork->branches)));
+}
+
+static const char *
+report_lost_branches(struct stage *stage, const struct fork *fork)
+{
+	struct error_text names = { "" };
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < fork->branch_count; i++)
+		if (fork->branches[i].is_lost)
+			error_text_append(&names, "%s%s", count++ ? ", " : "",
+					  name_of_branch(stage, i));
+	return count ? stage_error(stage, "%u of %u branches failed: %s", count, fork->branch_count,
+				   names.text)
+		     : NULL;
+}
+
+/* Unless the stage outlives its branches, one's failure is the stream's, and so the others' too. */
+static void
+collect_answers(struct stage *stage, struct fork *fork)
+{
+	const struct fanout *fanout = stage->state;
 	const char *failure = NULL;
 	bool all = true;
 
 	BRANCH_FOREACH(branch, fork) {
 		const struct fifo_stream *fifo_stream = &branch->fifo_writer.fifo_stream;
+		const char *answer = fifo_stream->answer_failure.text;
 
 		if (!atomic_load(&fifo_stream->answered))
 			all = false;
-		else if (!failure && fifo_stream->answer_failure.text[0])
-			failure = fifo_stream->answer_failure.text;
+		else if (answer[0] && fanout->outlives_branches)
+			lose_branch(stage, fork, branch, answer);
+		else if (answer[0] && !failure)
+			failure = answer;
 	}
 	if (!all && !failure)
 		return;
+	if (!failure)
+		failure = report_lost_branches(stage, fork);
 	end_branches(fork, failure);
 	stream_answer(fork->stream, failure);
 	fork->stream = NULL;
@@ -264,7 +317,7 @@ static void
 complete(struct stage *stage, struct fork *fork)
 {
 	if (fork->stream)
-		collect_answers(fork);
+		collect_answers(stage, fork);
 	if (++fork->completions < 2 * fork->branch_count)
 		return;
 	BRANCH_FOREACH(branch, fork)
@@ -290,6 +343,24 @@ take_completions(struct stage *stage)
 	return true;
 }
 
+/* The FIFO's reader can do no more, and waits for its streams to end. */
+static void
+break_output(struct stage *stage, unsigned index)
+{
+	const char *reason = fifo_at(stage, index)->breakage.text;
+	struct fanout *fanout = stage->state;
+	struct fork *fork;
+
+	fanout->outputs[index].is_broken = true;
+	if (!fanout->outlives_branches || ++fanout->broken_count == stage->plan->output_count) {
+		stage_break(stage, reason);
+		return;
+	}
+	LIST_FOREACH(fork, &fanout->forks, entry)
+		if (fork->stream)
+			lose_branch(stage, fork, &fork->branches[index], reason);
+}
+
 bool
 fanout_poll(struct stage *stage)
 {
@@ -298,12 +369,13 @@ fanout_poll(struct stage *stage)
 
 	if (fanout->dropped)
 		drop_report_update(&fanout->report, stage,
-				   (struct drops){ .allowed = fanout->dropped }, WHERE_DROPPED);
+				   with_own_drops(fanout, (struct drops){ 0 }, fanout->dropped),
+				   WHERE_DROPPED);
 	for (unsigned i = 0; i < stage->plan->output_count; i++) {
 		struct branch *branch;
 
-		if (atomic_load(&fifo_at(stage, i)->broken))
-			stage_break(stage, fifo_at(stage, i)->breakage.text);
+		if (!fanout->outputs[i].is_broken && atomic_load(&fifo_at(stage, i)->broken))
+			break_output(stage, i);
 		while ((branch = TAILQ_FIRST(&fanout->outputs[i].owing)) &&
 		       fifo_writer_catch_up(&branch->fifo_writer))
 			set_owing(branch, false);
@@ -316,10 +388,11 @@ fanout_finish(struct stage *stage)
 {
 	struct fanout *fanout = stage->state;
 
-	drop_report_end(&fanout->report, stage, (struct drops){ .allowed = fanout->dropped },
+	drop_report_end(&fanout->report, stage,
+			with_own_drops(fanout, (struct drops){ 0 }, fanout->dropped),
 			WHERE_DROPPED);
 	for (unsigned i = 0; i < stage->plan->output_count; i++) {
-		if (stage_has_failed(stage))
+		if (stage_has_failed(stage) && !fanout->lost_branches)
 			atomic_store(&fifo_at(stage, i)->writer_failed, true);
 		atomic_fetch_sub(&fifo_at(stage, i)->unfinished_writers, 1);
 	}

@@ -35,11 +35,14 @@ extern const char *const on_full_choices[];
 struct fanout_output {
 	struct wait_queue streams;
 	TAILQ_HEAD(, branch) owing; /* a record that is not data */
+	bool is_broken;
 };
 
 /* The start of the stage's state. */
 struct fanout {
 	bool drops_when_full;
+	bool drops_are_losses; /* and so make the exit status 1 */
+	bool outlives_branches; /* a stream goes on while it has a branch that has not failed */
 
 	/* The branch for a whole message, which is asked once. If NULL, every branch gets it. */
 	unsigned (*choose)(struct stage *stage, struct stream *stream,
@@ -48,6 +51,8 @@ struct fanout {
 	/* The rest is fanout.c's. */
 	struct completions completions;
 	struct fanout_output outputs[PLAN_BRANCHES_MAX];
+	unsigned broken_count;
+	uint64_t lost_branches;
 	uint64_t dropped;
 	struct drop_report report;
 	LIST_HEAD(, fork) forks;

@@ -12,7 +12,7 @@ fifo_writer_open(struct fifo_writer *fifo_writer, struct named_fifo *named_fifo,
 					      (all_or_none ? 1 : PIECES_PER_FIFO));
 	fifo_writer->fifo_stream.origin = *origin;
 	fifo_writer->fifo_stream.origin.life = DATA_TRANSIENT;
-	fifo_writer->fifo_stream.origin.connection = NULL;
+	fifo_writer->fifo_stream.origin.reply_path = NULL;
 }
 
 static void

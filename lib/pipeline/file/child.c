@@ -13,12 +13,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define STOP_GRACE_MS 2000
 #define POLL_MAX_MS 20
 
 /* Returns an errno. */
 static int
-spawn(struct child *child, char *const *words, int pipe_fd, int standard_fd)
+spawn(struct child *child, char *const *words, const int *fds)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
@@ -34,16 +33,20 @@ spawn(struct child *child, char *const *words, int pipe_fd, int standard_fd)
 	posix_spawnattr_setsigdefault(&attributes, &signals);
 	posix_spawn_file_actions_init(&actions);
 
-	int error = posix_spawn_file_actions_adddup2(&actions, pipe_fd, standard_fd);
+	int error = 0;
 
-	if (!error && standard_fd != STDIN_FILENO)
+	for (int fd = 0; fd < CHILD_STANDARD_FDS && !error; fd++)
+		if (fds[fd] >= 0)
+			error = posix_spawn_file_actions_adddup2(&actions, fds[fd], fd);
+	if (!error && fds[STDIN_FILENO] < 0)
 		error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null",
 							 O_RDONLY, 0);
 	/* DPDK opens its devices without O_CLOEXEC. */
 	if (!error)
 		error = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 	if (!error)
-		error = posix_spawnp(&child->pid, words[0], &actions, &attributes, words, environ);
+		error = posix_spawnp(&child->pid, child->name, &actions, &attributes, words,
+				     environ);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return error;
@@ -73,28 +76,19 @@ close_if_open(int fd)
 }
 
 int
-child_start(struct child *child, char *const *words, int standard_fd, struct error_text *problem)
+child_start(struct child *child, const char *program, char *const *words, const int *fds,
+	    struct error_text *problem)
 {
-	int ends[2] = { -1, -1 };
+	*child = (struct child){ program, .lifeline = { -1, -1 } };
 
-	*child = (struct child){ words[0], .lifeline = { -1, -1 } };
+	int error = pipe2(child->lifeline, O_CLOEXEC) ? errno : spawn(child, words, fds);
 
-	int error = pipe2(child->lifeline, O_CLOEXEC) || pipe2(ends, O_CLOEXEC) ? errno : 0;
-	/* A pipe's ends are numbered as standard input and output are. */
-	int ours = ends[!standard_fd];
-
-	if (!error)
-		error = spawn(child, words, ends[standard_fd], standard_fd);
 	if (!error)
 		error = arm_lifeline(child);
-	if (!error && fcntl(ours, F_SETFL, O_NONBLOCK))
-		error = errno;
-	close_if_open(ends[standard_fd]);
 	if (!error)
-		return ours;
+		return 0;
 	child_finish(child, problem);
-	close_if_open(ours);
-	return error_text_set(problem, "cannot run %s: %s", words[0], strerror(error));
+	return error_text_set(problem, "cannot run %s: %s", program, strerror(error));
 }
 
 /* One that has exited stays in its session until somebody waits for it. */
@@ -108,12 +102,9 @@ is_running(pid_t pid)
 	return running;
 }
 
-/*
- * Programs such as timeout(1) leave the process group, but not the session. Returns whether any
- * process of it runs. The signal 0 only asks that.
- */
-static bool
-signal_session(const struct child *child, int number)
+/* Programs such as timeout(1) leave the process group, but not the session. */
+bool
+child_signal(const struct child *child, int number)
 {
 	DIR *processes = opendir("/proc");
 	bool any = false;
@@ -140,8 +131,7 @@ ends_within(const struct child *child, int timeout_ms, bool or_fails)
 		siginfo_t ending = { 0 };
 
 		if (waitid(P_PID, (id_t)child->pid, &ending, WEXITED | WNOHANG | WNOWAIT) ||
-		    (ending.si_pid &&
-		     ((or_fails && ending.si_status) || !signal_session(child, 0))))
+		    (ending.si_pid && ((or_fails && ending.si_status) || !child_signal(child, 0))))
 			return true;
 		if (timeout_ms <= 0)
 			return false;
@@ -159,9 +149,9 @@ child_ends_within(const struct child *child, int timeout_ms)
 void
 child_stop(const struct child *child)
 {
-	signal_session(child, SIGTERM);
-	if (!ends_within(child, STOP_GRACE_MS, false))
-		signal_session(child, SIGKILL);
+	child_signal(child, SIGTERM);
+	if (!ends_within(child, CHILD_GRACE_MS, false))
+		child_signal(child, SIGKILL);
 }
 
 static int
@@ -170,7 +160,7 @@ reap(const struct child *child, struct error_text *problem)
 	int status;
 
 	/* Before the wait, which frees the number. */
-	signal_session(child, SIGKILL);
+	child_signal(child, SIGKILL);
 	if (waitpid(child->pid, &status, 0) < 0)
 		return error_text_set(problem, "cannot tell how %s ended: %s", child->name,
 				      strerror(errno));
@@ -183,14 +173,33 @@ reap(const struct child *child, struct error_text *problem)
 	return 0;
 }
 
+static void
+forget(struct child *child)
+{
+	close_if_open(child->lifeline[0]);
+	close_if_open(child->lifeline[1]);
+	*child = (struct child){ child->name, .lifeline = { -1, -1 } };
+}
+
 int
 child_finish(struct child *child, struct error_text *problem)
 {
 	int result = child->pid > 0 ? reap(child, problem) : -1;
 
-	close_if_open(child->lifeline[0]);
-	close_if_open(child->lifeline[1]);
+	forget(child);
 	return result;
+}
+
+int
+child_release(struct child *child)
+{
+	int status = W_EXITCODE(UINT8_MAX, 0);
+
+	for (int end = 0; end < 2; end++)
+		fcntl(child->lifeline[end], F_SETFL, 0);
+	waitpid(child->pid, &status, 0);
+	forget(child);
+	return status;
 }
 
 char **

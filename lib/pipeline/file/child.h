@@ -1,5 +1,5 @@
 /*
- * A command that a `run` stage has started. It has a session of its own, so that it and all that it
+ * A command that a stage has started. It has a session of its own, so that it and all that it
  * starts can be awaited and ended together. Its process group is killed when this process ends,
  * however it does.
  *
@@ -14,18 +14,27 @@
 
 #include "pipeline/config/problem.h"
 
+#define CHILD_STANDARD_FDS 3
+
+/* From SIGTERM to SIGKILL. */
+#define CHILD_GRACE_MS 2000
+
 struct child {
 	const char *name;
-	pid_t pid;
+	pid_t pid; /* 0 unless it has started, and is neither finished nor released */
 	int lifeline[2];
 };
 
 /*
- * `words` ends with NULL, and must outlive the child. Its `standard_fd`, 0 or 1, is a pipe, whose
- * other end is returned, non-blocking. If the pipe is not its input, /dev/null is.
+ * `program` must outlive the child, and `words` ends with NULL. It gets copies of the
+ * CHILD_STANDARD_FDS descriptors in `fds`. For -1, its input is /dev/null, and an output is this
+ * process's.
  */
-int child_start(struct child *child, char *const *words, int standard_fd,
+int child_start(struct child *child, const char *program, char *const *words, const int *fds,
 		struct error_text *problem);
+
+/* Signals its whole session, and returns whether any process of that runs. 0 only asks. */
+bool child_signal(const struct child *child, int number);
 
 /* Whether it has failed, or it and all that it started have exited: they may have work in hand. */
 bool child_ends_within(const struct child *child, int timeout_ms);
@@ -35,6 +44,9 @@ void child_stop(const struct child *child);
 
 /* Kills what is left of its session, and lets go of it. Returns 0 if its exit status was 0. */
 int child_finish(struct child *child, struct error_text *problem);
+
+/* In place of that, once it has exited: leaves its session running. Returns its wait status. */
+int child_release(struct child *child);
 
 /* A copy of a list of words, for one free(). NULL without memory. */
 char **child_copy_words(const json_t *words);

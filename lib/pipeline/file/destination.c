@@ -11,9 +11,6 @@
 #define PREVIOUS_SUFFIX ".previous"
 #define UNFINISHED_SUFFIX ".unfinished"
 
-/* How often a wait for a command looks whether it has been cancelled. */
-#define COMMAND_POLL_MS 50
-
 /* logrotate may take a moment to create a file that this user could not. */
 #define REOPEN_TRIES 100
 #define REOPEN_EVERY_US 20000
@@ -183,22 +180,10 @@ open_file(struct destination *destination, struct error_text *problem)
 	return 0;
 }
 
-static int
-start_command(struct destination *destination, struct error_text *problem)
-{
-	const struct destination_options *options = destination->options;
-	int fd = child_start(&destination->child, options->command, STDIN_FILENO, problem);
-
-	if (fd < 0)
-		return -1;
-	output_adopt(&destination->output, fd, options->path);
-	return 0;
-}
-
 int
 destination_open(struct destination *destination, struct error_text *problem)
 {
-	if ((destination->options->command ? start_command : open_file)(destination, problem))
+	if (open_file(destination, problem))
 		return -1;
 	if (begin(destination, problem) == 0)
 		return 0;
@@ -385,21 +370,6 @@ close_output(struct output *output)
 	output->fd = -1;
 }
 
-static int
-await_command(struct destination *destination, struct error_text *problem)
-{
-	struct child *child = &destination->child;
-
-	while (!child_ends_within(child, COMMAND_POLL_MS))
-		if (atomic_load(destination->cancelled))
-			return error_text_set(problem, "gave up waiting for %s", child->name);
-
-	int result = child_finish(child, problem);
-
-	child->pid = 0;
-	return result;
-}
-
 int
 destination_commit(struct destination *destination, struct error_text *problem)
 {
@@ -408,7 +378,7 @@ destination_commit(struct destination *destination, struct error_text *problem)
 	close_output(&destination->output);
 	if (destination->marker[0])
 		unlink(destination->marker);
-	return destination->child.pid ? await_command(destination, problem) : 0;
+	return 0;
 }
 
 bool
@@ -432,35 +402,11 @@ destination_suspend(struct destination *destination)
 	note(destination, "%s", text.text);
 }
 
-/* It is ended before its input is, which it would take for a complete stream. */
-static void
-abandon_command(struct destination *destination, struct error_text *problem)
-{
-	struct child *child = &destination->child;
-	bool has_left = !atomic_load(destination->cancelled);
-	struct error_text ending;
-
-	/* One that has closed its input is about to say why. */
-	if (has_left)
-		child_ends_within(child, 20 * COMMAND_POLL_MS);
-	child_stop(child);
-	if (child_finish(child, &ending) && has_left)
-		error_text_set(problem, "%s before it had read all of its input", ending.text);
-	else if (has_left)
-		error_text_set(problem, "%s did not read all of its input", child->name);
-}
-
 void
 destination_abandon(struct destination *destination, struct error_text *problem)
 {
 	struct output *output = &destination->output;
 
-	if (destination->options->command) {
-		if (destination->child.pid)
-			abandon_command(destination, problem);
-		close_output(output);
-		return;
-	}
 	/* Whoever reads the file or adds to it must not find a part of a message there. */
 	if (output->has_path &&
 	    (!output->partial[0] || destination->options->format != FORMAT_BYTES))

@@ -1,5 +1,5 @@
 /*
- * Where a writer's thread puts messages: a file, a pipe or a command. It sees to it that a file
+ * Where a writer's thread puts messages: a file or a pipe. It sees to it that a file
  * holds whole messages, that they go to the file that has the name, and that publishing one
  * destroys nothing that may still be wanted.
  *
@@ -8,13 +8,11 @@
 #ifndef PIPELINE_FILE_DESTINATION_H
 #define PIPELINE_FILE_DESTINATION_H
 
-#include "pipeline/file/child.h"
 #include "pipeline/file/file_format.h"
 #include "pipeline/file/output.h"
 
 struct destination_options {
-	const char *path; /* or the command's name */
-	char *const *command; /* or NULL */
+	const char *path;
 	enum file_format format;
 	enum output_policy policy; /* any but OUTPUT_REPLACE makes a log, which may be rotated */
 	struct stream_format stream_format; /* of the first sender */
@@ -29,7 +27,6 @@ struct destination {
 	void *note_context;
 
 	struct output output;
-	struct child child;
 	uint64_t unsettled_bytes; /* since a message last ended in a file that had its name */
 	bool has_messages;
 	char marker[OUTPUT_PATH_BYTES]; /* the name of PATH.unfinished if that exists, or empty */

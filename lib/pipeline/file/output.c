@@ -200,14 +200,6 @@ output_open(struct output *output, const char *path, enum output_policy policy, 
 	return 0;
 }
 
-void
-output_adopt(struct output *output, int fd, const char *name)
-{
-	*output = (struct output){ .fd = fd };
-	snprintf(output->name, sizeof(output->name), "%s", name);
-	fstat(fd, &output->opened);
-}
-
 /* Returns the events of poll(), or -1 if the wait is to end. */
 static int
 await_reader(const struct output *output, short events, long timeout_us)

@@ -48,9 +48,6 @@ int output_check(const char *path, enum output_policy policy, struct error_text 
 int output_open(struct output *output, const char *path, enum output_policy policy, mode_t mode,
 		struct error_text *problem);
 
-/* Takes over the writing end of a pipe. */
-void output_adopt(struct output *output, int fd, const char *name);
-
 int output_write(struct output *output, const void *data, size_t length,
 		 struct error_text *problem);
 

@@ -309,14 +309,32 @@ read_file(struct reader *reader)
 	explain(reader, error == ECANCELED && may_end_at_stop(reader) ? 0 : error, &cause);
 }
 
+static int
+start_command(struct reader *reader)
+{
+	int ends[2];
+
+	reader->fd = -1;
+	if (pipe2(ends, O_CLOEXEC))
+		return error_text_set(&reader->failure, "cannot run %s: %s", reader->command[0],
+				      strerror(errno));
+	reader->fd = ends[0];
+	fcntl(reader->fd, F_SETFL, O_NONBLOCK);
+
+	int result = child_start(&reader->child, reader->command[0], reader->command,
+				 (int[]){ -1, ends[1], -1 }, &reader->failure);
+
+	close(ends[1]);
+	return result;
+}
+
 static void
 read_command(struct reader *reader)
 {
 	struct child *child = &reader->child;
 	struct error_text cause = { "" }, ending;
 
-	reader->fd = child_start(child, reader->command, STDOUT_FILENO, &reader->failure);
-	if (reader->fd < 0)
+	if (start_command(reader))
 		return;
 
 	int error = read_all(reader, &cause);

@@ -87,8 +87,7 @@ write_and_close(struct writer *writer, struct destination *destination)
 		destination_suspend(destination);
 	} else if (ending != ENDING_COMPLETE) {
 		if (!writer->broke)
-			error_text_set(&writer->failure,
-				       writer->command ? "%s was stopped" : "%s is incomplete",
+			error_text_set(&writer->failure, "%s is incomplete",
 				       strcmp(writer->path, "-") == 0 ? "standard output"
 								      : writer->path);
 		destination_abandon(destination, &writer->failure);
@@ -115,12 +114,11 @@ static void
 destroy(struct writer *writer)
 {
 	weft_fifo_destroy(writer->fifo);
-	free(writer->command);
 	free(writer);
 }
 
 struct writer *
-writer_start(struct stage *stage, const struct destination_options *options, const json_t *command,
+writer_start(struct stage *stage, const struct destination_options *options,
 	     struct error_text *problem)
 {
 	struct weft_fifo_options fifo_options = {
@@ -130,16 +128,13 @@ writer_start(struct stage *stage, const struct destination_options *options, con
 	};
 	struct writer *writer = calloc(1, sizeof(*writer));
 
-	if (!writer || (command && !(writer->command = child_copy_words(command)))) {
-		free(writer);
+	if (!writer) {
 		error_text_set(problem, "out of memory");
 		return NULL;
 	}
-	snprintf(writer->path, sizeof(writer->path), "%s",
-		 command ? writer->command[0] : options->path);
+	snprintf(writer->path, sizeof(writer->path), "%s", options->path);
 	writer->options = *options;
 	writer->options.path = writer->path;
-	writer->options.command = writer->command;
 	writer->loop_wakeup = stage_wakeup(stage);
 	pthread_mutex_init(&writer->notes_lock, NULL);
 
@@ -288,8 +283,7 @@ void
 writer_end(struct writer *writer, enum ending ending)
 {
 	flush(writer);
-	/* A command must not go on with a stream that will not be complete. */
-	if (ending == ENDING_AT_ONCE || (writer->command && ending != ENDING_COMPLETE))
+	if (ending == ENDING_AT_ONCE)
 		atomic_store(&writer->cancelled, true);
 	atomic_store(&writer->ending, ending);
 	io_thread_wake(&writer->thread);

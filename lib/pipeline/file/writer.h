@@ -31,7 +31,6 @@ struct writer {
 	struct wakeup *loop_wakeup;
 	struct destination_options options;
 	char path[PATH_MAX];
-	char **command;
 
 	/* Only the poll loop uses these. */
 	struct weft_fifo_claim claim;
@@ -62,9 +61,8 @@ struct writer {
 	struct error_text failure; /* empty if it ended complete or suspended */
 };
 
-/* `command` is a list of words, or NULL for the file in the options. */
 struct writer *writer_start(struct stage *stage, const struct destination_options *options,
-			    const json_t *command, struct error_text *problem);
+			    struct error_text *problem);
 
 /*
  * As a stage's `push`, but nothing may come before the rest of a refused message. If the format

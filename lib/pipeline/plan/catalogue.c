@@ -3,8 +3,9 @@
 #include "pipeline/plan/catalogue.h"
 
 /* A program's stage replaces one of Weft's, so that a later release's new stage breaks nothing. */
-static int
-add(struct catalogue *catalogue, const struct stage_type *type, struct error_text *problem)
+int
+catalogue_add(struct catalogue *catalogue, const struct stage_type *type,
+	      struct error_text *problem)
 {
 	unsigned index = 0;
 
@@ -35,10 +36,10 @@ catalogue_create(const struct weft_stage_type *const *theirs, struct error_text 
 		return NULL;
 	}
 	for (const struct stage_type *const *type = stage_types; *type && !result; type++)
-		result = add(catalogue, *type, problem);
+		result = catalogue_add(catalogue, *type, problem);
 	for (size_t i = 0; i < count && !result; i++)
 		result = custom_type_init(&catalogue->customs[i], theirs[i], problem) ||
-			 add(catalogue, &catalogue->customs[i].type, problem);
+			 catalogue_add(catalogue, &catalogue->customs[i].type, problem);
 	if (!result)
 		return catalogue;
 	free(catalogue);

@@ -16,4 +16,8 @@ struct catalogue {
 struct catalogue *catalogue_create(const struct weft_stage_type *const *theirs,
 				   struct error_text *problem);
 
+/* In place of any type of the same name. */
+int catalogue_add(struct catalogue *catalogue, const struct stage_type *type,
+		  struct error_text *problem);
+
 #endif

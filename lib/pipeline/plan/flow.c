@@ -24,7 +24,7 @@ add_reader(struct plan *plan, struct plan_stage *stage, const char *name, struct
 		return problem_at(problem, path, "expected a name of at most %u bytes",
 				  WEFT_NAME_MAX);
 
-	if (taken)
+	if (taken && strcmp(taken->reader->path.text, stage->path.text) != 0)
 		return problem_at(problem, path,
 				  "%s already reads the FIFO \"%s\"; expected one reader",
 				  taken->reader->path.text, name);
@@ -54,11 +54,16 @@ add_writer(struct plan *plan, struct plan_stage *stage, const char *name, struct
 				  name);
 	if (writes_to(stage, fifo))
 		return problem_at(problem, path, "expected the FIFO \"%s\" once", name);
-	if (stage->output_count == PLAN_BRANCHES_MAX)
-		return problem_at(problem, path, "expected at most %u FIFOs", PLAN_BRANCHES_MAX);
-	fifo->writer_count++;
-	fifo->unchecked_writers++;
-	stage->output_fifos[stage->output_count++] = fifo;
+	for (; fifo < plan->fifos + plan->fifo_count; fifo++) {
+		if (strcmp(fifo->name, name) != 0)
+			continue;
+		if (stage->output_count == PLAN_BRANCHES_MAX)
+			return problem_at(problem, path, "expected at most %u branches",
+					  PLAN_BRANCHES_MAX);
+		fifo->writer_count++;
+		fifo->unchecked_writers++;
+		stage->output_fifos[stage->output_count++] = fifo;
+	}
 	return 0;
 }
 
@@ -154,6 +159,15 @@ plan_explain_content(const struct plan_stage *stage, enum content content,
 	return -1;
 }
 
+int
+plan_refuse_lost_replies(const struct plan_stage *stage, struct error_text *problem)
+{
+	return problem_at(problem, stage->path,
+			  "what \"%s\" gets back would be lost; expected a \"reply\" after it, or "
+			  "a \"discard\"",
+			  stage->type->name);
+}
+
 static int
 check_contents(const struct plan_stage *stage, unsigned contents, struct error_text *problem)
 {
@@ -174,9 +188,10 @@ check_pipeline(struct plan_pipeline *pipeline, struct error_text *problem)
 
 	for (unsigned i = 0; i < pipeline->stage_count; i++) {
 		struct plan_stage *stage = &pipeline->stages[i];
+		unsigned contents = traffic.contents;
 
-		if (check_contents(stage, traffic.contents, problem) ||
-		    (stage->type->check && stage->type->check(stage, &traffic, problem)))
+		if ((stage->type->check && stage->type->check(stage, &traffic, problem)) ||
+		    check_contents(stage, contents, problem))
 			return -1;
 		for (unsigned j = 0; j < stage->output_count; j++)
 			merge_traffic(stage->output_fifos[j], &traffic);

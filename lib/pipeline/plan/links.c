@@ -53,8 +53,8 @@ static const struct option_spec device_options[] = {
 
 static const struct option_spec last_options[] = {
 	{ "key_file", OPTION_TEXT, offsetof(struct link_keys, key_file), .refuses_empty = true,
-	  .help = "a file from weft-ctl keygen: only peers with its key get in, and traffic is "
-		  "encrypted (default none)" },
+	  .help = "a file from weft-ctl keygen, so that only peers with its key get in and traffic "
+		  "is encrypted; or \"none\"" },
 	{ "spare_key_file", OPTION_TEXT, offsetof(struct link_keys, spare_key_file),
 	  .help = "another key that peers may connect with, while keys are being changed" },
 	{ "dscp", OPTION_OBJECT, offsetof(struct link_keys, dscp),

@@ -27,6 +27,7 @@ const struct option_spec plan_file_options[] = {
 struct pipeline_keys {
 	const char *name;
 	json_t *lcore;
+	json_t *for_each;
 	json_t *stages;
 };
 
@@ -36,6 +37,9 @@ const struct option_spec plan_pipeline_options[] = {
 	{ "lcore", OPTION_ANY, offsetof(struct pipeline_keys, lcore),
 	  .help = "an lcore id, or a list like [2, 3] or \"2,3\" to run a copy on each (default "
 		  "the least busy)" },
+	{ "for_each", OPTION_TEXTS, offsetof(struct pipeline_keys, for_each),
+	  .help = "a list, or words between commas or spaces: the pipeline is repeated for each, "
+		  "which is ${each} in its stages" },
 	{ "stages", OPTION_ARRAY, offsetof(struct pipeline_keys, stages), .required = true,
 	  .help = "a list of a source, any middle stages and a sink" },
 	{ 0 },
@@ -118,7 +122,7 @@ parse_stage(const struct plan *plan, struct plan_stage *stage, json_t *json,
 {
 	const struct plan_pipeline *pipeline = stage->pipeline;
 	bool first = stage == pipeline->stages;
-	bool last = stage == pipeline->stages + pipeline->stage_count - 1;
+	bool last = plan_stage_is_last(stage);
 
 	if (parse_stage_type(plan->catalogue, stage, json, problem))
 		return -1;
@@ -196,6 +200,18 @@ parse_lcore(const struct plan *plan, struct plan_pipeline *pipeline, json_t *jso
 	return 0;
 }
 
+/* As much as fits. A name must be UTF-8, which ASCII is wherever it is cut. */
+static void
+append_word(char *name, size_t capacity, const char *word)
+{
+	size_t length = strlen(name);
+
+	snprintf(name + length, capacity - length, "%s%s", length ? " " : "", word);
+	for (char *next = name + length; *next; next++)
+		if (*next & 0x80)
+			*next = '?';
+}
+
 static int
 name_pipeline(const struct plan *plan, struct plan_pipeline *pipeline, const char *name,
 	      struct error_text *problem)
@@ -203,17 +219,19 @@ name_pipeline(const struct plan *plan, struct plan_pipeline *pipeline, const cha
 	struct json_path path = json_path_key(pipeline->path, "name");
 
 	if (!name)
-		name = pipeline->path.text;
+		name = pipeline->each ? "" : pipeline->path.text;
 	if (strlen(name) >= sizeof(pipeline->name))
 		return problem_at(problem, path, "expected under %zu bytes",
 				  sizeof(pipeline->name));
 	memcpy(pipeline->name, name, strlen(name) + 1);
+	if (pipeline->each)
+		append_word(pipeline->name, sizeof(pipeline->name), pipeline->each);
 	for (const struct plan_pipeline *other = plan->pipelines; other < pipeline; other++)
-		if (strcmp(other->name, name) == 0 &&
+		if (strcmp(other->name, pipeline->name) == 0 &&
 		    strcmp(other->path.text, pipeline->path.text) != 0)
 			return problem_at(problem, path,
 					  "%s is also called \"%s\"; expected a name of its own",
-					  other->path.text, name);
+					  other->path.text, pipeline->name);
 	return 0;
 }
 
@@ -255,7 +273,9 @@ parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct er
 
 	size_t copies = json_array_size(keys.lcore) ? json_array_size(keys.lcore) : 1;
 
-	for (size_t copy = 0; copy < copies; copy++) {
+	for (size_t i = 0; i < copies * MAX(json_array_size(keys.for_each), 1); i++) {
+		size_t item = i / copies, copy = i % copies;
+
 		if (plan->pipeline_count == PLAN_PIPELINES_MAX)
 			return problem_at(problem, path,
 					  "expected at most %u pipelines, counting each copy",
@@ -267,9 +287,12 @@ parse_pipeline(struct plan *plan, json_t *json, struct json_path path, struct er
 		pipeline->path = path;
 		pipeline->copies = (unsigned)copies;
 		pipeline->copy = (unsigned)copy;
+		pipeline->each = json_string_value(json_array_get(keys.for_each, item));
 		if (name_pipeline(plan, pipeline, keys.name, problem) ||
 		    (keys.lcore && parse_lcore(plan, pipeline, keys.lcore, copy, problem)) ||
-		    parse_stages(plan, pipeline, keys.stages, problem))
+		    parse_stages(plan, pipeline,
+				 pipeline->each ? json_array_get(keys.stages, item) : keys.stages,
+				 problem))
 			return -1;
 	}
 	return 0;
@@ -295,8 +318,8 @@ parse_document(struct plan *plan, struct error_text *problem)
 }
 
 struct plan *
-plan_load(const struct catalogue *catalogue, const char *path, const char *const *settings,
-	  unsigned setting_count, struct error_text *problem)
+plan_create(const struct catalogue *catalogue, json_t *document, json_t *blanks,
+	    struct error_text *problem)
 {
 	struct plan *plan = calloc(1, sizeof(*plan));
 
@@ -305,12 +328,26 @@ plan_load(const struct catalogue *catalogue, const char *path, const char *const
 		return NULL;
 	}
 	plan->catalogue = catalogue;
-	plan->document = document_load(path, settings, setting_count, &plan->blanks, problem);
-	if (!plan->document || parse_document(plan, problem) || plan_check_flow(plan, problem) ||
+	plan->document = json_incref(document);
+	plan->blanks = json_incref(blanks);
+	if (parse_document(plan, problem) || plan_check_flow(plan, problem) ||
 	    plan_place_on_cpus(plan, problem)) {
 		plan_free(plan);
 		return NULL;
 	}
+	return plan;
+}
+
+struct plan *
+plan_load(const struct catalogue *catalogue, const char *path, const char *const *settings,
+	  unsigned setting_count, struct error_text *problem)
+{
+	json_t *blanks = NULL;
+	json_t *document = document_load(path, settings, setting_count, &blanks, problem);
+	struct plan *plan = document ? plan_create(catalogue, document, blanks, problem) : NULL;
+
+	json_decref(document);
+	json_decref(blanks);
 	return plan;
 }
 
@@ -350,7 +387,7 @@ plan_next_stage(const struct plan *plan, const struct plan_stage *stage)
 
 	const struct plan_pipeline *pipeline = stage->pipeline;
 
-	if (stage + 1 < pipeline->stages + pipeline->stage_count)
+	if (!plan_stage_is_last(stage))
 		return stage + 1;
 	return pipeline + 1 < plan->pipelines + plan->pipeline_count ? pipeline[1].stages : NULL;
 }

@@ -43,8 +43,10 @@ struct plan_link {
 	int node; /* of its device, once the run has opened it; or -1 */
 };
 
+/* A reader with `for_each` has one for each item, and a writer to their name gets them all. */
 struct plan_fifo {
 	const char *name;
+	bool is_expendable; /* a writer goes on if its reader fails */
 	uint64_t bytes;
 	const struct plan_stage *reader;
 	unsigned writer_count;
@@ -67,22 +69,27 @@ struct plan_stage {
 	/* From the stage's check. */
 	uint16_t listen_port;
 	bool serves; /* its link to other processes */
+	bool has_reply_path; /* in the origin of each stream that it opens */
+	bool is_tcp;
 	const char *destination; /* "address:port" or "name:port", or several with commas */
 	uint64_t arena_bytes;
 	uint64_t buffer_bytes; /* any other memory of its own that is worth showing in the plan */
 	bool appends; /* to its output, which it then need not be able to replace */
 	bool reopens; /* its output when asked to, for a rotation of logs */
 
-	/* The destination as a list of addresses, once the run has looked it up. */
+	/* The destination as a list of addresses, once the run has looked it up. It may be empty
+	 * behind a FIFO that is expendable. */
 	char resolved[WEFT_PEER_TEXT_BYTES];
 };
 
-/* A list of lcores makes one of these for each. */
+/* A list of lcores makes one of these for each, and so does `for_each`. */
 struct plan_pipeline {
 	const struct plan *plan;
 	char name[WEFT_ADDRESS_TEXT_BYTES];
 	struct json_path path;
+	const char *each; /* its item of `for_each`, or NULL */
 	bool pinned; /* the file chose its lcore */
+	bool is_tunnel; /* a TCP peer learns of each failure, so none decides the exit status */
 	unsigned copies;
 	unsigned copy; /* from 0; copies are next to each other in the plan */
 	unsigned lcore;
@@ -91,6 +98,12 @@ struct plan_pipeline {
 	unsigned stage_count;
 	struct plan_stage *stages;
 };
+
+static inline bool
+plan_stage_is_last(const struct plan_stage *stage)
+{
+	return stage == &stage->pipeline->stages[stage->pipeline->stage_count - 1];
+}
 
 struct plan {
 	const struct catalogue *catalogue;
@@ -117,6 +130,10 @@ const struct option_spec *plan_link_options(void);
 struct plan *plan_load(const struct catalogue *catalogue, const char *path,
 		       const char *const *settings, unsigned setting_count,
 		       struct error_text *problem);
+
+/* Likewise, from what document_load() gives. It takes references of its own. */
+struct plan *plan_create(const struct catalogue *catalogue, json_t *document, json_t *blanks,
+			 struct error_text *problem);
 void plan_free(struct plan *plan);
 
 /* An lcore that pipelines may be placed on. */
@@ -176,6 +193,9 @@ int plan_place_on_cpus(struct plan *plan, struct error_text *problem);
  */
 int plan_refuse_blank(const struct plan_stage *stage, struct json_path path,
 		      struct error_text *problem);
+
+/* For a stage that is last, although a TCP peer awaits what it gets back. Returns -1. */
+int plan_refuse_lost_replies(const struct plan_stage *stage, struct error_text *problem);
 
 /* Appends why the stage cannot take this content. Returns -1. */
 int plan_explain_content(const struct plan_stage *stage, enum content content,

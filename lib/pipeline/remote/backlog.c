@@ -56,7 +56,7 @@ start(struct backlog *backlog, const char *directory, const struct stream *strea
 				   .link_type = stream->origin.stream_format.link_type },
 	};
 
-	backlog->writer = writer_start(stream->to, &options, NULL, &backlog->failure);
+	backlog->writer = writer_start(stream->to, &options, &backlog->failure);
 }
 
 bool

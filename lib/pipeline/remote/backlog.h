@@ -3,7 +3,7 @@
 #define PIPELINE_REMOTE_BACKLOG_H
 
 #include "pipeline/file/writer.h"
-#include "pipeline/remote/journal.h"
+#include "pipeline/journal.h"
 
 /* Zeroed, it has no file. It makes one for its first message. */
 struct backlog {

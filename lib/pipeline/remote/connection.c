@@ -8,6 +8,11 @@
 #include "pipeline/plan/plan.h"
 #include "pipeline/wait_queue.h"
 
+/* Each connection that stalls keeps its send queue full, so a queue is at most a share of this. */
+#define QUEUES_BYTES (32 * MIB)
+#define QUEUE_MIN_BYTES (4 * KIB)
+#define QUEUE_MAX_BYTES (256 * KIB)
+
 void
 connection_note_change(struct remote_connection *connection)
 {
@@ -84,10 +89,18 @@ on_connected(struct remote_connection *connection)
 {
 	struct stream *stream = connection->outbound.stream;
 
+	connection->has_connected = true;
+	memcpy(connection->peer, connection_info(connection).peer, sizeof(connection->peer));
 	if (connection->set->is_hurried)
 		weft_endpoint_limit_timeout(connection->endpoint, STOP_WAIT_NS);
-	if (!stream || !stream->origin.stream_format.wants_receipts)
+	if (!stream)
 		return;
+	if (!stream->origin.stream_format.wants_receipts) {
+		if (stream_format_is_feed(&stream->origin.stream_format) &&
+		    !stream->origin.reply_path)
+			stage_event(connection->set->stage, "%s: connected", connection->peer);
+		return;
+	}
 	if (!(connection_info(connection).peer_tag & TAG_PIPELINE))
 		fail(connection,
 		     "it is not a pipeline, and cannot give the receipts that reconnect needs");
@@ -206,6 +219,7 @@ create(struct connection_set *set, struct weft_endpoint *endpoint)
 	if (set->is_hurried)
 		weft_endpoint_limit_timeout(endpoint, STOP_WAIT_NS);
 	LIST_INSERT_HEAD(&set->all, connection, all_entry);
+	set->count++;
 	stage_ref(stage);
 
 	struct weft_endpoint_info info = connection_info(connection);
@@ -214,11 +228,36 @@ create(struct connection_set *set, struct weft_endpoint *endpoint)
 	return connection;
 }
 
-static void
-open_inbound(struct remote_connection *connection, const struct stream_format *stream_format)
+static struct remote_connection *
+connection_of(struct reply_path *path)
 {
-	struct origin origin = { .stream_format = *stream_format,
-				 .connection = connection->accepted ? connection : NULL };
+	return (struct remote_connection *)((char *)path -
+					    offsetof(struct remote_connection, reply_path));
+}
+
+static void
+open_reply(struct reply_path *path, struct stream *stream)
+{
+	connection_of(path)->outbound.stream = stream;
+}
+
+static unsigned
+push_reply(struct reply_path *path, const struct message *messages, unsigned count)
+{
+	return connection_push(connection_of(path), messages, count);
+}
+
+static void
+end_reply(struct reply_path *path)
+{
+	connection_note_change(connection_of(path));
+}
+
+static void
+open_inbound(struct remote_connection *connection, const struct stream_format *stream_format,
+	     struct reply_path *reply_path)
+{
+	struct origin origin = { .stream_format = *stream_format, .reply_path = reply_path };
 
 	memcpy(origin.sender, connection->peer, sizeof(origin.sender));
 	connection->envelope_bytes = stream_format_envelope_bytes(stream_format);
@@ -230,20 +269,26 @@ open_inbound(struct remote_connection *connection, const struct stream_format *s
 struct remote_connection *
 connection_accept(struct connection_set *set, struct weft_endpoint *endpoint)
 {
+	static const struct reply_ops reply_ops = { open_reply, push_reply, end_reply };
 	struct remote_connection *connection = create(set, endpoint);
 	struct stream_format stream_format;
 	uint8_t data_flow;
 
 	if (!connection)
 		return NULL;
-	connection->accepted = true;
+	connection->accepted = connection->has_connected = true;
+	connection->reply_path.ops = &reply_ops;
 
 	struct weft_endpoint_info info = connection_info(connection);
 	bool understood =
 		stream_format_from_hello(info.peer_tag, info.channel, &stream_format, &data_flow);
 
 	notices_init(&connection->notices, &stream_format, data_flow);
-	open_inbound(connection, &stream_format);
+	/* A pipeline has one flow for its messages, and any other program may use both. */
+	connection->outbound = (struct outbound){ .mode = SEND_COPY,
+						  .keeps_priority = !(info.peer_tag & TAG_PIPELINE),
+						  .priority = data_flow };
+	open_inbound(connection, &stream_format, &connection->reply_path);
 	connection->lost_data = !understood;
 	if (!understood)
 		fail(connection,
@@ -269,7 +314,8 @@ connection_open(struct connection_set *set, struct weft_endpoint *endpoint,
 						      .unvouched = stream_format->unvouched,
 						      .has_mode = stream_format->has_mode,
 						      .mode = stream_format->mode,
-						      .link_type = stream_format->link_type });
+						      .link_type = stream_format->link_type },
+			     outbound->stream->origin.reply_path);
 	return connection;
 }
 
@@ -278,13 +324,18 @@ connection_push(struct remote_connection *connection, const struct message *mess
 		unsigned count)
 {
 	struct error_text problem;
+	int taken = 0;
 
 	if (connection_has_failed(connection))
 		return 0;
-
-	int taken = outbound_send(&connection->outbound, connection->endpoint, connection, messages,
-				  count, &problem);
-
+	if (!connection->outbound.full) {
+		weft_endpoint_set_queue(
+			connection->endpoint,
+			MIN(MAX(QUEUES_BYTES / connection->set->count, QUEUE_MIN_BYTES),
+			    QUEUE_MAX_BYTES));
+		taken = outbound_send(&connection->outbound, connection->endpoint, connection,
+				      messages, count, &problem);
+	}
 	if (taken < 0)
 		fail(connection, problem.text);
 	else if (connection->outbound.full)

@@ -41,6 +41,8 @@ struct connection_set {
 	struct connection_list all;
 	struct connection_list waiting; /* those that have more to do than wait for an event */
 	TAILQ_HEAD(, remote_connection) lingering; /* their work is done; the oldest first */
+	unsigned count; /* of `all` */
+	uint64_t review_ns; /* see health.h */
 	/* Of those that have ended. */
 	uint64_t unread_messages;
 	uint64_t direct_messages;
@@ -55,8 +57,10 @@ struct remote_connection {
 	struct inbound inbound;
 	struct outbound outbound;
 	struct notices notices;
+	struct reply_path reply_path;
 	uint32_t envelope_bytes; /* that each inbound message must have */
 	bool accepted; /* the peer began it */
+	bool has_connected;
 	bool is_waiting;
 	bool is_lingering;
 
@@ -68,6 +72,7 @@ struct remote_connection {
 	bool is_dismissed; /* it takes no more messages, which the sender will send again */
 	bool gone; /* the endpoint has had its last event */
 	uint64_t deadline_ns; /* of a delayed reset, or of the linger at the end; 0 for none */
+	uint64_t outage_ns; /* when the peer fell silent, once that has been logged; or 0 */
 	struct error_text failure; /* empty until it fails */
 	LIST_ENTRY(remote_connection) all_entry;
 	LIST_ENTRY(remote_connection) waiting_entry;

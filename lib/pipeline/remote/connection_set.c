@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "pipeline/remote/health.h"
+
 /* The longest wait for a peer to finish what this side does not depend on. */
 #define LINGER_MAX_NS SECOND_NS
 
@@ -45,7 +47,7 @@ peer_has_consumed_all(const struct remote_connection *connection)
 	struct weft_endpoint_info info = connection_info(connection);
 
 	/* With nothing sent there is no proof yet that the peer's application knows of us. */
-	return info.accepted[WEFT_LOW] + info.accepted[WEFT_HIGH] > 0 &&
+	return (connection->accepted || info.accepted[WEFT_LOW] + info.accepted[WEFT_HIGH] > 0) &&
 	       memcmp(info.accepted, info.consumed, sizeof(info.accepted)) == 0;
 }
 
@@ -145,8 +147,7 @@ advance_dismissal(struct remote_connection *connection)
 
 	if (!connection->is_dismissed || !stream || connection_has_failed(connection))
 		return false;
-	if ((connection->notices.receipt == stream->taken &&
-	     (stream->taken == 0 || peer_has_consumed_all(connection))) ||
+	if ((connection->notices.receipt == stream->taken && peer_has_consumed_all(connection)) ||
 	    wait_for_peer_is_over(connection))
 		connection_abort(connection, REASON_CUT);
 	return true;
@@ -157,6 +158,7 @@ destroy(struct remote_connection *connection)
 {
 	struct connection_set *set = connection->set;
 
+	set->count--;
 	set->unread_messages += connection->inbound.unread_messages;
 	set->direct_messages += connection->outbound.direct_messages;
 	set->upstream_drops += connection->notices.drops.lost + connection->notices.drops.allowed;
@@ -217,6 +219,7 @@ connection_set_poll(struct connection_set *set)
 {
 	bool busy = false;
 
+	health_review(set);
 	for (struct remote_connection *connection = LIST_FIRST(&set->waiting), *next; connection;
 	     connection = next) {
 		next = LIST_NEXT(connection, waiting_entry);

@@ -43,9 +43,6 @@ int
 outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
 	      const struct message *messages, unsigned count, struct error_text *problem)
 {
-	if (outbound->full)
-		return 0;
-
 	uint32_t mode = mode_flag(outbound, outbound->stream->origin.life);
 	struct weft_message burst[BATCH_MAX];
 	struct iovec parts[BATCH_MAX];

@@ -22,8 +22,8 @@ struct outbound {
 };
 
 /*
- * Returns how many messages were taken, or -1 with the cause if one can never be sent. `context`
- * comes back in WEFT_EVENT_SENT.
+ * Not while it is `full`. Returns how many messages were taken, or -1 with the cause if one can
+ * never be sent. `context` comes back in WEFT_EVENT_SENT.
  */
 int outbound_send(struct outbound *outbound, struct weft_endpoint *endpoint, void *context,
 		  const struct message *messages, unsigned count, struct error_text *problem);

@@ -189,8 +189,8 @@ reconnect_note_connected(struct stream *attempt)
 			   "%s: reconnected, and resuming at message %" PRIu64 "; %" PRIu64
 			   " may be repeats",
 			   set->to, reconnect->attempt_start + 1, repeats);
-	} else if (reconnect->in_outage) {
-		stage_note(set->stage, "%s: connected", set->to);
+	} else {
+		stage_event(set->stage, "%s: connected", set->to);
 	}
 	reconnect->connected = true;
 	reconnect->ever_connected = true;

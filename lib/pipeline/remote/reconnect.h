@@ -6,7 +6,7 @@
 #ifndef PIPELINE_REMOTE_RECONNECT_H
 #define PIPELINE_REMOTE_RECONNECT_H
 
-#include "pipeline/remote/journal.h"
+#include "pipeline/journal.h"
 #include "pipeline/remote/lookup.h"
 
 /* Set the first six members and zero the rest. */

@@ -38,6 +38,8 @@ idle(const struct loop *loop, struct idleness *idleness)
 		idleness->quiet_turns = 0;
 	else if (idleness->quiet_turns < SETTLING_TURNS)
 		idleness->quiet_turns++;
+	else if (loop->watch_count)
+		loop_wait_with_watches(loop, loop->wake_ns - loop->now_ns);
 	else
 		weft_wait(loop->worker, loop->wake_ns - loop->now_ns);
 }
@@ -95,6 +97,8 @@ poll_pipeline(struct pipeline *pipeline, bool interrupted)
 		if (stage->type->poll)
 			busy |= stage->type->poll(stage);
 	busy |= pipeline_deliver_answers(pipeline);
+	if (pipeline->event_count)
+		pipeline_log_omitted_events(pipeline, pipeline->refs == 0);
 	if (pipeline->refs == 0)
 		finish(pipeline);
 	return busy;
@@ -106,6 +110,8 @@ turn(struct loop *loop, bool interrupted)
 	bool busy = loop->now_ns >= loop->wake_ns;
 
 	loop->wake_ns = loop->now_ns + SLEEP_MAX_NS;
+	if (loop->watch_count)
+		busy |= loop_poll_watches(loop);
 	busy |= poll_worker(loop->worker);
 	for (unsigned i = 0; i < loop->pipeline_count; i++)
 		busy |= poll_pipeline(loop->pipelines[i], interrupted);

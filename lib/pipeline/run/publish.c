@@ -77,9 +77,11 @@ run_publish(const struct run *run, struct error_text *problem)
 		error = publish_stages(&run->pipelines[i]);
 	for (unsigned i = 0; i < run->plan->fifo_count && !error; i++) {
 		const struct plan_fifo *fifo = &run->plan->fifos[i];
+		const struct plan_pipeline *reader = fifo->reader->pipeline;
 
-		error = weft_worker_publish(run->loops[fifo->reader->pipeline->lcore]->worker,
-					    "fifo", fifo->name, read_fifo, run->fifos[i].fifo);
+		error = weft_worker_publish(run->loops[reader->lcore]->worker, "fifo",
+					    reader->each ? reader->name : fifo->name, read_fifo,
+					    run->fifos[i].fifo);
 	}
 	return error ? error_text_set(problem, "%s", weft_last_error()) : 0;
 }

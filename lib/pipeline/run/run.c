@@ -89,15 +89,19 @@ look_up_destination(const struct run *run, struct plan_stage *stage, struct erro
 {
 	struct json_path path = json_path_key(stage->path, "to");
 	int status = weft_peer_lookup(&stage->link->options, stage->destination, stage->resolved);
+	const struct plan_fifo *input = stage->pipeline->stages->input_fifo;
 	struct error_text warning;
 
-	if (status < 0)
+	if (status == 0)
+		return 0;
+	if (status < 0 && !(input && input->is_expendable))
 		return problem_at(problem, path, "%s", weft_last_error());
-	if (status > 0) {
-		error_text_set(&warning, "warning: %s: %s; trying %s", stage->pipeline->name,
-			       weft_last_error(), stage->resolved);
-		run_log(run, warning.text);
-	}
+	error_text_set(&warning, "warning: %s: %s", stage->pipeline->name, weft_last_error());
+	if (status > 0)
+		error_text_append(&warning, "; trying %s", stage->resolved);
+	else
+		stage->resolved[0] = '\0';
+	run_log(run, warning.text);
 	return 0;
 }
 
@@ -157,6 +161,7 @@ create_loop(struct run *run, unsigned lcore, struct error_text *problem)
 		return error_text_set(problem, "out of memory");
 	run->loops[lcore] = loop;
 	loop->run = run;
+	loop->epoll_fd = -1;
 	loop->lcore = lcore;
 	loop->memory_node = run_memory_node(run, lcore);
 	loop->now_ns = loop->started_ns = weft_now_ns();
@@ -319,6 +324,8 @@ destroy_worker_on_lcore(unsigned lcore, void *argument)
 		weft_worker_counters(loop->worker, loop->final_counters.counters, COUNTERS_MAX);
 	weft_worker_destroy(loop->worker);
 	free(loop->arena);
+	if (loop->epoll_fd >= 0)
+		close(loop->epoll_fd);
 }
 
 static void

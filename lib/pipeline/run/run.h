@@ -48,6 +48,8 @@ struct pipeline {
 	unsigned local_sender_count;
 	uint8_t local_senders[PLAN_PIPELINES_MAX]; /* the pipelines that send to its source */
 	bool stopped[STOP_FAILURE + 1]; /* by cause */
+	uint64_t event_count; /* in the period that ends at `events_end_ns` */
+	uint64_t events_end_ns;
 
 	/* The only members that other threads read. */
 	_Atomic enum pipeline_state state;
@@ -78,6 +80,8 @@ struct loop {
 	int memory_node; /* or -1 */
 	struct weft_worker *worker; /* without a link it only serves to sleep in */
 	void *arena;
+	int epoll_fd; /* of its watches, or -1 before the first */
+	unsigned watch_count;
 	unsigned pipeline_count;
 	bool has_link;
 	struct pipeline *pipelines[PLAN_PIPELINES_MAX];
@@ -134,13 +138,20 @@ int run_publish(const struct run *run, struct error_text *problem);
 /* Polls until every pipeline of the run has finished, or the second interrupt. */
 void loop_run(struct loop *loop);
 
+/* For a loop that has watches. The poll returns whether any had an event. */
+bool loop_poll_watches(const struct loop *loop);
+void loop_wait_with_watches(const struct loop *loop, uint64_t timeout_ns);
+
 /* Gives their answers to the stages that opened the streams. Returns whether there were any. */
 bool pipeline_deliver_answers(struct pipeline *pipeline);
 
 void pipeline_free_streams(struct pipeline *pipeline);
 
-/* Keeps the first, which makes the exit status 1. */
+/* Keeps the first, which makes the exit status 1. A tunnel keeps none. */
 void pipeline_remember_error(struct pipeline *pipeline, const char *text);
+
+/* Says how many events were left out of the log, once their period is over. */
+void pipeline_log_omitted_events(struct pipeline *pipeline, bool is_last);
 
 static inline void
 run_log(const struct run *run, const char *line)

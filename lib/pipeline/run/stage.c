@@ -1,64 +1,10 @@
-/* The calls that stages make, apart from those on streams. */
+/* The calls that stages make, apart from those on streams and the log. */
 #include "pipeline/stage.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "pipeline/run/run.h"
-
-void
-pipeline_remember_error(struct pipeline *pipeline, const char *text)
-{
-	if (!pipeline->first_error.text[0])
-		error_text_set(&pipeline->first_error, "%s", text);
-}
-
-static void
-log_line(const struct stage *stage, const char *text)
-{
-	struct error_text line;
-
-	error_text_set(&line, "%s: %s: %s", stage->pipeline->plan->name, stage->type->name, text);
-	run_log(stage->pipeline->run, line.text);
-}
-
-void
-stage_note(const struct stage *stage, const char *format, ...)
-{
-	struct error_text note;
-	va_list arguments;
-
-	va_start(arguments, format);
-	error_text_vset(&note, format, arguments);
-	va_end(arguments);
-	log_line(stage, note.text);
-}
-
-const char *
-stage_error(struct stage *stage, const char *format, ...)
-{
-	struct error_text error;
-	va_list arguments;
-
-	va_start(arguments, format);
-	error_text_vset(&error, format, arguments);
-	va_end(arguments);
-	log_line(stage, error.text);
-	pipeline_remember_error(stage->pipeline, error.text);
-	stage->pipeline->last_error = error;
-	return stage->pipeline->last_error.text;
-}
-
-void
-stage_loss(struct stage *stage, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	error_text_vset(&stage->pipeline->loss, format, arguments);
-	va_end(arguments);
-	log_line(stage, stage->pipeline->loss.text);
-}
 
 bool
 stage_has_failed(const struct stage *stage)
@@ -69,7 +15,8 @@ stage_has_failed(const struct stage *stage)
 void
 stage_break(struct stage *stage, const char *reason)
 {
-	pipeline_remember_error(stage->pipeline, reason);
+	if (!stage_has_failed(stage))
+		error_text_set(&stage->pipeline->first_error, "%s", reason);
 	if (!stage->pipeline->breakage.text[0])
 		error_text_set(&stage->pipeline->breakage, "%s", reason);
 }

@@ -62,6 +62,20 @@ stream_open_within(struct stage *stage, const struct origin *origin, void *from_
 	return open_between(stage, stage, origin, from_state);
 }
 
+struct stream *
+stream_open_bytes(struct stage *from, const struct stream *cause, bool unvouched, void *from_state)
+{
+	struct origin origin = cause->origin;
+
+	origin.life = DATA_TRANSIENT;
+	origin.stream_format = (struct stream_format){
+		CONTENT_BYTES, .unvouched = unvouched || cause->origin.stream_format.unvouched,
+		.has_mode = cause->origin.stream_format.has_mode,
+		.mode = cause->origin.stream_format.mode
+	};
+	return stream_open(from, &origin, from_state);
+}
+
 static void
 count_taken(struct stream *stream, const struct message *messages, unsigned count)
 {

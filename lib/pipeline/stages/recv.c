@@ -7,8 +7,10 @@ struct recv_options {
 	uint64_t peers;
 	uint64_t timeout_ns;
 	uint64_t stop_timeout_ns;
+	uint64_t closed_timeout_ns;
 	json_t *allow;
 	bool allow_drops;
+	bool reconnect;
 };
 
 static const struct option_spec recv_options[] = {
@@ -23,6 +25,12 @@ static const struct option_spec recv_options[] = {
 	{ "stop_timeout", OPTION_DURATION, offsetof(struct recv_options, stop_timeout_ns),
 	  .min = TIMEOUT_MIN_NS, .max = TIMEOUT_MAX_NS,
 	  .help = "how long senders have to finish once it is stopped (default the timeout)" },
+	{ "closed_timeout", OPTION_DURATION, offsetof(struct recv_options, closed_timeout_ns),
+	  .min = TIMEOUT_MIN_NS, .max = TIMEOUT_MAX_NS,
+	  .help = "how long a silent sender's host may report its port closed (default the "
+		  "timeout)" },
+	{ "reconnect", OPTION_FLAG, offsetof(struct recv_options, reconnect), .fallback = "false",
+	  .help = "senders may come back, so run until stopped, whatever peers says" },
 	{ "allow", OPTION_TEXTS, offsetof(struct recv_options, allow),
 	  .help = "the addresses, or prefixes like 198.18.0.0/24, that may connect (default all)" },
 	{ "allow_drops", OPTION_FLAG, offsetof(struct recv_options, allow_drops),
@@ -64,12 +72,15 @@ check_allowed(const struct plan_stage *stage, const json_t *allow, struct error_
 static int
 recv_check(struct plan_stage *stage, struct traffic *traffic, struct error_text *problem)
 {
-	const struct recv_options *options = stage->options;
+	struct recv_options *options = stage->options;
 
 	if (!stage->link->options.address && plan_link_is_port(stage->link))
 		return problem_at(problem, json_path_key(stage->link->path, "address"),
 				  "missing; expected one, as %s listens there", stage->path.text);
+	if (options->reconnect)
+		options->peers = OPTION_UNSET;
 	stage->listen_port = (uint16_t)options->port;
+	stage->has_reply_path = true;
 	traffic->senders_min = options->peers == OPTION_UNSET ? 1 : options->peers;
 	if (stage->pipeline->copy > 0)
 		traffic->senders_min = 0; /* the first stands for them all */
@@ -103,18 +114,18 @@ has_all_peers(const struct stage *stage)
 	return atomic_load(&recv->quota->senders) >= options->peers;
 }
 
-/* A collector's many senders would flood the log. */
 static void
 name_sender(const struct stage *stage, const struct remote_connection *connection)
 {
-	const struct recv_options *options = stage->options;
 	const struct stream *stream = connection ? connection->inbound.stream : NULL;
 
-	if (stream && !stream->answered &&
-	    (options->peers == 1 || stream->origin.stream_format.has_mode ||
-	     stream->origin.stream_format.content == CONTENT_BYTES))
-		stage_note(stage, "receiving %s from %s",
-			   content_name(stream->origin.stream_format.content), connection->peer);
+	if (!stream || stream->answered)
+		return;
+	if (stage->plan->pipeline->is_tunnel)
+		stage_event(stage, "connection from %s", connection->peer);
+	else
+		stage_event(stage, "receiving %s from %s",
+			    content_name(stream->origin.stream_format.content), connection->peer);
 }
 
 /* Only WEFT_EVENT_ACCEPTED comes with the listener's context. */
@@ -171,6 +182,10 @@ recv_start(struct stage *stage, struct error_text *problem)
 
 	for (size_t i = 0; i < option_text_count(options->allow); i++)
 		allow[i] = option_text_at(options->allow, i);
+	if (options->closed_timeout_ns != OPTION_UNSET) {
+		endpoint_options.connect_timeout_ns = options->closed_timeout_ns;
+		endpoint_options.awaits_stopped_peer = true;
+	}
 
 	recv->quota = &((struct recv *)stage_first_copy_state(stage))->own_quota;
 	recv->listener.handle = handle_listener;
@@ -279,6 +294,8 @@ recv_answered(struct stage *stage, struct stream *stream)
 	const struct remote_connection *connection = stream->from_state;
 
 	connection_answered(stage, stream);
+	if (!stream->failed && options->peers != 1 && !stage->plan->pipeline->is_tunnel)
+		stage_event(stage, "%s has finished", connection->peer);
 	if (!stream->failed)
 		return;
 	/* A stop is the normal end of a feed, but not of a stream that `peers` was to wait for. */

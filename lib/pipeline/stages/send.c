@@ -102,7 +102,7 @@ check_reconnect(const struct plan_stage *stage, struct error_text *problem)
 	if (options->mode != SEND_BUFFERED)
 		return problem_at(problem, path,
 				  "keeps messages in the arena; expected the mode \"buffered\"");
-	if (stage != &stage->pipeline->stages[stage->pipeline->stage_count - 1])
+	if (!plan_stage_is_last(stage))
 		return problem_at(problem, path,
 				  "replies could be lost; expected \"send\" to be the last stage");
 	return 0;
@@ -143,6 +143,8 @@ send_check(struct plan_stage *stage, struct traffic *traffic, struct error_text 
 
 	if (check_peer(stage, problem))
 		return -1;
+	if (stage->pipeline->stages->is_tcp && plan_stage_is_last(stage))
+		return plan_refuse_lost_replies(stage, problem);
 	if (options->connect_timeout_ns == OPTION_UNSET)
 		options->connect_timeout_ns = options->timeout_ns;
 	if (options->mode == OPTION_UNSET &&
@@ -175,6 +177,8 @@ send_start(struct stage *stage, struct error_text *problem)
 	connection_set_init(&send->connections, stage, options->timeout_ns);
 	send->connections.on_connected = options->reconnect ? reconnect_note_connected : NULL;
 	lookup_init(&send->lookup, stage);
+	if (!stage->plan->resolved[0])
+		stage_break(stage, stage_error(stage, "%s has no address", options->peer));
 	send->reconnect_set = (struct reconnect_set){ stage,
 						      options->peer,
 						      &send->lookup,

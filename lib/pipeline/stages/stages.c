@@ -11,6 +11,8 @@
 	X(recv) \
 	X(reply) \
 	X(serve) \
+	X(tcp_in) \
+	X(tcp_out) \
 	X(udp_in) \
 	X(udp_out) \
 	X(capture) \

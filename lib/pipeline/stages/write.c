@@ -134,7 +134,7 @@ start_writer(struct stage *stage, const struct stream_format *stream_format,
 		destination.policy = OUTPUT_APPEND;
 	else if (options->collects)
 		destination.policy = OUTPUT_CONTINUE;
-	return writer_start(stage, &destination, NULL, problem);
+	return writer_start(stage, &destination, problem);
 }
 
 static void

@@ -218,6 +218,9 @@ void weft_endpoint_set_context(struct weft_endpoint *endpoint, void *context);
  */
 int weft_endpoint_limit_timeout(struct weft_endpoint *endpoint, uint64_t timeout_ns);
 
+/* Changes `queue_bytes`, which must not be 0. Not while a flow awaits WEFT_EVENT_WRITABLE. */
+void weft_endpoint_set_queue(struct weft_endpoint *endpoint, uint32_t queue_bytes);
+
 enum weft_state {
 	WEFT_STATE_CLOSED, /* not yet connecting, or closed cleanly in both directions */
 	WEFT_STATE_CONNECTING,
@@ -248,6 +251,10 @@ struct weft_endpoint_info {
 	uint64_t received[2];
 	uint64_t consumed[2];
 	uint64_t round_trip_ns[2];
+
+	/* While it is connected: since the peer was last heard, and since a keepalive was due. */
+	uint64_t silent_ns;
+	uint64_t unanswered_ns;
 };
 
 /* Set info->size first. */

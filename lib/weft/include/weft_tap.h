@@ -72,6 +72,9 @@ int weft_tap_check(const struct weft_link_options *link, const struct weft_tap_o
 int weft_tap_open(struct weft_worker *worker, struct weft_link *link,
 		  const struct weft_tap_options *options, struct weft_tap **tap);
 
+/* The kernel's interface on which the tap has joined its group, or NULL. It lives as long. */
+const char *weft_tap_interface(const struct weft_tap *tap);
+
 /*
  * Shows the oldest packets in the buffer and returns how many. They stay there, and valid, until
  * they are consumed. Call it after each poll, even with no capacity: it also empties a socket.

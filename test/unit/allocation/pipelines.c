@@ -45,6 +45,15 @@ static const char packet_file[] =
 	"    { 'lcore': 0, 'stages': [ { 'type': 'dequeue', 'fifo': 'b', 'size': '64KiB' },"
 	"        { 'type': 'write', 'path': 'b', 'format': 'pcap' } ] } ] }";
 
+static const char command_file[] =
+	"{ 'links': { 'net': { 'driver': 'socket', 'address': '${host}' } },"
+	"  'pipelines': ["
+	"    { 'lcore': 0, 'for_each': 'a b', 'stages': [ { 'type': 'read', 'path': 'in' },"
+	"        { 'type': 'send', 'to': '${host}:27400' },"
+	"        { 'type': 'write', 'path': '${each}' } ] },"
+	"    { 'lcore': 0, 'stages': [ { 'type': 'recv', 'port': 27400, 'peers': 2 },"
+	"        { 'type': 'run', 'command': [ 'cat' ] }, { 'type': 'reply' } ] } ] }";
+
 static const char small_file[] =
 	"{ 'links': { 'net': { 'driver': 'socket', 'address': '${host}' } },"
 	"  'pipelines': [ { 'stages': [ { 'type': 'generate', 'count': 1 },"
@@ -198,6 +207,23 @@ run_packet_pipelines(unsigned nth)
 	bool succeeded = run(nth);
 
 	require(!succeeded || is_like_input("a") || is_like_input("b"));
+	return finish(succeeded);
+}
+
+bool
+run_command_pipelines(unsigned nth)
+{
+	prepare(command_file);
+
+	FILE *input = fopen("in", "w");
+
+	require(input);
+	fprintf(input, "%*u", LONG_LINE_BYTES, 1u);
+	fclose(input);
+
+	bool succeeded = run(nth);
+
+	require(!succeeded || (is_like_input("a") && is_like_input("b")));
 	return finish(succeeded);
 }
 

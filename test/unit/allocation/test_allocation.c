@@ -116,6 +116,7 @@ SERIES(workers_on_rings_outlive_any_failed_allocation, talk_over_rings, .starts_
 SERIES(file_loads_rightly_or_says_out_of_memory, load_pipelines)
 SERIES(lines_arrive_whole_or_the_run_fails, run_line_pipelines)
 SERIES(packets_arrive_whole_or_the_run_fails, run_packet_pipelines)
+SERIES(answers_arrive_whole_or_the_run_fails, run_command_pipelines)
 SERIES(report_is_whole_or_absent, report_on_pipelines)
 
 int
@@ -128,6 +129,7 @@ main(void)
 		cmocka_unit_test(file_loads_rightly_or_says_out_of_memory),
 		cmocka_unit_test(lines_arrive_whole_or_the_run_fails),
 		cmocka_unit_test(packets_arrive_whole_or_the_run_fails),
+		cmocka_unit_test(answers_arrive_whole_or_the_run_fails),
 		cmocka_unit_test(report_is_whole_or_absent),
 	};
 

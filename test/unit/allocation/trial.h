@@ -23,6 +23,7 @@ bool talk_over_rings(unsigned nth);
 bool load_pipelines(unsigned nth);
 bool run_line_pipelines(unsigned nth);
 bool run_packet_pipelines(unsigned nth);
+bool run_command_pipelines(unsigned nth);
 bool report_on_pipelines(unsigned nth);
 
 #endif

@@ -1,4 +1,4 @@
-foreach name : ['flow_hash', 'journal', 'option', 'pattern', 'place', 'splitter']
+foreach name : ['feed_timing', 'flow_hash', 'journal', 'option', 'pattern', 'place', 'splitter']
 	test('pipeline_' + name,
 		executable('test_' + name, 'test_' + name + '.c', dependencies: [pipeline, cmocka]),
 		suite: 'unit')

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "pipeline/remote/journal.h"
+#include "pipeline/journal.h"
 
 #define CAPACITY 300
 

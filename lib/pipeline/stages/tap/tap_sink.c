@@ -1,4 +1,4 @@
-#include "pipeline/stages/shared/tap_sink.h"
+#include "pipeline/stages/tap/tap_sink.h"
 
 #include <errno.h>
 

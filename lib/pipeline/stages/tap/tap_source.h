@@ -2,8 +2,8 @@
  * What udp_in and capture share: a source on a tap. It cannot hold the network back, so what does
  * not fit is dropped, and every loss is counted and told.
  */
-#ifndef PIPELINE_STAGES_SHARED_TAP_SOURCE_H
-#define PIPELINE_STAGES_SHARED_TAP_SOURCE_H
+#ifndef PIPELINE_STAGES_TAP_TAP_SOURCE_H
+#define PIPELINE_STAGES_TAP_TAP_SOURCE_H
 
 #include <weft_tap.h>
 
@@ -31,12 +31,13 @@ struct tap_source_options {
 	  .help = "end after this long (default no limit)" }
 /* clang-format on */
 
-/* The stage's state. */
+/* The start of the stage's state. */
 struct tap_source {
 	struct weft_tap *tap;
 	struct stream_format stream_format;
 	struct stream *stream;
 	bool began;
+	bool has_received;
 	bool stopped; /* the tap has, and the buffer is being emptied */
 	uint64_t left;
 	uint64_t end_ns;

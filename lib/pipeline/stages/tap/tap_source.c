@@ -1,4 +1,4 @@
-#include "pipeline/stages/shared/tap_source.h"
+#include "pipeline/stages/tap/tap_source.h"
 
 #include "pipeline/plan/plan.h"
 #include "pipeline/stages/shared/flow_hash.h"
@@ -188,6 +188,7 @@ tap_source_poll(struct stage *stage)
 	unsigned count =
 		weft_tap_receive(source->tap, packets, (unsigned)MIN(source->left, BATCH_MAX));
 
+	source->has_received |= count > 0;
 	if (count == 0 && (source->stopped || source->left == 0)) {
 		review_losses(stage, true);
 		weft_tap_stop(source->tap);

@@ -1,5 +1,5 @@
 #include "pipeline/plan/plan.h"
-#include "pipeline/stages/shared/tap_source.h"
+#include "pipeline/stages/tap/tap_source.h"
 
 static const struct option_spec capture_options[] = {
 	{ "link", OPTION_LINK, offsetof(struct tap_source_options, link),

@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "pipeline/remote/journal.h"
+#include "pipeline/journal.h"
 
 /* An entry is its length and its bytes, and never wraps. */
 #define LENGTH_BYTES sizeof(uint32_t)

@@ -1,6 +1,6 @@
 #include "pipeline/plan/plan.h"
-#include "pipeline/stages/shared/tap_sink.h"
-#include "pipeline/stages/shared/tap_source.h"
+#include "pipeline/stages/tap/tap_sink.h"
+#include "pipeline/stages/tap/tap_source.h"
 
 struct inject_options {
 	const char *link;

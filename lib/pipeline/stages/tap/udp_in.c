@@ -1,5 +1,14 @@
 #include "pipeline/plan/plan.h"
-#include "pipeline/stages/shared/tap_source.h"
+#include "pipeline/stages/tap/tap_source.h"
+
+/* A switch forwards a group well within this time of a join. */
+#define GROUP_SILENCE_NS (3 * SECOND_NS)
+
+struct udp_in {
+	struct tap_source source;
+	uint64_t hint_ns; /* when a group counts as silent; 0 before the first poll */
+	bool has_hinted;
+};
 
 struct udp_in_options {
 	struct tap_source_options live;
@@ -44,17 +53,57 @@ udp_in_start(struct stage *stage, struct error_text *problem)
 	return tap_source_start(stage, tap_of(stage->options), problem);
 }
 
+static void
+hint_at_interface(const struct stage *stage)
+{
+	const struct udp_in_options *options = stage->options;
+	const struct udp_in *udp_in = stage->state;
+	const struct plan_link *link = stage->plan->link;
+	const char *interface = weft_tap_interface(udp_in->source.tap);
+
+	if (!interface)
+		interface = link->options.device ? link->options.device : link->name;
+	stage_note(
+		stage,
+		"nothing has come to port %u of the group %s, which was joined on %s. If the feed "
+		"is on another interface, give the link \"%s\" an address of that one",
+		(unsigned)options->port, options->group, interface, link->name);
+}
+
+static bool
+udp_in_poll(struct stage *stage)
+{
+	const struct udp_in_options *options = stage->options;
+	struct udp_in *udp_in = stage->state;
+	bool busy = tap_source_poll(stage);
+
+	if (!options->group || udp_in->hint_ns == UINT64_MAX)
+		return busy;
+	if (!udp_in->hint_ns)
+		udp_in->hint_ns = stage_now_ns(stage) + GROUP_SILENCE_NS;
+	if (udp_in->source.has_received) {
+		udp_in->hint_ns = UINT64_MAX;
+		if (udp_in->has_hinted)
+			stage_note(stage, "the group %s delivers now", options->group);
+	} else if (!udp_in->has_hinted &&
+		   (!udp_in->source.stream || stage_time_has_come(stage, udp_in->hint_ns))) {
+		udp_in->has_hinted = true;
+		hint_at_interface(stage);
+	}
+	return busy;
+}
+
 const struct stage_type udp_in_stage = {
 	.name = "udp_in",
 	.help = "a live source of plain UDP datagrams, one to a message",
 	.roles = STAGE_SOURCE,
 	.options = udp_in_options,
 	.options_bytes = sizeof(struct udp_in_options),
-	.state_bytes = sizeof(struct tap_source),
+	.state_bytes = sizeof(struct udp_in),
 	.check = udp_in_check,
 	.start = udp_in_start,
 	.close = tap_source_close,
-	.poll = tap_source_poll,
+	.poll = udp_in_poll,
 	.stop = tap_source_stop,
 	.answered = tap_source_answered,
 	.counters = tap_source_counters,

@@ -1,6 +1,6 @@
 /* Copies of messages, kept in order until they are forgotten, with a cursor that can go back. */
-#ifndef PIPELINE_REMOTE_JOURNAL_H
-#define PIPELINE_REMOTE_JOURNAL_H
+#ifndef PIPELINE_JOURNAL_H
+#define PIPELINE_JOURNAL_H
 
 #include "pipeline/stage.h"
 

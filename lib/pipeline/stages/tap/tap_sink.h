@@ -1,18 +1,18 @@
 /* What udp_out and inject share: a sink on a tap. A stream is complete once all of it has left. */
-#ifndef PIPELINE_STAGES_SHARED_TAP_SINK_H
-#define PIPELINE_STAGES_SHARED_TAP_SINK_H
+#ifndef PIPELINE_STAGES_TAP_TAP_SINK_H
+#define PIPELINE_STAGES_TAP_TAP_SINK_H
 
 #include <weft_tap.h>
 
 #include "pipeline/wait_queue.h"
 
-/* The stage's state for a stream. */
+/* The start of the stage's state for a stream. */
 struct tap_sink_stream {
 	LIST_ENTRY(tap_sink_stream) entry;
 	struct stream *stream;
 };
 
-/* The stage's state. */
+/* The start of the stage's state. */
 struct tap_sink {
 	struct weft_tap *tap;
 	struct wait_queue waiting;
