@@ -29,27 +29,12 @@ open_pipe(struct command *command, int standard_fd, int *theirs)
 			  command->stage, ends[is_input]);
 }
 
-/* The child would inherit the one CPU that this loop keeps busy. */
-static int
-start_on_all_cpus(struct command *command, const char *program, char *const *words,
-		  const int *theirs, struct error_text *problem)
-{
-	cpu_set_t own;
-
-	sched_getaffinity(0, sizeof(own), &own);
-	sched_setaffinity(0, sizeof(own), stage_thread_cpus(command->stage));
-
-	int result = child_start(&command->child, program, words, theirs, problem);
-
-	sched_setaffinity(0, sizeof(own), &own);
-	return result;
-}
-
 int
 command_start(struct command *command, struct stage *stage, const char *program, char *const *words,
 	      int pipe_count, struct error_text *problem)
 {
-	int theirs[CHILD_STANDARD_FDS] = { -1, -1, -1 };
+	struct child_options options = { program, words, { -1, -1, -1 }, stage_thread_cpus(stage) };
+	int *theirs = options.fds;
 	int error = 0;
 
 	command->stage = stage;
@@ -57,7 +42,7 @@ command_start(struct command *command, struct stage *stage, const char *program,
 		error = open_pipe(command, fd, &theirs[fd]);
 	command->input_reader = theirs[STDIN_FILENO];
 
-	bool started = !error && start_on_all_cpus(command, program, words, theirs, problem) == 0;
+	bool started = !error && child_start(&command->child, &options, problem) == 0;
 
 	if (started)
 		error = watch_open(&command->exit, stage,

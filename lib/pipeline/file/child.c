@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -15,57 +14,77 @@
 
 #define POLL_MAX_MS 20
 
-/* Returns an errno. */
-static int
-spawn(struct child *child, char *const *words, const int *fds)
-{
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	sigset_t signals;
-
-	/* It must inherit neither the I/O thread's mask nor the signals that weft ignores. */
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |
-						      POSIX_SPAWN_SETSIGDEF);
-	sigemptyset(&signals);
-	posix_spawnattr_setsigmask(&attributes, &signals);
-	sigfillset(&signals);
-	posix_spawnattr_setsigdefault(&attributes, &signals);
-	posix_spawn_file_actions_init(&actions);
-
-	int error = 0;
-
-	for (int fd = 0; fd < CHILD_STANDARD_FDS && !error; fd++)
-		if (fds[fd] >= 0)
-			error = posix_spawn_file_actions_adddup2(&actions, fds[fd], fd);
-	if (!error && fds[STDIN_FILENO] < 0)
-		error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null",
-							 O_RDONLY, 0);
-	/* DPDK opens its devices without O_CLOEXEC. */
-	if (!error)
-		error = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-	if (!error)
-		error = posix_spawnp(&child->pid, child->name, &actions, &attributes, words,
-				     environ);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	return error;
-}
-
 /*
- * When one end of a pipe closes, the kernel signals the owner of the other. With both ends held
- * here, the child's process group is killed even after kill -9, which no exit handler would see.
- * PR_SET_PDEATHSIG would reach only the child itself. Returns an errno.
+ * When one end of a pipe closes, the kernel signals the owner of the other. With both ends held by
+ * the parent, the child's process group is killed even after kill -9, which no exit handler would
+ * see. PR_SET_PDEATHSIG would reach only the child itself.
  */
-static int
+static bool
 arm_lifeline(const struct child *child)
 {
 	for (int end = 0; end < 2; end++)
-		if (fcntl(child->lifeline[end], F_SETOWN, -child->pid) ||
+		if (fcntl(child->lifeline[end], F_SETOWN, -getpid()) ||
 		    fcntl(child->lifeline[end], F_SETSIG, SIGKILL) ||
 		    fcntl(child->lifeline[end], F_SETFL, O_ASYNC))
-			return errno;
-	return 0;
+			return false;
+	return true;
+}
+
+static bool
+take_standard_fds(const int *fds)
+{
+	for (int fd = CHILD_STANDARD_FDS; fd--;)
+		if (fds[fd] >= 0 && dup2(fds[fd], fd) < 0)
+			return false;
+	return fds[STDIN_FILENO] >= 0 || dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) >= 0;
+}
+
+/* In the child, on its parent's memory. Returns only on a failure, with errno set. */
+static void
+become(const struct child *child, const struct child_options *options)
+{
+	sigset_t none;
+
+	if (setsid() < 0 || !arm_lifeline(child) || !take_standard_fds(options->fds))
+		return;
+	if (options->cpus)
+		sched_setaffinity(0, sizeof(*options->cpus), options->cpus);
+	/* DPDK opens its devices without O_CLOEXEC. */
+	closefrom(CHILD_STANDARD_FDS);
+	for (int number = 1; number < NSIG; number++)
+		sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+	sigemptyset(&none);
+	pthread_sigmask(SIG_SETMASK, &none, NULL);
+	execvp(child->name, options->words);
+}
+
+/*
+ * posix_spawn() could not arm the lifeline before the command runs, and fork() would copy the maps
+ * of DPDK's memory. Returns an errno.
+ */
+static int
+spawn(struct child *child, const struct child_options *options)
+{
+	volatile int error = 0;
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	pid_t pid = vfork();
+
+	if (pid == 0) {
+		become(child, options);
+		error = errno;
+		_exit(EXIT_FAILURE);
+	}
+	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	if (pid < 0)
+		error = errno;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	child->pid = MAX(pid, 0);
+	return error;
 }
 
 static void
@@ -76,19 +95,16 @@ close_if_open(int fd)
 }
 
 int
-child_start(struct child *child, const char *program, char *const *words, const int *fds,
-	    struct error_text *problem)
+child_start(struct child *child, const struct child_options *options, struct error_text *problem)
 {
-	*child = (struct child){ program, .lifeline = { -1, -1 } };
+	*child = (struct child){ options->program, .lifeline = { -1, -1 } };
 
-	int error = pipe2(child->lifeline, O_CLOEXEC) ? errno : spawn(child, words, fds);
+	int error = pipe2(child->lifeline, O_CLOEXEC) ? errno : spawn(child, options);
 
-	if (!error)
-		error = arm_lifeline(child);
 	if (!error)
 		return 0;
 	child_finish(child, problem);
-	return error_text_set(problem, "cannot run %s: %s", program, strerror(error));
+	return error_text_set(problem, "cannot run %s: %s", child->name, strerror(error));
 }
 
 /* One that has exited stays in its session until somebody waits for it. */

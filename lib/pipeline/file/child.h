@@ -9,6 +9,7 @@
 #define PIPELINE_FILE_CHILD_H
 
 #include <jansson.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -25,12 +26,16 @@ struct child {
 	int lifeline[2];
 };
 
-/*
- * `program` must outlive the child, and `words` ends with NULL. It gets copies of the
- * CHILD_STANDARD_FDS descriptors in `fds`. For -1, its input is /dev/null, and an output is this
- * process's.
- */
-int child_start(struct child *child, const char *program, char *const *words, const int *fds,
+struct child_options {
+	const char *program; /* it must outlive the child */
+	char *const *words; /* and then NULL */
+	/* It gets copies of these. For -1, its input is /dev/null, and an output is this process's.
+	 */
+	int fds[CHILD_STANDARD_FDS];
+	const cpu_set_t *cpus; /* or NULL for those of this thread */
+};
+
+int child_start(struct child *child, const struct child_options *options,
 		struct error_text *problem);
 
 /* Signals its whole session, and returns whether any process of that runs. 0 only asks. */

@@ -321,8 +321,10 @@ start_command(struct reader *reader)
 	reader->fd = ends[0];
 	fcntl(reader->fd, F_SETFL, O_NONBLOCK);
 
-	int result = child_start(&reader->child, reader->command[0], reader->command,
-				 (int[]){ -1, ends[1], -1 }, &reader->failure);
+	const struct child_options options = { reader->command[0],
+					       reader->command,
+					       { -1, ends[1], -1 } };
+	int result = child_start(&reader->child, &options, &reader->failure);
 
 	close(ends[1]);
 	return result;
