@@ -15,7 +15,8 @@ foreach folder, names : {
 		test('sim-' + name,
 			executable('sim-' + name, folder / 'test_@0@.c'.format(name), link_with: simulator,
 				dependencies: [weft_internal, cmocka]),
-			suite: 'sim', timeout: 900,
+			# Its crowds would take minutes under ASan, which has sim-crowds and the other rates.
+			suite: name == 'congestion' ? ['sim', 'unsanitized'] : 'sim', timeout: 900,
 			priority: name in ['congestion', 'networks', 'random'] ? 1 : 0) # the longest start first
 	endforeach
 endforeach

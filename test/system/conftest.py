@@ -27,9 +27,13 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "any_mpi: scripts/test-mpis runs it with each MPI")
     config.addinivalue_line("markers", "mpi: runs programs that are not built with sanitizers")
     config.addinivalue_line("markers", "slow: waits for long, and so starts first")
+    config.addinivalue_line("markers", "plain: checks less when sanitized, so runs both ways")
 
 
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if "sanitized" in item.fixturenames:
+            item.add_marker("plain")
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
