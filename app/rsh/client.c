@@ -33,6 +33,10 @@ explain_no_offer(const struct client_options *options, int ssh_status, struct er
 
 	if (ssh_status == STATUS_SSH_FAILED)
 		return error_text_set(problem, "ssh could not log in to %s", host);
+	if (ssh_status == STATUS_NOT_FOUND &&
+	    login_read_settings(&options->host, NULL) == STATUS_NOT_FOUND)
+		return error_text_set(problem,
+				      "there is no ssh here: install it, or correct WEFT_SSH");
 	if (ssh_status == STATUS_NOT_FOUND)
 		return error_text_set(problem,
 				      "ssh could not run %s on %s: install Weft there, or give its "
@@ -44,7 +48,7 @@ explain_no_offer(const struct client_options *options, int ssh_status, struct er
 static void
 add_address(struct error_text *list, const char *host, uint16_t port)
 {
-	if (host && host[0])
+	if (host[0])
 		error_text_append(list, strchr(host, ':') ? "%s[%s]:%u" : "%s%s:%u",
 				  list->text[0] ? "," : "", host, port);
 }
@@ -58,10 +62,12 @@ find_addresses(const struct client_options *options, const struct offer *offer, 
 	       struct error_text *problem)
 {
 	const struct weft_link_options link = { sizeof(link), "socket" };
-	char *name = login_host_name(&options->host);
+	const char *at = strrchr(options->host.name, '@');
 	struct error_text list = { "" };
+	char *name = NULL;
 
-	add_address(&list, name, offer->port);
+	login_read_settings(&options->host, &name);
+	add_address(&list, name ? name : at ? at + 1 : options->host.name, offer->port);
 	add_address(&list, offer->address, offer->port);
 	free(name);
 	if (weft_peer_lookup(&link, list.text, addresses) < 0)
@@ -84,15 +90,21 @@ converse(const struct client_options *options, const struct offer *offer, const 
 				  CLOSED_TIMEOUT, "type", "reply"),
 			key, &cause) == 0)
 		error_text_set(&cause, "the far end gave no exit status");
+
+	struct stdio_outcome outcome = stdio_finish();
+
 	/* A reader that has had enough, as head does, gets no complaint from any other filter. */
-	if (stdio_outcome.output_error == EPIPE)
+	if (outcome.output_error == EPIPE)
 		return 128 + SIGPIPE;
-	if (stdio_outcome.output_error)
+	if (outcome.output_error)
 		return error_text_set(problem, "cannot write standard output: %s",
-				      strerror(stdio_outcome.output_error));
-	if (stdio_outcome.has_exit_status)
-		return stdio_outcome.exit_status;
-	if (stdio_outcome.was_answered)
+				      strerror(outcome.output_error));
+	if (outcome.input_error)
+		return error_text_set(problem, "cannot read standard input: %s",
+				      strerror(outcome.input_error));
+	if (outcome.has_exit_status)
+		return outcome.exit_status;
+	if (outcome.was_answered)
 		return error_text_set(problem, "the connection to %s failed: %s",
 				      options->host.name, cause.text);
 	return error_text_set(problem,

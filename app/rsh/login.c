@@ -99,17 +99,15 @@ login_end(struct login *login)
 	return ended > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
-char *
-login_host_name(const struct ssh_host *host)
+int
+login_read_settings(const struct ssh_host *host, char **name)
 {
-	const char *at = strrchr(host->name, '@');
-	char line[1024], *name = NULL;
 	struct login login;
+	char line[1024];
 
 	if (start(&login, host, NULL) == 0)
 		while (fgets(line, sizeof(line), login.from))
-			if (!name)
-				sscanf(line, "hostname%*[ ]%ms", &name);
-	login_end(&login);
-	return name ? name : strdup(at ? at + 1 : host->name);
+			if (name && !*name)
+				sscanf(line, "hostname%*[ ]%ms", name);
+	return login_end(&login);
 }

@@ -26,7 +26,10 @@ int login_start(struct login *login, const struct ssh_host *host, const char *co
 /* Closes the streams, and gives ssh a moment to exit. Returns its exit status, or -1. */
 int login_end(struct login *login);
 
-/* What ssh's configuration makes of the name, such as an alias's address. The caller frees it. */
-char *login_host_name(const struct ssh_host *host);
+/*
+ * Has ssh print its settings for the host, and returns its exit status. Unless `name` is NULL, that
+ * gets the host's real name if ssh gives one, for the caller to free.
+ */
+int login_read_settings(const struct ssh_host *host, char **name);
 
 #endif

@@ -34,6 +34,7 @@ struct arguments {
 	char *ssh_options; /* an argz vector */
 	size_t ssh_options_bytes;
 	bool has_no_input;
+	bool only_checks;
 	int action; /* OPTION_SERVER or one after it; or 0 */
 };
 
@@ -54,6 +55,7 @@ print_help(void)
 	     "\n"
 	     "Options:\n"
 	     "  -l USER             log in as this user\n"
+	     "  -G                  only check ssh's options, as git does before it uses them\n"
 	     "  -n                  give the command no input\n"
 	     "  --ports FIRST-LAST  the far end takes the first free UDP port of these (default\n"
 	     "                      WEFT_RSH_PORTS, here or else there, or " PORTS_DEFAULT ")\n"
@@ -91,9 +93,13 @@ parse_options(int argc, char **argv, struct arguments *arguments, struct error_t
 	};
 
 	for (int code;
-	     (code = getopt_long(argc, argv, "+:n" SSH_OPTIONS, long_options, NULL)) != -1;) {
+	     (code = getopt_long(argc, argv, "+:Gn" SSH_OPTIONS, long_options, NULL)) != -1;) {
 		if (code == ':')
 			return error_text_set(problem, "%s needs a value", argv[optind - 1]);
+		if (code == '?' && optopt == 's')
+			return error_text_set(
+				problem,
+				"there are no subsystems; for scp, use scp -O -S weft-rsh");
 		if (code == '?' && optopt > 0 && optopt < OPTION_PORTS)
 			return error_text_set(problem,
 					      "there is no option -%c: weft-rsh runs one command, "
@@ -103,6 +109,8 @@ parse_options(int argc, char **argv, struct arguments *arguments, struct error_t
 			return error_text_set(problem, "unknown option %s", argv[optind - 1]);
 		if (code == 'n')
 			arguments->has_no_input = true;
+		else if (code == 'G')
+			arguments->only_checks = true;
 		else if (code == OPTION_PORTS)
 			arguments->client.ports = optarg;
 		else if (code == OPTION_TIMEOUT)
@@ -153,7 +161,7 @@ parse(int argc, char **argv, struct arguments *arguments, struct error_text *pro
 	client->host.name = argv[optind++];
 	if (strcmp(argv[optind - 2], "--") != 0 && parse_options(argc, argv, arguments, problem))
 		return -1;
-	if (optind == argc)
+	if (optind == argc && !arguments->only_checks)
 		return error_text_set(problem, "expected a command; for a terminal, use ssh");
 	if (argz_create(argv + optind, &client->command, &command_bytes))
 		return error_text_set(problem, "out of memory");
@@ -175,7 +183,9 @@ run_client(struct arguments *arguments, struct error_text *problem)
 	if (arguments->has_no_input)
 		session_detach_fd(STDIN_FILENO);
 
-	int status = client_run(&arguments->client, problem);
+	int status = arguments->only_checks
+			     ? (uint8_t)login_read_settings(&arguments->client.host, NULL)
+			     : client_run(&arguments->client, problem);
 
 	free(words);
 	return status;
@@ -184,8 +194,9 @@ run_client(struct arguments *arguments, struct error_text *problem)
 int
 main(int argc, char **argv)
 {
+	char *ports = getenv("WEFT_RSH_PORTS");
 	struct arguments arguments = {
-		.client = { .ports = getenv("WEFT_RSH_PORTS") ? getenv("WEFT_RSH_PORTS") : "",
+		.client = { .ports = ports ? ports : "",
 			    .timeout = TIMEOUT_DEFAULT,
 			    .far_program = "weft-rsh" },
 	};
@@ -210,5 +221,8 @@ main(int argc, char **argv)
 		fprintf(stderr, "weft-rsh: %s\n%s", problem.text, is_usage_wrong ? USAGE "\n" : "");
 	free(arguments.ssh_options);
 	free(arguments.client.command);
-	return status < 0 ? STATUS_FAILED : status;
+	if (status >= 0)
+		return status;
+	/* The near end must be able to tell the far end's failure from ssh's. */
+	return arguments.action == OPTION_SERVER ? EXIT_FAILURE : STATUS_FAILED;
 }

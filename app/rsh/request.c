@@ -30,10 +30,15 @@ int
 request_read(struct request *request, FILE *in, struct error_text *problem)
 {
 	char *version = NULL;
-	bool is_known = read_text(&version, in) && strcmp(version, VERSION) == 0;
+	bool has_come = read_text(&version, in);
+	bool is_known = has_come && strcmp(version, VERSION) == 0;
 
 	free(version);
 	*request = (struct request){ 0 };
+	if (!has_come)
+		return error_text_set(problem,
+				      "the far end got no request; ssh must pass its input "
+				      "on, so it cannot have -n or StdinNull");
 	if (!is_known)
 		return error_text_set(problem, "the far end expected a request of \"" VERSION
 					       "\"; install the same release at both ends");

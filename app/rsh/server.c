@@ -19,6 +19,7 @@
 extern const struct stage_type recv_stage;
 
 static uint16_t last_port;
+static struct error_text no_port; /* the run would give it the place in a file that nobody wrote */
 
 /* SSH_CONNECTION holds the client's address and port, and then the server's. */
 static void
@@ -40,13 +41,13 @@ listen_and_offer(struct stage *stage, struct error_text *problem)
 {
 	struct plan_stage *plan = stage->plan->pipeline->stages;
 	uint16_t first_port = plan->listen_port;
-	struct error_text cause;
 
-	for (; recv_stage.start(stage, &cause); plan->listen_port++)
+	for (; recv_stage.start(stage, problem); plan->listen_port++)
 		if (plan->listen_port == last_port)
-			return error_text_set(problem,
+			return error_text_set(&no_port,
 					      "the far end has no free UDP port from %u to %u: %s",
-					      first_port, last_port, cause.text);
+					      first_port, last_port, problem->text);
+	problem->text[0] = '\0';
 	make_offer(plan->listen_port);
 	return 0;
 }
@@ -106,6 +107,8 @@ server_run(struct error_text *problem)
 		setsid();
 		shell_job = (struct shell_job){ request.command, connected[1] };
 		result = serve(&request, problem);
+		if (no_port.text[0])
+			*problem = no_port;
 	}
 	request_free(&request);
 	return result;

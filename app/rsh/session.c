@@ -20,16 +20,16 @@ on_signal(int number)
 	wakeup_all();
 }
 
-/* rsync ends its children with SIGUSR1. */
+/* Of those that are not ignored. rsync ends its children with SIGUSR1. */
 static void
-handle_signals(void)
+handle_fatal_signals(void (*handler)(int))
 {
 	static const int fatal[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2 };
-	struct sigaction inherited;
+	struct sigaction before;
 
 	for (size_t i = 0; i < COUNT_OF(fatal); i++)
-		if (sigaction(fatal[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
-			sigaction(fatal[i], &(struct sigaction){ .sa_handler = on_signal }, NULL);
+		if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+			sigaction(fatal[i], &(struct sigaction){ .sa_handler = handler }, NULL);
 }
 
 static void
@@ -47,7 +47,7 @@ execute(struct plan *plan, struct error_text *problem)
 
 	if (!run)
 		return error_text_set(problem, "out of memory");
-	handle_signals();
+	handle_fatal_signals(on_signal);
 
 	enum run_status status = run_execute(run, problem);
 
@@ -91,10 +91,9 @@ session_run(const struct stage_type *const *types, json_t *stages, const char *k
 	free(catalogue);
 	if (key_fd >= 0)
 		close(key_fd);
-	if (fatal_signal) {
-		signal(fatal_signal, SIG_DFL);
+	handle_fatal_signals(SIG_DFL);
+	if (fatal_signal)
 		raise(fatal_signal);
-	}
 	return result;
 }
 

@@ -20,16 +20,10 @@ struct shell {
 struct shell_job shell_job;
 
 static void
-fail(struct shell *shell, const char *failure)
-{
-	if (failure && !shell->failure.text[0])
-		error_text_set(&shell->failure, "%s", failure);
-}
-
-static void
 shell_open(struct stage *stage, struct stream *stream)
 {
-	const char *program = getenv("SHELL") ? getenv("SHELL") : _PATH_BSHELL;
+	const char *login_shell = getenv("SHELL");
+	const char *program = login_shell ? login_shell : _PATH_BSHELL;
 	char *const words[] = { basename(program), "-c", shell_job.command, NULL };
 	struct shell *shell = stage->state;
 	struct error_text problem;
@@ -48,7 +42,7 @@ shell_open(struct stage *stage, struct stream *stream)
 	shell->source =
 		(struct fd_source){ &shell->sources, stream_open(stage, &stream->origin, NULL) };
 	if (!shell->source.stream)
-		fail(shell, "out of memory");
+		error_text_keep_first(&shell->failure, "out of memory");
 	else if (fd_source_flush(&shell->source))
 		fd_source_put(&shell->source, "", 0);
 }
@@ -66,7 +60,9 @@ shell_push(struct stage *stage, struct stream *stream, const struct message *mes
 static void
 shell_end(struct stage *stage, struct stream *stream)
 {
-	fail(stage->state, stream_failure(stream));
+	struct shell *shell = stage->state;
+
+	error_text_keep_first(&shell->failure, stream_failure(stream));
 }
 
 /* As with sshd, what the command has left running in the background goes on. */
@@ -138,7 +134,7 @@ shell_answered(struct stage *stage, struct stream *stream)
 	struct shell *shell = stage->state;
 
 	fd_source_close(&shell->source);
-	fail(shell, stream_failure(stream));
+	error_text_keep_first(&shell->failure, stream_failure(stream));
 }
 
 static void

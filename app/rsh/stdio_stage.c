@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "frames.h"
+#include "output_thread.h"
 #include "pipeline/file/standard_fds.h"
 #include "pipeline/plan/plan.h"
 #include "session.h"
@@ -24,7 +25,9 @@ struct stdio {
 	uint64_t heartbeat_ns;
 };
 
-struct stdio_outcome stdio_outcome;
+/* These outlast the stage. */
+static struct stdio_outcome outcome;
+static struct output_thread output_threads[2];
 
 static void
 open_reply(struct reply_path *path, struct stream *stream)
@@ -36,11 +39,9 @@ static unsigned
 push_reply(struct reply_path *path, const struct message *messages, unsigned count)
 {
 	struct stdio *stdio = (struct stdio *)path;
-	unsigned taken = frames_push(&stdio->reader, stdio->replies, messages, count);
 
-	stdio_outcome = (struct stdio_outcome){ true, stdio->reader.has_exit_status,
-						stdio->reader.exit_status, stdio->outputs->error };
-	return taken;
+	outcome.was_answered = true;
+	return frames_push(&stdio->reader, stdio->replies, messages, count);
 }
 
 /* The poll sees it. */
@@ -59,24 +60,17 @@ stdio_check(struct plan_stage *stage, struct traffic *traffic, struct error_text
 	return 0;
 }
 
-/*
- * O_NONBLOCK would also reach the other processes that share a standard stream, so a pipe is opened
- * anew. A socket has a flag for each call. Anything else is written with blocking calls.
- */
+/* A socket, such as rsync gives, can be written without blocking and needs no thread. */
 static int
 open_output(struct stage *stage, struct fd_sink *sink, int standard_fd)
 {
-	char path[sizeof("/proc/self/fd/2")];
-	struct stat status = { 0 };
-	int fd = -1;
+	struct stat status;
 
-	fstat(standard_fd, &status);
-	snprintf(path, sizeof(path), "/proc/self/fd/%c", '0' + standard_fd);
-	sink->is_socket = S_ISSOCK(status.st_mode);
-	if (S_ISFIFO(status.st_mode))
-		fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+	sink->is_socket = fstat(standard_fd, &status) == 0 && S_ISSOCK(status.st_mode);
 	return watch_open(&sink->watch, stage,
-			  fd < 0 ? fcntl(standard_fd, F_DUPFD_CLOEXEC, 0) : fd);
+			  sink->is_socket ? fcntl(standard_fd, F_DUPFD_CLOEXEC, 0)
+					  : output_thread_start(&output_threads[standard_fd - 1],
+								standard_fd));
 }
 
 static int
@@ -158,11 +152,9 @@ stdio_poll(struct stage *stage)
 	int status = read_input(stdio);
 
 	if (status < 0)
-		conclude(stdio,
-			 stage_error(stage, "cannot read standard input: %s", strerror(-status)));
-	else if (stdio->outputs->error)
-		conclude(stdio, stage_error(stage, "cannot write standard output: %s",
-					    strerror(stdio->outputs->error)));
+		outcome.input_error = -status;
+	if (status < 0 || stdio->outputs->error)
+		conclude(stdio, "a standard stream of the near end has failed");
 	else if (stdio->replies->ended)
 		conclude(stdio, stream_failure(stdio->replies));
 	return status != 0 || !stdio->replies;
@@ -180,10 +172,24 @@ stdio_close(struct stage *stage)
 {
 	struct stdio *stdio = stage->state;
 
+	outcome.has_exit_status = stdio->reader.has_exit_status;
+	outcome.exit_status = stdio->reader.exit_status;
+	outcome.output_error = stdio->outputs->error;
 	fd_source_close(&stdio->source);
 	watch_close(&stdio->input);
 	for (size_t i = 0; i < COUNT_OF(stdio->outputs); i++)
 		watch_close(&stdio->outputs[i].watch);
+}
+
+struct stdio_outcome
+stdio_finish(void)
+{
+	int error = output_thread_finish(&output_threads[0]);
+
+	output_thread_finish(&output_threads[1]);
+	if (error)
+		outcome.output_error = error;
+	return outcome;
 }
 
 const struct stage_type stdio_stage = {

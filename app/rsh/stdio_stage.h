@@ -8,12 +8,13 @@ struct stdio_outcome {
 	bool was_answered; /* by the far end */
 	bool has_exit_status;
 	uint8_t exit_status;
-	int output_error; /* the errno of a write to standard output, or 0 */
+	int input_error; /* the errno of a read, or 0 */
+	int output_error; /* and of a write to standard output */
 };
 
 extern const struct stage_type stdio_stage;
 
-/* Once the stage has closed. */
-extern struct stdio_outcome stdio_outcome;
+/* After the session: waits until its output is written. */
+struct stdio_outcome stdio_finish(void);
 
 #endif

@@ -304,8 +304,15 @@ stream_failure(const struct stream *stream)
 /* Tells the user something. */
 void stage_note(const struct stage *stage, const char *format, ...) PRINTF_LIKE(2);
 
-/* Likewise, of what has happened to one connection. Of a flood of these, most are only counted. */
-void stage_event(const struct stage *stage, const char *format, ...) PRINTF_LIKE(2);
+enum stage_event {
+	EVENT_ROUTINE,
+	EVENT_TROUBLE, /* or the end of it */
+};
+
+/* Likewise, of what has happened to one connection. Of a flood of one kind, most are only counted.
+ */
+void stage_event(const struct stage *stage, enum stage_event kind, const char *format, ...)
+	PRINTF_LIKE(3);
 
 /*
  * Tells the user of a failure where it first shows, and makes the exit status 1. Returns the text,

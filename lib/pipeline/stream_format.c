@@ -15,6 +15,7 @@
 #define CHANNEL_HAS_MODE (1u << 9)
 #define CHANNEL_VOUCHED (1u << 10)
 #define CHANNEL_RECORDS (1u << 11)
+#define CHANNEL_FROM_TCP (1u << 12)
 #define CHANNEL_SERIAL_SHIFT 14
 
 const char *
@@ -53,6 +54,7 @@ stream_format_to_channel(const struct stream_format *stream_format)
 	return atomic_fetch_add(&serial, 1) << CHANNEL_SERIAL_SHIFT |
 	       (stream_format->has_mode ? CHANNEL_HAS_MODE | stream_format->mode : 0) |
 	       (stream_format->unvouched ? 0 : CHANNEL_VOUCHED) |
+	       (stream_format->is_from_tcp ? CHANNEL_FROM_TCP : 0) |
 	       (stream_format->content == CONTENT_RECORDS ? CHANNEL_RECORDS : 0);
 }
 
@@ -72,6 +74,7 @@ stream_format_from_hello(uint64_t tag, uint32_t channel, struct stream_format *s
 		.retried = tag & TAG_RETRIED,
 		.resumed = tag & TAG_RESUMED,
 		.unvouched = !(channel & CHANNEL_VOUCHED),
+		.is_from_tcp = channel & CHANNEL_FROM_TCP,
 		.has_mode = channel & CHANNEL_HAS_MODE,
 		.mode = channel & CHANNEL_MODE,
 		.link_type = (uint32_t)(tag >> TAG_LINK_TYPE_SHIFT),

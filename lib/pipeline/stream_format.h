@@ -34,6 +34,7 @@ struct stream_format {
 	bool retried; /* it follows a stream that was cut off */
 	bool resumed; /* and some of that one was consumed */
 	bool unvouched; /* as from a pipe: an end in good order may be the producer's death */
+	bool is_from_tcp; /* its sender stores no replies, and may wait for their end */
 	bool has_mode; /* it comes from a file */
 	uint16_t mode; /* that file's permission bits */
 	uint32_t link_type; /* of packets, as in a pcap file's header */

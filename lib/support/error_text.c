@@ -44,3 +44,10 @@ error_text_append(struct error_text *error, const char *format, ...)
 	va_end(arguments);
 	return -1;
 }
+
+void
+error_text_keep_first(struct error_text *error, const char *text)
+{
+	if (text && !error->text[0])
+		error_text_set(error, "%s", text);
+}

@@ -18,4 +18,7 @@ int error_text_vset(struct error_text *error, const char *format, va_list argume
 int error_text_vappend(struct error_text *error, const char *format, va_list arguments)
 	__attribute__((format(printf, 2, 0)));
 
+/* Sets it to `text`, unless that is NULL or it has one already. */
+void error_text_keep_first(struct error_text *error, const char *text);
+
 #endif

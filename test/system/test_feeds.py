@@ -13,6 +13,7 @@ import pytest
 
 from harness import (CONFIG, DEADLINE_SECONDS, MIB, digest, numbered_lines, plan, random_bytes,
                      read, stage, wait_until, write)
+from network import write_hosts
 
 LOOPBACK = "127.0.0.1"
 SO_TIMESTAMPNS = 35
@@ -141,6 +142,17 @@ def test_with_reconnect_either_end_of_a_feed_may_restart(feed):
     assert take(feed.sink)[0] == b"from a new sender"
 
 
+def test_a_stopped_receiver_confirms_what_it_still_plays(feed):
+    feed.start_receiver(reconnect="true", delay="1500ms").start_sender(reconnect="true")
+    feed.put(b"first")
+    time.sleep(0.2)
+    feed.receiver.popen.terminate()
+    feed.receiver.expect(0)
+    feed.start_receiver()
+    feed.put(b"second")
+    assert [take(feed.sink)[0] for _ in range(2)] == [b"first", b"second"]
+
+
 @pytest.mark.parametrize("recipe", ["mirror-send", "mirror-recv", "inject"])
 def test_the_mirror_recipes_take_reconnect(weft, recipe):
     shown = subprocess.check_output([weft.program, "--check", "--set=reconnect=true",
@@ -230,12 +242,26 @@ def test_a_host_whose_name_is_unknown_or_that_stays_away_stops_no_other(network,
             stage("send", to="${each}", reconnect=True, reconnect_for="2s")]},
         links={"a": {"driver": "socket"}}), prefix=prefix, stdin=subprocess.PIPE)
     sender.feed(b"first\n")
-    sender.await_log("going on without here:7401")
-    wait_until(lambda: "backlog-" in sender.log, "what it missed is saved")
+    sender.await_log("giving up on here:7401")
+    wait_until(lambda: sender.log.count("backlog-") == 2, "what they missed is saved")
     sender.popen.communicate(numbered_lines(0, 1000), DEADLINE_SECONDS)
     sender.expect(1, "2 of 3 branches failed: unknown:7400, here:7401")
     receiver.expect(0)
     assert (tmp_path / "out").read_bytes() == b"first\n" + numbered_lines(0, 1000)
+
+
+def test_with_reconnect_a_host_may_get_its_name_later(network, weft, tmp_path):
+    prefix = network.host().prefix_with_names(tmp_path, {})
+    receiver = weft.start(CONFIG / "recv.json", prefix=prefix,
+                          settings={"out": "out", "format": "lines"})
+    (tmp_path / "in").write_bytes(b"line\n")
+    sender = weft.start(CONFIG / "fanout.json", prefix=prefix, settings={
+        "hosts": "late:7400", "in": "in", "format": "lines", "reconnect": "true"})
+    sender.await_log("its name does not resolve; trying again")
+    write_hosts(tmp_path, {"late": LOOPBACK})
+    sender.expect(0)
+    receiver.expect(0)
+    assert (tmp_path / "out").read_bytes() == b"line\n"
 
 
 def test_a_feed_goes_on_past_a_stalled_host_and_ends_when_all_have_failed(weft, udp, tmp_path):

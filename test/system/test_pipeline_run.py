@@ -197,17 +197,8 @@ def test_a_commands_output_goes_back_while_its_input_comes(weft, port, tmp_path)
     assert digest((tmp_path / "out").read_bytes()) == digest(data + b"end")
 
 
-def test_a_command_may_end_its_answer_before_its_input(weft, port, tmp_path):
-    receiver, sender = converse(weft, port, "echo all; exec >&-; cat >got")
-    wait_for_size(tmp_path / "out", 4)
-    sender.popen.communicate(b"later")
-    sender.expect(0)
-    receiver.expect(0)
-    assert (tmp_path / "got").read_bytes() == b"later"
-
-
 def test_the_answer_of_a_command_that_fails_never_looks_complete(weft, port, tmp_path):
-    for process in converse(weft, port, "echo part; exec >&-; sleep 0.1; exit 3"):
+    for process in converse(weft, port, "echo part; exec >&-; sleep 1.2; exit 3"):
         process.expect(1, "sh exited with status 3")
     assert {path.name: path.read_bytes() for path in tmp_path.glob("out*")} == {
         "out.partial": b"part\n"}

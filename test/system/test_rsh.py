@@ -158,6 +158,28 @@ def test_files_serve_as_standard_streams_and_a_failed_write_is_named(login, tmp_
     assert digest((tmp_path / "out").read_bytes()) == digest(DATA)
     status, _, errors = login.run("sh", "-c", f"weft-rsh {ALIAS} echo x >/dev/full")
     assert status == 255 and b"cannot write standard output: No space" in errors
+    status, _, errors = login.run("sh", "-c", f"weft-rsh {ALIAS} cat </")
+    assert (status, errors) == (255, b"weft-rsh: cannot read standard input: Is a directory\n")
+
+
+@pytest.mark.parametrize("make", [os.pipe, os.openpty], ids=["pipe", "terminal"])
+def test_a_reader_that_stalls_for_longer_than_the_timeout_loses_nothing(login, make):
+    reader, writer = make()
+    with open(reader, "rb") as output:
+        process = login.start("weft-rsh", "--timeout=5s", ALIAS, f"head -c {3 * MIB} /dev/zero",
+                              stdout=writer)
+        os.close(writer)
+        assert output.read(1) == b"\0"
+        time.sleep(6)
+        assert digest(output.read(3 * MIB - 1)) == digest(bytes(3 * MIB - 1))
+    assert process.wait(DEADLINE_SECONDS) == 0
+
+
+def test_git_finds_that_it_may_pass_a_port(login, tmp_path):
+    run("git", "init", "-q", tmp_path / "origin")
+    status, _, errors = login.run("git", "clone", f"ssh://{ALIAS}:22{tmp_path}/origin", "copy",
+                                  env={**login.environment, "GIT_SSH_COMMAND": "weft-rsh"})
+    assert status == 0, errors
 
 
 def test_either_end_may_leave_a_stream_unread(login):
@@ -214,7 +236,8 @@ def test_sessions_take_the_free_ports_of_a_range(login):
     assert login.far.has_udp_port(5000) and login.far.has_udp_port(5001)
     status, _, errors = login.rsh(ALIAS, "true",
                                   env={**login.environment, "WEFT_RSH_PORTS": "5000-5001"})
-    assert status == 255 and b"no free UDP port from 5000 to 5001" in errors
+    assert status == 255
+    assert b"weft-rsh: the far end has no free UDP port from 5000 to 5001" in errors
     for session in sessions:
         expect_end(session)
 
@@ -274,7 +297,8 @@ def test_blocked_udp_is_named_and_runs_nothing(login, network, tmp_path):
 @pytest.mark.parametrize("options, words", [
     (["--far-program", "/no/weft-rsh"], b"install Weft there"),
     (["-l", "nobody-at-all"], b"ssh could not log in to far"),
-], ids=["no Weft", "no login"])
+    (["-o", "StdinNull=yes"], b"the far end got no request"),
+], ids=["no Weft", "no login", "no input"])
 def test_a_far_end_that_does_not_start_is_named(login, options, words):
     status, output, errors = login.rsh(*options, ALIAS, "true")
     assert (status, output) == (255, b"") and words in errors
@@ -292,3 +316,9 @@ def test_a_mistake_is_named_before_any_login(build_dir, tmp_path, words, complai
                             text=True, env={**os.environ, "WEFT_SSH": f"touch {tmp_path}/ran; :"})
     assert result.returncode == 255 and complaint in result.stderr
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_missing_ssh_is_not_blamed_on_the_far_end(build_dir):
+    result = subprocess.run([build_dir / "app/rsh/weft-rsh", "host", "true"], capture_output=True,
+                            text=True, env={**os.environ, "WEFT_SSH": "no-such-ssh"})
+    assert result.returncode == 255 and "there is no ssh here" in result.stderr

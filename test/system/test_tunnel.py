@@ -1,19 +1,22 @@
 """tcp_in and tcp_out, mostly through the two tunnel recipes."""
 
 import contextlib
+import json
+import os
 import re
 import resource
 import shutil
 import socket
 import struct
 import subprocess
+import termios
 import threading
 import time
 
 import pytest
 
 from harness import (CONFIG, DEADLINE_SECONDS, KIB, MIB, digest, plan, random_bytes, rings, send,
-                     stage, wait_until, write)
+                     stage, wait_for_size, wait_until, write)
 from network import run
 
 DATA = random_bytes(4 * MIB)
@@ -143,7 +146,7 @@ def test_one_direction_goes_on_after_the_other_has_ended(tunnel, swapped):
 
 
 @either_way
-def test_a_reset_is_passed_on_after_what_came_before_it(tunnel, swapped):
+def test_a_reset_is_passed_on_after_a_short_last_message(tunnel, swapped):
     first, second = tunnel.pair(swapped)
     second.sendall(b"?")
     assert first.recv(1) == b"?"
@@ -165,7 +168,9 @@ def test_a_writer_learns_that_its_reader_has_closed(tunnel, swapped):
             second.sendall(DATA)
 
 
-def test_a_target_that_refuses_resets_the_client_and_is_named_at_both_ends(tunnel):
+def test_a_target_that_refuses_resets_the_client_and_is_named_even_in_a_busy_log(tunnel):
+    for _ in range(110):
+        tunnel.pair()
     tunnel.server.close()
     with pytest.raises(ConnectionResetError):
         tunnel.dial().recv(1)
@@ -198,9 +203,41 @@ def test_a_stalled_connection_holds_its_sender_and_no_other(tunnel, swapped):
     assert len(read_all(second)) == sent
 
 
+def test_a_stalled_log_stalls_no_connection(weft, tmp_path):
+    port = free_port()
+    echo = plan([stage("tcp_in", listen=str(port)), REPLY])
+    (tmp_path / "echo.json").write_text(json.dumps(echo))
+    terminal, log = os.openpty()
+    with subprocess.Popen([weft.program, tmp_path / "echo.json"], stderr=log) as process:
+        try:
+            assert b"listening" in os.read(terminal, 1000)
+            termios.tcflow(log, termios.TCOOFF)
+            for _ in range(3):
+                with socket.create_connection((LOOPBACK, port), DEADLINE_SECONDS) as client:
+                    client.sendall(b"?")
+                    assert client.recv(1) == b"?"
+        finally:
+            process.kill()
+            os.close(terminal)
+            os.close(log)
+
+
+def test_a_command_may_end_its_answer_before_its_client_ends_the_request(weft, tmp_path):
+    port = free_port()
+    command = stage("run", command=["sh", "-c", "echo all; exec >&-; cat >got"])
+    weft.start(plan([stage("tcp_in", listen=str(port)), send(timeout="60s"), REPLY],
+                    [stage("recv", link="b", port=7400, timeout="60s"), command, REPLY],
+                    links=rings())).await_log("listening on")
+    with socket.create_connection((LOOPBACK, port), DEADLINE_SECONDS) as client:
+        assert read_all(client) == b"all\n"
+        client.sendall(b"later")
+        wait_for_size(tmp_path / "got", 5)
+
+
 def test_connections_beyond_the_limit_wait_their_turn(make_tunnel):
     tunnel = make_tunnel(max_connections=1)
     first = tunnel.pair()
+    tunnel.near.await_log("connection from")
     tunnel.dial().sendall(b"second")
     time.sleep(0.1)
     assert tunnel.near.log.count("connection from") == 1
@@ -228,7 +265,7 @@ def test_ten_thousand_connections_take_bounded_memory_and_a_bounded_log(weft, ma
     tunnel.stop()
     assert tunnel.near.counters(0, 0)["connections"] == count
     assert tunnel.near.log.count("\n") < count / 2
-    assert re.search(r"\d+ more events of connections were not logged", tunnel.near.log)
+    assert re.search(r"\d+ more connects and closes were not logged", tunnel.near.log)
 
 
 @pytest.mark.parametrize("recipe", ["send", "recv"])

@@ -221,15 +221,22 @@ start_monitor(const char *pipeline_path)
 static enum run_status
 run_pipelines(const struct command *command, struct weft_pipelines *pipelines)
 {
+	int error = console_start_queue(pipelines->run);
 	struct error_text problem;
 
+	if (error) {
+		error_text_set(&problem,
+			       "cannot start a thread for the log: %s; see ulimit -u and -n",
+			       strerror(error));
+		console_log(NULL, problem.text);
+		return RUN_FAILED;
+	}
 	atomic_store(&running, pipelines);
 	handle_signals(pipelines->plan);
 	console_show_progress(pipelines->run);
 	start_monitor(command->pipeline_path);
-	console_show_times(pipelines->run);
 	weft_pipelines_run(pipelines);
-	console_show_times(NULL);
+	console_end_queue();
 	weft_monitor_stop();
 	console_hide_progress();
 	if (!pipelines->problem.text[0])

@@ -1,3 +1,5 @@
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -23,8 +25,15 @@ static struct {
 	uint64_t sampled_bytes[PLAN_PIPELINES_MAX];
 } progress = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-/* Lines have a time while this run's pipelines are running; or NULL. */
-static const struct run *_Atomic timed_run;
+/* During a run, lines go through a pipe to a thread, since standard error may stall. */
+static struct {
+	const struct run *_Atomic run; /* or NULL */
+	bool has_times;
+	FILE *reader;
+	int writer_fd;
+	pthread_t thread;
+	_Atomic uint64_t lost_lines;
+} queue;
 
 /* systemd says which file is its journal, and that has times of its own. */
 static bool
@@ -39,12 +48,6 @@ is_journal(int fd)
 	snprintf(identity, sizeof(identity), "%ju:%ju", (uintmax_t)status.st_dev,
 		 (uintmax_t)status.st_ino);
 	return strcmp(identity, journal) == 0;
-}
-
-void
-console_show_times(const struct run *run)
-{
-	atomic_store(&timed_run, is_journal(STDERR_FILENO) ? NULL : run);
 }
 
 static void
@@ -68,19 +71,76 @@ erase(void)
 	progress.drawn = false;
 }
 
+static void
+print(const char *text)
+{
+	pthread_mutex_lock(&progress.lock);
+	erase();
+	fputs(text, stderr);
+	pthread_mutex_unlock(&progress.lock);
+}
+
 void
 console_log(void *context, const char *line)
 {
-	const struct run *run = atomic_load(&timed_run);
-	char time[64] = "";
+	const struct run *run = atomic_load(&queue.run);
+	char time[64] = "", text[PIPE_BUF];
 
 	(void)context;
-	if (run && atomic_load(&run->running_pipelines))
+	if (run && queue.has_times && atomic_load(&run->running_pipelines))
 		format_time(time, sizeof(time));
-	pthread_mutex_lock(&progress.lock);
-	erase();
-	fprintf(stderr, "%sweft: %s\n", time, line);
-	pthread_mutex_unlock(&progress.lock);
+	snprintf(text, sizeof(text), "%sweft: %s\n", time, line);
+	if (!run)
+		print(text);
+	else if (write(queue.writer_fd, text, strlen(text)) < 0)
+		queue.lost_lines++;
+}
+
+static void *
+print_queue(void *argument)
+{
+	char text[PIPE_BUF];
+
+	(void)argument;
+	while (fgets(text, sizeof(text), queue.reader)) {
+		uint64_t lost = atomic_exchange(&queue.lost_lines, 0);
+
+		print(text);
+		snprintf(text, sizeof(text),
+			 "weft: %" PRIu64 " lines were lost while standard error was stalled\n",
+			 lost);
+		if (lost)
+			print(text);
+	}
+	return NULL;
+}
+
+int
+console_start_queue(const struct run *run)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC))
+		return errno;
+	fcntl(ends[1], F_SETFL, O_NONBLOCK);
+	queue.has_times = !is_journal(STDERR_FILENO);
+	queue.writer_fd = ends[1];
+	queue.reader = fdopen(ends[0], "r");
+
+	int error = queue.reader ? pthread_create(&queue.thread, NULL, print_queue, NULL) : errno;
+
+	if (!error)
+		atomic_store(&queue.run, run);
+	return error;
+}
+
+void
+console_end_queue(void)
+{
+	atomic_store(&queue.run, NULL);
+	close(queue.writer_fd);
+	pthread_join(queue.thread, NULL);
+	fclose(queue.reader);
 }
 
 static void

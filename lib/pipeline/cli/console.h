@@ -7,8 +7,12 @@
 /* Any thread. The context is not used. */
 void console_log(void *context, const char *line);
 
-/* While its pipelines run, lines start with the time, unless systemd adds that. NULL ends it. */
-void console_show_times(const struct run *run);
+/*
+ * Between these two, logging never waits, and lines start with the time unless systemd adds that.
+ * The first returns an errno.
+ */
+int console_start_queue(const struct run *run);
+void console_end_queue(void);
 
 /* Does nothing unless standard error is a terminal that the run's data does not go to. */
 void console_show_progress(const struct run *run);

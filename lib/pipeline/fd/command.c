@@ -47,7 +47,7 @@ command_start(struct command *command, struct stage *stage, const char *program,
 	if (started)
 		error = watch_open(&command->exit, stage,
 				   (int)syscall(SYS_pidfd_open, command->child.pid, 0));
-	for (int fd = STDOUT_FILENO; fd < pipe_count; fd++)
+	for (int fd = STDOUT_FILENO; fd < CHILD_STANDARD_FDS; fd++)
 		if (theirs[fd] >= 0)
 			close(theirs[fd]);
 	if (error)

@@ -5,6 +5,9 @@
 
 #define WHERE_DROPPED "at a full branch"
 
+/* Of lost branches in the final error. Each was also logged when it failed. */
+#define NAMES_MAX 8
+
 const char *const on_full_choices[] = { [ON_FULL_BLOCK] = "block", [ON_FULL_DROP] = "drop", NULL };
 
 struct branch {
@@ -266,7 +269,7 @@ lose_branch(struct stage *stage, struct fork *fork, struct branch *branch, const
 	((struct fanout *)stage->state)->lost_branches++;
 	fifo_writer_end(&branch->fifo_writer, failure);
 	set_owing(branch, true);
-	stage_note(stage, "going on without %s",
+	stage_note(stage, "giving up on %s",
 		   name_of_branch(stage, (size_t)(branch - fork->branches)));
 }
 
@@ -277,9 +280,11 @@ report_lost_branches(struct stage *stage, const struct fork *fork)
 	unsigned count = 0;
 
 	for (unsigned i = 0; i < fork->branch_count; i++)
-		if (fork->branches[i].is_lost)
-			error_text_append(&names, "%s%s", count++ ? ", " : "",
+		if (fork->branches[i].is_lost && ++count <= NAMES_MAX)
+			error_text_append(&names, "%s%s", count > 1 ? ", " : "",
 					  name_of_branch(stage, i));
+	if (count > NAMES_MAX)
+		error_text_append(&names, " and others");
 	return count ? stage_error(stage, "%u of %u branches failed: %s", count, fork->branch_count,
 				   names.text)
 		     : NULL;

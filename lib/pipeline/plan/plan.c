@@ -392,6 +392,16 @@ plan_next_stage(const struct plan *plan, const struct plan_stage *stage)
 	return pipeline + 1 < plan->pipelines + plan->pipeline_count ? pipeline[1].stages : NULL;
 }
 
+uint64_t
+plan_longest_delay_ns(const struct plan *plan)
+{
+	uint64_t delay_ns = 0;
+
+	for (const struct plan_stage *stage = NULL; (stage = plan_next_stage(plan, stage));)
+		delay_ns = MAX(delay_ns, stage->delay_ns);
+	return delay_ns;
+}
+
 void
 plan_eal(const struct plan *plan, const char *const *arguments, unsigned argument_count,
 	 struct plan_eal *eal)

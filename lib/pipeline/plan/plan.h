@@ -74,6 +74,7 @@ struct plan_stage {
 	const char *destination; /* "address:port" or "name:port", or several with commas */
 	uint64_t arena_bytes;
 	uint64_t buffer_bytes; /* any other memory of its own that is worth showing in the plan */
+	uint64_t delay_ns; /* for which it holds each message */
 	bool appends; /* to its output, which it then need not be able to replace */
 	bool reopens; /* its output when asked to, for a rotation of logs */
 
@@ -200,6 +201,8 @@ int plan_refuse_lost_replies(const struct plan_stage *stage, struct error_text *
 /* Appends why the stage cannot take this content. Returns -1. */
 int plan_explain_content(const struct plan_stage *stage, enum content content,
 			 struct error_text *problem);
+
+uint64_t plan_longest_delay_ns(const struct plan *plan);
 
 const struct plan_link *plan_find_link(const struct plan *plan, const char *name);
 

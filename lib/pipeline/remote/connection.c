@@ -98,7 +98,8 @@ on_connected(struct remote_connection *connection)
 	if (!stream->origin.stream_format.wants_receipts) {
 		if (stream_format_is_feed(&stream->origin.stream_format) &&
 		    !stream->origin.reply_path)
-			stage_event(connection->set->stage, "%s: connected", connection->peer);
+			stage_event(connection->set->stage, EVENT_ROUTINE, "%s: connected",
+				    connection->peer);
 		return;
 	}
 	if (!(connection_info(connection).peer_tag & TAG_PIPELINE))

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "pipeline/plan/plan.h"
 #include "pipeline/remote/health.h"
 
 /* The longest wait for a peer to finish what this side does not depend on. */
@@ -148,7 +149,8 @@ advance_dismissal(struct remote_connection *connection)
 	if (!connection->is_dismissed || !stream || connection_has_failed(connection))
 		return false;
 	if ((connection->notices.receipt == stream->taken && peer_has_consumed_all(connection)) ||
-	    wait_for_peer_is_over(connection))
+	    (stage_time_has_come(connection->set->stage, connection->set->played_ns) &&
+	     wait_for_peer_is_over(connection)))
 		connection_abort(connection, REASON_CUT);
 	return true;
 }
@@ -249,6 +251,8 @@ connection_set_dismiss(struct connection_set *set)
 {
 	struct remote_connection *connection;
 
+	set->played_ns =
+		stage_now_ns(set->stage) + plan_longest_delay_ns(set->stage->plan->pipeline->plan);
 	LIST_FOREACH(connection, &set->all, all_entry) {
 		const struct stream *stream = connection->inbound.stream;
 

@@ -19,15 +19,17 @@ review(struct remote_connection *connection)
 		return;
 	if (info.unanswered_ns >= OUTAGE_NS && !connection->outage_ns) {
 		connection->outage_ns = now_ns - info.silent_ns;
-		stage_event(stage, "%s does not answer; waiting for up to %s", connection->peer,
+		stage_event(stage, EVENT_TROUBLE, "%s does not answer; waiting for up to %s",
+			    connection->peer,
 			    quantity_format(QUANTITY_DURATION, info.timeout_ns).text);
 	} else if (info.unanswered_ns == 0 && connection->outage_ns) {
-		stage_event(stage, "%s answers again, after %.0f s of silence", connection->peer,
-			    (double)(now_ns - connection->outage_ns) / SECOND_NS);
+		stage_event(stage, EVENT_TROUBLE, "%s answers again, after %.0f s of silence",
+			    connection->peer, (double)(now_ns - connection->outage_ns) / SECOND_NS);
 		connection->outage_ns = 0;
 	}
 	if (strcmp(info.peer, connection->peer) != 0) {
-		stage_event(stage, "%s has moved to %s", connection->peer, info.peer);
+		stage_event(stage, EVENT_TROUBLE, "%s has moved to %s", connection->peer,
+			    info.peer);
 		memcpy(connection->peer, info.peer, sizeof(connection->peer));
 	}
 }

@@ -125,9 +125,12 @@ take_answer(struct lookup *lookup)
 
 	if (query->status > 0)
 		append_known(query->addresses, lookup->addresses);
-	if (query->status && strcmp(query->failure.text, lookup->last_failure.text) != 0)
-		stage_note(lookup->stage, "%s; trying %s", query->failure.text,
-			   query->status < 0 ? lookup->addresses : query->addresses);
+
+	const char *tried = query->status < 0 ? lookup->addresses : query->addresses;
+
+	if (query->status && tried[0] &&
+	    strcmp(query->failure.text, lookup->last_failure.text) != 0)
+		stage_note(lookup->stage, "%s; trying %s", query->failure.text, tried);
 	lookup->last_failure = query->failure;
 	if (query->status >= 0) {
 		/* A resolver that only rotates its answers is no news. */

@@ -190,7 +190,7 @@ reconnect_note_connected(struct stream *attempt)
 			   " may be repeats",
 			   set->to, reconnect->attempt_start + 1, repeats);
 	} else {
-		stage_event(set->stage, "%s: connected", set->to);
+		stage_event(set->stage, EVENT_ROUTINE, "%s: connected", set->to);
 	}
 	reconnect->connected = true;
 	reconnect->ever_connected = true;

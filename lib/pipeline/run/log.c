@@ -3,15 +3,15 @@
 
 #include "pipeline/run/run.h"
 
-/* A pipeline logs so many events in a period, and then only counts them. */
+/* A pipeline logs so many events of a kind in a period, and then only counts them. */
 #define EVENTS_MAX 100
 #define EVENTS_PERIOD_NS (10 * SECOND_NS)
 
 void
 pipeline_remember_error(struct pipeline *pipeline, const char *text)
 {
-	if (!pipeline->first_error.text[0] && !pipeline->plan->is_tunnel)
-		error_text_set(&pipeline->first_error, "%s", text);
+	if (!pipeline->plan->is_tunnel)
+		error_text_keep_first(&pipeline->first_error, text);
 }
 
 static void
@@ -23,31 +23,40 @@ log_line(const struct stage *stage, const char *text)
 	run_log(stage->pipeline->run, line.text);
 }
 
+static void
+end_period(struct pipeline *pipeline, enum stage_event kind)
+{
+	static const char *const names[] = { [EVENT_ROUTINE] = "connects and closes",
+					     [EVENT_TROUBLE] = "failures, outages and recoveries" };
+	struct event_period *period = &pipeline->event_periods[kind];
+	struct error_text line;
+
+	if (period->count > EVENTS_MAX) {
+		error_text_set(&line, "%s: %" PRIu64 " more %s were not logged",
+			       pipeline->plan->name, period->count - EVENTS_MAX, names[kind]);
+		run_log(pipeline->run, line.text);
+	}
+	*period = (struct event_period){ .end_ns = pipeline->loop->now_ns + EVENTS_PERIOD_NS };
+}
+
 void
 pipeline_log_omitted_events(struct pipeline *pipeline, bool is_last)
 {
-	struct error_text line;
-
-	if (pipeline->event_count <= EVENTS_MAX ||
-	    !(is_last || stage_time_has_come(pipeline->stages, pipeline->events_end_ns)))
-		return;
-	error_text_set(&line, "%s: %" PRIu64 " more events of connections were not logged",
-		       pipeline->plan->name, pipeline->event_count - EVENTS_MAX);
-	run_log(pipeline->run, line.text);
-	pipeline->event_count = 0;
+	for (unsigned kind = 0; kind < COUNT_OF(pipeline->event_periods); kind++)
+		if (pipeline->event_periods[kind].count > EVENTS_MAX &&
+		    (is_last ||
+		     stage_time_has_come(pipeline->stages, pipeline->event_periods[kind].end_ns)))
+			end_period(pipeline, kind);
 }
 
 static void
-log_event(const struct stage *stage, const char *text)
+log_event(const struct stage *stage, enum stage_event kind, const char *text)
 {
-	struct pipeline *pipeline = stage->pipeline;
+	struct event_period *period = &stage->pipeline->event_periods[kind];
 
-	if (stage_now_ns(stage) >= pipeline->events_end_ns) {
-		pipeline_log_omitted_events(pipeline, true);
-		pipeline->events_end_ns = stage_now_ns(stage) + EVENTS_PERIOD_NS;
-		pipeline->event_count = 0;
-	}
-	if (++pipeline->event_count <= EVENTS_MAX)
+	if (stage_now_ns(stage) >= period->end_ns)
+		end_period(stage->pipeline, kind);
+	if (++period->count <= EVENTS_MAX)
 		log_line(stage, text);
 }
 
@@ -64,7 +73,7 @@ stage_note(const struct stage *stage, const char *format, ...)
 }
 
 void
-stage_event(const struct stage *stage, const char *format, ...)
+stage_event(const struct stage *stage, enum stage_event kind, const char *format, ...)
 {
 	struct error_text event;
 	va_list arguments;
@@ -72,7 +81,7 @@ stage_event(const struct stage *stage, const char *format, ...)
 	va_start(arguments, format);
 	error_text_vset(&event, format, arguments);
 	va_end(arguments);
-	log_event(stage, event.text);
+	log_event(stage, kind, event.text);
 }
 
 const char *
@@ -84,7 +93,10 @@ stage_error(struct stage *stage, const char *format, ...)
 	va_start(arguments, format);
 	error_text_vset(&error, format, arguments);
 	va_end(arguments);
-	(stage->pipeline->plan->is_tunnel ? log_event : log_line)(stage, error.text);
+	if (stage->pipeline->plan->is_tunnel)
+		log_event(stage, EVENT_TROUBLE, error.text);
+	else
+		log_line(stage, error.text);
 	pipeline_remember_error(stage->pipeline, error.text);
 	stage->pipeline->last_error = error;
 	return stage->pipeline->last_error.text;

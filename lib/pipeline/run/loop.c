@@ -97,8 +97,7 @@ poll_pipeline(struct pipeline *pipeline, bool interrupted)
 		if (stage->type->poll)
 			busy |= stage->type->poll(stage);
 	busy |= pipeline_deliver_answers(pipeline);
-	if (pipeline->event_count)
-		pipeline_log_omitted_events(pipeline, pipeline->refs == 0);
+	pipeline_log_omitted_events(pipeline, pipeline->refs == 0);
 	if (pipeline->refs == 0)
 		finish(pipeline);
 	return busy;

@@ -36,6 +36,11 @@ enum pipeline_state {
 
 TAILQ_HEAD(stream_list, stream);
 
+struct event_period {
+	uint64_t end_ns;
+	uint64_t count;
+};
+
 struct pipeline {
 	const struct plan_pipeline *plan;
 	struct run *run;
@@ -48,8 +53,7 @@ struct pipeline {
 	unsigned local_sender_count;
 	uint8_t local_senders[PLAN_PIPELINES_MAX]; /* the pipelines that send to its source */
 	bool stopped[STOP_FAILURE + 1]; /* by cause */
-	uint64_t event_count; /* in the period that ends at `events_end_ns` */
-	uint64_t events_end_ns;
+	struct event_period event_periods[EVENT_TROUBLE + 1];
 
 	/* The only members that other threads read. */
 	_Atomic enum pipeline_state state;

@@ -15,10 +15,8 @@ stage_has_failed(const struct stage *stage)
 void
 stage_break(struct stage *stage, const char *reason)
 {
-	if (!stage_has_failed(stage))
-		error_text_set(&stage->pipeline->first_error, "%s", reason);
-	if (!stage->pipeline->breakage.text[0])
-		error_text_set(&stage->pipeline->breakage, "%s", reason);
+	error_text_keep_first(&stage->pipeline->first_error, reason);
+	error_text_keep_first(&stage->pipeline->breakage, reason);
 }
 
 const char *

@@ -1,6 +1,7 @@
 /* The life of a stream, from its opening to its answer. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "pipeline/run/run.h"
 #include "pipeline/wait_queue.h"
@@ -71,7 +72,8 @@ stream_open_bytes(struct stage *from, const struct stream *cause, bool unvouched
 	origin.stream_format = (struct stream_format){
 		CONTENT_BYTES, .unvouched = unvouched || cause->origin.stream_format.unvouched,
 		.has_mode = cause->origin.stream_format.has_mode,
-		.mode = cause->origin.stream_format.mode
+		.is_from_tcp = cause->origin.stream_format.is_from_tcp,
+		.mode = cause->origin.stream_format.mode & DEFFILEMODE
 	};
 	return stream_open(from, &origin, from_state);
 }

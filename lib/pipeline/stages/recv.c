@@ -122,9 +122,9 @@ name_sender(const struct stage *stage, const struct remote_connection *connectio
 	if (!stream || stream->answered)
 		return;
 	if (stage->plan->pipeline->is_tunnel)
-		stage_event(stage, "connection from %s", connection->peer);
+		stage_event(stage, EVENT_ROUTINE, "connection from %s", connection->peer);
 	else
-		stage_event(stage, "receiving %s from %s",
+		stage_event(stage, EVENT_ROUTINE, "receiving %s from %s",
 			    content_name(stream->origin.stream_format.content), connection->peer);
 }
 
@@ -295,7 +295,7 @@ recv_answered(struct stage *stage, struct stream *stream)
 
 	connection_answered(stage, stream);
 	if (!stream->failed && options->peers != 1 && !stage->plan->pipeline->is_tunnel)
-		stage_event(stage, "%s has finished", connection->peer);
+		stage_event(stage, EVENT_ROUTINE, "%s has finished", connection->peer);
 	if (!stream->failed)
 		return;
 	/* A stop is the normal end of a feed, but not of a stream that `peers` was to wait for. */

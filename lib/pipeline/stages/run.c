@@ -16,7 +16,8 @@
 
 /*
  * The end of the output waits for the exit status, so that a failure does not look complete. But a
- * command that lives this long after closing its output may be waiting for its sender to see that.
+ * command that lives this long after closing its output may be waiting for a TCP client to see
+ * that.
  */
 #define HALF_CLOSE_AFTER_NS SECOND_NS
 
@@ -137,13 +138,6 @@ start_job(struct stage *stage, struct job *job, struct error_text *problem)
 }
 
 static void
-fail(struct job *job, const char *failure)
-{
-	if (failure && !job->failure.text[0])
-		error_text_set(&job->failure, "%s", failure);
-}
-
-static void
 run_open(struct stage *stage, struct stream *stream)
 {
 	struct run_state *state = stage->state;
@@ -162,7 +156,7 @@ run_open(struct stage *stage, struct stream *stream)
 	job->output =
 		(struct fd_source){ &state->outputs, stream_open_bytes(stage, stream, false, job) };
 	if (!job->output.stream)
-		fail(job, "out of memory");
+		error_text_keep_first(&job->failure, "out of memory");
 }
 
 static unsigned
@@ -188,7 +182,7 @@ run_end(struct stage *stage, struct stream *stream)
 
 	(void)stage;
 	if (stream->failed)
-		fail(job, stream_failure(stream));
+		error_text_keep_first(&job->failure, stream_failure(stream));
 	else if (!job->failure.text[0])
 		watch_close(&job->command.input.watch);
 }
@@ -200,7 +194,8 @@ pass_output(struct stage *stage, struct job *job)
 	if (!fd_source_flush(&job->output))
 		return false;
 	if (job->output_end_ns) {
-		if (!job->has_ended && !job->stream->ended && !command_has_exited(&job->command) &&
+		if (job->stream->origin.stream_format.is_from_tcp && !job->has_ended &&
+		    !job->stream->ended && !command_has_exited(&job->command) &&
 		    stage_time_has_come(stage, job->output_end_ns + HALF_CLOSE_AFTER_NS))
 			stream_end(job->output.stream, NULL);
 		return false;
@@ -245,13 +240,15 @@ judge(struct stage *stage, struct job *job)
 	bool left_input = command_has_unread_input(&job->command);
 
 	if (ending[0])
-		fail(job, stage_error(stage, "%s%s", ending,
-				      left_input || !job->stream->ended
-					      ? " before it had read all of its input"
-					      : ""));
+		error_text_keep_first(&job->failure,
+				      stage_error(stage, "%s%s", ending,
+						  left_input || !job->stream->ended
+							  ? " before it had read all of its input"
+							  : ""));
 	else if (left_input)
-		fail(job, stage_error(stage, "%s did not read all of its input",
-				      job->command.child.name));
+		error_text_keep_first(&job->failure,
+				      stage_error(stage, "%s did not read all of its input",
+						  job->command.child.name));
 }
 
 /* Returns whether the job is over. */
@@ -308,7 +305,7 @@ run_answered(struct stage *stage, struct stream *stream)
 		return;
 	}
 	fd_source_close(&job->output);
-	fail(job, stream_failure(stream));
+	error_text_keep_first(&job->failure, stream_failure(stream));
 }
 
 static void

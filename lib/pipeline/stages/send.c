@@ -9,6 +9,7 @@
 
 #define ARENA_DEFAULT_BYTES (16 * MIB)
 #define PEER_BYTES_MAX 4096
+#define NO_ADDRESS "its name does not resolve"
 
 struct send_options {
 	const char *link;
@@ -177,8 +178,6 @@ send_start(struct stage *stage, struct error_text *problem)
 	connection_set_init(&send->connections, stage, options->timeout_ns);
 	send->connections.on_connected = options->reconnect ? reconnect_note_connected : NULL;
 	lookup_init(&send->lookup, stage);
-	if (!stage->plan->resolved[0])
-		stage_break(stage, stage_error(stage, "%s has no address", options->peer));
 	send->reconnect_set = (struct reconnect_set){ stage,
 						      options->peer,
 						      &send->lookup,
@@ -219,6 +218,13 @@ open_connection(struct stage *stage, struct stream *stream)
 	struct weft_endpoint *endpoint;
 	int error;
 
+	if (!send->lookup.addresses[0]) {
+		stream->may_be_retried = options->reconnect;
+		stream_answer(stream, options->reconnect ? NO_ADDRESS
+							 : stage_error(stage, "%s: " NO_ADDRESS,
+								       options->peer));
+		return NULL;
+	}
 	do {
 		endpoint_options.channel = stream_format_to_channel(&stream->origin.stream_format);
 		error = weft_endpoint_create(stage->worker, stage->link, send->lookup.addresses,

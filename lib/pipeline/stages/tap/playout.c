@@ -8,9 +8,6 @@
 
 #define BURST 32u
 
-/* A sleeping lcore wakes well within this. */
-#define LATE_AFTER_NS (2 * MS_NS)
-
 #define QUIET_NS (5 * SECOND_NS)
 
 struct playout {
@@ -49,15 +46,25 @@ playout_create(struct playout_set *set, struct stream *stream)
 	return NULL;
 }
 
+/* Of the datagram that the clock has last been advanced by. */
+static uint64_t
+due_ns(const struct playout *playout, const struct recorded_clock *clock)
+{
+	return transit_arrival_ns(&playout->transit, clock->elapsed_ns) + playout->set->delay_ns;
+}
+
 unsigned
 playout_push(struct playout *playout, const struct message *messages, unsigned count)
 {
 	struct stage *stage = playout->set->stage;
 	unsigned taken = 0;
 
-	for (; taken < count && journal_append(&playout->journal, &messages[taken]); taken++)
+	for (; taken < count && journal_append(&playout->journal, &messages[taken]); taken++) {
 		transit_sample(&playout->transit, envelope_read(messages[taken].data).time_ns,
 			       stage_now_ns(stage));
+		playout->set->late_count +=
+			stage_now_ns(stage) > due_ns(playout, &playout->transit.clock);
+	}
 	if (taken == 0 && journal_used_bytes(&playout->journal) == 0)
 		stream_end(playout->stream,
 			   stage_error(stage,
@@ -81,34 +88,25 @@ playout_answered(struct stream *within)
 	destroy(playout);
 }
 
-static uint64_t
-next_due_ns(const struct playout *playout, struct recorded_clock *clock,
-	    const struct message *datagram)
-{
-	recorded_clock_advance(clock, envelope_read(datagram->data).time_ns);
-	return transit_arrival_ns(&playout->transit, clock->elapsed_ns) + playout->set->delay_ns;
-}
-
 static bool
 play(struct playout *playout)
 {
-	struct playout_set *set = playout->set;
 	struct recorded_clock ahead = playout->played;
 	struct message datagrams[BURST];
 	unsigned count = journal_peek(&playout->journal, datagrams, BURST), due = 0;
 
 	if (count == 0 && playout->stream->ended)
 		stream_end(playout->within, stream_failure(playout->stream));
-	while (due < count &&
-	       stage_time_has_come(set->stage, next_due_ns(playout, &ahead, &datagrams[due])))
-		due++;
+	for (; due < count; due++) {
+		recorded_clock_advance(&ahead, envelope_read(datagrams[due].data).time_ns);
+		if (!stage_time_has_come(playout->set->stage, due_ns(playout, &ahead)))
+			break;
+	}
 
 	unsigned taken = stream_push(playout->within, datagrams, due);
 
 	for (unsigned i = 0; i < taken; i++)
-		set->late_count +=
-			stage_now_ns(set->stage) >
-			next_due_ns(playout, &playout->played, &datagrams[i]) + LATE_AFTER_NS;
+		recorded_clock_advance(&playout->played, envelope_read(datagrams[i].data).time_ns);
 	journal_advance(&playout->journal, taken);
 	journal_forget(&playout->journal, UINT64_MAX);
 	return taken > 0;

@@ -66,7 +66,8 @@ hint_at_interface(const struct stage *stage)
 	stage_note(
 		stage,
 		"nothing has come to port %u of the group %s, which was joined on %s. If the feed "
-		"is on another interface, give the link \"%s\" an address of that one",
+		"is on another interface, give the link \"%s\" an address of that one, which in "
+		"the recipes is feed_address",
 		(unsigned)options->port, options->group, interface, link->name);
 }
 

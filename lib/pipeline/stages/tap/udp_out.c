@@ -24,9 +24,9 @@ static const struct option_spec udp_out_options[] = {
 	  .min = 2, .max = 1000000,
 	  .help = "a feed's backlog leaves at no more than this many times its recorded pace" },
 	{ "delay", OPTION_DURATION, offsetof(struct udp_out_options, delay_ns), .min = MS_NS,
-	  .max = 3600 * SECOND_NS,
-	  .help = "send each datagram this long after it could have arrived at the earliest "
-		  "(default at once)" },
+	  .max = 10 * SECOND_NS,
+	  .help = "the latency to add to a feed, as in 400ms, so that it leaves with its recorded "
+		  "gaps (default none)" },
 	{ "buffer", OPTION_SIZE, offsetof(struct udp_out_options, buffer_bytes),
 	  .fallback = "64MiB", .min = 128 * KIB, .max = 64 * GIB,
 	  .help = "holds each sender's datagrams during the delay" },
@@ -67,7 +67,10 @@ udp_out_check(struct plan_stage *stage, struct traffic *traffic, struct error_te
 	const struct udp_out_options *options = stage->options;
 	const struct weft_tap_options tap = tap_of(options);
 
-	stage->buffer_bytes = has_delay(options) ? options->buffer_bytes : 0;
+	if (has_delay(options)) {
+		stage->buffer_bytes = options->buffer_bytes;
+		stage->delay_ns = options->delay_ns;
+	}
 	/* Of other contents the plan knows only how long they might be. */
 	if (traffic->contents == CONTENT_BIT(CONTENT_MESSAGES) && !traffic->may_be_longer &&
 	    traffic->message_bytes_max > WEFT_DATAGRAM_MAX)

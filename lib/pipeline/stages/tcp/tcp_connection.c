@@ -190,7 +190,8 @@ void
 tcp_set_adopt(struct tcp_set *set, int fd, const char *peer)
 {
 	struct tcp_connection *connection = create(set);
-	struct origin origin = { .stream_format = { CONTENT_BYTES, .unvouched = true } };
+	struct origin origin = { .stream_format = { CONTENT_BYTES, .unvouched = true,
+						    .is_from_tcp = true } };
 
 	if (!connection) {
 		set_resets_on_close(fd, true);
@@ -309,8 +310,9 @@ receive(struct tcp_connection *connection)
 }
 
 /*
- * A stream that was connected for is upstream of what the socket has read, and waits for that. A
- * reply is downstream of it. Even that waits after a reset, while the last bytes are delivered.
+ * Whether the outgoing stream may have its answer yet. In tcp_out it waits for the incoming one,
+ * which is downstream of it. In tcp_in it is the one downstream, and waits only after a reset: its
+ * answer would cut off the bytes that came before that.
  */
 static bool
 may_answer(const struct tcp_connection *connection)
@@ -370,11 +372,13 @@ bool
 tcp_set_poll(struct stage *stage)
 {
 	struct tcp_set *set = stage->state;
+	struct tcp_connection *next = TAILQ_FIRST(&set->due);
 	bool busy = set->due_count > ADVANCES_MAX;
 
 	for (unsigned left = MIN(set->due_count, ADVANCES_MAX); left; left--) {
-		struct tcp_connection *connection = TAILQ_FIRST(&set->due);
+		struct tcp_connection *connection = next;
 
+		next = TAILQ_NEXT(connection, due_entry);
 		clear_due(connection);
 		busy |= advance(connection);
 	}

@@ -130,12 +130,12 @@ accept_one(struct stage *stage, struct watch *listener)
 
 	if (fd >= 0) {
 		tcp_address_format((struct sockaddr *)&address, bytes, peer);
-		stage_event(stage, "connection from %s", peer);
+		stage_event(stage, EVENT_ROUTINE, "connection from %s", peer);
 		tcp_set_adopt(&tcp_in->connections, fd, peer);
 	} else if (errno == EAGAIN) {
 		listener->is_readable = false;
 	} else if (errno != ECONNABORTED) {
-		stage_event(stage, "cannot accept beyond %u connections: %s",
+		stage_event(stage, EVENT_TROUBLE, "cannot accept beyond %u connections: %s",
 			    tcp_in->connections.sources.count, strerror(errno));
 		tcp_in->accept_ns = stage_now_ns(stage) + ACCEPT_PAUSE_NS;
 	}
