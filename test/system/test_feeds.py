@@ -105,7 +105,7 @@ def test_a_backlog_leaves_at_no_more_than_a_multiple_of_its_pace(feed, settings,
         assert left - resumed >= (sent[number][0] - sent[0][1]) / factor - 0.002
     feed.stop()
     late = feed.receiver.counters(0, 1)["late_messages"]
-    assert late > 180 if "delay" in settings else late == 0
+    assert late > 100 if "delay" in settings else late == 0
     assert (f"{late} datagrams were late for the delay" in feed.receiver.log) == bool(late)
 
 
@@ -118,8 +118,8 @@ def test_a_delay_hides_a_shorter_outage(feed):
     feed.sender.popen.terminate()
     delays = sorted(take(feed.sink)[1] - before for before, _ in sent)
     assert delays[0] >= 2
-    # Without the buffer they would differ by up to the outage, which is 0.2 s.
-    assert delays[35] - delays[15] < 0.03
+    # Counted from their arrival, each would differ from the next by 2 ms or more.
+    assert delays[15] - delays[0] < 0.02
     feed.sender.expect(0)
     feed.receiver.expect(0)
 

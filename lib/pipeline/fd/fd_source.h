@@ -4,7 +4,7 @@
 
 #include "pipeline/watch.h"
 
-#define FD_SOURCE_READ_BYTES (64u << 10)
+#define FD_SOURCE_READ_BYTES (256u << 10)
 #define FD_SOURCE_NO_PREFIX (-1)
 
 /* What the sources of one stage share. Starts zeroed. */
