@@ -104,6 +104,8 @@ converse(const struct client_options *options, const struct offer *offer, const 
 				      strerror(outcome.input_error));
 	if (outcome.has_exit_status)
 		return outcome.exit_status;
+	if (!outcome.has_begun)
+		return error_text_set(problem, "%s", cause.text);
 	if (outcome.was_answered)
 		return error_text_set(problem, "the connection to %s failed: %s",
 				      options->host.name, cause.text);

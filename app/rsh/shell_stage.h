@@ -15,8 +15,7 @@ struct shell_job {
 
 extern const struct stage_type shell_stage;
 
-/* Set it before the run. A command may be longer than a pipeline's strings, and need not be UTF-8.
- */
+/* Set it before the run. Unlike a pipeline's strings, it may be long and need not be UTF-8. */
 extern struct shell_job shell_job;
 
 #endif

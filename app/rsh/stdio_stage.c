@@ -21,7 +21,6 @@ struct stdio {
 	struct frame_reader reader;
 	struct fd_source source;
 	struct fd_source_set sources;
-	bool has_begun;
 	uint64_t heartbeat_ns;
 };
 
@@ -106,7 +105,7 @@ begin(struct stage *stage)
 	struct origin origin = stage_origin(stage, DATA_TRANSIENT);
 
 	origin.reply_path = &stdio->reply_path;
-	stdio->has_begun = true;
+	outcome.has_begun = true;
 	stdio->source.stream = stream_open(stage, &origin, NULL);
 	stage_unref(stage);
 }
@@ -138,7 +137,7 @@ stdio_poll(struct stage *stage)
 {
 	struct stdio *stdio = stage->state;
 
-	if (!stdio->has_begun)
+	if (!outcome.has_begun)
 		begin(stage);
 	if (!stdio->replies)
 		return false;

@@ -5,6 +5,7 @@
 #include "pipeline/stage.h"
 
 struct stdio_outcome {
+	bool has_begun; /* else this end could not start */
 	bool was_answered; /* by the far end */
 	bool has_exit_status;
 	uint8_t exit_status;

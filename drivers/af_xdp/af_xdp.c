@@ -72,8 +72,7 @@ const struct device_kind af_xdp_kind = {
 	.queue_count_key = "queue_count",
 	/* The device's rings have 2,048 entries whatever is asked for. */
 	.extra_lane_weight = 1,
-	/* Before 24.07 DPDK maps only the mbufs' count times their size, whatever gaps they have.
-	 */
+	/* Before 24.07 DPDK maps only the mbufs' count times their size, ignoring any gaps. */
 	.maps_pool = true,
 	.divert_log = divert_log,
 };

@@ -330,8 +330,7 @@ channel_set_receive(struct channel_set *set, enum link_bank bank, unsigned room,
 	struct channel_burst *burst = &set->bursts[bank];
 	bool has_more = false;
 
-	/* This bank may not be used again for long, and would keep idle channels' blocks resident.
-	 */
+	/* This bank may long stay unused, and would keep idle channels' blocks resident. */
 	if (unlikely(set->bursts[LINK_BANK_PROGRESS].count))
 		take_back(&set->bursts[LINK_BANK_PROGRESS], LINK_BANK_PROGRESS);
 	take_back(burst, bank);

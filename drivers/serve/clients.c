@@ -7,8 +7,7 @@
 
 #include "drivers/serve/server.h"
 
-/* A request takes system calls, so a client that makes many waits, after a burst of all its ports.
- */
+/* A request takes system calls, so a client must wait after a burst of one for each port. */
 #define REQUEST_EVERY_NS MS_NS
 #define REQUEST_BURST_NS (SHARED_PORTS_MAX * REQUEST_EVERY_NS)
 

@@ -21,8 +21,7 @@ int serve_check(struct driver_config *config, const char **member);
  */
 int serve_wrap(struct driver_link **link, const struct driver_config *config);
 
-/* The two calls below are for the worker that has the queue. This one gives it a share of clients.
- */
+/* The two calls below are for the queue's worker. This one gives it a share of clients. */
 void serve_start(struct server *server, unsigned queue_id);
 
 /* X(identifier, public name). doc/sharing.md says what each counts. */

@@ -1,5 +1,4 @@
-/* Opening and closing a queue's channels. A caller makes the memory, and need not await an answer.
- */
+/* Opening and closing a queue's channels. A caller makes the memory, and awaits no answer. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>

@@ -42,8 +42,7 @@ struct channel_cursor {
 	struct channel_control *control;
 	uint8_t *memory;
 	uint32_t flips; /* a bit flips for each block that this side takes, or gives back */
-	uint8_t tag; /* changes with each jump, so that an old header is seldom taken for a new one
-		      */
+	uint8_t tag; /* changes with each jump, so an old header seldom passes for a new one */
 	uint8_t block;
 	uint8_t ring;
 };
@@ -173,7 +172,9 @@ channel_has_input(const struct channel *channel)
 	return (uint8_t)channel_peek(channel) == channel->reader.tag;
 }
 
-/* Takes a header that is no record which fits. Returns false, and sets `is_broken`, but for a jump.
+/*
+ * Takes a header that is no record which fits. Unless it is a jump, sets `is_broken` and returns
+ * false.
  */
 bool channel_follow(struct channel *channel, uint32_t word);
 

@@ -241,8 +241,7 @@ join_existing(struct weft_worker *worker, const struct path_addresses *addresses
 		endpoint_find_by_peer(worker, addresses, match, hello->index, hello->token);
 
 	if (endpoint) {
-		/* The peer may be trying another port of its own, or another address of this host.
-		 */
+		/* The peer may be trying another of its ports, or of this host's addresses. */
 		if (endpoint->connection.passive &&
 		    endpoint->connection.state == CONNECTION_CONNECT_ACK)
 			endpoint_move(endpoint, addresses, migration_redirect);

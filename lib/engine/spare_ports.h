@@ -18,8 +18,7 @@ struct spare_port {
 	uint64_t picked_ns;
 };
 
-/* One of the spare ports, at random. It stays bound for a while. Returns 0 if it cannot be bound.
- */
+/* A spare port, at random. It stays bound for a while. Returns 0 if it cannot be bound. */
 uint16_t spare_ports_pick(struct weft_worker *worker, struct attachment *attachment);
 
 /* Call it when a spare port has lost its last endpoint. */

@@ -120,8 +120,7 @@ bool link_address_is_unicast(const struct link_address *address);
  * link-local address may name one of this host's interfaces, as in "fe80::1%eth0" or "fe80::1%2".
  */
 
-/* Reads the IPv4 or IPv6 address in the first `length` bytes. Returns 1 if there is none, else 0.
- */
+/* Reads the IPv4 or IPv6 address in the first `length` bytes. Returns 0, or 1 for none. */
 int link_address_parse_ip(const char *text, size_t length, struct link_address *address);
 
 /* Reads what link_address_format() writes. */

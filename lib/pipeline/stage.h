@@ -309,8 +309,7 @@ enum stage_event {
 	EVENT_TROUBLE, /* or the end of it */
 };
 
-/* Likewise, of what has happened to one connection. Of a flood of one kind, most are only counted.
- */
+/* Likewise, of an event on one connection. Of a flood of one kind, most are only counted. */
 void stage_event(const struct stage *stage, enum stage_event kind, const char *format, ...)
 	PRINTF_LIKE(3);
 

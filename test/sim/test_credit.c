@@ -262,8 +262,7 @@ exchange(struct party *party)
 	static const uint32_t lengths[] = { 64, 1400, 50000 };
 	static const uint32_t modes[] = { WEFT_COPY, WEFT_BUFFERED, WEFT_DIRECT };
 
-	/* A steady load repeats its gather lists too: the copy of each takes a block of its size.
-	 */
+	/* A steady load repeats its gather lists too: each copy takes a block of its size. */
 	party->habits.gather_period = 200;
 	for (unsigned i = 0; i < 9; i++) {
 		STREAM(party, .count = 200, .length = lengths[i % 3], .flags = modes[i / 3]);

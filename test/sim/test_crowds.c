@@ -290,8 +290,7 @@ senders_that_wait_for_room_do_not_take_it(void)
 	}
 }
 
-/* Most are refused for long, which must leave them neither slow nor asleep when their turn comes.
- */
+/* Most are refused for long, which must leave them neither slow nor asleep at their turn. */
 static void
 crowd_of_long_messages_keeps_the_link_busy(void)
 {
@@ -313,8 +312,7 @@ crowd_of_long_messages_keeps_the_link_busy(void)
 	expect_that(world.now_ns - start_ns, <=, 3 * RTE_DIM(crowd) * MIB / 2 * 8 / 2);
 }
 
-/* With a long timeout its probes come so seldom that the silence between them could be an outage.
- */
+/* With a long timeout its probes come so seldom that a gap between them could be an outage. */
 static void
 refused_sender_does_not_search_for_another_path(void)
 {

@@ -235,8 +235,7 @@ command_describe(const struct command *command, int column, char *text, size_t c
 		 command->help);
 }
 
-/* Appends the nearest of a word's choices. A placeholder takes what was typed, if that is a number.
- */
+/* Appends the nearest of a word's choices. A placeholder takes a number as typed. */
 static void
 append_nearest(struct error_text *text, const char *word, const char *typed)
 {

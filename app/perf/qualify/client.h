@@ -37,8 +37,7 @@ struct client {
 		round_trips_ns; /* less the listener's delay; good for one request a connection */
 };
 
-/* Counters by name, of the link and its workers at each end. `remote` is NULL if it did not answer.
- */
+/* Counters by name, of the link and its workers at each end. `remote` is NULL if silent. */
 struct snapshot {
 	json_t *local, *remote;
 };

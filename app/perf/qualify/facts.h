@@ -1,5 +1,4 @@
-/* What a bug report needs to know of the machine, the device and the settings. It has no secrets.
- */
+/* What a bug report needs of the machine, the device and the settings. It has no secrets. */
 #ifndef PERF_QUALIFY_FACTS_H
 #define PERF_QUALIFY_FACTS_H
 

@@ -11,8 +11,7 @@
 /* Starts the EAL, runs the checks and prints the report. Returns the exit status. */
 int qualify_main(const struct settings *settings);
 
-/* Runs the checks, and returns the report. Unless `out` is NULL, it prints each part as it comes.
- */
+/* Runs the checks and returns the report. With `out`, it prints each part as it comes. */
 json_t *qualify_run(const struct settings *settings, FILE *out);
 
 #endif

@@ -17,8 +17,7 @@ int high_flow_defer(struct peer_connection *connection, struct operation *send);
 /* Keeps a send until the next poll, so that those which follow can join it. -FI_ENOMEM. */
 int high_flow_cork(struct peer_connection *connection, struct operation *send);
 
-/* Sends a header and a copy of its payload, now or later. If memory fails, so does the connection.
- */
+/* Sends a header and a copy of its payload, now or later. Without memory the connection fails. */
 void high_flow_send_answer(struct peer_connection *connection, struct header header,
 			   const struct iovec *payload, size_t payload_count);
 

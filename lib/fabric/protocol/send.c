@@ -247,8 +247,7 @@ send_post(struct endpoint *endpoint, const struct request *request)
 	if (header.length > (request->flags & FI_INJECT ? EAGER_BYTES_MAX : SSIZE_MAX))
 		return -FI_EMSGSIZE;
 	if (peer->is_self) {
-		/* A caller that spins on its own memory never finds its queue empty, and must poll.
-		 */
+		/* A caller spinning on its memory never finds its queue empty, and must poll. */
 		endpoint->domain->has_output = true;
 		return header_is_one_sided(&header) ? target_serve_self(peer, request, &header)
 						    : receive_from_self(peer, request, &header);

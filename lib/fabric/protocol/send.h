@@ -10,8 +10,7 @@ int send_post(struct endpoint *endpoint, const struct request *request);
 bool send_on_answer(struct peer_connection *connection, const struct header *answer,
 		    const void *payload);
 
-/* Just before its header is written: turns an eager send into an announcement if the peer is full.
- */
+/* Before its header is written: turns an eager send into an announcement if the peer is full. */
 void send_choose_type(struct operation *send);
 
 /* The send, if it completes with WEFT_EVENT_SENT for its message of the high flow; or NULL. */

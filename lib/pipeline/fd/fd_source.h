@@ -9,8 +9,7 @@
 
 /* What the sources of one stage share. Starts zeroed. */
 struct fd_source_set {
-	unsigned count; /* of sources, if the stage may have a crowd. They then read less at a time
-			 */
+	unsigned count; /* of sources, where there may be many: each then reads less at a time */
 	char buffer[FD_SOURCE_READ_BYTES];
 };
 

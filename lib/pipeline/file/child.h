@@ -29,8 +29,7 @@ struct child {
 struct child_options {
 	const char *program; /* it must outlive the child */
 	char *const *words; /* and then NULL */
-	/* It gets copies of these. For -1, its input is /dev/null, and an output is this process's.
-	 */
+	/* It gets copies. For -1, its input is /dev/null, and an output is this process's. */
 	int fds[CHILD_STANDARD_FDS];
 	const cpu_set_t *cpus; /* or NULL for those of this thread */
 };

@@ -1,7 +1,7 @@
 /*
- * Where a writer's thread puts messages: a file or a pipe. It sees to it that a file
- * holds whole messages, that they go to the file that has the name, and that publishing one
- * destroys nothing that may still be wanted.
+ * Where a writer's thread puts messages: a file or a pipe. It sees to it that a file holds whole
+ * messages, that they go to the file that has the name, and that publishing one destroys nothing
+ * that may still be wanted.
  *
  * These calls block. Those that return int give 0, or -1 with the cause in `problem`.
  */

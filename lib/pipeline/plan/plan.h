@@ -78,8 +78,10 @@ struct plan_stage {
 	bool appends; /* to its output, which it then need not be able to replace */
 	bool reopens; /* its output when asked to, for a rotation of logs */
 
-	/* The destination as a list of addresses, once the run has looked it up. It may be empty
-	 * behind a FIFO that is expendable. */
+	/*
+	 * The destination as a list of addresses, once the run has looked it up. It may be empty
+	 * behind a FIFO that is expendable.
+	 */
 	char resolved[WEFT_PEER_TEXT_BYTES];
 };
 

@@ -43,8 +43,7 @@ struct connection_set {
 	TAILQ_HEAD(, remote_connection) lingering; /* their work is done; the oldest first */
 	unsigned count; /* of `all` */
 	uint64_t review_ns; /* see health.h */
-	uint64_t
-		played_ns; /* after a dismissal: when no stage holds messages on purpose any more */
+	uint64_t played_ns; /* after a dismissal: when the stages' delays have run out */
 	/* Of those that have ended. */
 	uint64_t unread_messages;
 	uint64_t direct_messages;

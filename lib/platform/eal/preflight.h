@@ -1,5 +1,4 @@
-/* What the EAL answers with a panic or a hang if it lacks it, and so has to be checked beforehand.
- */
+/* Checks beforehand for what the EAL would panic or hang without. */
 #ifndef PLATFORM_EAL_PREFLIGHT_H
 #define PLATFORM_EAL_PREFLIGHT_H
 

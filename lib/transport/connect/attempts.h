@@ -26,8 +26,7 @@ _Static_assert(LINK_PEER_ADDRESSES_MAX <= 8, "`refused` has a bit for each addre
 /* Whether the present attempt has failed, or had its time. */
 bool attempts_want_next(const struct connection *connection);
 
-/* Ends the present attempt and gives the next address. Returns true if the port should change too.
- */
+/* Ends this attempt and gives the next address. Returns true if the port should change too. */
 bool attempts_next(struct connection *connection, struct link_address *peer);
 
 void attempts_begin(struct connection *connection, const struct path_addresses *addresses);

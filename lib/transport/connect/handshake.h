@@ -25,8 +25,7 @@ struct handshake {
 	uint64_t tag; /* for this side's hello */
 	struct attempts attempts;
 	uint8_t cookie[WIRE_COOKIE_BYTES];
-	uint8_t transmissions; /* of the present packet, saturating; only a single one gives an RTT
-				*/
+	uint8_t transmissions; /* of this packet, saturating; only a single one gives an RTT */
 };
 
 /* A CONNECT that has passed the engine's checks. */

@@ -29,8 +29,7 @@ void cwnd_enter_steady(struct congestion *congestion, const struct reading *read
 /* Takes the present RTT as the base, and begins to probe. */
 void cwnd_enter_competing(struct congestion *congestion, const struct reading *reading);
 
-/* Takes in the round's loss, and returns the factor for the cwnd. `tolerance` is as in loss_round.
- */
+/* Takes in the round's loss and returns the cwnd's factor. `tolerance` is as in loss_round. */
 double cwnd_answer_loss(struct congestion *congestion, const struct reading *reading,
 			double tolerance);
 

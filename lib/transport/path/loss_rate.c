@@ -32,8 +32,7 @@
 #define CUTS_TO_DOUBT 3
 #define CUTS_MAX 8
 
-/* How far a cut goes under what was delivered: this many square roots of the cwnd, within limits.
- */
+/* How far a cut goes under what was delivered: square roots of the cwnd, within limits. */
 #define MARGIN_ROOTS 0.8
 #define MARGIN_MIN 0.05
 #define MARGIN_MAX 0.3

@@ -24,8 +24,7 @@ loss_threshold_ns(const struct loss *loss, const struct rtt *rtt)
 {
 	uint64_t least_ns = MIN(rtt->min_ns, rtt->smoothed_ns);
 
-	/* Switches reorder by microseconds, however long the path, and a repair holds up a window.
-	 */
+	/* Switches reorder by microseconds on any path, and a repair holds up a window. */
 	return rtt->latest_ns + MIN(least_ns / 4, least_ns / 32 + 50 * US_NS) + loss->reordering_ns;
 }
 

@@ -69,8 +69,7 @@ enum wire_type {
 /* CHALLENGE and RESPONSE may be sent, and the connection's addresses may change. */
 #define WIRE_FEATURE_MIGRATION 0x04
 
-/* A nonce fills the detail and the sequence field, so that no packet is shorter than a CHALLENGE.
- */
+/* A nonce fills the detail and sequence fields, so no packet is shorter than a CHALLENGE. */
 #define WIRE_NONCE_MASK ((UINT64_C(1) << 48) - 1)
 
 /* Offered only in shared memory: no CRC, cwnd, repairs or migration. See transport/lossless.h. */

@@ -168,8 +168,7 @@ cpu_time_ns(void)
 	return used.tv_sec * SECOND_NS + used.tv_nsec;
 }
 
-/* Each call waits 0.5 s for a peer that has stopped polling. A busy machine only lowers the cost.
- */
+/* Each call waits 0.5 s for a peer that has stopped polling. Load only lowers the cost. */
 static void
 detach_and_destroy_sleep_while_they_wait(void **state __rte_unused)
 {

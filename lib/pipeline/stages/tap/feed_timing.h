@@ -10,8 +10,7 @@
 
 #include "support/units.h"
 
-/* A longer wait would be for a clock that was set forward, or between datagrams that are no burst.
- */
+/* A longer wait means a clock that was set forward, or datagrams that are no burst. */
 #define CATCH_UP_WAIT_MAX_NS SECOND_NS
 
 /* The lead that a feed may keep, so that a loop which wakes a little late loses no pace. */

@@ -1,5 +1,4 @@
-/* The addresses of tcp_in and tcp_out: "host:port", "[IPv6 address]:port", or a port on loopback.
- */
+/* Addresses of tcp_in and tcp_out: "host:port", "[IPv6 address]:port", or a port on loopback. */
 #ifndef PIPELINE_STAGES_TCP_TCP_ADDRESS_H
 #define PIPELINE_STAGES_TCP_TCP_ADDRESS_H
 

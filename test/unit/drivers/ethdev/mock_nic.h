@@ -38,8 +38,7 @@ struct mock_features {
 	bool strips_vlan;
 	enum mock_scatter scatter;
 	enum mock_holding holds_frames;
-	bool queues_events; /* mlx5: disabling only reads an event, and an unread one hides the next
-			     */
+	bool queues_events; /* mlx5: disabling only reads an event; an unread one hides the next */
 	bool refuses_ipv6_checksums; /* ENA */
 	bool refuses_queues; /* more than one, which it offers */
 	bool is_on_pci;
