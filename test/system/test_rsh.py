@@ -294,6 +294,11 @@ def test_blocked_udp_is_named_and_runs_nothing(login, network, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_near_end_that_cannot_start_does_not_blame_the_network(login):
+    status, _, errors = login.run("prlimit", "--nofile=13", "weft-rsh", ALIAS, "true")
+    assert status == 255 and b"Too many open files" in errors and b"UDP" not in errors
+
+
 @pytest.mark.parametrize("options, words", [
     (["--far-program", "/no/weft-rsh"], b"install Weft there"),
     (["-l", "nobody-at-all"], b"ssh could not log in to far"),
