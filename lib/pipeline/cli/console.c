@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -115,6 +116,21 @@ print_queue(void *argument)
 	return NULL;
 }
 
+/* Signals are for the main thread. Under ThreadSanitizer, one taken inside stdio is lost. */
+static int
+start_thread(pthread_t *thread, void *(*function)(void *))
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	int error = pthread_create(thread, NULL, function, NULL);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return error;
+}
+
 int
 console_start_queue(const struct run *run)
 {
@@ -127,7 +143,7 @@ console_start_queue(const struct run *run)
 	queue.writer_fd = ends[1];
 	queue.reader = fdopen(ends[0], "r");
 
-	int error = queue.reader ? pthread_create(&queue.thread, NULL, print_queue, NULL) : errno;
+	int error = queue.reader ? start_thread(&queue.thread, print_queue) : errno;
 
 	if (!error)
 		atomic_store(&queue.run, run);
@@ -215,7 +231,7 @@ console_show_progress(const struct run *run)
 		return;
 	progress.run = run;
 	progress.sampled_ns = weft_now_ns();
-	if (pthread_create(&progress.thread, NULL, keep_drawing, NULL))
+	if (start_thread(&progress.thread, keep_drawing))
 		progress.run = NULL;
 }
 
