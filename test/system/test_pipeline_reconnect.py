@@ -1,9 +1,11 @@
 """What a send with reconnect outlives, and what it leaves behind when it cannot go on."""
 
+import contextlib
 import re
 import signal
 import stat
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -82,6 +84,20 @@ def test_a_stopped_sender_saves_its_backlog_and_what_waited_behind_it(weft, loop
     assert stat.S_IMODE(backlog.stat().st_mode) == 0o600
     weft.run(plan([read(format, backlog), write(format)]))
     assert digest((tmp_path / "out").read_bytes()) == digest(data)
+
+
+def test_only_the_main_thread_takes_a_stop(loopback):
+    sender = loopback.send(read("lines"), reconnect=True)
+    sender.wait_until_running()
+    masks = {}
+    for task in Path(f"/proc/{sender.popen.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            status = (task / "status").read_text()
+            # A thread that is just ending shows no signal state.
+            if "Threads:\t0" not in status:
+                masks[int(task.name)] = int(re.search(r"SigBlk:\s*(\w+)", status)[1], 16)
+    del masks[sender.popen.pid]
+    assert masks and all(mask >> (signal.SIGTERM - 1) & 1 for mask in masks.values())
 
 
 def test_a_sender_that_gives_up_ends_though_its_input_has_not(loopback, tmp_path):
